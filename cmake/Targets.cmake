@@ -1,0 +1,58 @@
+# Compiler settings, and the three kinds of target: library, test, fuzzer.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# The compiler must not fuse a multiply and an add by itself: that would change the logits' bits.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow
+                    $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wthread-safety>)
+# Designated initialisers leave fields at their defaults on purpose.
+add_compile_options(-Wno-missing-field-initializers)
+# GCC 12 reports overlaps that do not exist inside std::string (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+if(SLUICE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SLUICE_SANITIZE)
+  add_compile_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${SLUICE_SANITIZE})
+endif()
+if(SLUICE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# sluice_library(NAME SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
+function(sluice_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(sluice_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# sluice_test(NAME SOURCES ... LIBRARIES ...) makes NAME_test.
+function(sluice_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${ARG_LIBRARIES} sluice_test_support GTest::gmock_main)
+  target_compile_options(${name}_test PRIVATE -O1) # Halves the time that GoogleTest takes to compile.
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 300)
+endfunction()
+
+# sluice_fuzzer(NAME SOURCE LIBRARIES...) makes NAME_fuzzer. Other builds only compile it.
+function(sluice_fuzzer name source)
+  if(SLUICE_FUZZ)
+    add_executable(${name}_fuzzer ${source})
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${source})
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
+endfunction()

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace sluice {
+
+// What went wrong, so that a front end can choose its exit code or status.
+enum class ErrorKind {
+  kUsage,       // A flag or option that makes no sense.
+  kInput,       // A prompt, request or user's file that cannot be served.
+  kCheckpoint,  // The model's files are missing, damaged or unsupported.
+  kIo,          // The operating system failed a read or a write.
+  kMemory,      // The work does not fit the budget.
+};
+
+// The one exception type. Its message names the file or number at fault, and the remedy.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+template <typename... Args>
+[[noreturn]] void Fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// The operating system's words for an errno value.
+std::string ErrnoText(int code);
+
+[[noreturn]] void AbortOnBrokenInvariant(const char* condition, const char* file, int line);
+
+}  // namespace sluice
+
+// For our own mistakes, never for bad input. Stays on in release builds.
+#define SLUICE_CHECK(condition) \
+  ((condition) ? void(0) : ::sluice::AbortOnBrokenInvariant(#condition, __FILE__, __LINE__))

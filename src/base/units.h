@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+// "8G" and "8GB" are 8e9 bytes, "8GiB" is 8 * 2^30, and a bare number is bytes. Throws kUsage.
+uint64_t ParseSize(std::string_view text);
+
+// Three digits in decimal units: "17.5 MB".
+std::string FormatSize(uint64_t bytes);
+
+// "0.4 s", "42 s", "3 min 05 s", "2 h 10 min".
+std::string FormatDuration(double seconds);
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/kimi_config.h"
+#include "checkpoint/kimi_tensors.h"
+#include "io/storage.h"
+
+namespace sluice {
+
+struct CheckpointOptions {
+  // Holes usually mean an unfinished download, but a file system may also store zeros that way.
+  bool allow_holes = false;
+};
+
+// A model's published files, opened in place. Every tensor's name, type, shape and extent has been
+// checked, and no weight has been read. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
+struct Checkpoint {
+  std::filesystem::path folder;
+  KimiConfig config;
+  KimiTensors tensors;
+  std::vector<std::unique_ptr<File>> shards;
+
+  size_t max_positions = 0;
+  std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
+  std::string stand_in;              // What `sluice synth` made it as; empty for a real model.
+};
+
+// Throws kCheckpoint or kIo. `storage` must outlive the result.
+Checkpoint OpenCheckpoint(Storage& storage, const std::filesystem::path& folder,
+                          const CheckpointOptions& options = {});
+
+}  // namespace sluice

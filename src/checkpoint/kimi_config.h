@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+
+namespace sluice {
+
+// Kimi Delta Attention: a gated linear recurrence.
+struct KdaConfig {
+  size_t heads = 0;
+  size_t head_dim = 0;
+  size_t conv_taps = 0;
+  std::optional<float> gate_lower_bound;  // Absent: softplus decay.
+  bool full_rank_gate = false;
+};
+
+// Multi-head latent attention, with no rotation.
+struct MlaConfig {
+  size_t heads = 0;
+  size_t q_rank = 0;  // 0: the query is one projection.
+  size_t kv_rank = 0;
+  size_t nope_dim = 0;
+  size_t rope_dim = 0;
+  size_t value_dim = 0;
+  bool output_gate = false;
+};
+
+struct MoeConfig {
+  size_t experts = 0;
+  size_t top_k = 0;
+  size_t expert_width = 0;
+  size_t latent = 0;        // 0: the experts work on the hidden state itself.
+  size_t shared_width = 0;  // Of all shared experts together; 0 if there are none.
+  bool latent_norm = false;
+  bool renormalize = false;
+  float scale = 1;
+  bool mxfp4 = false;  // Otherwise the experts are BF16.
+};
+
+// SiTU caps both branches of an MLP with tanh; with neither cap it is SiLU.
+struct ActivationConfig {
+  std::optional<float> gate_cap;
+  std::optional<float> up_cap;
+};
+
+struct LayerKind {
+  bool kda = false;  // Otherwise MLA.
+  bool moe = false;  // Otherwise a dense MLP.
+};
+
+// The text model of a Kimi checkpoint, from its config.json.
+struct KimiConfig {
+  std::string tensor_prefix;  // "language_model." where the text model is nested.
+  size_t hidden = 0;
+  size_t vocabulary = 0;
+  size_t dense_width = 0;
+  size_t residual_block = 0;  // Layers per block of attention residuals; 0: ordinary residuals.
+  size_t max_positions = 0;
+  float norm_epsilon = 0;
+  bool tied_embeddings = false;
+  bool sparse_attention = false;  // K3.1's indexer is announced.
+  std::vector<LayerKind> layers;
+  KdaConfig kda;
+  MlaConfig mla;
+  MoeConfig moe;
+  ActivationConfig activation;
+  std::vector<TokenId> end_tokens;
+};
+
+// `source` names the file in errors. Throws kCheckpoint for what is malformed or not supported.
+KimiConfig ParseKimiConfig(std::string_view json, const std::string& source);
+
+}  // namespace sluice

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace sluice {
+
+// Zeroed, page-aligned memory straight from the operating system, on huge pages where it offers
+// them. Unlike the heap's, it stops counting against the process the moment that it is freed.
+class Pages {
+ public:
+  Pages() = default;
+  // Throws kMemory.
+  explicit Pages(size_t bytes);
+  Pages(Pages&& other) noexcept { Swap(other); }
+  Pages& operator=(Pages&& other) noexcept {
+    Pages(std::move(other)).Swap(*this);
+    return *this;
+  }
+  ~Pages();
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  void Swap(Pages& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+  std::byte* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace sluice

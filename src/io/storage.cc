@@ -1,0 +1,18 @@
+#include "io/storage.h"
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace sluice {
+
+std::string ReadWholeFile(const File& file, uint64_t limit_bytes) {
+  if (file.size() > limit_bytes) {
+    Fail(ErrorKind::kCheckpoint, "{} has {}, but such a file has at most {}. Download it again.",
+         file.path().string(), FormatSize(file.size()), FormatSize(limit_bytes));
+  }
+  std::string contents(file.size(), '\0');
+  file.Read(0, std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+}  // namespace sluice

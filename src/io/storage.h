@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace sluice {
+
+// Direct reads need offsets, lengths and addresses that are multiples of this.
+inline constexpr size_t kPageBytes = 4096;
+
+// A range of bytes in a file.
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+
+  uint64_t end() const { return offset + bytes; }
+};
+
+// An open, read-only file. Any number of threads may call it at once. Failures throw kIo.
+class File {
+ public:
+  virtual ~File() = default;
+
+  virtual const std::filesystem::path& path() const = 0;
+  // The length when it was opened.
+  virtual uint64_t size() const = 0;
+  // Equal for files on the same drive.
+  virtual uint64_t device() const = 0;
+  // Whether ReadPages bypasses the page cache.
+  virtual bool direct() const = 0;
+  // The first range that was never written, if the file system tells.
+  virtual std::optional<ByteRange> FindHole() const = 0;
+
+  // For metadata: any offset, through the page cache. Fills all of `out`.
+  virtual void Read(uint64_t offset, std::span<std::byte> out) const = 0;
+  // For weights: `offset` and `out` are whole pages. Fills `out` up to size().
+  virtual void ReadPages(uint64_t offset, std::span<std::byte> out) const = 0;
+};
+
+// The seam to the drives. Thread-safe; it must outlive the files that it opens.
+class Storage {
+ public:
+  virtual ~Storage() = default;
+
+  // Null if there is no such file. Anything else that is not a readable, regular file throws kIo.
+  virtual std::unique_ptr<File> Open(const std::filesystem::path& path) = 0;
+};
+
+// The machine's own file systems.
+Storage& SystemStorage();
+
+// The whole of `file`. One longer than `limit_bytes` throws kCheckpoint before any read.
+std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
+
+}  // namespace sluice
