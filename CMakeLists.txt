@@ -17,6 +17,7 @@ add_subdirectory(src/base)
 add_subdirectory(src/io)
 add_subdirectory(src/checkpoint)
 add_subdirectory(src/text)
+add_subdirectory(src/backend)
 
 if(SLUICE_TESTS)
   enable_testing()

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "backend/tensor.h"
+
+namespace sluice {
+
+struct Product {
+  Matrix weights;
+  Tensor in;
+  Tensor out;
+};
+
+// situ(g, u) = cap(g; gate_cap) * sigmoid(g) * cap(u; up_cap), where cap(x; c) = c * tanh(x / c).
+// An absent cap leaves its branch as it is.
+struct SituCaps {
+  std::optional<float> gate;
+  std::optional<float> up;
+};
+
+// Consecutive rows of one sequence through the gated delta rule. H heads of d channels; P = H * d.
+struct DeltaRuleArgs {
+  Tensor q, k, v;                     // [rows, P], before the L2 norm.
+  Tensor decay;                       // [rows, P], before its bias and gate.
+  Tensor beta;                        // [rows, H], before the sigmoid.
+  Tensor decay_bias;                  // [1, P]
+  Tensor log_rate;                    // [1, H]
+  std::optional<float> lowest_decay;  // Log-decays are this times a sigmoid; absent: -softplus.
+  Tensor state;                       // [P, d]: a head's key channels by its value channels.
+  Tensor out;                         // [rows, P]
+};
+
+// Positions in one block of a latent cache. Softmax sums block by block, so this shapes the bits.
+inline constexpr size_t kLatentBlockPositions = 128;
+
+// Consecutive rows of one sequence through causal attention on its latent cache. A heads.
+struct LatentAttentionArgs {
+  size_t heads = 0;
+  Tensor absorbed;                // [rows, A * rank]: meets the cache's first `rank` columns.
+  Tensor query;                   // [rows, A * any]: each head's last columns meet the others.
+  std::span<const Tensor> cache;  // Blocks of [kLatentBlockPositions, rank + shared key].
+  size_t first_position = 0;      // Of row 0. The cache already holds these rows.
+  float scale = 1;
+  Tensor out;  // [rows, A * rank]
+};
+
+// The operations that a model needs. Each output row depends on its own inputs alone, in the order
+// of arithmetic that docs/architecture.md fixes: never on threads, vector width or other rows.
+//
+// One thread calls it at a time. Operations take effect in the order of the calls. Each has read
+// its host arguments and weights by the time it returns.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // For reports: "cpu (avx512, 16 threads)".
+  virtual std::string description() const = 0;
+  // The most that it holds for itself, while no call's inputs exceed `input_bytes`.
+  virtual size_t OverheadBytes(size_t input_bytes) const = 0;
+
+  // Zeroed and contiguous. Throws kMemory.
+  virtual Buffer Allocate(size_t rows, size_t cols) = 0;
+  virtual void Upload(std::span<const float> from, Tensor to) = 0;
+  virtual void Download(Tensor from, std::span<float> to) = 0;
+  virtual void Copy(Tensor from, Tensor to) = 0;
+  virtual void Zero(Tensor x) = 0;
+
+  // out = weights * in for each row. No product's output may be another's input.
+  virtual void Multiply(std::span<const Product> products) = 0;
+  // out = transpose(weights) * in. Meant for many small BF16 matrices.
+  virtual void MultiplyTransposed(std::span<const Product> products) = 0;
+
+  // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
+  virtual void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) = 0;
+  // out = the sum of softmax(s)[i] * c[i], where s[i] = probe . c[i] / sqrt(mean(c[i]^2) +
+  // epsilon).
+  virtual void MixResiduals(std::span<const Tensor> candidates, Tensor probe, float epsilon,
+                            Tensor out) = 0;
+  // sum += x.
+  virtual void Add(Tensor x, Tensor sum) = 0;
+  // x = sigmoid(x).
+  virtual void Sigmoid(Tensor x) = 0;
+  // x *= sigmoid(gate).
+  virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
+  // gate = situ(gate, up).
+  virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
+
+  // to[i] = from[rows[i]].
+  virtual void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) = 0;
+  // sum[rows[i]] += weights[i] * from[i], for i in ascending order.
+  virtual void ScatterAddRows(Tensor from, std::span<const uint32_t> rows,
+                              std::span<const float> weights, Tensor sum) = 0;
+
+  // x = silu(causal convolution of x) per channel. `taps` is [K, P], oldest first; `history` is
+  // [K - 1, P] and holds the last inputs, before and after.
+  virtual void ShortConvolution(Tensor x, Tensor taps, Tensor history) = 0;
+  virtual void DeltaRule(const DeltaRuleArgs& args) = 0;
+  virtual void LatentAttention(const LatentAttentionArgs& args) = 0;
+
+  void Multiply(std::initializer_list<Product> products) {
+    Multiply(std::span(products.begin(), products.size()));
+  }
+};
+
+}  // namespace sluice

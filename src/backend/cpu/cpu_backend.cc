@@ -1,0 +1,199 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/products.h"
+#include "base/rounding.h"
+#include "base/thread_pool.h"
+#include "io/pages.h"
+
+namespace sluice {
+namespace {
+
+// Less than this is done sooner than handed to another thread.
+constexpr size_t kTaskFloats = 8192;
+// A thread's workspace and stack. The largest use, a group's unfinished sums, takes 0.45 MB.
+constexpr size_t kThreadBytes = 1'000'000;
+
+void CheckSameShape(const Tensor& a, const Tensor& b) {
+  SLUICE_CHECK(a.rows == b.rows && a.cols == b.cols);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const CpuOptions& options)
+      : kernels_(cpu::KernelsFor(options.isa)), pool_(options.threads), workspaces_(pool_.size()) {}
+
+  std::string description() const override {
+    return fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_.size(),
+                       pool_.size() == 1 ? "" : "s");
+  }
+
+  size_t OverheadBytes(size_t input_bytes) const override {
+    return input_bytes + pool_.size() * kThreadBytes;
+  }
+
+  Buffer Allocate(size_t rows, size_t cols) override {
+    const auto pages = std::make_shared<Pages>(rows * cols * sizeof(float));
+    return {{reinterpret_cast<float*>(pages->data()), rows, cols, cols}, pages};
+  }
+
+  void Upload(std::span<const float> from, Tensor to) override {
+    SLUICE_CHECK(from.size() == to.rows * to.cols);
+    Copy({const_cast<float*>(from.data()), to.rows, to.cols, to.cols}, to);
+  }
+
+  void Download(Tensor from, std::span<float> to) override {
+    SLUICE_CHECK(to.size() == from.rows * from.cols);
+    Copy(from, {to.data(), from.rows, from.cols, from.cols});
+  }
+
+  void Copy(Tensor from, Tensor to) override {
+    CheckSameShape(from, to);
+    ForRows(to, [&](size_t row, size_t) { std::copy_n(from.row(row), to.cols, to.row(row)); });
+  }
+
+  void Zero(Tensor x) override {
+    ForRows(x, [&](size_t row, size_t) { std::fill_n(x.row(row), x.cols, 0.0f); });
+  }
+
+  void Multiply(std::span<const Product> products) override {
+    cpu::MultiplyInParallel(products, kernels_, pool_, packed_inputs_, workspaces_);
+  }
+
+  void MultiplyTransposed(std::span<const Product> products) override {
+    pool_.Run(products.size(), [&](size_t index, size_t worker) {
+      const auto& [weights, in, out] = products[index];
+      SLUICE_CHECK(in.cols == weights.rows && out.cols == weights.cols && in.rows == out.rows);
+      kernels_.multiply_transposed(products[index], workspaces_[worker]);
+    });
+  }
+
+  void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) override {
+    CheckSameShape(x, out);
+    SLUICE_CHECK(gain.cols == x.cols);
+    ForRows(x, [&](size_t row, size_t) {
+      kernels_.rms_norm(x.row(row), gain.data, x.cols, epsilon, out.row(row));
+    });
+  }
+
+  void MixResiduals(std::span<const Tensor> candidates, Tensor probe, float epsilon,
+                    Tensor out) override {
+    SLUICE_CHECK(!candidates.empty() && probe.cols == out.cols);
+    for (const Tensor& candidate : candidates) CheckSameShape(candidate, out);
+    ForRows(out, [&](size_t row, size_t worker) {
+      kernels_.mix_row(candidates, row, probe.data, epsilon, out.row(row), workspaces_[worker]);
+    });
+  }
+
+  void Add(Tensor x, Tensor sum) override {
+    CheckSameShape(x, sum);
+    ForRows(x,
+            [&](size_t row, size_t) { kernels_.add_scaled(x.row(row), 1, x.cols, sum.row(row)); });
+  }
+
+  void Sigmoid(Tensor x) override {
+    ForRows(x, [&](size_t row, size_t) { kernels_.sigmoid(x.row(row), x.cols); });
+  }
+
+  void SigmoidGate(Tensor gate, Tensor x) override {
+    CheckSameShape(gate, x);
+    ForRows(x,
+            [&](size_t row, size_t) { kernels_.sigmoid_gate(gate.row(row), x.cols, x.row(row)); });
+  }
+
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
+    CheckSameShape(gate, up);
+    ForRows(up,
+            [&](size_t row, size_t) { kernels_.situ(gate.row(row), up.row(row), up.cols, caps); });
+  }
+
+  void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
+    SLUICE_CHECK(rows.size() == to.rows && from.cols == to.cols);
+    ForRows(to, [&](size_t row, size_t) {
+      std::copy_n(from.Rows(rows[row], 1).data, to.cols, to.row(row));
+    });
+  }
+
+  void ScatterAddRows(Tensor from, std::span<const uint32_t> rows, std::span<const float> weights,
+                      Tensor sum) override {
+    SLUICE_CHECK(rows.size() == from.rows && weights.size() == from.rows && from.cols == sum.cols);
+    ForColumns(from, [&](size_t first, size_t count) {
+      for (size_t i = 0; i < from.rows; ++i) {
+        kernels_.add_scaled(from.row(i) + first, weights[i], count,
+                            sum.Rows(rows[i], 1).data + first);
+      }
+    });
+  }
+
+  void ShortConvolution(Tensor x, Tensor taps, Tensor history) override {
+    SLUICE_CHECK(history.rows + 1 == taps.rows);
+    ForColumns(x, [&](size_t first, size_t count) {
+      // Without history there is no memory to point into.
+      const Tensor past = history.rows == 0 ? history : history.Cols(first, count);
+      kernels_.short_convolution(x.Cols(first, count), taps.Cols(first, count), past);
+    });
+  }
+
+  void DeltaRule(const DeltaRuleArgs& args) override {
+    for (const Tensor& input : {args.q, args.k, args.v, args.decay})
+      CheckSameShape(input, args.out);
+    SLUICE_CHECK(args.state.rows == args.out.cols &&
+                 args.beta.cols * args.state.cols == args.out.cols);
+    pool_.Run(args.beta.cols, [&](size_t head, size_t worker) {
+      kernels_.delta_rule_head(args, head, workspaces_[worker]);
+    });
+  }
+
+  void LatentAttention(const LatentAttentionArgs& args) override {
+    CheckSameShape(args.absorbed, args.out);
+    SLUICE_CHECK(args.first_position + args.out.rows <= args.cache.size() * kLatentBlockPositions);
+    // Three vectors of heads fill the registers; one gives more tasks where rows are few.
+    size_t group = 3 * kernels_.lanes;
+    if (args.out.rows * DivideUp(args.heads, group) < pool_.size()) group = kernels_.lanes;
+    const size_t groups = DivideUp(args.heads, group);
+    pool_.Run(args.out.rows * groups, [&](size_t index, size_t worker) {
+      const size_t first_head = index % groups * group;
+      kernels_.attend(args, index / groups, first_head, std::min(group, args.heads - first_head),
+                      workspaces_[worker]);
+    });
+  }
+
+ private:
+  // Calls fn(row, worker) for each row of `x`.
+  template <typename Fn>
+  void ForRows(const Tensor& x, const Fn& fn) {
+    if (x.cols == 0) return;
+    const size_t step = DivideUp(kTaskFloats, x.cols);
+    pool_.Run(DivideUp(x.rows, step), [&](size_t index, size_t worker) {
+      const size_t end = std::min(x.rows, (index + 1) * step);
+      for (size_t row = index * step; row < end; ++row) fn(row, worker);
+    });
+  }
+
+  // Calls fn(first column, count) for strips of `x`, for work that must take the rows in order.
+  template <typename Fn>
+  void ForColumns(const Tensor& x, const Fn& fn) {
+    if (x.rows == 0) return;
+    const size_t shared_out = std::clamp<size_t>(x.cols / pool_.size(), 256, 1024);
+    const size_t step = RoundUp(std::max(shared_out, kTaskFloats / x.rows), cpu::kChains);
+    pool_.Run(DivideUp(x.cols, step), [&](size_t index, size_t) {
+      fn(index * step, std::min(step, x.cols - index * step));
+    });
+  }
+
+  const cpu::Kernels& kernels_;
+  ThreadPool pool_;
+  std::vector<cpu::Workspace> workspaces_;
+  cpu::Workspace packed_inputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCpuBackend(const CpuOptions& options) {
+  return std::make_unique<CpuBackend>(options);
+}
+
+}  // namespace sluice

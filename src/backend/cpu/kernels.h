@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "backend/backend.h"
+#include "backend/cpu/isa.h"
+#include "io/pages.h"
+
+namespace sluice::cpu {
+
+// A dot product is this many interleaved chains of fused multiply-adds, then a fixed tree.
+inline constexpr size_t kChains = 16;
+// Chain j takes columns 2j and 2j + 1 of each block of a weight row.
+inline constexpr size_t kBlockCols = 2 * kChains;
+// The most weight rows that one call of Kernels::multiply takes.
+inline constexpr size_t kMostTaskRows = 96;
+
+// One thread's working memory, which grows to the largest size asked of it.
+class alignas(64) Workspace {
+ public:
+  // Aligned to a page. What an earlier call returned is no longer valid.
+  float* Floats(size_t count) {
+    if (count * sizeof(float) > pages_.size()) {
+      pages_ = Pages();
+      pages_ = Pages(count * sizeof(float));
+    }
+    return reinterpret_cast<float*>(pages_.data());
+  }
+
+ private:
+  Pages pages_;
+};
+
+// The single-threaded kernels of one instruction set. Backend says what they compute.
+struct Kernels {
+  Isa isa;
+  size_t lanes;
+  // Inputs are packed in tiles of this many rows; one tile or less multiplies straight from memory.
+  size_t tile_rows;
+
+  // Packs at most `tile_rows` rows into in.rows * RoundUp(in.cols, kBlockCols) aligned floats.
+  void (*pack_tile)(Tensor in, float* packed);
+  // `packed` holds the tiles of out.rows rows, one after another.
+  void (*multiply)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
+  void (*multiply_transposed)(const Product& product, Workspace& workspace);
+
+  void (*rms_norm)(const float* x, const float* gain, size_t size, float epsilon, float* out);
+  void (*mix_row)(std::span<const Tensor> candidates, size_t row, const float* probe, float epsilon,
+                  float* out, Workspace& workspace);
+  void (*add_scaled)(const float* x, float weight, size_t size, float* sum);
+  void (*sigmoid)(float* x, size_t size);
+  void (*sigmoid_gate)(const float* gate, size_t size, float* x);
+  void (*situ)(float* gate, const float* up, size_t size, const SituCaps& caps);
+
+  void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
+  void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
+  void (*attend)(const LatentAttentionArgs& args, size_t row, size_t first_head, size_t heads,
+                 Workspace& workspace);
+
+  // For measuring the machine. Their results only keep the work from being optimised away.
+  float (*read_memory)(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes);
+  float (*fused_multiply_adds)(size_t count);
+};
+
+// Throws kUsage if the processor lacks `isa`, or has none that we support.
+const Kernels& KernelsFor(std::optional<Isa> isa);
+
+}  // namespace sluice::cpu

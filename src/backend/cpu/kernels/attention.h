@@ -1,0 +1,83 @@
+// Part of kernels.cc: attention of one row on a latent cache.
+//
+// All heads read the same cache, so vectors run across heads and no sum crosses lanes. Each block
+// of the cache has a softmax of its own, and the blocks are merged from first to last.
+
+// Softmax-weighted sums that are not yet divided by their total. Columns are heads.
+struct Attended {
+  float* highest;  // The score whose exponential counts as 1.
+  float* total;
+  Tensor values;  // [rank, heads]
+};
+
+// Turns scores [positions, heads] into weights.
+void Exponentiate(Tensor scores, float scale, const Attended& to) {
+  for (size_t col = 0; col < scores.cols; col += kLanes) {
+    Vec highest = Load(scores.row(0) + col);
+    for (size_t s = 1; s < scores.rows; ++s) highest = hn::Max(highest, Load(scores.row(s) + col));
+    Vec total = Zeros();
+    for (size_t s = 0; s < scores.rows; ++s) {
+      const Vec weight = Exp(hn::Mul(hn::Sub(Load(scores.row(s) + col), highest), Splat(scale)));
+      Store(weight, scores.row(s) + col);
+      total = hn::Add(total, weight);
+    }
+    Store(highest, to.highest + col);
+    Store(total, to.total + col);
+  }
+}
+
+void Merge(const Attended& block, float scale, const Attended& all) {
+  for (size_t col = 0; col < all.values.cols; col += kLanes) {
+    const Vec highest = hn::Max(Load(all.highest + col), Load(block.highest + col));
+    const Vec keep = Exp(hn::Mul(hn::Sub(Load(all.highest + col), highest), Splat(scale)));
+    const Vec take = Exp(hn::Mul(hn::Sub(Load(block.highest + col), highest), Splat(scale)));
+    const auto blend = [&](const float* from, float* to) HWY_ATTR {
+      Store(hn::MulAdd(Load(from + col), take, hn::Mul(Load(to + col), keep)), to + col);
+    };
+    Store(highest, all.highest + col);
+    blend(block.total, all.total);
+    for (size_t i = 0; i < all.values.rows; ++i) blend(block.values.row(i), all.values.row(i));
+  }
+}
+
+void Attend(const LatentAttentionArgs& args, size_t row, size_t first_head, size_t heads,
+            Workspace& workspace) {
+  const size_t rank = args.absorbed.cols / args.heads;
+  const size_t width = args.cache.front().cols;
+  const size_t query_width = args.query.cols / args.heads;
+  const size_t cols = RoundUp(heads, kLanes);
+
+  float* memory = workspace.Floats((width + kLatentBlockPositions + 2 * (rank + 2)) * cols);
+  const auto take = [&](size_t rows) {
+    return Tensor{std::exchange(memory, memory + rows * cols), rows, cols, cols};
+  };
+  const Tensor queries = take(width);
+  const Tensor all_scores = take(kLatentBlockPositions);
+  const Attended all = {take(1).data, take(1).data, take(rank)};
+  const Attended block = {take(1).data, take(1).data, take(rank)};
+
+  if (heads < cols) std::fill_n(queries.data, width * cols, 0.0f);
+  for (size_t h = 0; h < heads; ++h) {
+    const float* absorbed = args.absorbed.row(row) + (first_head + h) * rank;
+    const float* query_end = args.query.row(row) + (first_head + h + 1) * query_width;
+    for (size_t i = 0; i < rank; ++i) queries.row(i)[h] = absorbed[i];
+    for (size_t i = rank; i < width; ++i) queries.row(i)[h] = *(query_end - (width - i));
+  }
+
+  const size_t positions = args.first_position + row + 1;
+  for (size_t first = 0; first < positions; first += kLatentBlockPositions) {
+    const Tensor& cache = args.cache[first / kLatentBlockPositions];
+    const Tensor scores = all_scores.Rows(0, std::min(kLatentBlockPositions, positions - first));
+    const Attended& result = first == 0 ? all : block;
+    OuterProduct({cache.data, cache.stride, 1}, queries, scores);
+    Exponentiate(scores, args.scale, result);
+    OuterProduct({cache.data, 1, cache.stride}, scores, result.values);
+    if (first > 0) Merge(block, args.scale, all);
+  }
+
+  for (size_t h = 0; h < heads; ++h) {
+    float* out = args.out.row(row) + (first_head + h) * rank;
+    const float factor = 1 / all.total[h];
+    for (size_t i = 0; i < rank; ++i) out[i] = all.values.row(i)[h] * factor;
+  }
+}

@@ -1,0 +1,27 @@
+// Part of kernels.cc: loops that only read memory or only multiply, to find the machine's limits.
+
+float ReadMemory(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes) {
+  constexpr size_t kLineBytes = 64;
+  const size_t stream_bytes = RoundDown(bytes.size() / streams, kLineBytes);
+  Vec seen = Zeros();
+  for (size_t at = 0; at < stream_bytes; at += kLineBytes) {
+    for (size_t stream = 0; stream < streams; ++stream) {
+      const auto* line = reinterpret_cast<const float*>(&bytes[stream * stream_bytes + at]);
+      if (prefetch_bytes != 0) Prefetch(line, prefetch_bytes);
+      for (size_t part = 0; part < kParts; ++part) seen = hn::Or(seen, Load(line + part * kLanes));
+    }
+  }
+  return hn::GetLane(seen);
+}
+
+// `count` is in floats.
+float FusedMultiplyAdds(size_t count) {
+  constexpr size_t kIndependent = 12;
+  Vec sums[kIndependent];
+  SLUICE_UNROLL for (size_t i = 0; i < kIndependent; ++i) sums[i] = Splat(static_cast<float>(i));
+  for (size_t done = 0; done < count; done += kIndependent * kLanes) {
+    SLUICE_UNROLL for (Vec& sum : sums) sum = hn::MulAdd(sum, Splat(0.5f), Splat(0.25f));
+  }
+  SLUICE_UNROLL for (size_t i = 1; i < kIndependent; ++i) sums[0] = hn::Add(sums[0], sums[i]);
+  return hn::GetLane(sums[0]);
+}

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/error.h"
+
+namespace sluice {
+
+// A view of float32 rows in a back end's memory. Only the back end may follow `data`.
+struct Tensor {
+  float* data = nullptr;
+  size_t rows = 0;
+  size_t cols = 0;
+  size_t stride = 0;  // Floats from one row to the next.
+
+  float* row(size_t index) const { return data + index * stride; }
+
+  Tensor Rows(size_t first, size_t count) const {
+    SLUICE_CHECK(first + count <= rows);
+    return {row(first), count, cols, stride};
+  }
+  Tensor Cols(size_t first, size_t count) const {
+    SLUICE_CHECK(first + count <= cols);
+    return {data + first, rows, count, stride};
+  }
+  // The same floats, cut into rows of `width`.
+  Tensor Reshaped(size_t width) const {
+    SLUICE_CHECK(stride == cols && cols % width == 0);
+    return {data, rows * (cols / width), width, width};
+  }
+
+  bool operator==(const Tensor&) const = default;
+};
+
+// A tensor that owns its memory. It must not outlive the back end that made it.
+class Buffer : public Tensor {
+ public:
+  Buffer() = default;
+  Buffer(const Tensor& view, std::shared_ptr<void> owner)
+      : Tensor(view), owner_(std::move(owner)) {}
+  Buffer(Buffer&&) = default;
+  Buffer& operator=(Buffer&&) = default;
+
+ private:
+  std::shared_ptr<void> owner_;
+};
+
+enum class WeightFormat : uint8_t {
+  kBf16,
+  kMxfp4,  // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
+};
+
+inline constexpr size_t kMxfp4Group = 32;
+
+// A view of a row-major weight matrix [outputs, inputs], in the bytes that were published.
+// Nothing is assumed about their alignment.
+struct Matrix {
+  WeightFormat format = WeightFormat::kBf16;
+  const std::byte* data = nullptr;
+  const std::byte* scales = nullptr;
+  size_t rows = 0;
+  size_t cols = 0;
+
+  size_t row_bytes() const { return format == WeightFormat::kBf16 ? cols * 2 : cols / 2; }
+  size_t row_scales() const { return format == WeightFormat::kBf16 ? 0 : cols / kMxfp4Group; }
+
+  Matrix Rows(size_t first, size_t count) const {
+    SLUICE_CHECK(first + count <= rows);
+    return {format, data + first * row_bytes(), scales + first * row_scales(), count, cols};
+  }
+};
+
+}  // namespace sluice
