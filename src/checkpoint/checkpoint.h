@@ -18,7 +18,7 @@ struct CheckpointOptions {
 };
 
 // A model's published files, opened in place. Every tensor's name, type, shape and extent has been
-// checked, and no weight has been read. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
+// checked, and no weight has been loaded. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
 struct Checkpoint {
   std::filesystem::path folder;
   KimiConfig config;

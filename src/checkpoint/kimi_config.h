@@ -10,6 +10,9 @@
 
 namespace sluice {
 
+// MXFP4 weights share one scale in groups of this many columns.
+inline constexpr size_t kMxfp4GroupColumns = 32;
+
 // Kimi Delta Attention: a gated linear recurrence.
 struct KdaConfig {
   size_t heads = 0;
@@ -53,7 +56,8 @@ struct LayerKind {
   bool moe = false;  // Otherwise a dense MLP.
 };
 
-// The text model of a Kimi checkpoint, from its config.json.
+// The text model of a Kimi checkpoint, from its config.json. Where no layer uses `kda`, `mla`,
+// `moe` or `dense_width`, its sizes are zero.
 struct KimiConfig {
   std::string tensor_prefix;  // "language_model." where the text model is nested.
   size_t hidden = 0;
@@ -74,5 +78,8 @@ struct KimiConfig {
 
 // `source` names the file in errors. Throws kCheckpoint for what is malformed or not supported.
 KimiConfig ParseKimiConfig(std::string_view json, const std::string& source);
+
+// Adds the end tokens that a generation_config.json names. Throws kCheckpoint.
+void ApplyGenerationConfig(std::string_view json, const std::string& source, KimiConfig& config);
 
 }  // namespace sluice

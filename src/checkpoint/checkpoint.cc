@@ -1,0 +1,151 @@
+#include "checkpoint/checkpoint.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <optional>
+#include <string_view>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "checkpoint/kimi_layout.h"
+#include "checkpoint/model_folder.h"
+#include "checkpoint/refusal.h"
+#include "checkpoint/tensor_catalog.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxConfigBytes = 1'000'000;
+// K3.1's indexer picks this many positions for each query, so up to here it picks them all.
+constexpr size_t kIndexerPositions = 2048;
+
+std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
+  const std::unique_ptr<File> marker = storage.Open(folder / kStandInFile);
+  if (marker == nullptr) return "";
+  const std::string text = ReadWholeFile(*marker, kMaxConfigBytes);
+  std::string kind = text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
+  if (kind.empty() || kind == kUnfinishedStandIn) {
+    Refuse("{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
+           folder.string());
+  }
+  return kind;
+}
+
+[[noreturn]] void RefuseFolder(const fs::path& folder) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(folder, ignored);
+  const char* problem = fs::is_directory(status) ? "has no config.json"
+                        : fs::exists(status)     ? "is not a folder"
+                                                 : "does not exist";
+  Refuse("{} {}. Name the folder that holds the model's config.json and .safetensors files.",
+         folder.string(), problem);
+}
+
+KimiConfig ReadConfig(Storage& storage, const fs::path& folder) {
+  const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
+  if (file == nullptr) RefuseFolder(folder);
+  KimiConfig config = ParseKimiConfig(ReadWholeFile(*file, kMaxConfigBytes), file->path().string());
+  if (const auto generation = OpenModelFile(storage, folder / kGenerationConfigFile)) {
+    ApplyGenerationConfig(ReadWholeFile(*generation, kMaxConfigBytes), generation->path().string(),
+                          config);
+  }
+  return config;
+}
+
+std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view stored) {
+  if (stored == DTypeName(spec.dtype)) return spec.dtype;
+  for (const DType dtype : {DType::kF32, DType::kBf16}) {
+    if (TakesEitherFloat(spec.role) && stored == DTypeName(dtype)) return dtype;
+  }
+  return std::nullopt;
+}
+
+TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
+  const std::optional<StoredTensor> stored = catalog.Claim(spec.name);
+  if (!stored) {
+    Refuse(
+        "{} lacks tensor {}, which config.json calls for. Download both again, from the same "
+        "revision.",
+        catalog.source(), Quoted(spec.name));
+  }
+  const fs::path& shard = catalog.shard(stored->shard).path();
+  const std::optional<DType> dtype = AcceptedType(spec, stored->form->dtype);
+  if (!dtype) {
+    Refuse(
+        "{}: tensor {} has dtype {}, but Sluice needs {}. Use the published files, not converted "
+        "ones.",
+        shard.string(), Quoted(spec.name), Quoted(stored->form->dtype),
+        TakesEitherFloat(spec.role) ? "F32 or BF16" : DTypeName(spec.dtype));
+  }
+
+  // The header's check has shown that this product does not overflow.
+  const Shape& shape = stored->form->shape;
+  const uint64_t elements =
+      std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
+  const bool fits =
+      spec.role == TensorRole::kDecayRate
+          ? elements >= spec.shape[0] && elements <= UINT32_MAX
+          : std::equal(shape.begin(), shape.end(), spec.shape.begin(), spec.shape.end());
+  if (!fits) {
+    Refuse(
+        "{}: tensor {} has shape [{}], but config.json calls for [{}]. Download both again, from "
+        "the same revision.",
+        shard.string(), Quoted(spec.name), fmt::join(shape, ", "), fmt::join(spec.shape, ", "));
+  }
+  const uint64_t rows = shape.empty() ? 1 : shape[0];
+  return {.offset = stored->offset,
+          .rows = static_cast<uint32_t>(rows),
+          .cols = static_cast<uint32_t>(elements / rows),
+          .shard = stored->shard,
+          .dtype = *dtype};
+}
+
+// Refuses tensors that the forward pass would leave out, but for K3.1's indexer: true if it is
+// there.
+bool CheckLeftovers(const TensorCatalog& catalog) {
+  bool indexer = false;
+  for (const std::string_view name : catalog.Unclaimed()) {
+    if (name.find(".self_attn.indexer.") == std::string_view::npos) {
+      Refuse(
+          "{} lists the unknown tensor {}, and the model would be wrong without it. Check that "
+          "config.json belongs to these weights; if it does, Sluice does not support this model.",
+          catalog.source(), Quoted(name));
+    }
+    indexer = true;
+  }
+  return indexer;
+}
+
+}  // namespace
+
+Checkpoint OpenCheckpoint(Storage& storage, const fs::path& folder,
+                          const CheckpointOptions& options) {
+  Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
+  checkpoint.config = ReadConfig(storage, folder);
+  const KimiConfig& config = checkpoint.config;
+
+  TensorCatalog catalog(storage, folder, config.tensor_prefix,
+                        options.allow_holes || checkpoint.stand_in == kHollowStandIn);
+  checkpoint.tensors =
+      BindKimiTensors(config, [&](const TensorSpec& spec) { return ClaimTensor(catalog, spec); });
+  // Some writers store a tied head all the same.
+  if (config.tied_embeddings) catalog.Claim(config.tensor_prefix + "lm_head.weight");
+  const bool sparse = CheckLeftovers(catalog) || config.sparse_attention;
+  checkpoint.shards = std::move(catalog).TakeShards();
+
+  if (sparse && config.max_positions > kIndexerPositions) {
+    checkpoint.max_positions = kIndexerPositions;
+    checkpoint.max_positions_reason =
+        "beyond that it needs the sparse-attention indexer of K3.1, which Sluice does not run";
+  } else {
+    checkpoint.max_positions = config.max_positions;
+    checkpoint.max_positions_reason = "that is the limit in its config.json";
+  }
+  return checkpoint;
+}
+
+}  // namespace sluice

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace sluice {
+
+// Far above any real width, and low enough that the product of two sizes cannot overflow.
+inline constexpr size_t kMaxConfigSize = size_t{1} << 24;
+
+// An object in a JSON configuration file, read by type. A null counts as absent. A key that is
+// absent without a fallback, or whose value is of the wrong type or out of range, throws
+// kCheckpoint with the file and the key's path.
+class ConfigObject {
+ public:
+  // `source` names the file in errors.
+  static ConfigObject Parse(std::string_view json, const std::string& source);
+
+  bool Has(const char* key) const { return Find(key) != nullptr; }
+
+  ConfigObject Object(const char* key) const;
+  std::vector<ConfigObject> ObjectsIn(const char* key) const;  // The values of an object.
+  std::string Text(const char* key) const;
+  bool Flag(const char* key, bool fallback) const;
+  float Number(const char* key) const;
+  float Positive(const char* key) const;
+  size_t Integer(const char* key, size_t min, size_t max) const;
+  size_t Size(const char* key) const { return Integer(key, 1, kMaxConfigSize); }
+  size_t SizeOr(const char* key, size_t fallback) const { return Has(key) ? Size(key) : fallback; }
+  size_t CountOrZero(const char* key) const {
+    return Has(key) ? Integer(key, 0, kMaxConfigSize) : 0;
+  }
+  // A list, or one integer by itself. Empty if absent.
+  std::vector<size_t> Integers(const char* key, size_t min, size_t max) const;
+
+  // "KEY is VALUE, but `expectation`", for a value that no model can have.
+  [[noreturn]] void Invalid(const char* key, std::string_view expectation) const;
+  // "KEY is VALUE, but Sluice supports only `supported`".
+  [[noreturn]] void Unsupported(const char* key, std::string_view supported) const;
+
+ private:
+  ConfigObject(std::shared_ptr<const nlohmann::json> value, std::string where)
+      : value_(std::move(value)), where_(std::move(where)) {}
+
+  const nlohmann::json* Find(const char* key) const;
+
+  std::shared_ptr<const nlohmann::json> value_;  // Keeps the whole document alive.
+  std::string where_;                            // "config.json: text_config."
+};
+
+}  // namespace sluice

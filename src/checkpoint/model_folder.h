@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "checkpoint/safetensors.h"
+#include "io/storage.h"
+
+// The files of a model's folder, and the signs that a download did not deliver them.
+namespace sluice {
+
+inline constexpr std::string_view kConfigFile = "config.json";
+inline constexpr std::string_view kGenerationConfigFile = "generation_config.json";
+inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+inline constexpr std::string_view kSingleShardFile = "model.safetensors";
+
+// `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
+// files that it wrote.
+inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
+inline constexpr std::string_view kHollowStandIn = "hollow";
+inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
+
+// Null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
+std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path);
+
+// Throws kCheckpoint if `shard` has the right length but was not written to its end. `entries` are
+// its tensors, by offset.
+void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries);
+
+}  // namespace sluice

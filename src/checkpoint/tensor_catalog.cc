@@ -1,0 +1,119 @@
+#include "checkpoint/tensor_catalog.h"
+
+#include <algorithm>
+#include <map>
+
+#include "checkpoint/model_folder.h"
+#include "checkpoint/refusal.h"
+#include "checkpoint/shard_index.h"
+
+namespace sluice {
+namespace {
+
+[[noreturn]] void RefuseDisagreement(const std::string& index, const File& shard,
+                                     std::string_view tensor, std::string_view problem) {
+  Refuse("{} disagrees with {}: tensor {} {}. Download both again, from the same revision.", index,
+         shard.path().string(), Quoted(tensor), problem);
+}
+
+}  // namespace
+
+TensorCatalog::TensorCatalog(Storage& storage, const std::filesystem::path& folder,
+                             std::string prefix, bool allow_holes)
+    : prefix_(std::move(prefix)) {
+  const std::unique_ptr<File> index = OpenModelFile(storage, folder / kIndexFile);
+  if (index != nullptr) {
+    source_ = index->path().string();
+    OpenShards(storage, folder, ListFromIndex(*index));
+  } else if (std::unique_ptr<File> only = OpenModelFile(storage, folder / kSingleShardFile)) {
+    source_ = only->path().string();
+    shards_.push_back(std::move(only));
+  } else {
+    Refuse("{} has neither {} nor {}. Finish the download.", folder.string(), kIndexFile,
+           kSingleShardFile);
+  }
+
+  for (uint32_t shard = 0; shard < shards_.size(); ++shard) {
+    std::vector<HeaderEntry> entries = ReadSafetensorsHeader(*shards_[shard]);
+    if (!allow_holes) CheckFullyWritten(*shards_[shard], entries);
+    for (HeaderEntry& entry : entries) {
+      if (!entry.name.starts_with(prefix_)) continue;
+      if (index == nullptr) List(entry.name, shard);
+      Locate(std::move(entry), shard);
+    }
+  }
+  for (size_t number = 0; number < tensors_.size(); ++number) {
+    if (tensors_[number].form != nullptr) continue;
+    RefuseDisagreement(source_, shard(tensors_[number].shard), names_[number],
+                       "is missing from the shard");
+  }
+  claimed_.resize(tensors_.size());
+}
+
+std::vector<std::string> TensorCatalog::ListFromIndex(const File& index) {
+  std::map<std::string, uint32_t, std::less<>> arrival;  // Shards, numbered as they first appear.
+  ReadShardIndex(index, [&](std::string_view tensor, std::string_view file) {
+    if (!tensor.starts_with(prefix_)) return;
+    if (tensors_.empty()) names_.Reserve(index.size());
+    auto found = arrival.find(file);
+    if (found == arrival.end()) found = arrival.emplace(file, arrival.size()).first;
+    List(tensor, found->second);
+  });
+
+  std::vector<std::string> files;
+  std::vector<uint32_t> rank(arrival.size());
+  for (const auto& [file, number] : arrival) {
+    rank[number] = static_cast<uint32_t>(files.size());
+    files.push_back(file);
+  }
+  for (StoredTensor& tensor : tensors_) tensor.shard = rank[tensor.shard];
+  return files;
+}
+
+void TensorCatalog::List(std::string_view name, uint32_t shard) {
+  if (!names_.Add(name)) {
+    Refuse("{} is damaged: it lists tensor {} twice. Download it again.", source_, Quoted(name));
+  }
+  tensors_.push_back({.shard = shard});
+}
+
+void TensorCatalog::OpenShards(Storage& storage, const std::filesystem::path& folder,
+                               const std::vector<std::string>& names) {
+  for (const std::string& name : names) shards_.push_back(OpenModelFile(storage, folder / name));
+  const auto first = std::find(shards_.begin(), shards_.end(), nullptr);
+  if (first == shards_.end()) return;
+  Refuse("{} is missing ({} of the {} shards needed). Finish the download.",
+         (folder / names[first - shards_.begin()]).string(),
+         std::count(first, shards_.end(), nullptr), shards_.size());
+}
+
+void TensorCatalog::Locate(HeaderEntry entry, uint32_t shard) {
+  const File& file = *shards_[shard];
+  const std::optional<size_t> number = names_.Find(entry.name);
+  if (!number) RefuseDisagreement(source_, file, entry.name, "is missing from the index");
+  StoredTensor& tensor = tensors_[*number];
+  if (tensor.shard != shard) {
+    RefuseDisagreement(source_, file, entry.name,
+                       "is listed under " + shards_[tensor.shard]->path().filename().string());
+  }
+  if (tensor.form != nullptr) RefuseDisagreement(source_, file, entry.name, "is there twice");
+  tensor.form = &*forms_.insert({std::move(entry.dtype), std::move(entry.shape)}).first;
+  tensor.offset = entry.range.offset;
+}
+
+std::optional<StoredTensor> TensorCatalog::Claim(std::string_view name) {
+  const std::optional<size_t> number = names_.Find(name);
+  if (!number) return std::nullopt;
+  claimed_[*number] = true;
+  return tensors_[*number];
+}
+
+std::vector<std::string_view> TensorCatalog::Unclaimed() const {
+  std::vector<std::string_view> names;
+  for (size_t number = 0; number < claimed_.size(); ++number) {
+    if (!claimed_[number]) names.push_back(names_[number]);
+  }
+  return names;
+}
+
+}  // namespace sluice

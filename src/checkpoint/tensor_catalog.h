@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/name_table.h"
+#include "checkpoint/safetensors.h"
+#include "io/storage.h"
+
+namespace sluice {
+
+struct TensorForm {
+  std::string dtype;
+  Shape shape;
+
+  bool operator<(const TensorForm& other) const {
+    return std::tie(shape, dtype) < std::tie(other.shape, other.dtype);
+  }
+};
+
+struct StoredTensor {
+  const TensorForm* form = nullptr;  // Owned by the catalog.
+  uint64_t offset = 0;
+  uint32_t shard = 0;
+};
+
+// The tensors in a model's folder whose names start with a prefix, whatever the architecture. A
+// reader claims those that it knows; what is left over is unknown to it.
+class TensorCatalog {
+ public:
+  // Opens only the shards that hold such tensors, and checks them and the index against each
+  // other. Throws kCheckpoint or kIo.
+  TensorCatalog(Storage& storage, const std::filesystem::path& folder, std::string prefix,
+                bool allow_holes);
+  TensorCatalog(const TensorCatalog&) = delete;
+  TensorCatalog& operator=(const TensorCatalog&) = delete;
+
+  // Absent if there is no such tensor.
+  std::optional<StoredTensor> Claim(std::string_view name);
+  // The views last as long as the catalog.
+  std::vector<std::string_view> Unclaimed() const;
+
+  // The file that lists the tensors: the index, or the only shard.
+  const std::string& source() const { return source_; }
+  // In order of their names.
+  const File& shard(uint32_t number) const { return *shards_[number]; }
+  std::vector<std::unique_ptr<File>> TakeShards() && { return std::move(shards_); }
+
+ private:
+  // Returns the names of the shards.
+  std::vector<std::string> ListFromIndex(const File& index);
+  void List(std::string_view name, uint32_t shard);
+  void OpenShards(Storage& storage, const std::filesystem::path& folder,
+                  const std::vector<std::string>& names);
+  void Locate(HeaderEntry entry, uint32_t shard);
+
+  std::string prefix_;
+  std::string source_;
+  std::vector<std::unique_ptr<File>> shards_;
+  std::set<TensorForm> forms_;  // Half a million tensors share a few dozen.
+  NameTable names_;
+  std::vector<StoredTensor> tensors_;  // By the number of the name, as is `claimed_`.
+  std::vector<bool> claimed_;
+};
+
+}  // namespace sluice
