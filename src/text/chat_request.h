@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/json.h"
+
+namespace sluice {
+
+// How much the model thinks before it answers. kNone turns thinking off.
+enum class Effort { kNone, kLow, kHigh, kMax };
+
+// Takes the four names, and the ones other services use: minimal is low, medium high, xhigh max.
+std::optional<Effort> ParseEffort(std::string_view name);
+std::string_view EffortName(Effort effort);
+
+enum class Role { kSystem, kUser, kAssistant, kTool };
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // Meant to be a JSON object, but any text can be encoded.
+
+  bool operator==(const ToolCall&) const = default;
+};
+
+struct ChatMessage {
+  Role role = Role::kUser;
+  std::vector<std::string> content;  // Parts, each tokenized by itself.
+  std::string name;                  // The speaker's, or for kTool the tool's. May be empty.
+  std::string reasoning;             // kAssistant only.
+  std::vector<ToolCall> tool_calls;  // kAssistant only.
+  std::string tool_call_id;          // kTool only.
+  std::vector<Json> tools;           // kSystem only: declared here, in place of the content.
+};
+
+enum class ToolChoice { kAuto, kNone, kRequired, kNamed };
+enum class ResponseFormat { kText, kJsonObject, kJsonSchema };
+
+// All that decides a chat prompt, whatever API it came through. Plain data.
+struct ChatRequest {
+  std::vector<ChatMessage> messages;
+  Effort effort = Effort::kMax;
+  // The last message is the assistant's, and the model goes on with it.
+  bool prefill = false;
+
+  std::vector<Json> tools;  // As the client sent them: {"type": "function", "function": {...}}.
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  std::string named_tool;  // For kNamed.
+
+  ResponseFormat response_format = ResponseFormat::kText;
+  Json response_schema;  // For kJsonSchema.
+
+  // Whether the prompt leaves the model inside its reasoning: OutputParser's `thinking`.
+  bool StartsInReasoning() const;
+};
+
+// Reads a chat-completions body, ignoring the fields that do not affect the prompt.
+// Throws kInput, naming the field.
+ChatRequest ParseChatRequest(const Json& body);
+
+}  // namespace sluice

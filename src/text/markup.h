@@ -1,0 +1,94 @@
+#pragma once
+
+// The syntax of Kimi's chat format. A tag is control tokens around a header of ordinary ones:
+//
+//   <|open|>call tool="run" index="1"<|sep|> ... <|close|>call<|sep|>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/token.h"
+#include "text/tokenizer.h"
+
+namespace sluice {
+
+struct ControlTokens {
+  // Throws kCheckpoint if the tokenizer lacks one of them.
+  explicit ControlTokens(const Tokenizer& tokenizer);
+
+  bool IsStop(TokenId id) const { return id == end_of_message || id == end_of_sequence; }
+
+  TokenId open;
+  TokenId close;
+  TokenId separator;
+  TokenId end_of_message;
+  TokenId end_of_sequence;
+};
+
+// Collects ids. Each text is tokenized by itself in ordinary mode, so none can forge a tag or merge
+// with its neighbour. The tokenizer must outlive it. One thread at a time.
+class MarkupWriter {
+ public:
+  struct Attribute {
+    std::string_view key;
+    std::string value;
+  };
+
+  MarkupWriter(const Tokenizer& tokenizer, const ControlTokens& control)
+      : tokenizer_(tokenizer), control_(control) {}
+
+  void Text(std::string_view text);
+  void Open(std::string_view name, const std::vector<Attribute>& attributes = {});
+  void Close(std::string_view name);
+  // Open, Text and Close.
+  void Element(std::string_view name, const std::vector<Attribute>& attributes,
+               std::string_view text);
+  void EndHeader() { ids_.push_back(control_.separator); }
+  void EndMessage() { ids_.push_back(control_.end_of_message); }
+
+  std::vector<TokenId> Take() { return std::exchange(ids_, {}); }
+
+ private:
+  const Tokenizer& tokenizer_;
+  ControlTokens control_;
+  std::vector<TokenId> ids_;
+};
+
+struct Tag {
+  bool opens = false;
+  std::string header;  // The name, then key="value" pairs.
+
+  std::string_view name() const;
+  // Unescaped, as valid UTF-8.
+  std::optional<std::string> Attribute(std::string_view key) const;
+};
+
+// Tells tags from text in what the model writes. Only ids are structure: the same characters in
+// ordinary tokens are text. The tokenizer must outlive it. One thread at a time.
+class MarkupReader {
+ public:
+  // What a token gave: at most one of the two.
+  struct Step {
+    std::optional<Tag> tag;
+    std::string_view text;
+  };
+
+  MarkupReader(const Tokenizer& tokenizer, const ControlTokens& control)
+      : tokenizer_(tokenizer), control_(control) {}
+
+  // Drops unknown ids, a stray separator, and special ids that are not part of a tag.
+  Step Push(TokenId id);
+
+  // The tag whose header has begun and not ended.
+  const std::optional<Tag>& unfinished() const { return unfinished_; }
+
+ private:
+  const Tokenizer& tokenizer_;
+  ControlTokens control_;
+  std::optional<Tag> unfinished_;
+};
+
+}  // namespace sluice

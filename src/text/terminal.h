@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+// Valid UTF-8 that shows `text` and cannot command a terminal.
+//
+//   C0 controls but LF and tab; DEL                  their pictures, such as ␛ and ␡
+//   C1 controls; bidi embeds, overrides, isolates    <U+009B>
+//   bytes that are not UTF-8                         <0x9B>
+//   CR before LF, or last, where LF may follow       dropped
+//
+// Keeps no state and needs none: the results for the pieces of a stream are safe when joined.
+std::string SafeForTerminal(std::string_view text);
+
+}  // namespace sluice
