@@ -5,3 +5,5 @@ sluice_library(checkpoint
           name_table.cc safetensors.cc shard_index.cc tensor_catalog.cc
   PUBLIC sluice_io
   PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson)
+
+add_subdirectory(synth)
