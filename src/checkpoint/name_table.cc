@@ -13,33 +13,34 @@ uint32_t HashOf(std::string_view name) {
 }  // namespace
 
 bool NameTable::Add(std::string_view name) {
-  if (2 * size() >= slots_.size()) Grow();
+  if (2 * size() >= SlotsIn(slots_).size()) Grow();
   const uint32_t hash = HashOf(name);
-  Slot& slot = slots_[Probe(name, hash)];
-  if (slot.number != kFree) return false;
-  slot = {hash, static_cast<uint32_t>(size())};
+  Slot& slot = Probe(name, hash);
+  if (slot.ordinal != 0) return false;
   text_ += name;
   starts_.push_back(text_.size());
+  slot = {hash, static_cast<uint32_t>(size())};
   return true;
 }
 
 std::optional<size_t> NameTable::Find(std::string_view name) const {
-  const Slot& slot = slots_[Probe(name, HashOf(name))];
-  if (slot.number == kFree) return std::nullopt;
-  return slot.number;
+  const Slot& slot = Probe(name, HashOf(name));
+  if (slot.ordinal == 0) return std::nullopt;
+  return slot.ordinal - 1;
 }
 
-size_t NameTable::Probe(std::string_view name, uint32_t hash) const {
-  const size_t mask = slots_.size() - 1;
-  for (size_t at = hash & mask;; at = (at + 1) & mask) {
-    const Slot& slot = slots_[at];
-    if (slot.number == kFree || (slot.hash == hash && (*this)[slot.number] == name)) return at;
+NameTable::Slot& NameTable::Probe(std::string_view name, uint32_t hash) const {
+  const std::span<Slot> slots = SlotsIn(slots_);
+  for (size_t at = hash;; ++at) {
+    Slot& slot = slots[at & (slots.size() - 1)];
+    if (slot.ordinal == 0 || (slot.hash == hash && (*this)[slot.ordinal - 1] == name)) return slot;
   }
 }
 
 void NameTable::Grow() {
-  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-    if (slot.number != kFree) slots_[Probe((*this)[slot.number], slot.hash)] = slot;
+  const Pages old = std::exchange(slots_, Pages(2 * slots_.size()));
+  for (const Slot& slot : SlotsIn(old)) {
+    if (slot.ordinal != 0) Probe((*this)[slot.ordinal - 1], slot.hash) = slot;
   }
 }
 

@@ -3,9 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "io/pages.h"
 
 namespace sluice {
 
@@ -27,19 +30,23 @@ class NameTable {
   }
 
  private:
-  static constexpr uint32_t kFree = UINT32_MAX;
   struct Slot {
-    uint32_t hash = 0;
-    uint32_t number = kFree;
+    uint32_t hash;
+    uint32_t ordinal;  // The name's number plus one; 0 if the slot is free.
   };
 
+  static std::span<Slot> SlotsIn(const Pages& pages) {
+    return {reinterpret_cast<Slot*>(pages.data()), pages.size() / sizeof(Slot)};
+  }
+
   // The slot that holds `name`, or the free one where it belongs.
-  size_t Probe(std::string_view name, uint32_t hash) const;
+  Slot& Probe(std::string_view name, uint32_t hash) const;
   void Grow();
 
   std::string text_;  // All the names, end to end.
   std::vector<size_t> starts_ = {0};
-  std::vector<Slot> slots_ = std::vector<Slot>(16);  // A power of two, at most half full.
+  // A power of two, at most half full. Probes land anywhere, so huge pages pay.
+  Pages slots_{4096};
 };
 
 }  // namespace sluice

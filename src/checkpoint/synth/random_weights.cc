@@ -65,16 +65,22 @@ template <typename T, typename Element>
 void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
   constexpr size_t kGroupBytes = 4 * sizeof(T);
   SLUICE_CHECK(offset % kGroupBytes == 0);
-  const auto group = [&](size_t at) {
-    const uint64_t bits = Scramble(key + (offset + at) / kGroupBytes);
-    return std::array<T, 4>{element(bits & 0xffff), element(bits >> 16 & 0xffff),
-                            element(bits >> 32 & 0xffff), element(bits >> 48)};
+  const auto put = [&](size_t at, uint64_t bits) {
+    const T value = element(bits % kDraws);
+    std::memcpy(out.data() + at, &value, sizeof(T));
   };
+  uint64_t counter = key + offset / kGroupBytes;
   size_t at = 0;
   for (; at + kGroupBytes <= out.size(); at += kGroupBytes) {
-    std::memcpy(out.data() + at, group(at).data(), kGroupBytes);
+    const uint64_t bits = Scramble(counter++);
+    put(at, bits);
+    put(at + sizeof(T), bits >> 16);
+    put(at + 2 * sizeof(T), bits >> 32);
+    put(at + 3 * sizeof(T), bits >> 48);
   }
-  std::memcpy(out.data() + at, group(at).data(), out.size() - at);
+  for (uint64_t bits = Scramble(counter); at < out.size(); at += sizeof(T), bits >>= 16) {
+    put(at, bits);
+  }
 }
 
 struct Bell {

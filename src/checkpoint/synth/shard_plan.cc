@@ -23,6 +23,10 @@ PlannedTensor PlanTensor(const TensorSpec& spec, const KimiConfig& config) {
                        .role = spec.role,
                        .dtype = spec.dtype,
                        .shape = Shape(spec.shape.begin(), spec.shape.end())};
+  // An embedding that is also the head takes a matrix's scale, or the logits would be huge.
+  if (spec.role == TensorRole::kEmbedding && config.tied_embeddings) {
+    tensor.role = TensorRole::kMatrix;
+  }
   const bool flat = config.tensor_prefix.empty();
   if (spec.role == TensorRole::kDecayRate) {
     const size_t heads = config.kda.heads;
