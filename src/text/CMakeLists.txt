@@ -1,0 +1,13 @@
+# Each line "0041 005A U" of the Unicode table becomes the initialiser "{0x0041, 0x005A, U},".
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS unicode_classes.txt)
+file(STRINGS unicode_classes.txt ranges REGEX "^[0-9A-F]")
+list(TRANSFORM ranges REPLACE "^([0-9A-F]+) ([0-9A-F]+) ([A-Z]+)$" "{0x\\1, 0x\\2, \\3},")
+list(JOIN ranges "\n" ranges)
+file(CONFIGURE OUTPUT unicode_classes.inc CONTENT "${ranges}\n")
+
+sluice_library(text
+  SOURCES char_class.cc chat_encoder.cc chat_request.cc json.cc json_parser.cc json_printer.cc
+          markup.cc merger.cc output_parser.cc splitter.cc terminal.cc text_file.cc token_table.cc
+          tokenize_line.cc tokenizer.cc tokenizer_files.cc turn_closer.cc utf8.cc
+  PUBLIC sluice_base sluice_io)
+target_include_directories(sluice_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

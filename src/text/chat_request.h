@@ -34,6 +34,8 @@ struct ChatMessage {
   std::vector<ToolCall> tool_calls;  // kAssistant only.
   std::string tool_call_id;          // kTool only.
   std::vector<Json> tools;           // kSystem only: declared here, in place of the content.
+
+  bool HasContent() const;
 };
 
 enum class ToolChoice { kAuto, kNone, kRequired, kNamed };

@@ -1,0 +1,7 @@
+sluice_test(text
+  SOURCES chat_test.cc encoding_test.cc golden_test.cc tokenizer_test.cc
+  LIBRARIES sluice_text)
+
+sluice_fuzzer(chat_request chat_request_fuzzer.cc sluice_text)
+sluice_fuzzer(output_parser output_parser_fuzzer.cc sluice_text)
+sluice_fuzzer(tokenizer tokenizer_fuzzer.cc sluice_text)

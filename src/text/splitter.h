@@ -1,0 +1,18 @@
+#pragma once
+
+// The two steps before merging. Both take valid UTF-8.
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace sluice {
+
+// Moonshot's tokenizer encodes long text in parts. That changes the ids, so the same cuts are made
+// here: every 400,000 characters, and every 25,000 within a run of blanks or of non-blanks.
+std::vector<std::string_view> CutLongText(std::string_view text);
+
+// The length in bytes of the first piece of `text`, which is not empty. No token spans two pieces.
+size_t FirstPieceLength(std::string_view text);
+
+}  // namespace sluice

@@ -1,0 +1,23 @@
+#include "text/tokenize_line.h"
+
+#include "base/error.h"
+#include "text/chat_encoder.h"
+#include "text/chat_request.h"
+#include "text/json.h"
+
+namespace sluice {
+
+std::vector<TokenId> TokenizeLine(const Tokenizer& tokenizer, std::string_view line,
+                                  Tokenizer::Mode mode) {
+  const Json input = ParseJson(line);
+  if (const Json& request = input["request"]; !request.is_null()) {
+    return ChatEncoder(tokenizer).Encode(ParseChatRequest(request));
+  }
+  if (const Json& text = input["text"]; text.type() == Json::Type::kString) {
+    return tokenizer.Encode(text.text(), mode);
+  }
+  Fail(ErrorKind::kInput,
+       R"(Expected an object with "text", a string, or "request", a chat-completions body.)");
+}
+
+}  // namespace sluice

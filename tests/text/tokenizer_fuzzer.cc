@@ -1,0 +1,62 @@
+// Any bytes, as text, as a text file, and as either of a tokenizer's files.
+
+#include "base/error.h"
+#include "text/terminal.h"
+#include "text/text_file.h"
+#include "text/utf8.h"
+#include "vocabulary.h"
+
+namespace sluice {
+namespace {
+
+void CheckRoundTrip(const Tokenizer& tokenizer, std::string_view bytes) {
+  const std::string text = RepairUtf8(bytes);
+  const std::vector<TokenId> ordinary = tokenizer.Encode(bytes);
+  SLUICE_CHECK(tokenizer.Decode(ordinary) == text);
+  for (const TokenId id : ordinary) SLUICE_CHECK(id >= 0 && !tokenizer.IsSpecial(id));
+  SLUICE_CHECK(tokenizer.Decode(tokenizer.Encode(bytes, Tokenizer::Mode::kSpecial)) == text);
+}
+
+void CheckTextFile(std::string_view bytes) {
+  try {
+    SLUICE_CHECK(IsValidUtf8(DecodeTextFile(bytes, "input")));
+  } catch (const Error& error) {
+    SLUICE_CHECK(error.kind() == ErrorKind::kInput);
+  }
+}
+
+void CheckTokenizerFiles(std::string_view model, std::string_view config, std::string_view text) {
+  try {
+    CheckRoundTrip(Tokenizer::FromContents(model, config), text);
+  } catch (const Error& error) {
+    SLUICE_CHECK(error.kind() == ErrorKind::kCheckpoint);
+  }
+}
+
+void Check(std::string_view bytes) {
+  static const Tokenizer tokenizer =
+      test::MakeTokenizer({"aa", "ab", "aab", "aaaa", "aaaaaaaa", "aaaaaaaaaaaa", "  ", "\n\n",
+                           "\xEF\xBF", "\xBD\xEF"});
+  static const std::string model = test::ModelFile();
+
+  // Loading is slow beside the rest, so the input has to ask for it.
+  if (bytes.starts_with("model")) {
+    const std::string extended = model + std::string(bytes.substr(5));
+    CheckTokenizerFiles(extended, R"({"added_tokens_decoder": {}})", bytes);
+  } else if (bytes.starts_with("config")) {
+    CheckTokenizerFiles(model, R"({"added_tokens_decoder":)" + std::string(bytes.substr(6)), bytes);
+  }
+  CheckRoundTrip(tokenizer, bytes);
+  CheckTextFile(bytes);
+  const std::string shown = SafeForTerminal(bytes);
+  SLUICE_CHECK(shown.find_first_of("\r\x1B") == std::string::npos);
+  SLUICE_CHECK(IsValidUtf8(shown) && SafeForTerminal(shown) == shown);
+}
+
+}  // namespace
+}  // namespace sluice
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  sluice::Check({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
