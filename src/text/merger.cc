@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 
 namespace sluice {
 namespace {
 
-constexpr auto kNoPair = static_cast<uint32_t>(kNoToken);
 constexpr size_t kMaxMemos = 1 << 14;
-// Up to here, scanning for the best pair beats keeping a heap.
-constexpr size_t kMaxScannedBytes = 48;
+
+// Orders pairs by the id that they make and then by offset. kNoToken comes last.
+uint64_t PackPair(TokenId id, uint32_t at) {
+  return uint64_t{static_cast<uint32_t>(id)} << 32 | at;
+}
+TokenId PairId(uint64_t pair) { return static_cast<TokenId>(pair >> 32); }
+uint32_t PairOffset(uint64_t pair) { return static_cast<uint32_t>(pair); }
 
 }  // namespace
 
@@ -26,65 +29,50 @@ void Merger::RecallOrMerge(std::string_view piece) {
     for (size_t i = 0; i < memo.id_count; ++i) ids_.push_back(ids_[memo.first_id + i]);
     return;
   }
-
-  const auto size = static_cast<uint32_t>(piece.size());
-  parts_.resize(size);
-  for (uint32_t at = 0; at < size; ++at) parts_[at] = {.previous = at - 1, .next = at + 1};
-  for (uint32_t at = 0; at < size; ++at) RatePair(piece, at);
-  if (size <= kMaxScannedBytes) {
-    MergeByScanning(piece);
-  } else {
-    MergeWithHeap(piece);
-  }
-
   const size_t first_id = ids_.size();
-  for (uint32_t at = 0; at < size; at = parts_[at].next) {
-    ids_.push_back(tokens_.Find(piece.substr(at, parts_[at].next - at)));
-  }
+  Merge(piece);
   memo = {.piece = piece, .first_id = first_id, .id_count = ids_.size() - first_id};
 }
 
-void Merger::MergeByScanning(std::string_view piece) {
-  while (true) {
-    uint64_t best = UINT64_MAX;
-    for (uint32_t at = 0; at < piece.size(); ++at) best = std::min(best, Priority(at));
-    if (best >> 32 == kNoPair) return;
-    Join(piece, static_cast<uint32_t>(best));
-  }
-}
-
-void Merger::MergeWithHeap(std::string_view piece) {
-  const auto offer = [this](uint32_t at) {
-    if (parts_[at].joined == kNoPair) return;
-    heap_.push_back(Priority(at));
-    std::push_heap(heap_.begin(), heap_.end(), std::greater<>());
+void Merger::Merge(std::string_view piece) {
+  const auto size = static_cast<uint32_t>(piece.size());
+  const auto find = [&](uint32_t first, uint32_t end) {
+    return end <= size ? tokens_.Find({piece.data() + first, end - first}) : kNoToken;
   };
-  for (uint32_t at = 0; at < piece.size(); ++at) offer(at);
-  while (!heap_.empty()) {
-    std::pop_heap(heap_.begin(), heap_.end(), std::greater<>());
-    const uint64_t best = heap_.back();
-    heap_.pop_back();
-    const auto at = static_cast<uint32_t>(best);
-    if (best != Priority(at)) continue;  // One of the two has been joined to another since.
-    Join(piece, at);
-    offer(at);
-    if (at > 0) offer(parts_[at].previous);
+
+  // One more part, which ends past the piece, stands in for the last one's neighbour.
+  parts_.resize(size + 1);
+  parts_[size].next = size + 1;
+  const size_t leaves = std::bit_ceil(size);
+  pairs_.assign(2 * leaves, PackPair(kNoToken, 0));
+  for (uint32_t at = 0; at < size; ++at) {
+    parts_[at] = {.previous = at - 1, .next = at + 1, .id = find(at, at + 1)};
+    pairs_[leaves + at] = PackPair(find(at, at + 2), at);
   }
+  for (size_t i = leaves - 1; i > 0; --i) pairs_[i] = std::min(pairs_[2 * i], pairs_[2 * i + 1]);
+
+  while (PairId(pairs_[1]) != kNoToken) {
+    const uint32_t at = PairOffset(pairs_[1]);
+    Part& part = parts_[at];
+    const uint32_t absorbed = part.next;
+    part.id = PairId(pairs_[1]);
+    part.next = parts_[absorbed].next;
+    parts_[part.next].previous = at;
+
+    Rate(absorbed, kNoToken);
+    Rate(at, find(at, parts_[part.next].next));
+    if (at > 0) Rate(part.previous, find(part.previous, part.next));
+  }
+  for (uint32_t at = 0; at < size; at = parts_[at].next) ids_.push_back(parts_[at].id);
 }
 
-void Merger::Join(std::string_view piece, uint32_t at) {
-  Part& absorbed = parts_[parts_[at].next];
-  absorbed.joined = kNoPair;
-  parts_[at].next = absorbed.next;
-  if (absorbed.next < piece.size()) parts_[absorbed.next].previous = at;
-  RatePair(piece, at);
-  if (at > 0) RatePair(piece, parts_[at].previous);
-}
-
-void Merger::RatePair(std::string_view piece, uint32_t at) {
-  const uint32_t next = parts_[at].next;
-  parts_[at].joined =
-      next < piece.size() ? tokens_.Find({piece.data() + at, parts_[next].next - at}) : kNoPair;
+void Merger::Rate(uint32_t at, TokenId id) {
+  uint64_t* const nodes = pairs_.data();
+  uint64_t best = PackPair(id, at);
+  for (size_t i = pairs_.size() / 2 + at; i > 0; i /= 2) {
+    nodes[i] = best;
+    best = std::min(best, nodes[i ^ 1]);
+  }
 }
 
 }  // namespace sluice

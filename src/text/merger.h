@@ -42,27 +42,25 @@ class Merger {
     size_t id_count = 0;
   };
 
-  // A stretch of the piece, stored at the offset of its first byte.
+  // A token within the piece, stored at the offset of its first byte.
   struct Part {
     uint32_t previous;
     uint32_t next;
-    uint32_t joined;  // The id that it makes with the next part. kNoToken is the largest value.
+    TokenId id;
   };
 
   void RecallOrMerge(std::string_view piece);
-  void MergeByScanning(std::string_view piece);
-  void MergeWithHeap(std::string_view piece);
-  // Absorbs the part after `at`, and rates the two pairs that this changes.
-  void Join(std::string_view piece, uint32_t at);
-  void RatePair(std::string_view piece, uint32_t at);
-  // Orders pairs by id and then by offset.
-  uint64_t Priority(uint32_t at) const { return uint64_t{parts_[at].joined} << 32 | at; }
+  void Merge(std::string_view piece);
+  // Enters the pair of the part `at` and the next one, which make `id`, into the tournament.
+  void Rate(uint32_t at, TokenId id);
 
   const TokenTable& tokens_;
   std::vector<TokenId> ids_;
   std::vector<Memo> memos_;  // Direct-mapped; a power of two.
   std::vector<Part> parts_;
-  std::vector<uint64_t> heap_;
+  // A tournament tree: node i is the lesser of nodes 2i and 2i + 1, and the second half has one
+  // leaf for each byte. It does the work of a heap, with no comparison to mispredict.
+  std::vector<uint64_t> pairs_;
 };
 
 }  // namespace sluice

@@ -31,12 +31,18 @@ class TokenTable {
   }
 
   // The id of the non-empty `bytes`, or kNoToken.
-  TokenId Find(std::string_view bytes) const { return slots_[Probe(bytes, Key(bytes))].id; }
+  [[gnu::always_inline]] TokenId Find(std::string_view bytes) const {
+    if (bytes.size() <= 2) return short_ids_[ShortIndex(bytes)];
+    const uint64_t key = Key(bytes);
+    return filter_[FilterIndex(bytes, key)] ? slots_[Probe(bytes, key)].id : kNoToken;
+  }
 
   // A hash of the non-empty `bytes` whose high bits are well mixed.
   static uint64_t Hash(std::string_view bytes) { return Mix(Key(bytes), bytes.size()); }
 
  private:
+  static constexpr int kFilterShift = 3;  // 8 bits for each slot.
+
   // Key and size identify a string of up to 8 bytes, so most look-ups touch one cache line.
   struct Slot {
     uint64_t key = 0;
@@ -67,6 +73,14 @@ class TokenTable {
     return key;
   }
 
+  static size_t ShortIndex(std::string_view bytes) {
+    return bytes.size() == 1 ? Load<uint8_t>(bytes.data()) : 256 + Load<uint16_t>(bytes.data());
+  }
+
+  size_t FilterIndex(std::string_view bytes, uint64_t key) const {
+    return Mix(key, bytes.size()) >> (shift_ - kFilterShift);
+  }
+
   // The slot that holds `bytes`, or the empty one where it would go.
   size_t Probe(std::string_view bytes, uint64_t key) const {
     for (size_t i = Mix(key, bytes.size()) >> shift_;; i = (i + 1) & (slots_.size() - 1)) {
@@ -81,6 +95,11 @@ class TokenTable {
   std::vector<uint32_t> starts_;  // [size() + 1] offsets into bytes_.
   std::vector<Slot> slots_;       // A power of two, never full.
   int shift_;                     // Leaves the bits of a hash that number a slot.
+
+  // Most look-ups of a merge are of a byte or two, or find nothing. These answer them from the
+  // cache.
+  std::vector<TokenId> short_ids_;
+  std::vector<bool> filter_;  // Set at the hash of each string.
 };
 
 }  // namespace sluice
