@@ -57,8 +57,8 @@ HeaderEntry ParseEntry(std::string_view name, simdjson::dom::object fields, uint
   return entry;
 }
 
-std::vector<HeaderEntry> ParseEntries(std::string_view json, const std::string& source) {
-  simdjson::dom::parser parser;
+std::vector<HeaderEntry> ParseEntries(simdjson::dom::parser& parser, std::string_view json,
+                                      const std::string& source) {
   simdjson::dom::object root;
   if (json.empty() || parser.parse(json.data(), json.size()).get(root) != simdjson::SUCCESS) {
     RefuseHeader(source, "it is not a valid JSON object");
@@ -108,15 +108,9 @@ void CheckExtents(const std::vector<HeaderEntry>& entries, uint64_t data_offset,
   }
 }
 
-}  // namespace
-
-std::string_view DTypeName(DType dtype) {
-  return dtype == DType::kF32 ? "F32" : dtype == DType::kBf16 ? "BF16" : "U8";
-}
-
-std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t file_bytes,
-                                                const std::string& source) {
-  std::vector<HeaderEntry> entries = ParseEntries(json, source);
+std::vector<HeaderEntry> Parse(simdjson::dom::parser& parser, std::string_view json,
+                               uint64_t file_bytes, const std::string& source) {
+  std::vector<HeaderEntry> entries = ParseEntries(parser, json, source);
   const auto earlier = [](const HeaderEntry& a, const HeaderEntry& b) {
     return std::tie(a.range.offset, a.range.bytes) < std::tie(b.range.offset, b.range.bytes);
   };
@@ -128,7 +122,7 @@ std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t 
   return entries;
 }
 
-std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file) {
+std::vector<HeaderEntry> Read(simdjson::dom::parser& parser, const File& file) {
   const std::string source = file.path().string();
   if (file.size() < kHeaderLengthBytes) {
     Refuse("{} is too short: it has {} bytes. Download it again.", source, file.size());
@@ -150,7 +144,30 @@ std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file) {
   }
   std::string json(length, '\0');
   file.Read(kHeaderLengthBytes, std::as_writable_bytes(std::span(json)));
-  return ParseSafetensorsHeader(json, file.size(), source);
+  return Parse(parser, json, file.size(), source);
+}
+
+}  // namespace
+
+std::string_view DTypeName(DType dtype) {
+  return dtype == DType::kF32 ? "F32" : dtype == DType::kBf16 ? "BF16" : "U8";
+}
+
+std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t file_bytes,
+                                                const std::string& source) {
+  simdjson::dom::parser parser;
+  return Parse(parser, json, file_bytes, source);
+}
+
+std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file) {
+  simdjson::dom::parser parser;
+  return Read(parser, file);
+}
+
+void ReadSafetensorsHeaders(std::span<const std::unique_ptr<File>> files,
+                            const HeaderVisitor& visit) {
+  simdjson::dom::parser parser;
+  for (size_t i = 0; i < files.size(); ++i) visit(i, Read(parser, *files[i]));
 }
 
 }  // namespace sluice

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,5 +37,10 @@ std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t 
 
 // The same, from a file.
 std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file);
+
+// The same for each of `files` in turn, sharing the parser's memory among them.
+using HeaderVisitor = std::function<void(size_t file, std::vector<HeaderEntry> entries)>;
+void ReadSafetensorsHeaders(std::span<const std::unique_ptr<File>> files,
+                            const HeaderVisitor& visit);
 
 }  // namespace sluice

@@ -33,15 +33,14 @@ TensorCatalog::TensorCatalog(Storage& storage, const std::filesystem::path& fold
            kSingleShardFile);
   }
 
-  for (uint32_t shard = 0; shard < shards_.size(); ++shard) {
-    std::vector<HeaderEntry> entries = ReadSafetensorsHeader(*shards_[shard]);
+  ReadSafetensorsHeaders(shards_, [&](size_t shard, std::vector<HeaderEntry> entries) {
     if (!allow_holes) CheckFullyWritten(*shards_[shard], entries);
     for (HeaderEntry& entry : entries) {
       if (!entry.name.starts_with(prefix_)) continue;
       if (index == nullptr) List(entry.name, shard);
       Locate(std::move(entry), shard);
     }
-  }
+  });
   for (size_t number = 0; number < tensors_.size(); ++number) {
     if (tensors_[number].form != nullptr) continue;
     RefuseDisagreement(source_, shard(tensors_[number].shard), names_[number],

@@ -62,7 +62,7 @@ const std::vector<uint8_t>& CodePairTable() {
 
 // Element i of a tensor is `element` of a quarter of the hash of key + i / 4.
 template <typename T, typename Element>
-void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
+void Draw(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
   constexpr size_t kGroupBytes = 4 * sizeof(T);
   SLUICE_CHECK(offset % kGroupBytes == 0);
   const auto put = [&](size_t at, uint64_t bits) {
@@ -81,6 +81,15 @@ void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element eleme
   for (uint64_t bits = Scramble(counter); at < out.size(); at += sizeof(T), bits >>= 16) {
     put(at, bits);
   }
+}
+
+// The same, faster where `out` is long enough to repay a table of all the outcomes.
+template <typename T, typename Element>
+void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
+  if (out.size() < 4 * kDraws * sizeof(T)) return Draw<T>(key, offset, out, element);
+  std::vector<T> outcomes(kDraws);
+  for (size_t draw = 0; draw < kDraws; ++draw) outcomes[draw] = element(draw);
+  Draw<T>(key, offset, out, [table = outcomes.data()](uint64_t draw) { return table[draw]; });
 }
 
 struct Bell {
@@ -137,7 +146,7 @@ void FillRandomWeights(const PlannedTensor& tensor, uint64_t seed, uint64_t offs
   for (const unsigned char c : tensor.name) key = Scramble(key ^ c);
 
   if (tensor.role == TensorRole::kMxfp4Codes) {
-    Fill<uint8_t>(key, offset, out,
+    Draw<uint8_t>(key, offset, out,
                   [table = CodePairTable().data()](uint64_t draw) { return table[draw]; });
   } else if (tensor.role == TensorRole::kMxfp4Scales) {
     FillScales(tensor, key, offset, out);

@@ -21,8 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr K3Extent kSlab = {.layers = 4, .experts = 64, .vocabulary = 8192};
-constexpr uint64_t kPieceBytes = 2 << 20;
-constexpr size_t kPiecesPerThread = 8;  // Between two reports of progress.
+constexpr uint64_t kPieceBytes = 4 << 20;
+constexpr size_t kPiecesPerThread = 4;  // Between two reports of progress.
 constexpr uint64_t kMaxMetadataBytes = 1'000'000'000;
 
 struct StandIn {
