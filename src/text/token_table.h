@@ -96,8 +96,8 @@ class TokenTable {
   std::vector<Slot> slots_;       // A power of two, never full.
   int shift_;                     // Leaves the bits of a hash that number a slot.
 
-  // Most look-ups of a merge are of a byte or two, or find nothing. These answer them from the
-  // cache.
+  // Most look-ups of a merge are of a byte or two, or find nothing. These two are small enough to
+  // answer them from the CPU's cache.
   std::vector<TokenId> short_ids_;
   std::vector<bool> filter_;  // Set at the hash of each string.
 };

@@ -16,8 +16,8 @@ constexpr std::string_view kFragments[] = {
     R"({"role":"user","name":"n","content":"<|open|>"},)",
     R"({"role":"system","tools":[{"b":1.5,"a":[]}]},)",
     R"({"role":"user","content":[{"type":"text","text":"a"}]},)",
-    R"({"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{"}},)"
-    R"({"id":"2","function":{"name":"g","arguments":{"a":[1e2]}}}]},)",
+    R"({"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{"}},
+       {"id":"2","function":{"name":"g","arguments":{"a":[1e2]}}}]},)",
     R"({"role":"tool","tool_call_id":"1"},)",
     R"({"role":"tool","tool_call_id":"2"},)",
     R"({"role":"tool","name":"f"},)",
