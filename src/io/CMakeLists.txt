@@ -1,3 +1,3 @@
 sluice_library(io
-  SOURCES pages.cc posix_storage.cc storage.cc
+  SOURCES linux_system.cc pages.cc posix_storage.cc storage.cc
   PUBLIC sluice_base)

@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
+
+add_executable(sluice
+  answer_printer.cc bench.cc chat.cc console.cc dumps.cc interrupt.cc line_editor.cc main.cc
+  prompt.cc report.cc run.cc synth.cc tokenize.cc)
+target_link_libraries(sluice PRIVATE
+  sluice_engine sluice_synth sluice_text CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT)
+set_source_files_properties(main.cc PROPERTIES
+  COMPILE_DEFINITIONS SLUICE_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O0) # CLI11 is slow to compile, and runs once.
+set_target_properties(sluice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/report.h"
+#include "engine/benchmark.h"
+#include "io/system.h"
+
+namespace sluice::cli {
+namespace {
+
+using Values = nlohmann::ordered_json;
+
+// Gathers the results as JSON, and shows each as a line unless JSON was asked for.
+class Results {
+ public:
+  explicit Results(bool as_json) : as_json_(as_json) {}
+
+  void Add(const char* key, Values values, const std::string& line) {
+    json_[key] = std::move(values);
+    if (!as_json_) Print(fmt::format("{:<8} {}\n", key, line));
+  }
+
+  void Finish() const {
+    if (as_json_) PrintJson(json_);
+  }
+
+ private:
+  bool as_json_;
+  Values json_;
+};
+
+void AddMachine(const MachineLimits& machine, Results& results) {
+  results.Add(
+      "machine",
+      {{"processor", ProcessorName()},
+       {"backend", machine.backend},
+       {"memory_bytes_per_second", machine.memory_bytes_per_second},
+       {"peak_flops", machine.peak_flops}},
+      fmt::format("{}; {}: memory {:.1f} GB/s, {:.0f} GFLOP/s", ProcessorName(), machine.backend,
+                  machine.memory_bytes_per_second / 1e9, machine.peak_flops / 1e9));
+}
+
+void AddDecode(const char* key, const DecodeResult& r, Results& results) {
+  const double share = r.floor_seconds / r.seconds;
+  const std::string source =
+      r.read_bytes == 0 ? "all from memory"
+                        : fmt::format("{} read from drives that give {:.2f} GB/s",
+                                      FormatSize(r.read_bytes), r.drive_bytes_per_second / 1e9);
+  results.Add(key,
+              {{"seconds_per_token", r.seconds},
+               {"floor_seconds", r.floor_seconds},
+               {"share_of_limit", share},
+               {"weight_bytes_per_token", r.weight_bytes},
+               {"read_bytes_per_token", r.read_bytes},
+               {"drive_bytes_per_second", r.drive_bytes_per_second}},
+              fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
+                          "limit); {} a token, {}",
+                          1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * share,
+                          FormatSize(r.weight_bytes), source));
+}
+
+void AddPrompt(const PromptResult& r, const MachineLimits& machine, Results& results) {
+  const double rate = r.flops / r.seconds;
+  const double floor_seconds = r.flops / machine.peak_flops;
+  results.Add(
+      "prompt",
+      {{"tokens", r.tokens},
+       {"seconds", r.seconds},
+       {"floor_seconds", floor_seconds},
+       {"flops_per_second", rate},
+       {"read_bytes", r.read_bytes}},
+      fmt::format("{:.1f} tokens/s: {} tokens in {:.2f} s, floor {:.2f} s; {:.0f} GFLOP/s "
+                  "({:.0f}% of the peak), {} read",
+                  static_cast<double>(r.tokens) / r.seconds, r.tokens, r.seconds, floor_seconds,
+                  rate / 1e9, 100 * rate / machine.peak_flops, FormatSize(r.read_bytes)));
+}
+
+}  // namespace
+
+int BenchCommand(const BenchArgs& args) {
+  const auto wanted = [&](const char* part) { return std::ranges::count(args.parts, part) != 0; };
+  Results results(args.json);
+  if (args.model) {
+    const std::string name =
+        ModelName(OpenCheckpoint(SystemStorage(), *args.model, args.engine.checkpoint));
+    results.Add("model", name, name);
+  }
+  const MachineLimits machine = MeasureMachine(args.engine);
+  AddMachine(machine, results);
+
+  ProgressMeter meter;
+  if (args.model && (wanted("decode") || wanted("prompt"))) {
+    EngineOptions options = args.engine;
+    options.preload_experts = true;
+    Engine engine(*args.model, options);
+    if (wanted("decode")) {
+      AddDecode("decode", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()),
+                results);
+    }
+    if (wanted("prompt")) {
+      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch()), machine, results);
+    }
+  }
+  if (args.model && wanted("disk")) {
+    EngineOptions options = args.engine;
+    options.store.expert_cache_bytes = 0;
+    Engine engine(*args.model, options);
+    AddDecode("disk", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()), results);
+  }
+  results.Finish();
+  return kExitDone;
+}
+
+}  // namespace sluice::cli

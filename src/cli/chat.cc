@@ -1,0 +1,133 @@
+#include "cli/answer_printer.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/interrupt.h"
+#include "cli/line_editor.h"
+#include "cli/prompt.h"
+#include "cli/report.h"
+#include "engine/session.h"
+#include "text/chat_encoder.h"
+
+namespace sluice::cli {
+namespace {
+
+constexpr std::string_view kHelp =
+    "Ctrl-C stops an answer. /new starts over; /exit or Ctrl-D leaves. For several lines, put "
+    "\"\"\" "
+    "on a line before and after them.";
+constexpr std::string_view kFence = R"(""")";
+// What Load leaves room for; a longer first message makes its own.
+constexpr size_t kExpectedPromptTokens = 128;
+
+// Absent at the end of the input. Ctrl-C gives an empty message.
+std::optional<std::string> ReadMessage(LineEditor& editor) {
+  std::optional<InterruptScope> interrupt_scope;
+  if (editor.interactive()) interrupt_scope.emplace();
+  std::optional<std::string> message = editor.Read("> ");
+  if (message == kFence) {
+    message = "";
+    const char* separator = "";
+    for (auto line = editor.Read("| "); line && line != kFence; line = editor.Read("| ")) {
+      *message += std::exchange(separator, "\n") + *line;
+    }
+  }
+  // A paste of several lines is one message: each would otherwise cost a turn of minutes.
+  while (message && editor.MoreIsWaiting()) {
+    const std::optional<std::string> line = editor.Read("| ");
+    if (!line) break;
+    *message += '\n' + *line;
+  }
+  if (!InterruptScope::interrupted()) return message;
+  Note("\nUse /exit or Ctrl-D to leave.");
+  return "";
+}
+
+// Keeps the ids that the model really wrote, which encoding its text again need not give, so that
+// each turn computes only its own tokens.
+class Conversation {
+ public:
+  Conversation(Engine& engine, const Tokenizer& tokenizer, const GenerationArgs& args)
+      : engine_(engine), tokenizer_(tokenizer), args_(args), session_(engine, {.can_undo = true}) {}
+
+  bool Load() {
+    const InterruptScope interrupt_scope;
+    return session_.Load(kExpectedPromptTokens, meter_.Watch());
+  }
+
+  void Clear() { prompt_.clear(); }
+
+  // A message that gets no answer at all is forgotten.
+  Finish Say(const std::string& message) {
+    const InterruptScope interrupt_scope;
+    Request request = MakeRequest(args_, engine_.checkpoint(), &tokenizer_);
+    request.prompt = Prompt(message);
+    AnswerPrinter printer(
+        {.tokenizer = &tokenizer_, .chat = true, .thinking = args_.effort != Effort::kNone});
+    request.watcher = meter_.Watch();
+    request.on_token = [&](TokenId id) { printer.Push(id); };
+
+    meter_.Clear();
+    const Answer answer = session_.Generate(request);
+    printer.Finish();
+    WarnIfOutOfPositions(engine_.checkpoint(), request, answer);
+    Note(DescribeAnswer(answer));
+    if (!answer.tokens.empty()) {
+      prompt_ = request.prompt;
+      answer_ = answer.tokens;
+    }
+    return answer.finish;
+  }
+
+ private:
+  std::vector<TokenId> Prompt(const std::string& message) const {
+    if (prompt_.empty()) return EncodeFirstTurn(tokenizer_, args_, message);
+    const auto next = ChatEncoder(tokenizer_).EncodeNextTurn(answer_, message, args_.effort);
+    std::vector<TokenId> ids = prompt_;
+    ids.insert(ids.end(), answer_.begin(), answer_.end());
+    ids.insert(ids.end(), next.begin(), next.end());
+    return ids;
+  }
+
+  Engine& engine_;
+  const Tokenizer& tokenizer_;
+  const GenerationArgs& args_;
+  Session session_;
+  ProgressMeter meter_;
+  std::vector<TokenId> prompt_;  // Of the last turn.
+  std::vector<TokenId> answer_;
+};
+
+}  // namespace
+
+int ChatCommand(const ChatArgs& args) {
+  Engine engine(args.model, args.engine);
+  const Tokenizer tokenizer = LoadTokenizer(engine.checkpoint());
+  LineEditor editor;
+  Conversation conversation(engine, tokenizer, args.generation);
+  Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
+                   engine.backend().description()));
+  if (!conversation.Load()) return kExitInterrupted;
+  Note(DescribeMemory(engine));
+  if (editor.interactive()) Note(kHelp);
+
+  for (auto message = ReadMessage(editor); message && message != "/exit" && message != "/quit";
+       message = ReadMessage(editor)) {
+    if (message == "/help") {
+      Note(kHelp);
+    } else if (message == "/new") {
+      conversation.Clear();
+    } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
+      try {
+        const Finish finish = conversation.Say(*message);
+        if (finish == Finish::kInterrupted && !editor.interactive()) return kExitInterrupted;
+      } catch (const Error& error) {
+        // A person can go on with a shorter message; a script should not go on unaware.
+        if (!editor.interactive()) throw;
+        ReportError(error.what());
+      }
+    }
+  }
+  return kExitDone;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/sampler.h"
+#include "text/chat_request.h"
+
+// The commands, and their arguments as main.cc parses them. Each returns its exit status, or
+// throws.
+namespace sluice::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitInterrupted = 130;
+
+struct GenerationArgs {
+  std::optional<size_t> max_tokens;
+  Sampling sampling;
+  bool ignore_eos = false;
+  Effort effort = Effort::kMax;
+  std::optional<std::string> system;
+};
+
+// At most one of `text`, `file` and `ids`. With none, the text is standard input.
+struct PromptArgs {
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+  std::optional<std::string> ids;
+  bool raw = false;
+};
+
+struct RunArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+  PromptArgs prompt;
+  std::optional<std::string> dump_logits;
+  std::optional<std::string> dump_routes;
+  std::optional<std::string> force_routes;
+  bool json = false;
+};
+int RunCommand(const RunArgs& args);
+
+struct ChatArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+};
+int ChatCommand(const ChatArgs& args);
+
+struct TokenizeArgs {
+  std::string model;
+  PromptArgs prompt;
+  bool jsonl = false;
+  bool special = false;
+};
+int TokenizeCommand(const TokenizeArgs& args);
+
+struct SynthArgs {
+  std::string kind;
+  std::string folder;
+  std::string metadata_from;
+  uint64_t seed = 0;
+  bool json = false;
+};
+int SynthCommand(const SynthArgs& args);
+
+struct BenchArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  std::vector<std::string> parts = {"decode", "prompt", "disk"};
+  size_t prompt_tokens = 512;
+  size_t decode_tokens = 16;
+  bool json = false;
+};
+int BenchCommand(const BenchArgs& args);
+
+}  // namespace sluice::cli

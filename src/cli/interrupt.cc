@@ -1,0 +1,32 @@
+#include "cli/interrupt.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands.h"
+
+namespace sluice::cli {
+namespace {
+
+enum class State { kExit, kListening, kInterrupted };
+std::atomic<State> state = State::kExit;
+
+void OnInterrupt(int /*signal*/) {
+  if (state.exchange(State::kInterrupted) != State::kListening) _exit(kExitInterrupted);
+}
+
+}  // namespace
+
+void ExitOnInterrupt() {
+  struct sigaction action {};
+  action.sa_handler = OnInterrupt;  // Without SA_RESTART, so that a wait for input ends.
+  sigaction(SIGINT, &action, nullptr);
+}
+
+InterruptScope::InterruptScope() { state = State::kListening; }
+InterruptScope::~InterruptScope() { state = State::kExit; }
+bool InterruptScope::interrupted() { return state == State::kInterrupted; }
+
+}  // namespace sluice::cli

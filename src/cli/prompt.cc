@@ -1,0 +1,113 @@
+#include "cli/prompt.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <memory>
+
+#include "base/units.h"
+#include "text/chat_encoder.h"
+#include "text/text_file.h"
+
+namespace sluice::cli {
+namespace {
+
+// A full context is a few megabytes of text, and the routes of 32,000 tokens are 190.
+constexpr size_t kLargestFileBytes = 256'000'000;
+
+// Windows line ends are how the file was saved, not what the user meant to say.
+std::string WithUnixLineEnds(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!text.substr(i).starts_with("\r\n")) result += text[i];
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string ReadUserFile(const std::string& path) {
+  const std::string name = path == "-" ? "standard input" : path;
+  const auto close = [](std::FILE* file) { file == stdin ? 0 : std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(
+      path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
+  std::string bytes;
+  char chunk[1 << 16];
+  while (const size_t count = file ? std::fread(chunk, 1, sizeof(chunk), file.get()) : 0) {
+    if (bytes.size() + count > kLargestFileBytes) {
+      Fail(ErrorKind::kInput, "{} has more than {}, which is the limit. Is it the right file?",
+           name, FormatSize(kLargestFileBytes));
+    }
+    bytes.append(chunk, count);
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    Fail(ErrorKind::kIo, "cannot read {}: {}.", name, ErrnoText(errno));
+  }
+  return DecodeTextFile(bytes, name);
+}
+
+std::string ReadPromptText(const PromptArgs& args) {
+  if (args.text && *args.text != "-") return *args.text;
+  if (!args.text && !args.file && isatty(STDIN_FILENO) != 0) {
+    Fail(ErrorKind::kUsage, "no text. Give it as an argument, with --prompt-file, or in a pipe.");
+  }
+  const std::string text = ReadUserFile(args.file.value_or("-"));
+  return args.raw ? text : WithUnixLineEnds(text);
+}
+
+std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {
+  constexpr std::string_view kBetween = ", \t\r\n[]";
+  std::vector<TokenId> ids;
+  for (size_t at = text.find_first_not_of(kBetween); at != std::string_view::npos;) {
+    const std::string_view word = text.substr(at, text.find_first_of(kBetween, at) - at);
+    TokenId& id = ids.emplace_back();
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), id);
+    if (end != word.data() + word.size()) {
+      Fail(ErrorKind::kUsage, "'{}' is not a token id. Write them like --ids 1,2,3.", word);
+    }
+    if (error != std::errc()) FailOutsideVocabulary(word, vocabulary);
+    at = text.find_first_not_of(kBetween, at + word.size());
+  }
+  return ids;
+}
+
+std::vector<TokenId> EncodeFirstTurn(const Tokenizer& tokenizer, const GenerationArgs& args,
+                                     std::string_view user_text) {
+  ChatRequest chat = {.effort = args.effort};
+  if (args.system) chat.messages.push_back({.role = Role::kSystem, .content = {*args.system}});
+  chat.messages.push_back({.role = Role::kUser, .content = {std::string(user_text)}});
+  return ChatEncoder(tokenizer).Encode(chat);
+}
+
+Tokenizer LoadTokenizer(const Checkpoint& checkpoint) {
+  if (!Tokenizer::Present(SystemStorage(), checkpoint.folder)) {
+    Fail(ErrorKind::kCheckpoint,
+         "{} has no tiktoken.model, so it cannot read text. Download that file and "
+         "tokenizer_config.json, or use `sluice run` with --ids.",
+         checkpoint.folder.string());
+  }
+  Tokenizer tokenizer = Tokenizer::Load(SystemStorage(), checkpoint.folder);
+  if (static_cast<size_t>(tokenizer.size()) > checkpoint.config.vocabulary) {
+    Fail(ErrorKind::kCheckpoint,
+         "the tokenizer in {} has {} ids, but the model only {}. Use the model's own "
+         "tiktoken.model.",
+         checkpoint.folder.string(), tokenizer.size(), checkpoint.config.vocabulary);
+  }
+  return tokenizer;
+}
+
+Request MakeRequest(const GenerationArgs& args, const Checkpoint& checkpoint,
+                    const Tokenizer* tokenizer) {
+  Request request = {.max_tokens = args.max_tokens, .sampling = args.sampling};
+  if (args.ignore_eos) return request;
+  request.stop_tokens = checkpoint.config.end_tokens;
+  if (tokenizer != nullptr) {
+    for (const TokenId id : ChatEncoder(*tokenizer).stop_tokens())
+      request.stop_tokens.push_back(id);
+  }
+  return request;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "engine/engine.h"
+
+// Speed beside its floor: the time that the bytes or the arithmetic alone would take here.
+// The tokens are random. A benchmark runs to its end, whatever the watcher asks.
+namespace sluice {
+
+struct MachineLimits {
+  std::string backend;
+  double memory_bytes_per_second = 0;
+  double peak_flops = 0;
+};
+
+// With the threads and the instruction set that an engine of these options would use.
+MachineLimits MeasureMachine(const EngineOptions& options);
+
+// All for one token.
+struct DecodeResult {
+  double seconds = 0;  // The median.
+  double floor_seconds = 0;
+  uint64_t weight_bytes = 0;          // Multiplied.
+  uint64_t read_bytes = 0;            // From the drives, on average.
+  double drive_bytes_per_second = 0;  // Measured only if anything was read.
+};
+
+DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
+                             const Watcher& watcher);
+
+struct PromptResult {
+  size_t tokens = 0;
+  double seconds = 0;
+  double flops = 0;
+  uint64_t read_bytes = 0;
+};
+
+PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher);
+
+}  // namespace sluice

@@ -1,0 +1,84 @@
+#include "model/kimi/feed_forward.h"
+
+#include <algorithm>
+
+namespace sluice::kimi {
+
+SituCaps CapsOf(const KimiConfig& config) {
+  return {config.activation.gate_cap, config.activation.up_cap};
+}
+
+std::vector<TensorRef> MlpMatrices(const MlpTensors& t) { return {t.gate, t.up, t.down}; }
+
+Tensor Mlp(const Tile& tile, const MlpTensors& t, const SituCaps& caps, const Tensor& x) {
+  const auto [gate, up] = tile.ProjectAll(x, t.gate, t.up);
+  tile.ops.Situ(gate, up, caps);
+  return tile.Project(t.down, gate);
+}
+
+std::vector<TensorRef> Moe::Matrices(const MoeTensors& t) {
+  return {t.router, t.latent_down, t.latent_up, t.shared.gate, t.shared.up, t.shared.down};
+}
+
+Moe::Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer)
+    : config_(config),
+      t_(tensors),
+      moe_layer_(moe_layer),
+      bias_(load.Floats(t_.router_bias)),
+      latent_gain_(load.Row(t_.latent_norm)) {}
+
+void Moe::Route(const Tile& tile, const Tensor& x) const {
+  const MoeConfig& moe = config_.moe;
+  const Tensor device_scores = tile.Project(t_.router, x);
+  tile.ops.Sigmoid(device_scores);
+  std::vector<float> all_scores(tile.rows * moe.experts);
+  tile.ops.Download(device_scores, all_scores);
+
+  Routing& routing = tile.activations.routing;
+  std::vector<uint32_t> experts(moe.top_k);
+  std::vector<float> weights(moe.top_k);
+  for (const Run& run : tile.runs) {
+    for (size_t i = 0; i < run.rows; ++i) {
+      const auto scores =
+          std::span(all_scores).subspan((run.tile_row + i) * moe.experts, moe.experts);
+      const auto forced = run.listener->ForcedRoute(run.position + i, moe_layer_);
+      if (forced.empty()) {
+        ChooseExperts(scores, bias_, experts);
+      } else {
+        SLUICE_CHECK(forced.size() == moe.top_k && *std::ranges::max_element(forced) < moe.experts);
+        std::ranges::copy(forced, experts.begin());
+      }
+      WeighExperts(scores, experts, moe.renormalize, moe.scale, weights);
+      run.listener->OnRoute(run.position + i, moe_layer_, experts, weights);
+      routing.rows.push_back(static_cast<uint32_t>(run.pass_row + i));
+      routing.experts.insert(routing.experts.end(), experts.begin(), experts.end());
+      routing.weights.insert(routing.weights.end(), weights.begin(), weights.end());
+    }
+  }
+}
+
+void Moe::Share(const Tile& tile, const Tensor& x) const {
+  const Tensor inputs = tile.Of(tile.activations.experts.inputs());
+  if (t_.latent_down) {
+    tile.ops.Multiply({{tile.weights(t_.latent_down), x, inputs}});
+  } else {
+    tile.ops.Copy(x, inputs);
+  }
+  if (t_.shared.gate) tile.AddToSum(Mlp(tile, t_.shared, CapsOf(config_), x));
+}
+
+void Moe::Combine(const Tile& tile) const {
+  const Tensor sums = tile.Of(tile.activations.experts.sums());
+  if (t_.latent_norm) tile.ops.RmsNorm(sums, latent_gain_, config_.norm_epsilon, sums);
+  tile.AddToSum(t_.latent_up ? tile.Project(t_.latent_up, sums) : sums);
+}
+
+RowCost Moe::route_cost() const { return RowCost::OfProducts({t_.router}); }
+
+RowCost Moe::share_cost() const {
+  return RowCost::OfProducts({t_.latent_down}) + RowCost::OfProducts(MlpMatrices(t_.shared));
+}
+
+RowCost Moe::combine_cost() const { return RowCost::OfProducts({t_.latent_up}); }
+
+}  // namespace sluice::kimi

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "checkpoint/kimi_config.h"
+#include "checkpoint/kimi_tensors.h"
+#include "model/model.h"
+#include "model/vectors.h"
+
+namespace sluice::kimi {
+
+SituCaps CapsOf(const KimiConfig& config);
+
+std::vector<TensorRef> MlpMatrices(const MlpTensors& tensors);
+// down * situ(gate * x, up * x), in a temporary.
+Tensor Mlp(const Tile& tile, const MlpTensors& tensors, const SituCaps& caps, const Tensor& x);
+
+// A mixture of experts, as the stages around the routed experts themselves.
+class Moe {
+ public:
+  static std::vector<TensorRef> Matrices(const MoeTensors& tensors);
+
+  // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
+  Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
+
+  void Route(const Tile& tile, const Tensor& x) const;
+  // Writes the routed experts' inputs, and adds the shared experts' output to the running sum.
+  void Share(const Tile& tile, const Tensor& x) const;
+  // Adds the routed experts' output to the running sum.
+  void Combine(const Tile& tile) const;
+
+  RowCost route_cost() const;
+  RowCost share_cost() const;
+  RowCost combine_cost() const;
+
+ private:
+  const KimiConfig& config_;
+  const MoeTensors& t_;
+  size_t moe_layer_;
+  std::vector<float> bias_;
+  Buffer latent_gain_;
+};
+
+}  // namespace sluice::kimi

@@ -1,0 +1,166 @@
+#include "model/kimi/kimi.h"
+
+#include <memory>
+
+#include "model/kimi/feed_forward.h"
+#include "model/kimi/kda.h"
+#include "model/kimi/mla.h"
+#include "model/kimi/residuals.h"
+
+namespace sluice::kimi {
+namespace {
+
+// The spine's blocks: two for each layer, then the head. The embedding is read a row at a time.
+constexpr size_t AttentionBlock(size_t layer) { return 2 * layer; }
+constexpr size_t FeedForwardBlock(size_t layer) { return 2 * layer + 1; }
+constexpr size_t HeadBlock(size_t layers) { return 2 * layers; }
+
+// Lists the stages, which share the ownership of the layers that they run.
+class Builder {
+ public:
+  Builder(const Checkpoint& checkpoint, Store& store, Backend& backend)
+      : config_(checkpoint.config),
+        tensors_(checkpoint.tensors),
+        store_(store),
+        load_(store, backend) {
+    const MoeConfig& moe = config_.moe;
+    model_.hidden = config_.hidden;
+    model_.vocabulary = config_.vocabulary;
+    model_.experts = {moe.top_k, moe.latent != 0 ? moe.latent : config_.hidden, moe.expert_width,
+                      CapsOf(config_)};
+  }
+
+  Model Build() && {
+    AddEmbedding();
+    for (size_t layer = 0; layer < config_.layers.size(); ++layer) {
+      AddAttention(layer);
+      config_.layers[layer].moe ? AddMoe(layer) : AddDense(layer);
+    }
+    AddHead();
+    return std::move(model_);
+  }
+
+ private:
+  std::shared_ptr<ResidualInput> Input(const MixerTensors& mixer, const TensorRef& gain) {
+    return std::make_shared<ResidualInput>(load_, mixer, gain, model_.saved_residuals,
+                                           config_.norm_epsilon);
+  }
+
+  // Leaves room for the input besides `cost`.
+  void Add(StageKind kind, size_t layer, size_t block, const RowCost& cost,
+           std::function<void(const Tile&)> run) {
+    const RowCost input_cost = {.scratch_floats = config_.hidden};
+    model_.stages.push_back({kind, layer, block, cost + input_cost, std::move(run)});
+  }
+
+  void AddEmbedding() {
+    Add(StageKind::kRows, 0, AttentionBlock(0), {},
+        [&store = store_, table = tensors_.embedding](const Tile& tile) {
+          std::vector<TensorRef> rows;
+          for (const Run& run : tile.runs) {
+            for (size_t i = 0; i < run.rows; ++i) {
+              TensorRef& row = rows.emplace_back(table);
+              row.rows = 1;
+              row.offset += run.sequence->tokens()[run.position + i] * row.bytes();
+            }
+          }
+          tile.ops.Upload(store.ReadFloats(rows), tile.Of(tile.activations.sum));
+        });
+  }
+
+  void AddAttention(size_t layer) {
+    const LayerTensors& t = tensors_.layers[layer];
+    std::shared_ptr<Attention> attention;
+    if (config_.layers[layer].kda) {
+      attention = std::make_shared<Kda>(config_, t.kda, load_, model_.state);
+    } else {
+      attention = std::make_shared<Mla>(config_, t.mla, load_, model_.state);
+    }
+    const auto input = Input(t.attention_mixer, t.attention_norm);
+    const bool starts_block = config_.residual_block != 0 && layer % config_.residual_block == 0;
+    const size_t slot = model_.saved_residuals;
+    if (starts_block) ++model_.saved_residuals;
+
+    Add(StageKind::kRows, layer, AttentionBlock(layer), attention->cost(), [=](const Tile& tile) {
+      const Tensor x = (*input)(tile);
+      if (starts_block) {
+        const Tensor sum = tile.Of(tile.activations.sum);
+        tile.ops.Copy(sum, tile.Of(tile.activations.saved[slot]));
+        tile.ops.Zero(sum);
+      }
+      tile.AddToSum(attention->Forward(tile, x));
+    });
+  }
+
+  void AddDense(size_t layer) {
+    const LayerTensors& t = tensors_.layers[layer];
+    const auto input = Input(t.mlp_mixer, t.mlp_norm);
+    Add(StageKind::kRows, layer, FeedForwardBlock(layer), RowCost::OfProducts(MlpMatrices(t.dense)),
+        [input, dense = t.dense, caps = CapsOf(config_)](const Tile& tile) {
+          tile.AddToSum(Mlp(tile, dense, caps, (*input)(tile)));
+        });
+  }
+
+  // Routing comes first, so that the drives work while the shared experts compute. Mixing the input
+  // twice costs less than keeping it for every row.
+  void AddMoe(size_t layer) {
+    const LayerTensors& t = tensors_.layers[layer];
+    const auto input = Input(t.mlp_mixer, t.mlp_norm);
+    const auto moe = std::make_shared<Moe>(config_, t.moe, load_, model_.moe_layers++);
+    const ExpertShape& experts = model_.experts;
+    const RowCost experts_cost = {.flops = static_cast<double>(experts.top_k) * experts.use_flops(),
+                                  .scratch_floats = experts.top_k * experts.use_scratch_floats()};
+    const size_t block = FeedForwardBlock(layer);
+
+    Add(StageKind::kRouting, layer, block, moe->route_cost(),
+        [=](const Tile& tile) { moe->Route(tile, (*input)(tile)); });
+    Add(StageKind::kRows, layer, block, moe->share_cost(),
+        [=](const Tile& tile) { moe->Share(tile, (*input)(tile)); });
+    Add(StageKind::kExperts, layer, block, experts_cost, nullptr);
+    Add(StageKind::kRows, layer, block, moe->combine_cost(),
+        [=](const Tile& tile) { moe->Combine(tile); });
+  }
+
+  void AddHead() {
+    const size_t layers = config_.layers.size();
+    const auto input = Input(tensors_.output_mixer, tensors_.output_norm);
+    Add(StageKind::kLogits, layers, HeadBlock(layers), RowCost::OfProducts({tensors_.head}),
+        [input, head = tensors_.head](const Tile& tile) {
+          const Tensor logits = tile.Project(head, (*input)(tile));
+          std::vector<float> row(logits.cols);
+          for (const Run& run : tile.runs) {
+            for (size_t i = 0; i < run.rows; ++i) {
+              tile.ops.Download(run.Of(logits).Rows(i, 1), row);
+              run.listener->OnLogits(run.position + i, row);
+            }
+          }
+        });
+  }
+
+  const KimiConfig& config_;
+  const KimiTensors& tensors_;
+  Store& store_;
+  VectorLoader load_;
+  Model model_;
+};
+
+}  // namespace
+
+Catalog MakeCatalog(const Checkpoint& checkpoint) {
+  Catalog catalog;
+  for (size_t layer = 0; layer < checkpoint.config.layers.size(); ++layer) {
+    const LayerKind kind = checkpoint.config.layers[layer];
+    const LayerTensors& t = checkpoint.tensors.layers[layer];
+    catalog.spine.emplace_back(kind.kda ? Kda::Matrices(t.kda) : Mla::Matrices(t.mla));
+    catalog.spine.emplace_back(kind.moe ? Moe::Matrices(t.moe) : MlpMatrices(t.dense));
+    catalog.experts.emplace_back(t.moe.experts);
+  }
+  catalog.spine.emplace_back(std::vector{checkpoint.tensors.head});
+  return catalog;
+}
+
+Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend) {
+  return Builder(checkpoint, store, backend).Build();
+}
+
+}  // namespace sluice::kimi

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "checkpoint/checkpoint.h"
+#include "model/model.h"
+#include "store/store.h"
+
+namespace sluice::kimi {
+
+// The checkpoint must outlive the store that is made from this.
+Catalog MakeCatalog(const Checkpoint& checkpoint);
+
+// Reads the small tensors. `store` must come from MakeCatalog, and all three outlive the result.
+Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend);
+
+}  // namespace sluice::kimi

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "checkpoint/kimi_config.h"
+#include "checkpoint/kimi_tensors.h"
+#include "model/kimi/attention.h"
+#include "model/vectors.h"
+
+namespace sluice::kimi {
+
+// Multi-head latent attention, in its absorbed form: keys and values are never expanded.
+class Mla final : public Attention {
+ public:
+  static std::vector<TensorRef> Matrices(const MlaTensors& tensors);
+
+  // Adds its part to `state`. The configuration and the tensors must outlive it.
+  Mla(const KimiConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state);
+
+  RowCost cost() const override;
+  Tensor Forward(const Tile& tile, const Tensor& x) const override;
+
+ private:
+  Tensor Query(const Tile& tile, const Tensor& x) const;
+  Tensor CacheRows(const Tile& tile, const Tensor& x) const;
+  Tensor AbsorbKeys(const Tile& tile, const Tensor& query) const;
+  Tensor ExpandValues(const Tile& tile, const Tensor& attended) const;
+
+  const MlaConfig& config_;
+  const MlaTensors& t_;
+  Buffer q_gain_, kv_gain_;
+  size_t cache_layer_;
+};
+
+}  // namespace sluice::kimi

@@ -1,0 +1,19 @@
+#include "model/model.h"
+
+namespace sluice {
+
+RowCost RowCost::OfProducts(const std::vector<TensorRef>& matrices) {
+  RowCost cost;
+  for (const TensorRef& matrix : matrices) {
+    cost.flops += 2 * static_cast<double>(matrix.elements());
+    cost.scratch_floats += matrix.rows;
+  }
+  return cost;
+}
+
+RowCost RowCost::operator+(const RowCost& other) const {
+  return {flops + other.flops, flops_per_position + other.flops_per_position,
+          scratch_floats + other.scratch_floats};
+}
+
+}  // namespace sluice

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include "checkpoint/tensor.h"
+#include "model/routed_experts.h"
+#include "model/sequence.h"
+#include "model/tile.h"
+
+namespace sluice {
+
+// What one row costs in a stage.
+struct RowCost {
+  double flops = 0;
+  double flops_per_position = 0;  // For each position that it attends to.
+  size_t scratch_floats = 0;
+
+  // Of multiplying by each of `matrices` into a temporary.
+  static RowCost OfProducts(const std::vector<TensorRef>& matrices);
+  RowCost operator+(const RowCost& other) const;
+};
+
+enum class StageKind {
+  kRows,     // Runs on every row.
+  kRouting,  // Also fills Activations::routing, whose experts are then requested.
+  kExperts,  // The pass itself takes the rows through those experts.
+  kLogits,   // Runs on the rows whose logits are wanted.
+};
+
+// A part of the forward pass. All rows finish one stage before any starts the next.
+struct Stage {
+  StageKind kind = StageKind::kRows;
+  size_t layer = 0;
+  size_t block = 0;  // Of the spine: what Tile::weights holds.
+  RowCost cost;
+  std::function<void(const Tile&)> run;
+};
+
+// A forward pass, as any family's builder gives it to Pass. It holds no text's state.
+struct Model {
+  std::vector<Stage> stages;
+  size_t hidden = 0;
+  size_t vocabulary = 0;
+  size_t saved_residuals = 0;
+  size_t moe_layers = 0;
+  ExpertShape experts;
+  StateShape state;
+};
+
+}  // namespace sluice

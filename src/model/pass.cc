@@ -1,0 +1,166 @@
+#include "model/pass.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+// The widest stage's temporaries have room for this many rows; more would not multiply faster.
+constexpr size_t kMostTileRows = 256;
+// The kernels' register tiles, of 3 or 4 rows, come out whole.
+constexpr size_t kTileRowUnit = 12;
+
+size_t ScratchFloats(const Model& model, size_t rows) {
+  size_t widest = 0;
+  for (const Stage& stage : model.stages) widest = std::max(widest, stage.cost.scratch_floats);
+  return widest * std::min(rows, kMostTileRows);
+}
+
+size_t CountRows(std::span<const Segment> segments) {
+  size_t rows = 0;
+  for (const Segment& segment : segments) rows += segment.tokens.size();
+  return rows;
+}
+
+double Flops(const RowCost& cost, const Run& run) {
+  const auto rows = static_cast<double>(run.rows);
+  const double mean_positions = static_cast<double>(run.position) + (rows + 1) / 2;
+  return rows * (cost.flops + cost.flops_per_position * mean_positions);
+}
+
+size_t RowsWithin(double flops, double row_flops, size_t most) {
+  return static_cast<size_t>(std::clamp(flops / std::max(row_flops, 1.0), 1.0, 1.0 * most));
+}
+
+}  // namespace
+
+uint64_t Pass::MemoryBytes(const Model& model, size_t rows) {
+  const size_t floats = rows * (1 + model.saved_residuals) * model.hidden +
+                        ScratchFloats(model, rows) + model.vocabulary;
+  // Twice over: its vectors grow by doubling.
+  const size_t routing_bytes = 2 * rows * (1 + 2 * model.experts.top_k) * sizeof(uint32_t);
+  return floats * sizeof(float) + routing_bytes + RoutedExperts::MemoryBytes(model.experts, rows);
+}
+
+uint64_t Pass::LargestScratchBytes(const Model& model) {
+  return ScratchFloats(model, kMostTileRows) * sizeof(float);
+}
+
+Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments)
+    : model_(model),
+      backend_(backend),
+      store_(store),
+      rows_(CountRows(segments)),
+      scratch_floats_(ScratchFloats(model, rows_)),
+      scratch_(backend, scratch_floats_),
+      activations_{.sum = backend.Allocate(rows_, model.hidden),
+                   .experts = RoutedExperts(backend, store.experts(), model.experts, rows_)} {
+  for (size_t i = 0; i < model.saved_residuals; ++i) {
+    activations_.saved.push_back(backend.Allocate(rows_, model.hidden));
+  }
+  size_t row = 0;
+  for (const auto& [sequence, tokens, logit_rows, listener] : segments) {
+    SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
+    members_.push_back(
+        {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size()}, logit_rows});
+    sequence->Extend(tokens);
+    row += tokens.size();
+    for (const Stage& stage : model.stages) {
+      flops_total_ += Flops(stage.cost, Remaining(members_.back(), stage, 0));
+    }
+  }
+  SkipFinishedStages();
+}
+
+bool Pass::Step(double flops) {
+  SLUICE_CHECK(!done());
+  const Stage& stage = model_.stages[stage_];
+  const bool worked =
+      stage.kind == StageKind::kExperts ? StepExperts(flops) : StepRows(stage, flops);
+  SkipFinishedStages();
+  return worked;
+}
+
+void Pass::Drop(const Sequence& sequence) {
+  for (Member& member : members_) member.dropped |= member.all.sequence == &sequence;
+  SkipFinishedStages();
+}
+
+Run Pass::Remaining(const Member& member, const Stage& stage, size_t from) {
+  Run run = member.all;
+  size_t skipped = std::clamp(from, run.pass_row, run.pass_row + run.rows) - run.pass_row;
+  if (stage.kind == StageKind::kLogits) skipped = std::max(skipped, run.rows - member.logit_rows);
+  if (member.dropped) skipped = run.rows;
+  run.position += skipped;
+  run.pass_row += skipped;
+  run.rows -= skipped;
+  return run;
+}
+
+std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
+  std::vector<Run> runs;
+  size_t rows = 0;
+  size_t last_position = 0;
+  for (const Member& member : members_) {
+    Run run = Remaining(member, stage, next_row_);
+    if (run.rows == 0) continue;
+    const bool adjacent = runs.empty() || runs.back().pass_row + runs.back().rows == run.pass_row;
+    if (!adjacent && stage.kind != StageKind::kLogits) break;
+    run.tile_row = rows;
+    rows += run.rows;
+    last_position = std::max(last_position, run.position + std::min(run.rows, kMostTileRows));
+    runs.push_back(run);
+  }
+
+  // Tiles of equal size: a short last one would be bound by memory, not by arithmetic.
+  const double row_flops = Flops(stage.cost, {.position = last_position, .rows = 1});
+  const size_t room = scratch_floats_ / std::max<size_t>(stage.cost.scratch_floats, 1);
+  const size_t most = RowsWithin(flops, row_flops, std::min(room, kMostTileRows));
+  rows = std::min(most, RoundUp(DivideUp(rows, DivideUp(rows, most)), kTileRowUnit));
+  while (runs.back().tile_row >= rows) runs.pop_back();
+  runs.back().rows = std::min(runs.back().rows, rows - runs.back().tile_row);
+  return runs;
+}
+
+bool Pass::StepRows(const Stage& stage, double flops) {
+  const std::optional<Weights> weights = store_.spine().Get(stage.block);
+  if (!weights) return false;
+  const std::vector<Run> runs = NextRuns(stage, flops);
+  const Scratch::Scope scope(scratch_);
+  stage.run(
+      {backend_, scratch_, activations_, *weights, runs, runs.back().tile_row + runs.back().rows});
+  next_row_ = runs.back().pass_row + runs.back().rows;
+  for (const Run& run : runs) flops_done_ += Flops(stage.cost, run);
+  return true;
+}
+
+bool Pass::StepExperts(double flops) {
+  const ExpertShape& shape = model_.experts;
+  const size_t room = scratch_floats_ / shape.use_scratch_floats();
+  const size_t uses =
+      activations_.experts.Step(RowsWithin(flops, shape.use_flops(), room), scratch_);
+  flops_done_ += static_cast<double>(uses) * shape.use_flops();
+  return uses > 0;
+}
+
+void Pass::SkipFinishedStages() {
+  for (; !done(); ++stage_, next_row_ = 0) {
+    const Stage& stage = model_.stages[stage_];
+    const auto has_rows = [&](const Member& m) { return Remaining(m, stage, next_row_).rows > 0; };
+    if (stage.kind == StageKind::kExperts ? !activations_.experts.done()
+                                          : std::ranges::any_of(members_, has_rows)) {
+      return;
+    }
+    if (stage.kind == StageKind::kRouting) {
+      activations_.experts.Begin(stage.layer, std::exchange(activations_.routing, {}));
+    }
+  }
+  for (Member& member : members_) {
+    if (!std::exchange(member.dropped, true)) member.all.sequence->Settle();
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,130 @@
+#include "model/routed_experts.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace sluice {
+namespace {
+
+size_t WaveUses(const ExpertShape& shape, size_t rows) {
+  return std::min<size_t>(rows * shape.top_k, 1024);
+}
+
+}  // namespace
+
+uint64_t RoutedExperts::MemoryBytes(const ExpertShape& shape, size_t rows) {
+  const size_t floats = (2 * rows + WaveUses(shape, rows)) * shape.io_width;
+  return floats * sizeof(float) + rows * shape.top_k * (sizeof(uint32_t) + sizeof(float));
+}
+
+RoutedExperts::RoutedExperts(Backend& backend, ExpertCache& cache, const ExpertShape& shape,
+                             size_t rows)
+    : backend_(backend),
+      cache_(cache),
+      shape_(shape),
+      inputs_(backend.Allocate(rows, shape.io_width)),
+      sums_(backend.Allocate(rows, shape.io_width)),
+      results_(backend.Allocate(WaveUses(shape, rows), shape.io_width)) {}
+
+void RoutedExperts::Begin(size_t layer, const Routing& routing) {
+  // A counting sort by expert.
+  std::vector<size_t> next(cache_.table()[layer].size() + 1);
+  for (const uint32_t expert : routing.experts) ++next[expert + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::vector<uint32_t> experts;
+  uses_.clear();
+  for (uint32_t expert = 0; expert + 1 < next.size(); ++expert) {
+    if (next[expert] == next[expert + 1]) continue;
+    experts.push_back(expert);
+    uses_.push_back({next[expert], next[expert + 1]});
+  }
+  rows_.resize(routing.experts.size());
+  weights_.resize(routing.experts.size());
+  for (size_t i = 0; i < routing.experts.size(); ++i) {
+    const size_t use = next[routing.experts[i]]++;
+    rows_[use] = routing.rows[i / shape_.top_k];
+    weights_[use] = routing.weights[i];
+  }
+
+  cache_.Observe(layer, routing.experts, shape_.top_k);
+  request_.emplace(cache_, layer, experts);
+  backend_.Zero(sums_);
+  wave_first_expert_ = wave_end_ = 0;
+  NextWave();
+}
+
+void RoutedExperts::NextWave() {
+  wave_begin_ = wave_end_;
+  if (wave_begin_ == rows_.size()) {
+    request_.reset();
+    return;
+  }
+  while (uses_[wave_first_expert_].end <= wave_begin_) ++wave_first_expert_;
+  // Whole experts, unless the first alone is too much.
+  const size_t limit = wave_begin_ + results_.rows;
+  wave_end_ = std::min(limit, uses_[wave_first_expert_].end);
+  for (size_t i = wave_first_expert_; i < uses_.size() && uses_[i].end <= limit; ++i) {
+    wave_end_ = uses_[i].end;
+  }
+  wave_left_ = wave_end_ - wave_begin_;
+}
+
+std::vector<RoutedExperts::Job> RoutedExperts::ReadyJobs(size_t most_uses) const {
+  std::vector<Job> jobs;
+  for (size_t i = wave_first_expert_; i < uses_.size() && uses_[i].next <= wave_end_; ++i) {
+    const size_t left = std::min(uses_[i].end, wave_end_) - uses_[i].next;
+    if (left == 0) continue;
+    if (left > most_uses && !jobs.empty()) break;
+    if (const std::optional<ExpertMatrices> matrices = request_->Get(i)) {
+      jobs.push_back({i, *matrices, std::min(left, most_uses)});
+      most_uses -= jobs.back().count;
+    }
+  }
+  return jobs;
+}
+
+void RoutedExperts::Compute(const std::vector<Job>& jobs, size_t uses, Scratch& scratch) {
+  const Scratch::Scope scope(scratch);
+  const Tensor x = scratch.Take(uses, shape_.io_width);
+  const Tensor gate = scratch.Take(uses, shape_.inner_width);
+  const Tensor up = scratch.Take(uses, shape_.inner_width);
+  std::vector<uint32_t> rows;
+  std::vector<Product> widen, narrow;
+  for (const Job& job : jobs) {
+    const auto of_job = [&](const Tensor& all) { return all.Rows(rows.size(), job.count); };
+    const size_t first = uses_[job.expert].next;
+    widen.push_back({job.matrices.gate, of_job(x), of_job(gate)});
+    widen.push_back({job.matrices.up, of_job(x), of_job(up)});
+    narrow.push_back(
+        {job.matrices.down, of_job(gate), results_.Rows(first - wave_begin_, job.count)});
+    rows.insert(rows.end(), &rows_[first], &rows_[first] + job.count);
+  }
+  backend_.GatherRows(inputs_, rows, x);
+  backend_.Multiply(widen);
+  backend_.Situ(gate, up, shape_.caps);
+  backend_.Multiply(narrow);
+}
+
+size_t RoutedExperts::Step(size_t most_uses, Scratch& scratch) {
+  const std::vector<Job> jobs = ReadyJobs(most_uses);
+  size_t uses = 0;
+  for (const Job& job : jobs) uses += job.count;
+  if (uses == 0) return 0;
+
+  Compute(jobs, uses, scratch);
+  for (const Job& job : jobs) {
+    Uses& left = uses_[job.expert];
+    left.next += job.count;
+    if (left.next == left.end) request_->Release(job.expert);
+  }
+  wave_left_ -= uses;
+  if (wave_left_ == 0) {
+    const size_t count = wave_end_ - wave_begin_;
+    backend_.ScatterAddRows(results_.Rows(0, count), {&rows_[wave_begin_], count},
+                            {&weights_[wave_begin_], count}, sums_);
+    NextWave();
+  }
+  return uses;
+}
+
+}  // namespace sluice

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/scratch.h"
+#include "model/routing.h"
+#include "store/expert_cache.h"
+
+namespace sluice {
+
+struct ExpertShape {
+  size_t top_k = 0;
+  size_t io_width = 0;
+  size_t inner_width = 0;
+  SituCaps caps;
+
+  // A use is one row through one expert.
+  size_t use_scratch_floats() const { return io_width + 2 * inner_width; }
+  double use_flops() const { return 6.0 * static_cast<double>(io_width * inner_width); }
+};
+
+// Takes all rows of a pass through one layer's experts, so that each expert is read at most once.
+//
+// Experts are computed as they arrive, but summed by number: drive timing must not change the
+// logits. So the uses, sorted by expert, go in waves. A wave's results wait in a buffer of bounded
+// size until all are there.
+class RoutedExperts {
+ public:
+  static uint64_t MemoryBytes(const ExpertShape& shape, size_t rows);
+
+  RoutedExperts(Backend& backend, ExpertCache& cache, const ExpertShape& shape, size_t rows);
+
+  // A row for each of the pass's rows. Inputs must be written before the first Step.
+  Tensor inputs() const { return inputs_; }
+  Tensor sums() const { return sums_; }
+
+  // Starts the reads.
+  void Begin(size_t layer, const Routing& routing);
+  // Computes at most `most_uses`, and returns how many: none if all are waiting for a drive.
+  size_t Step(size_t most_uses, Scratch& scratch);
+  bool done() const { return !request_; }
+
+ private:
+  // An expert's uses that are left, as indices into rows_.
+  struct Uses {
+    size_t next;
+    size_t end;
+  };
+  struct Job {
+    size_t expert;  // Index into uses_.
+    ExpertMatrices matrices;
+    size_t count;
+  };
+
+  std::vector<Job> ReadyJobs(size_t most_uses) const;
+  void Compute(const std::vector<Job>& jobs, size_t uses, Scratch& scratch);
+  void NextWave();
+
+  Backend& backend_;
+  ExpertCache& cache_;
+  ExpertShape shape_;
+  Buffer inputs_;
+  Buffer sums_;
+  Buffer results_;  // A row for each use of the wave.
+
+  std::vector<uint32_t> rows_;  // Of each use.
+  std::vector<float> weights_;  // Likewise.
+  std::vector<Uses> uses_;      // Of each expert that has any, by number.
+  std::optional<ExpertRequest> request_;
+  size_t wave_first_expert_ = 0;
+  size_t wave_begin_ = 0;
+  size_t wave_end_ = 0;
+  size_t wave_left_ = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#include "model/routing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace sluice {
+
+void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
+                   std::span<uint32_t> experts) {
+  std::vector<std::pair<float, uint32_t>> ranked(scores.size());
+  for (uint32_t expert = 0; expert < ranked.size(); ++expert) {
+    const float biased = scores[expert] + bias[expert];
+    // Sorting needs an order. The NaN itself goes on to the logits, which reports it.
+    ranked[expert] = {std::isnan(biased) ? -std::numeric_limits<float>::infinity() : -biased,
+                      expert};
+  }
+  std::partial_sort(ranked.begin(), ranked.begin() + std::ssize(experts), ranked.end());
+  for (size_t rank = 0; rank < experts.size(); ++rank) experts[rank] = ranked[rank].second;
+}
+
+void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,
+                  bool renormalize, float scale, std::span<float> weights) {
+  float total = 1;
+  if (renormalize && experts.size() > 1) {
+    // By number, so that a forced route gives the same bits in whatever order it is listed.
+    std::vector<uint32_t> ascending(experts.begin(), experts.end());
+    std::sort(ascending.begin(), ascending.end());
+    total = 0;
+    for (const uint32_t expert : ascending) total += scores[expert];
+    total += 1e-20f;
+  }
+  for (size_t i = 0; i < experts.size(); ++i) weights[i] = scores[experts[i]] / total * scale;
+}
+
+}  // namespace sluice

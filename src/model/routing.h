@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace sluice {
+
+// One layer's choices for some rows of a pass.
+struct Routing {
+  std::vector<uint32_t> rows;
+  std::vector<uint32_t> experts;  // top_k for each row, best first.
+  std::vector<float> weights;     // Likewise.
+};
+
+// The experts with the highest score plus bias, best first; of equals, the lower number.
+void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
+                   std::span<uint32_t> experts);
+
+// Their scores without the bias, made to sum to 1 if `renormalize`, times `scale`.
+void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,
+                  bool renormalize, float scale, std::span<float> weights);
+
+}  // namespace sluice

@@ -1,0 +1,55 @@
+#include "store/block.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/rounding.h"
+
+namespace sluice {
+
+Block::Block(std::vector<TensorRef> tensors) {
+  std::erase_if(tensors, [](const TensorRef& tensor) { return !tensor; });
+  std::sort(tensors.begin(), tensors.end(), [](const TensorRef& a, const TensorRef& b) {
+    return std::tie(a.shard, a.offset) < std::tie(b.shard, b.offset);
+  });
+  for (const TensorRef& tensor : tensors) {
+    const uint64_t begin = RoundDown(tensor.offset, kPageBytes);
+    const uint64_t end = RoundUp(tensor.offset + tensor.bytes(), kPageBytes);
+    if (runs_.empty() || runs_.back().shard != tensor.shard || runs_.back().pages.end() < begin) {
+      runs_.push_back({tensor.shard, {begin, 0}, memory_bytes_});
+    }
+    Run& run = runs_.back();
+    run.pages.bytes = std::max(run.pages.bytes, end - run.pages.offset);
+    memory_bytes_ = run.memory_offset + run.pages.bytes;
+    tensor_bytes_ += tensor.bytes();
+  }
+}
+
+std::vector<PageRead> Block::Reads(Shards shards, std::byte* memory) const {
+  std::vector<PageRead> reads;
+  reads.reserve(runs_.size());
+  for (const Run& run : runs_) {
+    reads.push_back(
+        {shards[run.shard].get(), run.pages.offset, {memory + run.memory_offset, run.pages.bytes}});
+  }
+  return reads;
+}
+
+size_t Block::OffsetOf(const TensorRef& tensor) const {
+  const auto run = std::find_if(runs_.begin(), runs_.end(), [&](const Run& candidate) {
+    return candidate.shard == tensor.shard && candidate.pages.offset <= tensor.offset &&
+           tensor.offset + tensor.bytes() <= candidate.pages.end();
+  });
+  SLUICE_CHECK(tensor && run != runs_.end());
+  return run->memory_offset + (tensor.offset - run->pages.offset);
+}
+
+Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) const {
+  const std::byte* data = memory_ + block_->OffsetOf(weights);
+  SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
+  if (!scales) return {WeightFormat::kBf16, data, nullptr, weights.rows, weights.cols};
+  return {WeightFormat::kMxfp4, data, memory_ + block_->OffsetOf(scales), weights.rows,
+          size_t{weights.cols} * 2};
+}
+
+}  // namespace sluice
