@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -56,6 +57,7 @@ void ThreadPool::Run(size_t count, const Task& task) {
   round_.notify_all();
   Drain(0);
   while (const int32_t left = unfinished_.load()) AwaitChange(unfinished_, left);
+  if (failed_.exchange(false)) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
 void ThreadPool::Work(size_t worker) {
@@ -70,7 +72,11 @@ void ThreadPool::Work(size_t worker) {
 void ThreadPool::Drain(size_t worker) {
   for (int32_t left = unclaimed_.load(); left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*task_)(count_ - static_cast<size_t>(left), worker);
+    try {
+      (*task_)(count_ - static_cast<size_t>(left), worker);
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
     if (--unfinished_ == 0) unfinished_.notify_one();
     left = unclaimed_.load();
   }

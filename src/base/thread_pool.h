@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -12,7 +13,7 @@ namespace sluice {
 // Fork-join parallelism for compute. One thread at a time may call Run, and not from a task.
 class ThreadPool {
  public:
-  // `worker` is below size(), and no two tasks that run at once share it. Tasks must not throw.
+  // `worker` is below size(), and no two tasks that run at once share it.
   using Task = std::function<void(size_t index, size_t worker)>;
 
   // The calling thread counts as one of `threads`.
@@ -24,6 +25,7 @@ class ThreadPool {
   size_t size() const { return workers_.size() + 1; }
 
   // Runs task(0) ... task(count - 1), started in that order, and returns when all have ended.
+  // If any threw, it throws one of those errors; later tasks may then not have run.
   void Run(size_t count, const Task& task);
 
  private:
@@ -39,6 +41,8 @@ class ThreadPool {
   alignas(64) std::atomic<int32_t> unclaimed_ = 0;
   alignas(64) std::atomic<int32_t> unfinished_ = 0;
   alignas(64) std::atomic<uint32_t> round_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr error_;  // Written by whichever task sets failed_.
   std::atomic<bool> stopping_ = false;
 };
 

@@ -6,6 +6,9 @@
 namespace sluice {
 namespace {
 
+// A newcomer must be this much better: the expert that it would replace may be needed in this pass.
+constexpr float kLead = 1.1f;
+
 size_t WidestLayer(const ExpertTable& table) {
   size_t widest = 0;
   for (const auto& layer : table) widest = std::max(widest, layer.size());
@@ -90,7 +93,7 @@ bool ExpertCache::EvictBelow(float score) {
 
 void ExpertCache::Offer(size_t key, Pages memory) {
   const bool already_kept = entries_[key].memory.size() != 0;
-  if (already_kept || (kept_.size() >= capacity_ && !EvictBelow(Score(key)))) {
+  if (already_kept || (kept_.size() >= capacity_ && !EvictBelow(Score(key) / kLead))) {
     ReturnBuffer(std::move(memory));
     return;
   }

@@ -12,8 +12,8 @@ namespace sluice::test {
 template <typename... Parts>
 auto FailsWith(ErrorKind kind, const Parts&... parts) {
   using ::testing::AllOf, ::testing::HasSubstr, ::testing::Property;
-  return ::testing::Throws<Error>(AllOf(
-      Property(&Error::kind, kind), Property(&Error::what, HasSubstr(std::string(parts)))...));
+  return ::testing::Throws<Error>(AllOf(Property(&Error::kind, kind),
+                                        Property(&Error::what, HasSubstr(std::string(parts)))...));
 }
 
 }  // namespace sluice::test

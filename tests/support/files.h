@@ -36,8 +36,8 @@ bool ReferenceIsRequired();
 }  // namespace sluice::test
 
 // Ends the test where the reference folder is missing: as a skip, or in CI as a failure.
-#define SLUICE_NEED_REFERENCE()                                                               \
-  if (!::sluice::test::HaveReference()) {                                                     \
-    ASSERT_FALSE(::sluice::test::ReferenceIsRequired()) << "CI needs the reference folder";   \
-    GTEST_SKIP() << "no reference folder at " << ::sluice::test::ReferenceDir();              \
+#define SLUICE_NEED_REFERENCE()                                                             \
+  if (!::sluice::test::HaveReference()) {                                                   \
+    ASSERT_FALSE(::sluice::test::ReferenceIsRequired()) << "CI needs the reference folder"; \
+    GTEST_SKIP() << "no reference folder at " << ::sluice::test::ReferenceDir();            \
   }

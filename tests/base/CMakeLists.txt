@@ -1,0 +1,1 @@
+sluice_test(base SOURCES base_test.cc LIBRARIES sluice_base)

@@ -1,0 +1,82 @@
+#include <atomic>
+#include <thread>
+#include <vector>
+
+#include "base/memory_budget.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
+#include "support/errors.h"
+
+namespace sluice {
+namespace {
+
+TEST(Units, SizesAreDecimalUnlessMarkedBinary) {
+  EXPECT_EQ(ParseSize("8G"), 8'000'000'000);
+  EXPECT_EQ(ParseSize("8GB"), 8'000'000'000);
+  EXPECT_EQ(ParseSize("8GiB"), uint64_t{8} << 30);
+  EXPECT_EQ(ParseSize("1.5 tb"), 1'500'000'000'000);
+  EXPECT_EQ(ParseSize("0.5g"), 500'000'000);
+  EXPECT_EQ(ParseSize("64k"), 64'000);
+  EXPECT_EQ(ParseSize("4096"), 4096);
+  EXPECT_EQ(ParseSize("0"), 0);
+}
+
+TEST(Units, OtherSizesAreRefused) {
+  for (const char* text : {"", "G", "-1G", "8X", "1.2.3M", ".", "1,5G", "1e9", "9999999999T"}) {
+    EXPECT_THAT([&] { ParseSize(text); }, test::FailsWith(ErrorKind::kUsage, text, "16G"));
+  }
+}
+
+TEST(Units, Formats) {
+  EXPECT_EQ(FormatSize(999), "999 B");
+  EXPECT_EQ(FormatSize(17'547'264), "17.5 MB");
+  EXPECT_EQ(FormatSize(999'900), "1.00 MB");
+  EXPECT_EQ(FormatSize(1'560'936'091'448), "1.56 TB");
+  EXPECT_EQ(FormatDuration(0.42), "0.4 s");
+  EXPECT_EQ(FormatDuration(59.7), "1 min 00 s");
+  EXPECT_EQ(FormatDuration(7800), "2 h 10 min");
+}
+
+TEST(MemoryBudget, ClaimsShareItAndGiveItBack) {
+  MemoryBudget budget(100);
+  MemoryBudget::Claim first(budget);
+  first.Resize(60);
+  {
+    MemoryBudget::Claim second(budget);
+    EXPECT_EQ(second.room(), 40);
+    second.Resize(30);
+    EXPECT_EQ(first.room(), 70);
+    EXPECT_EQ(budget.unclaimed(), 10);
+  }
+  EXPECT_EQ(budget.unclaimed(), 40);
+}
+
+TEST(ThreadPool, RunsEachTaskOnceAndNeverTwoOnOneWorker) {
+  for (const size_t threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    std::vector<std::atomic<int>> busy(threads);
+    for (size_t round = 0; round < 300; ++round) {
+      // Long enough for the workers to fall asleep.
+      if (round % 100 == 99) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      std::vector<int> runs(round % 23);
+      pool.Run(runs.size(), [&](size_t index, size_t worker) {
+        EXPECT_EQ(++busy.at(worker), 1);
+        ++runs[index];
+        --busy[worker];
+      });
+      EXPECT_THAT(runs, testing::Each(1));
+    }
+  }
+}
+
+TEST(ThreadPool, TheCallerGetsWhatATaskThrew) {
+  ThreadPool pool(3);
+  const auto task = [](size_t index, size_t) {
+    if (index % 2 == 1) Fail(ErrorKind::kMemory, "no room");
+  };
+  EXPECT_THAT([&] { pool.Run(50, task); }, test::FailsWith(ErrorKind::kMemory, "no room"));
+  EXPECT_NO_THROW(pool.Run(50, [](size_t, size_t) {}));
+}
+
+}  // namespace
+}  // namespace sluice

@@ -1,0 +1,1 @@
+sluice_test(io SOURCES io_test.cc LIBRARIES sluice_io)
