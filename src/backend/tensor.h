@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/mxfp4.h"
 
 namespace sluice {
 
@@ -52,8 +53,6 @@ enum class WeightFormat : uint8_t {
   kMxfp4,  // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
 };
 
-inline constexpr size_t kMxfp4Group = 32;
-
 // A view of a row-major weight matrix [outputs, inputs], in the bytes that were published.
 // Nothing is assumed about their alignment.
 struct Matrix {
@@ -64,7 +63,9 @@ struct Matrix {
   size_t cols = 0;
 
   size_t row_bytes() const { return format == WeightFormat::kBf16 ? cols * 2 : cols / 2; }
-  size_t row_scales() const { return format == WeightFormat::kBf16 ? 0 : cols / kMxfp4Group; }
+  size_t row_scales() const {
+    return format == WeightFormat::kBf16 ? 0 : cols / kMxfp4GroupColumns;
+  }
 
   Matrix Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);

@@ -6,12 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/mxfp4.h"
 #include "base/token.h"
 
 namespace sluice {
-
-// MXFP4 weights share one scale in groups of this many columns.
-inline constexpr size_t kMxfp4GroupColumns = 32;
 
 // Kimi Delta Attention: a gated linear recurrence.
 struct KdaConfig {

@@ -78,6 +78,7 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
     stats[prefix + "expert_hits"] = phase->experts.hits;
     stats[prefix + "expert_misses"] = phase->experts.misses;
   }
+  stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
   stats["memory_budget_bytes"] = engine.memory_bytes();
   stats["peak_memory_bytes"] = PeakResidentBytes();
   stats["drives"] = nlohmann::ordered_json::array();

@@ -21,6 +21,14 @@ uint64_t Spine::tensor_bytes() const {
   return bytes;
 }
 
+uint64_t Spine::streamed_tensor_bytes() const {
+  uint64_t bytes = 0;
+  for (size_t block = NextStreamed(0); block < blocks_.size(); block = NextStreamed(block + 1)) {
+    bytes += blocks_[block].tensor_bytes();
+  }
+  return bytes;
+}
+
 size_t Spine::least_bytes() const { return *std::max_element(sizes_.begin(), sizes_.end()); }
 
 void Spine::Fit(size_t allowance_bytes) {

@@ -23,6 +23,8 @@ class Spine {
 
   size_t least_bytes() const;
   uint64_t tensor_bytes() const;
+  // What each pass reads under the present plan.
+  uint64_t streamed_tensor_bytes() const;
   const SpinePlan& plan() const { return plan_; }
   // Of all reads begun so far.
   uint64_t bytes_read() const { return bytes_read_; }

@@ -48,7 +48,9 @@ void Store::Fit(uint64_t allowance_bytes) {
 
   const uint64_t spine_cap = options_.spine_cache_bytes.value_or(left);
   spine_.Fit(std::clamp<uint64_t>(spine_cap, spine_.least_bytes(), left));
-  left -= spine_.plan().memory_bytes();
+  // What is left beside a spine that had to stream is less than one block: too little to matter.
+  const bool spine_wants_more = spine_.plan().streamed_bytes > 0 && spine_cap >= left;
+  left = spine_wants_more ? 0 : left - spine_.plan().memory_bytes();
 
   const uint64_t cache_bytes = std::min(left, options_.expert_cache_bytes.value_or(left));
   experts_.Fit(std::min<uint64_t>(cache_bytes / buffer_bytes, experts_.expert_count()),

@@ -158,8 +158,9 @@ TEST(Multiply, DecodesRealExpertBytesBitForBit) {
   const Matrix weights = {WeightFormat::kMxfp4, reinterpret_cast<const std::byte*>(codes.data()),
                           reinterpret_cast<const std::byte*>(scales.data()), kRows, kCols};
   // As 64 * 112 rows of one block each, which keeps the identity small.
-  const Table decoded = DecodeByMultiplying(
-      {weights.format, weights.data, weights.scales, kRows * kCols / kMxfp4Group, kMxfp4Group});
+  const Table decoded =
+      DecodeByMultiplying({weights.format, weights.data, weights.scales,
+                           kRows * kCols / kMxfp4GroupColumns, kMxfp4GroupColumns});
   for (size_t i = 0; i < kRows * kCols; ++i) {
     float published = 0;
     std::memcpy(&published, &floats[4 * i], 4);

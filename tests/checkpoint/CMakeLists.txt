@@ -8,5 +8,3 @@ sluice_test(checkpoint
 
 sluice_fuzzer(safetensors safetensors_fuzzer.cc sluice_checkpoint)
 sluice_fuzzer(checkpoint checkpoint_fuzzer.cc sluice_checkpoint)
-
-add_subdirectory(../oracle oracle)

@@ -96,12 +96,8 @@ TEST_F(StoreTest, TheSpineReadsWhatItsPlanStreamsAndNoMore) {
     EXPECT_LE(spine.plan().memory_bytes(), std::max(cap, spine.least_bytes()));
     SweepSpine();
     EXPECT_EQ(spine.bytes_read(), spine.tensor_bytes());
-    uint64_t streamed = 0;
-    for (size_t i = 0; i < spine_.size(); ++i) {
-      streamed += spine.plan().resident[i] ? 0 : spine_[i].bytes();
-    }
     SweepSpine();
-    EXPECT_EQ(spine.bytes_read(), spine.tensor_bytes() + streamed) << cap;
+    EXPECT_EQ(spine.bytes_read(), spine.tensor_bytes() + spine.streamed_tensor_bytes()) << cap;
   }
 }
 
@@ -173,7 +169,7 @@ TEST_F(StoreTest, TheSpineGetsMemoryBeforeTheCache) {
     store.Fit(bytes);
     const uint64_t cache_bytes = store.experts().capacity() * store.experts().buffer_bytes();
     EXPECT_LE(store.spine().plan().memory_bytes() + cache_bytes, bytes);
-    if (cache_bytes > store.spine().least_bytes()) {
+    if (cache_bytes > 0) {
       EXPECT_EQ(store.spine().plan().resident_bytes, spine_bytes);
     }
   }

@@ -42,7 +42,7 @@ double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
 
   double best = 0;
   for (const size_t streams : {1, 4, 8}) {
-    for (const size_t prefetch_bytes : {0, 2048}) {
+    for (const size_t prefetch_bytes : {0, 1024, 4096}) {
       const double seconds = Seconds(pool, tasks, [&](size_t index) {
         return kernels.read_memory(share(index), streams, prefetch_bytes);
       });

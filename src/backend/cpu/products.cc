@@ -18,7 +18,7 @@ struct Piece {
 size_t TaskRows(const Product& product, size_t all_weight_rows, size_t threads, size_t tile_rows) {
   const bool few = product.in.rows <= tile_rows;
   const size_t wanted = all_weight_rows / (threads * (few ? 16 : 4));
-  const size_t unit = few ? 16 : 48;
+  const size_t unit = few ? 24 : 48;  // Whole register tiles, on any instruction set.
   return std::clamp(RoundDown(wanted, unit), unit, kMostTaskRows);
 }
 

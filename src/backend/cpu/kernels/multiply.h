@@ -11,8 +11,6 @@ constexpr size_t kTileWeights = kWide ? 6 : 4;
 constexpr size_t kPanelBlocks = 32;
 // Inputs that share one decoding of the weights.
 constexpr size_t kGroupInputs = kWide ? 64 : 66;
-// How far ahead a few rows' weights are requested from memory.
-constexpr size_t kPrefetchBytes = 2048;
 
 // Unfinished sums lie as [input][weight row][chain].
 constexpr size_t kChainsStride = kMostTaskRows * kChains;
@@ -49,27 +47,38 @@ void FinishSums(const float* chains, Tensor out) {
 // A few rows: memory is the limit, and the weights go from it straight into registers.
 
 template <typename Row, size_t kWeights, size_t kInputs>
-HWY_INLINE void AccumulateBlocks(const Row (&rows)[kWeights], size_t blocks, const float* inputs,
-                                 size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
-  for (size_t block = 0; block < blocks; ++block, inputs += 2 * kInputs * kLanes) {
-    SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
-      Prefetch(rows[w].data, block * Row::kBlockBytes + kPrefetchBytes);
-      SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
-        const WeightPair pair = rows[w].Decode(block, part);
-        SLUICE_UNROLL for (size_t i = 0; i < kInputs; ++i) {
-          const float* even = inputs + part * part_stride + i * kLanes;
-          Vec& sum = sums[w][i][part];
-          sum = hn::MulAdd(pair.even, Load(even), sum);
-          sum = hn::MulAdd(pair.odd, Load(even + kInputs * kLanes), sum);
-        }
+HWY_INLINE void AccumulateBlock(const Row (&rows)[kWeights], size_t block, const float* inputs,
+                                size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
+  SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
+    SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
+      const WeightPair pair = rows[w].Decode(block, part);
+      SLUICE_UNROLL for (size_t i = 0; i < kInputs; ++i) {
+        const float* even = inputs + part * part_stride + (2 * block * kInputs + i) * kLanes;
+        Vec& sum = sums[w][i][part];
+        sum = hn::MulAdd(pair.even, Load(even), sum);
+        sum = hn::MulAdd(pair.odd, Load(even + kInputs * kLanes), sum);
       }
     }
   }
 }
 
+template <typename Row, size_t kWeights, size_t kInputs>
+HWY_INLINE void AccumulateBlocks(const Row (&rows)[kWeights], size_t blocks, const float* inputs,
+                                 size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
+  constexpr size_t kLineBlocks = 64 / Row::kBlockBytes;
+  size_t block = 0;
+  for (; block + kLineBlocks <= blocks; block += kLineBlocks) {
+    SLUICE_UNROLL for (const Row& row : rows) row.PrefetchAfter(block);
+    SLUICE_UNROLL for (size_t i = 0; i < kLineBlocks; ++i) {
+      AccumulateBlock(rows, block + i, inputs, part_stride, sums);
+    }
+  }
+  for (; block < blocks; ++block) AccumulateBlock(rows, block, inputs, part_stride, sums);
+}
+
 template <typename Row, size_t kInputs>
 HWY_NOINLINE void MultiplyFew(const Matrix& weights, const float* inputs, float* chains) {
-  constexpr size_t kWeights = kWide || kInputs == 1 ? 4 : 2;
+  constexpr size_t kWeights = kInputs == 1 ? Row::kStreams : kWide ? 4 : 2;
   const size_t whole_blocks = weights.cols / kBlockCols;
   const size_t part_stride = RoundUp(weights.cols, kBlockCols) / kParts * kInputs;
   // Rows taken together lie far apart, so that each follows on from one before it in memory.

@@ -1,5 +1,8 @@
 // Part of kernels.cc: exact decoding of published weights, a block of 32 columns at a time.
 
+// How far ahead a row that is read straight through is requested from memory.
+constexpr size_t kPrefetchBytes = 1024;
+
 // What the chains of one part take from a block.
 struct WeightPair {
   Vec even, odd;
@@ -9,6 +12,8 @@ struct WeightPair {
 struct Bf16Row {
   static constexpr size_t kBlockBytes = kBlockCols * 2;
   static constexpr bool kMayBeRagged = true;
+  // Rows to read at once for one input: one core draws more from memory over several streams.
+  static constexpr size_t kStreams = kWide ? 8 : 6;
 
   static Bf16Row Of(const Matrix& matrix, size_t row) {
     return {matrix.data + row * matrix.row_bytes()};
@@ -20,6 +25,10 @@ struct Bf16Row {
     const auto pairs = hn::BitCast(Words(), hn::LoadU(as_bytes, bytes + part * kLanes * 4));
     return {hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs)),
             hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), 0xffff0000)))};
+  }
+
+  HWY_INLINE void PrefetchAfter(size_t block) const {
+    Prefetch(data, block * kBlockBytes + kPrefetchBytes);
   }
 
   const std::byte* data;
@@ -52,6 +61,7 @@ alignas(64) constexpr auto kMxfp4Tables = [] {
 struct Mxfp4Row {
   static constexpr size_t kBlockBytes = kBlockCols / 2;
   static constexpr bool kMayBeRagged = false;
+  static constexpr size_t kStreams = 4;
 
   static Mxfp4Row Of(const Matrix& matrix, size_t row) {
     return {matrix.data + row * matrix.row_bytes(), matrix.scales + row * matrix.row_scales()};
@@ -64,6 +74,11 @@ struct Mxfp4Row {
     const auto table =
         hn::Load(Words(), &kMxfp4Tables[static_cast<size_t>(scales[block]) * kLanes]);
     return {LookUp(table, pairs), LookUp(table, hn::ShiftRight<4>(pairs))};
+  }
+
+  HWY_INLINE void PrefetchAfter(size_t block) const {
+    Prefetch(data, block * kBlockBytes + kPrefetchBytes);
+    Prefetch(scales, block + 2 * kPrefetchBytes / kBlockBytes);
   }
 
   // Only the low four bits of each lane count.

@@ -1,0 +1,149 @@
+#!/usr/bin/env python3
+"""The benchmarks that take more than `sluice bench`. docs/benchmarks.md says what each shows."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+EXPERT_BYTES = 17_547_264
+
+
+@dataclass
+class Run:
+    """A command's JSON, and what the kernel counted for its process."""
+
+    output: dict[str, Any]
+    peak_bytes: int
+    read_bytes: int
+
+
+def run(*command: object) -> Run:
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen([str(word) for word in command], stdout=output)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        read_bytes = int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            sys.exit(f"{command[0]} failed")
+        output.seek(0)
+        return Run(json.load(output), usage.ru_maxrss * 1024, read_bytes)
+
+
+def read_routes(path: Path) -> list[set[tuple[int, int]]]:
+    """For each token, its (layer, expert) pairs."""
+    tokens = [json.loads(line)["experts"] for line in path.read_text().splitlines()[1:]]
+    return [{(layer, e) for layer, chosen in enumerate(token) for e in chosen} for token in tokens]
+
+
+def compare(what: str, measured: int, predicted: int) -> bool:
+    verdict = "equal" if measured == predicted else "DIFFERENT"
+    print(f"{what}: {measured:,} bytes, predicted {predicted:,}: {verdict}")
+    return measured == predicted
+
+
+def prompt(args: argparse.Namespace) -> bool:
+    """A 512-token prompt, in turns with OpenBLAS's sgemm."""
+    sgemm = args.build / "bench" / "sgemm"
+    if not sgemm.exists():
+        sys.exit(f"{sgemm} is missing: install OpenBLAS (libopenblas-dev) and build again")
+    shares = []
+    before = run(sgemm).output
+    for _ in range(args.rounds):
+        ours = run(args.build / "sluice", "bench", args.model, "--only", "prompt", "--json", "-q")
+        after = run(sgemm).output
+        rate = ours.output["prompt"]["flops_per_second"]
+        yardstick = (before["flops_per_second"] + after["flops_per_second"]) / 2
+        shares.append(rate / yardstick)
+        print(f"Sluice {rate / 1e9:.0f} GFLOP/s, sgemm ({after['kernel']}) {yardstick / 1e9:.0f}")
+        before = after
+    print(f"median share of sgemm: {statistics.median(shares):.0%}")
+    return True
+
+
+def length(args: argparse.Namespace) -> bool:
+    """Time, memory and reads of a prompt, and of one ten times as long, with no expert cache."""
+    runs = []
+    exact = True
+    # The short one runs before and after, since a shared machine's speed drifts.
+    for tokens in (args.tokens, 10 * args.tokens, args.tokens):
+        with tempfile.TemporaryDirectory() as folder:
+            routes = Path(folder) / "routes.jsonl"
+            ids = ",".join(str(i * 37 % 7919) for i in range(tokens))
+            flags = ["-n", 1, "--expert-cache", 0, "--dump-routes", routes, "--json", "-q"]
+            runs.append(run(args.build / "sluice", "run", args.model, "--ids", ids, *flags))
+            distinct = len(set().union(*read_routes(routes)))
+        stats = runs[-1].output["stats"]
+        print(f"{tokens} tokens: {stats['prefill_seconds']:.1f} s, peak {runs[-1].peak_bytes:,} B")
+        exact &= compare("  experts", stats["prefill_expert_bytes"], distinct * EXPERT_BYTES)
+    first, long, last = (each.output["stats"]["prefill_seconds"] for each in runs)
+    growth = (runs[1].peak_bytes - runs[0].peak_bytes) / (9 * args.tokens)
+    print(f"{2 * long / (first + last):.1f} times as long; {growth / 1e3:.0f} KB more a token")
+    return exact
+
+
+def spine_bytes(model: Path) -> int:
+    """The matrices that every token uses, from the shards' own headers."""
+    total = 0
+    for shard in model.glob("*.safetensors"):
+        with shard.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        for name, tensor in header.items():
+            is_matrix = tensor["dtype"] == "BF16" and min(tensor["shape"]) > 1
+            if is_matrix and len(tensor["shape"]) == 2 and name.startswith("language_model."):
+                begin, end = tensor["data_offsets"]
+                total += 0 if "embed_tokens" in name else end - begin
+    return total
+
+
+def hollow(args: argparse.Namespace) -> bool:
+    """A chat prompt at K3's full size in 16 GB, with forced routes, against predicted reads."""
+    flags = ["--memory", "16G", "-n", 4, "--force-routes", args.routes, "--json"]
+    question = "What is the capital of France?"
+    result = run(args.build / "sluice", "run", args.model, question, "--seed", 0, *flags)
+    stats = result.output["stats"]
+    routes = read_routes(args.routes)
+    in_prompt = len(set().union(*routes[: stats["prompt_tokens"]]))
+    passes = stats["decode_passes"]
+    spine = spine_bytes(args.model)
+    streamed = stats["spine_streamed_bytes"]
+    # The prompt's memory goes to the spine afterwards, which reads those blocks once more.
+    gained = spine - streamed - stats["load_spine_bytes"]
+    print(f"{stats['prompt_tokens']} prompt tokens; opened in {stats['open_seconds']:.2f} s")
+    print(f"peak memory {result.peak_bytes:,} bytes; the kernel counted {result.read_bytes:,} read")
+    checks = [
+        ("prompt's experts", stats["prefill_expert_bytes"], in_prompt * EXPERT_BYTES),
+        ("decode's experts", stats["decode_expert_bytes"], passes * len(routes[0]) * EXPERT_BYTES),
+        ("spine to first token", stats["load_spine_bytes"] + stats["prefill_spine_bytes"], spine),
+        ("decode's spine", stats["decode_spine_bytes"], passes * streamed + gained),
+    ]
+    equal = [compare(*check) for check in checks]
+    return all(equal) and result.peak_bytes <= 16e9
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=BUILD, help="the build folder")
+    commands = parser.add_subparsers(required=True)
+    parsers = {}
+    for benchmark in (prompt, length, hollow):
+        parsers[benchmark] = commands.add_parser(benchmark.__name__, help=benchmark.__doc__)
+        parsers[benchmark].add_argument("model", type=Path)
+        parsers[benchmark].set_defaults(benchmark=benchmark)
+    parsers[prompt].add_argument("--rounds", type=int, default=3)
+    parsers[length].add_argument("--tokens", type=int, default=1000)
+    parsers[hollow].add_argument("routes", type=Path, help="K3's routes, as --force-routes takes")
+    args = parser.parse_args()
+    return 0 if args.benchmark(args) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
