@@ -36,14 +36,20 @@ function(sluice_library name)
   target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# sluice_test(NAME SOURCES ... LIBRARIES ...) makes NAME_test.
+# sluice_test(NAME [THREADED] SOURCES ... LIBRARIES ...) makes NAME_test.
+# ThreadSanitizer runs the THREADED ones.
 function(sluice_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "THREADED" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_LIBRARIES} sluice_test_support GTest::gmock_main)
   target_compile_options(${name}_test PRIVATE -O1) # Halves the time that GoogleTest takes to compile.
+  set(label ${name})
+  if(ARG_THREADED)
+    set(label ${name}-threaded)
+    add_dependencies(threaded_tests ${name}_test)
+  endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 300)
+                       PROPERTIES TIMEOUT 600 LABELS ${label})
 endfunction()
 
 # sluice_fuzzer(NAME SOURCE LIBRARIES...) makes NAME_fuzzer. Other builds only compile it.

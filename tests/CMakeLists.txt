@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+add_custom_target(threaded_tests)
 
 add_subdirectory(support)
 add_subdirectory(base)
@@ -11,3 +12,4 @@ add_subdirectory(backend)
 add_subdirectory(store)
 add_subdirectory(model)
 add_subdirectory(engine)
+add_subdirectory(cli)

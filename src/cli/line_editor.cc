@@ -6,7 +6,6 @@
 
 #include <clocale>
 #include <cstdio>
-#include <iostream>
 
 #include "text/utf8.h"
 
@@ -46,21 +45,16 @@ LineEditor::~LineEditor() {
 }
 
 std::optional<std::string> LineEditor::Read(const char* prompt) {
+  if (editor_ == nullptr) return piped_.Next();
+  prompt_ = prompt;
+  int count = 0;
+  const wchar_t* typed = el_wgets(editor_, &count);
+  if (typed == nullptr) return std::nullopt;
+  HistEventW event;
+  if (count > 1) history_w(history_, &event, H_ENTER, typed);
   std::string line;
-  if (editor_ == nullptr) {
-    if (!std::getline(std::cin, line)) return std::nullopt;
-    line = WithoutByteOrderMark(std::string(line));
-  } else {
-    prompt_ = prompt;
-    int count = 0;
-    const wchar_t* typed = el_wgets(editor_, &count);
-    if (typed == nullptr) return std::nullopt;
-    HistEventW event;
-    if (count > 1) history_w(history_, &event, H_ENTER, typed);
-    for (const wchar_t c : std::wstring_view(typed)) AppendUtf8(static_cast<char32_t>(c), line);
-  }
+  for (const wchar_t c : std::wstring_view(typed)) AppendUtf8(static_cast<char32_t>(c), line);
   if (line.ends_with('\n')) line.pop_back();
-  if (line.ends_with('\r')) line.pop_back();
   return line;
 }
 

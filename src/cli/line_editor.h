@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "cli/input.h"
+
 struct editline;
 struct historyW;
 
@@ -24,6 +26,7 @@ class LineEditor {
   bool MoreIsWaiting() const;
 
  private:
+  InputLines piped_;
   editline* editor_ = nullptr;
   historyW* history_ = nullptr;
   const char* prompt_ = "";

@@ -2,20 +2,13 @@
 
 #include <unistd.h>
 
-#include <cerrno>
 #include <charconv>
-#include <cstdio>
-#include <memory>
 
-#include "base/units.h"
+#include "cli/input.h"
 #include "text/chat_encoder.h"
-#include "text/text_file.h"
 
 namespace sluice::cli {
 namespace {
-
-// A full context is a few megabytes of text, and the routes of 32,000 tokens are 190.
-constexpr size_t kLargestFileBytes = 256'000'000;
 
 // Windows line ends are how the file was saved, not what the user meant to say.
 std::string WithUnixLineEnds(std::string_view text) {
@@ -27,26 +20,6 @@ std::string WithUnixLineEnds(std::string_view text) {
 }
 
 }  // namespace
-
-std::string ReadUserFile(const std::string& path) {
-  const std::string name = path == "-" ? "standard input" : path;
-  const auto close = [](std::FILE* file) { file == stdin ? 0 : std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(
-      path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-  std::string bytes;
-  char chunk[1 << 16];
-  while (const size_t count = file ? std::fread(chunk, 1, sizeof(chunk), file.get()) : 0) {
-    if (bytes.size() + count > kLargestFileBytes) {
-      Fail(ErrorKind::kInput, "{} has more than {}, which is the limit. Is it the right file?",
-           name, FormatSize(kLargestFileBytes));
-    }
-    bytes.append(chunk, count);
-  }
-  if (!file || std::ferror(file.get()) != 0) {
-    Fail(ErrorKind::kIo, "cannot read {}: {}.", name, ErrnoText(errno));
-  }
-  return DecodeTextFile(bytes, name);
-}
 
 std::string ReadPromptText(const PromptArgs& args) {
   if (args.text && *args.text != "-") return *args.text;

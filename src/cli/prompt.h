@@ -12,9 +12,6 @@
 // From what the user gave to what the engine is asked.
 namespace sluice::cli {
 
-// As UTF-8, whatever its encoding. "-" is standard input. Throws kInput or kIo.
-std::string ReadUserFile(const std::string& path);
-
 // Throws kUsage if it would have to wait for a terminal.
 std::string ReadPromptText(const PromptArgs& args);
 

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/dumps.h"
+#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/prompt.h"
 #include "cli/report.h"

@@ -1,1 +1,1 @@
-sluice_test(backend SOURCES operations_test.cc products_test.cc LIBRARIES sluice_backend)
+sluice_test(backend THREADED SOURCES operations_test.cc products_test.cc LIBRARIES sluice_backend)

@@ -1,1 +1,1 @@
-sluice_test(base SOURCES base_test.cc LIBRARIES sluice_base)
+sluice_test(base THREADED SOURCES base_test.cc LIBRARIES sluice_base)

@@ -1,1 +1,1 @@
-sluice_test(engine SOURCES sampler_test.cc session_test.cc LIBRARIES sluice_engine)
+sluice_test(engine THREADED SOURCES sampler_test.cc session_test.cc LIBRARIES sluice_engine)

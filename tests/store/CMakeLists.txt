@@ -1,1 +1,1 @@
-sluice_test(store SOURCES store_test.cc LIBRARIES sluice_store)
+sluice_test(store THREADED SOURCES store_test.cc LIBRARIES sluice_store)

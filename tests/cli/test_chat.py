@@ -1,0 +1,67 @@
+import os
+import pty
+import re
+
+from harness import Case, command
+
+FLAGS = ["--effort", "none", "--seed", 3, "--ignore-eos"]
+
+
+def turns(text):
+    """For each turn, the prompt tokens that it computed and those that it kept."""
+    found = re.findall(r"Prompt: (\d+) tokens? in .*?(?:after (\d+) kept)?\.\r?\n", text)
+    return [(int(new), int(kept or 0)) for new, kept in found]
+
+
+class Terminal:
+    def __init__(self, args):
+        self.pid, self.fd = pty.fork()
+        if self.pid == 0:
+            os.execve(args[0], args, {**os.environ, "TERM": "xterm"})
+        self.unread = b""
+
+    def type(self, keys):
+        os.write(self.fd, keys.encode())
+
+    def expect(self, pattern):
+        while not (match := re.search(pattern.encode(), self.unread, re.DOTALL)):
+            self.unread += os.read(self.fd, 4096)
+        seen, self.unread = self.unread[: match.end()], self.unread[match.end() :]
+        return seen.decode(errors="replace")
+
+    def wait(self):
+        status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        os.close(self.fd)
+        return status
+
+
+class Chat(Case):
+    def chat(self, script):
+        return self.sluice("chat", self.model, *FLAGS, "-n", 8, stdin=script)
+
+    def test_the_first_turn_is_runs(self):
+        expected = self.sluice("run", self.model, "one\ntwo", *FLAGS, "-n", 8).stdout
+        self.assertEqual(self.chat(b'"""\none\ntwo\n"""\n').stdout, expected)
+        self.assertEqual(self.chat(b'\xef\xbb\xbf"""\r\none\r\ntwo\r\n"""').stdout, expected)
+
+    def test_later_turns_keep_all_that_came_before(self):
+        log = self.chat(b"Hi\n\nAnd?\nMore\n/new\nHi\n/exit\nunread\n").stderr.decode()
+        first, second, third, anew = turns(log)
+        self.assertEqual(second[1], sum(first) + 7)
+        self.assertEqual(third[1], sum(second) + 7)
+        self.assertEqual(anew, first)
+
+    def test_ctrl_c_in_a_terminal_stops_the_answer_and_not_the_conversation(self):
+        terminal = Terminal(command("chat", self.model, *FLAGS))
+        terminal.expect("Ctrl-D.*\n> ")
+        kept = []
+        for message in ("Grüße\n", "More\n"):
+            terminal.type(message)
+            # Only the answer's text follows the echo, but for the meter's lines, which begin so.
+            terminal.expect("\n(?:\r[^\n]*?\x1b\\[K)*[^\r]")
+            terminal.type("\x03")
+            kept += [turn[1] for turn in turns(terminal.expect("Prompt: .*\n> "))]
+        self.assertEqual(kept[0], 0)
+        self.assertGreater(kept[1], 50)
+        terminal.type("/exit\n")
+        self.assertEqual(terminal.wait(), 0)

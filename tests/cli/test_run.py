@@ -1,0 +1,121 @@
+import codecs
+import json
+import os
+import re
+import signal
+import subprocess
+import unittest
+
+from harness import GOLDEN, TINY, Case, command, golden_floats, ids, read_npy
+
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Run(Case):
+    def test_gives_the_golden_tokens_and_logits(self):
+        dump = self.folder / "logits.npy"
+        prompt = GOLDEN[2]
+        flags = ["-n", 32, "--temperature", 0, "--dump-logits", dump]
+        answer = self.run_json(TINY, "--ids", ids(prompt["tokens"]), *flags)
+        self.assertEqual(answer["ids"], prompt["greedy_tokens"])
+        self.assertEqual((answer["text"], answer["finish_reason"]), ("", "length"))
+
+        header, logits = read_npy(dump)
+        self.assertEqual(header, {"descr": "<f4", "fortran_order": False, "shape": (101, 512)})
+        expected = golden_floats("p2.logits") + golden_floats("p2.greedy_logits")[512:]
+        self.assertLess(max(abs(a - b) for a, b in zip(logits, expected, strict=True)), 1e-3)
+
+    def test_stats_count_what_was_read(self):
+        routes = self.folder / "routes.jsonl"
+        flags = ["-n", 3, "--expert-cache", 0, "--spine-cache", 0, "--dump-routes", routes]
+        stats = self.run_json(TINY, "--ids", "1,2,3,4,5", "--ignore-eos", *flags)["stats"]
+        header, *lines = map(json.loads, routes.read_text().splitlines())
+        self.assertEqual((header["layers"], header["experts"], header["top_k"]), (10, 32, 4))
+        self.assertEqual([line["phase"] for line in lines], ["prefill"] * 5 + ["decode"] * 2)
+        self.assertEqual([line["pos"] for line in lines], list(range(7)))
+
+        expert_bytes = 3 * 96 * 64 * 17 // 32
+        used = {(i, e) for line in lines[:5] for i, es in enumerate(line["experts"]) for e in es}
+        self.assertEqual(stats["prefill_expert_bytes"], len(used) * expert_bytes)
+        self.assertEqual(stats["decode_expert_bytes"], 2 * 10 * 4 * expert_bytes)
+        self.assertEqual(stats["decode_spine_bytes"], 2 * stats["spine_streamed_bytes"])
+        counts = [stats[key] for key in ("prompt_tokens", "cached_tokens", "decode_passes")]
+        self.assertEqual(counts, [5, 0, 2])
+        for key in ("load_seconds", "prefill_seconds", "decode_seconds", "peak_memory_bytes"):
+            self.assertGreater(stats[key], 0)
+        [drive] = stats["drives"]
+        self.assertEqual(drive["path"], str(TINY))
+        self.assertGreater(drive["bytes"], 3 * stats["spine_streamed_bytes"])
+
+    def test_forced_routes_are_used_and_repeated(self):
+        forced, seen = self.folder / "forced.jsonl", self.folder / "seen.jsonl"
+        self.run_json(TINY, "--ids", "1,2", "-n", 1, "--dump-routes", forced)
+        flags = ["--force-routes", forced, "--dump-routes", seen]
+        self.run_json(TINY, "--ids", "9,8,7,6", "-n", 2, "--ignore-eos", *flags)
+        forced, seen = (
+            [json.loads(line)["experts"] for line in path.read_text().splitlines()[1:]]
+            for path in (forced, seen)
+        )
+        self.assertEqual(seen, (forced * 3)[:5])
+
+    def test_a_reported_seed_repeats_the_answer(self):
+        flags = [self.model, "Hello", "-n", 12, "--ignore-eos"]
+        first = self.run_json(*flags)
+        self.assertEqual(self.run_json(*flags, "--seed", first["seed"])["ids"], first["ids"])
+
+    def test_stops_at_the_end_token_unless_told_not_to(self):
+        self.replace("generation_config.json", b'{"eos_token_id": 136}')
+        flags = [self.model, "--ids", ids(GOLDEN[1]["tokens"]), "-n", 5, "--temperature", 0]
+        answer = self.run_json(*flags)
+        self.assertEqual((answer["ids"], answer["finish_reason"]), ([23, 271, 136], "stop"))
+        self.assertEqual(len(self.run_json(*flags, "--ignore-eos")["ids"]), 5)
+
+    def test_a_prompt_reads_the_same_however_it_was_saved(self):
+        text = "Grüße, 世界 🌍\nline two\n"
+        expected = self.run_json(self.model, text, "-n", 1)["prompt_ids"]
+        path = self.folder / "prompt.txt"
+        for saved in (
+            text.encode(),
+            text.encode("utf-8-sig"),
+            text.replace("\n", "\r\n").encode("utf-16"),
+            codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+            text.encode("utf-16-le"),
+        ):
+            path.write_bytes(saved)
+            from_file = self.run_json(self.model, "--prompt-file", path, "-n", 1)
+            self.assertEqual(from_file["prompt_ids"], expected, saved)
+        self.assertEqual(self.run_json(self.model, "-n", 1, stdin=saved)["prompt_ids"], expected)
+
+    def test_only_a_raw_prompt_can_write_markers(self):
+        raw = self.run_json(self.model, "--raw", "-n", 1, stdin=b"<|end_of_msg|>\r\n")["prompt_ids"]
+        self.assertEqual((raw[0], len(raw)), (258, 3))
+        chat = self.run_json(self.model, "<|end_of_msg|>", "--effort", "none", "-n", 1)
+        self.assertEqual(chat["prompt_ids"].count(258), 1)
+
+    def test_model_text_cannot_command_a_terminal(self):
+        flags = [self.model, "Hi", "-n", 200, "--ignore-eos", "--seed", 1, "--temperature", 9]
+        self.assertRegex(self.run_json(*flags, "--raw")["text"], CONTROLS)
+        for mode in (["--raw"], ["--raw", "--json"], [], ["--effort", "none"]):
+            result = self.sluice("run", *flags, *mode)
+            self.assertNotRegex((result.stdout + result.stderr).decode(), CONTROLS)
+
+    def test_ctrl_c_ends_the_run_and_keeps_its_results(self):
+        dump = self.folder / "logits.npy"
+        flags = ["--ids", "1", "--ignore-eos", "--dump-logits", dump]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command("run", TINY, *flags), **pipes) as process:
+            shown = os.read(process.stdout.fileno(), 1)
+            process.send_signal(signal.SIGINT)
+            shown += process.stdout.read()
+        self.assertEqual(process.returncode, 130)
+        self.assertEqual(read_npy(dump)[0]["shape"], (len(shown.split(b",")), 512))
+
+    @unittest.skipIf("SLUICE_SANITIZED" in os.environ, "a sanitizer's own memory would count")
+    def test_the_budget_that_a_refusal_names_is_enough_and_is_kept(self):
+        flags = [TINY, "--ids", ids(GOLDEN[3]["tokens"] * 10), "-n", 4, "--temperature", 0]
+        message = self.assert_fails(["run", *flags, "--memory", "1M"], 1, "1.00 MB", "2003 tokens")
+        megabytes = int(re.search(r"--memory (\d+)M", message)[1])
+        tight = self.run_json(*flags, "--memory", f"{megabytes}M")
+        self.assertLess(tight["stats"]["peak_memory_bytes"], megabytes * 1e6)
+        self.assertGreater(tight["stats"]["prefill_passes"], 1)
+        self.assertEqual(tight["ids"], self.run_json(*flags)["ids"])
