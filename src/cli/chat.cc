@@ -12,9 +12,8 @@ namespace sluice::cli {
 namespace {
 
 constexpr std::string_view kHelp =
-    "Ctrl-C stops an answer. /new starts over; /exit or Ctrl-D leaves. For several lines, put "
-    "\"\"\" "
-    "on a line before and after them.";
+    "Ctrl-C stops an answer. /new starts over; /exit or Ctrl-D leaves. For several lines, "
+    R"(put """ on a line before and after them.)";
 constexpr std::string_view kFence = R"(""")";
 // What Load leaves room for; a longer first message makes its own.
 constexpr size_t kExpectedPromptTokens = 128;

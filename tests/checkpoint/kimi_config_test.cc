@@ -12,11 +12,9 @@ namespace {
 using Json = nlohmann::json;
 using testing::ElementsAre;
 
-std::string TinyJson() { return ReadFile(DataDir() / "k3-tiny" / "config.json"); }
-
 // The tiny config after a JSON merge patch to its text_config: null removes a key.
 KimiConfig ParsePatched(const std::string& patch) {
-  Json json = Json::parse(TinyJson());
+  Json json = Json::parse(TinyConfigJson());
   json["text_config"].merge_patch(Json::parse(patch));
   return ParseKimiConfig(json.dump(), "dir/config.json");
 }
@@ -29,7 +27,7 @@ std::string Pattern(const KimiConfig& config) {
 }
 
 TEST(KimiConfig, ReadsEveryValue) {
-  const KimiConfig config = ParseKimiConfig(TinyJson(), "config.json");
+  const KimiConfig config = ParseKimiConfig(TinyConfigJson(), "config.json");
   EXPECT_EQ(config.tensor_prefix, "language_model.");
   EXPECT_EQ(Pattern(config), "kKKMKKKMKMM");
   EXPECT_THAT((std::vector{config.hidden, config.vocabulary, config.dense_width,
@@ -79,7 +77,7 @@ TEST(KimiConfig, PlacesExpertLayers) {
 }
 
 TEST(KimiConfig, TakesTheFlatFormAByteOrderMarkAndCrlf) {
-  const std::string flat = Json::parse(TinyJson())["text_config"].dump();
+  const std::string flat = Json::parse(TinyConfigJson())["text_config"].dump();
   const KimiConfig config = ParseKimiConfig("\xEF\xBB\xBF\r\n" + flat + "\r\n", "config.json");
   EXPECT_EQ(config.tensor_prefix, "");
   EXPECT_EQ(config.hidden, 128);
@@ -138,8 +136,8 @@ TEST(KimiConfig, RefusesByName) {
 }
 
 TEST(KimiConfig, RefusesWhatIsNoKimiConfig) {
-  for (const std::string& json :
-       {std::string(), std::string("[]"), TinyJson().substr(0, 999), std::string(100'000, '[')}) {
+  for (const std::string& json : {std::string(), std::string("[]"), TinyConfigJson().substr(0, 999),
+                                  std::string(100'000, '[')}) {
     EXPECT_THAT([&] { ParseKimiConfig(json, "f"); }, FailsWith(ErrorKind::kCheckpoint, "damaged"));
   }
   EXPECT_THAT([] { ParseKimiConfig(R"({"model_type": "qwen3"})", "f"); },

@@ -27,8 +27,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string TinyJson() { return ReadFile(DataDir() / "k3-tiny" / "config.json"); }
-
 std::map<fs::path, std::string> Contents(const fs::path& folder) {
   std::map<fs::path, std::string> files;
   for (const fs::path& file : fs::directory_iterator(folder))
@@ -150,7 +148,7 @@ TEST(Slab, HasFourRealLayersAndCanBeCancelledBeforeItWrites) {
 
 TEST(Synth, WritesTheHeadersOfThePublishedWriter) {
   const TempDir folder;
-  ASSERT_TRUE(WriteRandomCheckpoint(folder.path(), TinyJson()));
+  ASSERT_TRUE(WriteRandomCheckpoint(folder.path(), TinyConfigJson()));
   const Checkpoint ours = OpenCheckpoint(SystemStorage(), folder.path());
   const Checkpoint golden = OpenCheckpoint(SystemStorage(), DataDir() / "k3-tiny");
   EXPECT_EQ(ours.stand_in, "random");
@@ -162,45 +160,45 @@ TEST(Synth, WritesTheHeadersOfThePublishedWriter) {
 
 TEST(Synth, BytesDependOnTheSeedAlone) {
   const TempDir folder;
-  WriteRandomCheckpoint(folder.path(), TinyJson(), {.seed = 7});
+  WriteRandomCheckpoint(folder.path(), TinyConfigJson(), {.seed = 7});
   const auto first = Contents(folder.path());
-  WriteRandomCheckpoint(folder.path(), TinyJson(), {.seed = 7, .threads = 3});
+  WriteRandomCheckpoint(folder.path(), TinyConfigJson(), {.seed = 7, .threads = 3});
   EXPECT_TRUE(Contents(folder.path()) == first);
-  WriteRandomCheckpoint(folder.path(), TinyJson(), {.seed = 8});
+  WriteRandomCheckpoint(folder.path(), TinyConfigJson(), {.seed = 8});
   EXPECT_FALSE(Contents(folder.path()) == first);
 }
 
 TEST(Synth, AnInterruptedRunDoesNotOpenAndCanBeRepeated) {
   const TempDir folder;
-  WriteRandomCheckpoint(folder.path(), TinyJson());
+  WriteRandomCheckpoint(folder.path(), TinyConfigJson());
   for (const double share : {0.5, 1.0}) {
     const auto progress = [&](uint64_t done, uint64_t total) { return done < share * total; };
-    EXPECT_FALSE(WriteRandomCheckpoint(folder.path(), TinyJson(), {.progress = progress}));
+    EXPECT_FALSE(WriteRandomCheckpoint(folder.path(), TinyConfigJson(), {.progress = progress}));
     EXPECT_THAT([&] { OpenCheckpoint(SystemStorage(), folder.path()); },
                 FailsWith(ErrorKind::kCheckpoint, "sluice synth"));
   }
-  EXPECT_TRUE(WriteRandomCheckpoint(folder.path(), TinyJson()));
+  EXPECT_TRUE(WriteRandomCheckpoint(folder.path(), TinyConfigJson()));
   EXPECT_NO_THROW(OpenCheckpoint(SystemStorage(), folder.path()));
 }
 
 TEST(Synth, NeverLosesTheUsersFiles) {
   const TempDir temp;
   const fs::path folder = temp.path() / "new" / "model";
-  WriteRandomCheckpoint(folder, TinyJson());
+  WriteRandomCheckpoint(folder, TinyConfigJson());
   WriteFile(folder / "notes.txt", "mine");
-  WriteRandomCheckpoint(folder, TinyJson());
+  WriteRandomCheckpoint(folder, TinyConfigJson());
   EXPECT_EQ(ReadFile(folder / "notes.txt"), "mine");
 
   WriteFile(folder / kConfigFile, "mine");
   fs::last_write_time(folder / kConfigFile,
                       fs::last_write_time(folder / kStandInFile) + std::chrono::seconds(5));
   const auto before = Contents(folder);
-  EXPECT_THAT([&] { WriteRandomCheckpoint(folder, TinyJson()); },
+  EXPECT_THAT([&] { WriteRandomCheckpoint(folder, TinyConfigJson()); },
               FailsWith(ErrorKind::kInput, "config.json", "would be lost"));
   EXPECT_TRUE(Contents(folder) == before);
 
   for (const fs::path& taken : {temp.path(), folder / "notes.txt"}) {
-    EXPECT_THAT([&] { WriteRandomCheckpoint(taken, TinyJson()); },
+    EXPECT_THAT([&] { WriteRandomCheckpoint(taken, TinyConfigJson()); },
                 FailsWith(ErrorKind::kInput, taken.string(), "new folder"));
   }
 }

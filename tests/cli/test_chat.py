@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import select
 
 from harness import Case, command
 
@@ -25,6 +26,7 @@ class Terminal:
 
     def expect(self, pattern):
         while not (match := re.search(pattern.encode(), self.unread, re.DOTALL)):
+            assert select.select([self.fd], [], [], 120)[0], f"no {pattern!r} in {self.unread!r}"
             self.unread += os.read(self.fd, 4096)
         seen, self.unread = self.unread[: match.end()], self.unread[match.end() :]
         return seen.decode(errors="replace")
@@ -57,8 +59,8 @@ class Chat(Case):
         kept = []
         for message in ("Grüße\n", "More\n"):
             terminal.type(message)
-            # Only the answer's text follows the echo, but for the meter's lines, which begin so.
-            terminal.expect("\n(?:\r[^\n]*?\x1b\\[K)*[^\r]")
+            # Only the answer runs this long without one of the meter's escape sequences.
+            terminal.expect("[^\x1b]{200}")
             terminal.type("\x03")
             kept += [turn[1] for turn in turns(terminal.expect("Prompt: .*\n> "))]
         self.assertEqual(kept[0], 0)

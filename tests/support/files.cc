@@ -34,6 +34,8 @@ void WriteFile(const fs::path& path, std::string_view contents) {
   if (!(out << contents).flush()) Fail(ErrorKind::kIo, "cannot write {}", path.string());
 }
 
+std::string TinyConfigJson() { return ReadFile(DataDir() / "k3-tiny" / "config.json"); }
+
 TempDir::TempDir() {
   std::string pattern = (fs::temp_directory_path() / "sluice-test-XXXXXX").string();
   SLUICE_CHECK(mkdtemp(pattern.data()) != nullptr);

@@ -15,6 +15,7 @@ std::filesystem::path ReferenceDir();
 
 std::string ReadFile(const std::filesystem::path& path);
 void WriteFile(const std::filesystem::path& path, std::string_view contents);
+std::string TinyConfigJson();
 
 // A new folder, removed with all that it holds.
 class TempDir {
