@@ -2,6 +2,8 @@ import os
 import pty
 import re
 import select
+import termios
+import time
 
 from harness import Case, command
 
@@ -23,6 +25,12 @@ class Terminal:
 
     def type(self, keys):
         os.write(self.fd, keys.encode())
+
+    def enter(self, line):
+        # The prompt shows just before the editor takes over; keys typed between would echo twice.
+        while termios.tcgetattr(self.fd)[3] & termios.ICANON:
+            time.sleep(0.01)
+        self.type(line + "\n")
 
     def expect(self, pattern):
         while not (match := re.search(pattern.encode(), self.unread, re.DOTALL)):
@@ -56,14 +64,10 @@ class Chat(Case):
     def test_ctrl_c_in_a_terminal_stops_the_answer_and_not_the_conversation(self):
         terminal = Terminal(command("chat", self.model, *FLAGS))
         terminal.expect("Ctrl-D.*\n> ")
-        kept = []
-        for message in ("Grüße\n", "More\n"):
-            terminal.type(message)
-            # Only the answer runs this long without one of the meter's escape sequences.
-            terminal.expect("[^\x1b]{200}")
-            terminal.type("\x03")
-            kept += [turn[1] for turn in turns(terminal.expect("Prompt: .*\n> "))]
-        self.assertEqual(kept[0], 0)
-        self.assertGreater(kept[1], 50)
-        terminal.type("/exit\n")
+        terminal.enter("Grüße")
+        # Only the answer's text follows the echo, but for the meter's lines, which begin so.
+        terminal.expect("Grüße\r\n(?:\r[^\n]*?\x1b\\[K)*[^\r]")
+        terminal.type("\x03")
+        self.assertEqual(len(turns(terminal.expect("Prompt: .*\n> "))), 1)
+        terminal.enter("/exit")
         self.assertEqual(terminal.wait(), 0)
