@@ -41,6 +41,14 @@ std::optional<std::string> ReadMessage(LineEditor& editor) {
   return "";
 }
 
+// Empty unless the message is one word after a slash, so that a path is still a message.
+std::string_view CommandIn(std::string_view message) {
+  const std::string_view word = message.substr(0, message.find_last_not_of(" \t\n") + 1);
+  const bool command = word.starts_with('/') &&
+                       word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == word.npos;
+  return command ? word : "";
+}
+
 // Keeps the ids that the model really wrote, which encoding its text again need not give, so that
 // each turn computes only its own tokens.
 class Conversation {
@@ -74,6 +82,7 @@ class Conversation {
       prompt_ = request.prompt;
       answer_ = answer.tokens;
     }
+    if (answer.error) throw Error(*answer.error);
     return answer.finish;
   }
 
@@ -109,12 +118,14 @@ int ChatCommand(const ChatArgs& args) {
   Note(DescribeMemory(engine));
   if (editor.interactive()) Note(kHelp);
 
-  for (auto message = ReadMessage(editor); message && message != "/exit" && message != "/quit";
-       message = ReadMessage(editor)) {
-    if (message == "/help") {
-      Note(kHelp);
-    } else if (message == "/new") {
+  while (const std::optional<std::string> message = ReadMessage(editor)) {
+    const std::string_view command = CommandIn(*message);
+    if (command == "/exit" || command == "/quit") break;
+    if (command == "/new" || command == "/clear") {
       conversation.Clear();
+    } else if (!command.empty()) {
+      if (command != "/help") Warn(fmt::format("there is no command {}.", command));
+      Note(kHelp);
     } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
       try {
         const Finish finish = conversation.Say(*message);

@@ -1,5 +1,6 @@
 #include "cli/console.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,6 +47,14 @@ void Line(std::string_view prefix, std::string_view line) {
 }
 
 }  // namespace
+
+void ReserveStandardStreams() {
+  // Read-only, so that writing to one still fails.
+  int fd = 0;
+  do fd = open("/dev/null", O_RDONLY);
+  while (fd >= 0 && fd <= STDERR_FILENO);
+  if (fd >= 0) close(fd);
+}
 
 void Print(std::string_view text) { ToStdout(SafeForTerminal(text)); }
 void PrintLine(std::string_view line) { ToStdout(fmt::format("{}\n", line)); }

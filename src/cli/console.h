@@ -10,6 +10,9 @@
 // here, also on its way into a pipe, which may well end in one. For the main thread only.
 namespace sluice::cli {
 
+// A stream that the caller closed must not give its descriptor to the next file opened.
+void ReserveStandardStreams();
+
 // To standard output, at once. Throws kIo.
 void Print(std::string_view text);
 // Likewise, for a line of our own making, which needs no care.

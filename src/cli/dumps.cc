@@ -1,5 +1,6 @@
 #include "cli/dumps.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,8 +17,12 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   if (fs::is_regular_file(path_, absent)) path_ = fs::canonical(path_);  // Keeps a link a link.
   if (fs::is_regular_file(path_, absent) || !fs::exists(path_, absent)) {
     temporary_ = fmt::format("{}.{}.partial", path_.string(), getpid());
+    const fs::path folder = fs::absolute(path_).parent_path();
+    const int fd = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    nameless_ = fd >= 0;
+    if (nameless_) file_ = fdopen(fd, "wb");
   }
-  file_ = std::fopen((temporary_.empty() ? path_ : temporary_).c_str(), "wb");
+  if (!nameless_) file_ = std::fopen((temporary_.empty() ? path_ : temporary_).c_str(), "wb");
   Check(file_ != nullptr);
 }
 
@@ -37,6 +42,10 @@ void OutputFile::Write(std::string_view bytes) {
 void OutputFile::Rewind() { Check(std::fseek(file_, 0, SEEK_SET) == 0); }
 
 void OutputFile::Commit() {
+  if (nameless_) {
+    const std::string self = fmt::format("/proc/self/fd/{}", fileno(file_));
+    Check(linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) == 0);
+  }
   Check(std::fclose(std::exchange(file_, nullptr)) == 0);
   if (!temporary_.empty()) Check(std::rename(temporary_.c_str(), path_.c_str()) == 0);
   temporary_.clear();

@@ -26,6 +26,7 @@ class OutputFile {
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;  // Empty for a device or a pipe, and once committed.
+  bool nameless_ = false;  // Until it is committed, so that a killed run leaves nothing behind.
   std::FILE* file_ = nullptr;
 };
 

@@ -59,6 +59,10 @@ std::optional<std::string> InputLines::Next() {
   }
   if (decoded_ && !std::getline(*decoded_, line)) return std::nullopt;
   ++number_;
+  if (!IsValidUtf8(line)) {
+    Fail(ErrorKind::kInput, "{}, line {} is not valid UTF-8. Convert it, for example with iconv.",
+         kStandardInput, number_);
+  }
   if (line.ends_with('\n')) line.pop_back();
   if (line.ends_with('\r')) line.pop_back();
   return line;

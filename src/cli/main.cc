@@ -85,6 +85,7 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
   })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
   AddFixedChoice(app, "--device", {"auto", "cpu"}, "Where to compute");
   AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
+  AddValue(app, "--state-dir", "DIR", "Where derived files go", [](const std::string&) {});
   app.add_flag("--strict")->description("The CPU's bits on any device");
   app.add_flag("--allow-holes", options.checkpoint.allow_holes,
                "Take holes in a shard for zeros, not for an unfinished download");
@@ -228,6 +229,7 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace sluice::cli;
+  ReserveStandardStreams();
   ExitOnInterrupt();
   try {
     return Main(argc, argv);

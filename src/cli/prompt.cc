@@ -1,9 +1,11 @@
 #include "cli/prompt.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <charconv>
 
+#include "cli/console.h"
 #include "cli/input.h"
 #include "text/chat_encoder.h"
 
@@ -28,6 +30,16 @@ std::string ReadPromptText(const PromptArgs& args) {
   }
   const std::string text = ReadUserFile(args.file.value_or("-"));
   return args.raw ? text : WithUnixLineEnds(text);
+}
+
+// It is not appended: a script's own input, or a pipe that never closes, may be all that it is.
+void WarnOfUnreadInput(const PromptArgs& args) {
+  int waiting = 0;
+  if (args.text.value_or("-") == "-" || isatty(STDIN_FILENO) != 0 ||
+      ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0 || waiting == 0) {
+    return;
+  }
+  Warn("standard input is ignored, since there is a PROMPT. To use both, put both in the pipe.");
 }
 
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {

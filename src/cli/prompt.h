@@ -14,6 +14,7 @@ namespace sluice::cli {
 
 // Throws kUsage if it would have to wait for a terminal.
 std::string ReadPromptText(const PromptArgs& args);
+void WarnOfUnreadInput(const PromptArgs& args);
 
 // "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);

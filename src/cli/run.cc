@@ -50,6 +50,7 @@ std::vector<TokenId> EncodePrompt(const RunArgs& args, const Tokenizer& tokenize
 
 std::string_view FinishName(Finish finish, const OutputMessage& message) {
   if (finish == Finish::kInterrupted) return "interrupted";
+  if (finish == Finish::kFailed) return "error";
   if (finish == Finish::kLength) return "length";
   return message.tool_calls.empty() ? "stop" : "tool_calls";
 }
@@ -82,6 +83,7 @@ int RunCommand(const RunArgs& args) {
   }
   const Tokenizer* tokenizer = loaded ? &*loaded : nullptr;
   const double open_seconds = opening.seconds();
+  WarnOfUnreadInput(args.prompt);
 
   Request request = MakeRequest(args.generation, checkpoint, tokenizer);
   request.prompt = args.prompt.ids ? ParseIds(*args.prompt.ids, checkpoint.config.vocabulary)
@@ -115,6 +117,7 @@ int RunCommand(const RunArgs& args) {
   WarnIfOutOfPositions(checkpoint, request, answer);
   Note(DescribeAnswer(answer));
   Note(DescribeMemory(engine));
+  if (answer.error) throw Error(*answer.error);
   return answer.finish == Finish::kInterrupted ? kExitInterrupted : kExitDone;
 }
 

@@ -61,7 +61,9 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   std::vector<double> seconds;
   Stopwatch watch;
   request.on_token = [&](TokenId) { seconds.push_back(std::exchange(watch, {}).seconds()); };
-  const PhaseStats decode = Session(engine).Generate(request).decode;
+  const Answer answer = Session(engine).Generate(request);
+  if (answer.error) throw Error(*answer.error);
+  const PhaseStats& decode = answer.decode;
   std::sort(seconds.begin() + 1, seconds.end());  // The first is the prompt's.
 
   const uint64_t expert_bytes = ExpertBytesPerToken(engine);

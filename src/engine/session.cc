@@ -34,7 +34,7 @@ Answer Session::Generate(const Request& request) {
     bool running = true;
     Measure(answer.load, [&] { running = Load(request.prompt.size(), request.watcher); });
     if (running) Measure(answer.prefill, [&] { running = Prefill(request.prompt); });
-    if (running) Measure(answer.decode, [&] { answer.finish = Decode(answer.tokens); });
+    if (running) Measure(answer.decode, [&] { DecodeKeepingTokens(answer); });
   } catch (...) {
     pass_.reset();
     request_ = nullptr;
@@ -150,6 +150,17 @@ Finish Session::Decode(std::vector<TokenId>& tokens) {
     Claim(position + 1, 1);
     StartPass({&token, 1}, 1);
     if (!FinishPass([](double) {})) return Finish::kInterrupted;
+  }
+}
+
+void Session::DecodeKeepingTokens(Answer& answer) {
+  try {
+    answer.finish = Decode(answer.tokens);
+  } catch (const Error& error) {
+    if (answer.tokens.empty()) throw;
+    pass_.reset();
+    answer.finish = Finish::kFailed;
+    answer.error = error;
   }
 }
 

@@ -33,7 +33,7 @@ struct Request {
 // Takes the id as text, since a front end may meet one too large for any integer.
 [[noreturn]] void FailOutsideVocabulary(std::string_view id, size_t vocabulary);
 
-enum class Finish { kStop, kLength, kInterrupted };
+enum class Finish { kStop, kLength, kInterrupted, kFailed };
 
 struct PhaseStats {
   double seconds = 0;
@@ -46,6 +46,7 @@ struct PhaseStats {
 struct Answer {
   std::vector<TokenId> tokens;  // With the stop token, if one ended it.
   Finish finish = Finish::kInterrupted;
+  std::optional<Error> error;  // Why, if it failed.
   size_t prompt_tokens = 0;
   size_t cached_tokens = 0;  // Of the prompt, those that an earlier request had computed.
   PhaseStats load;
@@ -69,7 +70,8 @@ class Session : private RowListener {
   // itself where needed. False if it was stopped.
   bool Load(size_t prompt_tokens, const Watcher& watcher);
 
-  // Throws Error, before any work if the request is invalid or cannot fit. After an error or an
+  // Throws Error, before any work if the request is invalid or cannot fit. An error after the first
+  // token is returned instead, beside the tokens, which may have taken hours. After an error or an
   // interruption the session takes further requests.
   Answer Generate(const Request& request);
 
@@ -84,6 +86,7 @@ class Session : private RowListener {
   void KeepCommonPrefix(std::span<const TokenId> prompt);
   bool Prefill(std::span<const TokenId> prompt);
   Finish Decode(std::vector<TokenId>& tokens);
+  void DecodeKeepingTokens(Answer& answer);
   void StartPass(std::span<const TokenId> tokens, size_t logit_rows);
   bool FinishPass(const std::function<void(double fraction_done)>& progress);
   // Sets `stats` to what `work` takes.

@@ -1,9 +1,13 @@
 #include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <new>
 
 #include "base/error.h"
 #include "io/pages.h"
@@ -34,6 +38,23 @@ bool ReadsDirectly(const Descriptor& descriptor) {
   return descriptor.get() >= 0 && pread(descriptor.get(), page.data(), kPageBytes, 0) >= 0;
 }
 
+// Space that was reserved but never written. SEEK_HOLE misses it once it is in the page cache.
+std::optional<ByteRange> FindReservedRange(const Descriptor& file, uint64_t size, uint32_t flags) {
+  constexpr uint32_t kBatch = 256;
+  alignas(fiemap) std::byte buffer[sizeof(fiemap) + kBatch * sizeof(fiemap_extent)] = {};
+  for (uint64_t at = 0; at < size;) {
+    auto* map = new (buffer) fiemap{
+        .fm_start = at, .fm_length = size - at, .fm_flags = flags, .fm_extent_count = kBatch};
+    if (ioctl(file.get(), FS_IOC_FIEMAP, map) != 0 || map->fm_mapped_extents == 0) break;
+    for (const fiemap_extent& extent : std::span(&map->fm_extents[0], map->fm_mapped_extents)) {
+      at = std::min<uint64_t>(extent.fe_logical + extent.fe_length, size);
+      if ((extent.fe_flags & FIEMAP_EXTENT_UNWRITTEN) == 0) continue;
+      return ByteRange{extent.fe_logical, at - extent.fe_logical};
+    }
+  }
+  return std::nullopt;
+}
+
 class PosixFile final : public File {
  public:
   PosixFile(std::filesystem::path path, Descriptor cached, const struct stat& status)
@@ -51,7 +72,11 @@ class PosixFile final : public File {
 
   std::optional<ByteRange> FindHole() const override {
     const off_t hole = lseek(cached_.get(), 0, SEEK_HOLE);
-    if (hole < 0 || static_cast<uint64_t>(hole) >= size_) return std::nullopt;
+    if (hole < 0 || static_cast<uint64_t>(hole) >= size_) {
+      // Data that is only waiting to be written out looks reserved too.
+      if (!FindReservedRange(cached_, size_, 0)) return std::nullopt;
+      return FindReservedRange(cached_, size_, FIEMAP_FLAG_SYNC);
+    }
     const off_t data = lseek(cached_.get(), hole, SEEK_DATA);
     const auto offset = static_cast<uint64_t>(hole);
     return ByteRange{offset, (data < 0 ? size_ : static_cast<uint64_t>(data)) - offset};
@@ -64,6 +89,8 @@ class PosixFile final : public File {
   void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
     SLUICE_CHECK(offset % kPageBytes == 0 && out.size() % kPageBytes == 0 && offset <= size_);
     const size_t wanted = std::min<uint64_t>(out.size(), size_ - offset);
+    // A direct read would fault fresh pages in under a lock that stalls every other thread's mmap.
+    for (size_t at = 0; at < wanted; at += kPageBytes) out[at] = std::byte{0};
     ReadAtLeast(direct_ ? uncached_ : cached_, offset, out, wanted);
     if (!direct_) {
       // We hold these bytes ourselves now; a second copy would only push out other programs' pages.

@@ -55,7 +55,7 @@ class Chat(Case):
         self.assertEqual(self.chat(b'\xef\xbb\xbf"""\r\none\r\ntwo\r\n"""').stdout, expected)
 
     def test_later_turns_keep_all_that_came_before(self):
-        log = self.chat(b"Hi\n\nAnd?\nMore\n/new\nHi\n/exit\nunread\n").stderr.decode()
+        log = self.chat(b"Hi\n\nAnd?\nMore\n/nwe\n/new\nHi\n/exit \nunread\n").stderr.decode()
         first, second, third, anew = turns(log)
         self.assertEqual(second[1], sum(first) + 7)
         self.assertEqual(third[1], sum(second) + 7)

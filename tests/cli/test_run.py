@@ -119,3 +119,28 @@ class Run(Case):
         self.assertLess(tight["stats"]["peak_memory_bytes"], megabytes * 1e6)
         self.assertGreater(tight["stats"]["prefill_passes"], 1)
         self.assertEqual(tight["ids"], self.run_json(*flags)["ids"])
+
+    @unittest.skipIf("SLUICE_SANITIZED" in os.environ, "a sanitizer's own memory would count")
+    def test_an_answer_that_outgrows_the_budget_is_kept(self):
+        flags = ["run", TINY, "--ids", "1", "--ignore-eos", "--json", "--memory"]
+        megabytes = re.search(r"--memory (\d+)M", self.assert_fails([*flags, "1M"], 1))[1]
+        result = self.sluice(*flags, f"{int(megabytes) - 1}M", status=1)
+        self.assertIn(b"too small", result.stderr)
+        answer = json.loads(result.stdout)
+        self.assertEqual(answer["finish_reason"], "error")
+        self.assertGreater(len(answer["ids"]), 100)
+
+    def test_a_killed_run_leaves_no_file_and_a_closed_stream_spoils_none(self):
+        flags = ["run", TINY, "--ids", "1", "--ignore-eos", "-q", "--dump-routes"]
+        run = command(*flags, self.folder / "routes")
+        with subprocess.Popen(run, stdout=subprocess.PIPE) as process:
+            os.read(process.stdout.fileno(), 1)
+            process.kill()
+        self.assertEqual(os.listdir(self.folder), ["model"])
+        closed = subprocess.run(["sh", "-c", '"$@" -n 3 >&-', "-", *run], capture_output=True)
+        self.assertIn(b"cannot write to standard output", closed.stderr)
+        self.assertTrue((self.folder / "routes").read_text().startswith("{"))
+
+    def test_input_beside_a_prompt_is_not_dropped_in_silence(self):
+        result = self.sluice("run", self.model, "Summarise:", "-n", 1, stdin=b"a document")
+        self.assertIn(b"standard input is ignored", result.stderr)

@@ -23,12 +23,15 @@ class Tools(Case):
 
     def test_tokenize_names_a_bad_line(self):
         self.assert_fails(["tokenize", self.model, "--jsonl"], 1, "line 2", stdin=b'\n{"text": 1}')
+        latin = b'{"text": "caf\xe9"}'
+        self.assert_fails(["tokenize", self.model, "--jsonl"], 1, "line 1", "UTF-8", stdin=latin)
 
     def test_the_hollow_checkpoint_opens_and_knows_its_least_budget(self):
         hollow = self.folder / "hollow"
         self.sluice("synth", "hollow", hollow)
         self.assertEqual(len(list(hollow.glob("*.safetensors"))), 96)
         self.assert_fails(["run", hollow, "--ids", "3", "--memory", "2G"], 1, "2.38 GB", "--memory")
+        self.assert_fails(["synth", "hollow", hollow, "--from", TINY], 1, "another model")
         self.assert_fails(["synth", "slab", self.model], 1, self.model)
 
     def test_bench_sets_each_figure_beside_its_floor(self):

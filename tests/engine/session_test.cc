@@ -104,6 +104,10 @@ TEST_F(SessionTest, GoesOnAfterAFailedRead) {
   Session session(engine);
   Request request = Ask(first_);
   request.on_token = [&](TokenId) { storage_.failing = true; };
+  const Answer cut = session.Generate(request);
+  EXPECT_EQ(cut.tokens.size(), 1);
+  ASSERT_EQ(cut.finish, Finish::kFailed);
+  EXPECT_THAT(cut.error->what(), testing::HasSubstr(".safetensors"));
   EXPECT_THAT([&] { session.Generate(request); }, FailsWith(ErrorKind::kIo, ".safetensors"));
   storage_.failing = false;
   EXPECT_EQ(session.Generate(Ask(first_)).tokens, Cold(first_));

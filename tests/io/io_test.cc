@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "io/pages.h"
 #include "io/storage.h"
@@ -38,6 +40,17 @@ TEST_F(Io, AFileThatShrinksIsAnError) {
   const Pages memory(3 * kPageBytes);
   const auto read = [&] { file->ReadPages(0, {memory.data(), memory.size()}); };
   EXPECT_THAT(read, FailsWith(ErrorKind::kIo, path, "offset 4096"));
+}
+
+TEST_F(Io, ReservedSpaceIsAHoleEvenWhenItIsCached) {
+  const fs::path path = Put("shard", std::string(4 * kPageBytes, 'x'));
+  EXPECT_FALSE(SystemStorage().Open(path)->FindHole());
+  const int fd = open(path.c_str(), O_WRONLY);
+  const bool reserved = fallocate(fd, 0, 4 * kPageBytes, 1 << 20) == 0;
+  close(fd);
+  if (!reserved) GTEST_SKIP() << "this file system cannot reserve space";
+  test::ReadFile(path);
+  EXPECT_EQ(SystemStorage().Open(path)->FindHole().value_or(ByteRange{}).offset, 4 * kPageBytes);
 }
 
 TEST_F(Io, OpensOnlyRegularFiles) {

@@ -55,6 +55,13 @@ void CopyMetadata(const fs::path& from, StandIn& stand_in) {
       stand_in.metadata[name] = ReadWholeFile(*file, kMaxMetadataBytes);
     }
   }
+  const KimiConfig config =
+      ParseKimiConfig(stand_in.metadata[kConfigFile], (from / kConfigFile).string());
+  if (!std::ranges::equal(PlanShards(config, K3VisionShards()), stand_in.shards, {},
+                          &ShardPlan::header, &ShardPlan::header)) {
+    Fail(ErrorKind::kInput, "{} describes another model. Name a folder with Kimi K3's files.",
+         (from / kConfigFile).string());
+  }
 }
 
 // Writes one stand-in. Its methods return false once cancelled.
