@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -13,17 +14,26 @@
 namespace sluice {
 namespace {
 
-// The median of five runs.
-double Seconds(ThreadPool& pool, size_t tasks, const std::function<float(size_t)>& task) {
+using Probe = std::function<float(size_t task)>;
+
+// The least of the probes' medians. They take turns, so that a quiet moment on a shared machine
+// does not pass for a better probe.
+double Seconds(ThreadPool& pool, size_t tasks, const std::vector<Probe>& probes) {
+  constexpr size_t kRounds = 7;
   std::atomic<float> kept = 0;
-  std::vector<double> seconds(5);
-  for (double& taken : seconds) {
+  std::vector<std::vector<double>> seconds(probes.size());
+  for (size_t run = 0; run < kRounds * probes.size(); ++run) {
+    const size_t probe = run % probes.size();
     const Stopwatch watch;
-    pool.Run(tasks, [&](size_t index, size_t) { kept = task(index); });
-    taken = watch.seconds();
+    pool.Run(tasks, [&](size_t index, size_t) { kept = probes[probe](index); });
+    seconds[probe].push_back(watch.seconds());
   }
-  std::sort(seconds.begin(), seconds.end());
-  return seconds[seconds.size() / 2];
+  double least = HUGE_VAL;
+  for (std::vector<double>& runs : seconds) {
+    std::sort(runs.begin(), runs.end());
+    least = std::min(least, runs[kRounds / 2]);
+  }
+  return least;
 }
 
 }  // namespace
@@ -40,16 +50,15 @@ double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
   // Pages never written would all be the one page of zeros.
   pool.Run(tasks, [&](size_t index, size_t) { std::memset(share(index).data(), 1, kTaskBytes); });
 
-  double best = 0;
+  std::vector<Probe> probes;
   for (const size_t streams : {1, 4, 8}) {
     for (const size_t prefetch_bytes : {0, 1024, 4096}) {
-      const double seconds = Seconds(pool, tasks, [&](size_t index) {
+      probes.emplace_back([&, streams, prefetch_bytes](size_t index) {
         return kernels.read_memory(share(index), streams, prefetch_bytes);
       });
-      best = std::max(best, static_cast<double>(memory.size()) / seconds);
     }
   }
-  return best;
+  return static_cast<double>(memory.size()) / Seconds(pool, tasks, probes);
 }
 
 double MeasurePeakFlops(const CpuOptions& options) {
@@ -57,9 +66,8 @@ double MeasurePeakFlops(const CpuOptions& options) {
   const cpu::Kernels& kernels = cpu::KernelsFor(options.isa);
   ThreadPool pool(options.threads);
   const size_t tasks = 32 * pool.size();
-  return 2.0 * static_cast<double>(tasks * kTaskMultiplyAdds) / Seconds(pool, tasks, [&](size_t) {
-           return kernels.fused_multiply_adds(kTaskMultiplyAdds);
-         });
+  const Probe probe = [&](size_t) { return kernels.fused_multiply_adds(kTaskMultiplyAdds); };
+  return 2.0 * static_cast<double>(tasks * kTaskMultiplyAdds) / Seconds(pool, tasks, {probe});
 }
 
 }  // namespace sluice

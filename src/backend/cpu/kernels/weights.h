@@ -9,11 +9,16 @@ struct WeightPair {
 };
 
 // A BF16 value is the high half of its float, so a word of two needs only a shift and a mask.
+HWY_INLINE WeightPair SplitBf16(hn::Vec<Words> pairs) {
+  return {hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs)),
+          hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), 0xffff0000)))};
+}
+
 struct Bf16Row {
   static constexpr size_t kBlockBytes = kBlockCols * 2;
   static constexpr bool kMayBeRagged = true;
   // Rows to read at once for one input: one core draws more from memory over several streams.
-  static constexpr size_t kStreams = kWide ? 8 : 6;
+  static constexpr size_t kStreams = kWide ? 8 : 4;
 
   static Bf16Row Of(const Matrix& matrix, size_t row) {
     return {matrix.data + row * matrix.row_bytes()};
@@ -22,9 +27,7 @@ struct Bf16Row {
   HWY_INLINE WeightPair Decode(size_t block, size_t part) const {
     const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block * kBlockBytes;
     const hn::Repartition<uint8_t, Floats> as_bytes;
-    const auto pairs = hn::BitCast(Words(), hn::LoadU(as_bytes, bytes + part * kLanes * 4));
-    return {hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs)),
-            hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), 0xffff0000)))};
+    return SplitBf16(hn::BitCast(Words(), hn::LoadU(as_bytes, bytes + part * kLanes * 4)));
   }
 
   HWY_INLINE void PrefetchAfter(size_t block) const {
@@ -47,16 +50,58 @@ constexpr uint32_t Mxfp4Bits(uint32_t scale, uint32_t code) {
   return sign | static_cast<uint32_t>(exponent) << 23 | fraction;
 }
 
-// A vector for each scale, which a lane shuffle indexes by code. A narrow vector holds only the
-// magnitudes. The sign then comes from xor with code << 28, whose other bits the table cancels.
+#if HWY_TARGET == HWY_AVX3
+
+// A vector for each scale, which a lane shuffle indexes by code.
 alignas(64) constexpr auto kMxfp4Tables = [] {
   std::array<uint32_t, 256 * kLanes> tables{};
+  for (uint32_t i = 0; i < tables.size(); ++i) tables[i] = Mxfp4Bits(i / kLanes, i % kLanes);
+  return tables;
+}();
+
+HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t /*part*/) {
+  const auto pairs = hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), block));
+  const auto table = hn::Load(Words(), &kMxfp4Tables[scale * kLanes]);
+  // x86 ignores an index's high bits, which IndicesFromVec would make us mask.
+  using Indices = decltype(hn::IndicesFromVec(Words(), pairs));
+  const auto even = hn::TableLookupLanes(table, Indices{pairs.raw});
+  const auto odd = hn::TableLookupLanes(table, Indices{hn::ShiftRight<4>(pairs).raw});
+  return {hn::BitCast(Floats(), even), hn::BitCast(Floats(), odd)};
+}
+
+#else
+
+// Shuffles across lanes are slow here. Every value is exact in BF16, so byte shuffles look up its
+// two bytes: for each scale the 16 codes' low bytes, then their high ones.
+alignas(64) constexpr auto kMxfp4Tables = [] {
+  std::array<uint8_t, 256 * 32> tables{};
   for (uint32_t i = 0; i < tables.size(); ++i) {
-    const uint32_t code = i % kLanes;
-    tables[i] = Mxfp4Bits(i / kLanes, code) ^ (kWide ? 0 : code << 28);
+    tables[i] = static_cast<uint8_t>(Mxfp4Bits(i / 32, i % 16) >> (i % 32 < 16 ? 16 : 24));
   }
   return tables;
 }();
+
+// The two parts share all but the last step, which the compiler sees.
+HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t part) {
+  // Each lane gets its chain of both parts; once for the even columns, and once for the odd ones.
+  alignas(32) static constexpr uint8_t kOrder[] = {0, 8,  1,  9,  2,  10, 3,  11, 0,  8, 1,
+                                                   9, 2,  10, 3,  11, 4,  12, 5,  13, 6, 14,
+                                                   7, 15, 4,  12, 5,  13, 6,  14, 7,  15};
+  alignas(32) static constexpr uint64_t kShifts[] = {0, 4, 0, 4};
+  const hn::Repartition<uint8_t, Floats> bytes;
+  const hn::Repartition<uint64_t, Floats> quads;
+  const auto pairs = hn::TableLookupBytes(hn::LoadDup128(bytes, block), hn::Load(bytes, kOrder));
+  const auto shifted = hn::Shr(hn::BitCast(quads, pairs), hn::Load(quads, kShifts));
+  const auto codes = hn::And(hn::BitCast(bytes, shifted), hn::Set(bytes, 15));
+  const uint8_t* table = &kMxfp4Tables[scale * 32];
+  const auto low = hn::TableLookupBytes(hn::LoadDup128(bytes, table), codes);
+  const auto high = hn::TableLookupBytes(hn::LoadDup128(bytes, table + 16), codes);
+  const WeightPair even = SplitBf16(hn::BitCast(Words(), hn::InterleaveLower(bytes, low, high)));
+  const WeightPair odd = SplitBf16(hn::BitCast(Words(), hn::InterleaveUpper(bytes, low, high)));
+  return part == 0 ? WeightPair{even.even, odd.even} : WeightPair{even.odd, odd.odd};
+}
+
+#endif
 
 struct Mxfp4Row {
   static constexpr size_t kBlockBytes = kBlockCols / 2;
@@ -69,24 +114,12 @@ struct Mxfp4Row {
 
   HWY_INLINE WeightPair Decode(size_t block, size_t part) const {
     const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block * kBlockBytes;
-    const hn::Rebind<uint8_t, Floats> as_bytes;
-    const auto pairs = hn::PromoteTo(Words(), hn::LoadU(as_bytes, bytes + part * kLanes));
-    const auto table =
-        hn::Load(Words(), &kMxfp4Tables[static_cast<size_t>(scales[block]) * kLanes]);
-    return {LookUp(table, pairs), LookUp(table, hn::ShiftRight<4>(pairs))};
+    return DecodeMxfp4(bytes, static_cast<size_t>(scales[block]), part);
   }
 
   HWY_INLINE void PrefetchAfter(size_t block) const {
     Prefetch(data, block * kBlockBytes + kPrefetchBytes);
     Prefetch(scales, block + 2 * kPrefetchBytes / kBlockBytes);
-  }
-
-  // Only the low four bits of each lane count.
-  static HWY_INLINE Vec LookUp(hn::Vec<Words> table, hn::Vec<Words> codes) {
-    // x86 ignores an index's high bits, which IndicesFromVec would make us mask.
-    using Indices = decltype(hn::IndicesFromVec(Words(), codes));
-    const auto found = hn::TableLookupLanes(table, Indices{codes.raw});
-    return hn::BitCast(Floats(), kWide ? found : hn::Xor(found, hn::ShiftLeft<28>(codes)));
   }
 
   const std::byte* data;
