@@ -11,12 +11,6 @@ namespace sluice {
 namespace {
 
 constexpr uint64_t kMaxLfsPointerBytes = 1024;
-constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
-
-bool IsLfsPointer(const File& file) {
-  return file.size() <= kMaxLfsPointerBytes &&
-         ReadWholeFile(file, kMaxLfsPointerBytes).starts_with(kLfsPointerStart);
-}
 
 // A hole of any size is refused: one lost page is wrong weights, and nothing but a checksum tells
 // it from zeros that `cp --sparse` or a compressing file system left out.
@@ -56,9 +50,8 @@ void CheckTailIsWritten(const File& shard, std::span<const HeaderEntry> entries)
 
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path) {
   std::unique_ptr<File> file = storage.Open(path);
-  if (file != nullptr && IsLfsPointer(*file)) {
-    Refuse("{} is a git-lfs pointer, not the file itself. Run `git lfs pull` in its folder.",
-           path.string());
+  if (file != nullptr && file->size() <= kMaxLfsPointerBytes) {
+    RefuseLfsPointer(ReadWholeFile(*file, kMaxLfsPointerBytes), path);
   }
   return file;
 }

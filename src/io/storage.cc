@@ -15,4 +15,11 @@ std::string ReadWholeFile(const File& file, uint64_t limit_bytes) {
   return contents;
 }
 
+void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path) {
+  if (!contents.starts_with("version https://git-lfs")) return;
+  Fail(ErrorKind::kCheckpoint,
+       "{} is a git-lfs pointer, not the file itself. Run `git lfs pull` in its folder.",
+       path.string());
+}
+
 }  // namespace sluice

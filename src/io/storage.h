@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace sluice {
 
@@ -56,5 +57,8 @@ Storage& SystemStorage();
 
 // The whole of `file`. One longer than `limit_bytes` throws kCheckpoint before any read.
 std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
+
+// Throws kCheckpoint if `contents` are what git leaves at `path` in place of a large file.
+void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path);
 
 }  // namespace sluice

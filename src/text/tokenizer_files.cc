@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "io/storage.h"
 #include "text/json.h"
 #include "text/utf8.h"
 
@@ -18,13 +19,6 @@ constexpr TokenId kSpecialTokens = 256;
 
 [[noreturn]] void FailDamaged(const std::filesystem::path& path, std::string_view fault) {
   Fail(ErrorKind::kCheckpoint, "{} is damaged: {}. Download it again.", path.string(), fault);
-}
-
-void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path) {
-  if (!WithoutByteOrderMark(contents).starts_with("version https://git-lfs")) return;
-  Fail(ErrorKind::kCheckpoint,
-       "{} is a git-lfs pointer, not the file itself. Run `git lfs pull` in its folder.",
-       path.string());
 }
 
 std::optional<TokenId> ParseId(std::string_view digits) {
@@ -74,8 +68,8 @@ std::string_view TakeLine(std::string_view& text) {
 }  // namespace
 
 TokenTable ParseOrdinaryTokens(std::string_view contents, const std::filesystem::path& path) {
-  RefuseLfsPointer(contents, path);
   contents = WithoutByteOrderMark(contents);
+  RefuseLfsPointer(contents, path);
   // Each token's line has one space and at least six bytes.
   TokenTable tokens(
       std::min<size_t>(std::count(contents.begin(), contents.end(), ' '), contents.size() / 6));
@@ -101,7 +95,7 @@ TokenTable ParseOrdinaryTokens(std::string_view contents, const std::filesystem:
 
 TokenTable ParseSpecialTokens(std::string_view contents, TokenId first_id,
                               const std::filesystem::path& path) {
-  RefuseLfsPointer(contents, path);
+  RefuseLfsPointer(WithoutByteOrderMark(contents), path);
   Json config;
   try {
     config = ParseJson(contents);

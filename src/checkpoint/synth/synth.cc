@@ -1,7 +1,6 @@
 #include "checkpoint/synth/synth.h"
 
 #include <algorithm>
-#include <exception>
 #include <map>
 #include <string>
 #include <vector>
@@ -102,7 +101,6 @@ class Writer {
   struct Piece {
     const PlannedTensor* tensor;
     ByteRange range;  // Within the tensor.
-    std::exception_ptr failure;
   };
 
   bool Advance(uint64_t bytes) {
@@ -136,27 +134,19 @@ class Writer {
         WritePiece(batch[index], file, shard.header.size(), buffers_[worker]);
       });
       uint64_t bytes = 0;
-      for (const Piece& piece : batch) {
-        if (piece.failure) std::rethrow_exception(piece.failure);
-        bytes += piece.range.bytes;
-      }
+      for (const Piece& piece : batch) bytes += piece.range.bytes;
       if (!Advance(bytes)) return false;
       left = left.subspan(batch.size());
     }
     return true;
   }
 
-  // A task of the pool, so it must not throw.
-  void WritePiece(Piece& piece, const OutputFile& file, uint64_t data_offset,
+  void WritePiece(const Piece& piece, const OutputFile& file, uint64_t data_offset,
                   std::vector<std::byte>& buffer) const {
-    try {
-      buffer.resize(kPieceBytes);
-      const std::span<std::byte> bytes(buffer.data(), piece.range.bytes);
-      FillRandomWeights(*piece.tensor, options_.seed, piece.range.offset, bytes);
-      file.Write(data_offset + piece.tensor->offset + piece.range.offset, bytes);
-    } catch (...) {
-      piece.failure = std::current_exception();
-    }
+    buffer.resize(kPieceBytes);
+    const std::span<std::byte> bytes(buffer.data(), piece.range.bytes);
+    FillRandomWeights(*piece.tensor, options_.seed, piece.range.offset, bytes);
+    file.Write(data_offset + piece.tensor->offset + piece.range.offset, bytes);
   }
 
   const fs::path& folder_;
