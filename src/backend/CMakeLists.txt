@@ -1,7 +1,8 @@
 find_package(hwy REQUIRED)
 
 sluice_library(backend
-  SOURCES scratch.cc cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/products.cc
+  SOURCES scratch.cc cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc
+          cpu/products.cc
   PUBLIC sluice_base
   PRIVATE sluice_io hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.

@@ -73,7 +73,7 @@ class Backend {
 
   // out = weights * in for each row. No product's output may be another's input.
   virtual void Multiply(std::span<const Product> products) = 0;
-  // out = transpose(weights) * in. Meant for many small BF16 matrices.
+  // out = transpose(weights) * in. Meant for many small matrices, and not for MXFP4.
   virtual void MultiplyTransposed(std::span<const Product> products) = 0;
 
   // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.

@@ -50,25 +50,33 @@ class Buffer : public Tensor {
 
 enum class WeightFormat : uint8_t {
   kBf16,
-  kMxfp4,  // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
+  kMxfp4,   // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
+  kPacked,  // BF16 in the form of backend/packed.h.
 };
 
-// A view of a row-major weight matrix [outputs, inputs], in the bytes that were published.
-// Nothing is assumed about their alignment.
+// A view of a row-major weight matrix [outputs, inputs]. Published bytes may have any alignment;
+// packed ones are aligned to 4.
 struct Matrix {
   WeightFormat format = WeightFormat::kBf16;
   const std::byte* data = nullptr;
   const std::byte* scales = nullptr;
   size_t rows = 0;
   size_t cols = 0;
+  // A packed view points at the whole matrix, of so many tiles, and starts this far into it.
+  size_t tiles = 0;
+  size_t first_weight = 0;
 
-  size_t row_bytes() const { return format == WeightFormat::kBf16 ? cols * 2 : cols / 2; }
+  // Of the published formats.
+  size_t row_bytes() const { return format == WeightFormat::kMxfp4 ? cols / 2 : cols * 2; }
   size_t row_scales() const {
-    return format == WeightFormat::kBf16 ? 0 : cols / kMxfp4GroupColumns;
+    return format == WeightFormat::kMxfp4 ? cols / kMxfp4GroupColumns : 0;
   }
 
   Matrix Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);
+    if (format == WeightFormat::kPacked) {
+      return {format, data, nullptr, count, cols, tiles, first_weight + first * cols};
+    }
     return {format, data + first * row_bytes(), scales + first * row_scales(), count, cols};
   }
 };

@@ -1,3 +1,14 @@
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+
 sluice_library(base
-  SOURCES error.cc thread_pool.cc units.cc
-  PUBLIC fmt::fmt Threads::Threads)
+  SOURCES error.cc hash.cc thread_pool.cc units.cc
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE PkgConfig::XXHASH)
+
+# Where the library has it, this picks AVX2 or AVX-512 at run time: twice the speed.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::XXHASH)
+check_cxx_symbol_exists(XXH3_64bits_dispatch xxh_x86dispatch.h SLUICE_XXHASH_DISPATCH)
+if(SLUICE_XXHASH_DISPATCH)
+  target_compile_definitions(sluice_base PRIVATE SLUICE_XXHASH_DISPATCH)
+endif()

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace sluice {
 
@@ -11,5 +13,8 @@ constexpr uint64_t Scramble(uint64_t x) {
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
   return x ^ (x >> 31);
 }
+
+// XXH3, of 64 bits. Files store it, so it must never change.
+uint64_t Checksum(std::span<const std::byte> bytes);
 
 }  // namespace sluice

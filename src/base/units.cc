@@ -45,6 +45,10 @@ std::string FormatSize(uint64_t bytes) {
   return fmt::format("{:.{}f} {}B", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, *prefix);
 }
 
+std::string FormatRate(double bytes_per_second) {
+  return FormatSize(static_cast<uint64_t>(bytes_per_second)) + "/s";
+}
+
 std::string FormatDuration(double seconds) {
   if (seconds < 9.95) return fmt::format("{:.1f} s", std::max(seconds, 0.0));
   const int64_t whole = std::llround(seconds);

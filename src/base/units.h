@@ -12,6 +12,9 @@ uint64_t ParseSize(std::string_view text);
 // Three digits in decimal units: "17.5 MB".
 std::string FormatSize(uint64_t bytes);
 
+// "7.10 GB/s".
+std::string FormatRate(double bytes_per_second);
+
 // "0.4 s", "42 s", "3 min 05 s", "2 h 10 min".
 std::string FormatDuration(double seconds);
 

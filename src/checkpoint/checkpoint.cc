@@ -122,20 +122,29 @@ bool CheckLeftovers(const TensorCatalog& catalog) {
 
 }  // namespace
 
-Checkpoint OpenCheckpoint(Storage& storage, const fs::path& folder,
+Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
                           const CheckpointOptions& options) {
+  const std::vector<fs::path> folders = ModelFolders(storage, model);
+  const fs::path& folder = folders.front();
   Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
   checkpoint.config = ReadConfig(storage, folder);
   const KimiConfig& config = checkpoint.config;
 
-  TensorCatalog catalog(storage, folder, config.tensor_prefix,
+  TensorCatalog catalog(storage, folders, config.tensor_prefix,
                         options.allow_holes || checkpoint.stand_in == kHollowStandIn);
-  checkpoint.tensors =
-      BindKimiTensors(config, [&](const TensorSpec& spec) { return ClaimTensor(catalog, spec); });
+  checkpoint.tensors = BindKimiTensors(config, [&](const TensorSpec& spec) {
+    const TensorRef tensor = ClaimTensor(catalog, spec);
+    if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role)) {
+      checkpoint.lookups.push_back(tensor);
+    }
+    return tensor;
+  });
   // Some writers store a tied head all the same.
   if (config.tied_embeddings) catalog.Claim(config.tensor_prefix + "lm_head.weight");
   const bool sparse = CheckLeftovers(catalog) || config.sparse_attention;
-  checkpoint.shards = std::move(catalog).TakeShards();
+  for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
+    checkpoint.shards.push_back(std::move(shard));
+  }
 
   if (sparse && config.max_positions > kIndexerPositions) {
     checkpoint.max_positions = kIndexerPositions;

@@ -20,18 +20,21 @@ struct CheckpointOptions {
 // A model's published files, opened in place. Every tensor's name, type, shape and extent has been
 // checked, and no weight has been loaded. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
 struct Checkpoint {
-  std::filesystem::path folder;
+  std::filesystem::path folder;  // The one with config.json.
   KimiConfig config;
   KimiTensors tensors;
-  std::vector<std::unique_ptr<File>> shards;
+  std::vector<std::shared_ptr<const File>> shards;
+  // The tensors that are never multiplied: vectors, and the embedding.
+  std::vector<TensorRef> lookups;
 
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
   std::string stand_in;              // What `sluice synth` made it as; empty for a real model.
 };
 
-// Throws kCheckpoint or kIo. `storage` must outlive the result.
-Checkpoint OpenCheckpoint(Storage& storage, const std::filesystem::path& folder,
+// `model` is as ModelFolders takes it. Throws kCheckpoint or kIo. `storage` must outlive the
+// result.
+Checkpoint OpenCheckpoint(Storage& storage, const std::filesystem::path& model,
                           const CheckpointOptions& options = {});
 
 }  // namespace sluice

@@ -48,6 +48,37 @@ void CheckTailIsWritten(const File& shard, std::span<const HeaderEntry> entries)
 
 }  // namespace
 
+std::vector<std::filesystem::path> ModelFolders(Storage& storage,
+                                                const std::filesystem::path& model) {
+  const std::string& text = model.native();
+  std::error_code ignored;
+  if (text.find(':') == std::string::npos || std::filesystem::exists(model, ignored))
+    return {model};
+  std::vector<std::filesystem::path> folders;
+  for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
+    end = std::min(text.find(':', at), text.size());
+    if (end == at) continue;
+    if (!std::filesystem::is_directory(folders.emplace_back(text.substr(at, end - at)), ignored)) {
+      Refuse("{} is not a folder, but {} names it as one of the model's. Is its drive mounted?",
+             folders.back().string(), text);
+    }
+  }
+  if (folders.empty()) return {model};
+  const auto first = std::ranges::find_if(
+      folders, [&](const auto& folder) { return storage.Open(folder / kConfigFile) != nullptr; });
+  if (first != folders.end()) std::rotate(folders.begin(), first, first + 1);
+  return folders;
+}
+
+std::unique_ptr<File> OpenModelFile(Storage& storage,
+                                    std::span<const std::filesystem::path> folders,
+                                    std::string_view name) {
+  for (const std::filesystem::path& folder : folders) {
+    if (std::unique_ptr<File> file = OpenModelFile(storage, folder / name)) return file;
+  }
+  return nullptr;
+}
+
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path) {
   std::unique_ptr<File> file = storage.Open(path);
   if (file != nullptr && file->size() <= kMaxLfsPointerBytes) {

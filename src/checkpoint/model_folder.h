@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "checkpoint/safetensors.h"
 #include "io/storage.h"
@@ -23,8 +24,17 @@ inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
 inline constexpr std::string_view kHollowStandIn = "hollow";
 inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
 
+// `model` is a folder, or several with colons between them. The one with config.json comes first.
+// Throws kCheckpoint if one of several does not exist.
+std::vector<std::filesystem::path> ModelFolders(Storage& storage,
+                                                const std::filesystem::path& model);
+
 // Null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path);
+// From the first of `folders` that has it.
+std::unique_ptr<File> OpenModelFile(Storage& storage,
+                                    std::span<const std::filesystem::path> folders,
+                                    std::string_view name);
 
 // Throws kCheckpoint if `shard` has the right length but was not written to its end. `entries` are
 // its tensors, by offset.

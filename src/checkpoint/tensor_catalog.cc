@@ -18,18 +18,18 @@ namespace {
 
 }  // namespace
 
-TensorCatalog::TensorCatalog(Storage& storage, const std::filesystem::path& folder,
+TensorCatalog::TensorCatalog(Storage& storage, std::span<const std::filesystem::path> folders,
                              std::string prefix, bool allow_holes)
     : prefix_(std::move(prefix)) {
-  const std::unique_ptr<File> index = OpenModelFile(storage, folder / kIndexFile);
+  const std::unique_ptr<File> index = OpenModelFile(storage, folders, kIndexFile);
   if (index != nullptr) {
     source_ = index->path().string();
-    OpenShards(storage, folder, ListFromIndex(*index));
-  } else if (std::unique_ptr<File> only = OpenModelFile(storage, folder / kSingleShardFile)) {
+    OpenShards(storage, folders, ListFromIndex(*index));
+  } else if (std::unique_ptr<File> only = OpenModelFile(storage, folders, kSingleShardFile)) {
     source_ = only->path().string();
     shards_.push_back(std::move(only));
   } else {
-    Refuse("{} has neither {} nor {}. Finish the download.", folder.string(), kIndexFile,
+    Refuse("{} has neither {} nor {}. Finish the download.", folders.front().string(), kIndexFile,
            kSingleShardFile);
   }
 
@@ -76,14 +76,16 @@ void TensorCatalog::List(std::string_view name, uint32_t shard) {
   tensors_.push_back({.shard = shard});
 }
 
-void TensorCatalog::OpenShards(Storage& storage, const std::filesystem::path& folder,
+void TensorCatalog::OpenShards(Storage& storage, std::span<const std::filesystem::path> folders,
                                const std::vector<std::string>& names) {
-  for (const std::string& name : names) shards_.push_back(OpenModelFile(storage, folder / name));
+  for (const std::string& name : names) shards_.push_back(OpenModelFile(storage, folders, name));
   const auto first = std::find(shards_.begin(), shards_.end(), nullptr);
   if (first == shards_.end()) return;
-  Refuse("{} is missing ({} of the {} shards needed). Finish the download.",
-         (folder / names[first - shards_.begin()]).string(),
-         std::count(first, shards_.end(), nullptr), shards_.size());
+  Refuse(
+      "{} is missing ({} of the {} shards needed). Finish the download, or name all of "
+      "the model's folders, as in /a/model:/b/model.",
+      (folders.front() / names[first - shards_.begin()]).string(),
+      std::count(first, shards_.end(), nullptr), shards_.size());
 }
 
 void TensorCatalog::Locate(HeaderEntry entry, uint32_t shard) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -32,14 +33,14 @@ struct StoredTensor {
   uint32_t shard = 0;
 };
 
-// The tensors in a model's folder whose names start with a prefix, whatever the architecture. A
+// The tensors in a model's folders whose names start with a prefix, whatever the architecture. A
 // reader claims those that it knows; what is left over is unknown to it.
 class TensorCatalog {
  public:
   // Opens only the shards that hold such tensors, and checks them and the index against each
   // other. Throws kCheckpoint or kIo.
-  TensorCatalog(Storage& storage, const std::filesystem::path& folder, std::string prefix,
-                bool allow_holes);
+  TensorCatalog(Storage& storage, std::span<const std::filesystem::path> folders,
+                std::string prefix, bool allow_holes);
   TensorCatalog(const TensorCatalog&) = delete;
   TensorCatalog& operator=(const TensorCatalog&) = delete;
 
@@ -58,7 +59,7 @@ class TensorCatalog {
   // Returns the names of the shards.
   std::vector<std::string> ListFromIndex(const File& index);
   void List(std::string_view name, uint32_t shard);
-  void OpenShards(Storage& storage, const std::filesystem::path& folder,
+  void OpenShards(Storage& storage, std::span<const std::filesystem::path> folders,
                   const std::vector<std::string>& names);
   void Locate(HeaderEntry entry, uint32_t shard);
 

@@ -8,6 +8,7 @@
 #include "cli/report.h"
 #include "engine/benchmark.h"
 #include "io/system.h"
+#include "rig/fitted_router.h"
 
 namespace sluice::cli {
 namespace {
@@ -63,9 +64,15 @@ void AddDecode(const char* key, const DecodeResult& r, Results& results) {
                           FormatSize(r.weight_bytes), source));
 }
 
-void AddPrompt(const PromptResult& r, const MachineLimits& machine, Results& results) {
+// `drive_rate` is 0 if it is not known.
+void AddPrompt(const PromptResult& r, const MachineLimits& machine, double drive_rate,
+               Results& results) {
   const double rate = r.flops / r.seconds;
-  const double floor_seconds = r.flops / machine.peak_flops;
+  const double read_seconds = drive_rate == 0 ? 0 : static_cast<double>(r.read_bytes) / drive_rate;
+  const double floor_seconds = std::max(r.flops / machine.peak_flops, read_seconds);
+  const std::string drawn = drive_rate == 0 ? ""
+                                            : fmt::format(" ({:.1f}% of the drives' sum)",
+                                                          100 * read_seconds / r.seconds);
   results.Add(
       "prompt",
       {{"tokens", r.tokens},
@@ -74,15 +81,47 @@ void AddPrompt(const PromptResult& r, const MachineLimits& machine, Results& res
        {"flops_per_second", rate},
        {"read_bytes", r.read_bytes}},
       fmt::format("{:.1f} tokens/s: {} tokens in {:.2f} s, floor {:.2f} s; {:.0f} GFLOP/s "
-                  "({:.0f}% of the peak), {} read",
+                  "({:.0f}% of the peak), {} read{}",
                   static_cast<double>(r.tokens) / r.seconds, r.tokens, r.seconds, floor_seconds,
-                  rate / 1e9, 100 * rate / machine.peak_flops, FormatSize(r.read_bytes)));
+                  rate / 1e9, 100 * rate / machine.peak_flops, FormatSize(r.read_bytes), drawn));
+}
+
+bool Wanted(const BenchArgs& args, const char* part) {
+  return std::ranges::count(args.parts, part) != 0;
+}
+
+void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& results) {
+  Rig rig(args.rig, args.engine);
+  results.Add(
+      "rig",
+      {{"layers", args.rig.layers},
+       {"drive_bytes_per_second", rig.bytes_per_second()},
+       {"share_bytes", rig.share_bytes()},
+       {"advice", rig.advice()}},
+      fmt::format("{} layers, synthetic routing, simulated drives of {} with {} of shares.{}{}",
+                  args.rig.layers, FormatRate(rig.bytes_per_second()),
+                  FormatSize(rig.share_bytes()), rig.advice().empty() ? "" : " ", rig.advice()));
+  ProgressMeter meter;
+  Engine& engine = rig.engine();
+  if (Wanted(args, "decode")) {
+    const RouteTrace routes = FittedRoutes(engine.route_shape(), args.decode_tokens + 1, 1);
+    AddDecode("decode",
+              BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(),
+                              {&routes, rig.bytes_per_second()}),
+              results);
+  }
+  if (Wanted(args, "prompt")) {
+    // So many use nearly every expert; a longer prompt goes through them again.
+    const RouteTrace routes =
+        FittedRoutes(engine.route_shape(), std::min<size_t>(args.prompt_tokens, 4096), 2);
+    AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), {&routes}), machine,
+              rig.bytes_per_second(), results);
+  }
 }
 
 }  // namespace
 
 int BenchCommand(const BenchArgs& args) {
-  const auto wanted = [&](const char* part) { return std::ranges::count(args.parts, part) != 0; };
   Results results(args.json);
   if (args.model) {
     const std::string name =
@@ -91,21 +130,22 @@ int BenchCommand(const BenchArgs& args) {
   }
   const MachineLimits machine = MeasureMachine(args.engine);
   AddMachine(machine, results);
+  if (!args.rig.drives.empty()) BenchRig(args, machine, results);
 
   ProgressMeter meter;
-  if (args.model && (wanted("decode") || wanted("prompt"))) {
+  if (args.model && (Wanted(args, "decode") || Wanted(args, "prompt"))) {
     EngineOptions options = args.engine;
     options.preload_experts = true;
     Engine engine(*args.model, options);
-    if (wanted("decode")) {
+    if (Wanted(args, "decode")) {
       AddDecode("decode", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()),
                 results);
     }
-    if (wanted("prompt")) {
-      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch()), machine, results);
+    if (Wanted(args, "prompt")) {
+      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch()), machine, 0, results);
     }
   }
-  if (args.model && wanted("disk")) {
+  if (args.model && Wanted(args, "disk")) {
     EngineOptions options = args.engine;
     options.store.expert_cache_bytes = 0;
     Engine engine(*args.model, options);

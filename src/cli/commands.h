@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 #include "engine/sampler.h"
+#include "rig/rig.h"
 #include "text/chat_request.h"
 
 // The commands, and their arguments as main.cc parses them. Each returns its exit status, or
@@ -71,8 +72,26 @@ struct SynthArgs {
 };
 int SynthCommand(const SynthArgs& args);
 
+struct PlaceArgs {
+  std::string model;
+  std::vector<std::string> folders;  // DIR or DIR:SIZE.
+  EngineOptions engine;
+  bool remove = false;
+  bool json = false;
+};
+int PlaceCommand(const PlaceArgs& args);
+
+struct VerifyArgs {
+  std::string model;
+  EngineOptions engine;
+  bool accept_changes = false;
+  bool json = false;
+};
+int VerifyCommand(const VerifyArgs& args);
+
 struct BenchArgs {
   std::optional<std::string> model;
+  RigOptions rig;  // In place of a model, if it has drives.
   EngineOptions engine;
   std::vector<std::string> parts = {"decode", "prompt", "disk"};
   size_t prompt_tokens = 512;

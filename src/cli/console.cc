@@ -108,11 +108,19 @@ void ProgressMeter::Clear() {
 Watcher ProgressMeter::Watch() {
   const auto progress = [this](Task task, double fraction_done) {
     Update(task == Task::kPrompt    ? "Reading the prompt"
+           : task == Task::kPacking ? "Packing the spine"
            : task == Task::kExperts ? "Loading experts"
                                     : "Loading weights",
            fraction_done);
   };
   return {progress, InterruptScope::interrupted};
+}
+
+std::function<bool(std::string_view, double)> ProgressMeter::Follow() {
+  return [this](std::string_view label, double fraction_done) {
+    Update(label, fraction_done);
+    return !InterruptScope::interrupted();
+  };
 }
 
 }  // namespace sluice::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,8 @@ class ProgressMeter {
 
   // Follows an engine's work, which stops at Ctrl-C. It must not outlive the meter.
   Watcher Watch();
+  // Likewise, for work that names its own tasks.
+  std::function<bool(std::string_view, double)> Follow();
 
  private:
   std::string label_;

@@ -1,6 +1,7 @@
 // The command line: the only file that knows CLI11, which is slow to compile.
 
 #include <charconv>
+#include <map>
 #include <new>
 #include <random>
 
@@ -10,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
+#include "io/simulated_drives.h"
 
 namespace sluice::cli {
 namespace {
@@ -66,15 +68,67 @@ void AddQuiet(CLI::App& app) {
       "-q,--quiet", [] { SetQuiet(true); }, "Only warnings and errors on standard error");
 }
 
-void AddEngineFlags(CLI::App& app, EngineOptions& options) {
+double ParseRate(std::string_view text) {
+  const uint64_t rate = ParseSize(text.ends_with("/s") ? text.substr(0, text.size() - 2) : text);
+  if (rate < 1'000'000) Fail(ErrorKind::kUsage, "'{}' is less than 1M bytes a second.", text);
+  return static_cast<double>(rate);
+}
+
+// Calls `add` for each time that the flag is given.
+CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& type,
+                     const std::string& help, const std::function<void(const std::string&)>& add) {
+  const auto parse = [=](const std::vector<std::string>& values) {
+    try {
+      for (const std::string& value : values) add(value);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(name, parse, help)
+      ->type_name(type)
+      ->allow_extra_args(false);
+}
+
+// For every command that opens a model's weights.
+void AddFileFlags(CLI::App& app, EngineOptions& options) {
   options.warn = Warn;
+  options.state_dir = DefaultStateDir();
+  AddValue(app, "--state-dir", "DIR", "Where derived files go (default: ~/.cache/sluice)",
+           [&options](const std::string& folder) { options.state_dir = folder; });
+  AddCount(app, "--threads", options.threads, 1, 1024, "Compute threads (default: one a core)");
+  app.add_flag("--allow-holes", options.checkpoint.allow_holes,
+               "Take holes in a shard for zeros, not for an unfinished download");
+  AddEach(app, "--simulate-drive", "DIR:RATE", "Treat a folder as a drive of that speed",
+          [&options](const std::string& value) {
+            static SimulatedDrives drives;
+            const size_t colon = value.rfind(':');
+            if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
+            drives.Add(value.substr(0, colon), ParseRate(value.substr(colon + 1)));
+            options.storage = &drives;
+          });
+  AddQuiet(app);
+}
+
+// Those that decide whether the spine streams.
+void AddSpineFlags(CLI::App& app, EngineOptions& options) {
   AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
-  AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
-          "Cap on cached experts; 0 keeps none between passes");
   AddSize(app, "--spine-cache", options.store.spine_cache_bytes,
           "Cap on the spine's memory; 0 streams all of it");
+  static const std::map<std::string, Packing> kPackings = {
+      {"auto", Packing::kAuto}, {"memory", Packing::kMemory}, {"off", Packing::kOff}};
+  AddValue(app, "--pack", "", "Pack the spine without loss; auto also keeps it on disk",
+           [&options](const std::string& name) { options.store.packing = kPackings.at(name); })
+      ->check(CLI::IsMember({"auto", "memory", "off"}));
+}
+
+void AddEngineFlags(CLI::App& app, EngineOptions& options) {
+  AddSpineFlags(app, options);
+  AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
+          "Cap on cached experts; 0 keeps none between passes");
   app.add_flag("--preload", options.preload_experts, "Fill the expert cache while loading");
-  AddCount(app, "--threads", options.threads, 1, 1024, "Compute threads (default: one a core)");
+  app.add_flag_callback(
+      "--no-prefetch", [&options] { options.store.prefetch = false; },
+      "Read no expert before its router has run");
   AddCount(app, "--pass-rows", options.pass_rows, 1, UINT32_MAX,
            "Most prompt tokens in one sweep (default: as many as fit)");
   AddValue(app, "--isa", "", "Instruction set of the kernels", [&options](const std::string& name) {
@@ -85,11 +139,8 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
   })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
   AddFixedChoice(app, "--device", {"auto", "cpu"}, "Where to compute");
   AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
-  AddValue(app, "--state-dir", "DIR", "Where derived files go", [](const std::string&) {});
   app.add_flag("--strict")->description("The CPU's bits on any device");
-  app.add_flag("--allow-holes", options.checkpoint.allow_holes,
-               "Take holes in a shard for zeros, not for an unfinished download");
-  AddQuiet(app);
+  AddFileFlags(app, options);
 }
 
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
@@ -112,7 +163,7 @@ void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
 }
 
 void AddModel(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "The folder of a checkpoint")->required();
+  app.add_option("MODEL", model, "The folder of a checkpoint, or several: A:B")->required();
 }
 
 void AddPrompt(CLI::App& app, PromptArgs& args) {
@@ -177,6 +228,44 @@ CLI::App* AddSynth(CLI::App& parent, SynthArgs& args) {
   return &app;
 }
 
+CLI::App* AddPlace(CLI::App& parent, PlaceArgs& args) {
+  CLI::App& app = *parent.add_subcommand("place", "Put shares of a model on further drives");
+  AddModel(app, args.model);
+  app.add_option("DIR[:SIZE]", args.folders,
+                 "A folder on each further drive, and the most that its share may take");
+  app.add_flag("--remove", args.remove, "Remove the shares in these folders, or all");
+  AddSpineFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args) {
+  CLI::App& app = *parent.add_subcommand("verify", "Check a model's files, and repair its shares");
+  AddModel(app, args.model);
+  app.add_flag("--accept-changes", args.accept_changes,
+               "Files were replaced on purpose: record their checksums anew");
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+void AddRig(CLI::App& app, RigOptions& rig) {
+  AddEach(app, "--rig", "RATE[:ROOM],...",
+          "In place of a model: K3's full size on simulated drives",
+          [&rig](const std::string& value) {
+            const size_t colon = value.find(':');
+            rig.drives.push_back({ParseRate(value.substr(0, colon))});
+            if (colon != std::string::npos)
+              rig.drives.back().room_bytes = ParseSize(value.substr(colon + 1));
+          })
+      ->delimiter(',')
+      ->excludes("MODEL");
+  AddCount(app, "--layers", rig.layers, 2, 93, "Of the rig (default: 93)");
+  AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
+  for (const char* name : {"--layers", "--homes"}) app.get_option(name)->needs("--rig");
+}
+
 CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   CLI::App& app = *parent.add_subcommand("bench", "Measure the machine, and a model against it");
   AddText(app, "MODEL", "TEXT", args.model, "The folder of a checkpoint");
@@ -187,6 +276,7 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512");
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");
+  AddRig(app, args.rig);
   AddEngineFlags(app, args.engine);
   AddJson(app, args.json);
   return &app;
@@ -200,11 +290,15 @@ int Main(int argc, char** argv) {
   ChatArgs chat;
   TokenizeArgs tokenize;
   SynthArgs synth;
+  PlaceArgs place;
+  VerifyArgs verify;
   BenchArgs bench;
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
       {AddRun(app, run), [&] { return RunCommand(run); }},
       {AddChat(app, chat), [&] { return ChatCommand(chat); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
+      {AddPlace(app, place), [&] { return PlaceCommand(place); }},
+      {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
       {AddBench(app, bench), [&] { return BenchCommand(bench); }},
   };

@@ -18,6 +18,35 @@ std::string DescribePhase(size_t tokens, const PhaseStats& phase) {
                      FormatSize(phase.spine_bytes + phase.experts.bytes_read));
 }
 
+// Indented lines, each after a line end.
+std::string DescribeTime(const PhaseStats& phase) {
+  const auto percent = [&](double seconds) { return 100 * seconds / phase.seconds; };
+  std::string text =
+      fmt::format("\n  Computing {:.0f}%, waiting for drives {:.0f}%.",
+                  100 - percent(phase.waiting_seconds), percent(phase.waiting_seconds));
+  const ExpertTraffic& experts = phase.experts;
+  if (experts.right_guesses + experts.wasted_bytes > 0) {
+    text += fmt::format(" Prefetch foresaw {} of {} misses, and wasted {}.", experts.right_guesses,
+                        experts.misses, FormatSize(experts.wasted_bytes));
+  }
+  for (const DriveTraffic& drive : phase.drives) {
+    if (drive.bytes == 0) continue;
+    text += fmt::format("\n  {}: {}, busy {:.0f}% at {}.", drive.path, FormatSize(drive.bytes),
+                        percent(drive.busy_seconds),
+                        FormatRate(static_cast<double>(drive.bytes) / drive.busy_seconds));
+  }
+  return text;
+}
+
+nlohmann::ordered_json DrivesJson(std::span<const DriveTraffic> drives) {
+  nlohmann::ordered_json json = nlohmann::ordered_json::array();
+  for (const DriveTraffic& drive : drives) {
+    json.push_back(
+        {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_seconds", drive.busy_seconds}});
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string ModelName(const Checkpoint& checkpoint) {
@@ -29,13 +58,17 @@ std::string ModelName(const Checkpoint& checkpoint) {
 }
 
 std::string DescribeMemory(Engine& engine) {
-  const SpinePlan& spine = engine.store().spine().plan();
   const ExpertCache& experts = engine.store().experts();
+  const Spine& spine = engine.store().spine();
+  const std::string& advice = engine.store().advice();
   return fmt::format(
-      "Memory: peak {} of {}. Spine: {} resident, {} streamed. Cache: {} of {} experts.",
+      "Memory: peak {} of {}. Spine{}: {} resident, {} streamed. Cache: {} of {} experts.{}{}",
       FormatSize(PeakResidentBytes()), FormatSize(engine.memory_bytes()),
-      FormatSize(spine.resident_bytes), FormatSize(spine.streamed_bytes), experts.capacity(),
-      experts.expert_count());
+      spine.file() != nullptr ? ", packed"
+      : spine.packed()        ? ", packed in memory only"
+                              : "",
+      FormatSize(spine.plan().resident_bytes), FormatSize(spine.plan().streamed_bytes),
+      experts.capacity(), experts.expert_count(), advice.empty() ? "" : "\n", advice);
 }
 
 std::string DescribeAnswer(const Answer& answer) {
@@ -43,13 +76,15 @@ std::string DescribeAnswer(const Answer& answer) {
   if (!answer.tokens.empty()) {
     text = "Prompt: " + DescribePhase(answer.prompt_tokens - answer.cached_tokens, answer.prefill);
     text += answer.cached_tokens == 0 ? "." : fmt::format(", after {} kept.", answer.cached_tokens);
+    if (answer.prefill.passes > 0) text += DescribeTime(answer.prefill);
   }
   if (answer.decode.passes == 0) return text;
   text += "\nDecode: " + DescribePhase(answer.decode.passes, answer.decode);
   const ExpertTraffic& experts = answer.decode.experts;
-  if (experts.hits + experts.misses == 0) return text + '.';
-  return fmt::format("{}, {}% cache hits.", text,
-                     100 * experts.hits / (experts.hits + experts.misses));
+  if (experts.hits + experts.misses > 0) {
+    text += fmt::format(", {}% cache hits", 100 * experts.hits / (experts.hits + experts.misses));
+  }
+  return text + '.' + DescribeTime(answer.decode);
 }
 
 void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
@@ -77,14 +112,16 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
     stats[prefix + "expert_bytes"] = phase->experts.bytes_read;
     stats[prefix + "expert_hits"] = phase->experts.hits;
     stats[prefix + "expert_misses"] = phase->experts.misses;
+    stats[prefix + "prefetched_experts"] = phase->experts.right_guesses;
+    stats[prefix + "wasted_bytes"] = phase->experts.wasted_bytes;
+    stats[prefix + "waiting_seconds"] = phase->waiting_seconds;
+    stats[prefix + "drives"] = DrivesJson(phase->drives);
   }
+  stats["spine_resident_bytes"] = engine.store().spine().plan().resident_bytes;
   stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
   stats["memory_budget_bytes"] = engine.memory_bytes();
   stats["peak_memory_bytes"] = PeakResidentBytes();
-  stats["drives"] = nlohmann::ordered_json::array();
-  for (const DriveTraffic& drive : engine.store().reader().traffic()) {
-    stats["drives"].push_back({{"path", drive.path}, {"bytes", drive.bytes}});
-  }
+  stats["drives"] = DrivesJson(engine.store().reader().traffic());
   return stats;
 }
 

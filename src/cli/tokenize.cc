@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "checkpoint/model_folder.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
@@ -27,7 +28,8 @@ void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode) {
 }  // namespace
 
 int TokenizeCommand(const TokenizeArgs& args) {
-  const Tokenizer tokenizer = Tokenizer::Load(SystemStorage(), args.model);
+  const Tokenizer tokenizer =
+      Tokenizer::Load(SystemStorage(), ModelFolders(SystemStorage(), args.model).front());
   const auto mode = args.special ? Tokenizer::Mode::kSpecial : Tokenizer::Mode::kOrdinary;
   if (args.jsonl) {
     TokenizeLines(tokenizer, mode);

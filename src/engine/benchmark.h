@@ -19,25 +19,32 @@ struct MachineLimits {
 // With the threads and the instruction set that an engine of these options would use.
 MachineLimits MeasureMachine(const EngineOptions& options);
 
+// Where a benchmark differs from an ordinary run.
+struct Simulation {
+  const RouteTrace* routes = nullptr;
+  double drive_bytes_per_second = 0;  // Of all drives. 0: measure them.
+};
+
 // All for one token.
 struct DecodeResult {
-  double seconds = 0;  // The median.
+  double seconds = 0;  // The median; the mean where the cache makes tokens differ.
   double floor_seconds = 0;
   uint64_t weight_bytes = 0;          // Multiplied.
-  uint64_t read_bytes = 0;            // From the drives, on average.
+  uint64_t read_bytes = 0;            // From the drives and used, on average.
   double drive_bytes_per_second = 0;  // Measured only if anything was read.
 };
 
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
-                             const Watcher& watcher);
+                             const Watcher& watcher, const Simulation& simulation = {});
 
 struct PromptResult {
   size_t tokens = 0;
   double seconds = 0;
   double flops = 0;
-  uint64_t read_bytes = 0;
+  uint64_t read_bytes = 0;  // And used.
 };
 
-PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher);
+PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,
+                             const Simulation& simulation = {});
 
 }  // namespace sluice

@@ -7,6 +7,7 @@
 #include "base/rounding.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
+#include "checkpoint/model_folder.h"
 #include "io/system.h"
 #include "model/kimi/kimi.h"
 
@@ -32,8 +33,8 @@ uint64_t ChooseBudget(const EngineOptions& options) {
 }
 
 void WarnOfCachedReads(const Checkpoint& checkpoint, const EngineOptions& options) {
-  for (const std::unique_ptr<File>& shard : checkpoint.shards) {
-    if (shard == nullptr || shard->direct()) continue;
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
+    if (shard->direct()) continue;
     options.warn(fmt::format(
         "the file system of {} offers no direct reads; falling back to the page cache, which is "
         "slower. ext4 and XFS offer them.",
@@ -42,18 +43,35 @@ void WarnOfCachedReads(const Checkpoint& checkpoint, const EngineOptions& option
   }
 }
 
+StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+  StoreOptions store = options.store;
+  // Its point is to take no room.
+  if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
+    store.packing = Packing::kMemory;
+  }
+  return store;
+}
+
+StoreSetting SettingOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+  StoreSetting setting = {
+      .storage = options.storage, .cpu = CpuOptionsOf(options), .warn = options.warn};
+  if (!options.state_dir.empty()) setting.state.emplace(options.state_dir, checkpoint.folder);
+  return setting;
+}
+
 }  // namespace
 
 CpuOptions CpuOptionsOf(const EngineOptions& options) {
   return {options.threads != 0 ? options.threads : UsableCores(), options.isa};
 }
 
-Engine::Engine(const std::filesystem::path& folder, EngineOptions options)
+Engine::Engine(const std::filesystem::path& model, EngineOptions options)
     : options_(std::move(options)),
       memory_bytes_(ChooseBudget(options_)),
-      checkpoint_(OpenCheckpoint(*options_.storage, folder, options_.checkpoint)),
+      checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
       backend_(MakeCpuBackend(CpuOptionsOf(options_))),
-      store_(checkpoint_.shards, kimi::MakeCatalog(checkpoint_), options_.store),
+      store_(kimi::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
+             SettingOf(checkpoint_, options_)),
       model_(kimi::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
 }
@@ -86,24 +104,29 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, uint64_t bytes,
        FormatSize(program_bytes), RoundUp(needed, unit) / 1'000'000);
 }
 
-void Engine::Resize(MemoryBudget::Claim& claim, uint64_t bytes) {
+void Engine::Resize(MemoryBudget::Claim& claim, uint64_t bytes, size_t pass_rows) {
   claim.Resize(bytes);
-  store_.Fit(store_.least_bytes() + budget().unclaimed());
+  store_.Fit(store_.least_bytes() + budget().unclaimed(), pass_rows * model_.experts.top_k);
+}
+
+bool Engine::WriteSpine(const Watcher& watcher) {
+  return Repeat(Task::kPacking, watcher, [&] { return store_.WriteSpine(); });
 }
 
 bool Engine::Load(const Watcher& watcher) {
-  if (!LoadSpine(watcher)) return false;
+  if (!WriteSpine(watcher)) return false;
+  if (!Repeat(Task::kSpine, watcher, [&] { return store_.spine().Load(); })) return false;
   if (!options_.preload_experts || preloaded_) return true;
   preloaded_ = LoadExperts(watcher);
   return preloaded_;
 }
 
-bool Engine::LoadSpine(const Watcher& watcher) {
-  const size_t total = store_.spine().plan().resident_bytes;
-  for (size_t loaded = store_.spine().Load(); loaded < total; loaded = store_.spine().Load()) {
-    watcher.progress(Task::kSpine, static_cast<double>(loaded) / static_cast<double>(total));
+bool Engine::Repeat(Task task, const Watcher& watcher,
+                    const std::function<Spine::Progress()>& step) {
+  for (Spine::Progress progress = step(); !progress.done; progress = step()) {
+    watcher.progress(task, progress.fraction_done);
     if (watcher.stop_requested()) return false;
-    store_.reader().AwaitAny(kPollSeconds);
+    if (progress.waiting) store_.reader().AwaitAny(kPollSeconds);
   }
   return true;
 }
@@ -141,6 +164,7 @@ bool Engine::Run(Pass& pass, const Watcher& watcher, const std::function<void()>
     }
     after_step();
   }
+  store_.reader().Report();
   return true;
 }
 

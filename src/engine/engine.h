@@ -25,6 +25,8 @@ struct EngineOptions {
   std::optional<Isa> isa;
   size_t pass_rows = 0;          // The most rows in one sweep. 0: as many as fit.
   bool preload_experts = false;  // Fill the expert cache with the spine, not as experts are used.
+  // Where checksums, the record of shares and the packed spine are kept. Empty: nowhere.
+  std::filesystem::path state_dir;
   StoreOptions store;
   CheckpointOptions checkpoint;
   Storage* storage = &SystemStorage();
@@ -34,7 +36,7 @@ struct EngineOptions {
 
 CpuOptions CpuOptionsOf(const EngineOptions& options);
 
-enum class Task { kSpine, kExperts, kPrompt };
+enum class Task { kPacking, kSpine, kExperts, kPrompt };
 
 // How a caller follows and stops long work. Both are called on its thread, a few times a second.
 struct Watcher {
@@ -46,8 +48,9 @@ struct Watcher {
 // One thread at a time may use an engine and its sessions.
 class Engine {
  public:
-  // Checks the files and reads the small tensors. Throws Error.
-  Engine(const std::filesystem::path& folder, EngineOptions options);
+  // Checks the files and reads the small tensors. `model` is as ModelFolders takes it. Throws
+  // Error.
+  Engine(const std::filesystem::path& model, EngineOptions options);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Model& model() const { return model_; }
@@ -62,16 +65,18 @@ class Engine {
   MemoryBudget& budget();
   // Throws kMemory, with the numbers, unless `claim` could grow to `bytes`.
   void CheckRoom(const MemoryBudget::Claim& claim, uint64_t bytes, const std::string& purpose);
-  // Resizes the claim, and the store with it. Call it before allocating, or after freeing.
-  void Resize(MemoryBudget::Claim& claim, uint64_t bytes);
+  // Resizes the claim, and the store with it, for a pass of so many rows. Call it before
+  // allocating, or after freeing.
+  void Resize(MemoryBudget::Claim& claim, uint64_t bytes, size_t pass_rows);
 
   // Each returns false if it was stopped, and can then be called again.
+  bool WriteSpine(const Watcher& watcher);  // If that is due. Load does it too.
   bool Load(const Watcher& watcher);
   // `after_step` is called as often as stop_requested.
   bool Run(Pass& pass, const Watcher& watcher, const std::function<void()>& after_step);
 
  private:
-  bool LoadSpine(const Watcher& watcher);
+  bool Repeat(Task task, const Watcher& watcher, const std::function<Spine::Progress()>& step);
   bool LoadExperts(const Watcher& watcher);
 
   EngineOptions options_;

@@ -23,6 +23,9 @@ class RouteTrace {
  public:
   // `text` is UTF-8. Throws kInput, naming `source` and the line, unless it fits `shape`.
   RouteTrace(std::string_view text, const std::string& source, const RouteShape& shape);
+  // By token, then layer.
+  RouteTrace(std::vector<uint32_t> experts, const RouteShape& shape)
+      : shape_(shape), experts_(std::move(experts)) {}
 
   size_t tokens() const { return experts_.size() / shape_.per_token(); }
   std::span<const uint32_t> At(size_t position, size_t layer) const;

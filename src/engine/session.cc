@@ -15,12 +15,15 @@ void FailOutsideVocabulary(std::string_view id, size_t vocabulary) {
 Session::Session(Engine& engine, const SessionOptions& options)
     : engine_(engine), options_(options), claim_(engine.budget()) {}
 
-bool Session::Load(size_t prompt_tokens, const Watcher& watcher) {
+void Session::Plan(size_t prompt_tokens) {
+  if (pass_) return;
   const size_t held = sequence_ ? sequence_->tokens().size() : 0;
-  if (!pass_) {
-    const size_t positions = std::max(prompt_tokens, held + 1);
-    Claim(positions, PassRows(held, positions));
-  }
+  const size_t positions = std::max(prompt_tokens, held + 1);
+  Claim(positions, PassRows(held, positions));
+}
+
+bool Session::Load(size_t prompt_tokens, const Watcher& watcher) {
+  Plan(prompt_tokens);
   return engine_.Load(watcher);
 }
 
@@ -95,7 +98,7 @@ size_t Session::PassRows(size_t from, size_t positions) {
 }
 
 void Session::Claim(size_t positions, size_t pass_rows) {
-  engine_.Resize(claim_, MemoryBytes(positions, pass_rows));
+  engine_.Resize(claim_, MemoryBytes(positions, pass_rows), pass_rows);
 }
 
 void Session::KeepCommonPrefix(std::span<const TokenId> prompt) {
@@ -191,17 +194,29 @@ bool Session::FinishPass(const std::function<void(double)>& progress) {
 
 void Session::Measure(PhaseStats& stats, const std::function<void()>& work) {
   Store& store = engine_.store();
-  const PhaseStats before = {0, passes_, flops_, store.spine().bytes_read(),
-                             store.experts().traffic()};
+  const auto totals = [&]() -> PhaseStats {
+    return {0,
+            store.reader().waited_seconds(),
+            passes_,
+            flops_,
+            store.spine().bytes_read(),
+            store.experts().traffic(),
+            store.reader().traffic()};
+  };
+  const PhaseStats before = totals();
   const Stopwatch watch;
   work();
-  const ExpertTraffic& experts = store.experts().traffic();
-  stats = {watch.seconds(),
-           passes_ - before.passes,
-           flops_ - before.flops,
-           store.spine().bytes_read() - before.spine_bytes,
-           {experts.hits - before.experts.hits, experts.misses - before.experts.misses,
-            experts.bytes_read - before.experts.bytes_read}};
+  stats = totals();
+  stats.seconds = watch.seconds();
+  stats.waiting_seconds -= before.waiting_seconds;
+  stats.passes -= before.passes;
+  stats.flops -= before.flops;
+  stats.spine_bytes -= before.spine_bytes;
+  stats.experts = stats.experts - before.experts;
+  for (size_t i = 0; i < before.drives.size(); ++i) {
+    stats.drives[i].bytes -= before.drives[i].bytes;
+    stats.drives[i].busy_seconds -= before.drives[i].busy_seconds;
+  }
 }
 
 void Session::OnLogits(size_t position, std::span<const float> logits) {

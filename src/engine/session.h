@@ -37,10 +37,12 @@ enum class Finish { kStop, kLength, kInterrupted, kFailed };
 
 struct PhaseStats {
   double seconds = 0;
+  double waiting_seconds = 0;  // Of those, with nothing to compute until a read ended.
   size_t passes = 0;
   double flops = 0;
   uint64_t spine_bytes = 0;  // Read from the drives.
   ExpertTraffic experts;
+  std::vector<DriveTraffic> drives;
 };
 
 struct Answer {
@@ -66,6 +68,8 @@ class Session : private RowListener {
  public:
   explicit Session(Engine& engine, const SessionOptions& options = {});
 
+  // Shares out the memory as for a prompt of that length, and reads nothing.
+  void Plan(size_t prompt_tokens);
   // Reads the weights that will stay in memory beside a prompt of that length. Generate does so
   // itself where needed. False if it was stopped.
   bool Load(size_t prompt_tokens, const Watcher& watcher);

@@ -1,3 +1,4 @@
 sluice_library(io
-  SOURCES linux_system.cc pages.cc posix_storage.cc storage.cc
+  SOURCES file_lock.cc linux_system.cc output_file.cc pages.cc posix_storage.cc posix_writing.cc
+          simulated_drives.cc storage.cc
   PUBLIC sluice_base)

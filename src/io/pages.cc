@@ -1,10 +1,12 @@
 #include "io/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "base/units.h"
 
 namespace sluice {
@@ -25,6 +27,18 @@ Pages::Pages(size_t bytes) : size_(bytes) {
 
 Pages::~Pages() {
   if (data_ != nullptr) munmap(data_, size_);
+}
+
+void Pages::Shrink(size_t bytes) {
+  SLUICE_CHECK(bytes > 0 && bytes <= size_);
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t kept = RoundUp(bytes, page);
+  if (kept < size_) munmap(data_ + kept, size_ - kept);
+  size_ = bytes;
+}
+
+void Pages::Discard() const {
+  if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
 }
 
 }  // namespace sluice

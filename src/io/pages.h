@@ -22,6 +22,11 @@ class Pages {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
+  // Gives back all but the first `bytes`.
+  void Shrink(size_t bytes);
+  // Gives back the memory, but keeps the addresses, for a read that may yet write to them.
+  void Discard() const;
+
  private:
   void Swap(Pages& other) noexcept {
     std::swap(data_, other.data_);

@@ -2,6 +2,7 @@
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,17 +11,37 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "io/pages.h"
+#include "io/posix_writing.h"
 #include "io/storage.h"
 
 namespace sluice {
 namespace {
 
+int OpenForReading(const std::filesystem::path& path, int flags) {
+  // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
+  flags |= O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  const int fd = open(path.c_str(), flags);
+  rlimit limit{};
+  if (fd >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0) return fd;
+  // K3's shards and their shares on a few drives pass the usual soft limit of 1,024.
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return open(path.c_str(), flags);
+}
+
+uint64_t StampOf(const struct stat& status) {
+  uint64_t stamp = status.st_size;
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    stamp = Scramble(Scramble(stamp ^ time.tv_sec) ^ time.tv_nsec);
+  }
+  return stamp;
+}
+
 class Descriptor {
  public:
-  // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
-  Descriptor(const std::filesystem::path& path, int flags)
-      : fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags)) {}
+  Descriptor(const std::filesystem::path& path, int flags) : fd_(OpenForReading(path, flags)) {}
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   ~Descriptor() {
     if (fd_ >= 0) close(fd_);
@@ -63,11 +84,13 @@ class PosixFile final : public File {
         uncached_(path_, O_DIRECT),
         direct_(ReadsDirectly(uncached_)),
         size_(static_cast<uint64_t>(status.st_size)),
-        device_(status.st_dev) {}
+        device_(status.st_dev),
+        stamp_(StampOf(status)) {}
 
   const std::filesystem::path& path() const override { return path_; }
   uint64_t size() const override { return size_; }
   uint64_t device() const override { return device_; }
+  uint64_t stamp() const override { return stamp_; }
   bool direct() const override { return direct_; }
 
   std::optional<ByteRange> FindHole() const override {
@@ -121,6 +144,7 @@ class PosixFile final : public File {
   bool direct_;
   uint64_t size_;
   uint64_t device_;
+  uint64_t stamp_;
 };
 
 class PosixStorage final : public Storage {
@@ -137,6 +161,12 @@ class PosixStorage final : public Storage {
     }
     return std::make_unique<PosixFile>(path, std::move(cached), status);
   }
+
+  std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path) override {
+    return posix::Stage(path);
+  }
+  void Remove(const std::filesystem::path& path) override { posix::Remove(path); }
+  Space SpaceAt(const std::filesystem::path& path) override { return posix::SpaceAt(path); }
 };
 
 }  // namespace

@@ -15,6 +15,13 @@ std::string ReadWholeFile(const File& file, uint64_t limit_bytes) {
   return contents;
 }
 
+void WriteWholeFile(Storage& storage, const std::filesystem::path& path,
+                    std::string_view contents) {
+  const std::unique_ptr<StagedFile> file = storage.Stage(path);
+  file->Write(0, std::as_bytes(std::span(contents)));
+  file->Commit();
+}
+
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path) {
   if (!contents.starts_with("version https://git-lfs")) return;
   Fail(ErrorKind::kCheckpoint,

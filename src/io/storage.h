@@ -32,6 +32,8 @@ class File {
   virtual uint64_t size() const = 0;
   // Equal for files on the same drive.
   virtual uint64_t device() const = 0;
+  // Changes whenever the file may have.
+  virtual uint64_t stamp() const = 0;
   // Whether ReadPages bypasses the page cache.
   virtual bool direct() const = 0;
   // The first range that was never written, if the file system tells.
@@ -43,6 +45,26 @@ class File {
   virtual void ReadPages(uint64_t offset, std::span<std::byte> out) const = 0;
 };
 
+inline constexpr std::string_view kStagedSuffix = ".partial";
+
+// A file that takes its name only once it is whole and on the drive. Until then it has
+// kStagedSuffix, and destroying it removes it. Failures throw kIo.
+class StagedFile {
+ public:
+  virtual ~StagedFile() = default;
+
+  virtual void Write(uint64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void Commit() = 0;
+};
+
+// The file system that holds a path, or would hold it.
+struct Space {
+  uint64_t device = 0;
+  std::filesystem::path mount;
+  uint64_t free_bytes = 0;
+  uint64_t capacity_bytes = 0;
+};
+
 // The seam to the drives. Thread-safe; it must outlive the files that it opens.
 class Storage {
  public:
@@ -50,6 +72,11 @@ class Storage {
 
   // Null if there is no such file. Anything else that is not a readable, regular file throws kIo.
   virtual std::unique_ptr<File> Open(const std::filesystem::path& path) = 0;
+  // Makes the folders that it needs. Only one process may stage a path at a time.
+  virtual std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path) = 0;
+  // Of a file or an empty folder, if there is one.
+  virtual void Remove(const std::filesystem::path& path) = 0;
+  virtual Space SpaceAt(const std::filesystem::path& path) = 0;
 };
 
 // The machine's own file systems.
@@ -57,6 +84,8 @@ Storage& SystemStorage();
 
 // The whole of `file`. One longer than `limit_bytes` throws kCheckpoint before any read.
 std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
+
+void WriteWholeFile(Storage& storage, const std::filesystem::path& path, std::string_view contents);
 
 // Throws kCheckpoint if `contents` are what git leaves at `path` in place of a large file.
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path);

@@ -24,6 +24,7 @@ struct RowCost {
 
 enum class StageKind {
   kRows,     // Runs on every row.
+  kGuess,    // Votes in Activations::votes for a layer's experts. It changes no result.
   kRouting,  // Also fills Activations::routing, whose experts are then requested.
   kExperts,  // The pass itself takes the rows through those experts.
   kLogits,   // Runs on the rows whose logits are wanted.

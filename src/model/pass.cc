@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMostTileRows = 256;
 // The kernels' register tiles, of 3 or 4 rows, come out whole.
 constexpr size_t kTileRowUnit = 12;
+// So many rows vote for nearly every expert.
+constexpr size_t kMostGuessRows = 256;
 
 size_t ScratchFloats(const Model& model, size_t rows) {
   size_t widest = 0;
@@ -126,14 +128,19 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
 }
 
 bool Pass::StepRows(const Stage& stage, double flops) {
-  const std::optional<Weights> weights = store_.spine().Get(stage.block);
-  if (!weights) return false;
+  const bool guessing = stage.kind == StageKind::kGuess;
+  const std::optional<Weights> weights =
+      guessing ? store_.spine().Peek(stage.block) : store_.spine().Get(stage.block);
+  // A guess is not worth waiting for.
+  if (guessing && !weights) next_row_ = rows_;
+  if (!weights) return guessing;
   const std::vector<Run> runs = NextRuns(stage, flops);
   const Scratch::Scope scope(scratch_);
   stage.run(
       {backend_, scratch_, activations_, *weights, runs, runs.back().tile_row + runs.back().rows});
   next_row_ = runs.back().pass_row + runs.back().rows;
   for (const Run& run : runs) flops_done_ += Flops(stage.cost, run);
+  if (guessing && next_row_ >= kMostGuessRows) next_row_ = rows_;
   return true;
 }
 
@@ -146,13 +153,23 @@ bool Pass::StepExperts(double flops) {
   return uses > 0;
 }
 
+// While the spine streams, the drives have no idle time to fill.
+bool Pass::WantsGuess(const Stage& stage) {
+  return store_.options().prefetch && store_.spine().plan().streamed_bytes == 0 &&
+         store_.experts().WantsGuess(stage.layer, rows_);
+}
+
 void Pass::SkipFinishedStages() {
   for (; !done(); ++stage_, next_row_ = 0) {
     const Stage& stage = model_.stages[stage_];
+    if (stage.kind == StageKind::kGuess && next_row_ == 0 && !WantsGuess(stage)) continue;
     const auto has_rows = [&](const Member& m) { return Remaining(m, stage, next_row_).rows > 0; };
     if (stage.kind == StageKind::kExperts ? !activations_.experts.done()
                                           : std::ranges::any_of(members_, has_rows)) {
       return;
+    }
+    if (stage.kind == StageKind::kGuess) {
+      store_.experts().Guess(stage.layer, rows_, activations_.votes.TakeRanking());
     }
     if (stage.kind == StageKind::kRouting) {
       activations_.experts.Begin(stage.layer, std::exchange(activations_.routing, {}));

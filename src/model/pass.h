@@ -58,6 +58,7 @@ class Pass {
   std::vector<Run> NextRuns(const Stage& stage, double flops) const;
   bool StepRows(const Stage& stage, double flops);
   bool StepExperts(double flops);
+  bool WantsGuess(const Stage& stage);
   void SkipFinishedStages();
 
   const Model& model_;

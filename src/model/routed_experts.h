@@ -8,7 +8,7 @@
 #include "backend/backend.h"
 #include "backend/scratch.h"
 #include "model/routing.h"
-#include "store/expert_cache.h"
+#include "store/expert_request.h"
 
 namespace sluice {
 

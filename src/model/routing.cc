@@ -7,6 +7,24 @@
 
 namespace sluice {
 
+void Votes::Add(std::span<const uint32_t> experts) {
+  for (size_t rank = 0; rank < experts.size(); ++rank) {
+    if (experts[rank] >= votes_.size()) votes_.resize(experts[rank] + 1);
+    // A guess's first expert is right about three times as often as its last.
+    votes_[experts[rank]] += 3 - 2 * static_cast<float>(rank) / static_cast<float>(experts.size());
+  }
+}
+
+std::vector<uint32_t> Votes::TakeRanking() {
+  const std::vector<float> votes = std::exchange(votes_, {});
+  std::vector<uint32_t> ranking;
+  for (uint32_t expert = 0; expert < votes.size(); ++expert) {
+    if (votes[expert] > 0) ranking.push_back(expert);
+  }
+  std::ranges::stable_sort(ranking, std::greater(), [&](uint32_t expert) { return votes[expert]; });
+  return ranking;
+}
+
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts) {
   std::vector<std::pair<float, uint32_t>> ranked(scores.size());

@@ -14,6 +14,18 @@ struct Routing {
   std::vector<float> weights;     // Likewise.
 };
 
+// Which experts the rows of a pass are expected to choose.
+class Votes {
+ public:
+  // One row's, best first.
+  void Add(std::span<const uint32_t> experts);
+  // Those with any vote, the likeliest first. Starts anew.
+  std::vector<uint32_t> TakeRanking();
+
+ private:
+  std::vector<float> votes_;  // By expert.
+};
+
 // The experts with the highest score plus bias, best first; of equals, the lower number.
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts);

@@ -49,6 +49,7 @@ struct Activations {
   Buffer sum;                 // The running residual.
   std::vector<Buffer> saved;  // The sums of finished residual blocks.
   Routing routing;
+  Votes votes;
   RoutedExperts experts;
 };
 

@@ -1,3 +1,5 @@
 sluice_library(store
-  SOURCES block.cc drive_speed.cc expert_cache.cc expert_scores.cc reader.cc spine.cc spine_plan.cc store.cc
-  PUBLIC sluice_backend sluice_checkpoint sluice_io)
+  SOURCES block.cc block_packer.cc cache_policy.cc catalog.cc expert_cache.cc expert_request.cc
+          expert_scores.cc guess_record.cc packed_spine.cc spare_memory.cc spine.cc spine_plan.cc
+          spine_keeper.cc spine_stream.cc store.cc
+  PUBLIC sluice_backend sluice_checkpoint sluice_drives)

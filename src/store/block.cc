@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <tuple>
 
+#include "backend/packed.h"
 #include "base/rounding.h"
 
 namespace sluice {
 
-Block::Block(std::vector<TensorRef> tensors) {
-  std::erase_if(tensors, [](const TensorRef& tensor) { return !tensor; });
-  std::sort(tensors.begin(), tensors.end(), [](const TensorRef& a, const TensorRef& b) {
+Block::Block(std::vector<TensorRef> tensors) : tensors_(std::move(tensors)) {
+  std::erase_if(tensors_, [](const TensorRef& tensor) { return !tensor; });
+  std::sort(tensors_.begin(), tensors_.end(), [](const TensorRef& a, const TensorRef& b) {
     return std::tie(a.shard, a.offset) < std::tie(b.shard, b.offset);
   });
-  for (const TensorRef& tensor : tensors) {
+  for (const TensorRef& tensor : tensors_) {
     const uint64_t begin = RoundDown(tensor.offset, kPageBytes);
     const uint64_t end = RoundUp(tensor.offset + tensor.bytes(), kPageBytes);
     if (runs_.empty() || runs_.back().shard != tensor.shard || runs_.back().pages.end() < begin) {
@@ -25,13 +26,10 @@ Block::Block(std::vector<TensorRef> tensors) {
   }
 }
 
-std::vector<PageRead> Block::Reads(Shards shards, std::byte* memory) const {
+std::vector<PageRead> Block::Reads(const Sources& shards) const {
   std::vector<PageRead> reads;
   reads.reserve(runs_.size());
-  for (const Run& run : runs_) {
-    reads.push_back(
-        {shards[run.shard].get(), run.pages.offset, {memory + run.memory_offset, run.pages.bytes}});
-  }
+  for (const Run& run : runs_) reads.push_back({shards[run.shard], run.pages, run.memory_offset});
   return reads;
 }
 
@@ -44,9 +42,24 @@ size_t Block::OffsetOf(const TensorRef& tensor) const {
   return run->memory_offset + (tensor.offset - run->pages.offset);
 }
 
+size_t Block::IndexOf(const TensorRef& tensor) const {
+  const auto found = std::ranges::find_if(tensors_, [&](const TensorRef& candidate) {
+    return candidate.shard == tensor.shard && candidate.offset == tensor.offset;
+  });
+  SLUICE_CHECK(found != tensors_.end());
+  return found - tensors_.begin();
+}
+
 Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) const {
-  const std::byte* data = memory_ + block_->OffsetOf(weights);
   SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
+  if (packed_ != nullptr) {
+    return {.format = WeightFormat::kPacked,
+            .data = memory_ + packed_->offsets[block_->IndexOf(weights)],
+            .rows = weights.rows,
+            .cols = weights.cols,
+            .tiles = packed::Parts::For(weights.elements()).tiles};
+  }
+  const std::byte* data = memory_ + block_->OffsetOf(weights);
   if (!scales) return {WeightFormat::kBf16, data, nullptr, weights.rows, weights.cols};
   return {WeightFormat::kMxfp4, data, memory_ + block_->OffsetOf(scales), weights.rows,
           size_t{weights.cols} * 2};

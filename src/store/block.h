@@ -2,57 +2,67 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "backend/tensor.h"
 #include "checkpoint/tensor.h"
-#include "io/storage.h"
-#include "store/reader.h"
+#include "drives/order.h"
 
 namespace sluice {
-
-using Shards = std::span<const std::unique_ptr<File>>;
 
 // Tensors that are read and kept together, and how they lie in one piece of memory: as the pages
 // of their files, so that direct reads put them in place and nothing is copied.
 class Block {
  public:
-  // Empty tensors are left out.
-  explicit Block(std::vector<TensorRef> tensors);
-
-  // Whole pages.
-  size_t memory_bytes() const { return memory_bytes_; }
-  uint64_t tensor_bytes() const { return tensor_bytes_; }
-
-  std::vector<PageRead> Reads(Shards shards, std::byte* memory) const;
-  // `tensor` must be one of the block's.
-  size_t OffsetOf(const TensorRef& tensor) const;
-
- private:
+  // Consecutive pages of one shard.
   struct Run {
     uint32_t shard;
     ByteRange pages;
     size_t memory_offset;
   };
 
+  // Empty tensors are left out.
+  explicit Block(std::vector<TensorRef> tensors);
+
+  // In the order of the files.
+  std::span<const TensorRef> tensors() const { return tensors_; }
+  std::span<const Run> runs() const { return runs_; }
+  // Whole pages.
+  size_t memory_bytes() const { return memory_bytes_; }
+  uint64_t tensor_bytes() const { return tensor_bytes_; }
+
+  std::vector<PageRead> Reads(const Sources& shards) const;
+  // `tensor` must be one of the block's.
+  size_t OffsetOf(const TensorRef& tensor) const;
+  size_t IndexOf(const TensorRef& tensor) const;
+
+ private:
+  std::vector<TensorRef> tensors_;
   std::vector<Run> runs_;
   size_t memory_bytes_ = 0;
   uint64_t tensor_bytes_ = 0;
 };
 
+// How a block lies in memory once it is packed.
+struct PackedLayout {
+  uint64_t bytes = 0;             // Whole pages.
+  std::vector<uint64_t> offsets;  // Of each tensor.
+};
+
 // A block in memory. Whoever hands it out says how long it stays there.
 class Weights {
  public:
-  Weights(const Block& block, const std::byte* memory) : block_(&block), memory_(memory) {}
+  Weights(const Block& block, const std::byte* memory, const PackedLayout* packed = nullptr)
+      : block_(&block), memory_(memory), packed_(packed) {}
 
-  // BF16, or MXFP4 if it has `scales`.
+  // BF16, packed or not; or MXFP4 if it has `scales`.
   Matrix operator()(const TensorRef& weights, const TensorRef& scales = {}) const;
 
  private:
   const Block* block_;
   const std::byte* memory_;
+  const PackedLayout* packed_;
 };
 
 }  // namespace sluice

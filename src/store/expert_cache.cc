@@ -1,13 +1,9 @@
 #include "store/expert_cache.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace sluice {
 namespace {
-
-// A newcomer must be this much better: the expert that it would replace may be needed in this pass.
-constexpr float kLead = 1.1f;
 
 size_t WidestLayer(const ExpertTable& table) {
   size_t widest = 0;
@@ -17,18 +13,18 @@ size_t WidestLayer(const ExpertTable& table) {
 
 }  // namespace
 
-Block BlockOf(const ExpertTensors& expert) {
-  const auto& [weights, scales] = expert;
-  return Block({weights.gate, weights.up, weights.down, scales.gate, scales.up, scales.down});
+ExpertTraffic ExpertTraffic::operator-(const ExpertTraffic& before) const {
+  return {hits - before.hits, misses - before.misses, bytes_read - before.bytes_read,
+          right_guesses - before.right_guesses, wasted_bytes - before.wasted_bytes};
 }
 
-ExpertCache::ExpertCache(Reader& reader, Shards shards, ExpertTable table)
+ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table)
     : reader_(reader),
       shards_(shards),
       table_(std::move(table)),
       experts_per_layer_(WidestLayer(table_)),
-      scores_(table_.size(), experts_per_layer_),
-      entries_(table_.size() * experts_per_layer_) {
+      policy_(table_.size(), experts_per_layer_),
+      kept_(table_.size() * experts_per_layer_) {
   for (const auto& layer : table_) {
     for (const ExpertTensors& expert : layer) {
       buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
@@ -37,138 +33,128 @@ ExpertCache::ExpertCache(Reader& reader, Shards shards, ExpertTable table)
   }
 }
 
-float ExpertCache::Score(size_t key) const {
-  return scores_(key / experts_per_layer_, key % experts_per_layer_);
-}
-
 void ExpertCache::Fit(size_t capacity, size_t read_buffers) {
+  if (read_buffers < read_buffers_) DropGuess();
   capacity_ = capacity;
-  most_buffers_ = capacity + read_buffers;
-  while (kept_.size() > capacity_ && EvictBelow(std::numeric_limits<float>::infinity())) {
+  read_buffers_ = read_buffers;
+  while (size() > capacity_) {
+    const std::optional<size_t> key = policy_.EvictWorst();
+    if (!key) break;
+    ReturnBuffer(std::move(kept_[*key]));
   }
-  for (; buffers_ > most_buffers_ && !spare_.empty(); --buffers_) spare_.pop_back();
+  for (; buffers_ > capacity_ + read_buffers_ && !spare_.empty(); --buffers_) spare_.pop_back();
 }
 
 void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k) {
-  std::vector<size_t> keys;
-  for (size_t key = Key(layer, 0); key < Key(layer + 1, 0); ++key) {
-    if (entries_[key].memory.size() == 0) continue;
-    kept_.erase({Score(key), key});
-    keys.push_back(key);
+  if (std::exchange(last_layer_, layer) >= layer) {
+    pass_watch_ = Stopwatch();
+    waited_before_pass_ = reader_.waited_seconds();
   }
-  scores_.Observe(layer, chosen, top_k);
-  for (const size_t key : keys) kept_.emplace(Score(key), key);
+  policy_.Observe(layer, chosen, top_k);
+}
+
+// Further buffers are fresh pages, which take the processor's time. They pay only if it has some.
+size_t ExpertCache::Depth() const {
+  constexpr size_t kUsualDepth = 24;
+  const bool starved = reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
+  return starved ? std::max(kUsualDepth, read_buffers_) : kUsualDepth;
+}
+
+bool ExpertCache::WantsGuess(size_t layer, size_t rows) {
+  for (size_t expert = 0; expert < table_[layer].size(); ++expert) {
+    if (!policy_.kept(policy_.Key(layer, expert))) return record_.WorthGuessing(rows);
+  }
+  return false;
+}
+
+void ExpertCache::Guess(size_t layer, size_t rows, std::span<const uint32_t> experts) {
+  DropGuess();
+  guess_ = {layer, rows, {experts.begin(), experts.end()}};
+  // The others stay free for the experts that the guess has missed.
+  const size_t most = std::min(Depth(), read_buffers_) * 2 / 3;
+  for (size_t rank = 0; rank < experts.size() && guess_.transfers.size() < most; ++rank) {
+    const uint32_t expert = experts[rank];
+    if (policy_.kept(policy_.Key(layer, expert))) continue;
+    if (!record_.WorthReading(rows, rank, experts.size())) continue;
+    std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
+    if (!memory) return;
+    guess_.transfers[expert] =
+        StartRead(BlockOf(table_[layer][expert]), std::move(*memory), Urgency::kGuess);
+  }
+}
+
+ExpertCache::Transfers ExpertCache::SettleGuess(size_t layer, std::span<const uint32_t> needed) {
+  OpenGuess guess = std::exchange(guess_, {});
+  const bool decided = guess.layer == layer;
+  std::vector<bool> is_needed(experts_per_layer_);
+  for (const uint32_t expert : needed) is_needed[expert] = decided;
+  Transfers right;
+  // From the last, so that no drive begins what is about to be cancelled.
+  for (size_t rank = guess.experts.size(); rank-- > 0;) {
+    const uint32_t expert = guess.experts[rank];
+    // Those in the cache are the easy ones, and would flatter the record.
+    if (decided && !policy_.kept(policy_.Key(layer, expert))) {
+      record_.Note(guess.rows, rank, guess.experts.size(), is_needed[expert]);
+    }
+    auto read = guess.transfers.extract(expert);
+    if (read.empty()) continue;
+    if (is_needed[expert] && !policy_.kept(policy_.Key(layer, expert))) {
+      right.insert(std::move(read));
+      continue;
+    }
+    const uint64_t wasted = read.mapped()->Cancel();
+    traffic_.wasted_bytes += wasted;
+    traffic_.bytes_read += wasted;
+    Retire(std::move(read.mapped()));
+  }
+  return right;
+}
+
+std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory,
+                                                 Urgency urgency) {
+  return reader_.Start(block.Reads(shards_), std::move(memory), urgency);
 }
 
 std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {
+  for (std::unique_ptr<Transfer>& transfer : std::exchange(retired_, {})) {
+    Retire(std::move(transfer));
+  }
   if (!spare_.empty()) {
     Pages memory = std::move(spare_.back());
     spare_.pop_back();
     return memory;
   }
-  if (buffers_ >= most_buffers_ && !even_if_full) return std::nullopt;
+  if (buffers_ >= capacity_ + read_buffers_ && !even_if_full) return std::nullopt;
   Pages memory(buffer_bytes_);
   ++buffers_;
   return memory;
 }
 
 void ExpertCache::ReturnBuffer(Pages memory) {
-  if (buffers_ > most_buffers_) {
+  if (buffers_ > capacity_ + read_buffers_) {
     --buffers_;
   } else {
     spare_.push_back(std::move(memory));
   }
 }
 
-bool ExpertCache::EvictBelow(float score) {
-  for (auto worst = kept_.begin(); worst != kept_.end() && worst->first < score; ++worst) {
-    Entry& entry = entries_[worst->second];
-    if (entry.pins > 0) continue;
-    ReturnBuffer(std::move(entry.memory));
-    kept_.erase(worst);
-    return true;
+void ExpertCache::Retire(std::unique_ptr<Transfer> transfer) {
+  transfer->Cancel();
+  if (transfer->idle()) {
+    ReturnBuffer(transfer->TakeMemory());
+  } else {
+    retired_.push_back(std::move(transfer));
   }
-  return false;
 }
 
 void ExpertCache::Offer(size_t key, Pages memory) {
-  const bool already_kept = entries_[key].memory.size() != 0;
-  if (already_kept || (kept_.size() >= capacity_ && !EvictBelow(Score(key) / kLead))) {
+  const auto [kept, evicted] = policy_.Offer(key, capacity_);
+  if (evicted) ReturnBuffer(std::move(kept_[*evicted]));
+  if (kept) {
+    kept_[key] = std::move(memory);
+  } else {
     ReturnBuffer(std::move(memory));
-    return;
   }
-  entries_[key].memory = std::move(memory);
-  kept_.emplace(Score(key), key);
-}
-
-// Delegates, so that the destructor unpins if a buffer cannot be had.
-ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts)
-    : ExpertRequest(cache, layer) {
-  items_.reserve(experts.size());
-  for (const uint32_t expert : experts) {
-    Item& item =
-        items_.emplace_back(Item{.expert = expert, .block = BlockOf(cache.table_[layer][expert])});
-    ExpertCache::Entry& entry = cache.entries_[cache.Key(layer, expert)];
-    item.pinned = entry.memory.size() != 0;
-    if (item.pinned) {
-      ++entry.pins;
-      ++cache.traffic_.hits;
-    } else {
-      missing_.push_back(items_.size() - 1);
-    }
-  }
-  StartReads();
-}
-
-ExpertRequest::~ExpertRequest() {
-  // From the last, so that no queued read starts while an earlier one is waited for.
-  for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
-    if (item->pinned) --cache_.entries_[cache_.Key(layer_, item->expert)].pins;
-    item->transfer.reset();
-    if (item->memory.size() != 0) cache_.ReturnBuffer(std::move(item->memory));
-  }
-}
-
-void ExpertRequest::StartReads() {
-  // Enough to keep the drives busy. More would only take fresh pages where spare ones will do.
-  constexpr size_t kMostHeld = 64;
-  for (; started_ < missing_.size() && held_buffers_ < kMostHeld; ++started_) {
-    std::optional<Pages> memory = cache_.TakeBuffer(/*even_if_full=*/held_buffers_ == 0);
-    if (!memory) return;
-    Item& item = items_[missing_[started_]];
-    item.memory = std::move(*memory);
-    ++held_buffers_;
-    item.transfer = cache_.reader_.Start(item.block.Reads(cache_.shards_, item.memory.data()),
-                                         Urgency::kNeeded);
-    ++cache_.traffic_.misses;
-    cache_.traffic_.bytes_read += item.block.tensor_bytes();
-  }
-}
-
-std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) const {
-  const Item& item = items_[index];
-  if (!item.pinned && !(item.transfer && item.transfer->Done())) return std::nullopt;
-  const Pages& memory =
-      item.pinned ? cache_.entries_[cache_.Key(layer_, item.expert)].memory : item.memory;
-  const Weights matrix(item.block, memory.data());
-  const auto& [weights, scales] = cache_.table_[layer_][item.expert];
-  return ExpertMatrices{matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
-                        matrix(weights.down, scales.down)};
-}
-
-void ExpertRequest::Release(size_t index) {
-  Item& item = items_[index];
-  const size_t key = cache_.Key(layer_, item.expert);
-  if (item.pinned) {
-    item.pinned = false;
-    --cache_.entries_[key].pins;
-    return;
-  }
-  SLUICE_CHECK(item.transfer && item.transfer->succeeded());
-  item.transfer.reset();
-  --held_buffers_;
-  cache_.Offer(key, std::move(item.memory));
-  StartReads();
 }
 
 }  // namespace sluice

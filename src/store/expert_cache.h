@@ -2,45 +2,43 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "checkpoint/kimi_tensors.h"
-#include "io/pages.h"
-#include "store/block.h"
-#include "store/expert_scores.h"
-#include "store/reader.h"
+#include "base/stopwatch.h"
+#include "drives/reader.h"
+#include "store/cache_policy.h"
+#include "store/catalog.h"
+#include "store/guess_record.h"
 
 namespace sluice {
-
-// For each layer its experts: none, or the same number as every other layer that has some.
-using ExpertTable = std::vector<std::span<const ExpertTensors>>;
-
-Block BlockOf(const ExpertTensors& expert);
-
-struct ExpertMatrices {
-  Matrix gate, up, down;
-};
 
 struct ExpertTraffic {
   uint64_t hits = 0;
   uint64_t misses = 0;
-  uint64_t bytes_read = 0;  // Of the experts themselves, without the rest of their end pages.
+  // Of the missing experts themselves, without the rest of their end pages, and what was wasted.
+  uint64_t bytes_read = 0;
+  uint64_t right_guesses = 0;  // Misses whose read was asked for before their router ran.
+  uint64_t wasted_bytes = 0;   // Read for wrong guesses.
+
+  ExpertTraffic operator-(const ExpertTraffic& before) const;
 };
 
 // Buffers of one expert each. Some keep the experts most worth keeping; the rest take reads.
-// Not thread-safe.
+// ExpertRequest is how to get experts from it. Not thread-safe.
 class ExpertCache {
  public:
-  ExpertCache(Reader& reader, Shards shards, ExpertTable table);
+  // `shards` must outlive it.
+  ExpertCache(Reader& reader, const Sources& shards, ExpertTable table);
 
   size_t buffer_bytes() const { return buffer_bytes_; }
   size_t expert_count() const { return expert_count_; }
+  size_t experts_per_layer() const { return experts_per_layer_; }
   size_t capacity() const { return capacity_; }
+  size_t size() const { return policy_.size(); }
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
 
@@ -50,71 +48,57 @@ class ExpertCache {
   // Tells it of a layer's routing: `top_k` experts for each row, best first.
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
 
+  // Whether a guess at the layer's experts, for a pass of so many rows, is worth its product.
+  bool WantsGuess(size_t layer, size_t rows);
+  // `experts` are distinct, the likeliest first. Those that are likely enough are read while the
+  // drives have nothing else to do. The next request takes them over or cancels them.
+  void Guess(size_t layer, size_t rows, std::span<const uint32_t> experts);
+
  private:
   friend class ExpertRequest;
-  struct Entry {
-    Pages memory;  // Empty unless the expert is kept.
-    uint32_t pins = 0;
+  using Transfers = std::map<uint32_t, std::unique_ptr<Transfer>>;  // By expert.
+  struct OpenGuess {
+    size_t layer = 0;
+    size_t rows = 0;
+    std::vector<uint32_t> experts;
+    Transfers transfers;
   };
 
-  size_t Key(size_t layer, size_t expert) const { return layer * experts_per_layer_ + expert; }
-  float Score(size_t key) const;
+  // Scores the open guess, and returns its reads of `needed` experts.
+  Transfers SettleGuess(size_t layer, std::span<const uint32_t> needed);
+  void DropGuess() { SettleGuess(table_.size(), {}); }
+  std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency);
+
+  // How many experts should be read ahead of their use.
+  size_t Depth() const;
   std::optional<Pages> TakeBuffer(bool even_if_full);
-  // Keeps the expert in `memory` if it beats the worst one kept.
+  // Keeps the expert in `memory` if the policy wants it.
   void Offer(size_t key, Pages memory);
   void ReturnBuffer(Pages memory);
-  bool EvictBelow(float score);
+  // Takes back its buffer as soon as no read is writing to it.
+  void Retire(std::unique_ptr<Transfer> transfer);
 
   Reader& reader_;
-  Shards shards_;
+  const Sources& shards_;
   ExpertTable table_;
   size_t experts_per_layer_ = 0;
   size_t expert_count_ = 0;
   size_t buffer_bytes_ = 0;
 
   size_t capacity_ = 0;
-  size_t most_buffers_ = 0;
+  size_t read_buffers_ = 0;
   size_t buffers_ = 0;
   std::vector<Pages> spare_;
-  ExpertScores scores_;
-  std::vector<Entry> entries_;               // By key.
-  std::set<std::pair<float, size_t>> kept_;  // Score and key.
+  std::vector<std::unique_ptr<Transfer>> retired_;
+  CachePolicy policy_;
+  std::vector<Pages> kept_;  // By key.
+  GuessRecord record_;
+  OpenGuess guess_;
   ExpertTraffic traffic_;
-};
-
-// Some experts of one layer, pinned from now until each is released. Missing ones are read in the
-// given order as buffers come free, so the first one not yet released always arrives. For that, a
-// request that finds every buffer held by other requests takes one more.
-class ExpertRequest {
- public:
-  ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts);
-  ~ExpertRequest();
-  ExpertRequest(const ExpertRequest&) = delete;
-  ExpertRequest& operator=(const ExpertRequest&) = delete;
-
-  // `index` counts the requested experts. Empty while it is on its way; throws if its read failed.
-  std::optional<ExpertMatrices> Get(size_t index) const;
-  // Only after Get has returned it.
-  void Release(size_t index);
-
- private:
-  struct Item {
-    uint32_t expert;
-    Block block;
-    bool pinned = false;  // It was in the cache.
-    Pages memory;
-    std::unique_ptr<Transfer> transfer;
-  };
-
-  ExpertRequest(ExpertCache& cache, size_t layer) : cache_(cache), layer_(layer) {}
-  void StartReads();
-
-  ExpertCache& cache_;
-  size_t layer_;
-  std::vector<Item> items_;
-  std::vector<size_t> missing_;
-  size_t started_ = 0;  // Of the missing.
-  size_t held_buffers_ = 0;
+  // Since the pass's first routing.
+  size_t last_layer_ = SIZE_MAX;
+  Stopwatch pass_watch_;
+  double waited_before_pass_ = 0;
 };
 
 }  // namespace sluice

@@ -4,122 +4,180 @@
 
 namespace sluice {
 
-Spine::Spine(Reader& reader, Shards shards, std::vector<Block> blocks)
-    : reader_(reader), shards_(shards), blocks_(std::move(blocks)), resident_(blocks_.size()) {
-  for (const Block& block : blocks_) sizes_.push_back(block.memory_bytes());
+Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
+             const std::optional<CpuOptions>& packing)
+    : reader_(reader),
+      shards_(shards),
+      blocks_(blocks),
+      packing_(packing),
+      resident_(blocks.size()),
+      stream_([this](size_t block, Pages memory) { return StartRead(block, std::move(memory)); }) {
+  for (const Block& block : blocks_) {
+    const size_t bytes = block.memory_bytes();
+    sizes_.push_back({bytes, packing ? BlockPacker::UsualBytes(block) : bytes, bytes});
+    largest_bytes_ = std::max({largest_bytes_, bytes, packing ? BlockPacker::MostBytes(block) : 0});
+    if (packing) packing_bytes_ = std::max(packing_bytes_, BlockPacker::BufferBytes(block));
+  }
 }
 
-// From the last, so that no queued read starts while an earlier one is waited for.
-Spine::~Spine() {
-  while (!window_.empty()) window_.pop_back();
-  while (!resident_.empty()) resident_.pop_back();
+void Spine::UseFile(PackedSpine file, std::function<void(const Error&)> on_failure) {
+  SLUICE_CHECK(packed());
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    sizes_[block].resident = file.layouts[block].bytes;
+  }
+  file_ = std::move(file);
+  on_file_failure_ = std::move(on_failure);
+  in_packing_.reset();
+  SetStreamedSizes();
 }
 
-uint64_t Spine::tensor_bytes() const {
-  uint64_t bytes = 0;
-  for (const Block& block : blocks_) bytes += block.tensor_bytes();
-  return bytes;
+void Spine::SetStreamedSizes() {
+  for (BlockSizes& size : sizes_) size.streamed = file_ ? size.resident : size.published;
+  if (allowance_bytes_ == 0) return;
+  Replan();
+  stream_.Reset(plan_, sizes_);
+}
+
+uint64_t Spine::StoredBytes(size_t block) const {
+  return file_ ? file_->layouts[block].bytes : blocks_[block].tensor_bytes();
 }
 
 uint64_t Spine::streamed_tensor_bytes() const {
   uint64_t bytes = 0;
-  for (size_t block = NextStreamed(0); block < blocks_.size(); block = NextStreamed(block + 1)) {
-    bytes += blocks_[block].tensor_bytes();
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    if (!plan_.resident[block]) bytes += StoredBytes(block);
   }
   return bytes;
 }
 
-size_t Spine::least_bytes() const { return *std::max_element(sizes_.begin(), sizes_.end()); }
-
 void Spine::Fit(size_t allowance_bytes) {
-  if (allowance_bytes == allowance_bytes_) return;
-  allowance_bytes_ = allowance_bytes;
-  SpinePlan plan = PlanSpine(sizes_, allowance_bytes);
-  if (plan.resident != plan_.resident || plan.ring_bytes != plan_.ring_bytes) window_.clear();
-  if (plan.ring_bytes != ring_.size()) ring_ = Pages();
-  plan_ = std::move(plan);
+  if (std::exchange(allowance_bytes_, allowance_bytes) == allowance_bytes) return;
+  Replan();
+  if (in_packing_ && !plan_.resident[in_packing_->block] &&
+      sizes_[in_packing_->block].resident > plan_.transit_bytes) {
+    in_packing_.reset();
+  }
+}
+
+void Spine::Replan() {
+  const SpinePlan before =
+      std::exchange(plan_, PlanSpine(sizes_, allowance_bytes_ - (file_ ? 0 : packing_bytes_)));
+  if (plan_.resident != before.resident || plan_.transit_bytes != before.transit_bytes) {
+    stream_.Reset(plan_, sizes_);
+  }
   for (size_t block = 0; block < blocks_.size(); ++block) {
     if (!plan_.resident[block]) resident_[block].reset();
   }
 }
 
-// After an error the next call tries the drive again.
+// After an error the next call tries the drive again, or the shards in place of the file.
 template <typename Fn>
-auto Spine::ForgettingFailedReads(const Fn& fn) {
+auto Spine::Recovering(const Fn& fn) -> decltype(fn()) {
   try {
     return fn();
-  } catch (...) {
-    window_.clear();
+  } catch (const Error& error) {
+    stream_.Reset(plan_, sizes_);
+    in_packing_.reset();
     for (std::optional<Resident>& resident : resident_) {
-      if (resident && !resident->transfer->succeeded()) resident.reset();
+      if (resident && resident->transfer && !resident->transfer->succeeded()) resident.reset();
     }
-    throw;
+    if (!file_ || error.kind() != ErrorKind::kIo) throw;
+    file_.reset();
+    SetStreamedSizes();
+    on_file_failure_(error);
+  }
+  return Recovering(fn);
+}
+
+std::unique_ptr<Transfer> Spine::StartRead(size_t block, Pages memory) {
+  bytes_read_ += StoredBytes(block);
+  return reader_.Start(file_ ? std::vector<PageRead>{{file_->source, file_->pages[block]}}
+                             : blocks_[block].Reads(shards_),
+                       std::move(memory), Urgency::kAhead);
+}
+
+PackedBlock* Spine::StepPacking(size_t block) {
+  if (!in_packing_ || in_packing_->block != block) {
+    in_packing_.reset();
+    in_packing_ = {block, std::make_unique<BlockPacker>(reader_, shards_, blocks_[block],
+                                                        packing_.value_or(CpuOptions()))};
+    bytes_read_ += blocks_[block].tensor_bytes();
+  }
+  Packing& packing = *in_packing_;
+  if (packing.result) return &*packing.result;
+  const bool done = packing.packer->Step();
+  // A block that packs badly needs its room before it takes it. One that packs well waits for the
+  // next plan, which saves reading others twice.
+  const size_t bytes = packing.packer->bytes();
+  const bool grown = bytes > sizes_[block].resident;
+  if (grown || done) sizes_[block].resident = bytes;
+  if (grown) Replan();
+  return done ? &packing.result.emplace(std::move(*packing.packer).Take()) : nullptr;
+}
+
+void Spine::KeepPacked() {
+  std::optional<Packing> packing = std::exchange(in_packing_, std::nullopt);
+  if (packing && packing->result && plan_.resident[packing->block]) {
+    resident_[packing->block].emplace(Resident{.packed = std::move(*packing->result)});
   }
 }
 
-size_t Spine::Load() {
-  return ForgettingFailedReads([&] {
-    size_t arrived = 0;
+bool Spine::Fetch(size_t block) {
+  std::optional<Resident>& resident = resident_[block];
+  if (!resident && packed() && !file_) {
+    if (StepPacking(block) != nullptr || !plan_.resident[block]) KeepPacked();
+  } else if (!resident) {
+    resident = {StartRead(block, Pages(sizes_[block].resident))};
+    if (file_) resident->packed.layout = file_->layouts[block];
+  }
+  return resident && (!resident->transfer || resident->transfer->Done());
+}
+
+const PackedBlock* Spine::Pack(size_t block) {
+  SLUICE_CHECK(packed() && !file_);
+  if (const std::optional<Resident>& resident = resident_[block]) return &resident->packed;
+  // Unless it is to stay, its memory is that of the blocks in transit.
+  stream_.Reset(plan_, sizes_);
+  return Recovering([&] { return StepPacking(block); });
+}
+
+Spine::Progress Spine::Load() {
+  if (in_packing_ && !plan_.resident[in_packing_->block]) in_packing_.reset();
+  return Recovering([&] {
+    Progress progress = {.done = true};
+    double arrived = 0;
     for (size_t block = 0; block < blocks_.size(); ++block) {
-      if (!plan_.resident[block]) continue;
-      StartResident(block);
-      if (resident_[block]->transfer->Done()) arrived += sizes_[block];
+      // Reads all start at once, but blocks are packed one after another.
+      if (!plan_.resident[block] || (in_packing_ && !progress.done)) continue;
+      if (Fetch(block)) {
+        arrived += static_cast<double>(sizes_[block].resident);
+      } else {
+        progress = {.waiting = true};
+      }
     }
-    return arrived;
+    progress.fraction_done =
+        arrived / static_cast<double>(std::max<size_t>(plan_.resident_bytes, 1));
+    return progress;
   });
 }
 
 std::optional<Weights> Spine::Get(size_t block) {
-  return ForgettingFailedReads([&]() -> std::optional<Weights> {
-    const bool resident = plan_.resident[block];
-    if (resident) StartResident(block);
-    ReadAhead(block);
-    if (!(resident ? resident_[block]->transfer : window_.front().transfer)->Done()) {
-      return std::nullopt;
-    }
-    return Weights(blocks_[block], resident ? resident_[block]->memory.data()
-                                            : ring_.data() + window_.front().ring_offset);
+  return Recovering([&]() -> std::optional<Weights> {
+    if (in_packing_ && (in_packing_->block != block || !plan_.resident[block])) in_packing_.reset();
+    if (plan_.resident[block]) Fetch(block);
+    const Transfer* streamed = stream_.Advance(block);
+    if (plan_.resident[block]) return Peek(block);
+    if (!streamed->Done()) return std::nullopt;
+    return Weights(blocks_[block], streamed->data(), file_ ? &file_->layouts[block] : nullptr);
   });
 }
 
-std::unique_ptr<Transfer> Spine::StartRead(size_t block, std::byte* memory) {
-  bytes_read_ += blocks_[block].tensor_bytes();
-  return reader_.Start(blocks_[block].Reads(shards_, memory), Urgency::kAhead);
-}
-
-void Spine::StartResident(size_t block) {
-  if (resident_[block]) return;
-  Pages memory(sizes_[block]);
-  std::unique_ptr<Transfer> transfer = StartRead(block, memory.data());
-  resident_[block].emplace(Resident{std::move(memory), std::move(transfer)});
-}
-
-size_t Spine::NextStreamed(size_t from) const {
-  while (from < blocks_.size() && plan_.resident[from]) ++from;
-  return from;
-}
-
-std::optional<size_t> Spine::RoomInRing(size_t bytes) const {
-  if (window_.empty()) return 0;
-  const size_t oldest = window_.front().ring_offset;
-  const size_t end = window_.back().ring_offset + sizes_[window_.back().block];
-  const bool wrapped = end <= oldest;
-  if (end + bytes <= (wrapped ? oldest : ring_.size())) return end;
-  if (!wrapped && bytes <= oldest) return 0;
-  return std::nullopt;
-}
-
-// Stops at the end of the spine: another pass may never come.
-void Spine::ReadAhead(size_t from) {
-  const size_t first = NextStreamed(from);
-  while (!window_.empty() && window_.front().block != first) window_.pop_front();
-  if (ring_.size() != plan_.ring_bytes) ring_ = Pages(plan_.ring_bytes);
-  for (size_t block = window_.empty() ? first : NextStreamed(window_.back().block + 1);
-       block < blocks_.size(); block = NextStreamed(block + 1)) {
-    const std::optional<size_t> offset = RoomInRing(sizes_[block]);
-    if (!offset) break;
-    window_.push_back({block, *offset, StartRead(block, ring_.data() + *offset)});
-  }
+std::optional<Weights> Spine::Peek(size_t block) const {
+  const std::optional<Resident>& resident = resident_[block];
+  if (!resident || (resident->transfer && !resident->transfer->succeeded())) return std::nullopt;
+  return Weights(blocks_[block],
+                 resident->transfer ? resident->transfer->data() : resident->packed.memory.data(),
+                 packed() ? &resident->packed.layout : nullptr);
 }
 
 }  // namespace sluice

@@ -2,71 +2,103 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "io/pages.h"
-#include "store/block.h"
-#include "store/reader.h"
+#include "drives/reader.h"
+#include "store/block_packer.h"
+#include "store/packed_spine.h"
 #include "store/spine_plan.h"
+#include "store/spine_stream.h"
 
 namespace sluice {
 
 // The weights that every row uses, as blocks in their order of use. What fits stays in memory; the
 // rest is read ahead of the block last asked for. Not thread-safe.
+//
+// With a packed file, all blocks come from it. Without, resident blocks are packed as they are
+// read, and the others stream as published.
 class Spine {
  public:
-  Spine(Reader& reader, Shards shards, std::vector<Block> blocks);
-  ~Spine();
+  struct Progress {
+    double fraction_done = 0;
+    bool done = false;
+    bool waiting = false;  // For the drives.
+  };
 
-  size_t least_bytes() const;
-  uint64_t tensor_bytes() const;
-  // What each pass reads under the present plan.
-  uint64_t streamed_tensor_bytes() const;
+  // `packing` is absent to keep BF16. `shards` and `blocks` must outlive it.
+  Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
+        const std::optional<CpuOptions>& packing);
+
+  // `on_failure` is told if the file cannot be read, after which the shards are.
+  void UseFile(PackedSpine file, std::function<void(const Error&)> on_failure);
+  const PackedSpine* file() const { return file_ ? &*file_ : nullptr; }
+
+  bool packed() const { return packing_.has_value(); }
+  size_t least_bytes() const { return largest_bytes_ + packing_bytes_; }
+  size_t memory_bytes() const { return plan_.memory_bytes() + (file_ ? 0 : packing_bytes_); }
   const SpinePlan& plan() const { return plan_; }
-  // Of all reads begun so far.
+  // What each pass reads under the present plan, without the rest of the end pages.
+  uint64_t streamed_tensor_bytes() const;
+  // Likewise, of all reads begun so far.
   uint64_t bytes_read() const { return bytes_read_; }
 
   // Frees what no longer fits. Until Load or Get, it takes no new memory.
   void Fit(size_t allowance_bytes);
 
-  // Reads the resident blocks in the background, and returns the bytes that have arrived.
-  size_t Load();
+  // Does a short piece of reading the resident blocks.
+  Progress Load();
+
+  // For writing the file: any block, packed, or null while reads are under way. KeepPacked ends
+  // that, and keeps the block if it is resident.
+  const PackedBlock* Pack(size_t block);
+  void KeepPacked();
 
   // Empty while the block is on its way. The weights stay until the next call of Get or Fit.
   // Asking for an earlier block than before gives up what was read ahead.
   std::optional<Weights> Get(size_t block);
+  // Empty unless it is resident and has arrived.
+  std::optional<Weights> Peek(size_t block) const;
 
  private:
   struct Resident {
-    Pages memory;
-    std::unique_ptr<Transfer> transfer;
+    std::unique_ptr<Transfer> transfer;  // Null if it was packed here.
+    PackedBlock packed;                  // Only the layout, if it comes from the file.
   };
-  struct Streamed {
+  struct Packing {
     size_t block;
-    size_t ring_offset;
-    std::unique_ptr<Transfer> transfer;
+    std::unique_ptr<BlockPacker> packer;
+    std::optional<PackedBlock> result;
   };
 
-  std::unique_ptr<Transfer> StartRead(size_t block, std::byte* memory);
-  void StartResident(size_t block);
-  size_t NextStreamed(size_t from) const;
-  std::optional<size_t> RoomInRing(size_t bytes) const;
-  void ReadAhead(size_t from);
+  void Replan();
+  void SetStreamedSizes();
+  uint64_t StoredBytes(size_t block) const;
+  std::unique_ptr<Transfer> StartRead(size_t block, Pages memory);
+  PackedBlock* StepPacking(size_t block);
+  // Takes a resident block a step further. True if it is there.
+  bool Fetch(size_t block);
   template <typename Fn>
-  auto ForgettingFailedReads(const Fn& fn);
+  auto Recovering(const Fn& fn) -> decltype(fn());
 
   Reader& reader_;
-  Shards shards_;
-  std::vector<Block> blocks_;
-  std::vector<size_t> sizes_;
+  const Sources& shards_;
+  std::span<const Block> blocks_;
+  std::optional<CpuOptions> packing_;
+  std::optional<PackedSpine> file_;
+  std::function<void(const Error&)> on_file_failure_;
+
+  std::vector<BlockSizes> sizes_;
+  size_t largest_bytes_ = 0;
+  size_t packing_bytes_ = 0;
   size_t allowance_bytes_ = 0;
   SpinePlan plan_;
+
   std::vector<std::optional<Resident>> resident_;
-  Pages ring_;
-  std::deque<Streamed> window_;  // Consecutive streamed blocks.
+  std::optional<Packing> in_packing_;
+  SpineStream stream_;
   uint64_t bytes_read_ = 0;
 };
 

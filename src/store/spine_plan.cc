@@ -10,13 +10,13 @@
 namespace sluice {
 namespace {
 
-// The largest first, since the ring must hold twice the largest that streams. Blocks of about one
+// The largest first, since transit takes twice the largest that streams. Blocks of about one
 // size are spread over the pass, so that the drives work while resident ones are computed.
-std::vector<size_t> KeepingOrder(std::span<const size_t> sizes) {
-  const size_t grain = *std::max_element(sizes.begin(), sizes.end()) / 64 + 1;
+std::vector<size_t> KeepingOrder(std::span<const BlockSizes> sizes) {
+  const size_t grain = std::ranges::max(sizes, {}, &BlockSizes::published).published / 64 + 1;
   const auto key = [&](size_t block) {
     // Any stretch of the multiples of the golden ratio covers the circle evenly.
-    return std::tuple(sizes[block] / grain, static_cast<uint32_t>(block * 0x9e3779b9));
+    return std::tuple(sizes[block].published / grain, static_cast<uint32_t>(block * 0x9e3779b9));
   };
   std::vector<size_t> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -24,27 +24,27 @@ std::vector<size_t> KeepingOrder(std::span<const size_t> sizes) {
   return order;
 }
 
-// One block in use, and one on its way.
-size_t FullRingBytes(std::span<const size_t> sizes, const std::vector<bool>& resident) {
+size_t LargestStreamed(std::span<const BlockSizes> sizes, const std::vector<bool>& resident) {
   size_t largest = 0;
   for (size_t block = 0; block < sizes.size(); ++block) {
-    if (!resident[block]) largest = std::max(largest, sizes[block]);
+    if (!resident[block]) largest = std::max(largest, sizes[block].streamed);
   }
-  return 2 * largest;
+  return largest;
 }
 
 }  // namespace
 
-SpinePlan PlanSpine(std::span<const size_t> sizes, size_t allowance_bytes) {
-  SLUICE_CHECK(allowance_bytes >= *std::max_element(sizes.begin(), sizes.end()));
-  const size_t total = std::accumulate(sizes.begin(), sizes.end(), size_t{0});
-  SpinePlan plan = {.resident = std::vector<bool>(sizes.size(), true), .resident_bytes = total};
+SpinePlan PlanSpine(std::span<const BlockSizes> sizes, size_t allowance_bytes) {
+  SpinePlan plan = {.resident = std::vector<bool>(sizes.size(), true)};
+  for (const BlockSizes& size : sizes) plan.resident_bytes += size.resident;
+  // One streamed block is in use, and one on its way.
   const auto fits = [&] {
-    return plan.resident_bytes + FullRingBytes(sizes, plan.resident) <= allowance_bytes;
+    return plan.resident_bytes + 2 * LargestStreamed(sizes, plan.resident) <= allowance_bytes;
   };
   const auto keep = [&](size_t block, bool resident) {
     plan.resident[block] = resident;
-    plan.resident_bytes += resident ? sizes[block] : -sizes[block];
+    plan.resident_bytes += resident ? sizes[block].resident : -sizes[block].resident;
+    plan.streamed_bytes += resident ? -sizes[block].streamed : sizes[block].streamed;
   };
 
   // Give up blocks from the end of the order until the rest fit, then take back what still does.
@@ -55,9 +55,10 @@ SpinePlan PlanSpine(std::span<const size_t> sizes, size_t allowance_bytes) {
     keep(block, true);
     if (!fits()) keep(block, false);
   }
-  plan.streamed_bytes = total - plan.resident_bytes;
-  plan.ring_bytes =
-      std::min(FullRingBytes(sizes, plan.resident), allowance_bytes - plan.resident_bytes);
+  plan.largest_streamed_bytes = LargestStreamed(sizes, plan.resident);
+  plan.transit_bytes =
+      std::min(2 * plan.largest_streamed_bytes, allowance_bytes - plan.resident_bytes);
+  SLUICE_CHECK(plan.transit_bytes >= plan.largest_streamed_bytes);
   return plan;
 }
 

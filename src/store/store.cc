@@ -4,12 +4,16 @@
 #include <bit>
 #include <cstring>
 
+#include "drives/attach.h"
+
 namespace sluice {
 namespace {
 
 // One in use and one on its way at the least; at best all of a token's experts in one layer of K3.
 constexpr size_t kFewestReadBuffers = 2;
-constexpr size_t kMostReadBuffers = 16;
+constexpr size_t kUsualReadBuffers = 16;
+// Lookups are read with the chunks around them, which must not add up to much.
+constexpr size_t kMostLookupBytes = 2'000'000;
 
 void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
   SLUICE_CHECK(tensor.dtype != DType::kU8);
@@ -28,43 +32,95 @@ void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<f
 
 }  // namespace
 
-Store::Store(Shards shards, Catalog catalog, const StoreOptions& options)
-    : shards_(shards),
-      options_(options),
-      reader_(options.reader_threads),
-      spine_(reader_, shards, std::move(catalog.spine)),
-      experts_(reader_, shards, std::move(catalog.experts)) {}
+Store::Store(Catalog catalog, StoreOptions options, StoreSetting setting)
+    : catalog_(std::move(catalog)),
+      options_(std::move(options)),
+      setting_(std::move(setting)),
+      shards_(SourcesOf(catalog_)),
+      reader_(setting_.warn, options_.patience),
+      spine_(reader_, shards_, catalog_.spine,
+             options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu)),
+      experts_(reader_, shards_, catalog_.experts) {
+  if (setting_.state) AttachDerived(*setting_.state);
+}
+
+void Store::AttachDerived(const ModelState& state) {
+  Storage& storage = *setting_.storage;
+  Placement placement;
+  try {
+    if (options_.use_shares) placement = LoadPlacement(storage, state);
+  } catch (const Error& error) {
+    setting_.warn(fmt::format("no shares are used: {}", error.what()));
+  }
+  advice_ = placement.advice;
+  AttachSums(storage, state, shards_, setting_.warn);
+
+  Sources sources = shards_;
+  if (options_.packing == Packing::kAuto) {
+    const auto holds_spine = [](const Placement::Folder& folder) {
+      return folder.cuts.contains(std::string(PackedSpine::kSourceName));
+    };
+    keeper_.emplace(storage, state, catalog_, spine_, setting_.warn)
+        .Open(std::ranges::any_of(placement.folders, holds_spine));
+    if (spine_.file() != nullptr) sources.push_back(spine_.file()->source);
+  }
+  AttachShares(storage, state, placement, sources, options_.patience, setting_.warn);
+}
 
 uint64_t Store::least_bytes() const {
   return spine_.least_bytes() + kFewestReadBuffers * experts_.buffer_bytes();
 }
 
-void Store::Fit(uint64_t allowance_bytes) {
+void Store::Fit(uint64_t allowance_bytes, size_t uses_per_layer) {
   SLUICE_CHECK(allowance_bytes >= least_bytes());
   const uint64_t buffer_bytes = std::max<uint64_t>(experts_.buffer_bytes(), 1);
-  const size_t read_buffers = std::min<uint64_t>(
-      kMostReadBuffers, kFewestReadBuffers + (allowance_bytes - least_bytes()) / 4 / buffer_bytes);
-  uint64_t left = allowance_bytes - read_buffers * experts_.buffer_bytes();
+  const size_t first_buffers = std::min<uint64_t>(
+      kUsualReadBuffers, kFewestReadBuffers + (allowance_bytes - least_bytes()) / 4 / buffer_bytes);
+  uint64_t left = allowance_bytes - first_buffers * experts_.buffer_bytes();
 
   const uint64_t spine_cap = options_.spine_cache_bytes.value_or(left);
   spine_.Fit(std::clamp<uint64_t>(spine_cap, spine_.least_bytes(), left));
   // What is left beside a spine that had to stream is less than one block: too little to matter.
   const bool spine_wants_more = spine_.plan().streamed_bytes > 0 && spine_cap >= left;
-  left = spine_wants_more ? 0 : left - spine_.plan().memory_bytes();
+  const size_t buffers = spine_wants_more ? 0 : (left - spine_.memory_bytes()) / buffer_bytes;
+  const size_t capacity =
+      std::min<uint64_t>({buffers, options_.expert_cache_bytes.value_or(UINT64_MAX) / buffer_bytes,
+                          experts_.expert_count()});
 
-  const uint64_t cache_bytes = std::min(left, options_.expert_cache_bytes.value_or(left));
-  experts_.Fit(std::min<uint64_t>(cache_bytes / buffer_bytes, experts_.expert_count()),
-               read_buffers);
+  // The drives can run ahead of a prompt's arithmetic by up to a layer. For that it may borrow the
+  // cache's empty part, and an eighth of the rest.
+  const size_t wanted = std::min(uses_per_layer * 3 / 2, experts_.experts_per_layer());
+  const size_t held = std::min(experts_.size(), capacity);
+  const size_t borrowed = std::min(std::max(wanted, first_buffers) - first_buffers,
+                                   std::max(buffers - held, buffers / 8));
+  experts_.Fit(std::min(capacity, buffers - borrowed), first_buffers + borrowed);
+}
+
+Spine::Progress Store::WriteSpine() {
+  return keeper_ ? keeper_->Write() : Spine::Progress{.done = true};
 }
 
 std::vector<float> Store::ReadFloats(std::span<const TensorRef> tensors) {
-  const Block block({tensors.begin(), tensors.end()});
-  const Pages memory(block.memory_bytes());
-  reader_.Start(block.Reads(shards_, memory.data()), Urgency::kNeeded)->Wait();
+  size_t count = 0;
+  for (const TensorRef& tensor : tensors) count += tensor.elements();
   std::vector<float> floats;
-  floats.reserve(block.tensor_bytes() / 2);
-  for (const TensorRef& tensor : tensors) {
-    AppendFloats(memory.data() + block.OffsetOf(tensor), tensor, floats);
+  floats.reserve(count);
+  while (!tensors.empty()) {
+    std::vector<PageRead> reads;
+    size_t bytes = 0;
+    while (reads.size() < tensors.size() && bytes < kMostLookupBytes) {
+      const TensorRef& tensor = tensors[reads.size()];
+      const std::shared_ptr<Source>& shard = shards_[tensor.shard];
+      reads.push_back({shard, shard->chunks.Widen({tensor.offset, tensor.bytes()}), bytes});
+      bytes += reads.back().pages.bytes;
+    }
+    const std::unique_ptr<Transfer> transfer = reader_.Start(reads, Pages(bytes), Urgency::kNeeded);
+    transfer->Wait();
+    for (size_t i = 0; i < reads.size(); ++i) {
+      const size_t at = reads[i].memory_offset + (tensors[i].offset - reads[i].pages.offset);
+      AppendFloats(transfer->data() + at, tensors[i], floats);
+    }
+    tensors = tensors.subspan(reads.size());
   }
   return floats;
 }

@@ -4,50 +4,80 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "store/block.h"
+#include "drives/reader.h"
+#include "drives/state.h"
+#include "store/catalog.h"
 #include "store/expert_cache.h"
-#include "store/reader.h"
 #include "store/spine.h"
+#include "store/spine_keeper.h"
 
 namespace sluice {
 
-// A model's weights, as the store sees them.
-struct Catalog {
-  std::vector<Block> spine;  // In the order of use.
-  ExpertTable experts;
+enum class Packing {
+  kAuto,    // The spine is packed, and kept on disk where there is room.
+  kMemory,  // Packed anew at each start.
+  kOff,
 };
 
 struct StoreOptions {
   std::optional<uint64_t> spine_cache_bytes;   // Raised to Spine::least_bytes.
   std::optional<uint64_t> expert_cache_bytes;  // Besides the buffers that take reads.
-  size_t reader_threads = 4;
+  Packing packing = Packing::kAuto;
+  bool prefetch = true;
+  bool use_shares = true;
+  Patience patience;
 };
 
-// All weights, wherever they are now. One thread uses it; the shards must outlive it.
+// What a store has to do with besides its weights.
+struct StoreSetting {
+  Storage* storage = &SystemStorage();
+  std::optional<ModelState> state;  // Absent: nothing derived is read or written.
+  CpuOptions cpu;                   // For packing.
+  Warner warn = [](const std::string&) {};
+};
+
+// All weights, wherever they are now. One thread uses it.
 class Store {
  public:
-  Store(Shards shards, Catalog catalog, const StoreOptions& options);
+  Store(Catalog catalog, StoreOptions options, StoreSetting setting = {});
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
 
   Spine& spine() { return spine_; }
   ExpertCache& experts() { return experts_; }
   Reader& reader() { return reader_; }
+  const Sources& shards() const { return shards_; }
+  const StoreOptions& options() const { return options_; }
+  // What `sluice place` said that more room would buy.
+  const std::string& advice() const { return advice_; }
 
   // The least memory that it can work in.
   uint64_t least_bytes() const;
-  // Shares out its memory anew. The spine comes first: every token uses each of its bytes.
-  void Fit(uint64_t allowance_bytes);
+  // Shares out its memory anew, for a pass that makes so many choices of an expert in each layer.
+  // The spine comes first: every token uses each of its bytes.
+  void Fit(uint64_t allowance_bytes, size_t uses_per_layer = 0);
+
+  // Does a short piece of writing the packed spine, if that is due.
+  Spine::Progress WriteSpine();
 
   // Reads small BF16 or F32 tensors now, as floats, one after another. They are not kept.
   std::vector<float> ReadFloats(std::span<const TensorRef> tensors);
 
  private:
-  Shards shards_;
+  void AttachDerived(const ModelState& state);
+
+  Catalog catalog_;
   StoreOptions options_;
+  StoreSetting setting_;
+  Sources shards_;
   Reader reader_;
   Spine spine_;
+  std::optional<SpineKeeper> keeper_;
   ExpertCache experts_;
+  std::string advice_;
 };
 
 }  // namespace sluice

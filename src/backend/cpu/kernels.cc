@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
 
+#include "backend/packed.h"
 #include "base/rounding.h"
 
 // The older targets do not fuse the multiply-add, and the newer ones add nothing that we use.
@@ -31,6 +33,8 @@ namespace {
 #include "backend/cpu/kernels/functions.h"
 #include "backend/cpu/kernels/rowwise.h"
 #include "backend/cpu/kernels/weights.h"
+#include "backend/cpu/kernels/packed_weights.h"
+#include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/multiply.h"
 #include "backend/cpu/kernels/outer_product.h"
 #include "backend/cpu/kernels/delta_rule.h"
@@ -45,6 +49,7 @@ constexpr Kernels kKernels = {
     .pack_tile = PackTile,
     .multiply = Multiply,
     .multiply_transposed = MultiplyTransposed,
+    .pack_weights = PackWeights,
     .rms_norm = RmsNorm,
     .mix_row = MixRow,
     .add_scaled = AddScaled,

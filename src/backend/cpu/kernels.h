@@ -45,6 +45,8 @@ struct Kernels {
   // `packed` holds the tiles of out.rows rows, one after another.
   void (*multiply)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
   void (*multiply_transposed)(const Product& product, Workspace& workspace);
+  // Packs a tile of weights, or the short last one. Returns the words of its extras.
+  size_t (*pack_weights)(std::span<const std::byte> bf16, std::byte* lines, uint16_t* extras);
 
   void (*rms_norm)(const float* x, const float* gain, size_t size, float epsilon, float* out);
   void (*mix_row)(std::span<const Tensor> candidates, size_t row, const float* probe, float epsilon,

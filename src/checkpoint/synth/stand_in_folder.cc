@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
-#include "checkpoint/synth/output_file.h"
+#include "io/output_file.h"
 
 namespace sluice {
 namespace {

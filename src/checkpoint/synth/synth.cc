@@ -9,10 +9,10 @@
 #include "base/thread_pool.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/synth/k3_config.h"
-#include "checkpoint/synth/output_file.h"
 #include "checkpoint/synth/random_weights.h"
 #include "checkpoint/synth/shard_plan.h"
 #include "checkpoint/synth/stand_in_folder.h"
+#include "io/output_file.h"
 
 namespace sluice {
 namespace {

@@ -27,13 +27,26 @@ Moe::Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load
       bias_(load.Floats(t_.router_bias)),
       latent_gain_(load.Row(t_.latent_norm)) {}
 
-void Moe::Route(const Tile& tile, const Tensor& x) const {
-  const MoeConfig& moe = config_.moe;
+std::vector<float> Moe::Scores(const Tile& tile, const Tensor& x) const {
   const Tensor device_scores = tile.Project(t_.router, x);
   tile.ops.Sigmoid(device_scores);
-  std::vector<float> all_scores(tile.rows * moe.experts);
-  tile.ops.Download(device_scores, all_scores);
+  std::vector<float> scores(tile.rows * config_.moe.experts);
+  tile.ops.Download(device_scores, scores);
+  return scores;
+}
 
+void Moe::Guess(const Tile& tile, const Tensor& x) const {
+  const std::vector<float> scores = Scores(tile, x);
+  std::vector<uint32_t> experts(config_.moe.top_k);
+  for (size_t at = 0; at < scores.size(); at += config_.moe.experts) {
+    ChooseExperts(std::span(scores).subspan(at, config_.moe.experts), bias_, experts);
+    tile.activations.votes.Add(experts);
+  }
+}
+
+void Moe::Route(const Tile& tile, const Tensor& x) const {
+  const MoeConfig& moe = config_.moe;
+  const std::vector<float> all_scores = Scores(tile, x);
   Routing& routing = tile.activations.routing;
   std::vector<uint32_t> experts(moe.top_k);
   std::vector<float> weights(moe.top_k);

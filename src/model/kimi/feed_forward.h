@@ -24,6 +24,8 @@ class Moe {
   // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
   Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
 
+  // Votes for the experts that `x` would be routed to.
+  void Guess(const Tile& tile, const Tensor& x) const;
   void Route(const Tile& tile, const Tensor& x) const;
   // Writes the routed experts' inputs, and adds the shared experts' output to the running sum.
   void Share(const Tile& tile, const Tensor& x) const;
@@ -35,6 +37,9 @@ class Moe {
   RowCost combine_cost() const;
 
  private:
+  // On the host: a row of experts for each of the tile's.
+  std::vector<float> Scores(const Tile& tile, const Tensor& x) const;
+
   const KimiConfig& config_;
   const MoeTensors& t_;
   size_t moe_layer_;

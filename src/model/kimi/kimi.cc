@@ -33,8 +33,14 @@ class Builder {
   Model Build() && {
     AddEmbedding();
     for (size_t layer = 0; layer < config_.layers.size(); ++layer) {
+      std::shared_ptr<Moe> moe;
+      if (config_.layers[layer].moe) {
+        moe =
+            std::make_shared<Moe>(config_, tensors_.layers[layer].moe, load_, model_.moe_layers++);
+        AddGuess(layer, moe);
+      }
       AddAttention(layer);
-      config_.layers[layer].moe ? AddMoe(layer) : AddDense(layer);
+      moe ? AddMoe(layer, moe) : AddDense(layer);
     }
     AddHead();
     return std::move(model_);
@@ -66,6 +72,16 @@ class Builder {
           }
           tile.ops.Upload(store.ReadFloats(rows), tile.Of(tile.activations.sum));
         });
+  }
+
+  // The layer's router, on the residuals as they are before its attention. The drives would idle
+  // during that.
+  void AddGuess(size_t layer, const std::shared_ptr<Moe>& moe) {
+    const LayerTensors& t = tensors_.layers[layer];
+    const auto input = Input(t.mlp_mixer, t.mlp_norm);
+    Add(StageKind::kGuess, layer, FeedForwardBlock(layer),
+        {.scratch_floats = moe->route_cost().scratch_floats},
+        [=](const Tile& tile) { moe->Guess(tile, (*input)(tile)); });
   }
 
   void AddAttention(size_t layer) {
@@ -103,10 +119,9 @@ class Builder {
 
   // Routing comes first, so that the drives work while the shared experts compute. Mixing the input
   // twice costs less than keeping it for every row.
-  void AddMoe(size_t layer) {
+  void AddMoe(size_t layer, const std::shared_ptr<Moe>& moe) {
     const LayerTensors& t = tensors_.layers[layer];
     const auto input = Input(t.mlp_mixer, t.mlp_norm);
-    const auto moe = std::make_shared<Moe>(config_, t.moe, load_, model_.moe_layers++);
     const ExpertShape& experts = model_.experts;
     const RowCost experts_cost = {.flops = static_cast<double>(experts.top_k) * experts.use_flops(),
                                   .scratch_floats = experts.top_k * experts.use_scratch_floats()};
@@ -147,7 +162,7 @@ class Builder {
 }  // namespace
 
 Catalog MakeCatalog(const Checkpoint& checkpoint) {
-  Catalog catalog;
+  Catalog catalog = {.shards = checkpoint.shards, .lookups = checkpoint.lookups};
   for (size_t layer = 0; layer < checkpoint.config.layers.size(); ++layer) {
     const LayerKind kind = checkpoint.config.layers[layer];
     const LayerTensors& t = checkpoint.tensors.layers[layer];

@@ -47,16 +47,18 @@ void FinishSums(const float* chains, Tensor out) {
 // A few rows: memory is the limit, and the weights go from it straight into registers.
 
 template <typename Row, size_t kWeights, size_t kInputs>
-HWY_INLINE void AccumulateBlock(const Row (&rows)[kWeights], size_t block, const float* inputs,
+HWY_INLINE void AccumulateBlock(const Row (&rows)[kWeights], BlockIndex block, const float* inputs,
                                 size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
-  SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
-    SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
+  SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
+    const float* even = inputs + part * part_stride + 2 * block.number * kInputs * kLanes;
+    // Once for all the weights, which the compiler would not dare where decoding them writes.
+    const WeightPair first = {Load(even), Load(even + kInputs * kLanes)};
+    SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
       const WeightPair pair = rows[w].Decode(block, part);
       SLUICE_UNROLL for (size_t i = 0; i < kInputs; ++i) {
-        const float* even = inputs + part * part_stride + (2 * block * kInputs + i) * kLanes;
         Vec& sum = sums[w][i][part];
-        sum = hn::MulAdd(pair.even, Load(even), sum);
-        sum = hn::MulAdd(pair.odd, Load(even + kInputs * kLanes), sum);
+        sum = hn::MulAdd(pair.even, i == 0 ? first.even : Load(even + i * kLanes), sum);
+        sum = hn::MulAdd(pair.odd, i == 0 ? first.odd : Load(even + (kInputs + i) * kLanes), sum);
       }
     }
   }
@@ -65,39 +67,41 @@ HWY_INLINE void AccumulateBlock(const Row (&rows)[kWeights], size_t block, const
 template <typename Row, size_t kWeights, size_t kInputs>
 HWY_INLINE void AccumulateBlocks(const Row (&rows)[kWeights], size_t blocks, const float* inputs,
                                  size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
-  constexpr size_t kLineBlocks = 64 / Row::kBlockBytes;
-  size_t block = 0;
-  for (; block + kLineBlocks <= blocks; block += kLineBlocks) {
+  Row::ForEachBlock(blocks, [&](BlockIndex block) SLUICE_INLINE_LAMBDA {
     SLUICE_UNROLL for (const Row& row : rows) row.PrefetchAfter(block);
-    SLUICE_UNROLL for (size_t i = 0; i < kLineBlocks; ++i) {
-      AccumulateBlock(rows, block + i, inputs, part_stride, sums);
-    }
-  }
-  for (; block < blocks; ++block) AccumulateBlock(rows, block, inputs, part_stride, sums);
+    AccumulateBlock(rows, block, inputs, part_stride, sums);
+  });
 }
 
-template <typename Row, size_t kInputs>
+template <typename Stream, size_t kInputs>
 HWY_NOINLINE void MultiplyFew(const Matrix& weights, const float* inputs, float* chains) {
+  using Row = typename Stream::Row;
   constexpr size_t kWeights = kInputs == 1 ? Row::kStreams : kWide ? 4 : 2;
-  const size_t whole_blocks = weights.cols / kBlockCols;
+  constexpr size_t kBlockFloats = 2 * kInputs * kLanes;
   const size_t part_stride = RoundUp(weights.cols, kBlockCols) / kParts * kInputs;
   // Rows taken together lie far apart, so that each follows on from one before it in memory.
   const size_t spacing = DivideUp(weights.rows, kWeights);
+  Stream streams[kWeights];
   for (size_t first = 0; first < spacing; ++first) {
-    Row rows[kWeights];
     Vec sums[kWeights][kInputs][kParts];
     SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
-      rows[w] = Row::Of(weights, std::min(first + w * spacing, weights.rows - 1));
       SLUICE_UNROLL for (size_t i = 0; i < kInputs * kParts; ++i) {
         sums[w][i / kParts][i % kParts] = Zeros();
       }
     }
-    AccumulateBlocks(rows, whole_blocks, inputs, part_stride, sums);
-    if constexpr (Row::kMayBeRagged) {
-      if (weights.cols % kBlockCols != 0) {
-        const PaddedEnds ends(rows, weights.cols);
-        const float* last_inputs = inputs + whole_blocks * 2 * kInputs * kLanes;
-        AccumulateBlocks(ends.rows, 1, last_inputs, part_stride, sums);
+    for (size_t col = 0; col < weights.cols; col += Stream::kMostCols) {
+      const size_t count = std::min(Stream::kMostCols, weights.cols - col);
+      Row rows[kWeights];
+      SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
+        const size_t row = std::min(first + w * spacing, weights.rows - 1);
+        rows[w] = streams[w].Read(weights, row, col, count);
+      }
+      const float* from = inputs + col / kBlockCols * kBlockFloats;
+      AccumulateBlocks(rows, count / kBlockCols, from, part_stride, sums);
+      if constexpr (Row::kMayBeRagged) {
+        if (count % kBlockCols == 0) continue;
+        const PaddedEnds ends(rows, count);
+        AccumulateBlocks(ends.rows, 1, from + count / kBlockCols * kBlockFloats, part_stride, sums);
       }
     }
     SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
@@ -111,35 +115,34 @@ HWY_NOINLINE void MultiplyFew(const Matrix& weights, const float* inputs, float*
 
 // Many rows: arithmetic is the limit, and a tile's weights are decoded once for a group of rows.
 
-// Writes blocks [first, end) of the rows as [part][step][row][lane].
+// Writes one row's blocks into a panel of [part][step][row][lane].
 template <typename Row>
-HWY_INLINE void DecodeBlocks(const Row (&rows)[kTileWeights], size_t first, size_t end,
-                             float* panel) {
-  for (size_t block = first; block < end; ++block, panel += 2 * kTileWeights * kLanes) {
-    SLUICE_UNROLL for (size_t w = 0; w < kTileWeights; ++w) {
-      SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
-        const WeightPair pair = rows[w].Decode(block, part);
-        float* to = panel + part * (kPanelFloats / kParts) + w * kLanes;
-        Store(pair.even, to);
-        Store(pair.odd, to + kTileWeights * kLanes);
-      }
+HWY_INLINE void DecodeBlocks(const Row& row, size_t blocks, float* panel) {
+  Row::ForEachBlock(blocks, [&](BlockIndex block) SLUICE_INLINE_LAMBDA {
+    SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
+      const WeightPair pair = row.Decode(block, part);
+      float* to = panel + part * (kPanelFloats / kParts) + block.number * 2 * kTileWeights * kLanes;
+      Store(pair.even, to);
+      Store(pair.odd, to + kTileWeights * kLanes);
     }
-  }
+  });
 }
 
-template <typename Row>
+template <typename Stream>
 HWY_NOINLINE void DecodePanel(const Matrix& weights, size_t first_row, size_t first_block,
                               size_t blocks, float* panel) {
-  Row rows[kTileWeights];
-  for (size_t w = 0; w < kTileWeights; ++w) {
-    rows[w] = Row::Of(weights, std::min(first_row + w, weights.rows - 1));
-  }
-  const size_t whole = std::min(blocks, weights.cols / kBlockCols - first_block);
-  DecodeBlocks(rows, first_block, first_block + whole, panel);
-  if constexpr (Row::kMayBeRagged) {
-    if (whole < blocks) {
-      const PaddedEnds ends(rows, weights.cols);
-      DecodeBlocks(ends.rows, 0, 1, panel + whole * 2 * kTileWeights * kLanes);
+  using Row = typename Stream::Row;
+  static_assert(kPanelBlocks * kBlockCols <= Stream::kMostCols);
+  const size_t col = first_block * kBlockCols;
+  const size_t count = std::min(blocks * kBlockCols, weights.cols - col);
+  const size_t whole = count / kBlockCols;
+  Stream stream;
+  for (size_t w = 0; w < kTileWeights; ++w, panel += kLanes) {
+    const Row row[] = {stream.Read(weights, std::min(first_row + w, weights.rows - 1), col, count)};
+    DecodeBlocks(row[0], whole, panel);
+    if constexpr (Row::kMayBeRagged) {
+      if (whole == blocks) continue;
+      DecodeBlocks(PaddedEnds(row, count).rows[0], 1, panel + whole * 2 * kTileWeights * kLanes);
     }
   }
 }
@@ -191,7 +194,7 @@ HWY_NOINLINE void MultiplyTile(const float* panel, const float* inputs, size_t b
 }
 
 // Takes a group of `count` packed rows through all the weights. `next_inputs` is the group after.
-template <typename Row>
+template <typename Stream>
 void MultiplyGroup(const Matrix& weights, const float* inputs, size_t count,
                    const float* next_inputs, float* panel, float* chains) {
   const size_t all_blocks = DivideUp(weights.cols, kBlockCols);
@@ -205,15 +208,15 @@ void MultiplyGroup(const Matrix& weights, const float* inputs, size_t count,
     const size_t blocks = std::min(panel_blocks, all_blocks - first_block);
     const size_t next_block = (first_block + blocks) % all_blocks;
     for (size_t weight_tile = 0; weight_tile < weight_tiles; ++weight_tile) {
-      DecodePanel<Row>(weights, weight_tile * kTileWeights, first_block, blocks, panel);
+      DecodePanel<Stream>(weights, weight_tile * kTileWeights, first_block, blocks, panel);
 
       const bool last_tile = weight_tile + 1 == weight_tiles;
       Lookahead ahead = {.weights = last_tile
-                                        ? weights.data + next_block * Row::kBlockBytes
-                                        : Row::Of(weights, (weight_tile + 1) * kTileWeights).data +
-                                              first_block * Row::kBlockBytes,
-                         .weight_row_bytes = weights.row_bytes(),
-                         .weight_advance_bytes = Row::kBlockBytes,
+                                        ? Stream::Place(weights, 0, next_block * kBlockCols)
+                                        : Stream::Place(weights, (weight_tile + 1) * kTileWeights,
+                                                        first_block * kBlockCols),
+                         .weight_row_bytes = weights.cols * Stream::kStoredBlockBytes / kBlockCols,
+                         .weight_advance_bytes = Stream::kStoredBlockBytes,
                          .input_advance_bytes = kTileBlockFloats * sizeof(float) / weight_tiles};
       const float* inputs_ahead = (next_block == 0 ? next_inputs : inputs) +
                                   next_block * kTileBlockFloats +
@@ -244,13 +247,14 @@ void MultiplyGroup(const Matrix& weights, const float* inputs, size_t count,
   }
 }
 
-template <typename Row>
+template <typename Stream>
 void MultiplyAs(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
   float* panel = workspace.Floats(kPanelFloats + kGroupInputs * kChainsStride);
   float* chains = panel + kPanelFloats;
   if (out.rows <= kTileInputs) {
-    WithConstant<kTileInputs>(
-        out.rows, [&](auto rows) HWY_ATTR { MultiplyFew<Row, rows()>(weights, packed, chains); });
+    WithConstant<kTileInputs>(out.rows, [&](auto rows) HWY_ATTR {
+      MultiplyFew<Stream, rows()>(weights, packed, chains);
+    });
     FinishSums(chains, out);
     return;
   }
@@ -260,17 +264,23 @@ void MultiplyAs(const Matrix& weights, const float* packed, Tensor out, Workspac
     const size_t count = std::min(group, out.rows - first);
     // After the last group, this thread most likely starts over with other weights.
     const size_t next = (first + count) % out.rows;
-    MultiplyGroup<Row>(weights, packed + first * row_floats, count, packed + next * row_floats,
-                       panel, chains);
+    MultiplyGroup<Stream>(weights, packed + first * row_floats, count, packed + next * row_floats,
+                          panel, chains);
     FinishSums(chains, out.Rows(first, count));
   }
 }
 
 void Multiply(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
   SLUICE_CHECK(weights.rows <= kMostTaskRows);
-  if (weights.format == WeightFormat::kBf16) {
-    MultiplyAs<Bf16Row>(weights, packed, out, workspace);
-  } else {
-    MultiplyAs<Mxfp4Row>(weights, packed, out, workspace);
+  switch (weights.format) {
+    case WeightFormat::kBf16:
+      return MultiplyAs<PlainStream<Bf16Row>>(weights, packed, out, workspace);
+    case WeightFormat::kMxfp4:
+      return MultiplyAs<PlainStream<Mxfp4Row>>(weights, packed, out, workspace);
+    case WeightFormat::kPacked:
+      if (weights.cols % packed::kTileWeights == 0) {
+        return MultiplyAs<WholeTileStream>(weights, packed, out, workspace);
+      }
+      return MultiplyAs<UnpackingStream>(weights, packed, out, workspace);
   }
 }

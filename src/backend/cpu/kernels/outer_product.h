@@ -67,16 +67,29 @@ void WidenBf16(const std::byte* from, size_t count, float* to) {
   }
 }
 
+template <typename Stream>
+void WidenRows(const Matrix& weights, Tensor widened) {
+  Stream stream;
+  for (size_t row = 0; row < weights.rows; ++row) {
+    for (size_t col = 0; col < weights.cols; col += Stream::kMostCols) {
+      const size_t count = std::min(Stream::kMostCols, weights.cols - col);
+      WidenBf16(stream.Read(weights, row, col, count).data, count, widened.row(row) + col);
+    }
+  }
+}
+
 void MultiplyTransposed(const Product& product, Workspace& workspace) {
   const auto& [weights, in, out] = product;
-  SLUICE_CHECK(weights.format == WeightFormat::kBf16);
+  SLUICE_CHECK(weights.format != WeightFormat::kMxfp4);
   constexpr size_t kRowsAtOnce = 4 * kOuterRows;
   const size_t cols = RoundUp(weights.cols, kLanes);
   const size_t stride = cols + kChains;  // A power of two would crowd a column into few cache sets.
   float* memory = workspace.Floats((weights.rows + kRowsAtOnce) * stride);
   const Tensor widened = {memory, weights.rows, cols, stride};
-  for (size_t row = 0; row < weights.rows; ++row) {
-    WidenBf16(weights.Rows(row, 1).data, weights.cols, widened.row(row));
+  if (weights.format == WeightFormat::kPacked) {
+    WidenRows<UnpackingStream>(weights, widened);
+  } else {
+    WidenRows<PlainStream<Bf16Row>>(weights, widened);
   }
   for (size_t first = 0; first < in.rows; first += kRowsAtOnce) {
     const size_t count = std::min(kRowsAtOnce, in.rows - first);

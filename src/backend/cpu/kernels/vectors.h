@@ -13,6 +13,7 @@ using Ints = hn::RebindToSigned<Floats>;
 using Vec = hn::Vec<Floats>;
 
 #define SLUICE_UNROLL _Pragma("GCC unroll 32")
+#define SLUICE_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_INLINE Vec Zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vec Splat(float value) { return hn::Set(Floats(), value); }

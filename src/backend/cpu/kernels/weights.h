@@ -1,7 +1,19 @@
-// Part of kernels.cc: exact decoding of published weights, a block of 32 columns at a time.
+// Part of kernels.cc: exact decoding of weights, a block of 32 columns at a time.
+//
+// A Stream gives a stretch of one row, of at most kMostCols columns, as a Row that decodes it. The
+// Row lasts until the stream's next call. Place is where a weight lies, for prefetching.
 
 // How far ahead a row that is read straight through is requested from memory.
 constexpr size_t kPrefetchBytes = 1024;
+constexpr size_t kLineBytes = 64;
+
+// Each kind of row has its own loop over blocks, unrolled so that `step` is a constant.
+struct BlockIndex {
+  size_t number;
+  size_t step = 0;
+  size_t group = 0;  // These two are for packed rows.
+  size_t pair = 0;
+};
 
 // What the chains of one part take from a block.
 struct WeightPair {
@@ -20,18 +32,23 @@ struct Bf16Row {
   // Rows to read at once for one input: one core draws more from memory over several streams.
   static constexpr size_t kStreams = kWide ? 8 : 4;
 
-  static Bf16Row Of(const Matrix& matrix, size_t row) {
-    return {matrix.data + row * matrix.row_bytes()};
+  static Bf16Row Of(const Matrix& matrix, size_t row, size_t col) {
+    return {matrix.data + row * matrix.row_bytes() + col * 2};
   }
 
-  HWY_INLINE WeightPair Decode(size_t block, size_t part) const {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block * kBlockBytes;
+  template <typename Fn>
+  HWY_INLINE static void ForEachBlock(size_t blocks, const Fn& fn) {
+    for (size_t block = 0; block < blocks; ++block) fn(BlockIndex{block});
+  }
+
+  HWY_INLINE WeightPair Decode(BlockIndex block, size_t part) const {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block.number * kBlockBytes;
     const hn::Repartition<uint8_t, Floats> as_bytes;
     return SplitBf16(hn::BitCast(Words(), hn::LoadU(as_bytes, bytes + part * kLanes * 4)));
   }
 
-  HWY_INLINE void PrefetchAfter(size_t block) const {
-    Prefetch(data, block * kBlockBytes + kPrefetchBytes);
+  HWY_INLINE void PrefetchAfter(BlockIndex block) const {
+    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
   }
 
   const std::byte* data;
@@ -108,28 +125,55 @@ struct Mxfp4Row {
   static constexpr bool kMayBeRagged = false;
   static constexpr size_t kStreams = 4;
 
-  static Mxfp4Row Of(const Matrix& matrix, size_t row) {
-    return {matrix.data + row * matrix.row_bytes(), matrix.scales + row * matrix.row_scales()};
+  static Mxfp4Row Of(const Matrix& matrix, size_t row, size_t col) {
+    return {matrix.data + row * matrix.row_bytes() + col / 2,
+            matrix.scales + row * matrix.row_scales() + col / kMxfp4GroupColumns};
   }
 
-  HWY_INLINE WeightPair Decode(size_t block, size_t part) const {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block * kBlockBytes;
-    return DecodeMxfp4(bytes, static_cast<size_t>(scales[block]), part);
+  template <typename Fn>
+  HWY_INLINE static void ForEachBlock(size_t blocks, const Fn& fn) {
+    constexpr size_t kLineBlocks = kLineBytes / kBlockBytes;
+    size_t block = 0;
+    for (; block + kLineBlocks <= blocks; block += kLineBlocks) {
+      SLUICE_UNROLL for (size_t i = 0; i < kLineBlocks; ++i) fn(BlockIndex{block + i, i});
+    }
+    for (; block < blocks; ++block) fn(BlockIndex{block});
   }
 
-  HWY_INLINE void PrefetchAfter(size_t block) const {
-    Prefetch(data, block * kBlockBytes + kPrefetchBytes);
-    Prefetch(scales, block + 2 * kPrefetchBytes / kBlockBytes);
+  HWY_INLINE WeightPair Decode(BlockIndex block, size_t part) const {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(data) + block.number * kBlockBytes;
+    return DecodeMxfp4(bytes, static_cast<size_t>(scales[block.number]), part);
+  }
+
+  HWY_INLINE void PrefetchAfter(BlockIndex block) const {
+    if (block.step != 0) return;
+    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
+    Prefetch(scales, block.number + 2 * kPrefetchBytes / kBlockBytes);
   }
 
   const std::byte* data;
   const std::byte* scales;
 };
 
+template <typename RowType>
+struct PlainStream {
+  using Row = RowType;
+  static constexpr size_t kMostCols = size_t{1} << 32;
+  static constexpr size_t kStoredBlockBytes = Row::kBlockBytes;
+
+  static const std::byte* Place(const Matrix& matrix, size_t row, size_t col) {
+    return Row::Of(matrix, row, col).data;
+  }
+  HWY_INLINE Row Read(const Matrix& matrix, size_t row, size_t col, size_t /*count*/) const {
+    return Row::Of(matrix, row, col);
+  }
+};
+
 // Copies of the last, partial block of some rows, filled up with zeros.
 template <size_t kRows>
 struct PaddedEnds {
-  PaddedEnds(const Bf16Row (&whole)[kRows], size_t cols) {
+  template <typename Row>
+  PaddedEnds(const Row (&whole)[kRows], size_t cols) {
     for (size_t i = 0; i < kRows; ++i) {
       std::memcpy(bytes[i], whole[i].data + RoundDown(cols, kBlockCols) * 2, cols % kBlockCols * 2);
       rows[i].data = bytes[i];

@@ -1,4 +1,4 @@
-#include "checkpoint/synth/output_file.h"
+#include "io/output_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -41,6 +41,7 @@ void OutputFile::Write(uint64_t offset, std::span<const std::byte> bytes) const 
 
 void OutputFile::Sync() const {
   if (fsync(fd_) != 0) FailWith(errno);
+  posix_fadvise(fd_, 0, 0, POSIX_FADV_DONTNEED);
 }
 
 void OutputFile::FailWith(int code) const {

@@ -21,7 +21,7 @@ class OutputFile {
   void Write(uint64_t offset, std::string_view text) const {
     Write(offset, std::as_bytes(std::span(text)));
   }
-  // Returns once the drive has it all.
+  // Returns once the drive has it all. Weights are read past the page cache, so it leaves that.
   void Sync() const;
 
  private:

@@ -1,0 +1,87 @@
+#include "upkeep/verify.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/interrupt.h"
+#include "cli/report.h"
+
+namespace sluice::cli {
+namespace {
+
+struct VerdictText {
+  Verdict verdict;
+  std::string_view name;
+  std::string_view meaning;
+};
+
+constexpr VerdictText kVerdicts[] = {
+    {Verdict::kPublished, "published", "have the publisher's SHA-256"},
+    {Verdict::kUnchanged, "unchanged",
+     "are as when their checksums were recorded; there is no publisher's SHA-256 to compare with"},
+    {Verdict::kRecorded, "recorded",
+     "have nothing to compare with: no download left their SHA-256. Their checksums are now "
+     "recorded, so that later damage will show"},
+    {Verdict::kDamaged, "damaged", "are damaged"},
+};
+
+std::string DescribeFindings(const VerifyReport& report) {
+  std::string text;
+  for (const auto& [verdict, name, meaning] : kVerdicts) {
+    const auto count =
+        std::ranges::count(report.originals, verdict, &VerifyReport::Original::verdict);
+    if (count > 0)
+      text += fmt::format("{} of {} shards {}.\n", count, report.originals.size(), meaning);
+  }
+  if (report.packed_spine_removed)
+    text += "The packed spine was damaged; the next start writes it anew.\n";
+  for (const VerifyReport::Share& share : report.shares) {
+    text += fmt::format("The share in {} {}.\n", share.folder.string(),
+                        !share.fault.empty()  ? "is not whole"
+                        : share.repaired == 0 ? "is good"
+                                              : fmt::format("is repaired: {} of {} files",
+                                                            share.repaired, share.files));
+  }
+  return text;
+}
+
+nlohmann::ordered_json FindingsJson(const VerifyReport& report) {
+  nlohmann::ordered_json json = {{"ok", report.sound()},
+                                 {"originals", nlohmann::ordered_json::array()},
+                                 {"shares", nlohmann::ordered_json::array()},
+                                 {"packed_spine_removed", report.packed_spine_removed}};
+  for (const auto& [path, verdict, fault] : report.originals) {
+    json["originals"].push_back(
+        {{"path", path.string()},
+         {"verdict", std::ranges::find(kVerdicts, verdict, &VerdictText::verdict)->name},
+         {"fault", fault}});
+  }
+  for (const auto& [folder, files, repaired, fault] : report.shares) {
+    json["shares"].push_back(
+        {{"path", folder.string()}, {"files", files}, {"repaired", repaired}, {"fault", fault}});
+  }
+  return json;
+}
+
+}  // namespace
+
+int VerifyCommand(const VerifyArgs& args) {
+  const InterruptScope interrupt_scope;
+  ProgressMeter meter;
+  const auto report = Verify(args.model, args.accept_changes, {args.engine, meter.Follow()});
+  if (!report) return kExitInterrupted;
+  args.json ? PrintJson(FindingsJson(*report)) : Print(DescribeFindings(*report));
+  for (const VerifyReport::Original& original : report->originals) {
+    if (!original.fault.empty()) ReportError(original.fault);
+  }
+  for (const VerifyReport::Share& share : report->shares) {
+    if (!share.fault.empty())
+      ReportError(fmt::format("the share in {}: {}", share.folder.string(), share.fault));
+  }
+  return report->sound() ? kExitDone : kExitFailed;
+}
+
+}  // namespace sluice::cli

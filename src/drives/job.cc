@@ -1,0 +1,80 @@
+#include "drives/job.h"
+
+#include "base/error.h"
+
+namespace sluice {
+namespace {
+
+const Stripe& StripeOf(const Job& job) { return job.source->chunks.stripes()[job.stripe]; }
+
+std::span<std::byte> PlaceOf(const Job& job, size_t first, size_t count) {
+  const ByteRange pages = StripeOf(job).PagesOf(first, count);
+  return {job.memory->data() + (static_cast<int64_t>(pages.offset) + job.memory_shift),
+          pages.bytes};
+}
+
+// This and the next return the fault, or nothing.
+std::string ReadChunks(const Job& job, size_t first, size_t count) {
+  try {
+    job.file().ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string CheckChunk(const Job& job, size_t chunk) {
+  const Source& source = *job.source;
+  const Stripe& stripe = StripeOf(job);
+  if (source.sums.empty() || source.sums[stripe.first_chunk + chunk] ==
+                                 source.SumOf(stripe, chunk, PlaceOf(job, chunk, 1).data())) {
+    return "";
+  }
+  return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
+}
+
+}  // namespace
+
+uint64_t Job::FileOffsetOf(size_t chunk) const {
+  return share != nullptr ? share->map[stripe].OffsetOf(StripeOf(*this), chunk)
+                          : StripeOf(*this).PagesOf(chunk, 1).offset;
+}
+
+std::string ChecksumFault(const File& file, ByteRange chunk) {
+  return fmt::format("the {} bytes at offset {} of {} differ from their recorded checksum.",
+                     chunk.bytes, chunk.offset, file.path().string());
+}
+
+Outcome Perform(const Job& job, const std::function<void(bool)>& landed) {
+  Outcome outcome;
+  ChunkSet suspect = 0;
+  const auto note = [&](std::string fault, size_t first, size_t count) {
+    if (fault.empty()) return;
+    suspect |= ChunkRun(first, count);
+    if (outcome.fault.empty()) outcome.fault = std::move(fault);
+  };
+  // In a share's file, the chunks before its first come last.
+  const ChunkSet wrapped = job.share != nullptr ? ChunkRun(0, job.share->map[job.stripe].first) : 0;
+  for (const ChunkSet chunks : {job.chunks & ~wrapped, job.chunks & wrapped}) {
+    ForEachRun(chunks,
+               [&](size_t at, size_t count) { note(ReadChunks(job, at, count), at, count); });
+  }
+  landed(suspect == 0);
+  for (ChunkSet rest = job.chunks & ~suspect; rest != 0; rest &= rest - 1) {
+    const size_t chunk = std::countr_zero(rest);
+    note(CheckChunk(job, chunk), chunk, 1);
+  }
+
+  // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.
+  for (; suspect != 0; suspect &= suspect - 1) {
+    const size_t chunk = std::countr_zero(suspect);
+    std::string fault = ReadChunks(job, chunk, 1);
+    if (fault.empty()) fault = CheckChunk(job, chunk);
+    if (fault.empty()) continue;
+    if (outcome.bad == 0) outcome.fault = std::move(fault);
+    outcome.bad |= ChunkRun(chunk, 1);
+  }
+  return outcome;
+}
+
+}  // namespace sluice

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "drives/source.h"
+#include "io/pages.h"
+
+namespace sluice {
+
+// Some chunks of one stripe, from one copy. It keeps alive all that it touches, since a read that
+// hangs may end long after it was given up.
+struct Job {
+  uint64_t id = 0;
+  std::shared_ptr<const Source> source;
+  const ShareFile* share = nullptr;  // Null for the original.
+  size_t stripe = 0;
+  ChunkSet chunks = 0;
+  std::shared_ptr<Pages> memory;
+  int64_t memory_shift = 0;  // From an offset in the original to that in `memory`.
+
+  const File& file() const { return share != nullptr ? *share->file : *source->file; }
+  uint64_t FileOffsetOf(size_t chunk) const;
+};
+
+struct Outcome {
+  ChunkSet bad = 0;
+  // Names the file and offset of a bad chunk, or else of one that was right at the second attempt.
+  std::string fault;
+};
+
+std::string ChecksumFault(const File& file, ByteRange chunk);
+
+// Reads the chunks and checks them. In between it calls `landed` with whether the drive delivered.
+Outcome Perform(const Job& job, const std::function<void(bool)>& landed);
+
+}  // namespace sluice

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "drives/source.h"
+#include "io/pages.h"
+
+// What is asked of the drives.
+namespace sluice {
+
+// Whole chunks of one region, as ChunkMap::Widen gives them, and where they go.
+struct PageRead {
+  std::shared_ptr<const Source> source;
+  ByteRange pages;
+  size_t memory_offset = 0;
+};
+
+enum class Urgency {
+  kNeeded,  // The pass waits for it, or is about to.
+  kAhead,   // It will be needed later.
+  kGuess,   // It may never be. Read in small parts, so that it gives way at once.
+};
+
+// Reads into one piece of memory. Only the scheduler changes it.
+struct Order {
+  // A drive that holds some of a piece. The first is the original's.
+  struct Copy {
+    size_t drive = 0;
+    const ShareFile* share = nullptr;
+    ChunkSet untried = 0;  // What it holds, and has not failed to deliver to this order.
+  };
+
+  // What is wanted of one stripe.
+  struct Piece {
+    std::shared_ptr<const Source> source;
+    size_t stripe = 0;
+    int64_t memory_shift = 0;
+    ChunkSet wanted = 0;
+    ChunkSet waiting = 0;  // Neither read nor being read.
+    std::vector<Copy> copies;
+    std::string original_fault;
+  };
+
+  std::shared_ptr<Pages> memory;  // Another takes its place if a read into it hangs.
+  Urgency urgency = Urgency::kNeeded;
+  std::vector<Piece> pieces;
+  size_t missing_chunks = 0;
+  size_t jobs = 0;  // Under way into `memory`.
+  uint64_t bytes_begun = 0;
+  bool cancelled = false;
+  std::optional<Error> error;
+
+  bool ended() const { return missing_chunks == 0 || error || cancelled; }
+};
+
+}  // namespace sluice

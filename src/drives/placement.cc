@@ -1,0 +1,84 @@
+#include "drives/placement.h"
+
+#include <array>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace sluice {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kPlacementVersion = 1;
+constexpr uint64_t kMostPlacementBytes = 16'000'000;
+
+// Throws what the JSON library does.
+std::optional<Placement> PlacementOf(const json& record) {
+  if (record.at("version") != kPlacementVersion) return std::nullopt;
+  Placement placement = {.finished = record.at("finished"), .advice = record.at("advice")};
+  for (const json& entry : record.at("folders")) {
+    Placement::Folder folder = {.path = entry.at("path").get<std::string>(),
+                                .mount = entry.at("mount").get<std::string>()};
+    if (entry.contains("limit_bytes")) folder.limit_bytes = entry["limit_bytes"].get<uint64_t>();
+    for (const auto& [name, arcs] : entry.at("cuts").items()) {
+      const auto numbers = arcs.get<std::array<uint32_t, 4>>();
+      const Cut cut = {{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+      if (!cut.experts.valid() || !cut.spine.valid()) return std::nullopt;
+      folder.cuts[name] = cut;
+    }
+    placement.folders.push_back(std::move(folder));
+  }
+  return placement;
+}
+
+}  // namespace
+
+Cut Placement::Folder::CutOf(const Source& source) const {
+  const auto cut = cuts.find(source.name);
+  return cut == cuts.end() ? Cut() : cut->second;
+}
+
+Placement LoadPlacement(Storage& storage, const ModelState& state) {
+  const std::unique_ptr<File> file = storage.Open(state.placement_path());
+  if (file == nullptr) return {};
+  std::optional<Placement> placement;
+  try {
+    if (file->size() <= kMostPlacementBytes) {
+      placement = PlacementOf(json::parse(ReadWholeFile(*file, kMostPlacementBytes)));
+    }
+  } catch (const json::exception&) {
+    placement.reset();
+  }
+  if (!placement) {
+    Fail(ErrorKind::kIo,
+         "{} is damaged, or from a later version. Run `sluice place` with the shares' folders.",
+         file->path().string());
+  }
+  return std::move(*placement);
+}
+
+void SavePlacement(Storage& storage, const ModelState& state, const Placement& placement) {
+  json record = {{"version", kPlacementVersion},
+                 {"finished", placement.finished},
+                 {"advice", placement.advice},
+                 {"folders", json::array()}};
+  for (const Placement::Folder& folder : placement.folders) {
+    json entry = {
+        {"path", folder.path.string()}, {"mount", folder.mount.string()}, {"cuts", json::object()}};
+    if (folder.limit_bytes) entry["limit_bytes"] = *folder.limit_bytes;
+    for (const auto& [name, cut] : folder.cuts) {
+      entry["cuts"][name] = {cut.experts.begin, cut.experts.length, cut.spine.begin,
+                             cut.spine.length};
+    }
+    record["folders"].push_back(std::move(entry));
+  }
+  try {
+    WriteWholeFile(storage, state.placement_path(), record.dump() + '\n');
+  } catch (const json::type_error&) {
+    Fail(ErrorKind::kUsage, "a folder's name is not UTF-8. Rename it, or choose another.");
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drives/state.h"
+
+namespace sluice {
+
+// What `sluice place` has decided for a model.
+struct Placement {
+  struct Folder {
+    std::filesystem::path path;
+    std::filesystem::path mount;  // Tells a drive that is away from a folder that was emptied.
+    std::optional<uint64_t> limit_bytes;
+    std::map<std::string, Cut> cuts;  // By source. None is empty.
+
+    Cut CutOf(const Source& source) const;
+  };
+
+  std::vector<Folder> folders;
+  bool finished = true;
+  std::string advice;  // What more room would buy; empty if nothing.
+};
+
+// Empty if none was saved. Throws kIo, also if the record is damaged or from a later version.
+Placement LoadPlacement(Storage& storage, const ModelState& state);
+void SavePlacement(Storage& storage, const ModelState& state, const Placement& placement);
+
+}  // namespace sluice

@@ -1,0 +1,194 @@
+#include "drives/reader.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "base/mutex.h"
+#include "base/stopwatch.h"
+
+namespace sluice {
+namespace {
+
+constexpr double kWatchSeconds = 0.05;
+
+std::chrono::steady_clock::time_point After(double seconds) {
+  return std::chrono::steady_clock::now() +
+         std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+}
+
+}  // namespace
+
+// What the threads share. Each holds on to it, so one that hangs can outlive the reader.
+class Reader::Crew : public std::enable_shared_from_this<Crew> {
+ public:
+  explicit Crew(const Patience& patience) : scheduler(patience), patience_(patience) {}
+
+  // Gives out all the jobs that there are, with a thread for each.
+  void Dispatch() SLUICE_REQUIRES(mutex) {
+    while (!stopping_) {
+      std::optional<Job> job = scheduler.NextJob(clock.seconds());
+      if (!job) return;
+      jobs_.push_back(std::move(*job));
+      if (++unfinished_ > threads_.size()) AddThread();
+      queued_.notify_one();
+    }
+  }
+
+  void Stop() {
+    MutexLock lock(mutex);
+    stopping_ = true;
+    unfinished_ -= std::exchange(jobs_, {}).size();
+    queued_.notify_all();
+    const auto deadline = After(patience_.hang_seconds / 4);
+    while (unfinished_ > 0 && lock.WaitUntil(ended, deadline)) {
+    }
+    if (unfinished_ == 0) return;
+    for (std::thread& thread : std::exchange(threads_, {})) thread.detach();
+  }
+
+  // After Stop, when no thread adds another.
+  void Join() {
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  const Stopwatch clock;
+  Mutex mutex;
+  std::condition_variable ended;
+  Scheduler scheduler SLUICE_GUARDED_BY(mutex);
+  bool news SLUICE_GUARDED_BY(mutex) = false;
+
+ private:
+  void AddThread() SLUICE_REQUIRES(mutex) {
+    try {
+      threads_.emplace_back([self = shared_from_this()] { self->Work(); });
+    } catch (const std::system_error&) {
+      // Fewer threads are only slower.
+      if (threads_.empty()) throw;
+    }
+  }
+
+  std::optional<Job> AwaitJob() {
+    MutexLock lock(mutex);
+    while (!stopping_ && jobs_.empty()) lock.Wait(queued_);
+    if (stopping_) return std::nullopt;
+    Job job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  void Work() {
+    while (const std::optional<Job> job = AwaitJob()) {
+      const Outcome outcome = Perform(*job, [&](bool succeeded) {
+        const MutexLock lock(mutex);
+        scheduler.Landed(*job, succeeded, clock.seconds());
+        Dispatch();
+      });
+      const MutexLock lock(mutex);
+      --unfinished_;
+      if (scheduler.Finished(*job, outcome) || stopping_) {
+        news = true;
+        ended.notify_all();
+      }
+      Dispatch();
+    }
+  }
+
+  Patience patience_;
+  std::condition_variable queued_;
+  std::deque<Job> jobs_ SLUICE_GUARDED_BY(mutex);
+  size_t unfinished_ SLUICE_GUARDED_BY(mutex) = 0;
+  bool stopping_ SLUICE_GUARDED_BY(mutex) = false;
+  std::vector<std::thread> threads_;
+};
+
+Reader::Reader(Warner warn, const Patience& patience)
+    : warn_(std::move(warn)), crew_(std::make_shared<Crew>(patience)) {}
+
+Reader::~Reader() {
+  crew_->Stop();
+  crew_->Join();
+}
+
+std::unique_ptr<Transfer> Reader::Start(std::span<const PageRead> reads, Pages memory,
+                                        Urgency urgency) {
+  const MutexLock lock(crew_->mutex);
+  std::shared_ptr<Order> order = crew_->scheduler.Add(reads, std::move(memory), urgency);
+  crew_->Dispatch();
+  return std::make_unique<Transfer>(*this, std::move(order));
+}
+
+void Reader::AwaitAny(double seconds) {
+  const Stopwatch watch;
+  for (bool news = false; !news && watch.seconds() < seconds;) {
+    const auto deadline = After(std::min(seconds - watch.seconds(), kWatchSeconds));
+    MutexLock lock(crew_->mutex);
+    while (!crew_->news && lock.WaitUntil(crew_->ended, deadline)) {
+    }
+    news = crew_->scheduler.Watch(crew_->clock.seconds());
+    news |= std::exchange(crew_->news, false);
+    crew_->Dispatch();
+  }
+  waited_seconds_ += watch.seconds();
+  Report();
+}
+
+void Reader::Report() {
+  std::vector<std::string> warnings;
+  {
+    const MutexLock lock(crew_->mutex);
+    warnings = crew_->scheduler.TakeWarnings();
+  }
+  for (const std::string& warning : warnings) warn_(warning);
+}
+
+std::vector<DriveTraffic> Reader::traffic() const {
+  const MutexLock lock(crew_->mutex);
+  return crew_->scheduler.Traffic(crew_->clock.seconds());
+}
+
+bool Transfer::Done() const {
+  const MutexLock lock(reader_.crew_->mutex);
+  if (order_->error) throw Error(*order_->error);
+  return order_->missing_chunks == 0;
+}
+
+void Transfer::Wait() const {
+  while (!Done()) reader_.AwaitAny(kWatchSeconds);
+}
+
+bool Transfer::succeeded() const {
+  const MutexLock lock(reader_.crew_->mutex);
+  return order_->missing_chunks == 0;
+}
+
+const std::byte* Transfer::data() const {
+  const MutexLock lock(reader_.crew_->mutex);
+  return order_->memory->data();
+}
+
+void Transfer::Hurry() {
+  const MutexLock lock(reader_.crew_->mutex);
+  reader_.crew_->scheduler.Hurry(order_);
+  reader_.crew_->Dispatch();
+}
+
+uint64_t Transfer::Cancel() {
+  const MutexLock lock(reader_.crew_->mutex);
+  reader_.crew_->scheduler.Cancel(*order_);
+  return order_->bytes_begun;
+}
+
+bool Transfer::idle() const {
+  const MutexLock lock(reader_.crew_->mutex);
+  return order_->jobs == 0;
+}
+
+Pages Transfer::TakeMemory() {
+  if (!order_) return {};
+  const MutexLock lock(reader_.crew_->mutex);
+  return reader_.crew_->scheduler.Abandon(*std::exchange(order_, nullptr));
+}
+
+}  // namespace sluice

@@ -1,0 +1,115 @@
+// The part of the scheduler that deals with reads that fail or hang.
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "drives/scheduler.h"
+
+namespace sluice {
+namespace {
+
+std::string Silence(const File& file, uint64_t offset, double seconds) {
+  return fmt::format("a read at offset {} of {} got no answer in {}.", offset, file.path().string(),
+                     FormatDuration(seconds));
+}
+
+}  // namespace
+
+// `chunks` must be waiting.
+void Scheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault) {
+  Order::Piece& piece = *of.piece;
+  piece.copies[copy].untried &= ~chunks;
+  if (copy == 0) piece.original_fault = fault;
+  ChunkSet lost = piece.waiting;
+  for (const Order::Copy& each : piece.copies) lost &= ~each.untried;
+  if (lost == 0) return;
+  of.order->error.emplace(ErrorKind::kIo,
+                          piece.original_fault + " There is no good copy. Run `sluice verify`.");
+  Dequeue(*of.order);
+}
+
+void Scheduler::Warn(size_t number, const std::string& fault) {
+  Drive& drive = drives_[number];
+  if (std::exchange(drive.warned, true)) return;
+  warnings_.push_back(drive.share
+                          ? ShareWarning(drive.share->folder, fault)
+                          : fault + " A good copy is read instead. Run `sluice verify` soon.");
+}
+
+// A read cannot be called back, so it keeps the addresses that it was given, and nothing else does.
+void Scheduler::Disown(Order& order) {
+  for (auto& [id, flight] : flights_) {
+    if (flight.of.order.get() == &order) flight.of = {};
+  }
+  order.jobs = 0;
+  order.memory->Discard();
+}
+
+void Scheduler::Restart(const std::shared_ptr<Order>& order) {
+  auto fresh = std::make_shared<Pages>(order->memory->size());
+  Disown(*order);
+  order->memory = std::move(fresh);
+  if (order->ended()) return;
+  Dequeue(*order);
+  order->missing_chunks = 0;
+  for (auto piece = order->pieces.rbegin(); piece != order->pieces.rend(); ++piece) {
+    piece->waiting = piece->wanted;
+    order->missing_chunks += std::popcount(piece->wanted);
+    QueueOf(*order).push_front({order, &*piece});
+  }
+}
+
+bool Scheduler::OthersHold(const Flight& flight) const {
+  ChunkSet held = 0;
+  for (const Order::Copy& copy : flight.of.piece->copies) {
+    if (drives_[copy.drive].hung_jobs == 0) held |= copy.untried;
+  }
+  return (flight.job.chunks & ~held) == 0;
+}
+
+void Scheduler::WatchFlight(Flight& flight, double seconds) {
+  flight.watched_seconds += seconds;
+  if (flight.watched_seconds < std::min(flight.allowed_seconds, patience_.give_up_seconds)) return;
+  Drive& drive = drives_[flight.drive];
+  if (!std::exchange(flight.hung, true)) ++drive.hung_jobs;
+  if (flight.watched_seconds >= patience_.give_up_seconds &&
+      !std::exchange(flight.hopeless, true)) {
+    ++drive.hopeless_jobs;
+  }
+  const std::shared_ptr<Order> order = flight.of.order;
+  const bool replaceable = !order || order->ended() || OthersHold(flight);
+  if (flight.job.share != nullptr || (order && !order->ended() && replaceable)) {
+    const uint64_t offset = flight.job.FileOffsetOf(std::countr_zero(flight.job.chunks));
+    Warn(flight.drive, Silence(flight.job.file(), offset, flight.watched_seconds));
+  }
+  if (order && (replaceable || flight.hopeless)) Restart(order);
+}
+
+void Scheduler::RejectHopelessDrives() {
+  if (std::ranges::all_of(drives_, [](const Drive& drive) { return drive.hopeless_jobs == 0; })) {
+    return;
+  }
+  for (const std::deque<Queued>& queue : queues_) {
+    // A copy, since an order that fails leaves the queue.
+    for (const Queued& queued : std::deque(queue)) {
+      const Order::Piece& piece = *queued.piece;
+      for (size_t copy = 0; copy < piece.copies.size() && !queued.order->ended(); ++copy) {
+        if (drives_[piece.copies[copy].drive].hopeless_jobs == 0) continue;
+        const uint64_t offset = piece.source->chunks.stripes()[piece.stripe].pages.offset;
+        Reject(queued, copy, piece.waiting,
+               Silence(*piece.source->file, offset, patience_.give_up_seconds));
+      }
+    }
+  }
+}
+
+bool Scheduler::Watch(double now) {
+  // Only time spent watching counts: a process that was suspended must not blame its drives.
+  const double seconds = std::min(now - watched_at_, patience_.hang_seconds / 4);
+  watched_at_ = now;
+  for (auto& [id, flight] : flights_) WatchFlight(flight, seconds);
+  RejectHopelessDrives();
+  return std::ranges::any_of(drives_, [](const Drive& drive) { return drive.hopeless_jobs > 0; });
+}
+
+}  // namespace sluice

@@ -1,0 +1,269 @@
+#include "drives/scheduler.h"
+
+#include <algorithm>
+
+#include "io/paths.h"
+
+namespace sluice {
+namespace {
+
+// Two reads fill a drive, and more only commit it sooner. A fast one gets more all the same, to
+// cover the time that a thread takes to wake.
+constexpr size_t kFewestReads = 2;
+constexpr size_t kMostReads = 4;
+constexpr double kWakeSeconds = 3e-3;
+// Counting those that are being checked.
+constexpr size_t kMostJobs = 6;
+
+// Far enough to see a layer's experts for a token or two.
+constexpr size_t kPlannedPieces = 32;
+// A guess in progress delays a needed read by no more than this.
+constexpr size_t kGuessChunks = 4;
+constexpr double kGuessSeconds = 4e-3;
+// A drive that seems too slow to be of use is tried again after this many times a chunk's time.
+constexpr double kRestChunks = 50;
+constexpr double kLeastRestSeconds = 2;
+
+const Stripe& StripeOf(const Order::Piece& piece) {
+  return piece.source->chunks.stripes()[piece.stripe];
+}
+
+ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
+  ChunkSet rest = chunks;
+  for (; count > 0; --count) rest &= rest - 1;
+  return chunks & ~rest;
+}
+
+}  // namespace
+
+size_t Scheduler::DriveOf(const Source& source, const ShareFile* share) {
+  const auto known = std::ranges::find_if(drives_, [&](const Drive& drive) {
+    return share != nullptr ? drive.share == share->share
+                            : !drive.share && drive.device == source.file->device();
+  });
+  if (known != drives_.end()) return known - drives_.begin();
+  if (share != nullptr) {
+    drives_.push_back({.share = share->share,
+                       .path = share->share->folder.string(),
+                       .warned = share->share->warned});
+  } else {
+    std::filesystem::path folder = source.file->path().parent_path();
+    // Links in one folder may lead to several drives.
+    if (std::ranges::count(drives_, folder.string(), &Drive::path) != 0) {
+      folder = Resolved(source.file->path()).parent_path();
+    }
+    drives_.push_back({.device = source.file->device(), .path = folder.string()});
+  }
+  return drives_.size() - 1;
+}
+
+std::shared_ptr<Order> Scheduler::Add(std::span<const PageRead> reads, Pages memory,
+                                      Urgency urgency) {
+  auto order = std::make_shared<Order>(
+      Order{.memory = std::make_shared<Pages>(std::move(memory)), .urgency = urgency});
+  for (const auto& [source, pages, memory_offset] : reads) {
+    const ByteRange whole = source->chunks.Widen(pages);
+    SLUICE_CHECK(whole.bytes == pages.bytes &&
+                 memory_offset + pages.bytes <= order->memory->size());
+    for (const auto& [stripe, chunks] : source->chunks.Cover(pages)) {
+      Order::Piece piece = {.source = source,
+                            .stripe = stripe,
+                            .memory_shift = static_cast<int64_t>(memory_offset - pages.offset),
+                            .wanted = chunks,
+                            .waiting = chunks,
+                            .copies = {{DriveOf(*source, nullptr), nullptr, chunks}}};
+      for (const ShareFile& share : source->shares) {
+        const ChunkSet held = share.map[stripe].chunks & chunks;
+        if (held != 0) piece.copies.push_back({DriveOf(*source, &share), &share, held});
+      }
+      order->pieces.push_back(std::move(piece));
+      order->missing_chunks += std::popcount(chunks);
+    }
+  }
+  Enqueue(order);
+  return order;
+}
+
+std::deque<Scheduler::Queued>& Scheduler::QueueOf(const Order& order) {
+  return queues_[static_cast<size_t>(order.urgency)];
+}
+
+void Scheduler::Enqueue(const std::shared_ptr<Order>& order) {
+  if (order->ended()) return;
+  for (Order::Piece& piece : order->pieces) {
+    if (piece.waiting != 0) QueueOf(*order).push_back({order, &piece});
+  }
+}
+
+void Scheduler::Dequeue(const Order& order) {
+  std::erase_if(QueueOf(order), [&](const Queued& queued) { return queued.order.get() == &order; });
+}
+
+void Scheduler::Hurry(const std::shared_ptr<Order>& order) {
+  Dequeue(*order);
+  order->urgency = Urgency::kNeeded;
+  Enqueue(order);
+}
+
+void Scheduler::Cancel(Order& order) {
+  if (order.ended()) return;
+  order.cancelled = true;
+  Dequeue(order);
+}
+
+Pages Scheduler::Abandon(Order& order) {
+  Cancel(order);
+  if (order.jobs == 0) return std::move(*order.memory);
+  Disown(order);
+  return {};
+}
+
+bool Scheduler::CanTakeJob(const Drive& drive, double now) const {
+  const size_t reads = drive.pace.reads();
+  return drive.jobs < kMostJobs &&
+         (reads < kFewestReads || (reads < kMostReads && drive.pace.Backlog(now) < kWakeSeconds));
+}
+
+void Scheduler::MakeBids(const Order::Piece& piece, std::span<const double> backlogs) {
+  bids_.clear();
+  ChunkSet trusted = 0;
+  for (const auto& [drive, share, untried] : piece.copies) {
+    const auto& file = share != nullptr ? share->file : piece.source->file;
+    const ChunkSet suspect =
+        drives_[drive].hung_jobs > 0 ? ~ChunkSet{0} : history_.Suspect(file, piece.stripe);
+    bids_.push_back(
+        {.offered = piece.waiting & untried & ~suspect,
+         .first = share != nullptr ? share->map[piece.stripe].first : 0,
+         .seconds_per_chunk = drives_[drive].pace.SecondsFor(StripeOf(piece).chunk_bytes),
+         .busy_seconds = backlogs[drive]});
+    trusted |= bids_.back().offered;
+  }
+  // What no sound copy has is asked of a doubtful one, and of a hanging drive last.
+  for (const bool hanging : {false, true}) {
+    const ChunkSet orphaned = piece.waiting & ~trusted;
+    for (size_t i = 0; i < bids_.size(); ++i) {
+      if ((drives_[piece.copies[i].drive].hung_jobs > 0) != hanging) continue;
+      bids_[i].offered |= orphaned & piece.copies[i].untried;
+      trusted |= bids_[i].offered;
+    }
+  }
+}
+
+std::optional<Scheduler::Choice> Scheduler::Choose(size_t drive, double now) {
+  std::vector<double> backlogs;
+  backlogs.reserve(drives_.size());
+  for (const Drive& each : drives_) backlogs.push_back(each.pace.Backlog(now));
+  const double idle_seconds = drives_[drive].pace.idle_seconds(now);
+  size_t planned = 0;
+  for (const std::deque<Queued>& queue : queues_) {
+    for (const Queued& queued : queue) {
+      const std::vector<Order::Copy>& copies = queued.piece->copies;
+      const size_t copy = std::ranges::find(copies, drive, &Order::Copy::drive) - copies.begin();
+      if (copy == copies.size()) continue;
+      if (planned++ == kPlannedPieces) return std::nullopt;
+      MakeBids(*queued.piece, backlogs);
+      SplitStripe(bids_);
+      for (size_t i = 0; i < copies.size(); ++i) backlogs[copies[i].drive] = bids_[i].busy_seconds;
+
+      const Bid& bid = bids_[copy];
+      const bool rested =
+          idle_seconds > std::max(kLeastRestSeconds, kRestChunks * bid.seconds_per_chunk);
+      const ChunkSet chunks = bid.won == 0 && rested ? LowestChunks(bid.offered, 1) : bid.won;
+      if (chunks != 0) return {{queued, copy, chunks}};
+    }
+  }
+  return std::nullopt;
+}
+
+Job Scheduler::Begin(const Choice& choice, double now) {
+  Order& order = *choice.of.order;
+  Order::Piece& piece = *choice.of.piece;
+  const Order::Copy& copy = piece.copies[choice.copy];
+  Drive& drive = drives_[copy.drive];
+  ChunkSet chunks = choice.chunks;
+  if (order.urgency == Urgency::kGuess) {
+    const double fitting = kGuessSeconds / drive.pace.SecondsFor(StripeOf(piece).chunk_bytes);
+    chunks =
+        LowestChunks(chunks, static_cast<size_t>(std::clamp<double>(fitting, 1, kGuessChunks)));
+  }
+  piece.waiting &= ~chunks;
+  if (piece.waiting == 0) {
+    QueueOf(order).erase(std::ranges::find(QueueOf(order), &piece, &Queued::piece));
+  }
+
+  const uint64_t bytes = StripeOf(piece).BytesOf(chunks);
+  drive.pace.Begin(bytes, now);
+  ++drive.jobs;
+  ++order.jobs;
+  order.bytes_begun += bytes;
+  constexpr double kHangFactor = 8;
+  const Flight flight = {
+      .of = choice.of,
+      .job = {++jobs_begun_, piece.source, copy.share, piece.stripe, chunks, order.memory,
+              piece.memory_shift},
+      .copy = choice.copy,
+      .drive = copy.drive,
+      .bytes = bytes,
+      .allowed_seconds = std::max(patience_.hang_seconds, kHangFactor * drive.pace.Backlog(now))};
+  return flights_.emplace(flight.job.id, flight).first->second.job;
+}
+
+std::optional<Job> Scheduler::NextJob(double now) {
+  // Those with the least to do choose first.
+  for (size_t reads = 0; reads < kMostReads; ++reads) {
+    for (size_t drive = 0; drive < drives_.size(); ++drive) {
+      if (drives_[drive].pace.reads() != reads || !CanTakeJob(drives_[drive], now)) continue;
+      const std::optional<Choice> choice = Choose(drive, now);
+      if (!choice) continue;
+      if (choice->of.order->urgency == Urgency::kGuess && reads >= kFewestReads) continue;
+      return Begin(*choice, now);
+    }
+  }
+  return std::nullopt;
+}
+
+void Scheduler::Landed(const Job& job, bool succeeded, double now) {
+  const Flight& flight = flights_.at(job.id);
+  Drive& drive = drives_[flight.drive];
+  drive.pace.End(flight.bytes, succeeded, now);
+  if (succeeded) drive.bytes += flight.bytes;
+}
+
+bool Scheduler::Finished(const Job& job, const Outcome& outcome) {
+  const Flight flight = std::move(flights_.extract(job.id).mapped());
+  Drive& drive = drives_[flight.drive];
+  --drive.jobs;
+  drive.hung_jobs -= flight.hung ? 1 : 0;
+  drive.hopeless_jobs -= flight.hopeless ? 1 : 0;
+  // Its memory may have been discarded under it, so its checksums mean nothing.
+  if (!flight.of.order) return false;
+
+  Order& order = *flight.of.order;
+  --order.jobs;
+  history_.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
+                outcome.bad);
+  if (!order.ended()) {
+    order.missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
+    if (outcome.bad != 0) {
+      if (flight.of.piece->waiting == 0) QueueOf(order).push_front(flight.of);
+      flight.of.piece->waiting |= outcome.bad;
+      Reject(flight.of, flight.copy, outcome.bad, outcome.fault);
+    }
+  }
+  // Of an original that nothing covers for, the error says it all.
+  const bool covered = outcome.bad == 0 || (!order.error && !order.cancelled);
+  if (!outcome.fault.empty() && (job.share != nullptr || covered))
+    Warn(flight.drive, outcome.fault);
+  return order.ended();
+}
+
+std::vector<DriveTraffic> Scheduler::Traffic(double now) const {
+  std::vector<DriveTraffic> traffic;
+  traffic.reserve(drives_.size());
+  for (const Drive& drive : drives_) {
+    traffic.push_back({drive.path, drive.bytes, drive.pace.busy_seconds(now)});
+  }
+  return traffic;
+}
+
+}  // namespace sluice

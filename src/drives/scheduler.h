@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "drives/fault_history.h"
+#include "drives/job.h"
+#include "drives/order.h"
+#include "drives/pace.h"
+#include "drives/split.h"
+
+namespace sluice {
+
+struct DriveTraffic {
+  std::string path;  // A folder on the drive.
+  uint64_t bytes = 0;
+  double busy_seconds = 0;
+};
+
+struct Patience {
+  // A read that takes this long, and several times what was expected, is done by another copy.
+  double hang_seconds = 2;
+  // With no other copy, it fails after this long.
+  double give_up_seconds = 120;
+};
+
+// Decides which drive reads which chunks, and what happens when one fails. It has no threads and no
+// clock, so that a simulation can run it. Times are in seconds. Not thread-safe.
+//
+// Nothing is assigned until a drive can take it. Then the first stripes of the queue are split by
+// expected finish time, and that drive begins its part of the first in which it has one.
+class Scheduler {
+ public:
+  explicit Scheduler(const Patience& patience = {}) : patience_(patience) {}
+
+  std::shared_ptr<Order> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
+  // Puts it at the end of the needed reads.
+  void Hurry(const std::shared_ptr<Order>& order);
+  // Drops what has not begun.
+  void Cancel(Order& order);
+  // Cancels it. If a read may yet write to its memory, the result is empty.
+  Pages Abandon(Order& order);
+
+  // A job for a drive that can take one. It must be reported as landed, and then as finished.
+  std::optional<Job> NextJob(double now);
+  void Landed(const Job& job, bool succeeded, double now);
+  // True if that ended its order, or a cancelled one's last job.
+  bool Finished(const Job& job, const Outcome& outcome);
+  // Deals with reads that hang. Call it often while waiting. True if an order may have ended.
+  bool Watch(double now);
+
+  // In the order of their first use.
+  std::vector<DriveTraffic> Traffic(double now) const;
+  std::vector<std::string> TakeWarnings() { return std::exchange(warnings_, {}); }
+
+ private:
+  struct Drive {
+    std::shared_ptr<const Share> share;  // Null for the originals on one device.
+    uint64_t device = 0;
+    std::string path;
+    Pace pace;
+    uint64_t bytes = 0;
+    size_t jobs = 0;
+    size_t hung_jobs = 0;
+    size_t hopeless_jobs = 0;
+    bool warned = false;
+  };
+  struct Queued {
+    std::shared_ptr<Order> order;
+    Order::Piece* piece;
+  };
+  struct Flight {
+    Queued of;  // No order once it is disowned.
+    Job job;
+    size_t copy = 0;
+    size_t drive = 0;
+    uint64_t bytes = 0;
+    double allowed_seconds = 0;
+    double watched_seconds = 0;
+    bool hung = false;
+    bool hopeless = false;
+  };
+  struct Choice {
+    Queued of;
+    size_t copy = 0;
+    ChunkSet chunks = 0;
+  };
+
+  // Giving out the work: scheduler.cc.
+  size_t DriveOf(const Source& source, const ShareFile* share);
+  std::deque<Queued>& QueueOf(const Order& order);
+  void Enqueue(const std::shared_ptr<Order>& order);
+  void Dequeue(const Order& order);
+  bool CanTakeJob(const Drive& drive, double now) const;
+  void MakeBids(const Order::Piece& piece, std::span<const double> backlogs);
+  std::optional<Choice> Choose(size_t drive, double now);
+  Job Begin(const Choice& choice, double now);
+
+  // When it goes wrong: recovery.cc.
+  void Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault);
+  void Warn(size_t drive, const std::string& fault);
+  void Disown(Order& order);
+  void Restart(const std::shared_ptr<Order>& order);
+  bool OthersHold(const Flight& flight) const;
+  void WatchFlight(Flight& flight, double seconds);
+  void RejectHopelessDrives();
+
+  Patience patience_;
+  std::vector<Drive> drives_;
+  std::array<std::deque<Queued>, 3> queues_;  // By urgency: the pieces with waiting chunks.
+  std::map<uint64_t, Flight> flights_;        // By job.
+  uint64_t jobs_begun_ = 0;
+  double watched_at_ = 0;
+  FaultHistory history_;
+  std::vector<std::string> warnings_;
+  std::vector<Bid> bids_;  // Of the piece being split, by copy.
+};
+
+}  // namespace sluice

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drives/chunks.h"
+#include "drives/share_map.h"
+#include "io/storage.h"
+
+namespace sluice {
+
+// A folder of share files, which counts as a drive of its own.
+struct Share {
+  std::filesystem::path folder;  // As the user named it.
+  bool warned = false;           // While it was opened. A share gets one warning at most.
+};
+
+std::string ShareWarning(const std::filesystem::path& folder, std::string_view fault);
+
+struct ShareFile {
+  std::shared_ptr<const Share> share;
+  std::shared_ptr<const File> file;
+  ShareMap map;
+};
+
+// A file of weights, with what is known of its bytes and where else they lie.
+struct Source {
+  std::string name;  // Of what is derived from it; unique in a model.
+  std::shared_ptr<const File> file;
+  ChunkMap chunks;
+  std::vector<uint64_t> sums;  // One for each chunk, or none.
+  std::vector<ShareFile> shares;
+
+  // Of one chunk, whose bytes start at `bytes`. What lies past the file's end does not count.
+  uint64_t SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes) const;
+};
+
+using Sources = std::vector<std::shared_ptr<Source>>;
+
+// The contents of a file of checksums.
+std::string EncodeSums(const Source& source);
+// Absent if `file` is damaged, or was made for another file. Throws kIo.
+std::optional<std::vector<uint64_t>> ReadSums(const File& file, const Source& source);
+
+// The first page of a share's file. `source` must have its sums, here and below.
+std::string EncodeShareHeader(const Source& source, const Cut& cut);
+// Absent if `file` is damaged, or no share of these very bytes. Throws kIo.
+std::optional<ShareMap> ReadShareHeader(const File& file, const Source& source);
+
+}  // namespace sluice

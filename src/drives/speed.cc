@@ -1,0 +1,75 @@
+#include "drives/speed.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/hash.h"
+#include "base/mutex.h"
+#include "base/rounding.h"
+#include "base/stopwatch.h"
+#include "base/thread_pool.h"
+#include "drives/chunks.h"
+#include "io/pages.h"
+
+namespace sluice {
+namespace {
+
+constexpr uint64_t kEnoughPasses = 8;
+
+struct Tally {
+  uint64_t sample_bytes = 0;
+  uint64_t bytes = 0;
+  double seconds = 0;  // When the last read that counts ended.
+};
+
+// Returns its bytes.
+uint64_t ReadAnywhere(const DriveSample& files, uint64_t place, const Pages& buffer) {
+  auto file = files.begin();
+  for (; place >= RoundDown((*file)->size(), kPageBytes); ++file) {
+    place -= RoundDown((*file)->size(), kPageBytes);
+  }
+  const uint64_t size = RoundDown((*file)->size(), kPageBytes);
+  const uint64_t bytes = std::min<uint64_t>(size, buffer.size());
+  (*file)->ReadPages(std::min(RoundDown(place, kPageBytes), size - bytes), {buffer.data(), bytes});
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double seconds,
+                                  size_t depth) {
+  std::vector<Tally> tallies(drives.size());
+  std::vector<Pages> buffers;
+  for (size_t d = 0; d < drives.size(); ++d) {
+    for (const auto& file : drives[d])
+      tallies[d].sample_bytes += RoundDown(file->size(), kPageBytes);
+    for (size_t i = 0; i < depth; ++i) {
+      buffers.emplace_back(
+          std::min<uint64_t>(tallies[d].sample_bytes, ChunkMap::kLargestStripeBytes));
+      std::memset(buffers.back().data(), 0, buffers.back().size());
+    }
+  }
+
+  Mutex mutex;
+  ThreadPool pool(buffers.size());
+  const Stopwatch watch;
+  const auto enough = [](const Tally& t) { return t.bytes >= kEnoughPasses * t.sample_bytes; };
+  pool.Run(buffers.size(), [&](size_t index, size_t) {
+    Tally& tally = tallies[index / depth];
+    for (uint64_t draw = index << 32;; ++draw) {
+      const uint64_t bytes =
+          ReadAnywhere(drives[index / depth], Scramble(draw) % tally.sample_bytes, buffers[index]);
+      const MutexLock lock(mutex);
+      tally.bytes += bytes;
+      tally.seconds = watch.seconds();
+      if (tally.seconds >= seconds || std::ranges::all_of(tallies, enough)) return;
+    }
+  });
+  std::vector<double> rates;
+  rates.reserve(tallies.size());
+  for (const Tally& tally : tallies)
+    rates.push_back(static_cast<double>(tally.bytes) / tally.seconds);
+  return rates;
+}
+
+}  // namespace sluice

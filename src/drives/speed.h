@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "io/storage.h"
+
+namespace sluice {
+
+// The files that stand for one drive. At least one must have a page.
+using DriveSample = std::vector<std::shared_ptr<const File>>;
+
+// Bytes a second that each drive gives of uncached, expert-sized reads at random places, while all
+// are read together. Ends sooner once each has given its files a few times over. Throws kIo.
+std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double seconds,
+                                  size_t depth = 3);
+
+}  // namespace sluice

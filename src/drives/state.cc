@@ -1,0 +1,34 @@
+#include "drives/state.h"
+
+#include <cctype>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "base/hash.h"
+#include "io/paths.h"
+
+namespace sluice {
+
+std::filesystem::path DefaultStateDir() {
+  // The XDG specification has relative paths ignored.
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && cache[0] == '/') return std::filesystem::path(cache) / "sluice";
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && home[0] == '/') return std::filesystem::path(home) / ".cache" / "sluice";
+  return {};
+}
+
+ModelState::ModelState(const std::filesystem::path& state_dir,
+                       const std::filesystem::path& model_folder)
+    : model_folder_(Resolved(model_folder)) {
+  // The name is for people, and must suit any file system that a share may go to.
+  std::string name = model_folder_.filename().string().substr(0, 40);
+  for (char& c : name) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
+  }
+  const uint64_t hash = Checksum(std::as_bytes(std::span(model_folder_.native())));
+  folder_ = Resolved(state_dir) / fmt::format("{}-{:016x}", name, hash);
+}
+
+}  // namespace sluice

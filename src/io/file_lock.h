@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+namespace sluice {
+
+// Keeps other processes from the same work, until it is destroyed or this one ends in any way.
+class FileLock {
+ public:
+  // Null if another holds it. Makes the file and its folders. Throws kIo.
+  static std::unique_ptr<FileLock> TryToTake(const std::filesystem::path& path);
+
+  explicit FileLock(int fd) : fd_(fd) {}
+  ~FileLock();
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+
+ private:
+  int fd_;
+};
+
+}  // namespace sluice

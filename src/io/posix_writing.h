@@ -1,0 +1,15 @@
+#pragma once
+
+#include "io/storage.h"
+
+// The half of SystemStorage that writes.
+namespace sluice::posix {
+
+std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path);
+void Remove(const std::filesystem::path& path);
+Space SpaceAt(const std::filesystem::path& path);
+
+// Throws kIo.
+void MakeFolders(const std::filesystem::path& folder);
+
+}  // namespace sluice::posix

@@ -1,0 +1,105 @@
+#include "store/block_packer.h"
+
+#include <algorithm>
+
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+// One being packed, and two on their way.
+constexpr size_t kPackingBuffers = 3;
+// A GPU's cache line.
+constexpr size_t kMatrixAlignment = 128;
+
+size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes)() const) {
+  size_t sum = 0;
+  for (const TensorRef& tensor : tensors) {
+    sum += RoundUp((packed::Parts::For(tensor.elements()).*bytes)(), kMatrixAlignment);
+  }
+  return sum;
+}
+
+size_t OneBufferBytes(const Block& block) {
+  return std::min(block.memory_bytes(), ChunkMap::kLargestStripeBytes);
+}
+
+}  // namespace
+
+size_t BlockPacker::UsualBytes(const Block& block) {
+  return RoundUp(SumOver(block.tensors(), &packed::Parts::usual_bytes), kPageBytes);
+}
+
+size_t BlockPacker::MostBytes(const Block& block) {
+  return RoundUp(SumOver(block.tensors(), &packed::Parts::most_bytes), kPageBytes);
+}
+
+size_t BlockPacker::BufferBytes(const Block& block) {
+  return kPackingBuffers * OneBufferBytes(block);
+}
+
+BlockPacker::BlockPacker(Reader& reader, const Sources& shards, const Block& block,
+                         const CpuOptions& cpu)
+    : reader_(reader),
+      block_(block),
+      isa_(cpu.isa),
+      pool_(cpu.threads),
+      shards_(shards),
+      result_{Pages(MostBytes(block))} {
+  for (const PageRead& run : block.Reads(shards)) {
+    for (const StripePart& part : run.source->chunks.Cover(run.pages)) {
+      reads_.push_back({run.source, run.source->chunks.PagesOf(part)});
+    }
+  }
+  while (reads_started_ < std::min(kPackingBuffers, reads_.size())) {
+    StartRead(Pages(OneBufferBytes(block)));
+  }
+}
+
+void BlockPacker::StartRead(Pages buffer) {
+  const PageRead& read = reads_[reads_started_++];
+  readings_.push_back({read, reader_.Start({&read, 1}, std::move(buffer), Urgency::kAhead)});
+}
+
+bool BlockPacker::Step() {
+  for (size_t i = readings_.size(); i > 0 && readings_.front().transfer->Done(); --i) {
+    Pack(readings_.front().read, readings_.front().transfer->data());
+    Pages buffer = readings_.front().transfer->TakeMemory();
+    readings_.pop_front();
+    if (reads_started_ < reads_.size()) StartRead(std::move(buffer));
+  }
+  return readings_.empty();
+}
+
+void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
+  for (; tensors_done_ < block_.tensors().size(); ++tensors_done_) {
+    const TensorRef& tensor = block_.tensors()[tensors_done_];
+    if (!matrix_) {
+      result_.layout.offsets.push_back(end_);
+      matrix_.emplace(tensor.elements(), result_.memory.data() + end_, isa_);
+    }
+    const uint64_t next = tensor.offset + tensor.bytes() - matrix_->missing_bytes();
+    if (shards_[tensor.shard] != read.source || next >= read.pages.end()) return;
+    matrix_->Append({bytes + (next - read.pages.offset),
+                     std::min<uint64_t>(matrix_->missing_bytes(), read.pages.end() - next)},
+                    pool_);
+    if (matrix_->missing_bytes() > 0) return;
+    end_ += RoundUp(matrix_->bytes(), kMatrixAlignment);
+    matrix_.reset();
+  }
+}
+
+size_t BlockPacker::bytes() const {
+  const auto later = block_.tensors().subspan(tensors_done_ + (matrix_ ? 1 : 0));
+  const size_t present = matrix_ ? RoundUp(matrix_->bytes(), kMatrixAlignment) : 0;
+  return RoundUp(end_ + present + SumOver(later, &packed::Parts::usual_bytes), kPageBytes);
+}
+
+PackedBlock BlockPacker::Take() && {
+  SLUICE_CHECK(tensors_done_ == block_.tensors().size());
+  result_.layout.bytes = bytes();
+  result_.memory.Shrink(result_.layout.bytes);
+  return std::move(result_);
+}
+
+}  // namespace sluice

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "checkpoint/kimi_tensors.h"
+#include "drives/source.h"
+#include "store/block.h"
+
+namespace sluice {
+
+// For each layer its experts: none, or the same number as every other layer that has some.
+using ExpertTable = std::vector<std::span<const ExpertTensors>>;
+
+Block BlockOf(const ExpertTensors& expert);
+
+// A model's weights, as the store sees them.
+struct Catalog {
+  std::vector<std::shared_ptr<const File>> shards;
+  std::vector<Block> spine;  // In the order of use.
+  ExpertTable experts;
+  std::vector<TensorRef> lookups;  // All else that is ever read.
+};
+
+// One for each shard, with no checksums or shares yet.
+Sources SourcesOf(const Catalog& catalog);
+
+}  // namespace sluice

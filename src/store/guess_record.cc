@@ -1,0 +1,43 @@
+#include "store/guess_record.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace sluice {
+namespace {
+
+// A wrong guess uses only idle drives, but its checksums take the processor, and the read that is
+// under way when the router decides delays the right ones.
+constexpr float kLeastPrecision = 0.6f;
+// Counted as wrong from the start: two lucky guesses are no evidence.
+constexpr float kDoubts = 2;
+constexpr float kKeptPerGuess = 0.995f;
+constexpr size_t kFirstOccasions = 32;
+// A prime, so that the samples go through all layers.
+constexpr size_t kSamplePeriod = 17;
+
+}  // namespace
+
+bool GuessRecord::Tally::good() const { return right >= kLeastPrecision * (all + kDoubts); }
+
+size_t GuessRecord::SizeClass(size_t rows) {
+  return std::min<size_t>(std::bit_width(rows), std::tuple_size_v<decltype(sizes_)>) - 1;
+}
+
+bool GuessRecord::WorthGuessing(size_t rows) {
+  PassSize& size = sizes_[SizeClass(rows)];
+  ++size.occasions;
+  return size.occasions <= kFirstOccasions || size.occasions % kSamplePeriod == 0 ||
+         std::ranges::any_of(size.places, &Tally::good);
+}
+
+bool GuessRecord::WorthReading(size_t rows, size_t rank, size_t count) const {
+  return sizes_[SizeClass(rows)].places[rank * kPlaces / count].good();
+}
+
+void GuessRecord::Note(size_t rows, size_t rank, size_t count, bool needed) {
+  Tally& tally = sizes_[SizeClass(rows)].places[rank * kPlaces / count];
+  tally = {kKeptPerGuess * tally.right + (needed ? 1.0f : 0.0f), kKeptPerGuess * tally.all + 1};
+}
+
+}  // namespace sluice

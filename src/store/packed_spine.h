@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "drives/state.h"
+#include "io/file_lock.h"
+#include "store/block_packer.h"
+#include "store/catalog.h"
+
+// The packed spine on disk: a pure cache, tied to the shards as they are now.
+namespace sluice {
+
+std::filesystem::path PackedSpinePath(const ModelState& state);
+
+struct PackedSpine {
+  static constexpr std::string_view kSourceName = "spine";
+
+  // Absent if there is none, or it is damaged or out of date. Throws kIo.
+  static std::optional<PackedSpine> Open(Storage& storage, const ModelState& state,
+                                         const Catalog& catalog);
+
+  std::shared_ptr<Source> source;
+  std::vector<PackedLayout> layouts;  // Of each block, as is the next.
+  std::vector<ByteRange> pages;
+};
+
+// Takes the blocks in order. Failures throw kIo.
+class PackedSpineWriter {
+ public:
+  // Removes an earlier file, and those of models that are gone. Null if there is no room, or
+  // another process is writing it.
+  static std::unique_ptr<PackedSpineWriter> Begin(Storage& storage, const ModelState& state,
+                                                  const Catalog& catalog);
+
+  PackedSpineWriter(std::unique_ptr<FileLock> lock, std::unique_ptr<StagedFile> file,
+                    uint64_t origin)
+      : lock_(std::move(lock)), file_(std::move(file)), origin_(origin) {}
+
+  size_t blocks_written() const { return blocks_written_; }
+  // Writes a further part of the next block. True if that was its last.
+  bool WriteSome(const PackedBlock& block);
+  void Commit();
+
+ private:
+  std::unique_ptr<FileLock> lock_;
+  std::unique_ptr<StagedFile> file_;
+  uint64_t origin_;
+  size_t blocks_written_ = 0;
+  size_t stripes_written_ = 0;  // Of the next block.
+  uint64_t end_ = kPageBytes;   // Of the whole blocks.
+  std::vector<uint64_t> layout_words_;
+  std::vector<uint64_t> sums_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "store/spine.h"
+
+namespace sluice {
+
+// Keeps the packed spine on disk: finds the file or has it written, and removes one that fails.
+// None of its troubles is more than a warning. Its arguments must outlive it.
+class SpineKeeper {
+ public:
+  SpineKeeper(Storage& storage, const ModelState& state, const Catalog& catalog, Spine& spine,
+              const Warner& warn)
+      : storage_(storage), state_(state), catalog_(catalog), spine_(spine), warn_(warn) {}
+
+  // Gives the spine the file, if there is a good one. `shared` says that it has shares.
+  void Open(bool shared);
+
+  // Does a short piece of the writing, if any is to be done.
+  Spine::Progress Write();
+
+ private:
+  bool SlowerThanShards(const PackedSpine& file) const;
+  void GiveUpWriting(const Error& error);
+
+  Storage& storage_;
+  const ModelState& state_;
+  const Catalog& catalog_;
+  Spine& spine_;
+  const Warner& warn_;
+  bool should_write_ = true;
+  std::unique_ptr<PackedSpineWriter> writer_;
+};
+
+}  // namespace sluice

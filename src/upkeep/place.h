@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "upkeep/drive_survey.h"
+#include "upkeep/work.h"
+
+namespace sluice {
+
+struct PlaceTarget {
+  std::filesystem::path folder;
+  std::optional<uint64_t> limit_bytes;
+};
+
+struct PlaceReport {
+  struct Drive : SurveyedDrive {
+    uint64_t share_bytes = 0;
+  };
+
+  std::vector<Drive> drives;
+  bool spine_shared = false;
+  uint64_t written_bytes = 0;
+  // Predicted from the drives' rates.
+  double bytes_per_second = 0;
+  double unshared_bytes_per_second = 0;
+  std::string advice;
+};
+
+// Gives shares to `targets` and to the folders that have one already, leaving out those whose drive
+// is gone. The spine is shared if it would stream under the engine's options. Absent if stopped.
+// Killed at any point, it leaves a model that runs, and goes on from there the next time.
+std::optional<PlaceReport> Place(const std::filesystem::path& model,
+                                 std::span<const PlaceTarget> targets,
+                                 const UpkeepOptions& options);
+
+// Of the shares in `folders`, or of all if that is empty. Returns the bytes freed. The model itself
+// may be gone.
+uint64_t RemoveShares(const std::filesystem::path& model,
+                      std::span<const std::filesystem::path> folders, const EngineOptions& options);
+
+}  // namespace sluice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "io/storage.h"
+
+struct evp_md_ctx_st;
+
+namespace sluice {
+
+struct PublisherHash {
+  std::string sha256;  // In lower case.
+  std::filesystem::path found_in;
+};
+
+// What a download left of a file's published SHA-256: the name of its blob in a Hugging Face cache,
+// the record of `hf download --local-dir`, or a line of SHA256SUMS beside it.
+std::optional<PublisherHash> FindPublisherHash(Storage& storage, const std::filesystem::path& file);
+
+class Sha256 {
+ public:
+  Sha256();
+
+  void Add(std::span<const std::byte> bytes);
+  std::string Finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+}  // namespace sluice

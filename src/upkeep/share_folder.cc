@@ -1,0 +1,79 @@
+#include "upkeep/share_folder.h"
+
+#include "upkeep/scan.h"
+
+namespace sluice {
+
+namespace fs = std::filesystem;
+
+bool DriveIsPresent(Storage& storage, const Placement::Folder& folder) {
+  try {
+    return storage.SpaceAt(folder.path).mount == folder.mount;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::vector<fs::path> FilesOfShare(const ModelState& state, const fs::path& named) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator at(state.ShareFolder(named), error); !error && at != fs::end(at);
+       at.increment(error)) {
+    const std::string suffix = at->path().extension().string();
+    if (suffix == ModelState::kShareSuffix || suffix == kStagedSuffix || suffix == kProbeSuffix) {
+      paths.push_back(at->path());
+    }
+  }
+  return paths;
+}
+
+std::optional<ShareFile> OpenPlannedShare(const ModelFiles& files, const Placement::Folder& folder,
+                                          const Source& source) {
+  if (source.sums.empty()) return std::nullopt;
+  try {
+    std::shared_ptr<const File> file =
+        files.storage.Open(files.state.SharePath(folder.path, source));
+    std::optional<ShareMap> map = file ? ReadShareHeader(*file, source) : std::nullopt;
+    if (!map || map->cut() != folder.CutOf(source)) return std::nullopt;
+    return ShareFile{nullptr, std::move(file), std::move(*map)};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void WriteShares(const ModelFiles& files, Source& source,
+                 std::span<const Placement::Folder* const> folders, Work& work) {
+  std::vector<std::pair<ShareMap, std::unique_ptr<StagedFile>>> shares;
+  for (const Placement::Folder* folder : folders) {
+    const fs::path path = files.state.SharePath(folder->path, source);
+    files.storage.Remove(path);  // Its room may be needed.
+    shares.emplace_back(ShareMap(source.chunks, folder->CutOf(source)), files.storage.Stage(path));
+  }
+  const auto write = [&](size_t number, size_t chunk, std::span<const std::byte> bytes) {
+    const Stripe& stripe = source.chunks.stripes()[number];
+    for (const auto& [map, file] : shares) {
+      if ((map[number].chunks & ChunkRun(chunk, 1)) == 0) continue;
+      const uint64_t offset = map[number].OffsetOf(stripe, chunk);
+      file->Write(offset, bytes);
+      if (bytes.size() == stripe.chunk_bytes) continue;
+      file->Write(offset + bytes.size(), std::vector<std::byte>(stripe.chunk_bytes - bytes.size()));
+    }
+  };
+  std::optional<std::vector<uint64_t>> sums = Scan(source, {.on_chunk = write}, work);
+  if (!sums) return;
+
+  if (const std::string fault = FirstDifference(source, *sums); !fault.empty()) {
+    Fail(ErrorKind::kIo, "{} Run `sluice verify`.", fault);
+  }
+  if (source.sums.empty()) {
+    source.sums = std::move(*sums);
+    WriteWholeFile(files.storage, files.state.SumsPath(source), EncodeSums(source));
+  }
+  for (const auto& [map, file] : shares) {
+    const std::string header = EncodeShareHeader(source, map.cut());
+    file->Write(0, std::as_bytes(std::span(header)));
+    file->Commit();
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#include "upkeep/work.h"
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+
+#include "base/thread_pool.h"
+
+namespace sluice {
+
+bool RunWork(const UpkeepOptions& options, std::string_view label, size_t count,
+             uint64_t total_bytes, const std::function<void(size_t, Work&)>& task) {
+  // SHA-256 takes a core for every 1.5 GB/s. Many more streams would make a hard disk seek.
+  const size_t threads = std::min<size_t>(CpuOptionsOf(options.engine).threads, 6);
+  Work work;
+  std::future<void> result = std::async(std::launch::async, [&] {
+    ThreadPool(threads).Run(count, [&](size_t index, size_t) {
+      try {
+        if (!work.stopped) task(index, work);
+      } catch (...) {
+        work.stopped = true;
+        throw;
+      }
+    });
+  });
+  do {
+    const auto total = static_cast<double>(std::max<uint64_t>(total_bytes, 1));
+    if (!options.progress(label, static_cast<double>(work.done_bytes) / total)) work.stopped = true;
+  } while (result.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready);
+  result.get();
+  return !work.stopped;
+}
+
+}  // namespace sluice

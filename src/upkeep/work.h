@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "engine/engine.h"
+
+namespace sluice {
+
+struct UpkeepOptions {
+  EngineOptions engine;  // It must have a state folder.
+  // On the calling thread, many times a second. False stops the work; what is finished stays.
+  std::function<bool(std::string_view label, double fraction_done)> progress =
+      [](std::string_view, double) { return true; };
+};
+
+// What the threads of one long task share.
+struct Work {
+  std::atomic<uint64_t> done_bytes = 0;
+  std::atomic<bool> stopped = false;
+};
+
+// Runs task(0) ... task(count - 1) on a few threads, and reports their progress. False if stopped.
+// The first error stops the others, and is thrown.
+bool RunWork(const UpkeepOptions& options, std::string_view label, size_t count,
+             uint64_t total_bytes, const std::function<void(size_t index, Work&)>& task);
+
+}  // namespace sluice
