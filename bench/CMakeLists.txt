@@ -5,3 +5,6 @@ if(OPENBLAS_FOUND)
   add_executable(sgemm sgemm.cc)
   target_link_libraries(sgemm PRIVATE sluice_io PkgConfig::OPENBLAS)
 endif()
+
+add_executable(packed packed.cc)
+target_link_libraries(packed PRIVATE sluice_engine)

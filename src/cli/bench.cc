@@ -92,30 +92,35 @@ bool Wanted(const BenchArgs& args, const char* part) {
 
 void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& results) {
   Rig rig(args.rig, args.engine);
-  results.Add(
-      "rig",
-      {{"layers", args.rig.layers},
-       {"drive_bytes_per_second", rig.bytes_per_second()},
-       {"share_bytes", rig.share_bytes()},
-       {"advice", rig.advice()}},
-      fmt::format("{} layers, synthetic routing, simulated drives of {} with {} of shares.{}{}",
-                  args.rig.layers, FormatRate(rig.bytes_per_second()),
-                  FormatSize(rig.share_bytes()), rig.advice().empty() ? "" : " ", rig.advice()));
+  results.Add("rig",
+              {{"layers", args.rig.layers},
+               {"drive_bytes_per_second", rig.bytes_per_second()},
+               {"share_bytes", rig.share_bytes()},
+               {"advice", rig.advice()}},
+              fmt::format("{} layers, {} routing, simulated drives of {} with {} of shares.{}{}",
+                          args.rig.layers, args.own_routes ? "random" : "fitted",
+                          FormatRate(rig.bytes_per_second()), FormatSize(rig.share_bytes()),
+                          rig.advice().empty() ? "" : " ", rig.advice()));
   ProgressMeter meter;
   Engine& engine = rig.engine();
+  // So many tokens use nearly every expert; further ones go through them again.
+  const auto simulate = [&](size_t tokens, uint64_t text, const auto& benchmark) {
+    const RouteTrace routes =
+        FittedRoutes(engine.route_shape(), std::min<size_t>(tokens, 2048), text);
+    benchmark(Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()});
+  };
   if (Wanted(args, "decode")) {
-    const RouteTrace routes = FittedRoutes(engine.route_shape(), args.decode_tokens + 1, 1);
-    AddDecode("decode",
-              BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(),
-                              {&routes, rig.bytes_per_second()}),
-              results);
+    simulate(args.decode_tokens + 1, 1, [&](const Simulation& simulation) {
+      AddDecode("decode",
+                BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(), simulation),
+                results);
+    });
   }
   if (Wanted(args, "prompt")) {
-    // So many use nearly every expert; a longer prompt goes through them again.
-    const RouteTrace routes =
-        FittedRoutes(engine.route_shape(), std::min<size_t>(args.prompt_tokens, 4096), 2);
-    AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), {&routes}), machine,
-              rig.bytes_per_second(), results);
+    simulate(args.prompt_tokens, 2, [&](const Simulation& simulation) {
+      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), simulation), machine,
+                rig.bytes_per_second(), results);
+    });
   }
 }
 

@@ -92,6 +92,7 @@ int VerifyCommand(const VerifyArgs& args);
 struct BenchArgs {
   std::optional<std::string> model;
   RigOptions rig;  // In place of a model, if it has drives.
+  bool own_routes = false;
   EngineOptions engine;
   std::vector<std::string> parts = {"decode", "prompt", "disk"};
   size_t prompt_tokens = 512;

@@ -250,7 +250,8 @@ CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args) {
   return &app;
 }
 
-void AddRig(CLI::App& app, RigOptions& rig) {
+void AddRig(CLI::App& app, BenchArgs& args) {
+  RigOptions& rig = args.rig;
   AddEach(app, "--rig", "RATE[:ROOM],...",
           "In place of a model: K3's full size on simulated drives",
           [&rig](const std::string& value) {
@@ -263,7 +264,10 @@ void AddRig(CLI::App& app, RigOptions& rig) {
       ->excludes("MODEL");
   AddCount(app, "--layers", rig.layers, 2, 93, "Of the rig (default: 93)");
   AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
-  for (const char* name : {"--layers", "--homes"}) app.get_option(name)->needs("--rig");
+  app.add_flag("--own-routes", args.own_routes,
+               "Route by the rig's random weights, which prefetch can follow");
+  for (const char* name : {"--layers", "--homes", "--own-routes"})
+    app.get_option(name)->needs("--rig");
 }
 
 CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
@@ -276,7 +280,7 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512");
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");
-  AddRig(app, args.rig);
+  AddRig(app, args);
   AddEngineFlags(app, args.engine);
   AddJson(app, args.json);
   return &app;

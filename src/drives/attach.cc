@@ -22,6 +22,7 @@ struct WantedFile {
 struct Opening {
   std::vector<WantedFile> files;
   std::atomic<size_t> opened = 0;
+  std::atomic<bool> given_up = false;
   std::promise<void> done;
 };
 
@@ -103,7 +104,7 @@ void AttachShares(Storage& storage, const ModelState& state, const Placement& pl
     }
     threads.emplace_back([&storage, opening] {
       for (WantedFile& wanted : opening->files) {
-        OpenShareFile(storage, wanted);
+        if (!opening->given_up) OpenShareFile(storage, wanted);
         ++opening->opened;
       }
       opening->done.set_value();
@@ -116,6 +117,7 @@ void AttachShares(Storage& storage, const ModelState& state, const Placement& pl
   for (size_t i = 0; i < openings.size(); ++i) {
     const auto share = std::make_shared<Share>(Share{placement.folders[i].path});
     const bool answered = AwaitOpening(*openings[i], seconds);
+    openings[i]->given_up = !answered;
     answered ? threads[i].join() : threads[i].detach();
     const std::string fault = answered ? AttachFiles(*openings[i], share, placement.finished)
                                        : fmt::format("no answer in {}.", FormatDuration(seconds));

@@ -34,9 +34,10 @@ class Pace {
   double SecondsFor(uint64_t bytes) const {
     return static_cast<double>(bytes) * recent_seconds_ / recent_bytes_;
   }
+  double seconds_under_way() const { return SecondsFor(bytes_under_way_); }
   // A drive that is late is expected to be as late again.
   double Backlog(double now) const {
-    return reads_ == 0 ? 0 : std::abs(SecondsFor(bytes_under_way_) - (now - since_));
+    return reads_ == 0 ? 0 : std::abs(seconds_under_way() - (now - since_));
   }
 
  private:

@@ -118,10 +118,11 @@ Pages Scheduler::Abandon(Order& order) {
   return {};
 }
 
-bool Scheduler::CanTakeJob(const Drive& drive, double now) const {
+bool Scheduler::CanTakeJob(const Drive& drive) {
   const size_t reads = drive.pace.reads();
   return drive.jobs < kMostJobs &&
-         (reads < kFewestReads || (reads < kMostReads && drive.pace.Backlog(now) < kWakeSeconds));
+         (reads < kFewestReads ||
+          (reads < kMostReads && drive.pace.seconds_under_way() < kWakeSeconds));
 }
 
 void Scheduler::MakeBids(const Order::Piece& piece, std::span<const double> backlogs) {
@@ -212,7 +213,7 @@ std::optional<Job> Scheduler::NextJob(double now) {
   // Those with the least to do choose first.
   for (size_t reads = 0; reads < kMostReads; ++reads) {
     for (size_t drive = 0; drive < drives_.size(); ++drive) {
-      if (drives_[drive].pace.reads() != reads || !CanTakeJob(drives_[drive], now)) continue;
+      if (drives_[drive].pace.reads() != reads || !CanTakeJob(drives_[drive])) continue;
       const std::optional<Choice> choice = Choose(drive, now);
       if (!choice) continue;
       if (choice->of.order->urgency == Urgency::kGuess && reads >= kFewestReads) continue;

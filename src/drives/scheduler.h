@@ -100,7 +100,7 @@ class Scheduler {
   std::deque<Queued>& QueueOf(const Order& order);
   void Enqueue(const std::shared_ptr<Order>& order);
   void Dequeue(const Order& order);
-  bool CanTakeJob(const Drive& drive, double now) const;
+  static bool CanTakeJob(const Drive& drive);
   void MakeBids(const Order::Piece& piece, std::span<const double> backlogs);
   std::optional<Choice> Choose(size_t drive, double now);
   Job Begin(const Choice& choice, double now);

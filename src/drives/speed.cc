@@ -16,10 +16,31 @@ namespace {
 
 constexpr uint64_t kEnoughPasses = 8;
 
+// A drive's ends of reads.
 struct Tally {
+  struct Mark {
+    double seconds = 0;
+    uint64_t bytes = 0;
+    size_t reads = 0;
+  };
+
   uint64_t sample_bytes = 0;
-  uint64_t bytes = 0;
-  double seconds = 0;  // When the last read that counts ended.
+  Mark all;
+  // The first past the warm-up, which a drive may spend waking or using up credit, and past the
+  // end.
+  std::optional<Mark> warm, last;
+
+  void Add(uint64_t bytes, double now, double seconds) {
+    all = {now, all.bytes + bytes, all.reads + 1};
+    if (!warm && now >= seconds / 4) warm = all;
+    if (!last && now >= seconds) last = all;
+  }
+
+  double Rate(size_t depth) const {
+    const bool steady = warm && last && last->reads >= warm->reads + 2 * depth;
+    return steady ? static_cast<double>(last->bytes - warm->bytes) / (last->seconds - warm->seconds)
+                  : static_cast<double>(all.bytes) / all.seconds;
+  }
 };
 
 // Returns its bytes.
@@ -53,22 +74,20 @@ std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double se
   Mutex mutex;
   ThreadPool pool(buffers.size());
   const Stopwatch watch;
-  const auto enough = [](const Tally& t) { return t.bytes >= kEnoughPasses * t.sample_bytes; };
+  const auto enough = [](const Tally& t) { return t.all.bytes >= kEnoughPasses * t.sample_bytes; };
   pool.Run(buffers.size(), [&](size_t index, size_t) {
     Tally& tally = tallies[index / depth];
     for (uint64_t draw = index << 32;; ++draw) {
       const uint64_t bytes =
           ReadAnywhere(drives[index / depth], Scramble(draw) % tally.sample_bytes, buffers[index]);
       const MutexLock lock(mutex);
-      tally.bytes += bytes;
-      tally.seconds = watch.seconds();
-      if (tally.seconds >= seconds || std::ranges::all_of(tallies, enough)) return;
+      tally.Add(bytes, watch.seconds(), seconds);
+      if (tally.last || std::ranges::all_of(tallies, enough)) return;
     }
   });
   std::vector<double> rates;
   rates.reserve(tallies.size());
-  for (const Tally& tally : tallies)
-    rates.push_back(static_cast<double>(tally.bytes) / tally.seconds);
+  for (const Tally& tally : tallies) rates.push_back(tally.Rate(depth));
   return rates;
 }
 

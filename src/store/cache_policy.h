@@ -20,8 +20,8 @@ class CachePolicy {
     std::optional<size_t> evicted;
   };
 
-  CachePolicy(size_t layers, size_t experts)
-      : experts_(experts), scores_(layers, experts), states_(layers * experts) {}
+  CachePolicy(size_t layers, size_t experts, Ranks ranks = Ranks::kKnown)
+      : experts_(experts), scores_(layers, experts, ranks), states_(layers * experts) {}
 
   size_t Key(size_t layer, size_t expert) const { return layer * experts_ + expert; }
   bool kept(size_t key) const { return states_[key].kept; }

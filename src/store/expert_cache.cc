@@ -56,7 +56,8 @@ void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
 // Further buffers are fresh pages, which take the processor's time. They pay only if it has some.
 size_t ExpertCache::Depth() const {
   constexpr size_t kUsualDepth = 24;
-  const bool starved = reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
+  const bool starved =
+      reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
   return starved ? std::max(kUsualDepth, read_buffers_) : kUsualDepth;
 }
 
@@ -70,12 +71,13 @@ bool ExpertCache::WantsGuess(size_t layer, size_t rows) {
 void ExpertCache::Guess(size_t layer, size_t rows, std::span<const uint32_t> experts) {
   DropGuess();
   guess_ = {layer, rows, {experts.begin(), experts.end()}};
+  const bool most_needed = 4 * experts.size() > 3 * experts_per_layer_;
   // The others stay free for the experts that the guess has missed.
   const size_t most = std::min(Depth(), read_buffers_) * 2 / 3;
   for (size_t rank = 0; rank < experts.size() && guess_.transfers.size() < most; ++rank) {
     const uint32_t expert = experts[rank];
     if (policy_.kept(policy_.Key(layer, expert))) continue;
-    if (!record_.WorthReading(rows, rank, experts.size())) continue;
+    if (!record_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
     std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
     if (!memory) return;
     guess_.transfers[expert] =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -7,26 +8,30 @@
 
 namespace sluice {
 
-// How much each expert is worth keeping: its uses, counted at two rates of forgetting. The fast
-// count catches the third of a token's experts that the next token uses again; the slow one, the
-// text's favourites. Unlike recency alone, this gives hits when less than one token's experts fit.
+// Whether a row's experts are listed best first. Some recorded routes are sorted by number.
+enum class Ranks { kKnown, kLost };
+
+// How much each expert is worth keeping: its uses, counted at three rates of forgetting. The
+// fastest catches the third of a token's experts that the next token uses again; the others, the
+// passage's and the text's favourites. Unlike recency alone, this gives hits when less than one
+// token's experts fit.
 class ExpertScores {
  public:
-  ExpertScores(size_t layers, size_t experts);
+  static constexpr size_t kRates = 3;
 
-  // `chosen` has `top_k` experts for each row, best first. A layer ages only here, so that the
-  // layers which a pass has not reached yet compete on equal terms.
+  ExpertScores(size_t layers, size_t experts, Ranks ranks);
+
+  // `chosen` has `top_k` experts for each row. A layer ages only here, so that the layers which a
+  // pass has not reached yet compete on equal terms.
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
 
   float operator()(size_t layer, size_t expert) const;
 
  private:
-  struct Counts {
-    float fast = 0;
-    float slow = 0;
-  };
+  using Counts = std::array<float, kRates>;
 
   size_t experts_;
+  Ranks ranks_;
   std::vector<Counts> counts_;
 };
 

@@ -31,8 +31,9 @@ bool GuessRecord::WorthGuessing(size_t rows) {
          std::ranges::any_of(size.places, &Tally::good);
 }
 
-bool GuessRecord::WorthReading(size_t rows, size_t rank, size_t count) const {
-  return sizes_[SizeClass(rows)].places[rank * kPlaces / count].good();
+bool GuessRecord::WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const {
+  const Tally& tally = sizes_[SizeClass(rows)].places[rank * kPlaces / count];
+  return tally.all == 0 ? presumed : tally.good();
 }
 
 void GuessRecord::Note(size_t rows, size_t rank, size_t count, bool needed) {

@@ -11,8 +11,8 @@ class GuessRecord {
  public:
   // A guess costs a product with the router, so poor ones are only sampled now and then.
   bool WorthGuessing(size_t rows);
-  // Of the expert at `rank` of `count`.
-  bool WorthReading(size_t rows, size_t rank, size_t count) const;
+  // Of the expert at `rank` of `count`. `presumed` is the answer while there is no record.
+  bool WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const;
   void Note(size_t rows, size_t rank, size_t count, bool needed);
 
  private:

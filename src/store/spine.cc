@@ -50,8 +50,15 @@ uint64_t Spine::streamed_tensor_bytes() const {
   return bytes;
 }
 
-void Spine::Fit(size_t allowance_bytes) {
-  if (std::exchange(allowance_bytes_, allowance_bytes) == allowance_bytes) return;
+// A file that fails leaves the published blocks to stream, so it never counts on less than one.
+size_t Spine::memory_bytes() const {
+  return std::max(plan_.memory_bytes() + (file_ ? 0 : packing_bytes_), least_bytes());
+}
+
+void Spine::Fit(size_t allowance_bytes, size_t cap_bytes) {
+  if (allowance_bytes == allowance_bytes_ && cap_bytes == cap_bytes_) return;
+  allowance_bytes_ = allowance_bytes;
+  cap_bytes_ = cap_bytes;
   Replan();
   if (in_packing_ && !plan_.resident[in_packing_->block] &&
       sizes_[in_packing_->block].resident > plan_.transit_bytes) {
@@ -60,8 +67,10 @@ void Spine::Fit(size_t allowance_bytes) {
 }
 
 void Spine::Replan() {
-  const SpinePlan before =
-      std::exchange(plan_, PlanSpine(sizes_, allowance_bytes_ - (file_ ? 0 : packing_bytes_)));
+  const size_t one_block = std::ranges::max(sizes_, {}, &BlockSizes::streamed).streamed;
+  const size_t bytes =
+      std::min(allowance_bytes_ - (file_ ? 0 : packing_bytes_), std::max(cap_bytes_, one_block));
+  const SpinePlan before = std::exchange(plan_, PlanSpine(sizes_, bytes));
   if (plan_.resident != before.resident || plan_.transit_bytes != before.transit_bytes) {
     stream_.Reset(plan_, sizes_);
   }
@@ -155,6 +164,8 @@ Spine::Progress Spine::Load() {
         progress = {.waiting = true};
       }
     }
+    // Nothing can be displaced now, so the plan may take the sizes that packing has found.
+    if (progress.done && plan_.streamed_bytes == 0) Replan();
     progress.fraction_done =
         arrived / static_cast<double>(std::max<size_t>(plan_.resident_bytes, 1));
     return progress;

@@ -38,15 +38,16 @@ class Spine {
 
   bool packed() const { return packing_.has_value(); }
   size_t least_bytes() const { return largest_bytes_ + packing_bytes_; }
-  size_t memory_bytes() const { return plan_.memory_bytes() + (file_ ? 0 : packing_bytes_); }
+  size_t memory_bytes() const;
   const SpinePlan& plan() const { return plan_; }
   // What each pass reads under the present plan, without the rest of the end pages.
   uint64_t streamed_tensor_bytes() const;
   // Likewise, of all reads begun so far.
   uint64_t bytes_read() const { return bytes_read_; }
 
-  // Frees what no longer fits. Until Load or Get, it takes no new memory.
-  void Fit(size_t allowance_bytes);
+  // Frees what no longer fits. Until Load or Get, it takes no new memory. The plan keeps to
+  // `cap_bytes` too, or to one block.
+  void Fit(size_t allowance_bytes, size_t cap_bytes);
 
   // Does a short piece of reading the resident blocks.
   Progress Load();
@@ -94,6 +95,7 @@ class Spine {
   size_t largest_bytes_ = 0;
   size_t packing_bytes_ = 0;
   size_t allowance_bytes_ = 0;
+  size_t cap_bytes_ = 0;
   SpinePlan plan_;
 
   std::vector<std::optional<Resident>> resident_;

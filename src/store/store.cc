@@ -78,8 +78,8 @@ void Store::Fit(uint64_t allowance_bytes, size_t uses_per_layer) {
       kUsualReadBuffers, kFewestReadBuffers + (allowance_bytes - least_bytes()) / 4 / buffer_bytes);
   uint64_t left = allowance_bytes - first_buffers * experts_.buffer_bytes();
 
-  const uint64_t spine_cap = options_.spine_cache_bytes.value_or(left);
-  spine_.Fit(std::clamp<uint64_t>(spine_cap, spine_.least_bytes(), left));
+  const uint64_t spine_cap = options_.spine_cache_bytes.value_or(UINT64_MAX);
+  spine_.Fit(left, spine_cap);
   // What is left beside a spine that had to stream is less than one block: too little to matter.
   const bool spine_wants_more = spine_.plan().streamed_bytes > 0 && spine_cap >= left;
   const size_t buffers = spine_wants_more ? 0 : (left - spine_.memory_bytes()) / buffer_bytes;

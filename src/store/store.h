@@ -23,7 +23,7 @@ enum class Packing {
 };
 
 struct StoreOptions {
-  std::optional<uint64_t> spine_cache_bytes;   // Raised to Spine::least_bytes.
+  std::optional<uint64_t> spine_cache_bytes;   // Raised to the largest block.
   std::optional<uint64_t> expert_cache_bytes;  // Besides the buffers that take reads.
   Packing packing = Packing::kAuto;
   bool prefetch = true;

@@ -13,7 +13,7 @@
 namespace sluice {
 namespace {
 
-constexpr double kAloneSeconds = 1;
+constexpr double kAloneSeconds = 1.5;
 constexpr double kTogetherSeconds = 2;
 constexpr size_t kProbeFiles = 8;
 constexpr uint64_t kMostProbeFileBytes = 2 * ChunkMap::kLargestStripeBytes;

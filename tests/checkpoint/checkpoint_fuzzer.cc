@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/model_folder.h"
+#include "io/forwarding.h"
 
 namespace sluice {
 namespace {
@@ -23,6 +24,7 @@ class MemoryFile final : public File {
   const fs::path& path() const override { return path_; }
   uint64_t size() const override { return bytes_.size(); }
   uint64_t device() const override { return 0; }
+  uint64_t stamp() const override { return 0; }
   bool direct() const override { return false; }
   std::optional<ByteRange> FindHole() const override { return std::nullopt; }
   void Read(uint64_t offset, std::span<std::byte> out) const override {
@@ -36,7 +38,7 @@ class MemoryFile final : public File {
   std::string_view bytes_;
 };
 
-class MemoryStorage final : public Storage {
+class MemoryStorage final : public ForwardingStorage {
  public:
   explicit MemoryStorage(std::string_view input)
       : config_(TakePart(input)), index_(TakePart(input)), shard_(input) {}

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 SLUICE = os.environ.get("SLUICE", str(ROOT / "build" / "sluice"))
@@ -42,6 +43,7 @@ class Case(unittest.TestCase):
     def setUp(self):
         self.folder = Path(tempfile.mkdtemp(prefix="sluice-test-"))
         self.addCleanup(shutil.rmtree, self.folder)
+        self.enterContext(mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder / "cache")))
         self.model = self.folder / "model"
         self.model.mkdir()
         for path in [*TINY.iterdir(), *(TINY.parent / "tiny-tokenizer").iterdir()]:

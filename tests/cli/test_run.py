@@ -136,7 +136,7 @@ class Run(Case):
         with subprocess.Popen(run, stdout=subprocess.PIPE) as process:
             os.read(process.stdout.fileno(), 1)
             process.kill()
-        self.assertEqual(os.listdir(self.folder), ["model"])
+        self.assertEqual(sorted(os.listdir(self.folder)), ["cache", "model"])
         closed = subprocess.run(["sh", "-c", '"$@" -n 3 >&-', "-", *run], capture_output=True)
         self.assertIn(b"cannot write to standard output", closed.stderr)
         self.assertTrue((self.folder / "routes").read_text().startswith("{"))

@@ -30,7 +30,7 @@ class Tools(Case):
         hollow = self.folder / "hollow"
         self.sluice("synth", "hollow", hollow)
         self.assertEqual(len(list(hollow.glob("*.safetensors"))), 96)
-        self.assert_fails(["run", hollow, "--ids", "3", "--memory", "2G"], 1, "2.38 GB", "--memory")
+        self.assert_fails(["run", hollow, "--ids", "3", "--memory", "2G"], 1, "2.44 GB", "--memory")
         self.assert_fails(["synth", "hollow", hollow, "--from", TINY], 1, "another model")
         self.assert_fails(["synth", "slab", self.model], 1, self.model)
 

@@ -55,7 +55,7 @@ struct Rig {
       : settings(chosen),
         checkpoint(OpenCheckpoint(storage, folder)),
         backend(MakeCpuBackend(settings.cpu)),
-        store(checkpoint.shards, kimi::MakeCatalog(checkpoint), settings.store),
+        store(kimi::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
         model(kimi::MakeModel(checkpoint, store, *backend)) {
     store.Fit(1'000'000'000);
     storage.most_delay_microseconds = settings.read_delay_microseconds;
@@ -150,6 +150,8 @@ std::map<std::string, Settings> OtherSettings() {
       {"half the spine", {.store = {.spine_cache_bytes = 2'500'000}, .pass_rows = 50}},
       {"reads out of order",
        {.store = {.expert_cache_bytes = 0}, .read_delay_microseconds = 300, .pass_rows = 20}},
+      {"not packed", {.store = {.packing = Packing::kOff}}},
+      {"no prefetch", {.store = {.expert_cache_bytes = 0, .prefetch = false}, .pass_rows = 20}},
       {"as if generated", {.pass_rows = 1}},
       {"passes of 7", {.pass_rows = 7}},
       {"tiles of a row", {.step_flops = 1}},
@@ -214,6 +216,18 @@ TEST(Pass, ReadsNoExpertTwiceWithoutACache) {
   const uint64_t expert_bytes =
       BlockOf(rig.checkpoint.tensors.layers[1].moe.experts[0]).tensor_bytes();
   EXPECT_EQ(rig.store.experts().traffic().bytes_read, used.size() * expert_bytes);
+}
+
+TEST(Pass, PrefetchesWhatTheRouterWillChoose) {
+  for (const bool prefetch : {true, false}) {
+    Rig rig(Tiny(), {.store = {.expert_cache_bytes = 0, .prefetch = prefetch}, .pass_rows = 1});
+    rig.Read(RandomTokens(60, 2));
+    const ExpertTraffic& traffic = rig.store.experts().traffic();
+    const uint64_t expert_bytes = BlockOf(rig.store.experts().table()[1][0]).tensor_bytes();
+    EXPECT_EQ(traffic.misses, 60 * 4 * rig.model.moe_layers);
+    EXPECT_EQ(traffic.bytes_read - traffic.wasted_bytes, traffic.misses * expert_bytes);
+    EXPECT_EQ(traffic.right_guesses > traffic.misses / 10, prefetch);
+  }
 }
 
 TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "store/expert_request.h"
 #include "support/errors.h"
 #include "support/faulty_storage.h"
 #include "support/files.h"
@@ -25,7 +26,6 @@ class StoreTest : public testing::Test {
     std::mt19937 random(1);
     for (char& byte : bytes_) byte = static_cast<char>(random());
     WriteFile(dir_.path() / "shard", bytes_);
-    shards_.push_back(storage_.Open(dir_.path() / "shard"));
   }
 
   TensorRef Cut(uint32_t rows, uint32_t cols) {
@@ -34,24 +34,40 @@ class StoreTest : public testing::Test {
     return tensor;
   }
 
-  Store& Open(const StoreOptions& options = {}, uint64_t allowance_bytes = 1'000'000'000) {
-    Catalog catalog;
+  Store& Open(StoreOptions options = {}, Packing packing = Packing::kOff) {
+    options.packing = packing;
+    Catalog catalog = {.shards = {storage_.Open(dir_.path() / "shard")}};
     for (const TensorRef& tensor : spine_) catalog.spine.emplace_back(std::vector{tensor});
     for (size_t layer = 0; layer < kLayers; ++layer) {
       catalog.experts.emplace_back(&experts_[layer * kExperts], kExperts);
     }
-    Store& store = store_.emplace(shards_, std::move(catalog), options);
-    store.Fit(std::max(allowance_bytes, store.least_bytes()));
+    Store& store = store_.emplace(std::move(catalog), options);
+    store.Fit(1'000'000'000);
     return store;
   }
 
   void ExpectHolds(const Matrix& matrix, const TensorRef& tensor) {
-    EXPECT_EQ(std::memcmp(matrix.data, &bytes_[tensor.offset], tensor.bytes()), 0);
+    const auto published = std::as_bytes(std::span(bytes_)).subspan(tensor.offset, tensor.bytes());
+    std::vector<std::byte> expected(published.begin(), published.end());
+    if (matrix.format == WeightFormat::kPacked) {
+      expected.resize(packed::Parts::For(tensor.elements()).most_bytes());
+      MatrixPacker packer(tensor.elements(), expected.data());
+      ThreadPool pool(1);
+      packer.Append(published, pool);
+      expected.resize(packer.bytes());
+    }
+    EXPECT_EQ(std::memcmp(matrix.data, expected.data(), expected.size()), 0);
   }
 
   void UseBlock(size_t block) {
     while (!store_->spine().Get(block)) store_->reader().AwaitAny(1);
     ExpectHolds((*store_->spine().Get(block))(spine_[block]), spine_[block]);
+  }
+
+  uint64_t SpineBytes() const {
+    uint64_t bytes = 0;
+    for (const TensorRef& tensor : spine_) bytes += tensor.bytes();
+    return bytes;
   }
 
   void SweepSpine() {
@@ -85,7 +101,6 @@ class StoreTest : public testing::Test {
   std::string bytes_ = "a header";
   std::vector<TensorRef> spine_;
   std::vector<ExpertTensors> experts_;
-  std::vector<std::unique_ptr<File>> shards_;
   std::optional<Store> store_;
 };
 
@@ -95,9 +110,9 @@ TEST_F(StoreTest, TheSpineReadsWhatItsPlanStreamsAndNoMore) {
     Spine& spine = Open({.spine_cache_bytes = cap}).spine();
     EXPECT_LE(spine.plan().memory_bytes(), std::max(cap, spine.least_bytes()));
     SweepSpine();
-    EXPECT_EQ(spine.bytes_read(), spine.tensor_bytes());
+    EXPECT_EQ(spine.bytes_read(), SpineBytes());
     SweepSpine();
-    EXPECT_EQ(spine.bytes_read(), spine.tensor_bytes() + spine.streamed_tensor_bytes()) << cap;
+    EXPECT_EQ(spine.bytes_read(), SpineBytes() + spine.streamed_tensor_bytes()) << cap;
   }
 }
 
@@ -110,17 +125,25 @@ TEST_F(StoreTest, TheSpineReadsAhead) {
 
 TEST_F(StoreTest, TheSpineSurvivesJumpsAndNewAllowances) {
   storage_.most_delay_microseconds = 100;
-  Store& store = Open();
-  std::mt19937 random(2);
-  for (int i = 0; i < 300; ++i) {
-    if (i % 7 == 0) store.Fit(store.least_bytes() + random() % 250'000);
-    UseBlock(random() % spine_.size());
+  // Random bytes pack worse than the plan expects, so it changes under way too.
+  for (const Packing packing : {Packing::kOff, Packing::kMemory}) {
+    Store& store = Open({}, packing);
+    std::mt19937 random(2);
+    for (int i = 0; i < 300; ++i) {
+      const uint64_t allowance = store.least_bytes() + random() % 250'000;
+      if (i % 7 == 0) store.Fit(allowance);
+      UseBlock(random() % spine_.size());
+      if (i % 7 == 0) {
+        EXPECT_LE(store.spine().memory_bytes(), allowance);
+      }
+    }
   }
 }
 
 TEST_F(StoreTest, AFailedReadIsReportedAndLaterTriedAgain) {
-  for (const uint64_t cap : {0, 1'000'000}) {
-    Open({.spine_cache_bytes = cap});
+  for (const auto& [cap, packing] :
+       {std::pair(0, Packing::kOff), {1'000'000, Packing::kOff}, {1'000'000, Packing::kMemory}}) {
+    Open({.spine_cache_bytes = cap}, packing);
     storage_.failing = true;
     EXPECT_THAT([&] { SweepSpine(); }, FailsWith(ErrorKind::kIo, "shard"));
     EXPECT_THAT([&] { UseToken({1, 2, 3}); }, FailsWith(ErrorKind::kIo, "shard"));
@@ -176,33 +199,50 @@ TEST_F(StoreTest, TheSpineGetsMemoryBeforeTheCache) {
   EXPECT_EQ(store.experts().capacity(), kLayers * kExperts);
 }
 
-TEST_F(StoreTest, NeededReadsOvertakeReadsAhead) {
-  Reader reader(1);
-  const Pages memory(3 * kPageBytes);
-  const auto start = [&](size_t page, Urgency urgency) {
-    const PageRead read = {shards_[0].get(), 0, {memory.data() + page * kPageBytes, kPageBytes}};
-    return reader.Start({&read, 1}, urgency);
+TEST_F(StoreTest, GuessesAreReadOnlyWhileTheyComeTrue) {
+  ExpertCache& cache = Open({.expert_cache_bytes = 0}).experts();
+  // Returns the experts that were read ahead and used.
+  const auto guess_and_use = [&](const std::vector<uint32_t>& used) {
+    const uint64_t before = cache.traffic().right_guesses;
+    cache.Guess(0, 1, std::vector<uint32_t>{1, 2, 3, 4});
+    ExpertRequest request(cache, 0, used);
+    Finish(request, 0, used);
+    return cache.traffic().right_guesses - before;
   };
+  EXPECT_EQ(guess_and_use({1, 2, 8, 9}), 0);
+  for (int i = 0; i < 10; ++i) guess_and_use({1, 2, 8, 9});
+  EXPECT_EQ(guess_and_use({1, 2, 3, 4}), 2);
+  EXPECT_EQ(cache.traffic().wasted_bytes, 0);
+
+  for (int i = 0; i < 20; ++i) guess_and_use({6, 7, 8, 9});
+  const uint64_t wasted = cache.traffic().wasted_bytes;
+  EXPECT_GT(wasted, 0);
+  for (int i = 0; i < 40; ++i) guess_and_use({6, 7, 8, 9});
+  EXPECT_EQ(cache.traffic().wasted_bytes, wasted);
+  int guesses = 0;
+  for (int i = 0; i < 1000; ++i) guesses += cache.WantsGuess(0, 1) ? 1 : 0;
+  EXPECT_THAT(guesses, testing::AllOf(testing::Gt(40), testing::Lt(100)));
+}
+
+TEST_F(StoreTest, CancellingWaitsForNoDrive) {
+  ExpertCache& cache = Open({.expert_cache_bytes = 0}).experts();
   storage_.stalled = true;
-  const auto first = start(0, Urgency::kAhead);
-  while (storage_.reads == 0) std::this_thread::yield();
-  const auto ahead = start(1, Urgency::kAhead), needed = start(2, Urgency::kNeeded);
-  storage_.most_delay_microseconds = 20'000;
+  { const ExpertRequest abandoned(cache, 0, std::vector<uint32_t>{1, 2, 3, 4, 5, 6, 7, 8}); }
   storage_.stalled = false;
-  ahead->Wait();
-  EXPECT_TRUE(needed->Done());
-  EXPECT_EQ(reader.traffic().at(0).bytes, 3 * kPageBytes);
+  UseToken({9, 10});
+  EXPECT_LE(storage_.reads, 4 + 2 * kLayers);
 }
 
 TEST(SpinePlan, K3InSixteenGigabytesKeepsMostOfThemAndSpreadsThem) {
-  std::vector<size_t> sizes;
+  std::vector<BlockSizes> sizes;
+  const auto add = [&](size_t bytes) { sizes.push_back({bytes, bytes, bytes}); };
   for (size_t layer = 0; layer < 93; ++layer) {
-    sizes.push_back(layer % 4 == 3 ? 464'000'000 : 887'000'000);
-    sizes.push_back(layer == 0 ? 1'453'000'000 : 380'000'000);
+    add(layer % 4 == 3 ? 464'000'000 : 887'000'000);
+    add(layer == 0 ? 1'453'000'000 : 380'000'000);
   }
-  sizes.push_back(2'349'000'000);
+  add(2'349'000'000);
   const SpinePlan plan = PlanSpine(sizes, 15'000'000'000);
-  EXPECT_EQ(plan.ring_bytes, 2 * 887'000'000);
+  EXPECT_EQ(plan.transit_bytes, 2 * 887'000'000);
   EXPECT_LE(plan.memory_bytes(), 15'000'000'000);
   EXPECT_GT(plan.memory_bytes(), 15'000'000'000 - 380'000'000);
   for (size_t third = 0; third < 3; ++third) {

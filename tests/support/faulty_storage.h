@@ -6,12 +6,12 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "io/storage.h"
+#include "io/forwarding.h"
 
 namespace sluice::test {
 
 // The real files, but reads of weights can be counted, held back, reordered or failed.
-class FaultyStorage final : public Storage {
+class FaultyStorage final : public ForwardingStorage {
  public:
   std::atomic<bool> direct = true;
   std::atomic<bool> failing = false;
@@ -25,31 +25,23 @@ class FaultyStorage final : public Storage {
   }
 
  private:
-  class FaultyFile final : public File {
+  class FaultyFile final : public ForwardingFile {
    public:
     FaultyFile(FaultyStorage& storage, std::unique_ptr<File> file)
-        : storage_(storage), file_(std::move(file)) {}
+        : ForwardingFile(std::move(file)), storage_(storage) {}
 
-    const std::filesystem::path& path() const override { return file_->path(); }
-    uint64_t size() const override { return file_->size(); }
-    uint64_t device() const override { return file_->device(); }
     bool direct() const override { return storage_.direct; }
-    std::optional<ByteRange> FindHole() const override { return file_->FindHole(); }
-    void Read(uint64_t offset, std::span<std::byte> out) const override {
-      file_->Read(offset, out);
-    }
 
     void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
       const uint64_t delay = Scramble(storage_.reads++) % (storage_.most_delay_microseconds + 1);
       std::this_thread::sleep_for(std::chrono::microseconds(delay));
       while (storage_.stalled) std::this_thread::sleep_for(std::chrono::microseconds(200));
       if (storage_.failing) Fail(ErrorKind::kIo, "cannot read {} at {}", path().string(), offset);
-      file_->Read(offset, out.first(std::min<uint64_t>(out.size(), size() - offset)));
+      Read(offset, out.first(std::min<uint64_t>(out.size(), size() - offset)));
     }
 
    private:
     FaultyStorage& storage_;
-    std::unique_ptr<File> file_;
   };
 };
 

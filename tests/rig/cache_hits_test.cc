@@ -1,0 +1,121 @@
+// The cache's policy on real and fitted routes, against the figures published for it.
+
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "rig/fitted_router.h"
+#include "store/cache_policy.h"
+#include "support/files.h"
+
+namespace sluice::test {
+namespace {
+
+constexpr double kTokenGigabytes = 25.83;  // K3's experts for one token.
+
+class CacheReplay {
+ public:
+  // Another shape gets as many tokens' worth of experts as K3 would.
+  CacheReplay(const RouteShape& shape, double gigabytes, Ranks ranks = Ranks::kKnown)
+      : shape_(shape),
+        capacity_(static_cast<size_t>(gigabytes / kTokenGigabytes *
+                                      static_cast<double>(shape.per_token()))),
+        policy_(shape.layers, shape.experts, ranks) {}
+
+  // Returns the percentage of hits.
+  double Play(const RouteTrace& routes, size_t first, size_t end, size_t pass_rows = 1) {
+    double hits = 0, uses = 0;
+    for (size_t at = first; at < end; at += pass_rows) {
+      for (size_t layer = 0; layer < shape_.layers; ++layer) {
+        std::vector<uint32_t> chosen;
+        for (size_t row = at; row < at + pass_rows; ++row) {
+          chosen.insert(chosen.end(), routes.At(row, layer).begin(), routes.At(row, layer).end());
+        }
+        policy_.Observe(layer, chosen, shape_.top_k);
+        std::vector<size_t> kept, missing;
+        for (const uint32_t expert : std::set(chosen.begin(), chosen.end())) {
+          const size_t key = policy_.Key(layer, expert);
+          (policy_.kept(key) ? kept : missing).push_back(key);
+        }
+        for (const size_t key : missing) policy_.Offer(key, capacity_);
+        hits += static_cast<double>(kept.size());
+        uses += static_cast<double>(kept.size() + missing.size());
+      }
+    }
+    return 100 * hits / uses;
+  }
+
+ private:
+  RouteShape shape_;
+  size_t capacity_;
+  CachePolicy policy_;
+};
+
+// For caches of 8, 16, 32 ... GB. The tokens before `first` warm them.
+void ExpectHits(const RouteTrace& routes, const RouteShape& shape, size_t first,
+                const std::vector<double>& published, Ranks ranks = Ranks::kKnown) {
+  std::vector<double> hits;
+  for (size_t i = 0; i < published.size(); ++i) {
+    CacheReplay cache(shape, 8 << i, ranks);
+    cache.Play(routes, 0, first);
+    hits.push_back(cache.Play(routes, first, routes.tokens()));
+    EXPECT_GE(hits[i], published[i] - 1) << (8 << i) << " GB";
+  }
+  fmt::print("hits: {:.1f}\n", fmt::join(hits, " "));
+}
+
+RouteTrace RealRoutes(const std::string& name, const RouteShape& shape) {
+  return {ReadFile(ReferenceDir() / "traces" / name), name, shape};
+}
+
+TEST(CacheHits, OnK3) {
+  SLUICE_NEED_REFERENCE();
+  const RouteShape shape = {92, 896, 16};
+  ExpectHits(RealRoutes("kimi-k3-12.jsonl", shape), shape, 5, {18, 29, 42, 52, 57, 58});
+}
+
+TEST(CacheHits, OnKimiLinear) {
+  SLUICE_NEED_REFERENCE();
+  const RouteShape shape = {26, 256, 8};
+  ExpectHits(RealRoutes("kimi-linear-48b-300.jsonl", shape), shape, 100, {18, 29, 40, 52, 65, 80},
+             Ranks::kLost);
+}
+
+TEST(CacheHits, OnTheFittedRouter) {
+  const RouteShape shape = {23, 896, 16};
+  ExpectHits(FittedRoutes(shape, 700, 1), shape, 200, {14, 23, 35, 48, 59, 72});
+}
+
+TEST(CacheHits, SurviveAnotherTextsLongPrompt) {
+  const RouteShape shape = {4, 896, 16};
+  const RouteTrace text = FittedRoutes(shape, 208, 1), prompt = FittedRoutes(shape, 2000, 2);
+  const auto hits_after = [&](size_t prompt_rows) {
+    CacheReplay cache(shape, 128);
+    cache.Play(text, 0, 200);
+    cache.Play(prompt, 0, prompt_rows, prompt_rows);
+    return cache.Play(text, 200, 208);
+  };
+  fmt::print("hits: {:.1f} undisturbed, {:.1f} after the prompt\n", hits_after(0),
+             hits_after(2000));
+  EXPECT_GT(hits_after(2000), 0.85 * hits_after(0));
+}
+
+TEST(FittedRouter, WindowsShareExpertsAsK3sDo) {
+  const RouteShape shape = {23, 896, 16};
+  const RouteTrace routes = FittedRoutes(shape, 128, 3);
+  for (const auto& [window, published] :
+       {std::pair(2, 26.8), {8, 76.0}, {32, 201.0}, {128, 444.0}}) {
+    double distinct = 0;
+    for (size_t layer = 0; layer < shape.layers; ++layer) {
+      std::set<std::pair<int, uint32_t>> seen;
+      for (int token = 0; token < 128; ++token) {
+        for (const uint32_t expert : routes.At(token, layer)) seen.emplace(token / window, expert);
+      }
+      distinct += static_cast<double>(seen.size()) * window / 128 / 23;
+    }
+    EXPECT_NEAR(distinct, published, 0.03 * published) << window;
+  }
+}
+
+}  // namespace
+}  // namespace sluice::test
