@@ -1,5 +1,4 @@
 # The yardstick for prompts. Nothing else needs OpenBLAS, so it is built only where that is found.
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)
   add_executable(sgemm sgemm.cc)
