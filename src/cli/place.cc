@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/interrupt.h"
 #include "cli/report.h"
+#include "upkeep/remove.h"
 
 namespace sluice::cli {
 namespace {
@@ -29,8 +30,8 @@ std::string DescribePlacing(const PlaceReport& report) {
   for (const PlaceReport::Drive& drive : report.drives) {
     text += fmt::format("{}: {} alone, {} together; {}{}{}\n", drive.path.string(),
                         FormatRate(drive.alone_bytes_per_second),
-                        FormatRate(drive.together_bytes_per_second), drive.home ? "originals" : "",
-                        drive.home && drive.folder ? " and " : "",
+                        FormatRate(drive.together_bytes_per_second), drive.home ? "home" : "",
+                        drive.home && drive.folder ? ", and " : "",
                         drive.folder ? "a share of " + FormatSize(drive.share_bytes) : "");
     alone += drive.alone_bytes_per_second;
     together += drive.together_bytes_per_second;
@@ -56,7 +57,7 @@ nlohmann::ordered_json PlacingJson(const PlaceReport& report) {
                                  {"advice", report.advice}};
   for (const PlaceReport::Drive& drive : report.drives) {
     json["drives"].push_back({{"path", drive.path.string()},
-                              {"originals", drive.home},
+                              {"home", drive.home},
                               {"share_bytes", drive.share_bytes},
                               {"alone_bytes_per_second", drive.alone_bytes_per_second},
                               {"together_bytes_per_second", drive.together_bytes_per_second}});

@@ -31,8 +31,7 @@ constexpr VerdictText kVerdicts[] = {
 std::string DescribeFindings(const VerifyReport& report) {
   std::string text;
   for (const auto& [verdict, name, meaning] : kVerdicts) {
-    const auto count =
-        std::ranges::count(report.originals, verdict, &VerifyReport::Original::verdict);
+    const auto count = std::ranges::count(report.originals, verdict, &Finding::verdict);
     if (count > 0)
       text += fmt::format("{} of {} shards {}.\n", count, report.originals.size(), meaning);
   }
@@ -74,7 +73,7 @@ int VerifyCommand(const VerifyArgs& args) {
   const auto report = Verify(args.model, args.accept_changes, {args.engine, meter.Follow()});
   if (!report) return kExitInterrupted;
   args.json ? PrintJson(FindingsJson(*report)) : Print(DescribeFindings(*report));
-  for (const VerifyReport::Original& original : report->originals) {
+  for (const Finding& original : report->originals) {
     if (!original.fault.empty()) ReportError(original.fault);
   }
   for (const VerifyReport::Share& share : report->shares) {

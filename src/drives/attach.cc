@@ -1,5 +1,6 @@
 #include "drives/attach.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <future>
@@ -70,13 +71,9 @@ void AttachSums(Storage& storage, const ModelState& state, const Sources& source
                 const Warner& warn) {
   std::string fault;
   for (const std::shared_ptr<Source>& source : sources) {
-    if (!source->sums.empty()) continue;
     try {
       const std::unique_ptr<File> file = storage.Open(state.SumsPath(*source));
-      if (file == nullptr) continue;
-      if (auto sums = ReadSums(*file, *source)) {
-        source->sums = std::move(*sums);
-      } else if (fault.empty()) {
+      if (file != nullptr && !ReadSums(*file, *source) && fault.empty()) {
         fault = fmt::format("{} is damaged, or was made for another file than {}.",
                             file->path().string(), source->file->path().string());
       }
@@ -126,6 +123,15 @@ void AttachShares(Storage& storage, const ModelState& state, const Placement& pl
     warnings.push_back(ShareWarning(share->folder, fault));
   }
   for (const std::string& warning : warnings) warn(warning);
+  const auto changed = std::ranges::find_if(sources, [](const std::shared_ptr<Source>& source) {
+    return !source->shares.empty() && source->checked_stamp && !source->checked_as_it_is();
+  });
+  if (changed != sources.end()) {
+    warn(
+        fmt::format("{} was written after its checksums were recorded, and is read as it was then. "
+                    "Run `sluice verify`.",
+                    (*changed)->file->path().string()));
+  }
   if (unchecked && placement.finished) {
     warn("shares are not used where the checksums are missing. Run `sluice verify`.");
   }

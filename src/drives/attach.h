@@ -8,7 +8,6 @@
 // Gives sources what was derived from them. Anything wrong with that costs only a warning.
 namespace sluice {
 
-// To those that have none yet.
 void AttachSums(Storage& storage, const ModelState& state, const Sources& sources,
                 const Warner& warn);
 

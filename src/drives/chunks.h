@@ -47,7 +47,7 @@ struct Stripe {
 
   size_t chunks() const { return (pages.bytes + chunk_bytes - 1) / chunk_bytes; }
   ByteRange PagesOf(size_t first, size_t count) const;
-  uint64_t BytesOf(ChunkSet chunks) const;
+  uint64_t BytesOf(ChunkSet set) const;
 };
 
 struct StripePart {

@@ -17,7 +17,9 @@ constexpr uint64_t kMostPlacementBytes = 16'000'000;
 // Throws what the JSON library does.
 std::optional<Placement> PlacementOf(const json& record) {
   if (record.at("version") != kPlacementVersion) return std::nullopt;
-  Placement placement = {.finished = record.at("finished"), .advice = record.at("advice")};
+  Placement placement = {.planned = record.at("planned"),
+                         .finished = record.at("finished"),
+                         .advice = record.at("advice")};
   for (const json& entry : record.at("folders")) {
     Placement::Folder folder = {.path = entry.at("path").get<std::string>(),
                                 .mount = entry.at("mount").get<std::string>()};
@@ -61,6 +63,7 @@ Placement LoadPlacement(Storage& storage, const ModelState& state) {
 
 void SavePlacement(Storage& storage, const ModelState& state, const Placement& placement) {
   json record = {{"version", kPlacementVersion},
+                 {"planned", placement.planned},
                  {"finished", placement.finished},
                  {"advice", placement.advice},
                  {"folders", json::array()}};

@@ -23,8 +23,9 @@ struct Placement {
   };
 
   std::vector<Folder> folders;
-  bool finished = true;
-  std::string advice;  // What more room would buy; empty if nothing.
+  bool planned = false;  // The cuts were made for these folders and limits.
+  bool finished = true;  // Their files are all written.
+  std::string advice;    // What more room would buy; empty if nothing.
 };
 
 // Empty if none was saved. Throws kIo, also if the record is damaged or from a later version.

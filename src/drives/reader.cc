@@ -126,8 +126,8 @@ void Reader::AwaitAny(double seconds) {
     MutexLock lock(crew_->mutex);
     while (!crew_->news && lock.WaitUntil(crew_->ended, deadline)) {
     }
-    news = crew_->scheduler.Watch(crew_->clock.seconds());
-    news |= std::exchange(crew_->news, false);
+    crew_->scheduler.Watch(crew_->clock.seconds());
+    news = std::exchange(crew_->news, false);
     crew_->Dispatch();
   }
   waited_seconds_ += watch.seconds();

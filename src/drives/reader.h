@@ -29,7 +29,8 @@ class Reader {
   // The result must not outlive the reader.
   std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency);
 
-  // Returns once a transfer has ended since the last call returned, or after `seconds`.
+  // Returns once a transfer has ended since the last call returned, or after `seconds`. One that
+  // fails by hanging is no news, so callers look again after a short time.
   void AwaitAny(double seconds);
   // Passes on the warnings so far, as waiting does.
   void Report();

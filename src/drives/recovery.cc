@@ -78,38 +78,42 @@ void Scheduler::WatchFlight(Flight& flight, double seconds) {
   }
   const std::shared_ptr<Order> order = flight.of.order;
   const bool replaceable = !order || order->ended() || OthersHold(flight);
-  if (flight.job.share != nullptr || (order && !order->ended() && replaceable)) {
-    const uint64_t offset = flight.job.FileOffsetOf(std::countr_zero(flight.job.chunks));
-    Warn(flight.drive, Silence(flight.job.file(), offset, flight.watched_seconds));
-  }
-  if (order && (replaceable || flight.hopeless)) Restart(order);
+  const std::string fault =
+      Silence(flight.job.file(), flight.job.FileOffsetOf(std::countr_zero(flight.job.chunks)),
+              flight.watched_seconds);
+  if (flight.job.share != nullptr || (order && !order->ended() && replaceable))
+    Warn(flight.drive, fault);
+  if (!order || !(replaceable || flight.hopeless)) return;
+  const Queued of = flight.of;
+  Restart(order);
+  if (!replaceable) Reject(of, flight.copy, flight.job.chunks, fault);
 }
 
+// One stuck read says nothing of the others. A drive is given up when no further one can begin.
 void Scheduler::RejectHopelessDrives() {
-  if (std::ranges::all_of(drives_, [](const Drive& drive) { return drive.hopeless_jobs == 0; })) {
-    return;
-  }
+  const auto hopeless = [](const Drive& drive) { return drive.hopeless_jobs == kMostJobs; };
+  if (std::ranges::none_of(drives_, hopeless)) return;
   for (const std::deque<Queued>& queue : queues_) {
     // A copy, since an order that fails leaves the queue.
     for (const Queued& queued : std::deque(queue)) {
       const Order::Piece& piece = *queued.piece;
       for (size_t copy = 0; copy < piece.copies.size() && !queued.order->ended(); ++copy) {
-        if (drives_[piece.copies[copy].drive].hopeless_jobs == 0) continue;
+        if (!hopeless(drives_[piece.copies[copy].drive])) continue;
         const uint64_t offset = piece.source->chunks.stripes()[piece.stripe].pages.offset;
         Reject(queued, copy, piece.waiting,
-               Silence(*piece.source->file, offset, patience_.give_up_seconds));
+               fmt::format("cannot read {} at offset {}: its drive has stopped answering.",
+                           piece.source->file->path().string(), offset));
       }
     }
   }
 }
 
-bool Scheduler::Watch(double now) {
+void Scheduler::Watch(double now) {
   // Only time spent watching counts: a process that was suspended must not blame its drives.
   const double seconds = std::min(now - watched_at_, patience_.hang_seconds / 4);
   watched_at_ = now;
   for (auto& [id, flight] : flights_) WatchFlight(flight, seconds);
   RejectHopelessDrives();
-  return std::ranges::any_of(drives_, [](const Drive& drive) { return drive.hopeless_jobs > 0; });
 }
 
 }  // namespace sluice

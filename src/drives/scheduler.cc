@@ -12,8 +12,6 @@ namespace {
 constexpr size_t kFewestReads = 2;
 constexpr size_t kMostReads = 4;
 constexpr double kWakeSeconds = 3e-3;
-// Counting those that are being checked.
-constexpr size_t kMostJobs = 6;
 
 // Far enough to see a layer's experts for a token or two.
 constexpr size_t kPlannedPieces = 32;
@@ -119,7 +117,7 @@ Pages Scheduler::Abandon(Order& order) {
 }
 
 bool Scheduler::CanTakeJob(const Drive& drive) {
-  const size_t reads = drive.pace.reads();
+  const size_t reads = drive.live_reads();
   return drive.jobs < kMostJobs &&
          (reads < kFewestReads ||
           (reads < kMostReads && drive.pace.seconds_under_way() < kWakeSeconds));
@@ -213,7 +211,7 @@ std::optional<Job> Scheduler::NextJob(double now) {
   // Those with the least to do choose first.
   for (size_t reads = 0; reads < kMostReads; ++reads) {
     for (size_t drive = 0; drive < drives_.size(); ++drive) {
-      if (drives_[drive].pace.reads() != reads || !CanTakeJob(drives_[drive])) continue;
+      if (drives_[drive].live_reads() != reads || !CanTakeJob(drives_[drive])) continue;
       const std::optional<Choice> choice = Choose(drive, now);
       if (!choice) continue;
       if (choice->of.order->urgency == Urgency::kGuess && reads >= kFewestReads) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -55,14 +56,17 @@ class Scheduler {
   void Landed(const Job& job, bool succeeded, double now);
   // True if that ended its order, or a cancelled one's last job.
   bool Finished(const Job& job, const Outcome& outcome);
-  // Deals with reads that hang. Call it often while waiting. True if an order may have ended.
-  bool Watch(double now);
+  // Deals with reads that hang. Call it often while waiting. An order may end by it.
+  void Watch(double now);
 
   // In the order of their first use.
   std::vector<DriveTraffic> Traffic(double now) const;
   std::vector<std::string> TakeWarnings() { return std::exchange(warnings_, {}); }
 
  private:
+  // For a drive, counting those that are being checked or hang.
+  static constexpr size_t kMostJobs = 6;
+
   struct Drive {
     std::shared_ptr<const Share> share;  // Null for the originals on one device.
     uint64_t device = 0;
@@ -73,6 +77,8 @@ class Scheduler {
     size_t hung_jobs = 0;
     size_t hopeless_jobs = 0;
     bool warned = false;
+
+    size_t live_reads() const { return pace.reads() - std::min(pace.reads(), hung_jobs); }
   };
   struct Queued {
     std::shared_ptr<Order> order;
@@ -107,7 +113,7 @@ class Scheduler {
 
   // When it goes wrong: recovery.cc.
   void Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault);
-  void Warn(size_t drive, const std::string& fault);
+  void Warn(size_t number, const std::string& fault);
   void Disown(Order& order);
   void Restart(const std::shared_ptr<Order>& order);
   bool OthersHold(const Flight& flight) const;

@@ -37,18 +37,19 @@ uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* byte
 
 std::string EncodeSums(const Source& source) {
   std::vector<uint64_t> words = source.sums;
-  words.push_back(ShapeOf(source));
+  words.insert(words.end(), {source.file->stamp(), ShapeOf(source)});
   return EncodeRecord(kSumsTag, words);
 }
 
-std::optional<std::vector<uint64_t>> ReadSums(const File& file, const Source& source) {
+bool ReadSums(const File& file, Source& source) {
   std::optional<std::vector<uint64_t>> words = ReadRecord(file, 0, kSumsTag);
-  if (!words || words->size() != source.chunks.chunk_count() + 1 ||
-      words->back() != ShapeOf(source)) {
-    return std::nullopt;
-  }
-  words->pop_back();
-  return words;
+  if (!words || words->size() < 2 || words->back() != ShapeOf(source)) return false;
+  const size_t count = words->size() - 2;
+  if (count != 0 && count != source.chunks.chunk_count()) return false;
+  source.checked_stamp = (*words)[count];
+  words->resize(count);
+  source.sums = std::move(*words);
+  return true;
 }
 
 std::string EncodeShareHeader(const Source& source, const Cut& cut) {

@@ -37,6 +37,11 @@ struct Source {
   ChunkMap chunks;
   std::vector<uint64_t> sums;  // One for each chunk, or none.
   std::vector<ShareFile> shares;
+  std::optional<uint64_t> checked_stamp;  // The file's, when it was last read whole.
+
+  bool checked_as_it_is() const { return checked_stamp == file->stamp(); }
+  // It is not what its publisher published, and no sums say where.
+  bool condemned() const { return sums.empty() && checked_as_it_is(); }
 
   // Of one chunk, whose bytes start at `bytes`. What lies past the file's end does not count.
   uint64_t SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes) const;
@@ -46,8 +51,8 @@ using Sources = std::vector<std::shared_ptr<Source>>;
 
 // The contents of a file of checksums.
 std::string EncodeSums(const Source& source);
-// Absent if `file` is damaged, or was made for another file. Throws kIo.
-std::optional<std::vector<uint64_t>> ReadSums(const File& file, const Source& source);
+// Into `source`. False if `file` is damaged, or was made for another file. Throws kIo.
+bool ReadSums(const File& file, Source& source);
 
 // The first page of a share's file. `source` must have its sums, here and below.
 std::string EncodeShareHeader(const Source& source, const Cut& cut);

@@ -32,11 +32,8 @@ int OpenForReading(const std::filesystem::path& path, int flags) {
 }
 
 uint64_t StampOf(const struct stat& status) {
-  uint64_t stamp = status.st_size;
-  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
-    stamp = Scramble(Scramble(stamp ^ time.tv_sec) ^ time.tv_nsec);
-  }
-  return stamp;
+  return Scramble(Scramble(Scramble(status.st_size) ^ status.st_mtim.tv_sec) ^
+                  status.st_mtim.tv_nsec);
 }
 
 class Descriptor {

@@ -32,7 +32,7 @@ class File {
   virtual uint64_t size() const = 0;
   // Equal for files on the same drive.
   virtual uint64_t device() const = 0;
-  // Changes whenever the file may have.
+  // Of its size and the time that it was last written.
   virtual uint64_t stamp() const = 0;
   // Whether ReadPages bypasses the page cache.
   virtual bool direct() const = 0;

@@ -66,7 +66,7 @@ void Rig::AddShares(const Sources& shards) {
       shards, surveyed,
       {.experts = static_cast<double>(shape.top_k) / static_cast<double>(shape.experts),
        .spine = engine_->store().spine().plan().streamed_part()});
-  layout.Update(placement, /*same_folders=*/false);
+  layout.Update(placement);
   advice_ = placement.advice;
 
   for (size_t d = 0; d < drives_.size(); ++d) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "base/rounding.h"
 
 namespace sluice {
@@ -24,7 +25,31 @@ size_t OneBufferBytes(const Block& block) {
   return std::min(block.memory_bytes(), ChunkMap::kLargestStripeBytes);
 }
 
+// Folds in the sums of a read's chunks: the recorded ones, or else those of `bytes`.
+uint64_t HashChunks(uint64_t hash, const PageRead& read, const std::byte* bytes) {
+  const Source& source = *read.source;
+  for (const StripePart& part : source.chunks.Cover(read.pages)) {
+    const Stripe& stripe = source.chunks.stripes()[part.stripe];
+    for (ChunkSet rest = part.chunks; rest != 0; rest &= rest - 1) {
+      const size_t chunk = std::countr_zero(rest);
+      const uint64_t within = stripe.PagesOf(chunk, 1).offset - read.pages.offset;
+      hash = Scramble(hash ^ (source.sums.empty() ? source.SumOf(stripe, chunk, bytes + within)
+                                                  : source.sums[stripe.first_chunk + chunk]));
+    }
+  }
+  return hash;
+}
+
 }  // namespace
+
+std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards) {
+  uint64_t hash = 0;
+  for (const PageRead& read : block.Reads(shards)) {
+    if (read.source->sums.empty()) return std::nullopt;
+    hash = HashChunks(hash, read, nullptr);
+  }
+  return hash;
+}
 
 size_t BlockPacker::UsualBytes(const Block& block) {
   return RoundUp(SumOver(block.tensors(), &packed::Parts::usual_bytes), kPageBytes);
@@ -72,6 +97,7 @@ bool BlockPacker::Step() {
 }
 
 void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
+  result_.source_hash = HashChunks(result_.source_hash, read, bytes);
   for (; tensors_done_ < block_.tensors().size(); ++tensors_done_) {
     const TensorRef& tensor = block_.tensors()[tensors_done_];
     if (!matrix_) {

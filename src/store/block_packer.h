@@ -16,7 +16,11 @@ namespace sluice {
 struct PackedBlock {
   Pages memory;
   PackedLayout layout;
+  uint64_t source_hash = 0;  // Of the bytes that it was made from.
 };
+
+// What PackedBlock::source_hash is if the shards were read right. Absent without their sums.
+std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards);
 
 // Reads a block of BF16 matrices a stripe at a time, and packs it. Its arguments must outlive it.
 class BlockPacker {

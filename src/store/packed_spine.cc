@@ -19,7 +19,11 @@ constexpr std::string_view kOwnerName = "model.txt";
 uint64_t OriginOf(const Catalog& catalog) {
   uint64_t hash = 0;
   for (const Block& block : catalog.spine) {
-    hash = Scramble(hash ^ block.tensors().size());
+    // Some archives give every file the same time, and a fine-tune has the same sizes.
+    const TensorRef& first = block.tensors().front();
+    std::vector<std::byte> sample(std::min<uint64_t>(first.bytes(), 512));
+    catalog.shards[first.shard]->Read(first.offset, sample);
+    hash = Scramble(hash ^ Checksum(sample));
     for (const TensorRef& tensor : block.tensors()) {
       for (const uint64_t value :
            {catalog.shards[tensor.shard]->stamp(), tensor.offset, tensor.elements()}) {
@@ -54,7 +58,7 @@ void RemoveOrphans(Storage& storage, const fs::path& state_dir) {
 fs::path PackedSpinePath(const ModelState& state) { return state.folder() / kSpineName; }
 
 std::optional<PackedSpine> PackedSpine::Open(Storage& storage, const ModelState& state,
-                                             const Catalog& catalog) {
+                                             const Catalog& catalog, const Sources& shards) {
   std::shared_ptr<const File> file = storage.Open(PackedSpinePath(state));
   const auto header = file ? ReadRecord(*file, 0, kSpineTag) : std::nullopt;
   if (!header || header->size() != 2 || header->front() != OriginOf(catalog)) return std::nullopt;
@@ -66,9 +70,10 @@ std::optional<PackedSpine> PackedSpine::Open(Storage& storage, const ModelState&
   std::span<const uint64_t> words = *index;
   uint64_t end = kPageBytes;
   for (const Block& block : catalog.spine) {
-    const size_t count = 1 + block.tensors().size();
+    const size_t count = 2 + block.tensors().size();
     if (words.size() < count || words[0] > BlockPacker::MostBytes(block)) return std::nullopt;
-    const auto offsets = words.subspan(1, count - 1);
+    if (RecordedHashOf(block, shards).value_or(words[1]) != words[1]) return std::nullopt;
+    const auto offsets = words.subspan(2, count - 2);
     spine.layouts.push_back({words[0], {offsets.begin(), offsets.end()}});
     regions.push_back({spine.pages.emplace_back(ByteRange{end, words[0]}), Use::kSpine});
     end += words[0];
@@ -116,7 +121,7 @@ bool PackedSpineWriter::WriteSome(const PackedBlock& block) {
   file_->Write(end_ + stripe.pages.offset, bytes_of(stripe.pages));
   if (stripes_written_ < chunks.stripes().size()) return false;
 
-  layout_words_.push_back(block.layout.bytes);
+  layout_words_.insert(layout_words_.end(), {block.layout.bytes, block.source_hash});
   layout_words_.insert(layout_words_.end(), block.layout.offsets.begin(),
                        block.layout.offsets.end());
   end_ += block.layout.bytes;

@@ -20,9 +20,9 @@ std::filesystem::path PackedSpinePath(const ModelState& state);
 struct PackedSpine {
   static constexpr std::string_view kSourceName = "spine";
 
-  // Absent if there is none, or it is damaged or out of date. Throws kIo.
+  // Absent if there is none, or it is damaged, out of date, or made from a misread. Throws kIo.
   static std::optional<PackedSpine> Open(Storage& storage, const ModelState& state,
-                                         const Catalog& catalog);
+                                         const Catalog& catalog, const Sources& shards);
 
   std::shared_ptr<Source> source;
   std::vector<PackedLayout> layouts;  // Of each block, as is the next.

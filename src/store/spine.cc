@@ -20,7 +20,7 @@ Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> block
   }
 }
 
-void Spine::UseFile(PackedSpine file, std::function<void(const Error&)> on_failure) {
+void Spine::UseFile(PackedSpine file, std::function<void()> on_failure) {
   SLUICE_CHECK(packed());
   for (size_t block = 0; block < blocks_.size(); ++block) {
     sizes_[block].resident = file.layouts[block].bytes;
@@ -93,7 +93,7 @@ auto Spine::Recovering(const Fn& fn) -> decltype(fn()) {
     if (!file_ || error.kind() != ErrorKind::kIo) throw;
     file_.reset();
     SetStreamedSizes();
-    on_file_failure_(error);
+    on_file_failure_();
   }
   return Recovering(fn);
 }

@@ -33,7 +33,7 @@ class Spine {
         const std::optional<CpuOptions>& packing);
 
   // `on_failure` is told if the file cannot be read, after which the shards are.
-  void UseFile(PackedSpine file, std::function<void(const Error&)> on_failure);
+  void UseFile(PackedSpine file, std::function<void()> on_failure);
   const PackedSpine* file() const { return file_ ? &*file_ : nullptr; }
 
   bool packed() const { return packing_.has_value(); }
@@ -89,7 +89,7 @@ class Spine {
   std::span<const Block> blocks_;
   std::optional<CpuOptions> packing_;
   std::optional<PackedSpine> file_;
-  std::function<void(const Error&)> on_file_failure_;
+  std::function<void()> on_file_failure_;
 
   std::vector<BlockSizes> sizes_;
   size_t largest_bytes_ = 0;

@@ -25,7 +25,7 @@ bool SpineKeeper::SlowerThanShards(const PackedSpine& file) const {
 void SpineKeeper::Open(bool shared) {
   std::optional<PackedSpine> file;
   try {
-    file = PackedSpine::Open(storage_, state_, catalog_);
+    file = PackedSpine::Open(storage_, state_, catalog_, shards_);
     if (!file) return;
     should_write_ = false;
     if (!shared && SlowerThanShards(*file)) {
@@ -36,13 +36,13 @@ void SpineKeeper::Open(bool shared) {
   } catch (const Error&) {
     return;  // Writing it anew will mend it, or say why not.
   }
-  spine_.UseFile(std::move(*file), [this](const Error& error) {
+  spine_.UseFile(std::move(*file), [this] {
     std::error_code ignored;
     std::filesystem::remove(PackedSpinePath(state_), ignored);
     warn_(
-        fmt::format("the packed spine has failed, so the model's own files are read, and the next "
-                    "start writes it anew: {}",
-                    error.what()));
+        fmt::format("{} is damaged or cannot be read. The model's own files are read instead, and "
+                    "the next start writes it anew.",
+                    PackedSpinePath(state_).string()));
   });
 }
 

@@ -10,9 +10,14 @@ namespace sluice {
 // None of its troubles is more than a warning. Its arguments must outlive it.
 class SpineKeeper {
  public:
-  SpineKeeper(Storage& storage, const ModelState& state, const Catalog& catalog, Spine& spine,
-              const Warner& warn)
-      : storage_(storage), state_(state), catalog_(catalog), spine_(spine), warn_(warn) {}
+  SpineKeeper(Storage& storage, const ModelState& state, const Catalog& catalog,
+              const Sources& shards, Spine& spine, const Warner& warn)
+      : storage_(storage),
+        state_(state),
+        catalog_(catalog),
+        shards_(shards),
+        spine_(spine),
+        warn_(warn) {}
 
   // Gives the spine the file, if there is a good one. `shared` says that it has shares.
   void Open(bool shared);
@@ -27,6 +32,7 @@ class SpineKeeper {
   Storage& storage_;
   const ModelState& state_;
   const Catalog& catalog_;
+  const Sources& shards_;
   Spine& spine_;
   const Warner& warn_;
   bool should_write_ = true;

@@ -32,9 +32,9 @@ void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<f
 
 }  // namespace
 
-Store::Store(Catalog catalog, StoreOptions options, StoreSetting setting)
+Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
     : catalog_(std::move(catalog)),
-      options_(std::move(options)),
+      options_(options),
       setting_(std::move(setting)),
       shards_(SourcesOf(catalog_)),
       reader_(setting_.warn, options_.patience),
@@ -54,13 +54,20 @@ void Store::AttachDerived(const ModelState& state) {
   }
   advice_ = placement.advice;
   AttachSums(storage, state, shards_, setting_.warn);
+  for (const std::shared_ptr<Source>& shard : shards_) {
+    if (!shard->condemned()) continue;
+    Fail(ErrorKind::kCheckpoint,
+         "{} did not have its publisher's SHA-256 when it was checked. Download it again, and run "
+         "`sluice verify`.",
+         shard->file->path().string());
+  }
 
   Sources sources = shards_;
   if (options_.packing == Packing::kAuto) {
     const auto holds_spine = [](const Placement::Folder& folder) {
       return folder.cuts.contains(std::string(PackedSpine::kSourceName));
     };
-    keeper_.emplace(storage, state, catalog_, spine_, setting_.warn)
+    keeper_.emplace(storage, state, catalog_, shards_, spine_, setting_.warn)
         .Open(std::ranges::any_of(placement.folders, holds_spine));
     if (spine_.file() != nullptr) sources.push_back(spine_.file()->source);
   }

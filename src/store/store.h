@@ -42,7 +42,7 @@ struct StoreSetting {
 // All weights, wherever they are now. One thread uses it.
 class Store {
  public:
-  Store(Catalog catalog, StoreOptions options, StoreSetting setting = {});
+  Store(Catalog catalog, const StoreOptions& options, StoreSetting setting = {});
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
 

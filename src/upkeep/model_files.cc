@@ -20,17 +20,35 @@ std::unique_ptr<FileLock> LockUpkeep(const ModelState& state) {
        state.model_folder().string());
 }
 
+Placement LoadOrStartAnew(const ModelState& state, const EngineOptions& options) {
+  try {
+    return LoadPlacement(*options.storage, state);
+  } catch (const Error&) {
+    options.warn(fmt::format("{} cannot be read; only the folders named now count.",
+                             state.placement_path().string()));
+    return {};
+  }
+}
+
 ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& options)
     : storage(*options.storage),
       checkpoint(OpenCheckpoint(storage, model, options.checkpoint)),
       state(StateOf(model, options)) {
-  const Catalog catalog = kimi::MakeCatalog(checkpoint);
-  shards = SourcesOf(catalog);
+  shards = SourcesOf(kimi::MakeCatalog(checkpoint));
   // Sums that are damaged are about to be recorded anew.
   AttachSums(storage, state, shards, [](const std::string&) {});
+  for (const std::shared_ptr<Source>& shard : shards) {
+    if (auto hash = FindPublisherHash(storage, shard->file->path(), options.warn))
+      publisher_hashes[shard->name] = std::move(*hash);
+  }
+  OpenPackedSpine();
+}
+
+void ModelFiles::OpenPackedSpine() {
+  packed_spine = nullptr;
   try {
-    if (const auto packed = PackedSpine::Open(storage, state, catalog))
-      packed_spine = packed->source;
+    const auto packed = PackedSpine::Open(storage, state, kimi::MakeCatalog(checkpoint), shards);
+    if (packed) packed_spine = packed->source;
   } catch (const Error&) {
     storage.Remove(PackedSpinePath(state));
   }

@@ -15,16 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Placement LoadOrStartAnew(const ModelState& state, const EngineOptions& options) {
-  try {
-    return LoadPlacement(*options.storage, state);
-  } catch (const Error&) {
-    options.warn(fmt::format("{} cannot be read; only the folders named now count.",
-                             state.placement_path().string()));
-    return {};
-  }
-}
-
 void CheckTarget(const fs::path& folder, std::span<const fs::path> model_folders) {
   for (const fs::path& model_folder : model_folders) {
     if (!LiesWithin(folder, Resolved(model_folder))) continue;
@@ -40,35 +30,38 @@ void CheckTarget(const fs::path& folder, std::span<const fs::path> model_folders
               : "does not exist, nor the folder above it. Is its drive mounted?");
 }
 
-// Returns whether the folders are still the same.
-bool UpdateFolders(Placement& placement, const fs::path& model,
+// Before any share is replaced for the sake of a folder that cannot take one.
+void TryWriting(Storage& storage, const ModelState& state, const fs::path& folder) {
+  const std::byte byte{};
+  storage.Stage(state.ShareFolder(folder) / kProbeSuffix)->Write(0, {&byte, 1});
+}
+
+void UpdateFolders(Placement& placement, const ModelState& state, const fs::path& model,
                    std::span<const PlaceTarget> targets, const EngineOptions& options) {
   Storage& storage = *options.storage;
-  bool same = true;
+  for (const PlaceTarget& target : targets)
+    CheckTarget(Resolved(target.folder), ModelFolders(storage, model));
   for (const auto& [named, limit_bytes] : targets) {
     const fs::path path = Resolved(named);
-    CheckTarget(path, ModelFolders(storage, model));
+    TryWriting(storage, state, path);
     auto folder = std::ranges::find(placement.folders, path, &Placement::Folder::path);
     if (folder == placement.folders.end()) {
       folder = placement.folders.insert(folder, {.path = path});
-      same = false;
+      placement.planned = false;
     }
     folder->mount = storage.SpaceAt(path).mount;
-    folder->limit_bytes = limit_bytes;
+    if (limit_bytes && std::exchange(folder->limit_bytes, limit_bytes) != limit_bytes)
+      placement.planned = false;
   }
-  const size_t gone = std::erase_if(placement.folders, [&](const Placement::Folder& folder) {
+  std::erase_if(placement.folders, [&](const Placement::Folder& folder) {
     std::error_code ignored;
-    if (DriveIsPresent(storage, folder) &&
-        (fs::is_directory(folder.path, ignored) || !placement.finished ||
-         std::ranges::any_of(targets,
-                             [&](auto& t) { return Resolved(t.folder) == folder.path; }))) {
-      return false;
-    }
+    if (DriveIsPresent(storage, folder) && fs::is_directory(folder.path, ignored)) return false;
     options.warn(fmt::format("{} is gone, and is left out. Name it again when it is back.",
                              folder.path.string()));
+    placement.planned = false;
     return true;
   });
-  return same && gone == 0;
+  SavePlacement(storage, state, placement);
 }
 
 // The part of the spine that would stream. If any would, it has the packed spine written.
@@ -92,29 +85,46 @@ struct Copying {
   std::vector<const Placement::Folder*> folders;
 };
 
-// Removes every file that the placement does not call for, and lists those that it lacks.
-std::vector<Copying> ClearTheWay(const ModelFiles& files, const Sources& sources,
-                                 const Placement& placement) {
+std::vector<Copying> ListCopyings(const ModelFiles& files, const Sources& sources,
+                                  const Placement& placement) {
   std::vector<Copying> copyings;
-  std::set<fs::path> good;
   for (const std::shared_ptr<Source>& source : sources) {
     Copying copying = {source.get()};
+    // One that has been written since may have been repaired, and then its shares are wrong.
+    const bool current =
+        source == files.packed_spine || (!source->sums.empty() && source->checked_as_it_is());
     for (const Placement::Folder& folder : placement.folders) {
-      if (folder.CutOf(*source).empty()) continue;
-      if (OpenPlannedShare(files, folder, *source)) {
-        good.insert(files.state.SharePath(folder.path, *source));
-      } else {
-        copying.folders.push_back(&folder);
-      }
+      if (folder.CutOf(*source).empty() || (current && OpenPlannedShare(files, folder, *source)))
+        continue;
+      copying.folders.push_back(&folder);
     }
-    if (source->sums.empty() || !copying.folders.empty()) copyings.push_back(std::move(copying));
-  }
-  for (const Placement::Folder& folder : placement.folders) {
-    for (const fs::path& path : FilesOfShare(files.state, folder.path)) {
-      if (!good.contains(path)) files.storage.Remove(path);
-    }
+    if (!current || !copying.folders.empty()) copyings.push_back(std::move(copying));
   }
   return copyings;
+}
+
+// Removes the files that the folder's cuts do not call for. Those of other cuts stay until they are
+// replaced, where there is room for that: they still serve, and may be the only good copy.
+void ClearFolder(const ModelFiles& files, const Sources& sources, const Placement::Folder& folder,
+                 std::span<const Copying> copyings) {
+  std::set<fs::path> kept;
+  for (const std::shared_ptr<Source>& source : sources) {
+    if (!folder.CutOf(*source).empty()) kept.insert(files.state.SharePath(folder.path, *source));
+  }
+  for (const fs::path& path : FilesOfShare(files.state, folder.path)) {
+    if (!kept.contains(path)) files.storage.Remove(path);
+  }
+  std::vector<fs::path> outdated;
+  uint64_t growth = 0, largest = 0;
+  for (const auto& [source, folders] : copyings) {
+    if (std::ranges::count(folders, &folder) == 0) continue;
+    const uint64_t bytes = ShareMap(source->chunks, folder.CutOf(*source)).file_bytes();
+    growth += bytes - std::min(bytes, AllocatedBytes(outdated.emplace_back(
+                                          files.state.SharePath(folder.path, *source))));
+    largest = std::max(largest, bytes);
+  }
+  if (growth + kMostWorkThreads * largest <= files.storage.SpaceAt(folder.path).free_bytes) return;
+  for (const fs::path& path : outdated) files.storage.Remove(path);
 }
 
 // Returns the bytes written, unless it was stopped.
@@ -122,7 +132,9 @@ std::optional<uint64_t> Realize(const ModelFiles& files, const Sources& sources,
                                 Placement& placement, const UpkeepOptions& options) {
   placement.finished = false;
   SavePlacement(files.storage, files.state, placement);
-  const std::vector<Copying> copyings = ClearTheWay(files, sources, placement);
+  const std::vector<Copying> copyings = ListCopyings(files, sources, placement);
+  for (const Placement::Folder& folder : placement.folders)
+    ClearFolder(files, sources, folder, copyings);
   uint64_t to_read = 0, to_write = 0;
   for (const auto& [source, folders] : copyings) {
     to_read += source->file->size();
@@ -153,7 +165,7 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
     Fail(ErrorKind::kUsage, "{} has no shares yet. Name a folder on each further drive.",
          model.string());
   }
-  const bool same_folders = UpdateFolders(placement, model, targets, options.engine);
+  UpdateFolders(placement, state, model, targets, options.engine);
   const std::optional<double> streamed = StreamedPart(model, options);
   if (!streamed) return std::nullopt;
 
@@ -169,7 +181,7 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
                                        static_cast<double>(std::max<size_t>(moe.experts, 1)),
                             .spine = *streamed,
                             .packed_spine = from_packed ? files.packed_spine.get() : nullptr});
-  layout.Update(placement, same_folders);
+  layout.Update(placement);
 
   const std::optional<uint64_t> written = Realize(files, sources, placement, options);
   if (!written) return std::nullopt;
@@ -183,46 +195,6 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
         {drive, drive.folder ? layout.BytesOf(placement.folders[*drive.folder]) : 0});
   }
   return report;
-}
-
-uint64_t RemoveShares(const fs::path& model, std::span<const fs::path> folders,
-                      const EngineOptions& options) {
-  Storage& storage = *options.storage;
-  const ModelState state = StateOf(model, options);
-  const std::unique_ptr<FileLock> lock = LockUpkeep(state);
-  Placement placement = LoadOrStartAnew(state, options);
-  std::vector<fs::path> doomed;
-  for (const fs::path& folder : folders) {
-    doomed.push_back(Resolved(folder));
-    std::error_code ignored;
-    if (std::ranges::count(placement.folders, doomed.back(), &Placement::Folder::path) == 0 &&
-        !fs::exists(state.ShareFolder(doomed.back()), ignored)) {
-      Fail(ErrorKind::kInput, "{} holds no share of {}.", folder.string(), model.string());
-    }
-  }
-  for (const Placement::Folder& folder : placement.folders) {
-    if (folders.empty()) doomed.push_back(folder.path);
-    if (std::ranges::count(doomed, folder.path) == 0 || DriveIsPresent(storage, folder)) continue;
-    options.warn(fmt::format("the drive of {} is away. Delete {} there when it is back.",
-                             folder.path.string(), state.ShareFolder(folder.path).string()));
-  }
-
-  // The record first: a kill then leaves only files that nothing looks for.
-  std::erase_if(placement.folders,
-                [&](const auto& folder) { return std::ranges::count(doomed, folder.path) != 0; });
-  placement.advice.clear();
-  placement.folders.empty() ? storage.Remove(state.placement_path())
-                            : SavePlacement(storage, state, placement);
-  uint64_t freed = 0;
-  for (const fs::path& folder : doomed) {
-    for (const fs::path& path : FilesOfShare(state, folder)) {
-      freed += AllocatedBytes(path);
-      storage.Remove(path);
-    }
-    std::error_code holds_other_files;
-    fs::remove(state.ShareFolder(folder), holds_other_files);
-  }
-  return freed;
 }
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
 #include <sstream>
 #include <vector>
 
@@ -27,14 +28,24 @@ std::optional<PublisherHash> AsHash(std::string text, const fs::path& found_in) 
   return PublisherHash{std::move(text), found_in};
 }
 
-// Without the white space at their ends. None if there is no such file.
-std::vector<std::string> LinesOf(Storage& storage, const fs::path& path) {
+// Those that are not blank, cut into words. None if there is no such file.
+std::vector<std::vector<std::string>> LinesOf(Storage& storage, const fs::path& path) {
   const std::unique_ptr<File> file = storage.Open(path);
-  if (file == nullptr) return {};
-  std::istringstream text(DecodeTextFile(ReadWholeFile(*file, kMostListBytes), path.string()));
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(text >> std::ws, line);) {
-    lines.push_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+  std::string text = file ? ReadWholeFile(*file, kMostListBytes) : "";
+  try {
+    text = DecodeTextFile(text, path.string());
+  } catch (const Error&) {
+    // Some code page, most likely, in which hashes and shards' names are ASCII all the same.
+  }
+  std::ranges::replace(text, '\r', '\n');
+  std::ranges::replace_if(
+      text, [](char c) { return std::string_view("()*=").find(c) != std::string_view::npos; }, ' ');
+  std::istringstream rest(text);
+  std::vector<std::vector<std::string>> lines;
+  for (std::string line; std::getline(rest >> std::ws, line);) {
+    std::istringstream words(line);
+    lines.emplace_back(std::istream_iterator<std::string>(words),
+                       std::istream_iterator<std::string>());
   }
   return lines;
 }
@@ -54,27 +65,35 @@ std::optional<PublisherHash> FromBlobName(fs::path path) {
 std::optional<PublisherHash> FromDownloadRecord(Storage& storage, const fs::path& file) {
   const fs::path record = (file.parent_path() / ".cache/huggingface/download" / file.filename()) +=
       ".metadata";
-  const std::vector<std::string> lines = LinesOf(storage, record);
-  return lines.size() < 2 ? std::nullopt : AsHash(lines[1], record);
+  const auto lines = LinesOf(storage, record);
+  return lines.size() < 2 ? std::nullopt : AsHash(lines[1].front(), record);
 }
 
-std::optional<PublisherHash> FromSumsList(Storage& storage, const fs::path& file) {
+// Lines are `HASH  NAME`, or `SHA256 (NAME) = HASH`.
+std::optional<PublisherHash> FromSumsList(Storage& storage, const fs::path& file,
+                                          const Warner& warn) {
   const fs::path list = file.parent_path() / "SHA256SUMS";
-  for (const std::string& line : LinesOf(storage, list)) {
-    const size_t name = line.find_first_not_of(" \t*", kSha256Digits);
-    if (name == std::string::npos || fs::path(line.substr(name)).filename() != file.filename())
-      continue;
-    return AsHash(line.substr(0, kSha256Digits), list);
+  const auto is_name = [&](const std::string& word) {
+    return fs::path(word).filename() == file.filename();
+  };
+  for (const std::vector<std::string>& words : LinesOf(storage, list)) {
+    if (words.front().starts_with('#') || std::ranges::none_of(words, is_name)) continue;
+    for (const std::string& word : words) {
+      if (auto hash = AsHash(word, list)) return hash;
+    }
+    warn(fmt::format("the line for {} in {} has no SHA-256 of 64 digits.", file.filename().string(),
+                     list.string()));
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<PublisherHash> FindPublisherHash(Storage& storage, const fs::path& file) {
+std::optional<PublisherHash> FindPublisherHash(Storage& storage, const fs::path& file,
+                                               const Warner& warn) {
   if (auto hash = FromBlobName(file)) return hash;
   if (auto hash = FromDownloadRecord(storage, file)) return hash;
-  return FromSumsList(storage, file);
+  return FromSumsList(storage, file, warn);
 }
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {

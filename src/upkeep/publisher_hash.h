@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "drives/reader.h"
 #include "io/storage.h"
 
 struct evp_md_ctx_st;
@@ -20,7 +21,8 @@ struct PublisherHash {
 
 // What a download left of a file's published SHA-256: the name of its blob in a Hugging Face cache,
 // the record of `hf download --local-dir`, or a line of SHA256SUMS beside it.
-std::optional<PublisherHash> FindPublisherHash(Storage& storage, const std::filesystem::path& file);
+std::optional<PublisherHash> FindPublisherHash(Storage& storage, const std::filesystem::path& file,
+                                               const Warner& warn);
 
 class Sha256 {
  public:

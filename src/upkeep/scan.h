@@ -13,11 +13,11 @@
 namespace sluice {
 
 struct ScanListener {
-  // All of the file, in order.
-  std::function<void(std::span<const std::byte>)> on_bytes = [](auto) {};
   // Whole pages, with zeros past the file's end.
-  std::function<void(size_t stripe, size_t chunk, std::span<const std::byte>)> on_chunk =
-      [](size_t, size_t, auto) {};
+  using OnChunk = std::function<void(size_t stripe, size_t chunk, std::span<const std::byte>)>;
+
+  std::function<void(std::span<const std::byte>)> on_bytes;  // All of the file, in order.
+  OnChunk on_chunk;
 };
 
 // Reads the original once, from start to end, and returns the sums of its chunks. Absent if the

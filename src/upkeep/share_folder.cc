@@ -1,6 +1,6 @@
 #include "upkeep/share_folder.h"
 
-#include "upkeep/scan.h"
+#include "upkeep/original_check.h"
 
 namespace sluice {
 
@@ -46,7 +46,6 @@ void WriteShares(const ModelFiles& files, Source& source,
   std::vector<std::pair<ShareMap, std::unique_ptr<StagedFile>>> shares;
   for (const Placement::Folder* folder : folders) {
     const fs::path path = files.state.SharePath(folder->path, source);
-    files.storage.Remove(path);  // Its room may be needed.
     shares.emplace_back(ShareMap(source.chunks, folder->CutOf(source)), files.storage.Stage(path));
   }
   const auto write = [&](size_t number, size_t chunk, std::span<const std::byte> bytes) {
@@ -59,16 +58,9 @@ void WriteShares(const ModelFiles& files, Source& source,
       file->Write(offset + bytes.size(), std::vector<std::byte>(stripe.chunk_bytes - bytes.size()));
     }
   };
-  std::optional<std::vector<uint64_t>> sums = Scan(source, {.on_chunk = write}, work);
-  if (!sums) return;
-
-  if (const std::string fault = FirstDifference(source, *sums); !fault.empty()) {
-    Fail(ErrorKind::kIo, "{} Run `sluice verify`.", fault);
-  }
-  if (source.sums.empty()) {
-    source.sums = std::move(*sums);
-    WriteWholeFile(files.storage, files.state.SumsPath(source), EncodeSums(source));
-  }
+  const std::optional<Finding> finding = CheckOriginal(files, source, {.on_chunk = write}, work);
+  if (!finding) return;
+  if (finding->verdict == Verdict::kDamaged) Fail(ErrorKind::kIo, "{}", finding->fault);
   for (const auto& [map, file] : shares) {
     const std::string header = EncodeShareHeader(source, map.cut());
     file->Write(0, std::as_bytes(std::span(header)));

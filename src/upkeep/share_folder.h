@@ -26,8 +26,8 @@ inline constexpr std::string_view kProbeSuffix = ".probe";
 std::optional<ShareFile> OpenPlannedShare(const ModelFiles& files, const Placement::Folder& folder,
                                           const Source& source);
 
-// Reads the original once, and writes its file in each of `folders`. It records the sums if there
-// are none, and refuses an original that differs from them.
+// Reads the original once, and writes its file in each of `folders`. It checks the original
+// on the way, and refuses a damaged one.
 void WriteShares(const ModelFiles& files, Source& source,
                  std::span<const Placement::Folder* const> folders, Work& work);
 

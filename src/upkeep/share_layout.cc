@@ -22,8 +22,7 @@ ShareLayout::ShareLayout(const Sources& sources, std::span<const SurveyedDrive> 
     drives_.push_back({drive.together_bytes_per_second, static_cast<double>(drive.room_bytes)});
   }
   for (const std::shared_ptr<Source>& source : sources) {
-    const size_t home =
-        std::ranges::find(drives, source->file->device(), &SurveyedDrive::device) - drives.begin();
+    const size_t home = FirstOnDevice(source->file->device());
     const bool gives_spine =
         appetite.packed_spine == nullptr || appetite.packed_spine == source.get();
     for (const auto& [use, part] : {std::pair(Use::kExpert, appetite.experts),
@@ -39,10 +38,24 @@ ShareLayout::ShareLayout(const Sources& sources, std::span<const SurveyedDrive> 
   }
 }
 
+size_t ShareLayout::FirstOnDevice(uint64_t device) const {
+  return std::ranges::find(surveyed_, device, &SurveyedDrive::device) - surveyed_.begin();
+}
+
 double ShareLayout::Rate(const SharePlan& plan) const {
   double bytes = 0;
   for (const Load& load : loads_) bytes += load.bytes_per_token;
-  return bytes == 0 ? 0 : bytes / SecondsPerToken(drives_, loads_, plan);
+  // Folders on one device are one drive, which the first of them stands for.
+  std::vector<PlannedDrive> devices(drives_.size());
+  SharePlan merged(loads_.size(), std::vector<Arc>(drives_.size()));
+  for (size_t d = 0; d < drives_.size(); ++d) {
+    const size_t first = FirstOnDevice(surveyed_[d].device);
+    devices[first].bytes_per_second += drives_[d].bytes_per_second;
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      merged[i][first].length = std::min(merged[i][first].length + plan[i][d].length, Arc::kWhole);
+    }
+  }
+  return bytes == 0 ? 0 : bytes / SecondsPerToken(devices, loads_, merged);
 }
 
 uint64_t ShareLayout::BytesOf(const Placement::Folder& folder) const {
@@ -110,11 +123,12 @@ bool ShareLayout::Serves(const Placement& placement) const {
   });
 }
 
-void ShareLayout::Update(Placement& placement, bool same_folders) const {
+void ShareLayout::Update(Placement& placement) const {
   Placement fresh = FreshCuts(placement);
-  const bool keep = same_folders && Serves(placement) &&
+  const bool keep = placement.planned && Serves(placement) &&
                     (!placement.finished || RateOf(fresh) < kWorthwhileGain * RateOf(placement));
   if (!keep) placement = std::move(fresh);
+  placement.planned = true;
   placement.advice = Advice(placement);
 }
 
@@ -134,7 +148,7 @@ std::string ShareLayout::Advice(const Placement& placement) const {
         FormatSize(static_cast<uint64_t>(missing)), surveyed_[d].path.string()));
   }
   if (wants.empty()) return "";
-  return fmt::format("With {}, the drives would give {} instead of {}.", fmt::join(wants, " and "),
+  return fmt::format("With {}, the drives would give {} instead of {}.", fmt::join(wants, ", "),
                      FormatRate(Rate(best)), FormatRate(RateOf(placement)));
 }
 

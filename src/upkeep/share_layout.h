@@ -26,13 +26,14 @@ class ShareLayout {
 
   // Gives the folders of `placement` new cuts, unless theirs are about as good: writing shares anew
   // takes long, and measurements vary.
-  void Update(Placement& placement, bool same_folders) const;
+  void Update(Placement& placement) const;
 
   // Predicted bytes a second, with those cuts.
   double RateOf(const Placement& placement) const { return Rate(PlanOf(placement)); }
   uint64_t BytesOf(const Placement::Folder& folder) const;
 
  private:
+  size_t FirstOnDevice(uint64_t device) const;
   double Rate(const SharePlan& plan) const;
   SharePlan PlanOf(const Placement& placement) const;
   Placement WithCuts(Placement placement, const SharePlan& plan) const;

@@ -4,45 +4,10 @@
 
 #include "base/mutex.h"
 #include "drives/job.h"
-#include "upkeep/publisher_hash.h"
-#include "upkeep/scan.h"
 #include "upkeep/share_folder.h"
 
 namespace sluice {
 namespace {
-
-VerifyReport::Original CheckOriginal(const ModelFiles& files, Source& source, bool accept_changes,
-                                     Work& work) {
-  const std::filesystem::path& path = source.file->path();
-  const std::optional<PublisherHash> published = FindPublisherHash(files.storage, path);
-  Sha256 hash;
-  std::optional<std::vector<uint64_t>> sums;
-  try {
-    sums =
-        Scan(source, {.on_bytes = [&](auto bytes) { published ? hash.Add(bytes) : void(); }}, work);
-  } catch (const Error& error) {
-    return {path, Verdict::kDamaged, error.what()};
-  }
-  if (!sums) return {};
-
-  const std::string difference = FirstDifference(source, *sums);
-  if (published && hash.Finish() != published->sha256) {
-    return {path, Verdict::kDamaged,
-            fmt::format("{} does not have the SHA-256 that is in {}{} Download it again.",
-                        path.string(), published->found_in.string(),
-                        difference.empty() ? "." : "; " + difference)};
-  }
-  if (!published && !difference.empty() && !accept_changes) {
-    return {path, Verdict::kDamaged,
-            difference + " Download it again, or pass --accept-changes if you replaced it."};
-  }
-  const bool known = source.sums == *sums;
-  if (!known) {
-    source.sums = std::move(*sums);
-    WriteWholeFile(files.storage, files.state.SumsPath(source), EncodeSums(source));
-  }
-  return {path, published ? Verdict::kPublished : known ? Verdict::kUnchanged : Verdict::kRecorded};
-}
 
 // Of the original, if `share` is null.
 bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share, Work& work) {
@@ -62,10 +27,7 @@ bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share,
 class ShareChecker {
  public:
   ShareChecker(const ModelFiles& files, const UpkeepOptions& options, VerifyReport& report)
-      : files_(files),
-        options_(options),
-        report_(report),
-        placement_(LoadPlacement(files.storage, files.state)) {
+      : files_(files), options_(options), report_(report) {
     const Sources sources = files.All();
     for (size_t i = 0; i < sources.size(); ++i) {
       const bool damaged =
@@ -75,6 +37,12 @@ class ShareChecker {
   }
 
   bool Run() {
+    try {
+      placement_ = LoadPlacement(files_.storage, files_.state);
+    } catch (const Error& error) {
+      report_.shares.push_back({.folder = files_.state.folder(), .fault = error.what()});
+      return true;
+    }
     if (!FindBadFiles() || !Repair()) return false;
     const auto mended = [](const VerifyReport::Share& share) { return share.fault.empty(); };
     if (!placement_.finished && std::ranges::all_of(report_.shares, mended)) {
@@ -137,6 +105,7 @@ class ShareChecker {
       const auto [item, number] = repairs[i];
       const Placement::Folder* folder = &placement_.folders[number];
       try {
+        files_.storage.Remove(files_.state.SharePath(folder->path, *item->source));
         WriteShares(files_, *item->source, {&folder, 1}, work);
         const MutexLock lock(mutex);
         ++report_.shares[number].repaired;
@@ -157,7 +126,7 @@ class ShareChecker {
 }  // namespace
 
 bool VerifyReport::sound() const {
-  return std::ranges::count(originals, Verdict::kDamaged, &Original::verdict) == 0 &&
+  return std::ranges::count(originals, Verdict::kDamaged, &Finding::verdict) == 0 &&
          std::ranges::all_of(shares, [](const Share& share) { return share.fault.empty(); });
 }
 
@@ -165,19 +134,29 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
                                    const UpkeepOptions& options) {
   ModelFiles files(model, options.engine);
   const std::unique_ptr<FileLock> lock = LockUpkeep(files.state);
-  VerifyReport report = {.originals = std::vector<VerifyReport::Original>(files.shards.size())};
-  const Sources sources = files.All();
+  VerifyReport report = {.originals = std::vector<Finding>(files.shards.size())};
   uint64_t bytes = 0;
-  for (const std::shared_ptr<Source>& source : sources) bytes += source->file->size();
-  const auto check = [&](size_t i, Work& work) {
-    if (i < report.originals.size()) {
-      report.originals[i] = CheckOriginal(files, *sources[i], accept_changes, work);
-    } else {
-      report.packed_spine_removed = !CopyIsIntact(sources[i], nullptr, work);
+  for (const std::shared_ptr<Source>& shard : files.shards) bytes += shard->file->size();
+  const auto check_shard = [&](size_t i, Work& work) {
+    Source& shard = *files.shards[i];
+    try {
+      report.originals[i] =
+          CheckOriginal(files, shard, {true, accept_changes}, work).value_or(Finding());
+    } catch (const Error& error) {
+      report.originals[i] = {shard.file->path(), Verdict::kDamaged, error.what()};
     }
   };
-  if (!RunWork(options, "Checking the originals", sources.size(), bytes, check))
+  if (!RunWork(options, "Checking the originals", files.shards.size(), bytes, check_shard))
     return std::nullopt;
+
+  if (const std::shared_ptr<Source> packed = files.packed_spine) {
+    files.OpenPackedSpine();
+    const auto check = [&](size_t, Work& work) {
+      report.packed_spine_removed = !files.packed_spine || !CopyIsIntact(packed, nullptr, work);
+    };
+    if (!RunWork(options, "Checking the packed spine", 1, packed->file->size(), check))
+      return std::nullopt;
+  }
   if (report.packed_spine_removed) {
     files.storage.Remove(PackedSpinePath(files.state));
     files.packed_spine = nullptr;

@@ -6,23 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "upkeep/original_check.h"
 #include "upkeep/work.h"
 
 namespace sluice {
 
-enum class Verdict {
-  kPublished,  // It has the publisher's SHA-256.
-  kUnchanged,  // No such hash was found, but it is as it was when its sums were recorded.
-  kRecorded,   // There was nothing to compare it with.
-  kDamaged,
-};
-
 struct VerifyReport {
-  struct Original {
-    std::filesystem::path path;
-    Verdict verdict = Verdict::kRecorded;
-    std::string fault;
-  };
   struct Share {
     std::filesystem::path folder;
     size_t files = 0;
@@ -30,7 +19,7 @@ struct VerifyReport {
     std::string fault;  // Why some are still bad.
   };
 
-  std::vector<Original> originals;
+  std::vector<Finding> originals;
   std::vector<Share> shares;
   bool packed_spine_removed = false;  // It was damaged. The next start writes it anew.
 

@@ -10,8 +10,7 @@ namespace sluice {
 
 bool RunWork(const UpkeepOptions& options, std::string_view label, size_t count,
              uint64_t total_bytes, const std::function<void(size_t, Work&)>& task) {
-  // SHA-256 takes a core for every 1.5 GB/s. Many more streams would make a hard disk seek.
-  const size_t threads = std::min<size_t>(CpuOptionsOf(options.engine).threads, 6);
+  const size_t threads = std::min<size_t>(CpuOptionsOf(options.engine).threads, kMostWorkThreads);
   Work work;
   std::future<void> result = std::async(std::launch::async, [&] {
     ThreadPool(threads).Run(count, [&](size_t index, size_t) {

@@ -17,6 +17,9 @@ struct UpkeepOptions {
       [](std::string_view, double) { return true; };
 };
 
+// SHA-256 takes a core for every 1.5 GB/s. Many more streams would make a hard disk seek.
+inline constexpr size_t kMostWorkThreads = 6;
+
 // What the threads of one long task share.
 struct Work {
   std::atomic<uint64_t> done_bytes = 0;

@@ -23,7 +23,6 @@ class Drives(Case):
         self.assertEqual(placed.stderr.count(b"same device"), 2)
         report = json.loads(placed.stdout)
         self.assertTrue(800_000 < report["drives"][1]["share_bytes"] <= 1_000_000)
-        self.assertIn(f"more in {self.shares[0]}", report["advice"])
 
         logits, stats, log = self.logits(self.model)
         self.assertEqual(logits, plain)
@@ -31,7 +30,7 @@ class Drives(Case):
         for share in self.shares:
             self.assertGreater(read[str(share)], 0)
             self.assertRegex(log, f"{share}: .* busy")
-        for part in ("waiting for drives", "cache hits", report["advice"]):
+        for part in ("waiting for drives", "cache hits"):
             self.assertIn(part, log)
 
         shutil.rmtree(self.shares[0])
@@ -67,6 +66,14 @@ class Drives(Case):
         self.assertEqual(logits, plain)
         [drive] = [each for each in stats["drives"] if each["path"] == str(second)]
         self.assertLessEqual(drive["bytes"] / drive["busy_seconds"], 50e6)
+        flags = [f"--simulate-drive={folder}:50M" for folder in (second, self.model, self.folder)]
+        advice = self.sluice("place", model, f"{self.shares[0]}:200K", *flags).stdout.splitlines()[
+            -1
+        ]
+        self.assertRegex(advice.decode(), f"more in {self.shares[0]}.* would give")
+        logits, _, log = self.logits(model, *flags)
+        self.assertEqual(logits, plain)
+        self.assertIn(advice.decode(), log)
         self.sluice("tokenize", model, "Hi")
         self.assert_fails(["run", f"{model}:/no/such", *PROMPT], 1, "/no/such is not a folder")
 

@@ -34,7 +34,7 @@ TEST(Scheduler, DrawsNearlyTheSumOfUnequalDrives) {
 
 TEST(Scheduler, ASlowHomeGainsFromHalfACopy) {
   DriveSimulation drives({100e6, 3e9},
-                         DriveSimulation::kExperts * DriveSimulation::kExpertBytes / 2);
+                         DriveSimulation::kExperts * DriveSimulation::kExpertBytes / 2.0);
   EXPECT_GT(drives.Decode(30), 0.98 * 200e6);
 }
 
@@ -84,12 +84,23 @@ TEST(Scheduler, WaitsLongForTheOnlyCopyButNotForEver) {
 
   drives.rates[0] = 1;
   const std::vector orders = {drives.Ask(), drives.Ask(), drives.Ask(), drives.Ask(), drives.Ask()};
+  const double start = drives.now;
+  drives.Await(*orders[0]);
+  EXPECT_NEAR(drives.now - start, Patience().give_up_seconds, 0.1);
   for (const auto& order : orders) {
     drives.Await(*order);
     EXPECT_THAT(order->error.value_or(Error({}, "")).what(),
                 AllOf(HasSubstr("0/shard"), HasSubstr("offset")));
   }
-  EXPECT_LT(drives.now, 140);
+}
+
+TEST(Scheduler, OneStuckReadFailsOnlyItself) {
+  DriveSimulation drives({400e6});
+  drives.lose_next_read = true;
+  const std::shared_ptr<Order> stuck = drives.Ask();
+  drives.Await(*stuck);
+  EXPECT_TRUE(stuck->error);
+  EXPECT_GT(drives.Decode(200), 0.98 * 400e6);
 }
 
 TEST(Scheduler, ASuspendedProcessBlamesNoDrive) {

@@ -60,6 +60,7 @@ class DriveSimulation {
       const size_t drive = job->file().device();
       const auto bytes =
           static_cast<double>(source_->chunks.stripes()[job->stripe].BytesOf(job->chunks));
+      if (std::exchange(lose_next_read, false)) continue;
       free_at_[drive] = std::max(free_at_[drive], now) + bytes / rates[drive];
       flights_.emplace(free_at_[drive], *job);
     }
@@ -95,6 +96,7 @@ class DriveSimulation {
   Scheduler scheduler;
   std::vector<double> rates;
   double now = 0;
+  bool lose_next_read = false;
 
  private:
   std::shared_ptr<Source> source_;

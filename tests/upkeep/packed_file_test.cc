@@ -51,6 +51,20 @@ TEST_F(PackedFile, IsNotUsedForAModelThatTookItsPlace) {
   EXPECT_TRUE(RunsRight());
 }
 
+TEST_F(PackedFile, MadeFromAMisreadItIsFoundOutByVerify) {
+  const auto time = fs::last_write_time(Shard(4));
+  const auto flip = [&] {
+    FlipBit(Shard(4), OpenCheckpoint(SystemStorage(), model_).tensors.head.offset + 1001);
+    fs::last_write_time(Shard(4), time);
+  };
+  flip();
+  ASSERT_FALSE(RunsRight());
+  flip();
+  EXPECT_TRUE(Check().packed_spine_removed);
+  EXPECT_TRUE(RunsRight());
+  EXPECT_FALSE(Check().packed_spine_removed);
+}
+
 TEST_F(PackedFile, IsRemovedOnceItsModelIsGone) {
   ASSERT_TRUE(RunsRight());
   fs::rename(std::exchange(model_, dir_.path() / "moved"), dir_.path() / "moved");

@@ -53,6 +53,43 @@ TEST_F(VerifyTest, FindsThePublishersHashWhereverADownloadLeavesIt) {
               ElementsAre(kDamaged, kDamaged, kDamaged, kRecorded));
 }
 
+TEST_F(VerifyTest, ReadsAListOfHashesHoweverItWasWritten) {
+  const std::string hash = Sha256Of(ReadFile(Shard(1))), name = Shard(1).filename();
+  for (const std::string& list : {fmt::format("SHA256 ({}) = {}", name, hash),
+                                  fmt::format("# caf\xe9\r{}  {}\r\r", hash, name),
+                                  fmt::format("\n {}\tK3/{} \n", hash, name)}) {
+    WriteFile(model_ / "SHA256SUMS", list);
+    EXPECT_EQ(Verdicts()[0], Verdict::kPublished) << list;
+  }
+  WriteFile(model_ / "SHA256SUMS", hash.substr(1) + "  " + name);
+  EXPECT_EQ(Verdicts()[0], Verdict::kUnchanged);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("64 digits")));
+}
+
+TEST_F(VerifyTest, ABadDownloadIsNeitherSharedNorRunUntilItIsMended) {
+  WriteFile(model_ / "SHA256SUMS",
+            Sha256Of(ReadFile(Shard(2))) + "  " + Shard(2).filename().string());
+  FlipBit(Shard(2), fs::file_size(Shard(2)) - 9);
+  EXPECT_THAT([&] { PlaceOn(targets_); }, FailsWith(ErrorKind::kIo, Shard(2).string(), "SHA-256"));
+  EXPECT_THAT([&] { RunsRight(); },
+              FailsWith(ErrorKind::kCheckpoint, Shard(2).string(), "SHA-256"));
+  FlipBit(Shard(2), fs::file_size(Shard(2)) - 9);
+  PlaceOn({});
+  EXPECT_TRUE(RunsRight());
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(VerifyTest, SharesDoNotHideThatAnOriginalWasWritten) {
+  PlaceOn(targets_);
+  fs::last_write_time(Shard(2), fs::last_write_time(Shard(2)) - std::chrono::hours(1));
+  EXPECT_TRUE(RunsRight());
+  EXPECT_THAT(warnings_,
+              ElementsAre(AllOf(HasSubstr(Shard(2).string()), HasSubstr("was written"))));
+  EXPECT_TRUE(Check().sound());
+  EXPECT_TRUE(RunsRight());
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
 TEST_F(VerifyTest, OnceSumsAreRecordedARunChecksEveryWeightThatItReads) {
   Check();
   const KimiTensors tensors = OpenCheckpoint(SystemStorage(), model_).tensors;
@@ -134,6 +171,7 @@ TEST_F(VerifyTest, DamagedStateCostsOnlySpeedAndIsMended) {
   WriteFile(State().placement_path(), R"({"version": 1, "folders": 7})");
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("placement.json")));
+  EXPECT_THAT(Check().shares.at(0).fault, HasSubstr("placement.json"));
   EXPECT_EQ(PlaceOn(targets_).written_bytes, 0);
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, IsEmpty());
