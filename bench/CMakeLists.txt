@@ -5,5 +5,5 @@ if(OPENBLAS_FOUND)
   target_link_libraries(sgemm PRIVATE sluice_io PkgConfig::OPENBLAS)
 endif()
 
-add_executable(packed packed.cc)
-target_link_libraries(packed PRIVATE sluice_engine)
+add_executable(in_turns in_turns.cc)
+target_link_libraries(in_turns PRIVATE sluice_engine)

@@ -107,6 +107,8 @@ def spine_bytes(model: Path) -> int:
 def hollow(args: argparse.Namespace) -> bool:
     """A chat prompt at K3's full size in 16 GB, with forced routes, against predicted reads."""
     flags = ["--memory", "16G", "-n", 4, "--force-routes", args.routes, "--json"]
+    # Packed, resident blocks have other sizes than streamed ones, and a new plan may swap one.
+    flags += ["--pack", "off"]
     question = "What is the capital of France?"
     result = run(args.build / "sluice", "run", args.model, question, "--seed", 0, *flags)
     stats = result.output["stats"]

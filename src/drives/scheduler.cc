@@ -15,9 +15,8 @@ constexpr double kWakeSeconds = 3e-3;
 
 // Far enough to see a layer's experts for a token or two.
 constexpr size_t kPlannedPieces = 32;
-// A guess in progress delays a needed read by no more than this.
-constexpr size_t kGuessChunks = 4;
-constexpr double kGuessSeconds = 4e-3;
+// Each read of a guess delays a needed one by no more than this, or a chunk.
+constexpr double kGuessSeconds = 3e-3;
 // A drive that seems too slow to be of use is tried again after this many times a chunk's time.
 constexpr double kRestChunks = 50;
 constexpr double kLeastRestSeconds = 2;
@@ -183,7 +182,7 @@ Job Scheduler::Begin(const Choice& choice, double now) {
   if (order.urgency == Urgency::kGuess) {
     const double fitting = kGuessSeconds / drive.pace.SecondsFor(StripeOf(piece).chunk_bytes);
     chunks =
-        LowestChunks(chunks, static_cast<size_t>(std::clamp<double>(fitting, 1, kGuessChunks)));
+        LowestChunks(chunks, static_cast<size_t>(std::clamp<double>(fitting, 1, kStripeChunks)));
   }
   piece.waiting &= ~chunks;
   if (piece.waiting == 0) {

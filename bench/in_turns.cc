@@ -1,0 +1,80 @@
+// What packing or prefetch does to decode. Two engines take turns token by token, since a shared
+// machine's speed drifts.
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "base/stopwatch.h"
+#include "engine/session.h"
+
+namespace sluice {
+namespace {
+
+class Decoder {
+ public:
+  Decoder(const char* model, const StoreOptions& store)
+      : engine_(model, {.preload_experts = true, .store = store}), session_(engine_) {
+    Step();
+    const ExpertCache& cache = engine_.store().experts();
+    if (!store.expert_cache_bytes && cache.size() < cache.expert_count()) {
+      Fail(ErrorKind::kMemory, "two copies of the model do not fit in memory.");
+    }
+  }
+
+  // Returns its seconds.
+  double Step() {
+    const Stopwatch watch;
+    const Answer answer =
+        session_.Generate({.prompt = text_, .max_tokens = 1, .sampling = {.temperature = 0}});
+    text_.push_back(answer.tokens.at(0));
+    return watch.seconds();
+  }
+
+  const std::vector<TokenId>& text() const { return text_; }
+  double spine_bytes() { return static_cast<double>(engine_.store().spine().plan().pass_bytes()); }
+
+ private:
+  Engine engine_;
+  Session session_;
+  std::vector<TokenId> text_ = {1};
+};
+
+double Quartile(std::vector<double> values, size_t quarters) {
+  std::ranges::sort(values);
+  return values[(values.size() - 1) * quarters / 4];
+}
+
+int Compare(const char* model, const StoreOptions& off, const StoreOptions& on) {
+  constexpr size_t kTokens = 61;
+  Decoder without(model, off), with(model, on);
+  std::vector<double> seconds_without, seconds_with, ratios;
+  for (size_t i = 0; i < kTokens; ++i) {
+    const double first = seconds_without.emplace_back(without.Step());
+    ratios.push_back(first / seconds_with.emplace_back(with.Step()));
+  }
+  fmt::print(
+      "A token: {:.0f} ms without, {:.0f} ms with; {:.2f} times as fast (quartiles {:.2f}, "
+      "{:.2f}). Spine: {:.3f} times the size.\n",
+      1e3 * Quartile(seconds_without, 2), 1e3 * Quartile(seconds_with, 2), Quartile(ratios, 2),
+      Quartile(ratios, 1), Quartile(ratios, 3), with.spine_bytes() / without.spine_bytes());
+  if (without.text() != with.text()) Fail(ErrorKind::kInput, "their tokens differ.");
+  return 0;
+}
+
+}  // namespace
+}  // namespace sluice
+
+int main(int argc, char** argv) try {
+  const std::string_view what = argc == 3 ? argv[1] : "";
+  if (what == "packing") return sluice::Compare(argv[2], {.packing = sluice::Packing::kOff}, {});
+  if (what == "prefetch") {
+    return sluice::Compare(argv[2], {.expert_cache_bytes = 0, .prefetch = false},
+                           {.expert_cache_bytes = 0});
+  }
+  fmt::print(stderr, "usage: in_turns packing|prefetch MODEL\n");
+  return 2;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "in_turns: %s\n", error.what());
+  return 1;
+}
