@@ -118,7 +118,7 @@ class FaultSchedules : public PlacedModel, public testing::WithParamInterface<ui
   void Run(uint32_t seed) {
     std::mt19937 random(seed);
     const auto storage = std::make_shared<TroubledStorage>();
-    bool hangs = false;
+    int hangs = 0;
     for (size_t i = 0; i < targets_.size(); ++i) {
       Trouble& trouble = storage->troubles[i];
       trouble.folder = targets_[i].folder;
@@ -126,11 +126,11 @@ class FaultSchedules : public PlacedModel, public testing::WithParamInterface<ui
       // These take real time.
       if (trouble.fault >= Fault::kHangs && random() % 3 != 0) trouble.fault = Fault::kFlippedBit;
       trouble.good_reads = random() % 2 == 0 ? 0 : random() % 20;
-      hangs |= trouble.fault >= Fault::kHangs;
+      hangs += trouble.fault >= Fault::kHangs ? 1 : 0;
     }
     EngineOptions options = options_;
     options.storage = storage.get();
-    options.store.patience.hang_seconds = hangs ? 0.02 : 60;
+    options.store.patience.hang_seconds = hangs > 0 ? 0.02 : 60;
     options.store.prefetch = false;  // A fault that strikes a read nobody wants need not be told.
     if (random() % 2 == 0) options.store.spine_cache_bytes.reset();
     if (random() % 4 == 0) options.store.expert_cache_bytes.reset();
@@ -150,9 +150,11 @@ class FaultSchedules : public PlacedModel, public testing::WithParamInterface<ui
       const size_t count = WarningsAbout(trouble.folder);
       // With so little patience, a busy machine can make a sound share seem to hang, or hide a
       // fault in a read that is given up.
-      EXPECT_TRUE(hangs ? count <= 1 : count == (trouble.struck ? 1 : 0))
+      EXPECT_TRUE(hangs > 0 ? count <= 1 : count == (trouble.struck ? 1 : 0))
           << trouble.folder << count;
-      if (trouble.fault >= Fault::kHangs && trouble.struck) {
+      // Of two that hang, the later may be given up with the earlier, and outlast the run
+      // unnoticed.
+      if (hangs == 1 && trouble.fault >= Fault::kHangs && trouble.struck) {
         EXPECT_EQ(count, 1);
       }
       struck_ += trouble.struck ? 1 : 0;
