@@ -50,6 +50,11 @@ std::vector<std::byte> Pack(const Bf16s& weights, size_t piece_bytes = SIZE_MAX,
   return {out.begin(), out.begin() + static_cast<ptrdiff_t>(packer.bytes())};
 }
 
+Matrix PackedMatrix(const std::vector<std::byte>& bytes, size_t rows, size_t cols) {
+  const size_t tiles = packed::Parts::For(rows * cols).tiles;
+  return {WeightFormat::kPacked, bytes.data(), nullptr, rows, cols, tiles};
+}
+
 double BitsPerWeight(const Bf16s& weights) {
   return 8.0 * static_cast<double>(Pack(weights).size()) / static_cast<double>(weights.size());
 }
@@ -148,12 +153,7 @@ TEST(Packed, ProductsHaveTheBitsOfPlainOnes) {
     const std::vector<std::byte> bytes = Pack(weights);
     const Matrix plain = {WeightFormat::kBf16, std::as_bytes(std::span(weights)).data(), nullptr,
                           kRows, cols};
-    const Matrix packed = {WeightFormat::kPacked,
-                           bytes.data(),
-                           nullptr,
-                           kRows,
-                           cols,
-                           packed::Parts::For(weights.size()).tiles};
+    const Matrix packed = PackedMatrix(bytes, kRows, cols);
     for (const size_t inputs : {1, 2, 3, 4, 9}) {
       const Table x = RandomTable(random, inputs, cols),
                   y = RandomTable(random, inputs, kRows - kFirst);
@@ -179,12 +179,7 @@ TEST(Packed, TheKernelsDecodeEachWeight) {
     constexpr size_t kRows = 18;
     const Bf16s weights = AllSpreads(kRows * cols);
     const std::vector<std::byte> bytes = Pack(weights);
-    const Matrix packed = {WeightFormat::kPacked,
-                           bytes.data(),
-                           nullptr,
-                           kRows,
-                           cols,
-                           packed::Parts::For(weights.size()).tiles};
+    const Matrix packed = PackedMatrix(bytes, kRows, cols);
     Table identity = {cols, cols, std::vector<float>(cols * cols)};
     for (size_t i = 0; i < cols; ++i) identity.values[i * cols + i] = 1;
     for (const size_t at_once : {size_t{1}, cols}) {
