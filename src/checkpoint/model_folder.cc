@@ -6,6 +6,7 @@
 #include <string>
 
 #include "checkpoint/refusal.h"
+#include "io/paths.h"
 
 namespace sluice {
 namespace {
@@ -77,6 +78,15 @@ std::unique_ptr<File> OpenModelFile(Storage& storage,
     if (std::unique_ptr<File> file = OpenModelFile(storage, folder / name)) return file;
   }
   return nullptr;
+}
+
+void CheckOutsideModel(const std::filesystem::path& target, Storage& storage,
+                       const std::filesystem::path& model, std::string_view remedy) {
+  for (const std::filesystem::path& folder : ModelFolders(storage, model)) {
+    if (!LiesWithin(Resolved(target), Resolved(folder))) continue;
+    Fail(ErrorKind::kUsage, "{} lies within the model's folder, which is never written. {}",
+         target.string(), remedy);
+  }
 }
 
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path) {

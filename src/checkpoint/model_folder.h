@@ -29,6 +29,10 @@ inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
 std::vector<std::filesystem::path> ModelFolders(Storage& storage,
                                                 const std::filesystem::path& model);
 
+// Throws kUsage if `target`, which is to be written, lies within one of the model's folders.
+void CheckOutsideModel(const std::filesystem::path& target, Storage& storage,
+                       const std::filesystem::path& model, std::string_view remedy);
+
 // Null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path);
 // From the first of `folders` that has it.

@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
+#include "io/paths.h"
 #include "io/simulated_drives.h"
 
 namespace sluice::cli {
@@ -103,7 +104,14 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
             static SimulatedDrives drives;
             const size_t colon = value.rfind(':');
             if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
-            drives.Add(value.substr(0, colon), ParseRate(value.substr(colon + 1)));
+            const std::string folder = value.substr(0, colon);
+            const double rate = ParseRate(value.substr(colon + 1));
+            // `place` makes a folder that is new, but never the one above it.
+            std::error_code ignored;
+            if (!std::filesystem::is_directory(Resolved(folder).parent_path(), ignored)) {
+              Fail(ErrorKind::kUsage, "{} does not exist, nor the folder above it.", folder);
+            }
+            drives.Add(folder, rate);
             options.storage = &drives;
           });
   AddQuiet(app);

@@ -53,9 +53,9 @@ Outcome Perform(const Job& job, const std::function<void(bool)>& landed) {
     suspect |= ChunkRun(first, count);
     if (outcome.fault.empty()) outcome.fault = std::move(fault);
   };
-  // In a share's file, the chunks before its first come last.
-  const ChunkSet wrapped = job.share != nullptr ? ChunkRun(0, job.share->map[job.stripe].first) : 0;
-  for (const ChunkSet chunks : {job.chunks & ~wrapped, job.chunks & wrapped}) {
+  const ShareMap::Holding holding =
+      job.share != nullptr ? job.share->map[job.stripe] : ShareMap::Holding();
+  for (const ChunkSet chunks : holding.PartsOf(job.chunks)) {
     ForEachRun(chunks,
                [&](size_t at, size_t count) { note(ReadChunks(job, at, count), at, count); });
   }

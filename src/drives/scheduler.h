@@ -54,7 +54,7 @@ class Scheduler {
   // A job for a drive that can take one. It must be reported as landed, and then as finished.
   std::optional<Job> NextJob(double now);
   void Landed(const Job& job, bool succeeded, double now);
-  // True if that ended its order, or a cancelled one's last job.
+  // True if its order has ended.
   bool Finished(const Job& job, const Outcome& outcome);
   // Deals with reads that hang. Call it often while waiting. An order may end by it.
   void Watch(double now);

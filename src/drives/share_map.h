@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -41,6 +42,11 @@ class ShareMap {
 
     uint64_t OffsetOf(const Stripe& stripe, size_t chunk) const {
       return offset + (chunk + stripe.chunks() - first) % stripe.chunks() * stripe.chunk_bytes;
+    }
+    // `wanted` in the file's order, where the chunks before `first` come last. Neighbours within a
+    // part are neighbours in the file too.
+    std::array<ChunkSet, 2> PartsOf(ChunkSet wanted) const {
+      return {wanted & ~ChunkRun(0, first), wanted & ChunkRun(0, first)};
     }
   };
 

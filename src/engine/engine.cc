@@ -52,14 +52,22 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   return store;
 }
 
-StoreSetting SettingOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& options) {
   StoreSetting setting = {
       .storage = options.storage, .cpu = CpuOptionsOf(options), .warn = options.warn};
-  if (!options.state_dir.empty()) setting.state.emplace(options.state_dir, checkpoint.folder);
+  if (!options.state_dir.empty()) setting.state = StateOf(model, options);
   return setting;
 }
 
 }  // namespace
+
+ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options) {
+  if (options.state_dir.empty()) {
+    Fail(ErrorKind::kUsage, "there is no folder for checksums. Set HOME, or pass --state-dir.");
+  }
+  CheckOutsideModel(options.state_dir, *options.storage, model, "Pass another --state-dir.");
+  return {options.state_dir, ModelFolders(*options.storage, model).front()};
+}
 
 CpuOptions CpuOptionsOf(const EngineOptions& options) {
   return {options.threads != 0 ? options.threads : UsableCores(), options.isa};
@@ -71,7 +79,7 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
       checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
       backend_(MakeCpuBackend(CpuOptionsOf(options_))),
       store_(kimi::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
-             SettingOf(checkpoint_, options_)),
+             SettingOf(model, options_)),
       model_(kimi::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
 }

@@ -35,6 +35,8 @@ struct EngineOptions {
 };
 
 CpuOptions CpuOptionsOf(const EngineOptions& options);
+// Throws kUsage if the options name no state folder, or one within the model.
+ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);
 
 enum class Task { kPacking, kSpine, kExperts, kPrompt };
 

@@ -15,8 +15,7 @@ class MappedShare final : public ForwardingFile {
       : ForwardingFile(std::move(bytes)), size_(map.file_bytes()) {
     for (size_t i = 0; i < chunks.stripes().size(); ++i) {
       const Stripe& stripe = chunks.stripes()[i];
-      const ChunkSet wrapped = ChunkRun(0, map[i].first);
-      for (const ChunkSet part : {map[i].chunks & ~wrapped, map[i].chunks & wrapped}) {
+      for (const ChunkSet part : map[i].PartsOf(map[i].chunks)) {
         if (part == 0) continue;
         const size_t first = std::countr_zero(part);
         origins_[map[i].OffsetOf(stripe, first)] = stripe.PagesOf(first, 1).offset;

@@ -1,17 +1,9 @@
 #include "upkeep/model_files.h"
 
-#include "checkpoint/model_folder.h"
 #include "drives/attach.h"
 #include "model/kimi/kimi.h"
 
 namespace sluice {
-
-ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options) {
-  if (options.state_dir.empty()) {
-    Fail(ErrorKind::kUsage, "there is no folder for checksums. Set HOME, or pass --state-dir.");
-  }
-  return {options.state_dir, ModelFolders(*options.storage, model).front()};
-}
 
 std::unique_ptr<FileLock> LockUpkeep(const ModelState& state) {
   std::unique_ptr<FileLock> lock = FileLock::TryToTake(state.lock_path());

@@ -12,9 +12,6 @@
 
 namespace sluice {
 
-// Throws kUsage if the options name no state folder.
-ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);
-
 // Throws kIo while another process is placing or verifying the model.
 std::unique_ptr<FileLock> LockUpkeep(const ModelState& state);
 

@@ -15,13 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void CheckTarget(const fs::path& folder, std::span<const fs::path> model_folders) {
-  for (const fs::path& model_folder : model_folders) {
-    if (!LiesWithin(folder, Resolved(model_folder))) continue;
-    Fail(ErrorKind::kUsage,
-         "{} lies within the model's folder, which is never written. Name another.",
-         folder.string());
-  }
+void CheckTarget(const fs::path& folder, Storage& storage, const fs::path& model) {
+  CheckOutsideModel(folder, storage, model, "Name another.");
   std::error_code ignored;
   const bool exists = fs::exists(folder, ignored);
   if (fs::is_directory(exists ? folder : folder.parent_path(), ignored)) return;
@@ -39,8 +34,7 @@ void TryWriting(Storage& storage, const ModelState& state, const fs::path& folde
 void UpdateFolders(Placement& placement, const ModelState& state, const fs::path& model,
                    std::span<const PlaceTarget> targets, const EngineOptions& options) {
   Storage& storage = *options.storage;
-  for (const PlaceTarget& target : targets)
-    CheckTarget(Resolved(target.folder), ModelFolders(storage, model));
+  for (const PlaceTarget& target : targets) CheckTarget(Resolved(target.folder), storage, model);
   for (const auto& [named, limit_bytes] : targets) {
     const fs::path path = Resolved(named);
     TryWriting(storage, state, path);

@@ -83,3 +83,13 @@ class Drives(Case):
         self.assert_fails(["bench", "--rig", "400"], 2, "less than 1M")
         self.assert_fails(["bench", "--layers", "4"], 2, "--rig")
         self.assert_fails(["run", self.model, *PROMPT, "--simulate-drive", "x"], 2, "/mnt/a:400M")
+        self.assert_fails(
+            ["run", self.model, *PROMPT, "--simulate-drive", "/no/such:50M"], 2, "does not exist"
+        )
+
+    def test_the_state_folder_may_not_lie_in_the_model(self):
+        before = sorted(self.model.iterdir())
+        for command in (["run", *PROMPT], ["verify"], ["place", self.shares[0]]):
+            flags = [*command[1:], "--state-dir", self.model / "state"]
+            self.assert_fails([command[0], self.model, *flags], 2, "another --state-dir")
+        self.assertEqual(sorted(self.model.iterdir()), before)

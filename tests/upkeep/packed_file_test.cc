@@ -81,7 +81,8 @@ TEST_F(PackedFile, IsDoneWithoutWhereItCannotBeKept) {
   EXPECT_FALSE(fs::exists(path_));
   EXPECT_THAT(warnings_, IsEmpty());
 
-  options_.state_dir = Shard(1) / "state";
+  WriteFile(dir_.path() / "a file", "");
+  options_.state_dir = dir_.path() / "a file" / "state";
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("--state-dir")));
 }
