@@ -106,11 +106,7 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
             if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
             const std::string folder = value.substr(0, colon);
             const double rate = ParseRate(value.substr(colon + 1));
-            // `place` makes a folder that is new, but never the one above it.
-            std::error_code ignored;
-            if (!std::filesystem::is_directory(Resolved(folder).parent_path(), ignored)) {
-              Fail(ErrorKind::kUsage, "{} does not exist, nor the folder above it.", folder);
-            }
+            CheckFolderOrParent(Resolved(folder));
             drives.Add(folder, rate);
             options.storage = &drives;
           });

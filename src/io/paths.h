@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
+
 namespace sluice {
 
 // One spelling for each place: absolute, with no links and no last slash. It need not exist.
@@ -18,6 +20,16 @@ inline std::filesystem::path Resolved(const std::filesystem::path& path) {
 inline bool LiesWithin(const std::filesystem::path& path, const std::filesystem::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
          folder.end();
+}
+
+// Throws kInput unless the resolved `folder` is one, or could be made without making its parent.
+inline void CheckFolderOrParent(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const bool exists = std::filesystem::exists(folder, ignored);
+  if (std::filesystem::is_directory(exists ? folder : folder.parent_path(), ignored)) return;
+  Fail(ErrorKind::kInput, "{} {}", folder.string(),
+       exists ? "is not a folder."
+              : "does not exist, nor the folder above it. Is its drive mounted?");
 }
 
 }  // namespace sluice

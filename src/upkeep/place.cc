@@ -15,16 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void CheckTarget(const fs::path& folder, Storage& storage, const fs::path& model) {
-  CheckOutsideModel(folder, storage, model, "Name another.");
-  std::error_code ignored;
-  const bool exists = fs::exists(folder, ignored);
-  if (fs::is_directory(exists ? folder : folder.parent_path(), ignored)) return;
-  Fail(ErrorKind::kInput, "{} {}", folder.string(),
-       exists ? "is not a folder."
-              : "does not exist, nor the folder above it. Is its drive mounted?");
-}
-
 // Before any share is replaced for the sake of a folder that cannot take one.
 void TryWriting(Storage& storage, const ModelState& state, const fs::path& folder) {
   const std::byte byte{};
@@ -34,7 +24,11 @@ void TryWriting(Storage& storage, const ModelState& state, const fs::path& folde
 void UpdateFolders(Placement& placement, const ModelState& state, const fs::path& model,
                    std::span<const PlaceTarget> targets, const EngineOptions& options) {
   Storage& storage = *options.storage;
-  for (const PlaceTarget& target : targets) CheckTarget(Resolved(target.folder), storage, model);
+  for (const PlaceTarget& target : targets) {
+    const fs::path path = Resolved(target.folder);
+    CheckOutsideModel(path, storage, model, "Name another.");
+    CheckFolderOrParent(path);
+  }
   for (const auto& [named, limit_bytes] : targets) {
     const fs::path path = Resolved(named);
     TryWriting(storage, state, path);
