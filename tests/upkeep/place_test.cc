@@ -9,9 +9,12 @@ using testing::AllOf, testing::Contains, testing::ElementsAre, testing::HasSubst
 
 class PlaceTest : public PlacedModel {
  protected:
-  uint64_t BytesFrom(const fs::path& folder) const {
-    const auto drive = std::ranges::find(drives_, folder.string(), &DriveTraffic::path);
-    return drive == drives_.end() ? 0 : drive->bytes;
+  bool RunsRightFrom(const PlaceTarget& target) {
+    return RunsRightUntil([&] {
+      EXPECT_THAT(warnings_, IsEmpty());
+      const auto drive = std::ranges::find(drives_, target.folder.string(), &DriveTraffic::path);
+      return drive != drives_.end() && drive->bytes > 0;
+    });
   }
 
   static uint64_t SizeOf(const fs::path& folder) {
@@ -30,9 +33,7 @@ TEST_F(PlaceTest, EveryLayoutGivesTheSameLogitsAndLeavesTheOriginals) {
       for (size_t count = 1; count <= targets_.size(); ++count) {
         EXPECT_EQ(PlaceOn({&targets_[count - 1], 1}).spine_shared, streamed);
         EXPECT_THAT(warnings_, Contains(HasSubstr("same device")));
-        EXPECT_TRUE(RunsRight());
-        EXPECT_THAT(warnings_, IsEmpty());
-        for (size_t i = 0; i < count; ++i) EXPECT_GT(BytesFrom(targets_[i].folder), 0);
+        for (size_t i = 0; i < count; ++i) EXPECT_TRUE(RunsRightFrom(targets_[i]));
       }
       const fs::path spine_share = packing == Packing::kOff
                                        ? ShareOfShard(0, 1)
@@ -65,9 +66,7 @@ TEST_F(PlaceTest, ADriveThatIsGoneIsLeftOutAndOneCanBeRemoved) {
   WriteFile(ShareOfShard(1, 2).replace_filename("notes.txt"), "the user's");
   RemoveShares(model_, {&targets_[1].folder, 1}, options_);
   EXPECT_EQ(SizeOf(targets_[1].folder), 10);
-  EXPECT_TRUE(RunsRight());
-  EXPECT_THAT(warnings_, IsEmpty());
-  EXPECT_GT(BytesFrom(targets_[2].folder), 0);
+  EXPECT_TRUE(RunsRightFrom(targets_[2]));
 }
 
 TEST_F(PlaceTest, KeepsWithinAnySizeAndPromisesNoGainFromOneDevice) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include <gmock/gmock.h>
@@ -56,6 +57,16 @@ class PlacedModel : public testing::Test {
   bool RunsRight() {
     warnings_.clear();
     return LogitsWith(options_) == plain_logits_;
+  }
+
+  // Which copy serves a chunk follows the drives' pace, so one run may pass a share by. Runs until
+  // `met`, and says whether it was, and every run was right.
+  bool RunsRightUntil(const std::function<bool()>& met) {
+    constexpr int kMostRuns = 30;
+    for (int run = 0; run < kMostRuns && RunsRight(); ++run) {
+      if (met()) return true;
+    }
+    return false;
   }
 
   PlaceReport PlaceOn(std::span<const PlaceTarget> targets) {

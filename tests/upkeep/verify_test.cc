@@ -134,7 +134,7 @@ TEST_F(VerifyTest, RepairsEveryKindOfDamageToAShare) {
   };
   for (const auto& damage : damages) {
     damage();
-    EXPECT_TRUE(RunsRight());
+    EXPECT_TRUE(RunsRightUntil([&] { return !warnings_.empty(); }));
     EXPECT_THAT(warnings_, ElementsAre(HasSubstr(targets_[1].folder.string())));
     const VerifyReport report = Check();
     EXPECT_TRUE(report.sound() && report.shares[0].repaired == 0 && report.shares[1].repaired > 0);
