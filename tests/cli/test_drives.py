@@ -86,6 +86,8 @@ class Drives(Case):
         self.assert_fails(
             ["run", self.model, *PROMPT, "--simulate-drive", "/no/such:50M"], 2, "does not exist"
         )
+        plain_file = f"--simulate-drive={self.model / 'config.json'}:50M"
+        self.assert_fails(["run", self.model, *PROMPT, plain_file], 2, "is not a folder")
 
     def test_the_state_folder_may_not_lie_in_the_model(self):
         before = sorted(self.model.iterdir())

@@ -124,17 +124,19 @@ TEST_F(VerifyTest, RepairsEveryKindOfDamageToAShare) {
   const std::string header = good.at(file).substr(0, kPageBytes);
   const std::function<void()> damages[] = {
       [&] { FlipBit(file, kPageBytes + 5); },
-      [&] { FlipBit(file, 20); },
       [&] { WriteFile(file, header + std::string(good.at(file).size() - kPageBytes, '\0')); },
+      [&] { FlipBit(file, 20); },
       [&] { WriteFile(file, header); },
       [&] { WriteFile(file, ReadFile(foreign)); },
       [&] { WriteFile(file, good.at(ShareOfShard(1, 3))); },
       [&] { fs::remove(file); },
       [&] { fs::remove_all(file.parent_path()); },
   };
-  for (const auto& damage : damages) {
-    damage();
-    EXPECT_TRUE(RunsRightUntil([&] { return !warnings_.empty(); }));
+  constexpr size_t kFoundByReading = 2;  // The others are found on opening, so by the first run.
+  for (size_t i = 0; i < std::size(damages); ++i) {
+    damages[i]();
+    EXPECT_TRUE(i < kFoundByReading ? RunsRightUntil([&] { return !warnings_.empty(); })
+                                    : RunsRight());
     EXPECT_THAT(warnings_, ElementsAre(HasSubstr(targets_[1].folder.string())));
     const VerifyReport report = Check();
     EXPECT_TRUE(report.sound() && report.shares[0].repaired == 0 && report.shares[1].repaired > 0);
