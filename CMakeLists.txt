@@ -4,9 +4,11 @@ project(sluice VERSION 0.1.0 LANGUAGES CXX)
 option(SLUICE_TESTS "Build the tests" ON)
 option(SLUICE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(SLUICE_WERROR "Treat warnings as errors" OFF)
+set(SLUICE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO where there is a toolkit")
 set(SLUICE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

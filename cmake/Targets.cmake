@@ -10,22 +10,26 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+function(sluice_cxx_options)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ARGN}>")
+endfunction()
+
 # The compiler must not fuse a multiply and an add by itself: that would change the logits' bits.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow
-                    $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wthread-safety>)
+sluice_cxx_options(-ffp-contract=off -Wall -Wextra -Wshadow
+                   $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wthread-safety>)
 # Designated initialisers leave fields at their defaults on purpose.
-add_compile_options(-Wno-missing-field-initializers)
+sluice_cxx_options(-Wno-missing-field-initializers)
 # GCC 12 reports overlaps that do not exist inside std::string (its bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+sluice_cxx_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 if(SLUICE_WERROR)
-  add_compile_options(-Werror)
+  sluice_cxx_options(-Werror)
 endif()
 if(SLUICE_SANITIZE)
-  add_compile_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  sluice_cxx_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
 endif()
 if(SLUICE_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  sluice_cxx_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # sluice_library(NAME SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.

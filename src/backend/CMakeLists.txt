@@ -1,9 +1,11 @@
 find_package(hwy REQUIRED)
 
 sluice_library(backend
-  SOURCES scratch.cc cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc
-          cpu/products.cc
-  PUBLIC sluice_base
-  PRIVATE sluice_io hwy::hwy)
+  SOURCES cargo.cc conveyor.cc product_sharer.cc scratch.cc cpu/cpu_backend.cc cpu/kernels.cc
+          cpu/machine_limits.cc cpu/matrix_packer.cc cpu/products.cc
+  PUBLIC sluice_base sluice_io
+  PRIVATE hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+add_subdirectory(cuda)

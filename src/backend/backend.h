@@ -11,10 +11,31 @@
 
 namespace sluice {
 
+class Device;
+
+// What the operands of a product may be rounded to. Only a GPU does so, for its tensor cores.
+enum class Precision : uint8_t { kFloat32, kBf16 };
+
+enum class Orientation : uint8_t { kPlain, kTransposed };
+
+// With more rows than this, arithmetic is the limit on any processor, and not the weights' bytes.
+inline constexpr size_t kFewRows = 16;
+
 struct Product {
   Matrix weights;
   Tensor in;
   Tensor out;
+  Precision precision = Precision::kFloat32;
+
+  // Of a plain product.
+  Product Outputs(size_t first, size_t count) const {
+    return {weights.Rows(first, count), in, out.Cols(first, count), precision};
+  }
+  void CheckShapes(Orientation orientation) const {
+    const bool plain = orientation == Orientation::kPlain;
+    SLUICE_CHECK((plain ? in : out).cols == weights.cols && (plain ? out : in).cols == weights.rows);
+    SLUICE_CHECK(in.rows == out.rows);
+  }
 };
 
 // situ(g, u) = cap(g; gate_cap) * sigmoid(g) * cap(u; up_cap), where cap(x; c) = c * tanh(x / c).
@@ -34,6 +55,11 @@ struct DeltaRuleArgs {
   std::optional<float> lowest_decay;  // Log-decays are this times a sigmoid; absent: -softplus.
   Tensor state;                       // [P, d]: a head's key channels by its value channels.
   Tensor out;                         // [rows, P]
+
+  void CheckShapes() const {
+    for (const Tensor& input : {q, k, v, decay}) CheckSameShape(input, out);
+    SLUICE_CHECK(state.rows == out.cols && beta.cols * state.cols == out.cols);
+  }
 };
 
 // Positions in one block of a latent cache. Softmax sums block by block, so this shapes the bits.
@@ -48,21 +74,38 @@ struct LatentAttentionArgs {
   size_t first_position = 0;      // Of row 0. The cache already holds these rows.
   float scale = 1;
   Tensor out;  // [rows, A * rank]
+  Precision precision = Precision::kFloat32;
+
+  void CheckShapes() const {
+    CheckSameShape(absorbed, out);
+    SLUICE_CHECK(first_position + out.rows <= cache.size() * kLatentBlockPositions);
+  }
 };
 
 // The operations that a model needs. Each output row depends on its own inputs alone, in the order
 // of arithmetic that docs/architecture.md fixes: never on threads, vector width or other rows.
 //
-// One thread calls it at a time. Operations take effect in the order of the calls. Each has read
-// its host arguments and weights by the time it returns.
+// One thread calls it at a time. Operations take effect in the order of the calls, perhaps after
+// they return. Each has read what it needs of the host's memory by then, weights included. A GPU's
+// failure is thrown by whichever call meets it.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   // For reports: "cpu (avx512, 16 threads)".
   virtual std::string description() const = 0;
-  // The most that it holds for itself, while no call's inputs exceed `input_bytes`.
+  // Where its tensors are. Null: in the host's memory.
+  virtual Device* device() { return nullptr; }
+  // The most of the host's memory that it holds for itself, while no call's inputs exceed
+  // `input_bytes`.
   virtual size_t OverheadBytes(size_t input_bytes) const = 0;
+  // What a buffer of that shape really takes.
+  virtual uint64_t BufferBytes(size_t rows, size_t cols) const { return rows * cols * sizeof(float); }
+  // More rows at once would not multiply faster.
+  virtual size_t tile_rows() const = 0;
+
+  // Returns once all operations so far have taken effect.
+  virtual void Finish() {}
 
   // Zeroed and contiguous. Throws kMemory.
   virtual Buffer Allocate(size_t rows, size_t cols) = 0;

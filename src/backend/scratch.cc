@@ -6,12 +6,16 @@ namespace sluice {
 namespace {
 
 constexpr size_t kAlignmentFloats = 16;
-constexpr size_t kMostTensors = 64;
+constexpr size_t kGapFloats = 64 * kAlignmentFloats;  // Enough for so many tensors.
 
 }  // namespace
 
+uint64_t Scratch::MemoryBytes(const Backend& backend, size_t floats) {
+  return backend.BufferBytes(1, floats + kGapFloats);
+}
+
 Scratch::Scratch(Backend& backend, size_t floats)
-    : buffer_(backend.Allocate(1, floats + kMostTensors * kAlignmentFloats)) {}
+    : buffer_(backend.Allocate(1, floats + kGapFloats)) {}
 
 Tensor Scratch::Take(size_t rows, size_t cols) {
   const Tensor taken{buffer_.Cols(used_, rows * cols).data, rows, cols, cols};

@@ -16,7 +16,7 @@ struct Tensor {
   size_t cols = 0;
   size_t stride = 0;  // Floats from one row to the next.
 
-  float* row(size_t index) const { return data + index * stride; }
+  constexpr float* row(size_t index) const { return data + index * stride; }
 
   Tensor Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);
@@ -34,6 +34,10 @@ struct Tensor {
 
   bool operator==(const Tensor&) const = default;
 };
+
+inline void CheckSameShape(const Tensor& a, const Tensor& b) {
+  SLUICE_CHECK(a.rows == b.rows && a.cols == b.cols);
+}
 
 // A tensor that owns its memory. It must not outlive the back end that made it.
 class Buffer : public Tensor {
@@ -65,6 +69,8 @@ struct Matrix {
   // A packed view points at the whole matrix, of so many tiles, and starts this far into it.
   size_t tiles = 0;
   size_t first_weight = 0;
+  size_t first_extra = 0;  // Where those tiles are a copy of some, the extras that it left out.
+  bool on_device = false;
 
   // Of the published formats.
   size_t row_bytes() const { return format == WeightFormat::kMxfp4 ? cols / 2 : cols * 2; }
@@ -74,10 +80,15 @@ struct Matrix {
 
   Matrix Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);
+    Matrix part = *this;
+    part.rows = count;
     if (format == WeightFormat::kPacked) {
-      return {format, data, nullptr, count, cols, tiles, first_weight + first * cols};
+      part.first_weight += first * cols;
+    } else {
+      part.data += first * row_bytes();
+      part.scales += first * row_scales();
     }
-    return {format, data + first * row_bytes(), scales + first * row_scales(), count, cols};
+    return part;
   }
 };
 

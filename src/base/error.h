@@ -15,6 +15,7 @@ enum class ErrorKind {
   kCheckpoint,  // The model's files are missing, damaged or unsupported.
   kIo,          // The operating system failed a read or a write.
   kMemory,      // The work does not fit the budget.
+  kDevice,      // The GPU or its driver is missing, or failed.
 };
 
 // The one exception type. Its message names the file or number at fault, and the remedy.

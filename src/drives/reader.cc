@@ -163,9 +163,9 @@ bool Transfer::succeeded() const {
   return order_->missing_chunks == 0;
 }
 
-const std::byte* Transfer::data() const {
+Pages& Transfer::memory() const {
   const MutexLock lock(reader_.crew_->mutex);
-  return order_->memory->data();
+  return *order_->memory;
 }
 
 void Transfer::Hurry() {

@@ -61,7 +61,8 @@ class Transfer {
   void Wait() const;
   bool succeeded() const;
   // Until it is done, the memory may move.
-  const std::byte* data() const;
+  Pages& memory() const;
+  const std::byte* data() const { return memory().data(); }
 
   void Hurry();
   // Drops what has not begun, and returns the bytes that have.

@@ -26,18 +26,21 @@ Pages::Pages(size_t bytes) : size_(bytes) {
 }
 
 Pages::~Pages() {
+  pin_.reset();
   if (data_ != nullptr) munmap(data_, size_);
 }
 
 void Pages::Shrink(size_t bytes) {
   SLUICE_CHECK(bytes > 0 && bytes <= size_);
+  pin_.reset();
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t kept = RoundUp(bytes, page);
   if (kept < size_) munmap(data_ + kept, size_ - kept);
   size_ = bytes;
 }
 
-void Pages::Discard() const {
+void Pages::Discard() {
+  pin_.reset();
   if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
 }
 

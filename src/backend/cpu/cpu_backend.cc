@@ -17,10 +17,6 @@ constexpr size_t kTaskFloats = 8192;
 // A thread's workspace and stack. The largest use, a group's unfinished sums, takes 0.45 MB.
 constexpr size_t kThreadBytes = 1'000'000;
 
-void CheckSameShape(const Tensor& a, const Tensor& b) {
-  SLUICE_CHECK(a.rows == b.rows && a.cols == b.cols);
-}
-
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
@@ -34,6 +30,8 @@ class CpuBackend final : public Backend {
   size_t OverheadBytes(size_t input_bytes) const override {
     return input_bytes + pool_.size() * kThreadBytes;
   }
+
+  size_t tile_rows() const override { return 256; }
 
   Buffer Allocate(size_t rows, size_t cols) override {
     const auto pages = std::make_shared<Pages>(rows * cols * sizeof(float));
@@ -65,8 +63,7 @@ class CpuBackend final : public Backend {
 
   void MultiplyTransposed(std::span<const Product> products) override {
     pool_.Run(products.size(), [&](size_t index, size_t worker) {
-      const auto& [weights, in, out] = products[index];
-      SLUICE_CHECK(in.cols == weights.rows && out.cols == weights.cols && in.rows == out.rows);
+      products[index].CheckShapes(Orientation::kTransposed);
       kernels_.multiply_transposed(products[index], workspaces_[worker]);
     });
   }
@@ -138,18 +135,14 @@ class CpuBackend final : public Backend {
   }
 
   void DeltaRule(const DeltaRuleArgs& args) override {
-    for (const Tensor& input : {args.q, args.k, args.v, args.decay})
-      CheckSameShape(input, args.out);
-    SLUICE_CHECK(args.state.rows == args.out.cols &&
-                 args.beta.cols * args.state.cols == args.out.cols);
+    args.CheckShapes();
     pool_.Run(args.beta.cols, [&](size_t head, size_t worker) {
       kernels_.delta_rule_head(args, head, workspaces_[worker]);
     });
   }
 
   void LatentAttention(const LatentAttentionArgs& args) override {
-    CheckSameShape(args.absorbed, args.out);
-    SLUICE_CHECK(args.first_position + args.out.rows <= args.cache.size() * kLatentBlockPositions);
+    args.CheckShapes();
     // Three vectors of heads fill the registers; one gives more tasks where rows are few.
     size_t group = 3 * kernels_.lanes;
     if (args.out.rows * DivideUp(args.heads, group) < pool_.size()) group = kernels_.lanes;

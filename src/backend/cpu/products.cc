@@ -31,9 +31,9 @@ void MultiplyInParallel(std::span<const Product> products, const Kernels& kernel
   size_t packed_floats = 0;
   size_t all_weight_rows = 0;
   for (size_t i = 0; i < products.size(); ++i) {
-    const auto& [weights, in, out] = products[i];
-    SLUICE_CHECK(in.cols == weights.cols && out.cols == weights.rows && in.rows == out.rows);
-    all_weight_rows += weights.rows;
+    const Tensor& in = products[i].in;
+    products[i].CheckShapes(Orientation::kPlain);
+    all_weight_rows += products[i].weights.rows;
     if (i > 0 && in == products[i - 1].in) {
       offsets[i] = offsets[i - 1];
       continue;

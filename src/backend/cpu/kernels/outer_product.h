@@ -79,7 +79,7 @@ void WidenRows(const Matrix& weights, Tensor widened) {
 }
 
 void MultiplyTransposed(const Product& product, Workspace& workspace) {
-  const auto& [weights, in, out] = product;
+  const auto& [weights, in, out, precision] = product;
   SLUICE_CHECK(weights.format != WeightFormat::kMxfp4);
   constexpr size_t kRowsAtOnce = 4 * kOuterRows;
   const size_t cols = RoundUp(weights.cols, kLanes);

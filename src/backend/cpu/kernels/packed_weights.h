@@ -53,8 +53,8 @@ struct TileExtras {
     const packed::Parts parts = {matrix.tiles};
     const auto* starts = reinterpret_cast<const uint32_t*>(matrix.data + parts.starts_offset());
     const auto* all = reinterpret_cast<const uint16_t*>(matrix.data + parts.extras_offset());
-    begin = all + starts[tile];
-    end = all + starts[tile + 1];
+    begin = all + (starts[tile] - matrix.first_extra);
+    end = all + (starts[tile + 1] - matrix.first_extra);
     Prefetch(starts + tile, 2 * kLineBytes);
     Prefetch(end, 3 * kLineBytes);
   }

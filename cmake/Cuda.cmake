@@ -1,0 +1,43 @@
+# Turns the CUDA language on where SLUICE_CUDA allows, and leaves CMAKE_CUDA_COMPILER false elsewhere.
+
+if(SLUICE_CUDA STREQUAL "AUTO")
+  # Looked for each time, so that a toolkit installed later is found.
+  find_program(SLUICE_NVCC nvcc HINTS $ENV{CUDA_HOME}/bin PATHS /usr/local/cuda/bin)
+  set(version "")
+  if(SLUICE_NVCC)
+    execute_process(COMMAND ${SLUICE_NVCC} --version OUTPUT_VARIABLE version)
+  endif()
+  if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+    message(NOTICE "No CUDA toolkit of version 12 or later was found: building for the CPU alone.")
+    set(CMAKE_CUDA_COMPILER OFF)
+    return()
+  endif()
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${SLUICE_NVCC} CACHE FILEPATH "")
+  endif()
+elseif(NOT SLUICE_CUDA)
+  set(CMAKE_CUDA_COMPILER OFF)
+  return()
+endif()
+
+# CMake 3.25 cannot name sm_90a, so the targets are flags below.
+set(CMAKE_CUDA_ARCHITECTURES OFF)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+set(flags
+  -std=c++20 --extended-lambda --expt-relaxed-constexpr
+  # As for the CPU: a fused multiply-add would change the bits.
+  --fmad=false
+  # Machine code for 8.x and for Hopper. The driver compiles the PTX for later cards.
+  "-gencode=arch=compute_80,code=[sm_80,compute_80]" -gencode=arch=compute_90a,code=sm_90a
+  -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+if(SLUICE_WERROR)
+  list(APPEND flags -Werror=all-warnings -Xcompiler=-Werror)
+endif()
+foreach(flag IN LISTS flags)
+  string(REPLACE "," "$<COMMA>" flag ${flag})
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:${flag}>)
+endforeach()

@@ -1,0 +1,13 @@
+if(NOT CMAKE_CUDA_COMPILER)
+  sluice_library(cuda SOURCES no_cuda.cc PUBLIC sluice_backend)
+  return()
+endif()
+
+# The runtime is linked in and looks for the driver only when asked, so the program runs without one.
+sluice_library(cuda
+  SOURCES
+    cuda_backend.cc cuda_device.cc status.cc
+    kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu kernels/panel.cu
+    kernels/products.cu kernels/rowwise.cu kernels/tensor_cores.cu
+  PUBLIC sluice_backend
+  PRIVATE CUDA::cudart_static)

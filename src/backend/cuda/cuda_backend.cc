@@ -1,0 +1,119 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include "backend/cuda/cuda_device.h"
+#include "backend/cuda/status.h"
+#include "backend/product_sharer.h"
+
+namespace sluice {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const CudaOptions& options)
+      : device_(options),
+        queue_(device_.queue()),
+        sharer_(device_, MakeCpuBackend(options.cpu), {device_.conveyor_bytes()}) {}
+
+  std::string description() const override {
+    return fmt::format("cuda ({}) and {}", device_.name(), sharer_.processor().description());
+  }
+  Device* device() override { return &device_; }
+  size_t OverheadBytes(size_t /*input_bytes*/) const override {
+    // The driver grows as it loads kernels and pins memory.
+    constexpr size_t kDriverGrowthBytes = 100'000'000;
+    return kDriverGrowthBytes +
+           sharer_.processor().OverheadBytes(SharerOptions().host_floats * sizeof(float));
+  }
+  uint64_t BufferBytes(size_t rows, size_t cols) const override {
+    return device_.Footprint(rows * cols * sizeof(float));
+  }
+  size_t tile_rows() const override { return 1024; }
+
+  void Finish() override { cuda::Check(cudaStreamSynchronize(queue_.stream), "computing"); }
+
+  Buffer Allocate(size_t rows, size_t cols) override {
+    const Device::Memory memory = device_.Allocate(rows * cols * sizeof(float));
+    Buffer buffer({reinterpret_cast<float*>(memory.get()), rows, cols, cols}, memory);
+    Zero(buffer);
+    return buffer;
+  }
+
+  void Upload(std::span<const float> from, Tensor to) override {
+    SLUICE_CHECK(from.size() == to.rows * to.cols);
+    Transfer({const_cast<float*>(from.data()), to.rows, to.cols, to.cols}, to, "receiving rows");
+  }
+  void Download(Tensor from, std::span<float> to) override {
+    SLUICE_CHECK(to.size() == from.rows * from.cols);
+    Transfer(from, {to.data(), from.rows, from.cols, from.cols}, "computing");
+  }
+  void Copy(Tensor from, Tensor to) override {
+    const TensorCopy copy = {from, to};
+    device_.Copy({&copy, 1});
+  }
+  void Zero(Tensor x) override { cuda::Zero(queue_, x); }
+
+  void Multiply(std::span<const Product> products) override {
+    sharer_.Multiply(products, Orientation::kPlain);
+  }
+  void MultiplyTransposed(std::span<const Product> products) override {
+    sharer_.Multiply(products, Orientation::kTransposed);
+  }
+
+  void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) override {
+    cuda::RmsNorm(queue_, x, gain, epsilon, out);
+  }
+  void MixResiduals(std::span<const Tensor> candidates, Tensor probe, float epsilon,
+                    Tensor out) override {
+    cuda::MixResiduals(queue_, candidates, probe, epsilon, out);
+  }
+  void Add(Tensor x, Tensor sum) override { cuda::Add(queue_, x, sum); }
+  void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
+  void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
+    cuda::Situ(queue_, gate, up, caps);
+  }
+
+  void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
+    cuda::GatherRows(queue_, from, rows, to);
+  }
+  void ScatterAddRows(Tensor from, std::span<const uint32_t> rows, std::span<const float> weights,
+                      Tensor sum) override {
+    cuda::ScatterAddRows(queue_, from, rows, weights, sum);
+  }
+
+  void ShortConvolution(Tensor x, Tensor taps, Tensor history) override {
+    cuda::ShortConvolution(queue_, x, taps, history);
+  }
+  void DeltaRule(const DeltaRuleArgs& args) override { cuda::DeltaRule(queue_, args); }
+  void LatentAttention(const LatentAttentionArgs& args) override {
+    cuda::LatentAttention(queue_, args);
+  }
+
+ private:
+  void Transfer(Tensor from, Tensor to, std::string_view doing) {
+    if (to.rows * to.cols == 0) return;
+    const auto pitch = [](const Tensor& x) { return (x.rows == 1 ? x.cols : x.stride) * sizeof(float); };
+    cuda::Check(cudaMemcpy2DAsync(to.data, pitch(to), from.data, pitch(from), to.cols * sizeof(float),
+                                  to.rows, cudaMemcpyDefault, queue_.stream),
+                doing);
+    Finish();
+  }
+
+  cuda::CudaDevice device_;
+  const cuda::Queue& queue_;
+  ProductSharer sharer_;
+};
+
+}  // namespace
+
+bool HasCudaCard() {
+  int count = 0, driver = 0;
+  cudaDriverGetVersion(&driver);
+  return driver != 0 && cudaGetDeviceCount(&count) != cudaErrorNoDevice;
+}
+
+std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options) {
+  return std::make_unique<CudaBackend>(options);
+}
+
+}  // namespace sluice

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "backend/cpu/cpu_backend.h"
+
+namespace sluice {
+
+struct CudaOptions {
+  // For the whole process, with what the driver takes. Absent, or more than is free: what is free.
+  std::optional<uint64_t> memory_bytes;
+  CpuOptions cpu;           // For its share of the weights that the GPU does not hold.
+  bool portable = false;    // Only the instructions that every supported card has.
+};
+
+// Whether there is an NVIDIA card with a driver, usable or not, and this build has CUDA.
+bool HasCudaCard();
+
+// On the first card that CUDA_VISIBLE_DEVICES leaves. Throws kDevice, saying why, if it cannot be
+// used, and kMemory if the budget is too small for the back end itself.
+std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options);
+
+}  // namespace sluice

@@ -1,0 +1,167 @@
+#include "backend/cuda/cuda_device.h"
+
+#include <algorithm>
+
+#include "backend/cuda/status.h"
+#include "base/rounding.h"
+#include "base/units.h"
+
+namespace sluice::cuda {
+namespace {
+
+constexpr size_t kMebibyte = size_t{1} << 20;
+// The driver's context and our kernels' code. On an H100 they take 0.56 GB.
+constexpr uint64_t kDriverBytes = 600'000'000;
+// Of what is free, for kernels not yet loaded and for the desktop.
+constexpr uint64_t kSpareBytes = 200'000'000;
+// The least holds a tile of K3's widest product; the most, the whole of its usual ones.
+constexpr size_t kLeastWorkspaceBytes = 48 * kMebibyte, kMostWorkspaceBytes = 384 * kMebibyte;
+
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+Event Record(cudaStream_t stream, unsigned flags) {
+  cudaEvent_t made = nullptr;
+  Check(cudaEventCreateWithFlags(&made, flags), "ordering its work");
+  Event event(made, cudaEventDestroy);
+  Check(cudaEventRecord(made, stream), "ordering its work");
+  return event;
+}
+
+struct EventMilestone final : Milestone {
+  EventMilestone(Event its_begin, Event its_end)
+      : begin(std::move(its_begin)), end(std::move(its_end)) {}
+
+  void Wait() override { Check(cudaEventSynchronize(end.get()), "computing"); }
+  double link_seconds() const override {
+    float milliseconds = 0;
+    Check(cudaEventElapsedTime(&milliseconds, begin.get(), end.get()), "timing the link");
+    return milliseconds / 1e3;
+  }
+
+  Event begin, end;
+};
+
+void HoldBack(cudaStream_t stream, const Mark& until) {
+  if (!until) return;
+  Check(cudaStreamWaitEvent(stream, static_cast<EventMilestone&>(*until).end.get()),
+        "ordering its work");
+}
+
+std::shared_ptr<CUstream_st> MakeStream() {
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "starting");
+  return {stream, cudaStreamDestroy};
+}
+
+cudaDeviceProp OpenCard() {
+  int count = 0, driver = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    cudaDriverGetVersion(&driver);
+    if (driver == 0) Fail(ErrorKind::kDevice, "no NVIDIA driver is installed. Pass --device cpu.");
+    if (status == cudaErrorInsufficientDriver) {
+      Fail(ErrorKind::kDevice,
+           "the NVIDIA driver runs CUDA {}, and this build needs {}. Update it, or pass --device cpu.",
+           driver / 1000, CUDART_VERSION / 1000);
+    }
+    Fail(ErrorKind::kDevice, "no GPU can be used: {}. Pass --device cpu.",
+         cudaGetErrorString(status));
+  }
+  cudaDeviceProp card;
+  Check(cudaGetDeviceProperties(&card, 0), "starting");
+  if (card.major < 8) {
+    Fail(ErrorKind::kDevice, "the {} has compute capability {}.{}, and Sluice needs 8.0. Pass --device cpu.",
+         card.name, card.major, card.minor);
+  }
+  Check(cudaSetDevice(0), "starting");
+  Check(TryKernels(), "loading its kernels");
+  return card;
+}
+
+}  // namespace
+
+CudaDevice::CudaDevice(const CudaOptions& options)
+    : used_bytes_(std::make_shared<uint64_t>(kDriverBytes)) {
+  const cudaDeviceProp card = OpenCard();
+  name_ = card.name;
+  work_ = MakeStream();
+  link_ = MakeStream();
+  size_t free = 0, total = 0;
+  Check(cudaMemGetInfo(&free, &total), "starting");
+  const uint64_t available = kDriverBytes + free - std::min<uint64_t>(free, kSpareBytes);
+  budget_bytes_ = std::min(options.memory_bytes.value_or(available), available);
+
+  // Even this much is only worth having in order to say how much more a model needs.
+  const uint64_t least = kDriverBytes + kLeastWorkspaceBytes * 4 / 3;
+  if (budget_bytes_ < least) {
+    Fail(ErrorKind::kMemory,
+         "{} of GPU memory is too little: the driver and the kernels alone need {}. Raise "
+         "--gpu-memory, close other programs that use the GPU, or pass --device cpu.",
+         FormatSize(budget_bytes_), FormatSize(least));
+  }
+  const size_t bytes = std::clamp(RoundDown(budget_bytes_ / 48, 6 * kMebibyte), kLeastWorkspaceBytes,
+                                  kMostWorkspaceBytes);
+  workspace_ = Allocate(bytes);
+  queue_ = {work_.get(), {workspace_.get(), bytes}, card.major == 9 && card.minor == 0 && !options.portable};
+}
+
+// The driver gives out pages of 2 MiB, and cuts small allocations from shared ones.
+uint64_t CudaDevice::Footprint(size_t bytes) const {
+  return RoundUp(bytes, bytes > kMebibyte ? 2 * kMebibyte : 512);
+}
+
+Device::Memory CudaDevice::Allocate(size_t bytes) {
+  const uint64_t footprint = Footprint(bytes);
+  if (used_bytes() + footprint > budget_bytes_) {
+    Fail(ErrorKind::kMemory, "another {} does not fit the GPU's budget of {}. Raise --gpu-memory.",
+         FormatSize(footprint), FormatSize(budget_bytes_));
+  }
+  void* memory = nullptr;
+  Check(cudaMalloc(&memory, bytes), "allocating");
+  *used_bytes_ += footprint;
+  // Errors here come back from the next call that can throw.
+  return {static_cast<std::byte*>(memory), [used = used_bytes_, footprint](std::byte* allocated) {
+            cudaDeviceSynchronize();
+            cudaFree(allocated);
+            *used -= footprint;
+          }};
+}
+
+Buffer CudaDevice::AllocateOnHost(size_t floats) {
+  void* memory = nullptr;
+  Check(cudaHostAlloc(&memory, floats * sizeof(float), cudaHostAllocMapped), "pinning memory");
+  return {{static_cast<float*>(memory), 1, floats, floats}, {memory, [](void* allocated) {
+            cudaDeviceSynchronize();
+            cudaFreeHost(allocated);
+          }}};
+}
+
+void CudaDevice::Pin(Pages& pages) {
+  if (pages.pinned() || pages.size() == 0) return;
+  // Where the system will pin no more, shipments are only slower. It is not tried again.
+  const bool pinned = cudaHostRegister(pages.data(), pages.size(), 0) == cudaSuccess;
+  if (!pinned) cudaGetLastError();
+  pages.KeepPin({pages.data(), [pinned, link = link_](void* memory) {
+                   if (!pinned) return;
+                   cudaStreamSynchronize(link.get());
+                   cudaHostUnregister(memory);
+                 }});
+}
+
+Mark CudaDevice::MarkWork() {
+  return std::make_shared<EventMilestone>(Event(nullptr, cudaEventDestroy),
+                                          Record(work_.get(), cudaEventDisableTiming));
+}
+
+Mark CudaDevice::Send(std::span<const Shipment> shipments, const Mark& after) {
+  HoldBack(link_.get(), after);
+  Event begin = Record(link_.get(), cudaEventDefault);
+  for (const auto& [from, to] : shipments) {
+    Check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, link_.get()),
+          "receiving weights");
+  }
+  return std::make_shared<EventMilestone>(std::move(begin), Record(link_.get(), cudaEventDefault));
+}
+
+void CudaDevice::WorkAfter(const Mark& sent) { HoldBack(work_.get(), sent); }
+
+}  // namespace sluice::cuda

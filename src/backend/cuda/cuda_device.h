@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/kernels.h"
+#include "backend/device.h"
+
+namespace sluice::cuda {
+
+// One card: its budget, its two streams and the kernels' workspace.
+class CudaDevice final : public Device {
+ public:
+  // Throws as MakeCudaBackend does.
+  explicit CudaDevice(const CudaOptions& options);
+
+  const std::string& name() const { return name_; }
+  const Queue& queue() const { return queue_; }
+  // What the budget has set aside for a conveyor.
+  size_t conveyor_bytes() const { return queue_.workspace.size() / 3; }
+
+  uint64_t budget_bytes() const override { return budget_bytes_; }
+  uint64_t used_bytes() const override { return *used_bytes_; }
+  uint64_t Footprint(size_t bytes) const override;
+
+  Memory Allocate(size_t bytes) override;
+  Buffer AllocateOnHost(size_t floats) override;
+  void Pin(Pages& pages) override;
+
+  Mark MarkWork() override;
+  Mark Send(std::span<const Shipment> shipments, const Mark& after) override;
+  void WorkAfter(const Mark& sent) override;
+
+  void Copy(std::span<const TensorCopy> copies) override { cuda::Copy(queue_, copies); }
+  void Multiply(std::span<const Product> products, Orientation orientation) override {
+    cuda::Multiply(queue_, products, orientation);
+  }
+
+ private:
+  using Stream = std::shared_ptr<CUstream_st>;
+
+  std::string name_;
+  uint64_t budget_bytes_ = 0;
+  std::shared_ptr<uint64_t> used_bytes_;
+  Stream work_, link_;
+  Memory workspace_;
+  Queue queue_;
+};
+
+}  // namespace sluice::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <cuda_runtime_api.h>
+
+#include "backend/device.h"
+
+// Each function queues the kernels of the operation that Backend or Device has by that name.
+namespace sluice::cuda {
+
+struct Queue {
+  cudaStream_t stream = nullptr;
+  // Any operation may overwrite it. Its size decides how work is cut up, and never a result.
+  std::span<std::byte> workspace;
+  bool warpgroups = false;  // Hopper's matrix instructions, in place of those of every card.
+};
+
+// Fails if the driver can run none of the compiled forms on this card.
+cudaError_t TryKernels();
+
+void Copy(const Queue& queue, std::span<const TensorCopy> copies);
+void Zero(const Queue& queue, Tensor x);
+void GatherRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows, Tensor to);
+void ScatterAddRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows,
+                    std::span<const float> weights, Tensor sum);
+
+// The weights are in the GPU's memory.
+void Multiply(const Queue& queue, std::span<const Product> products, Orientation orientation);
+
+void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor out);
+void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
+                  float epsilon, Tensor out);
+void Add(const Queue& queue, Tensor x, Tensor sum);
+void Sigmoid(const Queue& queue, Tensor x);
+void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
+void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps);
+
+void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
+void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);
+void LatentAttention(const Queue& queue, const LatentAttentionArgs& args);
+
+}  // namespace sluice::cuda

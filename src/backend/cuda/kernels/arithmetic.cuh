@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+
+// The sums and elementary functions of docs/architecture.md, with the CPU's bits. The compiler fuses
+// nothing by itself, and divisions and square roots are correctly rounded.
+namespace sluice::cuda {
+
+// Half a warp holds the chains of one sum, a thread each.
+inline constexpr uint32_t kChains = 16;
+
+__device__ inline uint32_t Chain() { return threadIdx.x % kChains; }
+__device__ inline uint32_t HalfWarpMask() { return 0xffffu << (threadIdx.x & kChains); }
+
+// Every thread of the half gets the sum.
+__device__ inline float FoldChains(float chain, uint32_t mask = HalfWarpMask()) {
+#pragma unroll
+  for (uint32_t gap = 1; gap < kChains; gap *= 2) chain += __shfl_xor_sync(mask, chain, gap);
+  return chain;
+}
+
+__device__ inline float Dot(const float* a, const float* b, uint32_t size) {
+  // Loaded together, since one thread's multiply-adds must wait for each other.
+  constexpr uint32_t kAtOnce = 32;
+  float chain = 0;
+  uint32_t i = Chain();
+  for (; i + (kAtOnce - 1) * kChains < size; i += kAtOnce * kChains) {
+    float x[kAtOnce], y[kAtOnce];
+#pragma unroll
+    for (uint32_t j = 0; j < kAtOnce; ++j) x[j] = a[i + j * kChains], y[j] = b[i + j * kChains];
+#pragma unroll
+    for (uint32_t j = 0; j < kAtOnce; ++j) chain = fmaf(x[j], y[j], chain);
+  }
+#pragma unroll 8
+  for (; i < size; i += kChains) chain = fmaf(a[i], b[i], chain);
+  return FoldChains(chain);
+}
+
+// The rest follows backend/cpu/kernels/functions.h step by step; the reasons are there.
+
+inline constexpr float kExpLimit = 80;
+
+struct Exponential {
+  float scale, excess;
+};
+
+__device__ inline Exponential SplitExp(float x) {
+  const float n = rintf(x * 1.44269504f);
+  const float r = fmaf(n, 2.12194440e-4f, fmaf(n, -0.693359375f, x));
+  constexpr float kFactors[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f};
+  float series = 1.0f / 5040;
+#pragma unroll
+  for (const float factor : kFactors) series = fmaf(series, r, factor);
+  return {__int_as_float((__float2int_rz(n) + 127) << 23), fmaf(series, r * r, r)};
+}
+
+__device__ inline float AtMost(float x, float limit) { return x > limit ? limit : x; }
+
+__device__ inline float Exp(float x) {
+  const Exponential e = SplitExp(AtMost(x, kExpLimit));
+  return x < -kExpLimit ? 0 : fmaf(e.scale, e.excess, e.scale);
+}
+
+__device__ inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
+
+__device__ inline float Tanh(float x) {
+  const Exponential e = SplitExp(AtMost(fabsf(x) * 2, 20));
+  const float less_one = fmaf(e.scale, e.excess, e.scale - 1);
+  return copysignf(less_one / (less_one + 2), x);
+}
+
+__device__ inline float Softplus(float x) {
+  const float t = Exp(-fabsf(x));
+  const float s = t / (2 + t);
+  const float square = s * s;
+  constexpr float kFactors[] = {2.0f / 13, 2.0f / 11, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};
+  float series = 2.0f / 15;
+#pragma unroll
+  for (const float factor : kFactors) series = fmaf(series, square, factor);
+  return fmaf(series, s, fmaxf(x, 0));
+}
+
+}  // namespace sluice::cuda

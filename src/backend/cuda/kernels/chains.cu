@@ -1,0 +1,280 @@
+#include "backend/cuda/kernels/chains.cuh"
+#include "backend/cuda/kernels/weights.cuh"
+
+namespace sluice::cuda {
+namespace {
+
+// Small blocks, so that the last ones of a launch leave little of the card idle.
+constexpr uint32_t kThreads = 128;
+constexpr uint32_t kBlockCols = 2 * kChains;
+
+template <typename Weights>
+struct ChainJob {
+  Weights weights;
+  const float* in;
+  float* out;
+  uint32_t inputs, in_stride, out_stride;
+};
+
+// What a thread works on: one of `lines` (rows or columns of the weights), for kInputs rows. Threads
+// past the end repeat the last, so that warps stay whole, and store nothing.
+template <uint32_t kInputs, uint32_t kLineThreads>
+class Task {
+ public:
+  static size_t Blocks(size_t lines, size_t inputs) {
+    return DivideUp(lines * kLineThreads, kThreads) * DivideUp(inputs, kInputs);
+  }
+
+  template <typename Job>
+  __device__ Task(const Job& job, uint32_t block, uint32_t lines) {
+    const uint32_t groups = DivideUp(job.inputs, kInputs), first = block % groups * kInputs;
+    const uint32_t own = (block / groups * kThreads + threadIdx.x) / kLineThreads;
+    line = min(own, lines - 1);
+    stored_ = own == line && threadIdx.x % kLineThreads == 0 ? job.inputs - first : 0;
+    out_ = job.out + size_t{first} * job.out_stride;
+    out_stride_ = job.out_stride;
+#pragma unroll
+    for (uint32_t i = 0; i < kInputs; ++i) {
+      in[i] = job.in + size_t{min(first + i, job.inputs - 1)} * job.in_stride;
+    }
+  }
+
+  __device__ void Store(uint32_t input, uint32_t col, float sum) const {
+    if (input < stored_) out_[size_t{input} * out_stride_ + col] = sum;
+  }
+  __device__ void StoreChains(const float (&chains)[kInputs]) const {
+#pragma unroll
+    for (uint32_t i = 0; i < kInputs; ++i) Store(i, line, FoldChains(chains[i], kWholeWarp));
+  }
+
+  uint32_t line;
+  const float* in[kInputs];
+
+ private:
+  uint32_t stored_;
+  float* out_;
+  uint32_t out_stride_;
+};
+
+// Each way to multiply says how many threads share a line, how many lines there are, and runs.
+
+// Rows of whole groups.
+struct FromPacked {
+  using Weights = Matrix;
+  static constexpr uint32_t kLineThreads = kChains;
+  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    __shared__ EscapeTable tables[kThreads / kChains];
+    EscapeTable& table = tables[threadIdx.x / kChains];
+    table.Clear();
+    const PackedGroups groups(weights);
+    const uint32_t count = weights.cols / kGroupWeights;
+    const uint32_t first = weights.first_weight / kGroupWeights + task.line * count;
+    const auto group = [&](uint32_t i) { return first + min(i, count - 1); };
+
+    float chains[kInputs] = {};
+    ExtrasRange next_extras = groups.Locate(group(1));
+    GroupWords words = groups.Load(first, groups.Locate(first));
+    for (uint32_t i = 0; i < count; ++i) {
+      const GroupWords present = words;
+      if (i + 1 < count) words = groups.Load(group(i + 1), next_extras);
+      next_extras = groups.Locate(group(i + 2));
+      const DecodedGroup decoded = groups.Decode(first + i, present, table);
+#pragma unroll
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const auto* x = reinterpret_cast<const float2*>(task.in[input] + i * kGroupWeights) + Chain();
+#pragma unroll
+        for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
+          const float2 pair = __ldg(x + slice * kChains);
+          chains[input] = fmaf(decoded.Even(slice), pair.x, chains[input]);
+          chains[input] = fmaf(decoded.Odd(slice), pair.y, chains[input]);
+        }
+      }
+    }
+    task.StoreChains(chains);
+  }
+};
+
+// A thread has four chains, and so a word of each block. Four threads load a block each, and swap.
+struct FromMxfp4 {
+  using Weights = Matrix;
+  static constexpr uint32_t kLineThreads = 4, kStepCols = kLineThreads * kBlockCols;
+  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
+
+  __device__ static void Swap(uint32_t gap, uint32_t& low, uint32_t& high) {
+    const bool upper = (threadIdx.x & gap) != 0;
+    const uint32_t got = __shfl_xor_sync(kWholeWarp, upper ? low : high, gap);
+    low = upper ? got : low;
+    high = upper ? high : got;
+  }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    const uint32_t steps = weights.cols / kStepCols, part = threadIdx.x % kLineThreads;
+    const size_t first = size_t{task.line} * steps;
+    const auto* all_codes = reinterpret_cast<const uint4*>(weights.data) + first * kLineThreads + part;
+    const auto* all_scales = reinterpret_cast<const uint32_t*>(weights.scales) + first;
+
+    float chains[kInputs][4] = {};
+    uint4 next_codes = LoadOnce(all_codes);
+    uint32_t next_scales = __ldg(all_scales);
+    for (uint32_t step = 0; step < steps; ++step) {
+      uint32_t codes[] = {next_codes.x, next_codes.y, next_codes.z, next_codes.w};
+      const uint32_t scales = next_scales, next = min(step + 1, steps - 1);
+      next_codes = LoadOnce(all_codes + next * kLineThreads);
+      next_scales = __ldg(all_scales + next);
+      Swap(1, codes[0], codes[1]), Swap(1, codes[2], codes[3]);
+      Swap(2, codes[0], codes[2]), Swap(2, codes[1], codes[3]);
+#pragma unroll
+      for (uint32_t block = 0; block < 4; ++block) {
+        const float scale = Mxfp4Scale(scales >> 8 * block & 0xff);
+        float w[8];
+#pragma unroll
+        for (uint32_t i = 0; i < 8; ++i) w[i] = Mxfp4Weight(codes[block], i, scale);
+#pragma unroll
+        for (uint32_t input = 0; input < kInputs; ++input) {
+          const float* from = task.in[input] + step * kStepCols + block * kBlockCols + 8 * part;
+#pragma unroll
+          for (uint32_t half = 0; half < 2; ++half) {
+            const float4 x = __ldg(reinterpret_cast<const float4*>(from) + half);
+            float* sums = chains[input] + 2 * half;
+            sums[0] = fmaf(w[4 * half + 1], x.y, fmaf(w[4 * half], x.x, sums[0]));
+            sums[1] = fmaf(w[4 * half + 3], x.w, fmaf(w[4 * half + 2], x.z, sums[1]));
+          }
+        }
+      }
+    }
+#pragma unroll
+    for (uint32_t input = 0; input < kInputs; ++input) {
+      float sum = (chains[input][0] + chains[input][1]) + (chains[input][2] + chains[input][3]);
+      sum += __shfl_xor_sync(kWholeWarp, sum, 1);
+      sum += __shfl_xor_sync(kWholeWarp, sum, 2);
+      task.Store(input, task.line, sum);
+    }
+  }
+};
+
+// Published rows of whole blocks, or a panel's of any length.
+template <typename Source>
+struct FromBf16 {
+  using Weights = Source;
+  static constexpr uint32_t kLineThreads = kChains;
+  static constexpr uint32_t Lines(const Source& weights) { return weights.rows; }
+
+  __device__ static const void* At(const Panel& panel, uint32_t row, uint32_t col) {
+    return panel.At(row, col);
+  }
+  __device__ static const void* At(const Matrix& matrix, uint32_t row, uint32_t col) {
+    return matrix.data + 2 * (row * matrix.cols + col);
+  }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Source& weights, const Task<kInputs, kLineThreads>& task) {
+    const uint32_t cols = weights.cols, end = RoundUp(cols, kBlockCols);
+    float chains[kInputs] = {};
+#pragma unroll 16 / kInputs
+    for (uint32_t col = 2 * Chain(); col < end; col += kBlockCols) {
+      const uint32_t pair = LoadOnce(static_cast<const uint32_t*>(At(weights, task.line, col)));
+#pragma unroll
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const float* x = task.in[input] + col;
+        chains[input] = fmaf(EvenOf(pair), col < cols ? __ldg(x) : 0, chains[input]);
+        chains[input] = fmaf(OddOf(pair), col + 1 < cols ? __ldg(x + 1) : 0, chains[input]);
+      }
+    }
+    task.StoreChains(chains);
+  }
+};
+
+// A thread has two columns, each one chain down the rows.
+struct Transposed {
+  using Weights = Panel;
+  static constexpr uint32_t kLineThreads = 1;
+  static constexpr uint32_t Lines(const Panel& weights) { return DivideUp(weights.cols, 2); }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Panel& weights, const Task<kInputs, kLineThreads>& task) {
+    const uint32_t col = 2 * task.line;
+    float even[kInputs] = {}, odd[kInputs] = {};
+#pragma unroll 32 / kInputs
+    for (uint32_t row = 0; row < weights.rows; ++row) {
+      const uint32_t pair = __ldg(reinterpret_cast<const uint32_t*>(weights.At(row, col)));
+#pragma unroll
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const float x = __ldg(task.in[input] + row);
+        even[input] = fmaf(x, EvenOf(pair), even[input]);
+        odd[input] = fmaf(x, OddOf(pair), odd[input]);
+      }
+    }
+#pragma unroll
+    for (uint32_t input = 0; input < kInputs; ++input) {
+      task.Store(input, col, even[input]);
+      if (col + 1 < weights.cols) task.Store(input, col + 1, odd[input]);
+    }
+  }
+};
+
+template <typename Way, uint32_t kInputs>
+__global__ void __launch_bounds__(kThreads)
+    ChainKernel(const __grid_constant__ Batch<ChainJob<typename Way::Weights>> batch) {
+  uint32_t block = 0;
+  const auto& job = batch.Find(block);
+  Way::Run(job.weights, Task<kInputs, Way::kLineThreads>(job, block, Way::Lines(job.weights)));
+}
+
+const Product& ProductOf(const Product& product) { return product; }
+const Product& ProductOf(const PanelProduct& product) { return product.product; }
+
+// With the fewest of `kInputs, kMore...` that take each product's rows at once, or else the most.
+template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyProduct>
+void Start(const Queue& queue, std::span<const AnyProduct> products) {
+  if constexpr (sizeof...(kMore) > 0) {
+    const auto has_more = [](const auto& each) { return ProductOf(each).in.rows > kInputs; };
+    if (std::ranges::any_of(products, has_more)) return Start<Way, kMore...>(queue, products);
+  }
+  Batch<ChainJob<typename Way::Weights>> batch;
+  for (const AnyProduct& each : products) {
+    const Tensor &in = ProductOf(each).in, &out = ProductOf(each).out;
+    batch.Add({each.weights, in.data, out.data, static_cast<uint32_t>(in.rows),
+               static_cast<uint32_t>(in.stride), static_cast<uint32_t>(out.stride)},
+              Task<kInputs, Way::kLineThreads>::Blocks(Way::Lines(each.weights), in.rows));
+  }
+  Launch(queue, ChainKernel<Way, kInputs>, {batch.blocks(), kThreads}, batch);
+}
+
+}  // namespace
+
+bool CanMultiplyDirectly(const Product& product) {
+  const Matrix& weights = product.weights;
+  switch (weights.format) {
+    case WeightFormat::kPacked:
+      return weights.cols % kGroupWeights == 0 && weights.first_weight % kGroupWeights == 0 &&
+             Aligned(product.in, sizeof(float2));
+    case WeightFormat::kMxfp4:
+      return weights.cols % FromMxfp4::kStepCols == 0 && Aligned(product.in, sizeof(float4));
+    case WeightFormat::kBf16:
+      return weights.cols % kBlockCols == 0;
+  }
+  return false;
+}
+
+void MultiplyDirectly(const Queue& queue, std::span<const Product> products) {
+  switch (products.front().weights.format) {
+    case WeightFormat::kPacked:
+      return Start<FromPacked, 1, 2, 4, 8>(queue, products);
+    case WeightFormat::kMxfp4:
+      return Start<FromMxfp4, 1, 2, 4, 8>(queue, products);
+    case WeightFormat::kBf16:
+      return Start<FromBf16<Matrix>, 1, 8>(queue, products);
+  }
+}
+
+void MultiplyFromPanels(const Queue& queue, std::span<const PanelProduct> products,
+                        Orientation orientation) {
+  if (orientation == Orientation::kTransposed) return Start<Transposed, 1, 8>(queue, products);
+  Start<FromBf16<Panel>, 1, 8>(queue, products);
+}
+
+}  // namespace sluice::cuda

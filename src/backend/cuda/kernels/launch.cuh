@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "backend/cuda/kernels.h"
+#include "backend/cuda/status.h"
+#include "base/rounding.h"
+
+// Starting kernels, and sharing out the workspace.
+namespace sluice::cuda {
+
+inline constexpr uint32_t kWarpThreads = 32;
+inline constexpr uint32_t kWholeWarp = 0xffffffff;
+
+struct Grid {
+  Grid(dim3 its_blocks, dim3 its_threads, size_t bytes = 0)
+      : blocks(its_blocks), threads(its_threads), shared_bytes(bytes) {}
+  Grid(size_t count, dim3 its_threads, size_t bytes = 0)
+      : Grid(dim3(static_cast<uint32_t>(count)), its_threads, bytes) {}
+
+  dim3 blocks, threads;
+  size_t shared_bytes;
+};
+
+template <typename... Params, typename... Args>
+void Launch(const Queue& queue, void (*kernel)(Params...), const Grid& grid, const Args&... args) {
+  if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
+  if (grid.shared_bytes > 48 * 1024) {
+    Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(grid.shared_bytes)),
+          "preparing a kernel");
+  }
+  kernel<<<grid.blocks, grid.threads, grid.shared_bytes, queue.stream>>>(args...);
+  Check(cudaGetLastError(), "computing");
+}
+
+// Jobs of any sizes that share one launch. Each has its own consecutive blocks.
+template <typename Job>
+struct Batch {
+  static constexpr uint32_t kMostJobs = 32;
+
+  bool full() const { return count == kMostJobs; }
+  uint32_t blocks() const { return count == 0 ? 0 : ends[count - 1]; }
+
+  void Add(const Job& job, size_t job_blocks) {
+    SLUICE_CHECK(!full() && blocks() + job_blocks <= INT32_MAX);
+    ends[count] = blocks() + static_cast<uint32_t>(job_blocks);
+    jobs[count++] = job;
+  }
+
+  // This block's job. `block` becomes its number within that.
+  __device__ const Job& Find(uint32_t& block) const {
+    uint32_t index = 0;
+#pragma unroll
+    for (uint32_t step = kMostJobs / 2; step > 0; step /= 2) {
+      if (index + step < count && ends[index + step - 1] <= blockIdx.x) index += step;
+    }
+    block = blockIdx.x - (index == 0 ? 0 : ends[index - 1]);
+    return jobs[index];
+  }
+
+  uint32_t count = 0;
+  uint32_t ends[kMostJobs];
+  Job jobs[kMostJobs];
+};
+
+// Cuts arrays from the workspace.
+class Arena {
+ public:
+  static constexpr size_t kAlignment = 1024;
+
+  explicit Arena(const Queue& queue) : left_(queue.workspace) {}
+
+  size_t left_bytes() const { return left_.size(); }
+
+  template <typename T>
+  T* Take(size_t count) {
+    const size_t bytes = RoundUp(count * sizeof(T), kAlignment);
+    if (bytes > left_.size()) {
+      Fail(ErrorKind::kUsage, "this model's layers are too wide for the GPU. Pass --device cpu.");
+    }
+    T* taken = reinterpret_cast<T*>(left_.data());
+    left_ = left_.subspan(bytes);
+    return taken;
+  }
+
+ private:
+  std::span<std::byte> left_;
+};
+
+inline bool Aligned(const void* address, size_t bytes) {
+  return reinterpret_cast<uintptr_t>(address) % bytes == 0;
+}
+
+// Whether every row starts on a multiple of `bytes`.
+inline bool Aligned(const Tensor& x, size_t bytes) {
+  return Aligned(x.data, bytes) && (x.rows == 1 || x.stride * sizeof(float) % bytes == 0);
+}
+
+// Calls fn(row, col) for each element of a tensor of that shape.
+inline constexpr uint32_t kMapThreads = 256, kMapCols = 4 * kMapThreads;
+
+template <typename Fn>
+__device__ void MapBlock(uint32_t block, size_t cols, const Fn& fn) {
+  const uint32_t row_blocks = DivideUp(cols, kMapCols);
+  const size_t first = size_t{block % row_blocks} * kMapCols + threadIdx.x;
+#pragma unroll
+  for (uint32_t i = 0; i < kMapCols; i += kMapThreads) {
+    if (first + i < cols) fn(block / row_blocks, first + i);
+  }
+}
+
+inline uint32_t MapBlocks(const Tensor& shape) {
+  return shape.rows * DivideUp(shape.cols, kMapCols);
+}
+
+template <typename Fn>
+__global__ void MapKernel(size_t cols, const __grid_constant__ Fn fn) {
+  MapBlock(blockIdx.x, cols, fn);
+}
+
+template <typename Fn>
+void Map(const Queue& queue, const Tensor& shape, const Fn& fn) {
+  Launch(queue, MapKernel<Fn>, {MapBlocks(shape), kMapThreads}, shape.cols, fn);
+}
+
+}  // namespace sluice::cuda

@@ -1,0 +1,111 @@
+// Weights of any format, and inputs, into panels.
+
+#include "backend/cuda/kernels/panel.cuh"
+#include "backend/cuda/kernels/weights.cuh"
+
+namespace sluice::cuda {
+namespace {
+
+struct RoundingJob {
+  Tensor from;
+  Panel to;
+};
+
+__global__ void RoundingKernel(const __grid_constant__ Batch<RoundingJob> batch) {
+  uint32_t block = 0;
+  const RoundingJob& job = batch.Find(block);
+  FillValues(job.to, block, [&](uint32_t row, uint32_t col) { return job.from.row(row)[col]; });
+}
+
+struct WideningJob {
+  Matrix from;
+  Panel to;
+};
+
+constexpr uint32_t kBlockGroups = kFillThreads / kChains;
+
+// The groups that hold a view's weights.
+constexpr uint32_t FirstGroup(const Matrix& view) { return view.first_weight / kGroupWeights; }
+constexpr uint32_t EndGroup(const Matrix& view) {
+  return DivideUp(view.first_weight + view.rows * view.cols, kGroupWeights);
+}
+
+__device__ void WidenPacked(const WideningJob& job, uint32_t block) {
+  __shared__ EscapeTable tables[kBlockGroups];
+  EscapeTable& table = tables[threadIdx.x / kChains];
+  table.Clear();
+  const uint32_t own = FirstGroup(job.from) + block * kBlockGroups + threadIdx.x / kChains;
+  const uint32_t group = min(own, EndGroup(job.from) - 1);
+  const PackedGroups groups(job.from);
+  const DecodedGroup decoded = groups.Decode(group, groups.Load(group, groups.Locate(group)), table);
+  if (own != group) return;
+
+  // Before the view's start, this wraps around to a row that it does not have.
+  const uint32_t first = size_t{group} * kGroupWeights - job.from.first_weight + 2 * Chain();
+  const Panel& to = job.to;
+  if (to.cols % kGroupWeights == 0 && job.from.first_weight % kGroupWeights == 0) {
+    const uint32_t row = first / to.cols, col = first % to.cols;
+#pragma unroll
+    for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
+      *reinterpret_cast<uint32_t*>(to.At(row, col + slice * packed::kSliceWeights)) =
+          __float_as_uint(decoded.Even(slice)) >> 16 | __float_as_uint(decoded.Odd(slice));
+    }
+    return;
+  }
+  const auto store = [&](uint32_t place, float weight) {
+    const uint32_t row = place / to.cols, col = place % to.cols;
+    if (row >= to.rows) return;
+    *to.At(row, col) = __float_as_uint(weight) >> 16;
+    if (col + 1 < to.cols) return;
+#pragma unroll 1
+    for (uint32_t pad = to.cols; pad % Panel::kTileCols != 0; ++pad) *to.At(row, pad) = 0;
+  };
+#pragma unroll
+  for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
+    store(first + slice * packed::kSliceWeights, decoded.Even(slice));
+    store(first + slice * packed::kSliceWeights + 1, decoded.Odd(slice));
+  }
+}
+
+__device__ void WidenMxfp4(const WideningJob& job, uint32_t block) {
+  FillChunk(job.to, block, [&](uint32_t row, uint32_t col, float(&values)[Panel::kChunkCols]) {
+    const size_t place = size_t{row} * job.to.cols + col;
+    const uint32_t codes = LoadOnce(reinterpret_cast<const uint32_t*>(job.from.data) + place / 8);
+    const float scale =
+        Mxfp4Scale(static_cast<uint32_t>(job.from.scales[place / kMxfp4GroupColumns]));
+#pragma unroll
+    for (uint32_t i = 0; i < Panel::kChunkCols; ++i) values[i] = Mxfp4Weight(codes, i, scale);
+  });
+}
+
+__global__ void __launch_bounds__(kFillThreads)
+    WideningKernel(const __grid_constant__ Batch<WideningJob> batch) {
+  uint32_t block = 0;
+  const WideningJob& job = batch.Find(block);
+  if (job.from.format == WeightFormat::kPacked) return WidenPacked(job, block);
+  if (job.from.format == WeightFormat::kMxfp4) return WidenMxfp4(job, block);
+  FillValues(job.to, block, [&](uint32_t row, uint32_t col) {
+    return EvenOf(reinterpret_cast<const uint16_t*>(job.from.data)[size_t{row} * job.to.cols + col]);
+  });
+}
+
+}  // namespace
+
+void FillPanels(const Queue& queue, std::span<const PanelProduct> products) {
+  Batch<WideningJob> widenings;
+  Batch<RoundingJob> roundings;
+  const uint16_t* rounded = nullptr;
+  for (const auto& [weights, rounded_in, product] : products) {
+    const Matrix& from = product.weights;
+    widenings.Add({from, weights}, from.format == WeightFormat::kPacked
+                                       ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
+                                       : FillBlocks(weights));
+    if (rounded_in.data == nullptr || rounded_in.data == rounded) continue;
+    roundings.Add({product.in, rounded_in}, FillBlocks(rounded_in));
+    rounded = rounded_in.data;
+  }
+  Launch(queue, WideningKernel, {widenings.blocks(), kFillThreads}, widenings);
+  Launch(queue, RoundingKernel, {roundings.blocks(), kFillThreads}, roundings);
+}
+
+}  // namespace sluice::cuda

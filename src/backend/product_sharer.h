@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "backend/conveyor.h"
+#include "backend/device.h"
+
+namespace sluice {
+
+struct SharerOptions {
+  size_t conveyor_bytes = 0;
+  // Less than this is multiplied sooner than sent.
+  size_t least_sent_bytes = 500'000;
+  // For the inputs and outputs of what the processor multiplies.
+  size_t host_floats = 4'000'000;
+};
+
+// A device's products, wherever their weights are. Those in the host's memory are either sent over
+// the link or multiplied by the processor, both at once, in the ratio of their measured rates.
+// Float32 products have the same bits either way; others, and those of many rows, are all sent.
+class ProductSharer {
+ public:
+  // Bytes of weights.
+  struct Traffic {
+    uint64_t sent = 0;
+    uint64_t on_processor = 0;
+  };
+
+  // `processor` is a back end on the host's memory.
+  ProductSharer(Device& device, std::unique_ptr<Backend> processor, const SharerOptions& options);
+
+  const Backend& processor() const { return *processor_; }
+  const Traffic& traffic() const { return traffic_; }
+
+  void Multiply(std::span<const Product> products, Orientation orientation);
+
+ private:
+  // Over the last few hundredths of a second of work.
+  struct Rate {
+    double bytes = 3e6;
+    double seconds = 1e-4;
+
+    double bytes_per_second() const { return bytes / seconds; }
+    void Note(uint64_t more_bytes, double more_seconds);
+  };
+  struct Division {
+    std::vector<Product> resident, sent, kept;
+  };
+  // The processor's products, on copies of their tensors.
+  struct HostWork {
+    std::vector<Product> products;
+    std::vector<TensorCopy> inputs, outputs;
+    uint64_t bytes = 0;
+  };
+
+  Rate& ProcessorRate(const Product& like);
+  Division Divide(std::span<const Product> products, Orientation orientation);
+  void Balance(Division& division);
+  HostWork OnHost(std::span<const Product> products) const;
+  void MultiplyOnProcessor(const HostWork& work, Orientation orientation);
+
+  Device& device_;
+  std::unique_ptr<Backend> processor_;
+  SharerOptions options_;
+  Conveyor conveyor_;
+  Buffer host_;
+  Rate link_rate_;
+  std::map<std::pair<WeightFormat, size_t>, Rate> processor_rates_;  // By format and rows.
+  Traffic traffic_;
+};
+
+}  // namespace sluice
