@@ -25,6 +25,10 @@ set(CMAKE_CUDA_ARCHITECTURES OFF)
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
+# Nor does it know nvcc's C++20: it is told 17, and adds no flag for that.
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION "")
+set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION "")
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 set(flags

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/rounding.h"
+#include "base/error.h"
 
 namespace sluice {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/error.h"
+#include "base/check.h"
 #include "base/mxfp4.h"
 
 namespace sluice {

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "base/check.h"
+
 namespace sluice {
 
 // What went wrong, so that a front end can choose its exit code or status.
@@ -36,10 +38,4 @@ template <typename... Args>
 // The operating system's words for an errno value.
 std::string ErrnoText(int code);
 
-[[noreturn]] void AbortOnBrokenInvariant(const char* condition, const char* file, int line);
-
 }  // namespace sluice
-
-// For our own mistakes, never for bad input. Stays on in release builds.
-#define SLUICE_CHECK(condition) \
-  ((condition) ? void(0) : ::sluice::AbortOnBrokenInvariant(#condition, __FILE__, __LINE__))

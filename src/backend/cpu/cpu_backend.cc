@@ -8,6 +8,7 @@
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 #include "io/pages.h"
+#include "base/error.h"
 
 namespace sluice {
 namespace {

@@ -1,6 +1,7 @@
 // Highway compiles this file once for each instruction set.
 
 #include "backend/cpu/kernels.h"
+#include "base/error.h"
 
 #include <algorithm>
 #include <array>

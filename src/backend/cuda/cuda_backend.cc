@@ -3,6 +3,7 @@
 #include "backend/cuda/cuda_device.h"
 #include "backend/cuda/status.h"
 #include "backend/product_sharer.h"
+#include "base/error.h"
 
 namespace sluice {
 namespace {

@@ -5,6 +5,7 @@
 #include "backend/cuda/status.h"
 #include "base/rounding.h"
 #include "base/units.h"
+#include "base/error.h"
 
 namespace sluice::cuda {
 namespace {

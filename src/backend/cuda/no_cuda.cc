@@ -1,6 +1,7 @@
 // Stands in for the back end where there is no CUDA toolkit.
 
 #include "backend/cuda/cuda_backend.h"
+#include "base/error.h"
 
 namespace sluice {
 

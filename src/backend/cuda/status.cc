@@ -18,4 +18,8 @@ void Check(cudaError_t status, std::string_view doing) {
        doing, cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
+void RefuseSize(std::string_view parts) {
+  Fail(ErrorKind::kUsage, "this model's {} are too large for the GPU. Pass --device cpu.", parts);
+}
+
 }  // namespace sluice::cuda

@@ -165,9 +165,7 @@ void DeltaRule(const Queue& queue, const DeltaRuleArgs& args) {
   const size_t size = args.state.cols;
   const size_t position_bytes = DeltaInputs::Floats(size) * sizeof(float);
   const uint32_t positions = std::min<size_t>(16, 48 * 1024 / position_bytes);
-  if (positions == 0) {
-    Fail(ErrorKind::kUsage, "heads of {} are too wide for the GPU. Pass --device cpu.", size);
-  }
+  if (positions == 0) RefuseSize("attention heads");
   const DeltaJob job = {args.q,
                         args.k,
                         args.v,

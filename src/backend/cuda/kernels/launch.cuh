@@ -77,9 +77,7 @@ class Arena {
   template <typename T>
   T* Take(size_t count) {
     const size_t bytes = RoundUp(count * sizeof(T), kAlignment);
-    if (bytes > left_.size()) {
-      Fail(ErrorKind::kUsage, "this model's layers are too wide for the GPU. Pass --device cpu.");
-    }
+    if (bytes > left_.size()) RefuseSize("layers");
     T* taken = reinterpret_cast<T*>(left_.data());
     left_ = left_.subspan(bytes);
     return taken;

@@ -99,10 +99,7 @@ void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor ou
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
                   float epsilon, Tensor out) {
   SLUICE_CHECK(!candidates.empty() && probe.cols == out.cols);
-  if (candidates.size() > kMostCandidates) {
-    Fail(ErrorKind::kUsage, "the GPU mixes at most {} residuals. Pass --device cpu.",
-         kMostCandidates);
-  }
+  if (candidates.size() > kMostCandidates) RefuseSize("sets of residuals");
   Candidates listed = {.count = static_cast<uint32_t>(candidates.size())};
   for (const Tensor& candidate : candidates) CheckSameShape(candidate, out);
   std::ranges::copy(candidates, listed.all);

@@ -12,6 +12,8 @@ namespace sluice::cuda {
 __device__ inline float EvenOf(uint32_t pair) { return __uint_as_float(pair << 16); }
 __device__ inline float OddOf(uint32_t pair) { return __uint_as_float(pair & 0xffff0000); }
 
+constexpr uint32_t Both(uint32_t half) { return (half & 0xffff) * 0x10001; }
+
 // Weights are read once, and must leave L1 to the inputs.
 __device__ inline uint32_t LoadOnce(const uint32_t* from) {
   uint32_t word;
@@ -130,8 +132,6 @@ class PackedGroups {
   }
 
  private:
-  __device__ static constexpr uint32_t Both(uint32_t half) { return (half & 0xffff) * 0x10001; }
-
   __device__ void TakeFarBits(uint32_t half, const GroupWords& words, EscapeTable& table,
                               uint32_t (&far)[packed::kGroupSlices]) const {
     const uint32_t planes = words.head & packed::kPlaneCountBits;
