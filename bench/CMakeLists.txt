@@ -7,3 +7,9 @@ endif()
 
 add_executable(in_turns in_turns.cc)
 target_link_libraries(in_turns PRIVATE sluice_engine)
+
+# cuBLAS is only a yardstick, too.
+if(TARGET CUDA::cublas)
+  add_executable(gpu_products gpu_products.cc)
+  target_link_libraries(gpu_products PRIVATE sluice_cuda CUDA::cublas CUDA::cudart_static)
+endif()

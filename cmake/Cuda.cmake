@@ -1,24 +1,25 @@
 # Turns the CUDA language on where SLUICE_CUDA allows, and leaves CMAKE_CUDA_COMPILER false elsewhere.
 
-if(SLUICE_CUDA STREQUAL "AUTO")
-  # Looked for each time, so that a toolkit installed later is found.
-  find_program(SLUICE_NVCC nvcc HINTS $ENV{CUDA_HOME}/bin PATHS /usr/local/cuda/bin)
-  set(version "")
-  if(SLUICE_NVCC)
-    execute_process(COMMAND ${SLUICE_NVCC} --version OUTPUT_VARIABLE version)
-  endif()
-  if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
-    message(NOTICE "No CUDA toolkit of version 12 or later was found: building for the CPU alone.")
-    set(CMAKE_CUDA_COMPILER OFF)
-    return()
-  endif()
-  if(NOT CMAKE_CUDA_COMPILER)
-    set(CMAKE_CUDA_COMPILER ${SLUICE_NVCC} CACHE FILEPATH "")
-  endif()
-elseif(NOT SLUICE_CUDA)
+if(NOT SLUICE_CUDA)
   set(CMAKE_CUDA_COMPILER OFF)
   return()
 endif()
+
+# Looked for each time, so that a toolkit installed later is found.
+find_program(SLUICE_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+set(version "")
+if(SLUICE_NVCC)
+  execute_process(COMMAND ${SLUICE_NVCC} --version OUTPUT_VARIABLE version)
+endif()
+if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+  if(NOT SLUICE_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "No CUDA toolkit of version 12 or later was found. Set CUDA_HOME.")
+  endif()
+  message(NOTICE "No CUDA toolkit of version 12 or later was found: building for the CPU alone.")
+  set(CMAKE_CUDA_COMPILER OFF)
+  return()
+endif()
+set(CMAKE_CUDA_COMPILER ${SLUICE_NVCC} CACHE FILEPATH "")
 
 # CMake 3.25 cannot name sm_90a, so the targets are flags below.
 set(CMAKE_CUDA_ARCHITECTURES OFF)

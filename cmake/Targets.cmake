@@ -40,10 +40,10 @@ function(sluice_library name)
   target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# sluice_test(NAME [THREADED] SOURCES ... LIBRARIES ...) makes NAME_test.
-# ThreadSanitizer runs the THREADED ones.
+# sluice_test(NAME [THREADED] [GPU] SOURCES ... LIBRARIES ...) makes NAME_test.
+# ThreadSanitizer runs the THREADED ones. Only the GPU ones are shown a GPU.
 function(sluice_test name)
-  cmake_parse_arguments(ARG "THREADED" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "THREADED;GPU" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_LIBRARIES} sluice_test_support GTest::gmock_main)
   target_compile_options(${name}_test PRIVATE -O1) # Halves the time that GoogleTest takes to compile.
@@ -52,8 +52,12 @@ function(sluice_test name)
     set(label ${name}-threaded)
     add_dependencies(threaded_tests ${name}_test)
   endif()
+  set(properties TIMEOUT 600 LABELS ${label})
+  if(NOT ARG_GPU)
+    list(APPEND properties ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 600 LABELS ${label})
+                       PROPERTIES ${properties})
 endfunction()
 
 # sluice_fuzzer(NAME SOURCE LIBRARIES...) makes NAME_fuzzer. Other builds only compile it.

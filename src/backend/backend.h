@@ -8,6 +8,7 @@
 #include <string>
 
 #include "backend/tensor.h"
+#include "base/memory_size.h"
 
 namespace sluice {
 
@@ -33,7 +34,8 @@ struct Product {
   }
   void CheckShapes(Orientation orientation) const {
     const bool plain = orientation == Orientation::kPlain;
-    SLUICE_CHECK((plain ? in : out).cols == weights.cols && (plain ? out : in).cols == weights.rows);
+    SLUICE_CHECK((plain ? in : out).cols == weights.cols &&
+                 (plain ? out : in).cols == weights.rows);
     SLUICE_CHECK(in.rows == out.rows);
   }
 };
@@ -82,6 +84,16 @@ struct LatentAttentionArgs {
   }
 };
 
+// Bytes of the weights that a GPU's products found in the host's memory.
+struct WeightTraffic {
+  uint64_t sent = 0;
+  uint64_t on_processor = 0;  // Multiplied where they were.
+
+  WeightTraffic operator-(const WeightTraffic& before) const {
+    return {sent - before.sent, on_processor - before.on_processor};
+  }
+};
+
 // The operations that a model needs. Each output row depends on its own inputs alone, in the order
 // of arithmetic that docs/architecture.md fixes: never on threads, vector width or other rows.
 //
@@ -100,9 +112,11 @@ class Backend {
   // `input_bytes`.
   virtual size_t OverheadBytes(size_t input_bytes) const = 0;
   // What a buffer of that shape really takes.
-  virtual uint64_t BufferBytes(size_t rows, size_t cols) const { return rows * cols * sizeof(float); }
+  virtual MemorySize BufferSize(size_t rows, size_t cols) const = 0;
   // More rows at once would not multiply faster.
   virtual size_t tile_rows() const = 0;
+
+  virtual WeightTraffic traffic() const { return {}; }
 
   // Returns once all operations so far have taken effect.
   virtual void Finish() {}

@@ -17,14 +17,16 @@ struct Contents {
 // Whole tiles: their lines, the starts of their extras, and those.
 Contents PackedContents(const Matrix& matrix) {
   const size_t first = matrix.first_weight / packed::kTileWeights;
-  const size_t end = DivideUp(matrix.first_weight + matrix.rows * matrix.cols, packed::kTileWeights);
+  const size_t end =
+      DivideUp(matrix.first_weight + matrix.rows * matrix.cols, packed::kTileWeights);
   const packed::Parts all = {matrix.tiles};
   const auto* all_starts = reinterpret_cast<const uint32_t*>(matrix.data + all.starts_offset());
   const auto* all_extras = reinterpret_cast<const uint16_t*>(matrix.data + all.extras_offset());
   const std::span starts(all_starts + first, all_starts + end + 1);
   const std::span extras(all_extras + (starts.front() - matrix.first_extra),
                          starts.back() - starts.front());
-  const std::span lines(matrix.data + first * packed::kTileBytes, (end - first) * packed::kTileBytes);
+  const std::span lines(matrix.data + first * packed::kTileBytes,
+                        (end - first) * packed::kTileBytes);
   Matrix view = matrix;
   view.tiles = end - first;
   view.first_weight %= packed::kTileWeights;

@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// Lays matrices of the host's out in a piece of a device's memory, aligned as its kernels need them,
-// and lists the shipments that will put them there. Formats stay as they are.
+// Lays matrices of the host's out in a piece of a device's memory, aligned as its kernels need
+// them, and lists the shipments that will put them there. Formats stay as they are.
 class Cargo {
  public:
   static constexpr size_t kAlignment = 128;

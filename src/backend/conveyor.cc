@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "base/rounding.h"
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace sluice {
 

@@ -45,6 +45,8 @@ class Device {
   // Its whole budget, and the part in use: the driver's and the back end's own count too.
   virtual uint64_t budget_bytes() const = 0;
   virtual uint64_t used_bytes() const = 0;
+  // A budget in which `used` bytes would fit: the back end takes more of a larger one for itself.
+  virtual uint64_t BudgetFor(uint64_t used) const { return used; }
   // What an allocation of so many bytes adds to that.
   virtual uint64_t Footprint(size_t bytes) const = 0;
 
@@ -52,7 +54,8 @@ class Device {
   virtual Memory Allocate(size_t bytes) = 0;
   // A row in the host's memory that Copy can reach.
   virtual Buffer AllocateOnHost(size_t floats) = 0;
-  // Lets shipments read `pages` at the link's full speed, if it can. Freeing them then waits for it.
+  // Lets shipments read `pages` at the link's full speed, if it can. Freeing them then waits for
+  // it.
   virtual void Pin(Pages& pages) = 0;
 
   // The end of the work queued so far.

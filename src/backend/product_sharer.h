@@ -26,17 +26,11 @@ struct SharerOptions {
 // Float32 products have the same bits either way; others, and those of many rows, are all sent.
 class ProductSharer {
  public:
-  // Bytes of weights.
-  struct Traffic {
-    uint64_t sent = 0;
-    uint64_t on_processor = 0;
-  };
-
   // `processor` is a back end on the host's memory.
   ProductSharer(Device& device, std::unique_ptr<Backend> processor, const SharerOptions& options);
 
   const Backend& processor() const { return *processor_; }
-  const Traffic& traffic() const { return traffic_; }
+  const WeightTraffic& traffic() const { return traffic_; }
 
   void Multiply(std::span<const Product> products, Orientation orientation);
 
@@ -72,7 +66,7 @@ class ProductSharer {
   Buffer host_;
   Rate link_rate_;
   std::map<std::pair<WeightFormat, size_t>, Rate> processor_rates_;  // By format and rows.
-  Traffic traffic_;
+  WeightTraffic traffic_;
 };
 
 }  // namespace sluice

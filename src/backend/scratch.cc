@@ -10,8 +10,8 @@ constexpr size_t kGapFloats = 64 * kAlignmentFloats;  // Enough for so many tens
 
 }  // namespace
 
-uint64_t Scratch::MemoryBytes(const Backend& backend, size_t floats) {
-  return backend.BufferBytes(1, floats + kGapFloats);
+MemorySize Scratch::Size(const Backend& backend, size_t floats) {
+  return backend.BufferSize(1, floats + kGapFloats);
 }
 
 Scratch::Scratch(Backend& backend, size_t floats)

@@ -22,7 +22,7 @@ class Scratch {
     size_t used_;
   };
 
-  static uint64_t MemoryBytes(const Backend& backend, size_t floats);
+  static MemorySize Size(const Backend& backend, size_t floats);
 
   // Holds tensors of `floats` in all, besides the gaps that align them.
   Scratch(Backend& backend, size_t floats);

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cstdint>
-
-#include "base/error.h"
+#include "base/check.h"
+#include "base/memory_size.h"
 
 namespace sluice {
 
@@ -13,32 +12,32 @@ class MemoryBudget {
   class Claim {
    public:
     explicit Claim(MemoryBudget& budget) : budget_(budget) {}
-    ~Claim() { Resize(0); }
+    ~Claim() { Resize({}); }
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
 
     // The largest size that it could have now.
-    uint64_t room() const { return bytes_ + budget_.unclaimed(); }
+    MemorySize room() const { return size_ + budget_.unclaimed(); }
 
-    void Resize(uint64_t bytes) {
-      SLUICE_CHECK(bytes <= room());
-      budget_.claimed_ = budget_.claimed_ - bytes_ + bytes;
-      bytes_ = bytes;
+    void Resize(const MemorySize& size) {
+      SLUICE_CHECK(size.Within(room()));
+      budget_.claimed_ = budget_.claimed_ - size_ + size;
+      size_ = size;
     }
 
    private:
     MemoryBudget& budget_;
-    uint64_t bytes_ = 0;
+    MemorySize size_;
   };
 
-  explicit MemoryBudget(uint64_t total) : total_(total) {}
+  explicit MemoryBudget(const MemorySize& total) : total_(total) {}
 
-  uint64_t total() const { return total_; }
-  uint64_t unclaimed() const { return total_ - claimed_; }
+  MemorySize total() const { return total_; }
+  MemorySize unclaimed() const { return total_ - claimed_; }
 
  private:
-  uint64_t total_;
-  uint64_t claimed_ = 0;
+  MemorySize total_;
+  MemorySize claimed_;
 };
 
 }  // namespace sluice

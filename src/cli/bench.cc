@@ -9,6 +9,7 @@
 #include "engine/benchmark.h"
 #include "io/system.h"
 #include "rig/fitted_router.h"
+#include "rig/warm_cache.h"
 
 namespace sluice::cli {
 namespace {
@@ -43,17 +44,30 @@ void AddMachine(const MachineLimits& machine, Results& results) {
        {"peak_flops", machine.peak_flops}},
       fmt::format("{}; {}: memory {:.1f} GB/s, {:.0f} GFLOP/s", ProcessorName(), machine.backend,
                   machine.memory_bytes_per_second / 1e9, machine.peak_flops / 1e9));
+  if (!machine.gpu) return;
+  const auto [memory, link, flops] = *machine.gpu;
+  results.Add(
+      "gpu",
+      {{"memory_bytes_per_second", memory}, {"link_bytes_per_second", link}, {"flops", flops}},
+      fmt::format("memory {:.0f} GB/s, link {:.1f} GB/s, {:.0f} TFLOP/s in BF16", memory / 1e9,
+                  link / 1e9, flops / 1e12));
 }
 
 void AddDecode(const char* key, const DecodeResult& r, Results& results) {
   const double share = r.floor_seconds / r.seconds;
-  const std::string source =
-      r.read_bytes == 0 ? "all from memory"
-                        : fmt::format("{} read from drives that give {:.2f} GB/s",
-                                      FormatSize(r.read_bytes), r.drive_bytes_per_second / 1e9);
+  std::string source = r.read_bytes == 0 ? "all from memory" : FormatSize(r.read_bytes) + " read";
+  if (r.drive_bytes_per_second != 0) {
+    source += fmt::format(" from drives that give {:.2f} GB/s, waiting {:.1f} ms",
+                          r.drive_bytes_per_second / 1e9, r.waiting_seconds * 1e3);
+  }
+  if (const auto [sent, on_processor] = r.host_weights; sent + on_processor > 0) {
+    source += fmt::format("; {} sent to the GPU, {} left to the CPU", FormatSize(sent),
+                          FormatSize(on_processor));
+  }
   results.Add(key,
               {{"seconds_per_token", r.seconds},
                {"floor_seconds", r.floor_seconds},
+               {"waiting_seconds", r.waiting_seconds},
                {"share_of_limit", share},
                {"weight_bytes_per_token", r.weight_bytes},
                {"read_bytes_per_token", r.read_bytes},
@@ -69,21 +83,26 @@ void AddPrompt(const PromptResult& r, const MachineLimits& machine, double drive
                Results& results) {
   const double rate = r.flops / r.seconds;
   const double read_seconds = drive_rate == 0 ? 0 : static_cast<double>(r.read_bytes) / drive_rate;
-  const double floor_seconds = std::max(r.flops / machine.peak_flops, read_seconds);
-  const std::string drawn = drive_rate == 0 ? ""
-                                            : fmt::format(" ({:.1f}% of the drives' sum)",
-                                                          100 * read_seconds / r.seconds);
+  const double peak = machine.gpu ? machine.gpu->flops : machine.peak_flops;
+  const double link_seconds =
+      machine.gpu ? static_cast<double>(r.sent_bytes) / machine.gpu->link_bytes_per_second : 0;
+  const double floor_seconds = std::max({r.flops / peak, read_seconds, link_seconds});
+  const std::string drawn = drive_rate == 0
+                                ? ""
+                                : fmt::format(" ({:.1f}% of the drives' sum), waiting {:.2f} s",
+                                              100 * read_seconds / r.seconds, r.waiting_seconds);
   results.Add(
       "prompt",
       {{"tokens", r.tokens},
        {"seconds", r.seconds},
        {"floor_seconds", floor_seconds},
+       {"waiting_seconds", r.waiting_seconds},
        {"flops_per_second", rate},
        {"read_bytes", r.read_bytes}},
       fmt::format("{:.1f} tokens/s: {} tokens in {:.2f} s, floor {:.2f} s; {:.0f} GFLOP/s "
                   "({:.0f}% of the peak), {} read{}",
                   static_cast<double>(r.tokens) / r.seconds, r.tokens, r.seconds, floor_seconds,
-                  rate / 1e9, 100 * rate / machine.peak_flops, FormatSize(r.read_bytes), drawn));
+                  rate / 1e9, 100 * rate / peak, FormatSize(r.read_bytes), drawn));
 }
 
 bool Wanted(const BenchArgs& args, const char* part) {
@@ -103,24 +122,30 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
                           rig.advice().empty() ? "" : " ", rig.advice()));
   ProgressMeter meter;
   Engine& engine = rig.engine();
-  // So many tokens use nearly every expert; further ones go through them again.
-  const auto simulate = [&](size_t tokens, uint64_t text, const auto& benchmark) {
-    const RouteTrace routes =
-        FittedRoutes(engine.route_shape(), std::min<size_t>(tokens, 2048), text);
-    benchmark(Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()});
+  const auto fitted = [&](size_t tokens, uint64_t text) {
+    return FittedRoutes(engine.route_shape(), tokens, text, CpuOptionsOf(args.engine).threads);
   };
+  const auto simulation = [&](const RouteTrace& routes) {
+    return Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()};
+  };
+  if (Wanted(args, "spine")) {
+    AddDecode("spine", BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch()), results);
+  }
+  const RouteTrace answer = fitted(args.warm_tokens + args.decode_tokens + 1, 1);
+  if (args.warm_tokens > 0) WarmCache(engine, answer, args.warm_tokens, {meter.Watch().progress});
   if (Wanted(args, "decode")) {
-    simulate(args.decode_tokens + 1, 1, [&](const Simulation& simulation) {
-      AddDecode("decode",
-                BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(), simulation),
-                results);
-    });
+    const RouteTrace routes = answer.After(args.warm_tokens);
+    AddDecode(
+        "decode",
+        BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(), simulation(routes)),
+        results);
+    Note(DescribeMemory(engine));
   }
   if (Wanted(args, "prompt")) {
-    simulate(args.prompt_tokens, 2, [&](const Simulation& simulation) {
-      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), simulation), machine,
-                rig.bytes_per_second(), results);
-    });
+    const RouteTrace routes = fitted(args.prompt_tokens, 2);
+    AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), simulation(routes)),
+              machine, rig.bytes_per_second(), results);
+    Note(DescribeMemory(engine));
   }
 }
 
@@ -138,10 +163,14 @@ int BenchCommand(const BenchArgs& args) {
   if (!args.rig.drives.empty()) BenchRig(args, machine, results);
 
   ProgressMeter meter;
-  if (args.model && (Wanted(args, "decode") || Wanted(args, "prompt"))) {
+  if (args.model && (Wanted(args, "decode") || Wanted(args, "prompt") || Wanted(args, "spine"))) {
     EngineOptions options = args.engine;
     options.preload_experts = true;
     Engine engine(*args.model, options);
+    if (Wanted(args, "spine")) {
+      AddDecode("spine", BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch()),
+                results);
+    }
     if (Wanted(args, "decode")) {
       AddDecode("decode", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()),
                 results);

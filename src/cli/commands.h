@@ -93,6 +93,7 @@ struct BenchArgs {
   std::optional<std::string> model;
   RigOptions rig;  // In place of a model, if it has drives.
   bool own_routes = false;
+  size_t warm_tokens = 0;
   EngineOptions engine;
   std::vector<std::string> parts = {"decode", "prompt", "disk"};
   size_t prompt_tokens = 512;

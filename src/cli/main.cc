@@ -116,8 +116,15 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
 // Those that decide whether the spine streams.
 void AddSpineFlags(CLI::App& app, EngineOptions& options) {
   AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
+  static const std::map<std::string, DeviceChoice> kDevices = {
+      {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
+  AddValue(app, "--device", "", "Where to compute; auto takes a GPU that works",
+           [&options](const std::string& name) { options.device = kDevices.at(name); })
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  AddSize(app, "--gpu-memory", options.gpu_memory_bytes,
+          "The GPU's budget (default: what is free)");
   AddSize(app, "--spine-cache", options.store.spine_cache_bytes,
-          "Cap on the spine's memory; 0 streams all of it");
+          "Cap on the spine in the host's memory; 0 streams all that a GPU does not hold");
   static const std::map<std::string, Packing> kPackings = {
       {"auto", Packing::kAuto}, {"memory", Packing::kMemory}, {"off", Packing::kOff}};
   AddValue(app, "--pack", "", "Pack the spine without loss; auto also keeps it on disk",
@@ -141,9 +148,9 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
       if (name == IsaName(isa)) options.isa = isa;
     }
   })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
-  AddFixedChoice(app, "--device", {"auto", "cpu"}, "Where to compute");
   AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
-  app.add_flag("--strict")->description("The CPU's bits on any device");
+  app.add_flag("--strict", options.strict,
+               "The CPU's bits on any device; a GPU's prompts are slower");
   AddFileFlags(app, options);
 }
 
@@ -270,17 +277,20 @@ void AddRig(CLI::App& app, BenchArgs& args) {
   AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
   app.add_flag("--own-routes", args.own_routes,
                "Route by the rig's random weights, which prefetch can follow");
-  for (const char* name : {"--layers", "--homes", "--own-routes"})
+  AddCount(app, "--warm", args.warm_tokens, 0, 1 << 16,
+           "Begin with the cache that so many tokens leave (default: 0)");
+  app.get_option("--warm")->excludes("--own-routes");
+  for (const char* name : {"--layers", "--homes", "--own-routes", "--warm"})
     app.get_option(name)->needs("--rig");
 }
 
 CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   CLI::App& app = *parent.add_subcommand("bench", "Measure the machine, and a model against it");
   AddText(app, "MODEL", "TEXT", args.model, "The folder of a checkpoint");
-  app.add_option("--only", args.parts, "Which of the model's benchmarks to run")
+  app.add_option("--only", args.parts, "Which benchmarks to run (default: all but spine)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember(args.parts));
+      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine"}));
   AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512");
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");

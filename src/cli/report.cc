@@ -29,6 +29,10 @@ std::string DescribeTime(const PhaseStats& phase) {
     text += fmt::format(" Prefetch foresaw {} of {} misses, and wasted {}.", experts.right_guesses,
                         experts.misses, FormatSize(experts.wasted_bytes));
   }
+  if (const auto [sent, on_processor] = phase.host_weights; sent + on_processor > 0) {
+    text += fmt::format("\n  Weights that the GPU lacked: {} sent to it, {} multiplied by the CPU.",
+                        FormatSize(sent), FormatSize(on_processor));
+  }
   for (const DriveTraffic& drive : phase.drives) {
     if (drive.bytes == 0) continue;
     text += fmt::format("\n  {}: {}, busy {:.0f}% at {}.", drive.path, FormatSize(drive.bytes),
@@ -36,6 +40,16 @@ std::string DescribeTime(const PhaseStats& phase) {
                         FormatRate(static_cast<double>(drive.bytes) / drive.busy_seconds));
   }
   return text;
+}
+
+// A line end and a line, or nothing.
+std::string DescribeGpuMemory(Engine& engine) {
+  const Device* device = engine.backend().device();
+  if (device == nullptr) return "";
+  return fmt::format("\nGPU memory: {} of {}. It holds {} of the spine and {} of the experts.",
+                     FormatSize(device->used_bytes()), FormatSize(device->budget_bytes()),
+                     FormatSize(engine.store().spine().plan().elsewhere_bytes),
+                     engine.store().experts().device_size());
 }
 
 nlohmann::ordered_json DrivesJson(std::span<const DriveTraffic> drives) {
@@ -62,13 +76,14 @@ std::string DescribeMemory(Engine& engine) {
   const Spine& spine = engine.store().spine();
   const std::string& advice = engine.store().advice();
   return fmt::format(
-      "Memory: peak {} of {}. Spine{}: {} resident, {} streamed. Cache: {} of {} experts.{}{}",
+      "Memory: peak {} of {}. Spine{}: {} resident, {} streamed. Cache: {} of {} experts.{}{}{}",
       FormatSize(PeakResidentBytes()), FormatSize(engine.memory_bytes()),
       spine.file() != nullptr ? ", packed"
       : spine.packed()        ? ", packed in memory only"
                               : "",
       FormatSize(spine.plan().resident_bytes), FormatSize(spine.plan().streamed_bytes),
-      experts.capacity(), experts.expert_count(), advice.empty() ? "" : "\n", advice);
+      experts.capacity(), experts.expert_count(), DescribeGpuMemory(engine),
+      advice.empty() ? "" : "\n", advice);
 }
 
 std::string DescribeAnswer(const Answer& answer) {
@@ -114,11 +129,18 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
     stats[prefix + "expert_misses"] = phase->experts.misses;
     stats[prefix + "prefetched_experts"] = phase->experts.right_guesses;
     stats[prefix + "wasted_bytes"] = phase->experts.wasted_bytes;
+    stats[prefix + "gpu_sent_bytes"] = phase->host_weights.sent;
+    stats[prefix + "cpu_shared_bytes"] = phase->host_weights.on_processor;
     stats[prefix + "waiting_seconds"] = phase->waiting_seconds;
     stats[prefix + "drives"] = DrivesJson(phase->drives);
   }
   stats["spine_resident_bytes"] = engine.store().spine().plan().resident_bytes;
   stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
+  const Device* device = engine.backend().device();
+  stats["device"] = device != nullptr ? "cuda" : "cpu";
+  stats["gpu_budget_bytes"] = device != nullptr ? device->budget_bytes() : 0;
+  stats["gpu_spine_bytes"] = engine.store().spine().plan().elsewhere_bytes;
+  stats["gpu_experts"] = engine.store().experts().device_size();
   stats["memory_budget_bytes"] = engine.memory_bytes();
   stats["peak_memory_bytes"] = PeakResidentBytes();
   stats["drives"] = DrivesJson(engine.store().reader().traffic());

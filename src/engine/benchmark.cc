@@ -68,6 +68,16 @@ double MeasureAllDrives(const Sources& shards) {
   return best;
 }
 
+// To read `bytes`, of which `on_host` are not in a GPU's memory.
+double MemorySeconds(const MachineLimits& machine, uint64_t bytes, uint64_t on_host) {
+  on_host = machine.gpu ? std::min(on_host, bytes) : bytes;
+  return static_cast<double>(on_host) / machine.memory_bytes_per_second +
+         (machine.gpu ? static_cast<double>(bytes - on_host) / machine.gpu->memory_bytes_per_second
+                      : 0);
+}
+
+uint64_t HostBytes(const SpinePlan& plan) { return plan.pass_bytes() - plan.elsewhere_bytes; }
+
 uint64_t UsedExpertBytes(const PhaseStats& phase) {
   return phase.experts.bytes_read - phase.experts.wasted_bytes;
 }
@@ -79,8 +89,13 @@ MachineLimits MeasureMachine(const EngineOptions& options) {
   // Far more than any processor's caches.
   const uint64_t bytes = std::min<uint64_t>(
       {2'000'000'000, AvailableMemoryBytes() / 2, options.memory_bytes.value_or(UINT64_MAX) / 2});
-  return {MakeCpuBackend(cpu)->description(), MeasureMemoryBandwidth(cpu, bytes),
-          MeasurePeakFlops(cpu)};
+  MachineLimits limits = {"", MeasureMemoryBandwidth(cpu, bytes), MeasurePeakFlops(cpu)};
+  EngineOptions whole_card = options;
+  whole_card.gpu_memory_bytes.reset();
+  const std::unique_ptr<Backend> backend = MakeBackend(whole_card);
+  limits.backend = backend->description();
+  if (backend->device() != nullptr) limits.gpu = MeasureDevice(*backend);
+  return limits;
 }
 
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
@@ -95,14 +110,20 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   std::sort(seconds.begin() + 1, seconds.end());  // The first is the prompt's.
 
   const uint64_t expert_bytes = ExpertBytesPerToken(engine);
-  const uint64_t spine_bytes = engine.store().spine().plan().pass_bytes();
+  const SpinePlan& spine = engine.store().spine().plan();
   const bool alike = decode.experts.hits == 0 || decode.experts.misses == 0;
   DecodeResult result = {
       .seconds = alike ? seconds[1 + tokens / 2] : decode.seconds / static_cast<double>(tokens),
-      .weight_bytes = spine_bytes + expert_bytes,
-      .read_bytes = (decode.spine_bytes + UsedExpertBytes(decode)) / tokens};
-  const auto from_memory = [&](double bytes) { return bytes / machine.memory_bytes_per_second; };
-  result.floor_seconds = from_memory(static_cast<double>(result.weight_bytes));
+      .waiting_seconds = decode.waiting_seconds / static_cast<double>(tokens),
+      .weight_bytes = spine.pass_bytes() + expert_bytes,
+      .read_bytes = (decode.spine_bytes + UsedExpertBytes(decode)) / tokens,
+      .host_weights = {decode.host_weights.sent / tokens,
+                       decode.host_weights.on_processor / tokens}};
+  const uint64_t from_host = result.host_weights.sent + result.host_weights.on_processor;
+  const double spine_seconds = MemorySeconds(machine, spine.pass_bytes(), HostBytes(spine));
+  const double expert_seconds =
+      MemorySeconds(machine, expert_bytes, from_host - std::min(from_host, HostBytes(spine)));
+  result.floor_seconds = spine_seconds + expert_seconds;
   if (result.read_bytes == 0) return result;
 
   result.drive_bytes_per_second = simulation.drive_bytes_per_second != 0
@@ -114,19 +135,62 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   };
   // Without a guess, experts cannot be read before their router has run, so only some compute hides
   // their reads.
-  const double hidden =
-      from_memory(SpinePartDuringReads(engine.model()) * static_cast<double>(spine_bytes) +
-                  static_cast<double>(expert_bytes));
+  const double hidden = SpinePartDuringReads(engine.model()) * spine_seconds + expert_seconds;
   const double waiting = std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
   result.floor_seconds = std::max(result.floor_seconds + waiting, from_drives(result.read_bytes));
   return result;
 }
 
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
+                            const Watcher& watcher) {
+  struct Deaf : RowListener {
+    void OnLogits(size_t /*position*/, std::span<const float> /*logits*/) override {}
+  } listener;
+  Model model = engine.model();
+  std::erase_if(model.stages, [](const Stage& stage) {
+    return stage.kind == StageKind::kExperts || stage.kind == StageKind::kGuess;
+  });
+  for (Stage& stage : model.stages) {
+    if (stage.kind == StageKind::kRouting) stage.kind = StageKind::kRows;
+  }
+  Session(engine).Load(1, {.progress = watcher.progress});
+  MemoryBudget::Claim claim(engine.budget());
+  const MemorySize size =
+      model.state.Size(engine.backend(), tokens) + Pass::Size(model, engine.backend(), 1);
+  engine.CheckRoom(claim, size, "the benchmark");
+  engine.Resize(claim, size, 1);
+
+  Sequence sequence(engine.backend(), model.state);
+  std::vector<double> seconds;
+  for (const TokenId token : RandomRequest(engine, tokens, 1, {}, {}).prompt) {
+    const Stopwatch watch;
+    const Segment segment = {&sequence, {&token, 1}, 1, &listener};
+    engine.Run(
+        *std::make_unique<Pass>(model, engine.backend(), engine.store(), std::span(&segment, 1)),
+        {}, [] {});
+    seconds.push_back(watch.seconds());
+  }
+  std::ranges::sort(seconds);
+  const Spine& spine = engine.store().spine();
+  return {
+      .seconds = seconds[tokens / 2],
+      .floor_seconds = MemorySeconds(machine, spine.plan().pass_bytes(), HostBytes(spine.plan())),
+      .weight_bytes = spine.plan().pass_bytes(),
+      .read_bytes = spine.streamed_tensor_bytes()};
+}
+
 PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,
                              const Simulation& simulation) {
-  const PhaseStats pass =
-      Session(engine).Generate(RandomRequest(engine, tokens, 1, watcher, simulation)).prefill;
-  return {tokens, pass.seconds, pass.flops, pass.spine_bytes + UsedExpertBytes(pass)};
+  Session session(engine);
+  session.Load(1, {.progress = watcher.progress});
+  const Answer answer = session.Generate(RandomRequest(engine, tokens, 1, watcher, simulation));
+  const PhaseStats& pass = answer.prefill;
+  return {tokens,
+          answer.load.seconds + pass.seconds,
+          pass.waiting_seconds,
+          pass.flops,
+          answer.load.spine_bytes + pass.spine_bytes + UsedExpertBytes(pass),
+          pass.host_weights.sent};
 }
 
 }  // namespace sluice

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "backend/device_limits.h"
 #include "engine/engine.h"
 
 // Speed beside its floor: the time that the bytes or the arithmetic alone would take here.
@@ -14,9 +16,10 @@ struct MachineLimits {
   std::string backend;
   double memory_bytes_per_second = 0;
   double peak_flops = 0;
+  std::optional<DeviceLimits> gpu;
 };
 
-// With the threads and the instruction set that an engine of these options would use.
+// With the device, threads and instruction set that an engine of these options would use.
 MachineLimits MeasureMachine(const EngineOptions& options);
 
 // Where a benchmark differs from an ordinary run.
@@ -29,19 +32,27 @@ struct Simulation {
 struct DecodeResult {
   double seconds = 0;  // The median; the mean where the cache makes tokens differ.
   double floor_seconds = 0;
-  uint64_t weight_bytes = 0;          // Multiplied.
-  uint64_t read_bytes = 0;            // From the drives and used, on average.
+  double waiting_seconds = 0;  // For the drives.
+  uint64_t weight_bytes = 0;   // Multiplied.
+  uint64_t read_bytes = 0;     // From the drives and used, on average.
+  WeightTraffic host_weights;
   double drive_bytes_per_second = 0;  // Measured only if anything was read.
 };
 
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
                              const Watcher& watcher, const Simulation& simulation = {});
 
+// A token's pass without the routed experts, which leaves the spine and all that is not weights.
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
+                            const Watcher& watcher);
+
 struct PromptResult {
   size_t tokens = 0;
-  double seconds = 0;
+  double seconds = 0;  // With moving the weights that it displaces.
+  double waiting_seconds = 0;
   double flops = 0;
   uint64_t read_bytes = 0;  // And used.
+  uint64_t sent_bytes = 0;  // To a GPU, for products.
 };
 
 PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,

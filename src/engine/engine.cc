@@ -32,6 +32,12 @@ uint64_t ChooseBudget(const EngineOptions& options) {
   return most;
 }
 
+// Rounded up past what one run's own size differs from the next's.
+uint64_t EnoughMegabytes(uint64_t bytes) {
+  bytes += 2'000'000;
+  return RoundUp(bytes, bytes < 1'000'000'000 ? 1'000'000 : 100'000'000) / 1'000'000;
+}
+
 void WarnOfCachedReads(const Checkpoint& checkpoint, const EngineOptions& options) {
   for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
     if (shard->direct()) continue;
@@ -52,34 +58,25 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   return store;
 }
 
-StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& options) {
-  StoreSetting setting = {
-      .storage = options.storage, .cpu = CpuOptionsOf(options), .warn = options.warn};
+StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& options,
+                       Backend& backend) {
+  StoreSetting setting = {.storage = options.storage,
+                          .cpu = CpuOptionsOf(options),
+                          .warn = options.warn,
+                          .device = backend.device()};
   if (!options.state_dir.empty()) setting.state = StateOf(model, options);
   return setting;
 }
 
 }  // namespace
 
-ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options) {
-  if (options.state_dir.empty()) {
-    Fail(ErrorKind::kUsage, "there is no folder for checksums. Set HOME, or pass --state-dir.");
-  }
-  CheckOutsideModel(options.state_dir, *options.storage, model, "Pass another --state-dir.");
-  return {options.state_dir, ModelFolders(*options.storage, model).front()};
-}
-
-CpuOptions CpuOptionsOf(const EngineOptions& options) {
-  return {options.threads != 0 ? options.threads : UsableCores(), options.isa};
-}
-
 Engine::Engine(const std::filesystem::path& model, EngineOptions options)
     : options_(std::move(options)),
-      memory_bytes_(ChooseBudget(options_)),
       checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
-      backend_(MakeCpuBackend(CpuOptionsOf(options_))),
+      backend_(MakeBackend(options_)),
+      memory_bytes_(ChooseBudget(options_)),
       store_(kimi::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
-             SettingOf(model, options_)),
+             SettingOf(model, options_, *backend_)),
       model_(kimi::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
 }
@@ -88,33 +85,48 @@ RouteShape Engine::route_shape() const {
   return {model_.moe_layers, checkpoint_.config.moe.experts, checkpoint_.config.moe.top_k};
 }
 
+Precision Engine::prompt_precision() const {
+  return backend_->device() != nullptr && !options_.strict ? Precision::kBf16 : Precision::kFloat32;
+}
+
 MemoryBudget& Engine::budget() {
   if (budget_) return *budget_;
   // Code not yet run, stacks, the heap's small things, and embedding rows on their way.
-  const uint64_t scratch_bytes = Pass::LargestScratchBytes(model_);
+  const uint64_t scratch_bytes = Pass::LargestScratchBytes(model_, *backend_);
   const uint64_t loose_bytes = 8'000'000 + scratch_bytes / 4;
-  fixed_bytes_ = ResidentBytes() + loose_bytes + backend_->OverheadBytes(scratch_bytes);
-  const uint64_t needed = fixed_bytes_ + store_.least_bytes();
-  return budget_.emplace(memory_bytes_ - std::min(needed, memory_bytes_));
+  fixed_.host = ResidentBytes() + loose_bytes + backend_->OverheadBytes(scratch_bytes);
+  MemorySize left = {memory_bytes_ - std::min(fixed_.host + store_.least_bytes(), memory_bytes_)};
+  if (const Device* device = backend_->device()) {
+    fixed_.device = device->used_bytes();
+    left.device = device->budget_bytes() - fixed_.device;
+  }
+  return budget_.emplace(left);
 }
 
-void Engine::CheckRoom(const MemoryBudget::Claim& claim, uint64_t bytes,
+void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
                        const std::string& purpose) {
-  if (bytes <= claim.room()) return;
-  const uint64_t program_bytes = fixed_bytes_ + budget().total() - claim.room();
-  // Rounded up past what one run's own size differs from the next's.
-  const uint64_t needed = program_bytes + store_.least_bytes() + bytes + 2'000'000;
-  const uint64_t unit = needed < 1'000'000'000 ? 1'000'000 : 100'000'000;
+  if (size.Within(claim.room())) return;
+  const MemorySize program = fixed_ + budget().total() - claim.room();
+  if (size.host > claim.room().host) {
+    Fail(
+        ErrorKind::kMemory,
+        "a memory budget of {} is too small: weights in transit need {}, {} {} and the program {}. "
+        "Give it at least --memory {}M, and close other programs if that much is not free.",
+        FormatSize(memory_bytes_), FormatSize(store_.least_bytes()), purpose, FormatSize(size.host),
+        FormatSize(program.host), EnoughMegabytes(program.host + store_.least_bytes() + size.host));
+  }
   Fail(ErrorKind::kMemory,
-       "a memory budget of {} is too small: weights in transit need {}, {} {} and the program {}. "
-       "Give it at least --memory {}M, and close other programs if that much is not free.",
-       FormatSize(memory_bytes_), FormatSize(store_.least_bytes()), purpose, FormatSize(bytes),
-       FormatSize(program_bytes), RoundUp(needed, unit) / 1'000'000);
+       "a GPU memory budget of {} is too small: {} needs {} and the program {}. Give it at least "
+       "--gpu-memory {}M if that much is free, or pass --device cpu.",
+       FormatSize(backend_->device()->budget_bytes()), purpose, FormatSize(size.device),
+       FormatSize(program.device),
+       EnoughMegabytes(backend_->device()->BudgetFor(program.device + size.device)));
 }
 
-void Engine::Resize(MemoryBudget::Claim& claim, uint64_t bytes, size_t pass_rows) {
-  claim.Resize(bytes);
-  store_.Fit(store_.least_bytes() + budget().unclaimed(), pass_rows * model_.experts.top_k);
+void Engine::Resize(MemoryBudget::Claim& claim, const MemorySize& size, size_t pass_rows) {
+  claim.Resize(size);
+  store_.Fit(budget().unclaimed() + MemorySize{.host = store_.least_bytes()},
+             Pass::Outline(model_, *backend_, pass_rows));
 }
 
 bool Engine::WriteSpine(const Watcher& watcher) {
@@ -123,9 +135,9 @@ bool Engine::WriteSpine(const Watcher& watcher) {
 
 bool Engine::Load(const Watcher& watcher) {
   if (!WriteSpine(watcher)) return false;
-  if (!Repeat(Task::kSpine, watcher, [&] { return store_.spine().Load(); })) return false;
+  if (!Repeat(Task::kSpine, watcher, [&] { return store_.LoadSpine(); })) return false;
   if (!options_.preload_experts || preloaded_) return true;
-  preloaded_ = LoadExperts(watcher);
+  preloaded_ = Preload(watcher);
   return preloaded_;
 }
 
@@ -139,20 +151,28 @@ bool Engine::Repeat(Task task, const Watcher& watcher,
   return true;
 }
 
-bool Engine::LoadExperts(const Watcher& watcher) {
-  ExpertCache& cache = store_.experts();
-  size_t loaded = 0;
-  for (size_t layer = 0; layer < cache.table().size(); ++layer) {
-    std::vector<uint32_t> experts(std::min(cache.table()[layer].size(), cache.capacity() - loaded));
-    std::iota(experts.begin(), experts.end(), 0);
-    ExpertRequest request(cache, layer, experts);
-    for (size_t i = 0; i < experts.size();) {
-      watcher.progress(Task::kExperts,
-                       static_cast<double>(loaded + i) / static_cast<double>(cache.capacity()));
+bool Engine::Preload(const Watcher& watcher) {
+  std::vector<std::vector<uint32_t>> experts;
+  size_t room = store_.experts().capacity();
+  for (const auto& layer : store_.experts().table()) {
+    std::vector<uint32_t>& first = experts.emplace_back(std::min(layer.size(), room));
+    std::iota(first.begin(), first.end(), 0);
+    room -= first.size();
+  }
+  return LoadExperts(experts, watcher);
+}
+
+bool Engine::LoadExperts(std::span<const std::vector<uint32_t>> experts, const Watcher& watcher) {
+  double loaded = 0, all = 0;
+  for (const std::vector<uint32_t>& layer : experts) all += static_cast<double>(layer.size());
+  for (size_t layer = 0; layer < experts.size(); ++layer) {
+    ExpertRequest request(store_.experts(), layer, experts[layer]);
+    for (size_t i = 0; i < experts[layer].size();) {
+      watcher.progress(Task::kExperts, (loaded + static_cast<double>(i)) / all);
       if (watcher.stop_requested()) return false;
       request.Get(i) ? request.Release(i++) : store_.reader().AwaitAny(kPollSeconds);
     }
-    loaded += experts.size();
+    loaded += static_cast<double>(experts[layer].size());
   }
   return true;
 }

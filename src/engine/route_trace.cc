@@ -69,6 +69,12 @@ std::span<const uint32_t> RouteTrace::At(size_t position, size_t layer) const {
   return std::span(experts_).subspan(offset, shape_.top_k);
 }
 
+RouteTrace RouteTrace::After(size_t count) const {
+  SLUICE_CHECK(count < tokens());
+  const auto rest = std::span(experts_).subspan(count * shape_.per_token());
+  return {{rest.begin(), rest.end()}, shape_};
+}
+
 std::string RouteHeaderLine(const RouteShape& shape, const std::string& model) {
   const nlohmann::ordered_json header = {{"model", model},
                                          {"layers", shape.layers},

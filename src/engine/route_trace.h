@@ -29,6 +29,8 @@ class RouteTrace {
 
   size_t tokens() const { return experts_.size() / shape_.per_token(); }
   std::span<const uint32_t> At(size_t position, size_t layer) const;
+  // Without the first so many tokens, which are not all.
+  RouteTrace After(size_t count) const;
 
  private:
   RouteShape shape_;

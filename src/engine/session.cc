@@ -24,6 +24,8 @@ void Session::Plan(size_t prompt_tokens) {
 
 bool Session::Load(size_t prompt_tokens, const Watcher& watcher) {
   Plan(prompt_tokens);
+  if (!engine_.Load(watcher)) return false;
+  Plan(prompt_tokens);  // Loading has found the blocks' true sizes, and needs its buffers no more.
   return engine_.Load(watcher);
 }
 
@@ -71,16 +73,18 @@ void Session::CheckRequest(const Request& request) {
   CheckRoom(request.prompt.size() + further);
 }
 
-uint64_t Session::MemoryBytes(size_t positions, size_t pass_rows) const {
+MemorySize Session::MemoryNeeded(size_t positions, size_t pass_rows) const {
   const Model& model = engine_.model();
+  const Backend& backend = engine_.backend();
   const uint64_t sampling_bytes = model.vocabulary * (sizeof(float) + 2 * sizeof(double));
   const uint64_t route_bytes = pass_rows * engine_.route_shape().per_token() * sizeof(uint32_t);
-  return model.state.Bytes(positions) + (options_.can_undo ? model.state.recurrent_bytes() : 0) +
-         Pass::MemoryBytes(model, pass_rows) + sampling_bytes + route_bytes;
+  return model.state.Size(backend, positions) +
+         (options_.can_undo ? model.state.SnapshotSize(backend) : MemorySize()) +
+         Pass::Size(model, backend, pass_rows) + MemorySize{.host = sampling_bytes + route_bytes};
 }
 
 void Session::CheckRoom(size_t positions) {
-  engine_.CheckRoom(claim_, MemoryBytes(positions, 1),
+  engine_.CheckRoom(claim_, MemoryNeeded(positions, 1),
                     fmt::format("a text of {} token{}", positions, positions == 1 ? "" : "s"));
 }
 
@@ -91,19 +95,19 @@ size_t Session::PassRows(size_t from, size_t positions) {
   size_t fits = 1;
   for (size_t too_many = (cap != 0 ? std::min(cap, wanted) : wanted) + 1; fits + 1 < too_many;) {
     const size_t rows = (fits + too_many) / 2;
-    (MemoryBytes(positions, rows) <= claim_.room() ? fits : too_many) = rows;
+    (MemoryNeeded(positions, rows).Within(claim_.room()) ? fits : too_many) = rows;
   }
   // Passes of equal size leave the most room for weights.
   return DivideUp(wanted, DivideUp(wanted, fits));
 }
 
 void Session::Claim(size_t positions, size_t pass_rows) {
-  engine_.Resize(claim_, MemoryBytes(positions, pass_rows), pass_rows);
+  engine_.Resize(claim_, MemoryNeeded(positions, pass_rows), pass_rows);
 }
 
 void Session::KeepCommonPrefix(std::span<const TokenId> prompt) {
   if (!sequence_) {
-    Claim(1, 1);
+    Plan(prompt.size());
     sequence_.emplace(engine_.backend(), engine_.model().state);
   }
   const std::vector<TokenId>& held = sequence_->tokens();
@@ -134,7 +138,11 @@ bool Session::Prefill(std::span<const TokenId> prompt) {
     const size_t rows = PassRows(from, prompt.size());
     Claim(prompt.size(), rows);
     const bool last = from + rows == prompt.size();
-    StartPass(prompt.subspan(from, rows), request_->on_logits ? rows : last ? 1 : 0);
+    StartPass(prompt.subspan(from, rows),
+              request_->on_logits ? rows
+              : last              ? 1
+                                  : 0,
+              engine_.prompt_precision());
     if (!FinishPass(progress)) return false;
   }
   return true;
@@ -151,7 +159,7 @@ Finish Session::Decode(std::vector<TokenId>& tokens) {
     }
     CheckRoom(position + 1);
     Claim(position + 1, 1);
-    StartPass({&token, 1}, 1);
+    StartPass({&token, 1}, 1, Precision::kFloat32);
     if (!FinishPass([](double) {})) return Finish::kInterrupted;
   }
 }
@@ -167,11 +175,11 @@ void Session::DecodeKeepingTokens(Answer& answer) {
   }
 }
 
-void Session::StartPass(std::span<const TokenId> tokens, size_t logit_rows) {
+void Session::StartPass(std::span<const TokenId> tokens, size_t logit_rows, Precision precision) {
   pass_start_ = sequence_->tokens().size();
   pass_gives_logits_ = false;
   if (request_->on_routes) pass_routes_.resize(tokens.size() * engine_.route_shape().per_token());
-  const Segment segment = {&*sequence_, tokens, logit_rows, this};
+  const Segment segment = {&*sequence_, tokens, logit_rows, this, precision};
   pass_ = std::make_unique<Pass>(engine_.model(), engine_.backend(), engine_.store(),
                                  std::span(&segment, 1));
   pass_gives_logits_ = logit_rows > 0;
@@ -201,6 +209,7 @@ void Session::Measure(PhaseStats& stats, const std::function<void()>& work) {
             flops_,
             store.spine().bytes_read(),
             store.experts().traffic(),
+            engine_.backend().traffic(),
             store.reader().traffic()};
   };
   const PhaseStats before = totals();
@@ -213,6 +222,7 @@ void Session::Measure(PhaseStats& stats, const std::function<void()>& work) {
   stats.flops -= before.flops;
   stats.spine_bytes -= before.spine_bytes;
   stats.experts = stats.experts - before.experts;
+  stats.host_weights = stats.host_weights - before.host_weights;
   for (size_t i = 0; i < before.drives.size(); ++i) {
     stats.drives[i].bytes -= before.drives[i].bytes;
     stats.drives[i].busy_seconds -= before.drives[i].busy_seconds;

@@ -42,6 +42,7 @@ struct PhaseStats {
   double flops = 0;
   uint64_t spine_bytes = 0;  // Read from the drives.
   ExpertTraffic experts;
+  WeightTraffic host_weights;
   std::vector<DriveTraffic> drives;
 };
 
@@ -63,7 +64,8 @@ struct SessionOptions {
 };
 
 // One text that grows from request to request. A prompt that begins with what was computed before
-// computes only the rest, and gives the same logits. It must not outlive its engine.
+// computes only the rest, and gives the same logits (on a GPU, if the engine is strict). It must
+// not outlive its engine.
 class Session : private RowListener {
  public:
   explicit Session(Engine& engine, const SessionOptions& options = {});
@@ -81,7 +83,7 @@ class Session : private RowListener {
 
  private:
   void CheckRequest(const Request& request);
-  uint64_t MemoryBytes(size_t positions, size_t pass_rows) const;
+  MemorySize MemoryNeeded(size_t positions, size_t pass_rows) const;
   void CheckRoom(size_t positions);
   // The most rows, of those from `from` up to `positions`, that one pass has room for.
   size_t PassRows(size_t from, size_t positions);
@@ -91,7 +93,7 @@ class Session : private RowListener {
   bool Prefill(std::span<const TokenId> prompt);
   Finish Decode(std::vector<TokenId>& tokens);
   void DecodeKeepingTokens(Answer& answer);
-  void StartPass(std::span<const TokenId> tokens, size_t logit_rows);
+  void StartPass(std::span<const TokenId> tokens, size_t logit_rows, Precision precision);
   bool FinishPass(const std::function<void(double fraction_done)>& progress);
   // Sets `stats` to what `work` takes.
   void Measure(PhaseStats& stats, const std::function<void()>& work);

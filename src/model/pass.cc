@@ -8,23 +8,30 @@
 namespace sluice {
 namespace {
 
-// The widest stage's temporaries have room for this many rows; more would not multiply faster.
-constexpr size_t kMostTileRows = 256;
 // The kernels' register tiles, of 3 or 4 rows, come out whole.
 constexpr size_t kTileRowUnit = 12;
 // So many rows vote for nearly every expert.
 constexpr size_t kMostGuessRows = 256;
 
-size_t ScratchFloats(const Model& model, size_t rows) {
+// The widest stage's temporaries for a whole tile.
+size_t ScratchFloats(const Model& model, const Backend& backend, size_t rows) {
   size_t widest = 0;
   for (const Stage& stage : model.stages) widest = std::max(widest, stage.cost.scratch_floats);
-  return widest * std::min(rows, kMostTileRows);
+  return widest * std::min(rows, backend.tile_rows());
 }
 
 size_t CountRows(std::span<const Segment> segments) {
   size_t rows = 0;
   for (const Segment& segment : segments) rows += segment.tokens.size();
   return rows;
+}
+
+std::vector<Precision> RowPrecisions(std::span<const Segment> segments) {
+  std::vector<Precision> precisions;
+  precisions.reserve(CountRows(segments));
+  for (const Segment& each : segments)
+    precisions.insert(precisions.end(), each.tokens.size(), each.precision);
+  return precisions;
 }
 
 double Flops(const RowCost& cost, const Run& run) {
@@ -39,16 +46,22 @@ size_t RowsWithin(double flops, double row_flops, size_t most) {
 
 }  // namespace
 
-uint64_t Pass::MemoryBytes(const Model& model, size_t rows) {
-  const size_t floats = rows * (1 + model.saved_residuals) * model.hidden +
-                        ScratchFloats(model, rows) + model.vocabulary;
+MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
   // Twice over: its vectors grow by doubling.
   const size_t routing_bytes = 2 * rows * (1 + 2 * model.experts.top_k) * sizeof(uint32_t);
-  return floats * sizeof(float) + routing_bytes + RoutedExperts::MemoryBytes(model.experts, rows);
+  return backend.BufferSize(rows, model.hidden) * (1 + model.saved_residuals) +
+         Scratch::Size(backend, ScratchFloats(model, backend, rows)) +
+         RoutedExperts::Size(backend, model.experts, rows) +
+         MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes};
 }
 
-uint64_t Pass::LargestScratchBytes(const Model& model) {
-  return ScratchFloats(model, kMostTileRows) * sizeof(float);
+PassOutline Pass::Outline(const Model& model, const Backend& backend, size_t rows) {
+  // Steps are cut by time too, so tiles may be well short of the most.
+  return {rows * model.experts.top_k, rows > backend.tile_rows() / 4};
+}
+
+uint64_t Pass::LargestScratchBytes(const Model& model, const Backend& backend) {
+  return ScratchFloats(model, backend, SIZE_MAX) * sizeof(float);
 }
 
 Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments)
@@ -56,18 +69,20 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
       backend_(backend),
       store_(store),
       rows_(CountRows(segments)),
-      scratch_floats_(ScratchFloats(model, rows_)),
+      scratch_floats_(ScratchFloats(model, backend, rows_)),
       scratch_(backend, scratch_floats_),
       activations_{.sum = backend.Allocate(rows_, model.hidden),
-                   .experts = RoutedExperts(backend, store.experts(), model.experts, rows_)} {
+                   .experts = RoutedExperts(backend, store.experts(), model.experts,
+                                            RowPrecisions(segments))} {
   for (size_t i = 0; i < model.saved_residuals; ++i) {
     activations_.saved.push_back(backend.Allocate(rows_, model.hidden));
   }
   size_t row = 0;
-  for (const auto& [sequence, tokens, logit_rows, listener] : segments) {
+  for (const auto& [sequence, tokens, logit_rows, listener, precision] : segments) {
     SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
     members_.push_back(
-        {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size()}, logit_rows});
+        {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size(), precision},
+         logit_rows});
     sequence->Extend(tokens);
     row += tokens.size();
     for (const Stage& stage : model.stages) {
@@ -111,16 +126,18 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
     if (run.rows == 0) continue;
     const bool adjacent = runs.empty() || runs.back().pass_row + runs.back().rows == run.pass_row;
     if (!adjacent && stage.kind != StageKind::kLogits) break;
+    if (!runs.empty() && runs.back().precision != run.precision) break;
     run.tile_row = rows;
     rows += run.rows;
-    last_position = std::max(last_position, run.position + std::min(run.rows, kMostTileRows));
+    last_position =
+        std::max(last_position, run.position + std::min(run.rows, backend_.tile_rows()));
     runs.push_back(run);
   }
 
   // Tiles of equal size: a short last one would be bound by memory, not by arithmetic.
   const double row_flops = Flops(stage.cost, {.position = last_position, .rows = 1});
   const size_t room = scratch_floats_ / std::max<size_t>(stage.cost.scratch_floats, 1);
-  const size_t most = RowsWithin(flops, row_flops, std::min(room, kMostTileRows));
+  const size_t most = RowsWithin(flops, row_flops, std::min(room, backend_.tile_rows()));
   rows = std::min(most, RoundUp(DivideUp(rows, DivideUp(rows, most)), kTileRowUnit));
   while (runs.back().tile_row >= rows) runs.pop_back();
   runs.back().rows = std::min(runs.back().rows, rows - runs.back().tile_row);
@@ -130,14 +147,16 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
 bool Pass::StepRows(const Stage& stage, double flops) {
   const bool guessing = stage.kind == StageKind::kGuess;
   const std::optional<Weights> weights =
-      guessing ? store_.spine().Peek(stage.block) : store_.spine().Get(stage.block);
+      guessing ? store_.PeekSpine(stage.block) : store_.GetSpine(stage.block);
   // A guess is not worth waiting for.
   if (guessing && !weights) next_row_ = rows_;
   if (!weights) return guessing;
   const std::vector<Run> runs = NextRuns(stage, flops);
   const Scratch::Scope scope(scratch_);
-  stage.run(
-      {backend_, scratch_, activations_, *weights, runs, runs.back().tile_row + runs.back().rows});
+  const size_t rows = runs.back().tile_row + runs.back().rows;
+  stage.run({backend_, scratch_, activations_, *weights, runs, rows});
+  // Or a GPU would fall far behind the steps, and with it progress and stopping.
+  if (rows > kFewRows) backend_.Finish();
   next_row_ = runs.back().pass_row + runs.back().rows;
   for (const Run& run : runs) flops_done_ += Flops(stage.cost, run);
   if (guessing && next_row_ >= kMostGuessRows) next_row_ = rows_;

@@ -17,6 +17,7 @@ struct Segment {
   std::span<const TokenId> tokens;
   size_t logit_rows = 1;  // The listener gets the logits of this many, counted from the end.
   RowListener* listener = nullptr;
+  Precision precision = Precision::kFloat32;
 };
 
 // One sweep of the model over a ragged batch of rows: prompts, generated tokens, or any mixture.
@@ -27,9 +28,10 @@ struct Segment {
 class Pass {
  public:
   // All that a pass of so many rows allocates; sequences and weights are extra.
-  static uint64_t MemoryBytes(const Model& model, size_t rows);
+  static MemorySize Size(const Model& model, const Backend& backend, size_t rows);
+  static PassOutline Outline(const Model& model, const Backend& backend, size_t rows);
   // The most that any pass gives the back end in one call.
-  static uint64_t LargestScratchBytes(const Model& model);
+  static uint64_t LargestScratchBytes(const Model& model, const Backend& backend);
 
   // The sequences must be distinct and settled, and the tokens inside the vocabulary.
   Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments);

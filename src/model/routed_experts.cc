@@ -6,25 +6,28 @@
 namespace sluice {
 namespace {
 
-size_t WaveUses(const ExpertShape& shape, size_t rows) {
-  return std::min<size_t>(rows * shape.top_k, 1024);
+size_t WaveUses(const Backend& backend, const ExpertShape& shape, size_t rows) {
+  return std::min(rows * shape.top_k, 4 * backend.tile_rows());
 }
 
 }  // namespace
 
-uint64_t RoutedExperts::MemoryBytes(const ExpertShape& shape, size_t rows) {
-  const size_t floats = (2 * rows + WaveUses(shape, rows)) * shape.io_width;
-  return floats * sizeof(float) + rows * shape.top_k * (sizeof(uint32_t) + sizeof(float));
+MemorySize RoutedExperts::Size(const Backend& backend, const ExpertShape& shape, size_t rows) {
+  const size_t row_bytes = shape.top_k * (sizeof(uint32_t) + sizeof(float)) + sizeof(Precision);
+  return backend.BufferSize(rows, shape.io_width) * 2 +
+         backend.BufferSize(WaveUses(backend, shape, rows), shape.io_width) +
+         MemorySize{.host = rows * row_bytes};
 }
 
 RoutedExperts::RoutedExperts(Backend& backend, ExpertCache& cache, const ExpertShape& shape,
-                             size_t rows)
+                             std::vector<Precision> precisions)
     : backend_(backend),
       cache_(cache),
       shape_(shape),
-      inputs_(backend.Allocate(rows, shape.io_width)),
-      sums_(backend.Allocate(rows, shape.io_width)),
-      results_(backend.Allocate(WaveUses(shape, rows), shape.io_width)) {}
+      precisions_(std::move(precisions)),
+      inputs_(backend.Allocate(precisions_.size(), shape.io_width)),
+      sums_(backend.Allocate(inputs_.rows, shape.io_width)),
+      results_(backend.Allocate(WaveUses(backend, shape, inputs_.rows), shape.io_width)) {}
 
 void RoutedExperts::Begin(size_t layer, const Routing& routing) {
   // A counting sort by expert.
@@ -91,13 +94,18 @@ void RoutedExperts::Compute(const std::vector<Job>& jobs, size_t uses, Scratch& 
   std::vector<uint32_t> rows;
   std::vector<Product> widen, narrow;
   for (const Job& job : jobs) {
-    const auto of_job = [&](const Tensor& all) { return all.Rows(rows.size(), job.count); };
-    const size_t first = uses_[job.expert].next;
-    widen.push_back({job.matrices.gate, of_job(x), of_job(gate)});
-    widen.push_back({job.matrices.up, of_job(x), of_job(up)});
-    narrow.push_back(
-        {job.matrices.down, of_job(gate), results_.Rows(first - wave_begin_, job.count)});
-    rows.insert(rows.end(), &rows_[first], &rows_[first] + job.count);
+    const size_t end = uses_[job.expert].next + job.count;
+    for (size_t first = uses_[job.expert].next, count = 0; first < end; first += count) {
+      const Precision precision = precisions_[rows_[first]];
+      for (count = 1; first + count < end && precisions_[rows_[first + count]] == precision;)
+        ++count;
+      const auto part = [&](const Tensor& all) { return all.Rows(rows.size(), count); };
+      widen.push_back({job.matrices.gate, part(x), part(gate), precision});
+      widen.push_back({job.matrices.up, part(x), part(up), precision});
+      narrow.push_back(
+          {job.matrices.down, part(gate), results_.Rows(first - wave_begin_, count), precision});
+      rows.insert(rows.end(), &rows_[first], &rows_[first] + count);
+    }
   }
   backend_.GatherRows(inputs_, rows, x);
   backend_.Multiply(widen);

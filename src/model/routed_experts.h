@@ -30,9 +30,11 @@ struct ExpertShape {
 // size until all are there.
 class RoutedExperts {
  public:
-  static uint64_t MemoryBytes(const ExpertShape& shape, size_t rows);
+  static MemorySize Size(const Backend& backend, const ExpertShape& shape, size_t rows);
 
-  RoutedExperts(Backend& backend, ExpertCache& cache, const ExpertShape& shape, size_t rows);
+  // `precisions` has one for each of the pass's rows.
+  RoutedExperts(Backend& backend, ExpertCache& cache, const ExpertShape& shape,
+                std::vector<Precision> precisions);
 
   // A row for each of the pass's rows. Inputs must be written before the first Step.
   Tensor inputs() const { return inputs_; }
@@ -63,6 +65,7 @@ class RoutedExperts {
   Backend& backend_;
   ExpertCache& cache_;
   ExpertShape shape_;
+  std::vector<Precision> precisions_;
   Buffer inputs_;
   Buffer sums_;
   Buffer results_;  // A row for each use of the wave.

@@ -27,15 +27,22 @@ std::vector<uint32_t> Votes::TakeRanking() {
 
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts) {
-  std::vector<std::pair<float, uint32_t>> ranked(scores.size());
-  for (uint32_t expert = 0; expert < ranked.size(); ++expert) {
-    const float biased = scores[expert] + bias[expert];
+  // An insertion sort of the best so far, which few of the later ones enter.
+  std::vector<float> best(experts.size());
+  size_t count = 0;
+  for (uint32_t expert = 0; expert < scores.size(); ++expert) {
+    float biased = scores[expert] + bias[expert];
     // Sorting needs an order. The NaN itself goes on to the logits, which reports it.
-    ranked[expert] = {std::isnan(biased) ? -std::numeric_limits<float>::infinity() : -biased,
-                      expert};
+    if (std::isnan(biased)) biased = std::numeric_limits<float>::infinity();
+    if (count == best.size() && biased <= best.back()) continue;
+    size_t rank = count < best.size() ? count++ : count - 1;
+    for (; rank > 0 && best[rank - 1] < biased; --rank) {
+      best[rank] = best[rank - 1];
+      experts[rank] = experts[rank - 1];
+    }
+    best[rank] = biased;
+    experts[rank] = expert;
   }
-  std::partial_sort(ranked.begin(), ranked.begin() + std::ssize(experts), ranked.end());
-  for (size_t rank = 0; rank < experts.size(); ++rank) experts[rank] = ranked[rank].second;
 }
 
 void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,

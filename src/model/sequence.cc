@@ -4,10 +4,11 @@
 
 namespace sluice {
 
-uint64_t StateShape::Bytes(size_t positions) const {
+MemorySize StateShape::Size(const Backend& backend, size_t positions) const {
   // The text itself is held a few times over, in vectors that double.
-  const size_t position_bytes = cache_layers * cache_width * sizeof(float) + 8 * sizeof(TokenId);
-  return recurrent_bytes() + RoundUp(positions, kLatentBlockPositions) * position_bytes;
+  const MemorySize block = backend.BufferSize(cache_layers * kLatentBlockPositions, cache_width) +
+                           MemorySize{.host = kLatentBlockPositions * 8 * sizeof(TokenId)};
+  return SnapshotSize(backend) + block * DivideUp(positions, kLatentBlockPositions);
 }
 
 Sequence::Sequence(Backend& backend, const StateShape& shape)

@@ -16,9 +16,11 @@ struct StateShape {
   size_t cache_layers = 0;      // These keep a row for every position.
   size_t cache_width = 0;
 
-  uint64_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
+  MemorySize SnapshotSize(const Backend& backend) const {
+    return backend.BufferSize(1, recurrent_floats);
+  }
   // The whole state of a text of that length.
-  uint64_t Bytes(size_t positions) const;
+  MemorySize Size(const Backend& backend, size_t positions) const;
 };
 
 // The recurrent state after some position. The cache needs no copy: it can be cut back.

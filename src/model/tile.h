@@ -40,6 +40,7 @@ struct Run {
   size_t pass_row;
   size_t tile_row;
   size_t rows;
+  Precision precision;
 
   Tensor Of(const Tensor& tile_tensor) const { return tile_tensor.Rows(tile_row, rows); }
 };
@@ -62,6 +63,8 @@ struct Tile {
   std::span<const Run> runs;
   size_t rows;
 
+  // All its runs have the same.
+  Precision precision() const { return runs.front().precision; }
   // A temporary, which lasts for the step.
   Tensor Take(size_t cols) const { return scratch.Take(rows, cols); }
   // Whether its rows follow each other in the pass. Only a logits stage's may not.
@@ -76,7 +79,8 @@ struct Tile {
   // matrix * x for each matrix, in temporaries.
   template <typename... Refs>
   std::array<Tensor, sizeof...(Refs)> ProjectAll(const Tensor& x, const Refs&... matrices) const {
-    const std::array products = {Product{weights(matrices), x, Take(matrices.rows)}...};
+    const std::array products = {
+        Product{weights(matrices), x, Take(matrices.rows), precision()}...};
     ops.Multiply(products);
     return std::apply([](const auto&... each) { return std::array{each.out...}; }, products);
   }

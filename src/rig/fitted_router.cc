@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/hash.h"
+#include "base/thread_pool.h"
 #include "model/routing.h"
 
 namespace sluice {
@@ -72,14 +73,14 @@ class LayerRouter {
 
 }  // namespace
 
-RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t text) {
+RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t text, size_t threads) {
   std::vector<uint32_t> experts(tokens * shape.per_token());
-  for (size_t layer = 0; layer < shape.layers; ++layer) {
+  ThreadPool(threads).Run(shape.layers, [&](size_t layer, size_t) {
     LayerRouter router(shape, layer, text);
     for (size_t token = 0; token < tokens; ++token) {
       router.Next({&experts[token * shape.per_token() + layer * shape.top_k], shape.top_k});
     }
-  }
+  });
   return {std::move(experts), shape};
 }
 

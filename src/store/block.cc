@@ -52,6 +52,7 @@ size_t Block::IndexOf(const TensorRef& tensor) const {
 
 Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) const {
   SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
+  if (!matrices_.empty()) return matrices_[block_->IndexOf(weights)];
   if (packed_ != nullptr) {
     return {.format = WeightFormat::kPacked,
             .data = memory_ + packed_->offsets[block_->IndexOf(weights)],
@@ -63,6 +64,12 @@ Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) co
   if (!scales) return {WeightFormat::kBf16, data, nullptr, weights.rows, weights.cols};
   return {WeightFormat::kMxfp4, data, memory_ + block_->OffsetOf(scales), weights.rows,
           size_t{weights.cols} * 2};
+}
+
+std::vector<Matrix> Weights::All() const {
+  std::vector<Matrix> matrices;
+  for (const TensorRef& tensor : block_->tensors()) matrices.push_back((*this)(tensor));
+  return matrices;
 }
 
 }  // namespace sluice

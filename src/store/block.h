@@ -55,14 +55,20 @@ class Weights {
  public:
   Weights(const Block& block, const std::byte* memory, const PackedLayout* packed = nullptr)
       : block_(&block), memory_(memory), packed_(packed) {}
+  // Of a block of BF16 tensors: a matrix for each, in their order.
+  Weights(const Block& block, std::span<const Matrix> matrices)
+      : block_(&block), matrices_(matrices) {}
 
   // BF16, packed or not; or MXFP4 if it has `scales`.
   Matrix operator()(const TensorRef& weights, const TensorRef& scales = {}) const;
+  // Of a block of BF16 tensors.
+  std::vector<Matrix> All() const;
 
  private:
   const Block* block_;
-  const std::byte* memory_;
-  const PackedLayout* packed_;
+  const std::byte* memory_ = nullptr;
+  const PackedLayout* packed_ = nullptr;
+  std::span<const Matrix> matrices_;
 };
 
 }  // namespace sluice

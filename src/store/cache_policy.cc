@@ -22,10 +22,10 @@ void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
   }
 }
 
-std::optional<size_t> CachePolicy::EvictBelow(float score) {
+std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) {
   for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < score; ++worst) {
     const size_t key = worst->second;
-    if (states_[key].pins > 0) continue;
+    if (states_[key].pins > 0 || !among(key)) continue;
     states_[key].kept = false;
     ranking_.erase(worst);
     return key;
@@ -33,15 +33,15 @@ std::optional<size_t> CachePolicy::EvictBelow(float score) {
   return std::nullopt;
 }
 
-std::optional<size_t> CachePolicy::EvictWorst() {
-  return EvictBelow(std::numeric_limits<float>::infinity());
+std::optional<size_t> CachePolicy::EvictWorst(const Filter& among) {
+  return EvictBelow(std::numeric_limits<float>::infinity(), among);
 }
 
 CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
   if (kept(key)) return {};
   Admission admission = {.kept = true};
   if (size() >= capacity) {
-    admission.evicted = EvictBelow(Score(key) / kLead);
+    admission.evicted = EvictBelow(Score(key) / kLead, [](size_t) { return true; });
     if (!admission.evicted) return {};
   }
   states_[key].kept = true;

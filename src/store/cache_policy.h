@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <span>
@@ -15,6 +16,7 @@ namespace sluice {
 // Which experts to keep, by key: layer * experts + expert. It holds none of their bytes.
 class CachePolicy {
  public:
+  using Filter = std::function<bool(size_t key)>;
   struct Admission {
     bool kept = false;
     std::optional<size_t> evicted;
@@ -35,8 +37,8 @@ class CachePolicy {
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
   // Of an expert that has just been read: it is kept if there is room, or it beats the worst.
   Admission Offer(size_t key, size_t capacity);
-  // Absent if all are pinned.
-  std::optional<size_t> EvictWorst();
+  // Of the keys that `among` accepts. Absent if all those are pinned.
+  std::optional<size_t> EvictWorst(const Filter& among);
 
  private:
   struct State {
@@ -45,7 +47,7 @@ class CachePolicy {
   };
 
   float Score(size_t key) const { return scores_(key / experts_, key % experts_); }
-  std::optional<size_t> EvictBelow(float score);
+  std::optional<size_t> EvictBelow(float score, const Filter& among);
 
   size_t experts_;
   ExpertScores scores_;

@@ -1,6 +1,7 @@
 #include "store/expert_cache.h"
 
 #include <algorithm>
+#include <array>
 
 namespace sluice {
 namespace {
@@ -18,10 +19,11 @@ ExpertTraffic ExpertTraffic::operator-(const ExpertTraffic& before) const {
           right_guesses - before.right_guesses, wasted_bytes - before.wasted_bytes};
 }
 
-ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table)
+ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, Device* device)
     : reader_(reader),
       shards_(shards),
       table_(std::move(table)),
+      device_(device),
       experts_per_layer_(WidestLayer(table_)),
       policy_(table_.size(), experts_per_layer_),
       kept_(table_.size() * experts_per_layer_) {
@@ -37,12 +39,21 @@ void ExpertCache::Fit(size_t capacity, size_t read_buffers) {
   if (read_buffers < read_buffers_) DropGuess();
   capacity_ = capacity;
   read_buffers_ = read_buffers;
-  while (size() > capacity_) {
-    const std::optional<size_t> key = policy_.EvictWorst();
+  while (size() - device_size() > capacity_) {
+    const auto key = policy_.EvictWorst([&](size_t each) { return !on_device_.contains(each); });
     if (!key) break;
-    ReturnBuffer(std::move(kept_[*key]));
+    Forget(*key);
   }
   for (; buffers_ > capacity_ + read_buffers_ && !spare_.empty(); --buffers_) spare_.pop_back();
+}
+
+void ExpertCache::FitDevice(size_t capacity) {
+  device_capacity_ = capacity;
+  while (device_size() > capacity) {
+    const auto key = policy_.EvictWorst([&](size_t each) { return on_device_.contains(each); });
+    if (!key) break;
+    Forget(*key);
+  }
 }
 
 void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k) {
@@ -149,14 +160,36 @@ void ExpertCache::Retire(std::unique_ptr<Transfer> transfer) {
   }
 }
 
-void ExpertCache::Offer(size_t key, Pages memory) {
-  const auto [kept, evicted] = policy_.Offer(key, capacity_);
-  if (evicted) ReturnBuffer(std::move(kept_[*evicted]));
-  if (kept) {
-    kept_[key] = std::move(memory);
-  } else {
-    ReturnBuffer(std::move(memory));
+ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* memory) {
+  if (const auto held = on_device_.find(key); memory == nullptr && held != on_device_.end()) {
+    const std::span<const Matrix> matrices = held->second.matrices();
+    return {matrices[0], matrices[1], matrices[2]};
   }
+  if (memory == nullptr) memory = &kept_[key];
+  // Not before the read: this thread would then be the one to fault the pages in.
+  if (device_ != nullptr) device_->Pin(*memory);
+  const Weights matrix(block, memory->data());
+  const auto& [weights, scales] = table_[key / experts_per_layer_][key % experts_per_layer_];
+  return {matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
+          matrix(weights.down, scales.down)};
+}
+
+void ExpertCache::Offer(size_t key, const Block& block, Pages memory) {
+  const auto [kept, evicted] = policy_.Offer(key, capacity());
+  if (evicted) Forget(*evicted);
+  if (!kept) return ReturnBuffer(std::move(memory));
+  // It is the host's until it has arrived, so that a failure loses nothing.
+  kept_[key] = std::move(memory);
+  if (device_size() >= device_capacity_) return;
+  const auto [gate, up, down] = MatricesOf(key, block, nullptr);
+  DeviceBlock copy(*device_, std::array{gate, up, down});
+  copy.AwaitArrival();
+  on_device_.emplace(key, std::move(copy));
+  ReturnBuffer(std::move(kept_[key]));
+}
+
+void ExpertCache::Forget(size_t key) {
+  if (on_device_.erase(key) == 0) ReturnBuffer(std::move(kept_[key]));
 }
 
 }  // namespace sluice

@@ -12,6 +12,7 @@
 #include "drives/reader.h"
 #include "store/cache_policy.h"
 #include "store/catalog.h"
+#include "store/device_block.h"
 #include "store/guess_record.h"
 
 namespace sluice {
@@ -27,23 +28,36 @@ struct ExpertTraffic {
   ExpertTraffic operator-(const ExpertTraffic& before) const;
 };
 
-// Buffers of one expert each. Some keep the experts most worth keeping; the rest take reads.
+struct ExpertMatrices {
+  Matrix gate, up, down;
+};
+
+// Buffers of one expert each. Some keep the experts most worth keeping; the rest take reads. A
+// device's memory keeps further ones, under the same policy.
 // ExpertRequest is how to get experts from it. Not thread-safe.
 class ExpertCache {
  public:
-  // `shards` must outlive it.
-  ExpertCache(Reader& reader, const Sources& shards, ExpertTable table);
+  // `device` may be null. It and `shards` must outlive the cache.
+  ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, Device* device);
 
   size_t buffer_bytes() const { return buffer_bytes_; }
+  // Of an expert on the device.
+  uint64_t slot_bytes() const { return DeviceBlock::MostBytes(*device_, buffer_bytes_, 3); }
   size_t expert_count() const { return expert_count_; }
   size_t experts_per_layer() const { return experts_per_layer_; }
-  size_t capacity() const { return capacity_; }
+  // These two count the device's experts too.
+  size_t capacity() const { return capacity_ + device_capacity_; }
   size_t size() const { return policy_.size(); }
+  size_t device_capacity() const { return device_capacity_; }
+  size_t device_size() const { return on_device_.size(); }
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
 
-  // Keeps at most `capacity` experts. Frees what no longer fits, unless a request holds it.
+  // Keeps at most `capacity` experts on the host. Frees what no longer fits, unless a request holds
+  // it.
   void Fit(size_t capacity, size_t read_buffers);
+  // Likewise.
+  void FitDevice(size_t capacity);
 
   // Tells it of a layer's routing: `top_k` experts for each row, best first.
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
@@ -72,8 +86,11 @@ class ExpertCache {
   // How many experts should be read ahead of their use.
   size_t Depth() const;
   std::optional<Pages> TakeBuffer(bool even_if_full);
+  // Of an expert that is kept, or else in `memory`.
+  ExpertMatrices MatricesOf(size_t key, const Block& block, Pages* memory);
   // Keeps the expert in `memory` if the policy wants it.
-  void Offer(size_t key, Pages memory);
+  void Offer(size_t key, const Block& block, Pages memory);
+  void Forget(size_t key);
   void ReturnBuffer(Pages memory);
   // Takes back its buffer as soon as no read is writing to it.
   void Retire(std::unique_ptr<Transfer> transfer);
@@ -81,17 +98,20 @@ class ExpertCache {
   Reader& reader_;
   const Sources& shards_;
   ExpertTable table_;
+  Device* device_;
   size_t experts_per_layer_ = 0;
   size_t expert_count_ = 0;
   size_t buffer_bytes_ = 0;
 
   size_t capacity_ = 0;
+  size_t device_capacity_ = 0;
   size_t read_buffers_ = 0;
   size_t buffers_ = 0;
   std::vector<Pages> spare_;
   std::vector<std::unique_ptr<Transfer>> retired_;
   CachePolicy policy_;
-  std::vector<Pages> kept_;  // By key.
+  std::vector<Pages> kept_;  // By key, as is the next.
+  std::map<size_t, DeviceBlock> on_device_;
   GuessRecord record_;
   OpenGuess guess_;
   ExpertTraffic traffic_;

@@ -54,11 +54,8 @@ void ExpertRequest::StartReads() {
 std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) const {
   const Item& item = items_[index];
   if (!item.pinned && !(item.transfer && item.transfer->Done())) return std::nullopt;
-  const Weights matrix(item.block,
-                       item.pinned ? cache_.kept_[KeyOf(item)].data() : item.transfer->data());
-  const auto& [weights, scales] = cache_.table_[layer_][item.expert];
-  return ExpertMatrices{matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
-                        matrix(weights.down, scales.down)};
+  return cache_.MatricesOf(KeyOf(item), item.block,
+                           item.pinned ? nullptr : &item.transfer->memory());
 }
 
 void ExpertRequest::Release(size_t index) {
@@ -69,7 +66,7 @@ void ExpertRequest::Release(size_t index) {
     return;
   }
   SLUICE_CHECK(item.transfer && item.transfer->succeeded());
-  cache_.Offer(KeyOf(item), std::exchange(item.transfer, nullptr)->TakeMemory());
+  cache_.Offer(KeyOf(item), item.block, std::exchange(item.transfer, nullptr)->TakeMemory());
   held_buffers_ -= item.asked ? 1 : 0;
   StartReads();
 }

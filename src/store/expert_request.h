@@ -11,10 +11,6 @@
 
 namespace sluice {
 
-struct ExpertMatrices {
-  Matrix gate, up, down;
-};
-
 // Some experts of one layer, pinned from now until each is released. Missing ones are read in the
 // given order as buffers come free, so the first one not yet released always arrives. For that, a
 // request that finds every buffer held by others takes one more.

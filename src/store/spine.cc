@@ -5,11 +5,13 @@
 namespace sluice {
 
 Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
-             const std::optional<CpuOptions>& packing)
+             const std::optional<CpuOptions>& packing, Device* device)
     : reader_(reader),
       shards_(shards),
       blocks_(blocks),
       packing_(packing),
+      device_(device),
+      homes_(blocks.size()),
       resident_(blocks.size()),
       stream_([this](size_t block, Pages memory) { return StartRead(block, std::move(memory)); }) {
   for (const Block& block : blocks_) {
@@ -45,37 +47,53 @@ uint64_t Spine::StoredBytes(size_t block) const {
 uint64_t Spine::streamed_tensor_bytes() const {
   uint64_t bytes = 0;
   for (size_t block = 0; block < blocks_.size(); ++block) {
-    if (!plan_.resident[block]) bytes += StoredBytes(block);
+    if (plan_.streamed[block]) bytes += StoredBytes(block);
   }
   return bytes;
 }
 
+size_t Spine::BufferBytes() const {
+  const bool owes = std::ranges::find(homes_, Home::kOwed) != homes_.end();
+  return (file_ ? 0 : packing_bytes_) + (owes ? largest_bytes_ : 0);
+}
+
 // A file that fails leaves the published blocks to stream, so it never counts on less than one.
 size_t Spine::memory_bytes() const {
-  return std::max(plan_.memory_bytes() + (file_ ? 0 : packing_bytes_), least_bytes());
+  if (plan_.memory_bytes() == 0) return BufferBytes();
+  return std::max(plan_.memory_bytes() + BufferBytes(), least_bytes());
 }
 
 void Spine::Fit(size_t allowance_bytes, size_t cap_bytes) {
-  if (allowance_bytes == allowance_bytes_ && cap_bytes == cap_bytes_) return;
+  const bool stale = std::exchange(plan_is_stale_, false);
+  if (!stale && allowance_bytes == allowance_bytes_ && cap_bytes == cap_bytes_) return;
   allowance_bytes_ = allowance_bytes;
   cap_bytes_ = cap_bytes;
   Replan();
-  if (in_packing_ && !plan_.resident[in_packing_->block] &&
+  if (in_packing_ && plan_.streamed[in_packing_->block] &&
       sizes_[in_packing_->block].resident > plan_.transit_bytes) {
     in_packing_.reset();
   }
 }
 
+void Spine::SetHomes(std::span<const Home> homes) {
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    if (std::exchange(homes_[block], homes[block]) == homes[block]) continue;
+    sizes_[block].elsewhere = homes[block] != Home::kHost;
+    resident_[block].reset();
+    if (in_packing_ && in_packing_->block == block) in_packing_.reset();
+    plan_is_stale_ = true;
+  }
+}
+
 void Spine::Replan() {
   const size_t one_block = std::ranges::max(sizes_, {}, &BlockSizes::streamed).streamed;
-  const size_t bytes =
-      std::min(allowance_bytes_ - (file_ ? 0 : packing_bytes_), std::max(cap_bytes_, one_block));
+  const size_t bytes = std::min(allowance_bytes_ - BufferBytes(), std::max(cap_bytes_, one_block));
   const SpinePlan before = std::exchange(plan_, PlanSpine(sizes_, bytes));
-  if (plan_.resident != before.resident || plan_.transit_bytes != before.transit_bytes) {
+  if (plan_.streamed != before.streamed || plan_.transit_bytes != before.transit_bytes) {
     stream_.Reset(plan_, sizes_);
   }
   for (size_t block = 0; block < blocks_.size(); ++block) {
-    if (!plan_.resident[block]) resident_[block].reset();
+    if (plan_.streamed[block]) resident_[block].reset();
   }
 }
 
@@ -131,6 +149,10 @@ void Spine::KeepPacked() {
   }
 }
 
+void Spine::Pin(Pages& memory) const {
+  if (device_ != nullptr) device_->Pin(memory);
+}
+
 bool Spine::Fetch(size_t block) {
   std::optional<Resident>& resident = resident_[block];
   if (!resident && packed() && !file_) {
@@ -139,7 +161,38 @@ bool Spine::Fetch(size_t block) {
     resident = {StartRead(block, Pages(sizes_[block].resident))};
     if (file_) resident->packed.layout = file_->layouts[block];
   }
-  return resident && (!resident->transfer || resident->transfer->Done());
+  if (!resident || (resident->transfer && !resident->transfer->Done())) return false;
+  Pin(resident->transfer ? resident->transfer->memory() : resident->packed.memory);
+  return true;
+}
+
+std::optional<Weights> Spine::Lend(size_t block) {
+  SLUICE_CHECK(homes_[block] == Home::kOwed);
+  return Recovering([&]() -> std::optional<Weights> {
+    // The next ones are read meanwhile, as far as the room of the largest goes.
+    const bool must_pack = packed() && !file_;
+    std::vector<size_t> wanted;
+    size_t bytes = 0;
+    for (size_t each = 0; each < blocks_.size(); ++each) {
+      if (homes_[each] != Home::kOwed) continue;
+      bytes += each >= block ? sizes_[each].resident : 0;
+      if (each == block || (each > block && !must_pack && bytes <= largest_bytes_)) {
+        wanted.push_back(each);
+      } else {
+        resident_[each].reset();
+      }
+    }
+    if (must_pack && !resident_[block]) {
+      PackedBlock* result = StepPacking(block);
+      if (result == nullptr) return std::nullopt;
+      resident_[block].emplace(Resident{.packed = std::move(*result)});
+      in_packing_.reset();
+    }
+    for (const size_t each : wanted) {
+      if (!resident_[each]) Fetch(each);
+    }
+    return Fetch(block) ? Peek(block) : std::nullopt;
+  });
 }
 
 const PackedBlock* Spine::Pack(size_t block) {
@@ -177,8 +230,9 @@ std::optional<Weights> Spine::Get(size_t block) {
     if (in_packing_ && (in_packing_->block != block || !plan_.resident[block])) in_packing_.reset();
     if (plan_.resident[block]) Fetch(block);
     const Transfer* streamed = stream_.Advance(block);
-    if (plan_.resident[block]) return Peek(block);
+    if (!plan_.streamed[block]) return Peek(block);
     if (!streamed->Done()) return std::nullopt;
+    Pin(streamed->memory());
     return Weights(blocks_[block], streamed->data(), file_ ? &file_->layouts[block] : nullptr);
   });
 }

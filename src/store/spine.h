@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/device.h"
 #include "drives/reader.h"
 #include "store/block_packer.h"
 #include "store/packed_spine.h"
@@ -28,17 +29,27 @@ class Spine {
     bool waiting = false;  // For the drives.
   };
 
-  // `packing` is absent to keep BF16. `shards` and `blocks` must outlive it.
+  enum class Home : uint8_t {
+    kHost,
+    kOwed,  // To a device, which has yet to ask for it with Lend.
+    kDevice,
+  };
+
+  // `packing` is absent to keep BF16. The memory of all weights is pinned for `device`, if there is
+  // one. That, `shards` and `blocks` must outlive it.
   Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
-        const std::optional<CpuOptions>& packing);
+        const std::optional<CpuOptions>& packing, Device* device);
 
   // `on_failure` is told if the file cannot be read, after which the shards are.
   void UseFile(PackedSpine file, std::function<void()> on_failure);
   const PackedSpine* file() const { return file_ ? &*file_ : nullptr; }
 
   bool packed() const { return packing_.has_value(); }
-  size_t least_bytes() const { return largest_bytes_ + packing_bytes_; }
+  size_t least_bytes() const {
+    return (device_ != nullptr ? 2 : 1) * largest_bytes_ + packing_bytes_;
+  }
   size_t memory_bytes() const;
+  std::span<const BlockSizes> sizes() const { return sizes_; }
   const SpinePlan& plan() const { return plan_; }
   // What each pass reads under the present plan, without the rest of the end pages.
   uint64_t streamed_tensor_bytes() const;
@@ -49,6 +60,12 @@ class Spine {
   // `cap_bytes` too, or to one block.
   void Fit(size_t allowance_bytes, size_t cap_bytes);
 
+  // Of each block. Only the host's are planned for. One that returns to it needs a call of Fit.
+  void SetHomes(std::span<const Home> homes);
+  // An owed block, as it would be resident; empty while it is on its way. It stays until the next
+  // call that is not const.
+  std::optional<Weights> Lend(size_t block);
+
   // Does a short piece of reading the resident blocks.
   Progress Load();
 
@@ -57,8 +74,8 @@ class Spine {
   const PackedBlock* Pack(size_t block);
   void KeepPacked();
 
-  // Empty while the block is on its way. The weights stay until the next call of Get or Fit.
-  // Asking for an earlier block than before gives up what was read ahead.
+  // Empty while the block is on its way, or if it is not the host's. The weights stay until the
+  // next call of Get or Fit. Asking for an earlier block than before gives up what was read ahead.
   std::optional<Weights> Get(size_t block);
   // Empty unless it is resident and has arrived.
   std::optional<Weights> Peek(size_t block) const;
@@ -74,12 +91,15 @@ class Spine {
     std::optional<PackedBlock> result;
   };
 
+  // Beside the plan: for packing, and for blocks on their way to the device.
+  size_t BufferBytes() const;
   void Replan();
   void SetStreamedSizes();
   uint64_t StoredBytes(size_t block) const;
   std::unique_ptr<Transfer> StartRead(size_t block, Pages memory);
   PackedBlock* StepPacking(size_t block);
-  // Takes a resident block a step further. True if it is there.
+  void Pin(Pages& memory) const;
+  // Takes a resident or owed block a step further. True if it is there.
   bool Fetch(size_t block);
   template <typename Fn>
   auto Recovering(const Fn& fn) -> decltype(fn());
@@ -88,10 +108,13 @@ class Spine {
   const Sources& shards_;
   std::span<const Block> blocks_;
   std::optional<CpuOptions> packing_;
+  Device* device_;
   std::optional<PackedSpine> file_;
   std::function<void()> on_file_failure_;
 
   std::vector<BlockSizes> sizes_;
+  std::vector<Home> homes_;
+  bool plan_is_stale_ = false;
   size_t largest_bytes_ = 0;
   size_t packing_bytes_ = 0;
   size_t allowance_bytes_ = 0;

@@ -20,14 +20,15 @@ std::vector<size_t> KeepingOrder(std::span<const BlockSizes> sizes) {
   };
   std::vector<size_t> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](size_t block) { return sizes[block].elsewhere; });
   std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return key(a) > key(b); });
   return order;
 }
 
-size_t LargestStreamed(std::span<const BlockSizes> sizes, const std::vector<bool>& resident) {
+size_t LargestStreamed(std::span<const BlockSizes> sizes, const std::vector<bool>& streamed) {
   size_t largest = 0;
   for (size_t block = 0; block < sizes.size(); ++block) {
-    if (!resident[block]) largest = std::max(largest, sizes[block].streamed);
+    if (streamed[block]) largest = std::max(largest, sizes[block].streamed);
   }
   return largest;
 }
@@ -35,14 +36,18 @@ size_t LargestStreamed(std::span<const BlockSizes> sizes, const std::vector<bool
 }  // namespace
 
 SpinePlan PlanSpine(std::span<const BlockSizes> sizes, size_t allowance_bytes) {
-  SpinePlan plan = {.resident = std::vector<bool>(sizes.size(), true)};
-  for (const BlockSizes& size : sizes) plan.resident_bytes += size.resident;
+  SpinePlan plan = {.streamed = std::vector<bool>(sizes.size())};
+  for (const BlockSizes& size : sizes) {
+    plan.resident.push_back(!size.elsewhere);
+    (size.elsewhere ? plan.elsewhere_bytes : plan.resident_bytes) += size.resident;
+  }
   // One streamed block is in use, and one on its way.
   const auto fits = [&] {
-    return plan.resident_bytes + 2 * LargestStreamed(sizes, plan.resident) <= allowance_bytes;
+    return plan.resident_bytes + 2 * LargestStreamed(sizes, plan.streamed) <= allowance_bytes;
   };
   const auto keep = [&](size_t block, bool resident) {
     plan.resident[block] = resident;
+    plan.streamed[block] = !resident;
     plan.resident_bytes += resident ? sizes[block].resident : -sizes[block].resident;
     plan.streamed_bytes += resident ? -sizes[block].streamed : sizes[block].streamed;
   };
@@ -55,7 +60,7 @@ SpinePlan PlanSpine(std::span<const BlockSizes> sizes, size_t allowance_bytes) {
     keep(block, true);
     if (!fits()) keep(block, false);
   }
-  plan.largest_streamed_bytes = LargestStreamed(sizes, plan.resident);
+  plan.largest_streamed_bytes = LargestStreamed(sizes, plan.streamed);
   plan.transit_bytes =
       std::min(2 * plan.largest_streamed_bytes, allowance_bytes - plan.resident_bytes);
   SLUICE_CHECK(plan.transit_bytes >= plan.largest_streamed_bytes);

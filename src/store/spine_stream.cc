@@ -9,7 +9,7 @@ void SpineStream::Reset(const SpinePlan& plan, std::span<const BlockSizes> sizes
   memory_.Reset(plan.transit_bytes, plan.largest_streamed_bytes);
   streamed_.clear();
   for (size_t block = 0; block < plan.resident.size(); ++block) {
-    if (!plan.resident[block]) streamed_.push_back({block, sizes[block].streamed});
+    if (plan.streamed[block]) streamed_.push_back({block, sizes[block].streamed});
   }
 }
 

@@ -39,8 +39,13 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       shards_(SourcesOf(catalog_)),
       reader_(setting_.warn, options_.patience),
       spine_(reader_, shards_, catalog_.spine,
-             options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu)),
-      experts_(reader_, shards_, catalog_.experts) {
+             options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
+             setting_.device),
+      experts_(reader_, shards_, catalog_.experts, setting_.device) {
+  if (setting_.device != nullptr) {
+    device_spine_.emplace(*setting_.device, spine_, catalog_.spine,
+                          [this] { Fit(allowance_, pass_); });
+  }
   if (setting_.state) AttachDerived(*setting_.state);
 }
 
@@ -78,8 +83,30 @@ uint64_t Store::least_bytes() const {
   return spine_.least_bytes() + kFewestReadBuffers * experts_.buffer_bytes();
 }
 
-void Store::Fit(uint64_t allowance_bytes, size_t uses_per_layer) {
-  SLUICE_CHECK(allowance_bytes >= least_bytes());
+size_t Store::MostExperts() const {
+  return std::min<uint64_t>(options_.expert_cache_bytes.value_or(UINT64_MAX) /
+                                std::max<uint64_t>(experts_.buffer_bytes(), 1),
+                            experts_.expert_count());
+}
+
+void Store::Fit(const MemorySize& allowance, const PassOutline& pass) {
+  SLUICE_CHECK(allowance.host >= least_bytes());
+  allowance_ = allowance;
+  pass_ = pass;
+  if (device_spine_) FitDevice();
+  FitHost();
+}
+
+void Store::FitDevice() {
+  device_spine_->Plan(allowance_.device, pass_.many_tiles);
+  const uint64_t slots =
+      (allowance_.device - device_spine_->memory_bytes()) / experts_.slot_bytes();
+  experts_.FitDevice(std::min<uint64_t>(slots, MostExperts()));
+  device_spine_->Settle();
+}
+
+void Store::FitHost() {
+  const uint64_t allowance_bytes = allowance_.host;
   const uint64_t buffer_bytes = std::max<uint64_t>(experts_.buffer_bytes(), 1);
   const size_t first_buffers = std::min<uint64_t>(
       kUsualReadBuffers, kFewestReadBuffers + (allowance_bytes - least_bytes()) / 4 / buffer_bytes);
@@ -90,17 +117,25 @@ void Store::Fit(uint64_t allowance_bytes, size_t uses_per_layer) {
   // What is left beside a spine that had to stream is less than one block: too little to matter.
   const bool spine_wants_more = spine_.plan().streamed_bytes > 0 && spine_cap >= left;
   const size_t buffers = spine_wants_more ? 0 : (left - spine_.memory_bytes()) / buffer_bytes;
-  const size_t capacity =
-      std::min<uint64_t>({buffers, options_.expert_cache_bytes.value_or(UINT64_MAX) / buffer_bytes,
-                          experts_.expert_count()});
+  const size_t capacity = std::min(buffers, MostExperts() - experts_.device_capacity());
 
   // The drives can run ahead of a prompt's arithmetic by up to a layer. For that it may borrow the
   // cache's empty part, and an eighth of the rest.
-  const size_t wanted = std::min(uses_per_layer * 3 / 2, experts_.experts_per_layer());
-  const size_t held = std::min(experts_.size(), capacity);
+  const size_t wanted = std::min(pass_.uses_per_layer * 3 / 2, experts_.experts_per_layer());
+  const size_t held = std::min(experts_.size() - experts_.device_size(), capacity);
   const size_t borrowed = std::min(std::max(wanted, first_buffers) - first_buffers,
                                    std::max(buffers - held, buffers / 8));
   experts_.Fit(std::min(capacity, buffers - borrowed), first_buffers + borrowed);
+}
+
+Spine::Progress Store::LoadSpine() { return device_spine_ ? device_spine_->Load() : spine_.Load(); }
+
+std::optional<Weights> Store::GetSpine(size_t block) {
+  return device_spine_ ? device_spine_->Get(block) : spine_.Get(block);
+}
+
+std::optional<Weights> Store::PeekSpine(size_t block) const {
+  return device_spine_ ? device_spine_->Peek(block) : spine_.Peek(block);
 }
 
 Spine::Progress Store::WriteSpine() {

@@ -10,6 +10,7 @@
 #include "drives/reader.h"
 #include "drives/state.h"
 #include "store/catalog.h"
+#include "store/device_spine.h"
 #include "store/expert_cache.h"
 #include "store/spine.h"
 #include "store/spine_keeper.h"
@@ -37,6 +38,13 @@ struct StoreSetting {
   std::optional<ModelState> state;  // Absent: nothing derived is read or written.
   CpuOptions cpu;                   // For packing.
   Warner warn = [](const std::string&) {};
+  Device* device = nullptr;  // Its memory is the top tier.
+};
+
+// What a store should get ready for.
+struct PassOutline {
+  size_t uses_per_layer = 0;  // Choices of an expert.
+  bool many_tiles = false;
 };
 
 // All weights, wherever they are now. One thread uses it.
@@ -46,7 +54,8 @@ class Store {
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
 
-  Spine& spine() { return spine_; }
+  // The host's part.
+  const Spine& spine() const { return spine_; }
   ExpertCache& experts() { return experts_; }
   Reader& reader() { return reader_; }
   const Sources& shards() const { return shards_; }
@@ -54,11 +63,16 @@ class Store {
   // What `sluice place` said that more room would buy.
   const std::string& advice() const { return advice_; }
 
-  // The least memory that it can work in.
+  // The least of the host's memory that it can work in.
   uint64_t least_bytes() const;
-  // Shares out its memory anew, for a pass that makes so many choices of an expert in each layer.
-  // The spine comes first: every token uses each of its bytes.
-  void Fit(uint64_t allowance_bytes, size_t uses_per_layer = 0);
+  // Shares out its memory anew. In each tier the spine comes first: every token uses each of its
+  // bytes.
+  void Fit(const MemorySize& allowance, const PassOutline& pass = {});
+
+  // As Spine's Load, Get and Peek, over both tiers.
+  Spine::Progress LoadSpine();
+  std::optional<Weights> GetSpine(size_t block);
+  std::optional<Weights> PeekSpine(size_t block) const;
 
   // Does a short piece of writing the packed spine, if that is due.
   Spine::Progress WriteSpine();
@@ -68,6 +82,10 @@ class Store {
 
  private:
   void AttachDerived(const ModelState& state);
+  void FitDevice();
+  void FitHost();
+  // How many experts the options let it keep.
+  size_t MostExperts() const;
 
   Catalog catalog_;
   StoreOptions options_;
@@ -76,7 +94,10 @@ class Store {
   Reader reader_;
   Spine spine_;
   std::optional<SpineKeeper> keeper_;
+  std::optional<DeviceSpine> device_spine_;
   ExpertCache experts_;
+  MemorySize allowance_;
+  PassOutline pass_;
   std::string advice_;
 };
 

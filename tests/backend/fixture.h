@@ -8,7 +8,8 @@
 
 #include <gtest/gtest.h>
 
-#include "backend/cpu/cpu_backend.h"
+#include "backend/cargo.h"
+#include "backend/cuda/cuda_backend.h"
 
 namespace sluice::test {
 
@@ -19,18 +20,20 @@ struct Table {
   std::vector<float> values;
 
   double operator()(size_t row, size_t col) const { return values[row * cols + col]; }
+  // Processors differ in which NaN they make.
   std::vector<uint32_t> Bits() const {
     std::vector<uint32_t> bits;
     bits.reserve(values.size());
-    for (const float value : values) bits.push_back(std::bit_cast<uint32_t>(value));
+    for (const float value : values)
+      bits.push_back(std::isnan(value) ? UINT32_MAX : std::bit_cast<uint32_t>(value));
     return bits;
   }
 };
 
 // Moves tables in and out of one back end.
-class Device {
+class Machine {
  public:
-  explicit Device(const CpuOptions& options) : ops_(MakeCpuBackend(options)) {}
+  explicit Machine(std::unique_ptr<Backend> ops) : ops_(std::move(ops)) {}
 
   Backend* operator->() { return ops_.get(); }
 
@@ -42,6 +45,16 @@ class Device {
     ops_->Upload(table.values, tensor);
     return tensor;
   }
+  // Where the back end's own kernels multiply it.
+  Matrix Put(const Matrix& matrix) {
+    Device* device = ops_->device();
+    if (device == nullptr) return matrix;
+    const size_t bytes = Cargo::Bytes(matrix);
+    Cargo cargo({weights_.emplace_back(device->Allocate(bytes)).get(), bytes});
+    const Matrix copy = cargo.Add(matrix);
+    device->Send(cargo.shipments(), nullptr)->Wait();
+    return copy;
+  }
   Table Get(const Tensor& tensor) {
     Table table = {tensor.rows, tensor.cols, std::vector<float>(tensor.rows * tensor.cols)};
     ops_->Download(tensor, table.values);
@@ -51,19 +64,23 @@ class Device {
  private:
   std::unique_ptr<Backend> ops_;
   std::vector<Buffer> buffers_;
+  std::vector<Device::Memory> weights_;
 };
 
-// Runs `work` on every instruction set and several thread counts, and insists on the same bits.
-inline Table OnEveryBackend(const std::function<Tensor(Device&)>& work) {
+// Runs `work` on every instruction set, several thread counts and the GPU if there is one, and
+// insists on the same bits.
+inline Table OnEveryBackend(const std::function<Tensor(Machine&)>& work) {
   std::optional<Table> first;
+  const auto run = [&](std::unique_ptr<Backend> backend) {
+    Machine device(std::move(backend));
+    const Table result = device.Get(work(device));
+    if (!first) first = result;
+    EXPECT_TRUE(result.Bits() == first->Bits()) << device->description();
+  };
   for (const Isa isa : SupportedIsas()) {
-    for (const size_t threads : {1, 2, 5}) {
-      Device device({threads, isa});
-      const Table result = device.Get(work(device));
-      if (!first) first = result;
-      EXPECT_TRUE(result.Bits() == first->Bits()) << device->description();
-    }
+    for (const size_t threads : {1, 2, 5}) run(MakeCpuBackend({threads, isa}));
   }
+  if (HasCudaCard()) run(MakeCudaBackend({}));
   return first.value();
 }
 

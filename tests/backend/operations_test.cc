@@ -38,7 +38,7 @@ Table Sweep() {
 }
 
 Table SigmoidOf(const Table& x) {
-  return OnEveryBackend([&](Device& device) {
+  return OnEveryBackend([&](Machine& device) {
     const Tensor tensor = device.Put(x);
     device->Sigmoid(tensor);
     return tensor;
@@ -64,7 +64,7 @@ TEST(Operations, SituWithAndWithoutCaps) {
   std::reverse(up.values.begin(), up.values.end());
   const auto cap = [](double x, std::optional<float> c) { return c ? *c * std::tanh(x / *c) : x; };
   for (const SituCaps& caps : {SituCaps{4, 25}, SituCaps{1, {}}, SituCaps{}}) {
-    const Table out = OnEveryBackend([&](Device& device) {
+    const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(gate);
       device->Situ(tensor, device.Put(up), caps);
       return tensor;
@@ -79,7 +79,7 @@ TEST(Operations, SituWithAndWithoutCaps) {
 TEST(Operations, GateAndAdd) {
   std::mt19937 random(1);
   const Table x = RandomTable(random, 300, 37), gate = RandomTable(random, 300, 37);
-  const Table out = OnEveryBackend([&](Device& device) {
+  const Table out = OnEveryBackend([&](Machine& device) {
     const Tensor tensor = device.Put(x);
     device->SigmoidGate(device.Put(gate), tensor);
     device->Add(device.Put(gate), tensor);
@@ -96,7 +96,7 @@ TEST(Operations, RmsNorm) {
   std::mt19937 random(2);
   for (const size_t cols : {1, 9, 16, 43, 7168}) {
     const Table x = RandomTable(random, 3, cols, 0.01f), gain = RandomTable(random, 1, cols);
-    const Table out = OnEveryBackend([&](Device& device) {
+    const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(x);
       device->RmsNorm(tensor, device.Put(gain), 1e-4f, tensor);
       return tensor;
@@ -112,7 +112,7 @@ TEST(Operations, MixResiduals) {
   const Table probe = RandomTable(random, 1, 45, 0.2f);
   const std::vector all = {RandomTable(random, 4, 45, 3), RandomTable(random, 4, 45, 0.01f),
                            RandomTable(random, 4, 45)};
-  const Table out = OnEveryBackend([&](Device& device) {
+  const Table out = OnEveryBackend([&](Machine& device) {
     const std::vector candidates = {device.Put(all[0]), device.Put(all[1]), device.Put(all[2])};
     const Tensor mixed = device.Empty(4, 45);
     device->MixResiduals(candidates, device.Put(probe), 1e-4f, mixed);
@@ -136,7 +136,7 @@ TEST(Operations, GatherThenScatterInOrder) {
   const Table x = RandomTable(random, 3, 2500);
   const std::vector<uint32_t> from = {2, 0, 1, 2}, to = {1, 1, 1, 0};
   const std::vector<float> weights = {0.3f, 1e4f, -2, 1};
-  const Table out = OnEveryBackend([&](Device& device) {
+  const Table out = OnEveryBackend([&](Machine& device) {
     const Tensor gathered = device.Empty(4, x.cols), sum = device.Empty(2, x.cols);
     device->GatherRows(device.Put(x), from, gathered);
     device->ScatterAddRows(gathered, to, weights, sum);
@@ -156,7 +156,7 @@ TEST(Operations, ShortConvolutionCarriesItsInputsOver) {
   std::mt19937 random(5);
   for (const size_t count : {1, 2, 4}) {
     const Table x = RandomTable(random, 40, 530), taps = RandomTable(random, count, 530);
-    const Table out = OnEveryBackend([&](Device& device) {
+    const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(x), history = device.Empty(count - 1, 530);
       for (const Tensor& part : {tensor.Rows(0, 1), tensor.Rows(1, 2), tensor.Rows(3, 37)}) {
         device->ShortConvolution(part, device.Put(taps), history);
@@ -215,7 +215,7 @@ struct DeltaCase {
   }
 
   Table Run(size_t rows_at_once) const {
-    return OnEveryBackend([&](Device& device) {
+    return OnEveryBackend([&](Machine& device) {
       const Tensor state = device.Empty(kHeads * size, size),
                    out = device.Empty(kRows, kHeads * size);
       for (size_t row = 0; row < kRows; row += rows_at_once) {
@@ -233,7 +233,8 @@ struct DeltaCase {
 };
 
 TEST(Operations, DeltaRule) {
-  for (const DeltaCase& c : {DeltaCase(5, -5), DeltaCase(24, std::nullopt), DeltaCase(70, -2)}) {
+  for (const DeltaCase& c :
+       {DeltaCase(5, -5), DeltaCase(24, std::nullopt), DeltaCase(70, -2), DeltaCase(128, -5)}) {
     const Table out = c.Run(DeltaCase::kRows);
     ExpectClose(
         out, [&](size_t row, size_t col) { return c.Expected(row, col); }, 5e-7);
@@ -249,7 +250,7 @@ TEST(Operations, LatentAttentionAcrossCacheBlocks) {
     const Table absorbed = RandomTable(random, kRows, heads * kRank);
     const Table query = RandomTable(random, kRows, heads * kQuery);
     const auto run = [&](size_t rows_at_once) {
-      return OnEveryBackend([&](Device& device) {
+      return OnEveryBackend([&](Machine& device) {
         const Tensor all = device.Put(cache), out = device.Empty(kRows, heads * kRank);
         const std::vector blocks = {all.Rows(0, 128), all.Rows(128, 128), all.Rows(256, 128)};
         for (size_t row = 0; row < kRows; row += rows_at_once) {

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <map>
 
+#include <fmt/core.h>
+
 #include "backend/cpu/matrix_packer.h"
 #include "backend/fixture.h"
 
@@ -158,8 +160,8 @@ TEST(Packed, ProductsHaveTheBitsOfPlainOnes) {
       const Table x = RandomTable(random, inputs, cols),
                   y = RandomTable(random, inputs, kRows - kFirst);
       const auto products = [&](const Matrix& matrix) {
-        return OnEveryBackend([&](Device& device) {
-                 const Matrix view = matrix.Rows(kFirst, kRows - kFirst);
+        return OnEveryBackend([&](Machine& device) {
+                 const Matrix view = device.Put(matrix.Rows(kFirst, kRows - kFirst));
                  const Tensor out = device.Empty(inputs, view.rows + cols);
                  const Product transposed = {view, device.Put(y), out.Cols(view.rows, cols)};
                  device->Multiply({{view, device.Put(x), out.Cols(0, view.rows)}});
@@ -183,11 +185,12 @@ TEST(Packed, TheKernelsDecodeEachWeight) {
     Table identity = {cols, cols, std::vector<float>(cols * cols)};
     for (size_t i = 0; i < cols; ++i) identity.values[i * cols + i] = 1;
     for (const size_t at_once : {size_t{1}, cols}) {
-      const Table decoded = OnEveryBackend([&](Device& device) {
+      const Table decoded = OnEveryBackend([&](Machine& device) {
         const Tensor in = device.Put(identity), out = device.Empty(cols, kRows);
+        const Matrix there = device.Put(packed);
         std::vector<Product> products;
         for (size_t i = 0; i < cols; i += at_once)
-          products.push_back({packed, in.Rows(i, at_once), out.Rows(i, at_once)});
+          products.push_back({there, in.Rows(i, at_once), out.Rows(i, at_once)});
         device->Multiply(products);
         return out;
       });

@@ -63,9 +63,9 @@ Table FixedOrderProduct(const Table& weights, const Table& x) {
 }
 
 Table Multiply(const Matrix& weights, const Table& x) {
-  return OnEveryBackend([&](Device& device) {
+  return OnEveryBackend([&](Machine& device) {
     const Tensor out = device.Empty(x.rows, weights.rows);
-    device->Multiply({{weights, device.Put(x), out}});
+    device->Multiply({{device.Put(weights), device.Put(x), out}});
     return out;
   });
 }
@@ -110,11 +110,11 @@ TEST(Multiply, SeveralProductsShareInputsAndWriteOnlyTheirColumns) {
   const Packed b = RandomWeights(random, WeightFormat::kMxfp4, 9, 64);
   const Packed c = RandomWeights(random, WeightFormat::kBf16, 3, 10);
   const Table x = RandomTable(random, 6, 64);
-  const Table out = OnEveryBackend([&](Device& device) {
+  const Table out = OnEveryBackend([&](Machine& device) {
     const Tensor in = device.Put(x), all = device.Empty(6, 18);
-    device->Multiply({{a.matrix(), in, all.Cols(0, 5)},
-                      {b.matrix(), in, all.Cols(5, 9)},
-                      {c.matrix(), in.Cols(7, 10), all.Cols(14, 3)}});
+    device->Multiply({{device.Put(a.matrix()), in, all.Cols(0, 5)},
+                      {device.Put(b.matrix()), in, all.Cols(5, 9)},
+                      {device.Put(c.matrix()), in.Cols(7, 10), all.Cols(14, 3)}});
     return all;
   });
   const Table from_a = FixedOrderProduct(a.values, x), from_b = FixedOrderProduct(b.values, x);
@@ -140,7 +140,7 @@ TEST(Multiply, DecodesEveryCodeAtEveryFiniteScale) {
   ExpectClose(DecodeByMultiplying(all.matrix()), expected, 0);
 
   all.scales[0] = std::byte{255};
-  Device device({});
+  Machine device(MakeCpuBackend({}));
   const Tensor out = device.Empty(1, 1);
   device->Multiply({{all.matrix().Rows(0, 1), device.Empty(1, 32), out}});
   EXPECT_TRUE(std::isnan(device.Get(out)(0, 0)));
@@ -176,8 +176,8 @@ TEST(MultiplyTransposed, IsOneChainForEachOutput) {
   for (const size_t rows : {1, 9, 70}) {
     const Packed weights = RandomWeights(random, WeightFormat::kBf16, 21, 75);
     const Table x = RandomTable(random, rows, 21);
-    const Table out = OnEveryBackend([&](Device& device) {
-      const Product product = {weights.matrix(), device.Put(x), device.Empty(rows, 75)};
+    const Table out = OnEveryBackend([&](Machine& device) {
+      const Product product = {device.Put(weights.matrix()), device.Put(x), device.Empty(rows, 75)};
       device->MultiplyTransposed({&product, 1});
       return product.out;
     });

@@ -38,17 +38,18 @@ TEST(Units, Formats) {
 }
 
 TEST(MemoryBudget, ClaimsShareItAndGiveItBack) {
-  MemoryBudget budget(100);
+  MemoryBudget budget({100, 10});
   MemoryBudget::Claim first(budget);
-  first.Resize(60);
+  first.Resize({60, 1});
   {
     MemoryBudget::Claim second(budget);
-    EXPECT_EQ(second.room(), 40);
-    second.Resize(30);
-    EXPECT_EQ(first.room(), 70);
-    EXPECT_EQ(budget.unclaimed(), 10);
+    EXPECT_EQ(second.room(), MemorySize({40, 9}));
+    EXPECT_FALSE(MemorySize({1, 10}).Within(second.room()));
+    second.Resize({30, 9});
+    EXPECT_EQ(first.room(), MemorySize({70, 1}));
+    EXPECT_EQ(budget.unclaimed(), MemorySize({10, 0}));
   }
-  EXPECT_EQ(budget.unclaimed(), 40);
+  EXPECT_EQ(budget.unclaimed(), MemorySize({40, 9}));
 }
 
 TEST(ThreadPool, RunsEachTaskOnceAndNeverTwoOnOneWorker) {

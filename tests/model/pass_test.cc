@@ -57,7 +57,7 @@ struct Rig {
         backend(MakeCpuBackend(settings.cpu)),
         store(kimi::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
         model(kimi::MakeModel(checkpoint, store, *backend)) {
-    store.Fit(1'000'000'000);
+    store.Fit({1'000'000'000});
     storage.most_delay_microseconds = settings.read_delay_microseconds;
   }
 

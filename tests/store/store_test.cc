@@ -42,7 +42,7 @@ class StoreTest : public testing::Test {
       catalog.experts.emplace_back(&experts_[layer * kExperts], kExperts);
     }
     Store& store = store_.emplace(std::move(catalog), options);
-    store.Fit(1'000'000'000);
+    store.Fit({1'000'000'000});
     return store;
   }
 
@@ -60,8 +60,8 @@ class StoreTest : public testing::Test {
   }
 
   void UseBlock(size_t block) {
-    while (!store_->spine().Get(block)) store_->reader().AwaitAny(1);
-    ExpectHolds((*store_->spine().Get(block))(spine_[block]), spine_[block]);
+    while (!store_->GetSpine(block)) store_->reader().AwaitAny(1);
+    ExpectHolds((*store_->GetSpine(block))(spine_[block]), spine_[block]);
   }
 
   uint64_t SpineBytes() const {
@@ -107,7 +107,7 @@ class StoreTest : public testing::Test {
 TEST_F(StoreTest, TheSpineReadsWhatItsPlanStreamsAndNoMore) {
   storage_.most_delay_microseconds = 200;
   for (uint64_t cap = 0; cap < 200'000; cap += 13'000) {
-    Spine& spine = Open({.spine_cache_bytes = cap}).spine();
+    const Spine& spine = Open({.spine_cache_bytes = cap}).spine();
     EXPECT_LE(spine.plan().memory_bytes(), std::max(cap, spine.least_bytes()));
     SweepSpine();
     EXPECT_EQ(spine.bytes_read(), SpineBytes());
@@ -117,7 +117,7 @@ TEST_F(StoreTest, TheSpineReadsWhatItsPlanStreamsAndNoMore) {
 }
 
 TEST_F(StoreTest, TheSpineReadsAhead) {
-  Spine& spine = Open({.spine_cache_bytes = 80'000}).spine();
+  const Spine& spine = Open({.spine_cache_bytes = 80'000}).spine();
   ASSERT_FALSE(spine.plan().resident[1]);
   UseBlock(0);
   EXPECT_GE(spine.bytes_read(), spine_[0].bytes() + spine_[1].bytes());
@@ -131,7 +131,7 @@ TEST_F(StoreTest, TheSpineSurvivesJumpsAndNewAllowances) {
     std::mt19937 random(2);
     for (int i = 0; i < 300; ++i) {
       const uint64_t allowance = store.least_bytes() + random() % 250'000;
-      if (i % 7 == 0) store.Fit(allowance);
+      if (i % 7 == 0) store.Fit({allowance});
       UseBlock(random() % spine_.size());
       if (i % 7 == 0) {
         EXPECT_LE(store.spine().memory_bytes(), allowance);
@@ -189,7 +189,7 @@ TEST_F(StoreTest, TheSpineGetsMemoryBeforeTheCache) {
   Store& store = Open();
   const uint64_t spine_bytes = store.spine().plan().resident_bytes;
   for (uint64_t bytes = store.least_bytes(); bytes < 3'000'000; bytes += 20'011) {
-    store.Fit(bytes);
+    store.Fit({bytes});
     const uint64_t cache_bytes = store.experts().capacity() * store.experts().buffer_bytes();
     EXPECT_LE(store.spine().plan().memory_bytes() + cache_bytes, bytes);
     if (cache_bytes > 0) {

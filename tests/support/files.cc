@@ -10,7 +10,10 @@ namespace sluice::test {
 
 namespace fs = std::filesystem;
 
-fs::path DataDir() { return fs::path(SLUICE_SOURCE_DIR) / "tests" / "data"; }
+fs::path DataDir() {
+  const char* chosen = std::getenv("SLUICE_DATA_DIR");
+  return chosen != nullptr ? fs::path(chosen) : fs::path(SLUICE_SOURCE_DIR) / "tests" / "data";
+}
 
 fs::path ReferenceDir() {
   const char* chosen = std::getenv("SLUICE_REFERENCE_DIR");

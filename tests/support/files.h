@@ -8,7 +8,7 @@
 
 namespace sluice::test {
 
-// tests/data.
+// $SLUICE_DATA_DIR, or tests/data.
 std::filesystem::path DataDir();
 // Moonshot's files and the cases made from them: $SLUICE_REFERENCE_DIR, or ../shared.
 std::filesystem::path ReferenceDir();

@@ -5,10 +5,10 @@
 
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/products.h"
+#include "base/error.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 #include "io/pages.h"
-#include "base/error.h"
 
 namespace sluice {
 namespace {
@@ -30,6 +30,10 @@ class CpuBackend final : public Backend {
 
   size_t OverheadBytes(size_t input_bytes) const override {
     return input_bytes + pool_.size() * kThreadBytes;
+  }
+
+  MemorySize BufferSize(size_t rows, size_t cols) const override {
+    return {.host = rows * cols * sizeof(float)};
   }
 
   size_t tile_rows() const override { return 256; }

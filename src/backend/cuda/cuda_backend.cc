@@ -25,10 +25,11 @@ class CudaBackend final : public Backend {
     return kDriverGrowthBytes +
            sharer_.processor().OverheadBytes(SharerOptions().host_floats * sizeof(float));
   }
-  uint64_t BufferBytes(size_t rows, size_t cols) const override {
-    return device_.Footprint(rows * cols * sizeof(float));
+  MemorySize BufferSize(size_t rows, size_t cols) const override {
+    return {.device = device_.Footprint(rows * cols * sizeof(float))};
   }
   size_t tile_rows() const override { return 1024; }
+  WeightTraffic traffic() const override { return sharer_.traffic(); }
 
   void Finish() override { cuda::Check(cudaStreamSynchronize(queue_.stream), "computing"); }
 
@@ -48,6 +49,14 @@ class CudaBackend final : public Backend {
     Transfer(from, {to.data(), from.rows, from.cols, from.cols}, "computing");
   }
   void Copy(Tensor from, Tensor to) override {
+    CheckSameShape(from, to);
+    // The driver's copy is faster, but slower to start.
+    const size_t bytes = to.rows * to.cols * sizeof(float);
+    if (bytes > 1'000'000 && from.stride == from.cols && to.stride == to.cols) {
+      return cuda::Check(
+          cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDeviceToDevice, queue_.stream),
+          "computing");
+    }
     const TensorCopy copy = {from, to};
     device_.Copy({&copy, 1});
   }
@@ -93,10 +102,13 @@ class CudaBackend final : public Backend {
  private:
   void Transfer(Tensor from, Tensor to, std::string_view doing) {
     if (to.rows * to.cols == 0) return;
-    const auto pitch = [](const Tensor& x) { return (x.rows == 1 ? x.cols : x.stride) * sizeof(float); };
-    cuda::Check(cudaMemcpy2DAsync(to.data, pitch(to), from.data, pitch(from), to.cols * sizeof(float),
-                                  to.rows, cudaMemcpyDefault, queue_.stream),
-                doing);
+    const auto pitch = [](const Tensor& x) {
+      return (x.rows == 1 ? x.cols : x.stride) * sizeof(float);
+    };
+    cuda::Check(
+        cudaMemcpy2DAsync(to.data, pitch(to), from.data, pitch(from), to.cols * sizeof(float),
+                          to.rows, cudaMemcpyDefault, queue_.stream),
+        doing);
     Finish();
   }
 

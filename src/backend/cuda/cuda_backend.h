@@ -11,8 +11,8 @@ namespace sluice {
 struct CudaOptions {
   // For the whole process, with what the driver takes. Absent, or more than is free: what is free.
   std::optional<uint64_t> memory_bytes;
-  CpuOptions cpu;           // For its share of the weights that the GPU does not hold.
-  bool portable = false;    // Only the instructions that every supported card has.
+  CpuOptions cpu;         // For its share of the weights that the GPU does not hold.
+  bool portable = false;  // Only the instructions that every supported card has.
 };
 
 // Whether there is an NVIDIA card with a driver, usable or not, and this build has CUDA.

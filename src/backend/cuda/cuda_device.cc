@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "backend/cuda/status.h"
+#include "base/error.h"
 #include "base/rounding.h"
 #include "base/units.h"
-#include "base/error.h"
 
 namespace sluice::cuda {
 namespace {
@@ -17,6 +17,12 @@ constexpr uint64_t kDriverBytes = 600'000'000;
 constexpr uint64_t kSpareBytes = 200'000'000;
 // The least holds a tile of K3's widest product; the most, the whole of its usual ones.
 constexpr size_t kLeastWorkspaceBytes = 48 * kMebibyte, kMostWorkspaceBytes = 384 * kMebibyte;
+
+// A conveyor takes a third as much again.
+size_t WorkspaceBytes(uint64_t budget_bytes) {
+  return std::clamp(RoundDown(budget_bytes / 48, 6 * kMebibyte), kLeastWorkspaceBytes,
+                    kMostWorkspaceBytes);
+}
 
 using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
@@ -61,7 +67,8 @@ cudaDeviceProp OpenCard() {
     if (driver == 0) Fail(ErrorKind::kDevice, "no NVIDIA driver is installed. Pass --device cpu.");
     if (status == cudaErrorInsufficientDriver) {
       Fail(ErrorKind::kDevice,
-           "the NVIDIA driver runs CUDA {}, and this build needs {}. Update it, or pass --device cpu.",
+           "the NVIDIA driver runs CUDA {}, and this build needs {}. Update it, or pass --device "
+           "cpu.",
            driver / 1000, CUDART_VERSION / 1000);
     }
     Fail(ErrorKind::kDevice, "no GPU can be used: {}. Pass --device cpu.",
@@ -70,8 +77,9 @@ cudaDeviceProp OpenCard() {
   cudaDeviceProp card;
   Check(cudaGetDeviceProperties(&card, 0), "starting");
   if (card.major < 8) {
-    Fail(ErrorKind::kDevice, "the {} has compute capability {}.{}, and Sluice needs 8.0. Pass --device cpu.",
-         card.name, card.major, card.minor);
+    Fail(ErrorKind::kDevice,
+         "the {} has compute capability {}.{}, and Sluice needs 8.0. Pass --device cpu.", card.name,
+         card.major, card.minor);
   }
   Check(cudaSetDevice(0), "starting");
   Check(TryKernels(), "loading its kernels");
@@ -99,10 +107,16 @@ CudaDevice::CudaDevice(const CudaOptions& options)
          "--gpu-memory, close other programs that use the GPU, or pass --device cpu.",
          FormatSize(budget_bytes_), FormatSize(least));
   }
-  const size_t bytes = std::clamp(RoundDown(budget_bytes_ / 48, 6 * kMebibyte), kLeastWorkspaceBytes,
-                                  kMostWorkspaceBytes);
+  const size_t bytes = WorkspaceBytes(budget_bytes_);
   workspace_ = Allocate(bytes);
-  queue_ = {work_.get(), {workspace_.get(), bytes}, card.major == 9 && card.minor == 0 && !options.portable};
+  queue_ = {work_.get(),
+            {workspace_.get(), bytes},
+            card.major == 9 && card.minor == 0 && !options.portable};
+}
+
+uint64_t CudaDevice::BudgetFor(uint64_t used) const {
+  const uint64_t growth = WorkspaceBytes(used + used / 16) - WorkspaceBytes(budget_bytes_);
+  return used + growth * 4 / 3;
 }
 
 // The driver gives out pages of 2 MiB, and cuts small allocations from shared ones.
@@ -131,9 +145,9 @@ Buffer CudaDevice::AllocateOnHost(size_t floats) {
   void* memory = nullptr;
   Check(cudaHostAlloc(&memory, floats * sizeof(float), cudaHostAllocMapped), "pinning memory");
   return {{static_cast<float*>(memory), 1, floats, floats}, {memory, [](void* allocated) {
-            cudaDeviceSynchronize();
-            cudaFreeHost(allocated);
-          }}};
+                                                               cudaDeviceSynchronize();
+                                                               cudaFreeHost(allocated);
+                                                             }}};
 }
 
 void CudaDevice::Pin(Pages& pages) {

@@ -23,6 +23,7 @@ class CudaDevice final : public Device {
 
   uint64_t budget_bytes() const override { return budget_bytes_; }
   uint64_t used_bytes() const override { return *used_bytes_; }
+  uint64_t BudgetFor(uint64_t used) const override;
   uint64_t Footprint(size_t bytes) const override;
 
   Memory Allocate(size_t bytes) override;

@@ -54,10 +54,10 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
     for (size_t i = 0; i < run.rows; ++i) {
       const auto scores =
           std::span(all_scores).subspan((run.tile_row + i) * moe.experts, moe.experts);
+      // Also where the route is forced, so that benchmarks pay for it.
+      ChooseExperts(scores, bias_, experts);
       const auto forced = run.listener->ForcedRoute(run.position + i, moe_layer_);
-      if (forced.empty()) {
-        ChooseExperts(scores, bias_, experts);
-      } else {
+      if (!forced.empty()) {
         SLUICE_CHECK(forced.size() == moe.top_k && *std::ranges::max_element(forced) < moe.experts);
         std::ranges::copy(forced, experts.begin());
       }
@@ -73,7 +73,7 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
 void Moe::Share(const Tile& tile, const Tensor& x) const {
   const Tensor inputs = tile.Of(tile.activations.experts.inputs());
   if (t_.latent_down) {
-    tile.ops.Multiply({{tile.weights(t_.latent_down), x, inputs}});
+    tile.ops.Multiply({{tile.weights(t_.latent_down), x, inputs, tile.precision()}});
   } else {
     tile.ops.Copy(x, inputs);
   }

@@ -58,7 +58,8 @@ Tensor Mla::Forward(const Tile& tile, const Tensor& x) const {
          .cache = cache,
          .first_position = run.position,
          .scale = 1 / std::sqrt(static_cast<float>(config_.nope_dim + config_.rope_dim)),
-         .out = run.Of(attended)});
+         .out = run.Of(attended),
+         .precision = run.precision});
   }
 
   const Tensor values = ExpandValues(tile, attended);
@@ -90,7 +91,7 @@ Tensor Mla::AbsorbKeys(const Tile& tile, const Tensor& query) const {
   for (size_t head = 0; head < c.heads; ++head) {
     heads.push_back({kv_b.Rows(head * (c.nope_dim + c.value_dim), c.nope_dim),
                      query.Cols(head * (c.nope_dim + c.rope_dim), c.nope_dim),
-                     absorbed.Cols(head * c.kv_rank, c.kv_rank)});
+                     absorbed.Cols(head * c.kv_rank, c.kv_rank), tile.precision()});
   }
   tile.ops.MultiplyTransposed(heads);
   return absorbed;
@@ -104,7 +105,7 @@ Tensor Mla::ExpandValues(const Tile& tile, const Tensor& attended) const {
   for (size_t head = 0; head < c.heads; ++head) {
     heads.push_back({kv_b.Rows(head * (c.nope_dim + c.value_dim) + c.nope_dim, c.value_dim),
                      attended.Cols(head * c.kv_rank, c.kv_rank),
-                     values.Cols(head * c.value_dim, c.value_dim)});
+                     values.Cols(head * c.value_dim, c.value_dim), tile.precision()});
   }
   tile.ops.Multiply(heads);
   return values;

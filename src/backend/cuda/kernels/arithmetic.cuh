@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// The sums and elementary functions of docs/architecture.md, with the CPU's bits. The compiler fuses
-// nothing by itself, and divisions and square roots are correctly rounded.
+// The sums and elementary functions of docs/architecture.md, with the CPU's bits. The compiler
+// fuses nothing by itself, and divisions and square roots are correctly rounded.
 namespace sluice::cuda {
 
 // Half a warp holds the chains of one sum, a thread each.

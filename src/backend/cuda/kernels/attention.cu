@@ -1,5 +1,5 @@
-// Attention on a latent cache. Positions are taken in parts, each with a softmax of its own, and the
-// parts are merged from first to last. A query is one head of one row.
+// Attention on a latent cache. Positions are taken in parts, each with a softmax of its own, and
+// the parts are merged from first to last. A query is one head of one row.
 
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/panel.cuh"
@@ -140,7 +140,8 @@ __device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t
       }
 #pragma unroll
       for (uint32_t h = threadIdx.x / kSlab; h < kHeads; h += kThreads / kSlab) {
-        factors[own][h] = queries.At(row, min(blockIdx.x * kHeads + h, queries.heads - 1), first + own);
+        factors[own][h] =
+            queries.At(row, min(blockIdx.x * kHeads + h, queries.heads - 1), first + own);
       }
     }
     __syncthreads();
@@ -180,7 +181,8 @@ __global__ void __launch_bounds__(kThreads)
     highest[own] = most;
   }
   __syncthreads();
-  for (uint32_t h = 0; h < kHeads; ++h) weights[own][h] = Exp((scores[h] - highest[h]) * queries.scale);
+  for (uint32_t h = 0; h < kHeads; ++h)
+    weights[own][h] = Exp((scores[h] - highest[h]) * queries.scale);
   __syncthreads();
   if (own < heads) {
     float total = 0;
@@ -198,7 +200,8 @@ __global__ void __launch_bounds__(kThreads)
         const float value =
             cache.At(blockIdx.y * kPositions + s, min(first + c * kThreads, queries.rank - 1));
 #pragma unroll
-        for (uint32_t h = 0; h < kHeads; ++h) values[c][h] = fmaf(value, weights[s][h], values[c][h]);
+        for (uint32_t h = 0; h < kHeads; ++h)
+          values[c][h] = fmaf(value, weights[s][h], values[c][h]);
       }
     }
 #pragma unroll
@@ -216,7 +219,8 @@ size_t PartBytes(size_t rank) { return sizeof(Softmax) + rank * sizeof(float); }
 // How many things of `bytes` each the workspace holds, besides `other_bytes` and the gaps.
 size_t Fitting(const Queue& queue, size_t bytes, size_t other_bytes = 0) {
   const size_t taken = other_bytes + 16 * Arena::kAlignment;
-  return std::max<size_t>((queue.workspace.size() - std::min(queue.workspace.size(), taken)) / bytes, 1);
+  return std::max<size_t>(
+      (queue.workspace.size() - std::min(queue.workspace.size(), taken)) / bytes, 1);
 }
 
 void AttendInFloat32(const Queue& queue, const LatentAttentionArgs& args) {
@@ -260,7 +264,8 @@ __global__ void WeighKernel(const __grid_constant__ Queries queries, Tensor scor
 #pragma unroll
   for (uint32_t i = 0; i < kChunks * kChunk; ++i) {
     const uint32_t at = col(i / kChunk) + i % kChunk;
-    highest = fmaxf(highest, own[i / kChunk][i % kChunk] = at < seen ? scores.row(query)[at] : -INFINITY);
+    highest =
+        fmaxf(highest, own[i / kChunk][i % kChunk] = at < seen ? scores.row(query)[at] : -INFINITY);
   }
   for (uint32_t gap = 1; gap < kWarpThreads; gap *= 2) {
     highest = fmaxf(highest, __shfl_xor_sync(kWholeWarp, highest, gap));
@@ -271,11 +276,13 @@ __global__ void WeighKernel(const __grid_constant__ Queries queries, Tensor scor
 #pragma unroll
     for (uint32_t i = 0; i < kChunk; ++i) {
       const float weight = __expf((own[chunk][i] - highest) * queries.scale);
-      total += own[chunk][i] = col(chunk) + i < seen ? __bfloat162float(__float2bfloat16(weight)) : 0;
+      total += own[chunk][i] =
+          col(chunk) + i < seen ? __bfloat162float(__float2bfloat16(weight)) : 0;
     }
     StoreChunk(weights, query, col(chunk), own[chunk]);
   }
-  for (uint32_t gap = 1; gap < kWarpThreads; gap *= 2) total += __shfl_xor_sync(kWholeWarp, total, gap);
+  for (uint32_t gap = 1; gap < kWarpThreads; gap *= 2)
+    total += __shfl_xor_sync(kWholeWarp, total, gap);
   if (lane == 0) parts.softmaxes[query] = {highest, total};
 }
 
@@ -308,8 +315,8 @@ void AttendToSpans(const Queue& queue, const Queries& queries, std::span<const T
     Fill(queue, keys, [cache] __device__(uint32_t s, uint32_t i) { return cache.At(s, i); });
     Fill(queue, values, [cache] __device__(uint32_t i, uint32_t s) { return cache.At(s, i); });
     MultiplyPanels(queue, rounded, keys, scores);
-    Launch(queue, WeighKernel, {DivideUp(count, kThreads / kWarpThreads), kThreads}, queries, scores,
-           parts, weights);
+    Launch(queue, WeighKernel, {DivideUp(count, kThreads / kWarpThreads), kThreads}, queries,
+           scores, parts, weights);
     MultiplyPanels(queue, weights, values, {parts.values, count, queries.rank, queries.rank});
     merger.Add(queue, parts);
   }

@@ -16,8 +16,8 @@ struct ChainJob {
   uint32_t inputs, in_stride, out_stride;
 };
 
-// What a thread works on: one of `lines` (rows or columns of the weights), for kInputs rows. Threads
-// past the end repeat the last, so that warps stay whole, and store nothing.
+// What a thread works on: one of `lines` (rows or columns of the weights), for kInputs rows.
+// Threads past the end repeat the last, so that warps stay whole, and store nothing.
 template <uint32_t kInputs, uint32_t kLineThreads>
 class Task {
  public:
@@ -84,7 +84,8 @@ struct FromPacked {
       const DecodedGroup decoded = groups.Decode(first + i, present, table);
 #pragma unroll
       for (uint32_t input = 0; input < kInputs; ++input) {
-        const auto* x = reinterpret_cast<const float2*>(task.in[input] + i * kGroupWeights) + Chain();
+        const auto* x =
+            reinterpret_cast<const float2*>(task.in[input] + i * kGroupWeights) + Chain();
 #pragma unroll
         for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
           const float2 pair = __ldg(x + slice * kChains);
@@ -114,7 +115,8 @@ struct FromMxfp4 {
   __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
     const uint32_t steps = weights.cols / kStepCols, part = threadIdx.x % kLineThreads;
     const size_t first = size_t{task.line} * steps;
-    const auto* all_codes = reinterpret_cast<const uint4*>(weights.data) + first * kLineThreads + part;
+    const auto* all_codes =
+        reinterpret_cast<const uint4*>(weights.data) + first * kLineThreads + part;
     const auto* all_scales = reinterpret_cast<const uint32_t*>(weights.scales) + first;
 
     float chains[kInputs][4] = {};

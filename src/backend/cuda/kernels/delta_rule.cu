@@ -48,7 +48,8 @@ __global__ void ConvolutionKernel(Tensor x, Tensor all_taps, Tensor all_history)
   for (size_t first = 0; first < x.rows; first += kAtOnce) {
     float inputs[kAtOnce];
 #pragma unroll
-    for (uint32_t i = 0; i < kAtOnce; ++i) inputs[i] = first + i < x.rows ? x.row(first + i)[col] : 0;
+    for (uint32_t i = 0; i < kAtOnce; ++i)
+      inputs[i] = first + i < x.rows ? x.row(first + i)[col] : 0;
 #pragma unroll
     for (uint32_t i = 0; i < kAtOnce; ++i) {
       if (first + i >= x.rows) break;
@@ -108,7 +109,8 @@ __device__ void PrepareDeltaInputs(const DeltaJob& job, size_t first, uint32_t c
     }
   }
   if (threadIdx.x < count) {
-    *DeltaInputs(memory, threadIdx.x, size).beta = Logistic(job.beta.row(first + threadIdx.x)[head]);
+    *DeltaInputs(memory, threadIdx.x, size).beta =
+        Logistic(job.beta.row(first + threadIdx.x)[head]);
   }
   __syncthreads();
   for (uint32_t i = threadIdx.x / kChains; i < 2 * count; i += kChannelThreads / kChains) {
@@ -123,7 +125,8 @@ __device__ void PrepareDeltaInputs(const DeltaJob& job, size_t first, uint32_t c
 
 // Block x is the head, and block y a strip of its value channels.
 template <uint32_t kSize>
-__global__ void __launch_bounds__(kChannelThreads) DeltaKernel(const __grid_constant__ DeltaJob job) {
+__global__ void __launch_bounds__(kChannelThreads)
+    DeltaKernel(const __grid_constant__ DeltaJob job) {
   extern __shared__ float4 aligned_memory[];
   float* memory = reinterpret_cast<float*>(aligned_memory);
   const uint32_t size = kSize != 0 ? kSize : job.state.cols;

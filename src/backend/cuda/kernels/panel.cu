@@ -37,7 +37,8 @@ __device__ void WidenPacked(const WideningJob& job, uint32_t block) {
   const uint32_t own = FirstGroup(job.from) + block * kBlockGroups + threadIdx.x / kChains;
   const uint32_t group = min(own, EndGroup(job.from) - 1);
   const PackedGroups groups(job.from);
-  const DecodedGroup decoded = groups.Decode(group, groups.Load(group, groups.Locate(group)), table);
+  const DecodedGroup decoded =
+      groups.Decode(group, groups.Load(group, groups.Locate(group)), table);
   if (own != group) return;
 
   // Before the view's start, this wraps around to a row that it does not have.
@@ -85,7 +86,8 @@ __global__ void __launch_bounds__(kFillThreads)
   if (job.from.format == WeightFormat::kPacked) return WidenPacked(job, block);
   if (job.from.format == WeightFormat::kMxfp4) return WidenMxfp4(job, block);
   FillValues(job.to, block, [&](uint32_t row, uint32_t col) {
-    return EvenOf(reinterpret_cast<const uint16_t*>(job.from.data)[size_t{row} * job.to.cols + col]);
+    return EvenOf(
+        reinterpret_cast<const uint16_t*>(job.from.data)[size_t{row} * job.to.cols + col]);
   });
 }
 

@@ -14,14 +14,18 @@ constexpr size_t kMostJobs = Batch<int>::kMostJobs;
 class PanelBatch {
  public:
   PanelBatch(const Queue& queue, Precision precision, Orientation orientation)
-      : queue_(queue), rounds_(precision == Precision::kBf16), orientation_(orientation), arena_(queue) {}
+      : queue_(queue),
+        rounds_(precision == Precision::kBf16),
+        orientation_(orientation),
+        arena_(queue) {}
 
   void Add(const Product& product) {
     const Matrix& weights = product.weights;
     if (orientation_ == Orientation::kTransposed) return AddPiece(product);
     // The inputs get a third of the workspace, and the weights the rest.
     const size_t all_rows = queue_.workspace.size() / Panel::Bytes(1, weights.cols, 1);
-    const size_t inputs = rounds_ ? EvenStep(product.in.rows, all_rows / 3, Panel::kTileRows) : product.in.rows;
+    const size_t inputs =
+        rounds_ ? EvenStep(product.in.rows, all_rows / 3, Panel::kTileRows) : product.in.rows;
     const size_t outputs = EvenStep(weights.rows, all_rows * 2 / 3, Panel::kWeightRows);
     for (size_t input = 0; input < product.in.rows; input += inputs) {
       const size_t count = std::min(inputs, product.in.rows - input);
@@ -35,7 +39,8 @@ class PanelBatch {
   void Flush() {
     if (products_.empty()) return;
     FillPanels(queue_, products_);
-    rounds_ ? MultiplyOnTensorCores(queue_, products_) : MultiplyFromPanels(queue_, products_, orientation_);
+    rounds_ ? MultiplyOnTensorCores(queue_, products_)
+            : MultiplyFromPanels(queue_, products_, orientation_);
     products_.clear();
     arena_ = Arena(queue_);
   }
@@ -49,14 +54,17 @@ class PanelBatch {
   void AddPiece(const Product& product) {
     const auto& [weights, in, out, precision] = product;
     const auto shares_in = [&] { return !products_.empty() && products_.back().product.in == in; };
-    const size_t bytes = Panel::Bytes(weights.rows, weights.cols, Panel::kWeightRows) +
-                         (rounds_ && !shares_in() ? Panel::Bytes(in.rows, in.cols, Panel::kTileRows) : 0);
+    const size_t bytes =
+        Panel::Bytes(weights.rows, weights.cols, Panel::kWeightRows) +
+        (rounds_ && !shares_in() ? Panel::Bytes(in.rows, in.cols, Panel::kTileRows) : 0);
     if (products_.size() == kMostJobs || bytes > arena_.left_bytes()) Flush();
     Panel rounded = {};
     if (rounds_) {
-      rounded = shares_in() ? products_.back().rounded_in : Panel::In(arena_, in.rows, in.cols, Panel::kTileRows);
+      rounded = shares_in() ? products_.back().rounded_in
+                            : Panel::In(arena_, in.rows, in.cols, Panel::kTileRows);
     }
-    products_.push_back({Panel::In(arena_, weights.rows, weights.cols, Panel::kWeightRows), rounded, product});
+    products_.push_back(
+        {Panel::In(arena_, weights.rows, weights.cols, Panel::kWeightRows), rounded, product});
   }
 
   const Queue& queue_;
@@ -80,17 +88,20 @@ void Multiply(const Queue& queue, std::span<const Product> products, Orientation
     if (plain && product.precision == Precision::kBf16) {
       rounded.push_back(product);
     } else {
-      (plain && CanMultiplyDirectly(product) ? direct[product.weights.format] : others).push_back(product);
+      (plain && CanMultiplyDirectly(product) ? direct[product.weights.format] : others)
+          .push_back(product);
     }
   }
   for (const auto& [format, all] : direct) {
     for (size_t first = 0; first < all.size(); first += kMostJobs) {
-      MultiplyDirectly(queue, std::span(all).subspan(first, std::min(kMostJobs, all.size() - first)));
+      MultiplyDirectly(queue,
+                       std::span(all).subspan(first, std::min(kMostJobs, all.size() - first)));
     }
   }
   for (const Precision precision : {Precision::kBf16, Precision::kFloat32}) {
     PanelBatch batch(queue, precision, orientation);
-    for (const Product& product : precision == Precision::kBf16 ? rounded : others) batch.Add(product);
+    for (const Product& product : precision == Precision::kBf16 ? rounded : others)
+      batch.Add(product);
     batch.Flush();
   }
 }

@@ -93,7 +93,8 @@ void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor ou
   CheckSameShape(x, out);
   SLUICE_CHECK(gain.cols == x.cols);
   const uint32_t across = x.cols > 512 ? kRowThreads : kWarpThreads, down = kRowThreads / across;
-  Launch(queue, RmsNormKernel, {DivideUp(x.rows, down), {across, down}}, x, gain.data, epsilon, out);
+  Launch(queue, RmsNormKernel, {DivideUp(x.rows, down), {across, down}}, x, gain.data, epsilon,
+         out);
 }
 
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,

@@ -68,7 +68,8 @@ __device__ void MultiplyAdd(const uint32_t (&a)[4], const uint32_t* b, float (&s
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-__global__ void __launch_bounds__(kThreads, 2) Kernel(const __grid_constant__ Batch<TensorJob> batch) {
+__global__ void __launch_bounds__(kThreads, 2)
+    Kernel(const __grid_constant__ Batch<TensorJob> batch) {
   extern __shared__ uint4 stages[];
   uint32_t block = 0;
   const TensorJob& job = batch.Find(block);
@@ -102,11 +103,12 @@ __global__ void __launch_bounds__(kThreads, 2) Kernel(const __grid_constant__ Ba
       }
 #pragma unroll
       for (uint32_t n = 0; n < 2; ++n) {
-        LoadFragments(stage(step) + Panel::kTileBytes, first_col + 16 * n + lane / 16 * 8 + lane % 8,
-                      k + (lane & 8), b[n]);
+        LoadFragments(stage(step) + Panel::kTileBytes,
+                      first_col + 16 * n + lane / 16 * 8 + lane % 8, k + (lane & 8), b[n]);
       }
 #pragma unroll
-      for (uint32_t i = 0; i < 16; ++i) MultiplyAdd(a[i / 4], &b[i % 4 / 2][i % 2 * 2], sums[i / 4][i % 4]);
+      for (uint32_t i = 0; i < 16; ++i)
+        MultiplyAdd(a[i / 4], &b[i % 4 / 2][i % 2 * 2], sums[i / 4][i % 4]);
     }
   }
 #pragma unroll
@@ -234,7 +236,8 @@ __device__ void Run(const TensorJob& job, const TilePlace& place) {
     asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
     if (step > 0 && threadIdx.x % kWarpThreads == 0) emptied[(step - 1) % kStages].Arrive();
   }
-  asm volatile("wgmma.wait_group.sync.aligned 0;" : SLUICE_SUMS_64(0), SLUICE_SUMS_64(64)::"memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;"
+               : SLUICE_SUMS_64(0), SLUICE_SUMS_64(64)::"memory");
 #pragma unroll
   for (uint32_t i = 0; i < 32; ++i) {
     StoreSums(job, place.in * Panel::kTileRows + 16 * warp,
@@ -248,7 +251,8 @@ __device__ void Run(const TensorJob&, const TilePlace&) { __trap(); }
 
 #endif
 
-__global__ void __launch_bounds__(kThreads, 1) Kernel(const __grid_constant__ Batch<TensorJob> batch) {
+__global__ void __launch_bounds__(kThreads, 1)
+    Kernel(const __grid_constant__ Batch<TensorJob> batch) {
   uint32_t block = 0;
   const TensorJob& job = batch.Find(block);
   Run(job, TilePlace(job, block));

@@ -80,7 +80,8 @@ struct EscapeTable {
   }
   __device__ uint16_t& At(uint32_t place) {
     const uint32_t slice = place / packed::kSliceWeights % packed::kGroupSlices;
-    return reinterpret_cast<uint16_t*>(&far[slice / 4][place / 2 % kChains])[slice % 4 * 2 + place % 2];
+    return reinterpret_cast<uint16_t*>(
+        &far[slice / 4][place / 2 % kChains])[slice % 4 * 2 + place % 2];
   }
 
   uint4 far[packed::kGroupSlices / 4][kChains];
@@ -91,8 +92,8 @@ class PackedGroups {
   __device__ explicit PackedGroups(const Matrix& matrix)
       : lines_(reinterpret_cast<const uint32_t*>(matrix.data)),
         starts_(lines_ + packed::Parts{matrix.tiles}.starts_offset() / 4),
-        extras_(reinterpret_cast<const uint16_t*>(starts_ + matrix.tiles + 1) - matrix.first_extra) {
-  }
+        extras_(reinterpret_cast<const uint16_t*>(starts_ + matrix.tiles + 1) -
+                matrix.first_extra) {}
 
   // Each step's loads need the step before it, so callers take the steps of later groups early.
   __device__ ExtrasRange Locate(uint32_t group) const {
@@ -104,7 +105,8 @@ class PackedGroups {
     GroupWords words;
     const uint32_t* first = lines_ + size_t{group} * (packed::kGroupLines * kChains) + Chain();
 #pragma unroll
-    for (uint32_t i = 0; i < packed::kGroupLines; ++i) words.lines[i] = LoadOnce(first + i * kChains);
+    for (uint32_t i = 0; i < packed::kGroupLines; ++i)
+      words.lines[i] = LoadOnce(first + i * kChains);
     words.extras = extras;
     words.head = __ldg(extras_ + extras.begin);
     words.first_escape = __ldg(extras_ + min(extras.begin + 1 + Chain(), extras.end - 1));
@@ -112,7 +114,8 @@ class PackedGroups {
   }
 
   // The whole warp must call it.
-  __device__ DecodedGroup Decode(uint32_t group, const GroupWords& words, EscapeTable& table) const {
+  __device__ DecodedGroup Decode(uint32_t group, const GroupWords& words,
+                                 EscapeTable& table) const {
     DecodedGroup decoded;
     decoded.high_base = (words.head & ~uint32_t{packed::kPlaneCountBits}) << 16;
     TakeFarBits(group % packed::kTileGroups, words, table, decoded.pairs);

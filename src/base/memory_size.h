@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sluice {
+
+// Bytes of the host's memory, and of a GPU's.
+struct MemorySize {
+  uint64_t host = 0;
+  uint64_t device = 0;
+
+  bool Within(const MemorySize& room) const { return host <= room.host && device <= room.device; }
+
+  MemorySize operator+(const MemorySize& more) const {
+    return {host + more.host, device + more.device};
+  }
+  MemorySize operator-(const MemorySize& less) const {
+    return {host - less.host, device - less.device};
+  }
+  MemorySize operator*(uint64_t times) const { return {host * times, device * times}; }
+  bool operator==(const MemorySize&) const = default;
+};
+
+}  // namespace sluice

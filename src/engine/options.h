@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backend/cpu/cpu_backend.h"
+#include "checkpoint/checkpoint.h"
+#include "store/store.h"
+
+namespace sluice {
+
+enum class DeviceChoice {
+  kAuto,  // A GPU if there is one that works.
+  kCpu,
+  kCuda,
+};
+
+struct EngineOptions {
+  // For the whole process. Absent, or more than is available: what is available.
+  std::optional<uint64_t> memory_bytes;
+  std::optional<uint64_t> gpu_memory_bytes;  // Likewise.
+  DeviceChoice device = DeviceChoice::kAuto;
+  bool strict = false;  // Prompt rows too have the CPU's bits on a GPU.
+  size_t threads = 0;   // 0: one for each usable core.
+  std::optional<Isa> isa;
+  size_t pass_rows = 0;          // The most rows in one sweep. 0: as many as fit.
+  bool preload_experts = false;  // Fill the expert cache with the spine, not as experts are used.
+  // Where checksums, the record of shares and the packed spine are kept. Empty: nowhere.
+  std::filesystem::path state_dir;
+  StoreOptions store;
+  CheckpointOptions checkpoint;
+  Storage* storage = &SystemStorage();
+  // If set, it takes the place of `device`.
+  std::function<std::unique_ptr<Backend>()> make_backend;
+  // Told of what works, but not as well as it could.
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
+};
+
+CpuOptions CpuOptionsOf(const EngineOptions& options);
+// Throws kUsage if the options name no state folder, or one within the model.
+ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);
+// Throws kDevice or kMemory if a GPU that was asked for cannot be used.
+std::unique_ptr<Backend> MakeBackend(const EngineOptions& options);
+
+}  // namespace sluice

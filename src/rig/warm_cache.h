@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+#include "engine/engine.h"
+
+namespace sluice {
+
+// Leaves the engine's empty cache as generating the first `tokens` of `routes` would, scores and
+// all, but reads only the experts that stay. False if it was stopped.
+bool WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher);
+
+}  // namespace sluice

@@ -1,0 +1,2 @@
+sluice_test(device GPU SOURCES cuda_test.cc simulated_gpu.cc tiers_test.cc
+  LIBRARIES sluice_engine sluice_oracle sluice_synth)

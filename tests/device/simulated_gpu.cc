@@ -1,0 +1,221 @@
+#include "device/simulated_gpu.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/product_sharer.h"
+#include "base/error.h"
+#include "base/rounding.h"
+
+namespace sluice::test {
+namespace {
+
+class LazyQueue {
+ public:
+  void Add(std::function<void()> step) { steps_.push_back(std::move(step)); }
+  size_t end() const { return done_ + steps_.size(); }
+
+  void RunTo(size_t point) {
+    while (done_ < point) {
+      const std::function<void()> step = std::move(steps_.front());
+      steps_.pop_front();
+      ++done_;
+      step();
+    }
+  }
+  void Drain() { RunTo(end()); }
+
+  Mark MarkEnd() { return std::make_shared<Point>(*this); }
+
+ private:
+  struct Point : Milestone {
+    explicit Point(LazyQueue& of) : queue(of), place(of.end()) {}
+    void Wait() override { queue.RunTo(place); }
+    double link_seconds() const override { return 2e-5; }
+
+    LazyQueue& queue;
+    size_t place;
+  };
+
+  std::deque<std::function<void()>> steps_;
+  size_t done_ = 0;
+};
+
+class SimulatedDevice final : public Device {
+ public:
+  SimulatedDevice(GpuSimulation& simulation, Backend& cpu) : simulation_(simulation), cpu_(cpu) {}
+
+  Backend& Drained() {
+    CheckHealth();
+    work_.Drain();
+    return cpu_;
+  }
+
+  uint64_t budget_bytes() const override { return simulation_.budget_bytes; }
+  uint64_t used_bytes() const override { return used_bytes_; }
+  uint64_t Footprint(size_t bytes) const override { return RoundUp(bytes, 512); }
+
+  Memory Allocate(size_t bytes) override {
+    if (used_bytes_ + Footprint(bytes) > budget_bytes()) Fail(ErrorKind::kMemory, "past the plan.");
+    used_bytes_ += Footprint(bytes);
+    auto* memory = new std::byte[bytes];
+    std::fill_n(memory, bytes, std::byte{0xff});
+    return {memory, [this, bytes](const std::byte* allocated) {
+              work_.Drain();
+              link_.Drain();
+              used_bytes_ -= Footprint(bytes);
+              delete[] allocated;
+            }};
+  }
+
+  Buffer AllocateOnHost(size_t floats) override {
+    const auto buffer = std::make_shared<Buffer>(cpu_.Allocate(1, floats));
+    return {*buffer, {buffer.get(), [this, buffer](void*) { work_.Drain(); }}};
+  }
+
+  void Pin(Pages& pages) override {
+    if (pages.pinned()) return;
+    pinned_[pages.data() + pages.size()] = pages.data();
+    pages.KeepPin({pages.data() + pages.size(), [this](std::byte* end) {
+                     link_.Drain();
+                     pinned_.erase(end);
+                   }});
+  }
+
+  Mark MarkWork() override { return work_.MarkEnd(); }
+
+  Mark Send(std::span<const Shipment> shipments, const Mark& after) override {
+    CheckHealth();
+    bool at_once = simulation_.eager_link;
+    for (const auto& [from, to] : shipments) {
+      const auto pin = pinned_.lower_bound(from.data() + from.size());
+      const bool pinned = pin != pinned_.end() && pin->second <= from.data();
+      simulation_.sent_bytes += from.size();
+      simulation_.unpinned_bytes += pinned ? 0 : from.size();
+      at_once |= !pinned;
+    }
+    link_.Add([after, all = std::vector(shipments.begin(), shipments.end())] {
+      if (after) after->Wait();
+      for (const auto& [from, to] : all) std::ranges::copy(from, to);
+    });
+    if (at_once) link_.Drain();
+    return link_.MarkEnd();
+  }
+
+  void WorkAfter(const Mark& sent) override {
+    work_.Add([sent] { sent->Wait(); });
+  }
+
+  void Copy(std::span<const TensorCopy> copies) override {
+    for (const TensorCopy& copy : copies)
+      work_.Add([this, copy] { cpu_.Copy(copy.from, copy.to); });
+  }
+
+  void Multiply(std::span<const Product> products, Orientation orientation) override {
+    for (const Product& product : products) {
+      SLUICE_CHECK(product.weights.on_device);
+      work_.Add([this, product, orientation] { MultiplyNow(product, orientation); });
+    }
+  }
+
+ private:
+  void CheckHealth() const {
+    if (simulation_.failing) Fail(ErrorKind::kDevice, "the GPU failed.");
+  }
+
+  void MultiplyNow(Product product, Orientation orientation) {
+    if (orientation == Orientation::kTransposed) return cpu_.MultiplyTransposed({&product, 1});
+    std::vector<float> in(product.in.rows * product.in.cols);
+    cpu_.Download(product.in, in);
+    for (size_t i = 0; product.precision == Precision::kBf16 && i < in.size(); ++i) {
+      in[i] = std::bit_cast<float>((std::bit_cast<uint32_t>(in[i]) + 0x8000) & 0xffff0000);
+    }
+    product.in = {in.data(), product.in.rows, product.in.cols, product.in.cols};
+    cpu_.Multiply({product});
+  }
+
+  GpuSimulation& simulation_;
+  Backend& cpu_;
+  uint64_t used_bytes_ = 0;
+  std::map<const std::byte*, const std::byte*> pinned_;  // From their ends to their starts.
+  LazyQueue work_, link_;
+};
+
+class SimulatedGpu final : public Backend {
+ public:
+  explicit SimulatedGpu(GpuSimulation& simulation) : device_(simulation, *cpu_) {}
+
+  std::string description() const override { return "a simulated GPU"; }
+  Device* device() override { return &device_; }
+  size_t OverheadBytes(size_t bytes) const override { return 2 * cpu_->OverheadBytes(bytes); }
+  MemorySize BufferSize(size_t rows, size_t cols) const override {
+    return {.device = device_.Footprint(rows * cols * sizeof(float))};
+  }
+  size_t tile_rows() const override { return 64; }
+  WeightTraffic traffic() const override { return sharer_.traffic(); }
+  void Finish() override { Now(); }
+
+  Buffer Allocate(size_t rows, size_t cols) override {
+    const Device::Memory memory = device_.Allocate(rows * cols * sizeof(float));
+    Buffer buffer({reinterpret_cast<float*>(memory.get()), rows, cols, cols}, memory);
+    Zero(buffer);
+    return buffer;
+  }
+
+  void Multiply(std::span<const Product> all) override {
+    sharer_.Multiply(all, Orientation::kPlain);
+  }
+  void MultiplyTransposed(std::span<const Product> all) override {
+    sharer_.Multiply(all, Orientation::kTransposed);
+  }
+
+  void Upload(std::span<const float> from, Tensor to) override { Now().Upload(from, to); }
+  void Download(Tensor from, std::span<float> to) override { Now().Download(from, to); }
+  void Copy(Tensor from, Tensor to) override { Now().Copy(from, to); }
+  void Zero(Tensor x) override { Now().Zero(x); }
+  void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) override {
+    Now().RmsNorm(x, gain, epsilon, out);
+  }
+  void MixResiduals(std::span<const Tensor> all, Tensor probe, float epsilon, Tensor out) override {
+    Now().MixResiduals(all, probe, epsilon, out);
+  }
+  void Add(Tensor x, Tensor sum) override { Now().Add(x, sum); }
+  void Sigmoid(Tensor x) override { Now().Sigmoid(x); }
+  void SigmoidGate(Tensor gate, Tensor x) override { Now().SigmoidGate(gate, x); }
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { Now().Situ(gate, up, caps); }
+  void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
+    Now().GatherRows(from, rows, to);
+  }
+  void ScatterAddRows(Tensor from, std::span<const uint32_t> rows, std::span<const float> weights,
+                      Tensor sum) override {
+    Now().ScatterAddRows(from, rows, weights, sum);
+  }
+  void ShortConvolution(Tensor x, Tensor taps, Tensor history) override {
+    Now().ShortConvolution(x, taps, history);
+  }
+  void DeltaRule(const DeltaRuleArgs& args) override { Now().DeltaRule(args); }
+  void LatentAttention(const LatentAttentionArgs& args) override { Now().LatentAttention(args); }
+
+ private:
+  Backend& Now() { return device_.Drained(); }
+
+  std::unique_ptr<Backend> cpu_ = MakeCpuBackend({});
+  SimulatedDevice device_;
+  // Trays smaller than most matrices, and sharing at any size.
+  ProductSharer sharer_{device_,
+                        MakeCpuBackend({}),
+                        {.conveyor_bytes = 64'000, .least_sent_bytes = 0, .host_floats = 20'000}};
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeSimulatedGpu(GpuSimulation& simulation) {
+  return std::make_unique<SimulatedGpu>(simulation);
+}
+
+}  // namespace sluice::test
