@@ -139,7 +139,7 @@ using CudaFailure = Cuda;
 
 TEST_F(CudaFailure, ABudgetBelowTheDriversOwnIsRefusedOrLeftToTheCpu) {
   EXPECT_THAT([] { MakeBackend({.gpu_memory_bytes = 1000, .device = DeviceChoice::kCuda}); },
-              FailsWith(ErrorKind::kMemory, "1.00 KB", "--gpu-memory"));
+              FailsWith(ErrorKind::kMemory, "1.00 kB", "--gpu-memory"));
   std::string warning;
   EXPECT_EQ(
       MakeBackend({.gpu_memory_bytes = 1000, .warn = [&](const auto& text) { warning = text; }})
