@@ -35,9 +35,8 @@ struct Case {
 constexpr Case kCases[] = {
     {"KDA q, k, v, gate", WeightFormat::kPacked, 12288, 7168, 4},
     {"attention out", WeightFormat::kPacked, 7168, 12288, 1},
-    {"shared gate, up", WeightFormat::kPacked, 6144, 7168, 2},
+    {"gate, up, latent", WeightFormat::kPacked, 2 * 6144 + 3584, 7168, 1},
     {"shared down", WeightFormat::kPacked, 7168, 6144, 1},
-    {"latent down", WeightFormat::kPacked, 3584, 7168, 1},
     {"latent up", WeightFormat::kPacked, 7168, 3584, 1},
     {"plain BF16", WeightFormat::kBf16, 12288, 7168, 4},
     {"experts' gate, up", WeightFormat::kMxfp4, 3072, 3584, 32},

@@ -11,32 +11,29 @@
 namespace sluice {
 namespace {
 
-struct Candidate {
-  double weight;  // Its probability, times the same factor for all.
-  TokenId id;
-};
-
-// Exponentially distributed. The candidate with the least noise over weight is a fair draw.
-double Noise(uint64_t seed, size_t position, TokenId id) {
-  const uint64_t bits = Scramble(Scramble(Scramble(seed) ^ position) ^ static_cast<uint64_t>(id));
-  return -std::log((static_cast<double>(bits >> 12) + 0.5) * 0x1p-52);
+// `weights` are the ids' probabilities, times the same factor. Of equals the lower id is likelier.
+bool Likelier(std::span<const double> weights, size_t a, size_t b) {
+  return std::tie(weights[a], b) > std::tie(weights[b], a);
 }
 
-// Keeps the fewest of the likeliest whose probabilities reach `top_p`.
-void KeepNucleus(std::vector<Candidate>& candidates, double top_p) {
-  double total = 0;
-  for (const Candidate& candidate : candidates) total += candidate.weight;
-  // Those below this weigh less than 1 - top_p together, so they need no sorting.
-  const double negligible = (1 - top_p) * total / static_cast<double>(candidates.size());
-  std::erase_if(candidates, [&](const Candidate& c) { return c.weight < negligible; });
-  std::sort(candidates.begin(), candidates.end(), [](const Candidate& a, const Candidate& b) {
-    return std::tie(b.weight, a.id) < std::tie(a.weight, b.id);
-  });
-  size_t kept = 0;
-  for (double sum = 0; kept < candidates.size() && sum < top_p * total; ++kept) {
-    sum += candidates[kept].weight;
+// The id with the most weight over an exponentially distributed noise, which is a fair draw.
+size_t Draw(std::span<const double> weights, uint64_t key) {
+  size_t chosen = 0;
+  double best = 0;
+  for (size_t id = 0; id < weights.size(); ++id) {
+    const double uniform = (static_cast<double>(Scramble(key ^ id) >> 12) + 0.5) * 0x1p-52;
+    // The noise is at least 1 - uniform, which spares nearly all logarithms.
+    if (weights[id] <= best * (1 - uniform)) continue;
+    const double score = weights[id] / -std::log(uniform);
+    if (score > best) std::tie(best, chosen) = std::pair(score, id);
   }
-  candidates.resize(kept);
+  return chosen;
+}
+
+double WeightOfLikelier(std::span<const double> weights, size_t than) {
+  double sum = 0;
+  for (size_t id = 0; id < weights.size(); ++id) sum += Likelier(weights, id, than) ? weights[id] : 0;
+  return sum;
 }
 
 }  // namespace
@@ -58,22 +55,26 @@ TokenId Sample(std::span<const float> logits, size_t position, const Sampling& s
          position);
   }
   const auto highest = std::ranges::max_element(logits);
-  auto chosen = static_cast<TokenId>(highest - logits.begin());
-  if (sampling.temperature == 0) return chosen;
+  if (sampling.temperature == 0) return static_cast<TokenId>(highest - logits.begin());
 
-  std::vector<Candidate> candidates(logits.size());
+  std::vector<double> weights(logits.size());
+  double total = 0;
   for (size_t id = 0; id < logits.size(); ++id) {
-    const double below = static_cast<double>(logits[id]) - *highest;
-    candidates[id] = {std::exp(below / sampling.temperature), static_cast<TokenId>(id)};
+    total += weights[id] = std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
   }
-  if (sampling.top_p < 1) KeepNucleus(candidates, sampling.top_p);
-
-  double best = 0;
-  for (const auto& [weight, id] : candidates) {
-    const double score = weight / Noise(sampling.seed, position, id);
-    if (score > best) std::tie(best, chosen) = std::pair(score, id);
+  // A winner outside the nucleus rules out all that are no likelier. That finds the winner within
+  // it in a round or two, with no sorting.
+  const uint64_t key = Scramble(Scramble(sampling.seed) ^ position);
+  for (;;) {
+    const size_t winner = Draw(weights, key);
+    if (sampling.top_p == 1 || WeightOfLikelier(weights, winner) < sampling.top_p * total) {
+      return static_cast<TokenId>(winner);
+    }
+    for (size_t id = 0; id < weights.size(); ++id) {
+      if (Likelier(weights, winner, id)) weights[id] = 0;
+    }
+    weights[winner] = 0;
   }
-  return chosen;
 }
 
 }  // namespace sluice

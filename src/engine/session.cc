@@ -76,7 +76,7 @@ void Session::CheckRequest(const Request& request) {
 MemorySize Session::MemoryNeeded(size_t positions, size_t pass_rows) const {
   const Model& model = engine_.model();
   const Backend& backend = engine_.backend();
-  const uint64_t sampling_bytes = model.vocabulary * (sizeof(float) + 2 * sizeof(double));
+  const uint64_t sampling_bytes = model.vocabulary * (sizeof(float) + sizeof(double));
   const uint64_t route_bytes = pass_rows * engine_.route_shape().per_token() * sizeof(uint32_t);
   return model.state.Size(backend, positions) +
          (options_.can_undo ? model.state.SnapshotSize(backend) : MemorySize()) +

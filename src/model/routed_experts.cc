@@ -49,8 +49,8 @@ void RoutedExperts::Begin(size_t layer, const Routing& routing) {
     weights_[use] = routing.weights[i];
   }
 
-  cache_.Observe(layer, routing.experts, shape_.top_k);
   request_.emplace(cache_, layer, experts);
+  cache_.Observe(layer, routing.experts, shape_.top_k);
   backend_.Zero(sums_);
   wave_first_expert_ = wave_end_ = 0;
   NextWave();

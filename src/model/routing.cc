@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 namespace sluice {
@@ -27,22 +26,26 @@ std::vector<uint32_t> Votes::TakeRanking() {
 
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts) {
-  // An insertion sort of the best so far, which few of the later ones enter.
-  std::vector<float> best(experts.size());
-  size_t count = 0;
-  for (uint32_t expert = 0; expert < scores.size(); ++expert) {
-    float biased = scores[expert] + bias[expert];
-    // Sorting needs an order. The NaN itself goes on to the logits, which reports it.
-    if (std::isnan(biased)) biased = std::numeric_limits<float>::infinity();
-    if (count == best.size() && biased <= best.back()) continue;
-    size_t rank = count < best.size() ? count++ : count - 1;
-    for (; rank > 0 && best[rank - 1] < biased; --rank) {
-      best[rank] = best[rank - 1];
-      experts[rank] = experts[rank - 1];
+  std::vector<float> biased(scores.size());
+  // Enough of the groups' best reach `least`, so the few experts that do are all that need sorting.
+  std::vector<float> group_best(std::min(2 * experts.size(), scores.size()), -HUGE_VALF);
+  for (size_t first = 0; first < scores.size(); first += group_best.size()) {
+    for (size_t i = 0; i < std::min(group_best.size(), scores.size() - first); ++i) {
+      // Sorting needs an order. A NaN itself goes on to the logits, which reports it.
+      biased[first + i] = std::min(HUGE_VALF, scores[first + i] + bias[first + i]);
+      group_best[i] = std::max(group_best[i], biased[first + i]);
     }
-    best[rank] = biased;
-    experts[rank] = expert;
   }
+  const auto least = group_best.end() - std::ssize(experts);
+  std::nth_element(group_best.begin(), least, group_best.end());
+
+  std::vector<std::pair<float, uint32_t>> ranked;
+  ranked.reserve(group_best.size());
+  for (uint32_t expert = 0; expert < biased.size(); ++expert) {
+    if (biased[expert] >= *least) ranked.emplace_back(-biased[expert], expert);
+  }
+  std::sort(ranked.begin(), ranked.end());
+  for (size_t rank = 0; rank < experts.size(); ++rank) experts[rank] = ranked[rank].second;
 }
 
 void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,

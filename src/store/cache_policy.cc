@@ -1,5 +1,6 @@
 #include "store/cache_policy.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace sluice {
@@ -35,6 +36,12 @@ std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) 
 
 std::optional<size_t> CachePolicy::EvictWorst(const Filter& among) {
   return EvictBelow(std::numeric_limits<float>::infinity(), among);
+}
+
+size_t CachePolicy::Best(const Filter& among) const {
+  return std::find_if(ranking_.rbegin(), ranking_.rend(), [&](const auto& each) {
+           return among(each.second);
+         })->second;
 }
 
 CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {

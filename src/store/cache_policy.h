@@ -39,6 +39,8 @@ class CachePolicy {
   Admission Offer(size_t key, size_t capacity);
   // Of the keys that `among` accepts. Absent if all those are pinned.
   std::optional<size_t> EvictWorst(const Filter& among);
+  // It must accept one that is kept.
+  size_t Best(const Filter& among) const;
 
  private:
   struct State {

@@ -169,19 +169,24 @@ ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* me
   // Not before the read: this thread would then be the one to fault the pages in.
   if (device_ != nullptr) device_->Pin(*memory);
   const Weights matrix(block, memory->data());
-  const auto& [weights, scales] = table_[key / experts_per_layer_][key % experts_per_layer_];
+  const auto& [weights, scales] = TensorsOf(key);
   return {matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
           matrix(weights.down, scales.down)};
 }
 
-void ExpertCache::Offer(size_t key, const Block& block, Pages memory) {
+void ExpertCache::Offer(size_t key, Pages memory) {
   const auto [kept, evicted] = policy_.Offer(key, capacity());
   if (evicted) Forget(*evicted);
   if (!kept) return ReturnBuffer(std::move(memory));
-  // It is the host's until it has arrived, so that a failure loses nothing.
   kept_[key] = std::move(memory);
-  if (device_size() >= device_capacity_) return;
-  const auto [gate, up, down] = MatricesOf(key, block, nullptr);
+  // Not the newcomer: most are soon evicted, and each move holds up the pass.
+  if (device_size() < device_capacity_) {
+    MoveToDevice(policy_.Best([&](size_t each) { return !on_device_.contains(each); }));
+  }
+}
+
+void ExpertCache::MoveToDevice(size_t key) {
+  const auto [gate, up, down] = MatricesOf(key, BlockOf(TensorsOf(key)), nullptr);
   DeviceBlock copy(*device_, std::array{gate, up, down});
   copy.AwaitArrival();
   on_device_.emplace(key, std::move(copy));

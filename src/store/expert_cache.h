@@ -86,10 +86,14 @@ class ExpertCache {
   // How many experts should be read ahead of their use.
   size_t Depth() const;
   std::optional<Pages> TakeBuffer(bool even_if_full);
+  const ExpertTensors& TensorsOf(size_t key) const {
+    return table_[key / experts_per_layer_][key % experts_per_layer_];
+  }
   // Of an expert that is kept, or else in `memory`.
   ExpertMatrices MatricesOf(size_t key, const Block& block, Pages* memory);
   // Keeps the expert in `memory` if the policy wants it.
-  void Offer(size_t key, const Block& block, Pages memory);
+  void Offer(size_t key, Pages memory);
+  void MoveToDevice(size_t key);
   void Forget(size_t key);
   void ReturnBuffer(Pages memory);
   // Takes back its buffer as soon as no read is writing to it.

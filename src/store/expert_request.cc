@@ -66,7 +66,7 @@ void ExpertRequest::Release(size_t index) {
     return;
   }
   SLUICE_CHECK(item.transfer && item.transfer->succeeded());
-  cache_.Offer(KeyOf(item), item.block, std::exchange(item.transfer, nullptr)->TakeMemory());
+  cache_.Offer(KeyOf(item), std::exchange(item.transfer, nullptr)->TakeMemory());
   held_buffers_ -= item.asked ? 1 : 0;
   StartReads();
 }

@@ -18,15 +18,17 @@ constexpr size_t kMostLookupBytes = 2'000'000;
 void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
   SLUICE_CHECK(tensor.dtype != DType::kU8);
   static_assert(std::endian::native == std::endian::little);
-  const size_t width = tensor.element_bytes();
-  for (size_t i = 0; i < tensor.elements(); ++i) {
-    uint16_t halves[2] = {};  // BF16 is the high half of a float.
-    if (width == 2) {
-      std::memcpy(&halves[1], bytes + 2 * i, 2);
-    } else {
-      std::memcpy(halves, bytes + 4 * i, 4);
-    }
-    floats.push_back(std::bit_cast<float>(halves));
+  const size_t count = tensor.elements();
+  floats.resize(floats.size() + count);
+  float* to = floats.data() + floats.size() - count;
+  if (tensor.element_bytes() == sizeof(float)) {
+    std::memcpy(to, bytes, count * sizeof(float));
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    uint16_t high_half = 0;
+    std::memcpy(&high_half, bytes + 2 * i, 2);
+    to[i] = std::bit_cast<float>(uint32_t{high_half} << 16);
   }
 }
 

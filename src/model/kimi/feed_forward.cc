@@ -72,12 +72,19 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
 
 void Moe::Share(const Tile& tile, const Tensor& x) const {
   const Tensor inputs = tile.Of(tile.activations.experts.inputs());
-  if (t_.latent_down) {
-    tile.ops.Multiply({{tile.weights(t_.latent_down), x, inputs, tile.precision()}});
-  } else {
-    tile.ops.Copy(x, inputs);
-  }
-  if (t_.shared.gate) tile.AddToSum(Mlp(tile, t_.shared, CapsOf(config_), x));
+  std::vector<Product> products;
+  const auto project = [&](const TensorRef& matrix, const Tensor& out) {
+    if (matrix) products.push_back({tile.weights(matrix), x, out, tile.precision()});
+    return out;
+  };
+  project(t_.latent_down, inputs);
+  const Tensor gate = project(t_.shared.gate, tile.Take(t_.shared.gate.rows));
+  const Tensor up = project(t_.shared.up, tile.Take(t_.shared.up.rows));
+  tile.ops.Multiply(products);
+  if (!t_.latent_down) tile.ops.Copy(x, inputs);
+  if (!t_.shared.gate) return;
+  tile.ops.Situ(gate, up, CapsOf(config_));
+  tile.AddToSum(tile.Project(t_.shared.down, gate));
 }
 
 void Moe::Combine(const Tile& tile) const {

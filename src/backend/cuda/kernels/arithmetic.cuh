@@ -19,21 +19,11 @@ __device__ inline float FoldChains(float chain, uint32_t mask = HalfWarpMask()) 
   return chain;
 }
 
-__device__ inline float Dot(const float* a, const float* b, uint32_t size) {
-  // Loaded together, since one thread's multiply-adds must wait for each other.
-  constexpr uint32_t kAtOnce = 32;
+__device__ inline float Dot(const float* a, const float* b, uint32_t size, uint32_t mask = HalfWarpMask()) {
   float chain = 0;
-  uint32_t i = Chain();
-  for (; i + (kAtOnce - 1) * kChains < size; i += kAtOnce * kChains) {
-    float x[kAtOnce], y[kAtOnce];
-#pragma unroll
-    for (uint32_t j = 0; j < kAtOnce; ++j) x[j] = a[i + j * kChains], y[j] = b[i + j * kChains];
-#pragma unroll
-    for (uint32_t j = 0; j < kAtOnce; ++j) chain = fmaf(x[j], y[j], chain);
-  }
 #pragma unroll 8
-  for (; i < size; i += kChains) chain = fmaf(a[i], b[i], chain);
-  return FoldChains(chain);
+  for (uint32_t i = Chain(); i < size; i += kChains) chain = fmaf(a[i], b[i], chain);
+  return FoldChains(chain, mask);
 }
 
 // The rest follows backend/cpu/kernels/functions.h step by step; the reasons are there.

@@ -75,10 +75,14 @@ struct FromPacked {
     const auto group = [&](uint32_t i) { return first + min(i, count - 1); };
 
     float chains[kInputs] = {};
+    // Small matrices have too few threads to keep the memory busy with their loads alone.
+    constexpr uint32_t kAhead = 3;
+    for (uint32_t i = 1; i < min(kAhead, count); ++i) groups.Prefetch(first + i);
     ExtrasRange next_extras = groups.Locate(group(1));
     GroupWords words = groups.Load(first, groups.Locate(first));
     for (uint32_t i = 0; i < count; ++i) {
       const GroupWords present = words;
+      if (i + kAhead < count) groups.Prefetch(first + i + kAhead);
       if (i + 1 < count) words = groups.Load(group(i + 1), next_extras);
       next_extras = groups.Locate(group(i + 2));
       const DecodedGroup decoded = groups.Decode(first + i, present, table);
@@ -200,14 +204,24 @@ struct Transposed {
   __device__ static void Run(const Panel& weights, const Task<kInputs, kLineThreads>& task) {
     const uint32_t col = 2 * task.line;
     float even[kInputs] = {}, odd[kInputs] = {};
-#pragma unroll 32 / kInputs
-    for (uint32_t row = 0; row < weights.rows; ++row) {
-      const uint32_t pair = __ldg(reinterpret_cast<const uint32_t*>(weights.At(row, col)));
+    // Loaded together: the multiply-adds wait for each other.
+    constexpr uint32_t kAtOnce = kInputs == 1 ? 32 : 8;
+    for (uint32_t first = 0; first < weights.rows; first += kAtOnce) {
+      uint32_t pairs[kAtOnce];
+      float x[kAtOnce][kInputs];
 #pragma unroll
-      for (uint32_t input = 0; input < kInputs; ++input) {
-        const float x = __ldg(task.in[input] + row);
-        even[input] = fmaf(x, EvenOf(pair), even[input]);
-        odd[input] = fmaf(x, OddOf(pair), odd[input]);
+      for (uint32_t i = 0; i < kAtOnce; ++i) {
+        const uint32_t row = min(first + i, weights.rows - 1);
+        pairs[i] = __ldg(reinterpret_cast<const uint32_t*>(weights.At(row, col)));
+#pragma unroll
+        for (uint32_t input = 0; input < kInputs; ++input) x[i][input] = __ldg(task.in[input] + row);
+      }
+#pragma unroll
+      for (uint32_t at = 0; at < kAtOnce * kInputs; ++at) {
+        const uint32_t i = at / kInputs, input = at % kInputs;
+        if (first + i >= weights.rows) continue;
+        even[input] = fmaf(x[i][input], EvenOf(pairs[i]), even[input]);
+        odd[input] = fmaf(x[i][input], OddOf(pairs[i]), odd[input]);
       }
     }
 #pragma unroll

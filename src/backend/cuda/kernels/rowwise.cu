@@ -12,30 +12,73 @@ __device__ float InverseRms(float squares, size_t size, float epsilon) {
   return 1 / sqrtf(squares / static_cast<float>(size) + epsilon);
 }
 
-// A block has blockDim.y rows.
-__global__ void __launch_bounds__(kRowThreads)
-    RmsNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
-  __shared__ float factors[kRowThreads / kWarpThreads];
-  const size_t row = size_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  if (row < x.rows && threadIdx.x < kChains) {
-    const float squares = Dot(x.row(row), x.row(row), x.cols);
-    if (threadIdx.x == 0) factors[threadIdx.y] = InverseRms(squares, x.cols, epsilon);
+// A chain's multiply-adds wait for each other, and must not wait for memory too. So the whole block
+// fetches the row, and then half a warp sums each product: x . x in thread 0, and x . probe in
+// thread kChains.
+template <bool kProbed>
+__device__ float BlockDot(const float* x, const float* probe, uint32_t size) {
+  constexpr uint32_t kEach = 8, kSlab = kEach * kRowThreads, kVectors = kProbed ? 2 : 1;
+  __shared__ float slabs[kVectors][kSlab + kChains];
+  float fetched[kVectors][kEach];
+  const auto fetch = [&](uint32_t first) {
+#pragma unroll
+    for (uint32_t i = 0; i < kVectors * kEach; ++i) {
+      const uint32_t col = first + i % kEach * kRowThreads + threadIdx.x;
+      fetched[i / kEach][i % kEach] = col < size ? (i < kEach ? x : probe)[col] : 0;
+    }
+  };
+  const uint32_t vector = threadIdx.x / kChains;
+  float chain = 0;
+  fetch(0);
+  for (uint32_t first = 0; first < size; first += kSlab) {
+#pragma unroll
+    for (uint32_t i = 0; i < kVectors * kEach; ++i) {
+      slabs[i / kEach][i % kEach * kRowThreads + threadIdx.x] = fetched[i / kEach][i % kEach];
+    }
+    __syncthreads();
+    fetch(first + kSlab);
+    const uint32_t count = vector < kVectors ? min(kSlab, size - first) : 0;
+#pragma unroll 32
+    for (uint32_t i = Chain(); i < count; i += kChains) chain = fmaf(slabs[0][i], slabs[vector][i], chain);
+    __syncthreads();
   }
-  __syncthreads();
-  if (row >= x.rows) return;
+  return FoldChains(chain);
+}
+
+// By the threads of one blockDim.y.
+__device__ void Scale(const float* x, float factor, const float* gain, uint32_t size, float* out) {
   // `out` may be `x`, so the loads must be told that they need not wait for the stores.
-  constexpr uint32_t kAtOnce = 8;
-  for (uint32_t first = threadIdx.x; first < x.cols; first += kAtOnce * blockDim.x) {
+  constexpr uint32_t kAtOnce = 16;
+  for (uint32_t first = threadIdx.x; first < size; first += kAtOnce * blockDim.x) {
     float normed[kAtOnce];
 #pragma unroll
     for (uint32_t i = 0, col = first; i < kAtOnce; ++i, col += blockDim.x) {
-      if (col < x.cols) normed[i] = x.row(row)[col] * factors[threadIdx.y] * gain[col];
+      const uint32_t at = col < size ? col : first;
+      normed[i] = x[at] * factor * gain[at];
     }
 #pragma unroll
     for (uint32_t i = 0, col = first; i < kAtOnce; ++i, col += blockDim.x) {
-      if (col < x.cols) out.row(row)[col] = normed[i];
+      if (col < size) out[col] = normed[i];
     }
   }
+}
+
+__global__ void __launch_bounds__(kRowThreads)
+    WideNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
+  __shared__ float factor;
+  const float squares = BlockDot<false>(x.row(blockIdx.x), nullptr, x.cols);
+  if (threadIdx.x == 0) factor = InverseRms(squares, x.cols, epsilon);
+  __syncthreads();
+  Scale(x.row(blockIdx.x), factor, gain, x.cols, out.row(blockIdx.x));
+}
+
+// Half a warp has a row.
+__global__ void NarrowNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
+  const size_t row = size_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  const uint32_t half = 0xffffu << threadIdx.y % 2 * kChains;
+  if (row >= x.rows) return;
+  const float squares = Dot(x.row(row), x.row(row), x.cols, half);
+  Scale(x.row(row), InverseRms(squares, x.cols, epsilon), gain, x.cols, out.row(row));
 }
 
 constexpr uint32_t kMostCandidates = 64;
@@ -43,22 +86,25 @@ constexpr uint32_t kMostCandidates = 64;
 struct Candidates {
   uint32_t count;
   Tensor all[kMostCandidates];
+  float* scores;  // [rows, count]
 };
 
-// A block has one row, and half a warp for each dot product.
+// Block x is the row, and y the candidate.
 __global__ void __launch_bounds__(kRowThreads)
-    MixKernel(const __grid_constant__ Candidates candidates, const float* probe, float epsilon,
-              Tensor out) {
-  __shared__ float dots[2][kMostCandidates], scores[kMostCandidates], weights[kMostCandidates];
-  const uint32_t count = candidates.count;
-  for (uint32_t i = threadIdx.x / kChains; i < 2 * count; i += kRowThreads / kChains) {
-    const float* candidate = candidates.all[i / 2].row(blockIdx.x);
-    const float dot = Dot(candidate, i % 2 == 0 ? probe : candidate, out.cols);
-    if (Chain() == 0) dots[i % 2][i / 2] = dot;
-  }
-  __syncthreads();
-  const uint32_t own = threadIdx.x;
-  if (own < count) scores[own] = dots[0][own] * InverseRms(dots[1][own], out.cols, epsilon);
+    ScoreKernel(const __grid_constant__ Candidates candidates, const float* probe, float epsilon) {
+  const Tensor& candidate = candidates.all[blockIdx.y];
+  const float own = BlockDot<true>(candidate.row(blockIdx.x), probe, candidate.cols);
+  const float probed = __shfl_sync(kWholeWarp, own, kChains);
+  if (threadIdx.x != 0) return;
+  candidates.scores[size_t{blockIdx.x} * candidates.count + blockIdx.y] =
+      probed * InverseRms(own, candidate.cols, epsilon);
+}
+
+// Block x is the row, and y a strip of its columns.
+__global__ void MixKernel(const __grid_constant__ Candidates candidates, Tensor out) {
+  __shared__ float scores[kMostCandidates], weights[kMostCandidates];
+  const uint32_t count = candidates.count, own = threadIdx.x;
+  if (own < count) scores[own] = candidates.scores[size_t{blockIdx.x} * count + own];
   __syncthreads();
   if (own < count) {
     float highest = scores[0], total = 0;
@@ -67,20 +113,20 @@ __global__ void __launch_bounds__(kRowThreads)
     weights[own] = Exp(scores[own] - highest) / total;
   }
   __syncthreads();
-  constexpr uint32_t kAtOnce = 16;
-  for (uint32_t first = threadIdx.x; first < out.cols; first += kAtOnce * kRowThreads) {
-    float sums[kAtOnce] = {};
-    for (uint32_t c = 0; c < count; ++c) {
-      const float* candidate = candidates.all[c].row(blockIdx.x);
+  constexpr uint32_t kEach = kMapCols / kMapThreads;
+  const auto col = [&](uint32_t i) { return blockIdx.y * kMapCols + i * kMapThreads + own; };
+  float sums[kEach] = {};
+#pragma unroll 4
+  for (uint32_t c = 0; c < count; ++c) {
+    const float* candidate = candidates.all[c].row(blockIdx.x);
 #pragma unroll
-      for (uint32_t i = 0, col = first; i < kAtOnce; ++i, col += kRowThreads) {
-        sums[i] = fmaf(col < out.cols ? candidate[col] : 0, weights[c], sums[i]);
-      }
+    for (uint32_t i = 0; i < kEach; ++i) {
+      sums[i] = fmaf(col(i) < out.cols ? candidate[col(i)] : 0, weights[c], sums[i]);
     }
+  }
 #pragma unroll
-    for (uint32_t i = 0, col = first; i < kAtOnce; ++i, col += kRowThreads) {
-      if (col < out.cols) out.row(blockIdx.x)[col] = sums[i];
-    }
+  for (uint32_t i = 0; i < kEach; ++i) {
+    if (col(i) < out.cols) out.row(blockIdx.x)[col(i)] = sums[i];
   }
 }
 
@@ -92,9 +138,9 @@ __device__ float Capped(float x, float cap) { return cap != 0 ? cap * Tanh(x * (
 void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor out) {
   CheckSameShape(x, out);
   SLUICE_CHECK(gain.cols == x.cols);
-  const uint32_t across = x.cols > 512 ? kRowThreads : kWarpThreads, down = kRowThreads / across;
-  Launch(queue, RmsNormKernel, {DivideUp(x.rows, down), {across, down}}, x, gain.data, epsilon,
-         out);
+  if (x.cols > 256) return Launch(queue, WideNormKernel, {x.rows, kRowThreads}, x, gain.data, epsilon, out);
+  constexpr uint32_t kRows = 16;
+  Launch(queue, NarrowNormKernel, {DivideUp(x.rows, kRows), {kChains, kRows}}, x, gain.data, epsilon, out);
 }
 
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
@@ -104,7 +150,9 @@ void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor
   Candidates listed = {.count = static_cast<uint32_t>(candidates.size())};
   for (const Tensor& candidate : candidates) CheckSameShape(candidate, out);
   std::ranges::copy(candidates, listed.all);
-  Launch(queue, MixKernel, {out.rows, kRowThreads}, listed, probe.data, epsilon, out);
+  listed.scores = Arena(queue).Take<float>(out.rows * listed.count);
+  Launch(queue, ScoreKernel, {dim3(out.rows, listed.count), kRowThreads}, listed, probe.data, epsilon);
+  Launch(queue, MixKernel, {dim3(out.rows, DivideUp(out.cols, kMapCols)), kMapThreads}, listed, out);
 }
 
 void Add(const Queue& queue, Tensor x, Tensor sum) {
