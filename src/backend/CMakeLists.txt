@@ -1,8 +1,9 @@
 find_package(hwy REQUIRED)
 
 sluice_library(backend
-  SOURCES cargo.cc conveyor.cc device_limits.cc product_sharer.cc scratch.cc cpu/cpu_backend.cc
-          cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc cpu/products.cc
+  SOURCES backend.cc cargo.cc conveyor.cc device_limits.cc product_sharer.cc scratch.cc
+          cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc
+          cpu/products.cc
   PUBLIC sluice_base sluice_io
   PRIVATE hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.

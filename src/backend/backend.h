@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "backend/tensor.h"
 #include "base/memory_size.h"
@@ -45,6 +46,24 @@ struct Product {
 struct SituCaps {
   std::optional<float> gate;
   std::optional<float> up;
+};
+
+// out = down * situ(gate * in, up * in).
+struct FeedForward {
+  Matrix gate, up, down;
+  Tensor in;
+  Tensor out;
+  Precision precision = Precision::kFloat32;
+};
+
+struct FeedForwardArgs {
+  std::span<const FeedForward> parts;
+  SituCaps caps;
+  Tensor gate, up;  // Temporaries, with a row for each of all the parts' rows.
+
+  // The products before situ, and after it.
+  std::vector<Product> Widenings() const;
+  std::vector<Product> Narrowings() const;
 };
 
 // Consecutive rows of one sequence through the gated delta rule. H heads of d channels; P = H * d.
@@ -147,6 +166,9 @@ class Backend {
   virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
   // gate = situ(gate, up).
   virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
+
+  // One operation, so that a back end may do whole parts in different places.
+  virtual void FeedForwards(const FeedForwardArgs& args);
 
   // to[i] = from[rows[i]].
   virtual void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) = 0;

@@ -69,6 +69,7 @@ class Device {
   // These are work. All weights are on the device.
   virtual void Copy(std::span<const TensorCopy> copies) = 0;
   virtual void Multiply(std::span<const Product> products, Orientation orientation) = 0;
+  virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
 };
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -33,6 +34,8 @@ class ProductSharer {
   const WeightTraffic& traffic() const { return traffic_; }
 
   void Multiply(std::span<const Product> products, Orientation orientation);
+  // Whole parts go one way or the other, so that neither side waits for the other in between.
+  void FeedForwards(const FeedForwardArgs& args);
 
  private:
   // Over the last few hundredths of a second of work.
@@ -41,23 +44,25 @@ class ProductSharer {
     double seconds = 1e-4;
 
     double bytes_per_second() const { return bytes / seconds; }
-    void Note(uint64_t more_bytes, double more_seconds);
+    void Note(double more_bytes, double more_seconds);
   };
+  template <typename Work>
   struct Division {
-    std::vector<Product> resident, sent, kept;
+    std::vector<Work> for_device, for_processor;
   };
-  // The processor's products, on copies of their tensors.
-  struct HostWork {
-    std::vector<Product> products;
-    std::vector<TensorCopy> inputs, outputs;
-    uint64_t bytes = 0;
-  };
+  class HostCopies;
 
-  Rate& ProcessorRate(const Product& like);
-  Division Divide(std::span<const Product> products, Orientation orientation);
-  void Balance(Division& division);
-  HostWork OnHost(std::span<const Product> products) const;
-  void MultiplyOnProcessor(const HostWork& work, Orientation orientation);
+  Rate& ProcessorRate(const Matrix& weights, const Tensor& in);
+  // The processor gets all that it can do.
+  template <typename Work>
+  Division<Work> Divide(std::span<const Work> all) const;
+  // These move work to the link, until both would finish together.
+  void Balance(Division<Product>& division);
+  void Balance(Division<FeedForward>& division);
+  void StartOnDevice(std::span<const Product> products, Orientation orientation);
+  // `compute` runs on the processor while the device does what `start` has queued.
+  void RunBoth(const HostCopies& copies, const std::function<void()>& start,
+               const std::function<void()>& compute);
 
   Device& device_;
   std::unique_ptr<Backend> processor_;

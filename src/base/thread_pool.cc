@@ -12,10 +12,18 @@ namespace {
 // Bridges the gaps between the operations of one layer; in longer waits the readers need the core.
 constexpr double kSpinSeconds = 100e-6;
 
+// Leaves the core to its other hardware thread for a moment.
+void Pause() {
+#if defined(__x86_64__)
+  for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
+#endif
+}
+
 template <typename T>
 void AwaitChange(const std::atomic<T>& value, T old) {
   for (const Stopwatch watch; watch.seconds() < kSpinSeconds;) {
     if (value.load() != old) return;
+    Pause();
   }
   value.wait(old);
 }

@@ -92,25 +92,20 @@ void RoutedExperts::Compute(const std::vector<Job>& jobs, size_t uses, Scratch& 
   const Tensor gate = scratch.Take(uses, shape_.inner_width);
   const Tensor up = scratch.Take(uses, shape_.inner_width);
   std::vector<uint32_t> rows;
-  std::vector<Product> widen, narrow;
+  std::vector<FeedForward> parts;
   for (const Job& job : jobs) {
     const size_t end = uses_[job.expert].next + job.count;
     for (size_t first = uses_[job.expert].next, count = 0; first < end; first += count) {
       const Precision precision = precisions_[rows_[first]];
       for (count = 1; first + count < end && precisions_[rows_[first + count]] == precision;)
         ++count;
-      const auto part = [&](const Tensor& all) { return all.Rows(rows.size(), count); };
-      widen.push_back({job.matrices.gate, part(x), part(gate), precision});
-      widen.push_back({job.matrices.up, part(x), part(up), precision});
-      narrow.push_back(
-          {job.matrices.down, part(gate), results_.Rows(first - wave_begin_, count), precision});
+      parts.push_back({job.matrices.gate, job.matrices.up, job.matrices.down, x.Rows(rows.size(), count),
+                       results_.Rows(first - wave_begin_, count), precision});
       rows.insert(rows.end(), &rows_[first], &rows_[first] + count);
     }
   }
   backend_.GatherRows(inputs_, rows, x);
-  backend_.Multiply(widen);
-  backend_.Situ(gate, up, shape_.caps);
-  backend_.Multiply(narrow);
+  backend_.FeedForwards({parts, shape_.caps, gate, up});
 }
 
 size_t RoutedExperts::Step(size_t most_uses, Scratch& scratch) {

@@ -123,6 +123,10 @@ class SimulatedDevice final : public Device {
     }
   }
 
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
+    work_.Add([=, this] { cpu_.Situ(gate, up, caps); });
+  }
+
  private:
   void CheckHealth() const {
     if (simulation_.failing) Fail(ErrorKind::kDevice, "the GPU failed.");
@@ -173,6 +177,8 @@ class SimulatedGpu final : public Backend {
   void MultiplyTransposed(std::span<const Product> all) override {
     sharer_.Multiply(all, Orientation::kTransposed);
   }
+
+  void FeedForwards(const FeedForwardArgs& args) override { sharer_.FeedForwards(args); }
 
   void Upload(std::span<const float> from, Tensor to) override { Now().Upload(from, to); }
   void Download(Tensor from, std::span<float> to) override { Now().Download(from, to); }

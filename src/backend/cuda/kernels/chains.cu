@@ -76,13 +76,11 @@ struct FromPacked {
 
     float chains[kInputs] = {};
     // Small matrices have too few threads to keep the memory busy with their loads alone.
-    constexpr uint32_t kAhead = 3;
-    for (uint32_t i = 1; i < min(kAhead, count); ++i) groups.Prefetch(first + i);
+    for (uint32_t i = 1; i < count && weights.rows < 2048; ++i) groups.Prefetch(first + i);
     ExtrasRange next_extras = groups.Locate(group(1));
     GroupWords words = groups.Load(first, groups.Locate(first));
     for (uint32_t i = 0; i < count; ++i) {
       const GroupWords present = words;
-      if (i + kAhead < count) groups.Prefetch(first + i + kAhead);
       if (i + 1 < count) words = groups.Load(group(i + 1), next_extras);
       next_extras = groups.Locate(group(i + 2));
       const DecodedGroup decoded = groups.Decode(first + i, present, table);

@@ -66,6 +66,9 @@ __device__ void Scale(const float* x, float factor, const float* gain, uint32_t 
 __global__ void __launch_bounds__(kRowThreads)
     WideNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
   __shared__ float factor;
+  for (uint32_t col = 8 * threadIdx.x; col < x.cols; col += 8 * kRowThreads) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(gain + col));
+  }
   const float squares = BlockDot<false>(x.row(blockIdx.x), nullptr, x.cols);
   if (threadIdx.x == 0) factor = InverseRms(squares, x.cols, epsilon);
   __syncthreads();
