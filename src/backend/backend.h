@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,7 @@
 namespace sluice {
 
 class Device;
+class ThreadPool;
 
 // What the operands of a product may be rounded to. Only a GPU does so, for its tensor cores.
 enum class Precision : uint8_t { kFloat32, kBf16 };
@@ -127,6 +129,8 @@ class Backend {
   virtual std::string description() const = 0;
   // Where its tensors are. Null: in the host's memory.
   virtual Device* device() { return nullptr; }
+  // Its threads on the host, for errands.
+  virtual std::shared_ptr<ThreadPool> threads() const = 0;
   // The most of the host's memory that it holds for itself, while no call's inputs exceed
   // `input_bytes`.
   virtual size_t OverheadBytes(size_t input_bytes) const = 0;

@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -9,21 +10,21 @@
 namespace sluice {
 namespace {
 
-// Bridges the gaps between the operations of one layer; in longer waits the readers need the core.
-constexpr double kSpinSeconds = 100e-6;
+// Bridges the gaps within a layer: waking a core takes as long as a small product.
+constexpr double kSpinSeconds = 2e-3;
 
-// Leaves the core to its other hardware thread for a moment.
-void Pause() {
+// Leaves the core to its other hardware thread, and then to any thread that is waiting for it.
+void GiveWay() {
 #if defined(__x86_64__)
-  for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
+  for (int i = 0; i < 16; ++i) __builtin_ia32_pause();
 #endif
+  std::this_thread::yield();
 }
 
 template <typename T>
 void AwaitChange(const std::atomic<T>& value, T old) {
-  for (const Stopwatch watch; watch.seconds() < kSpinSeconds;) {
+  for (const Stopwatch watch; watch.seconds() < kSpinSeconds; GiveWay()) {
     if (value.load() != old) return;
-    Pause();
   }
   value.wait(old);
 }
@@ -44,10 +45,14 @@ ThreadPool::ThreadPool(size_t threads) {
 
 ThreadPool::~ThreadPool() { Stop(); }
 
-void ThreadPool::Stop() {
-  stopping_ = true;
+void ThreadPool::Wake() {
   ++round_;
   round_.notify_all();
+}
+
+void ThreadPool::Stop() {
+  stopping_ = true;
+  Wake();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -56,38 +61,63 @@ void ThreadPool::Run(size_t count, const Task& task) {
     for (size_t index = 0; index < count; ++index) task(index, 0);
     return;
   }
+  main_.Open(count, task);
+  Wake();
+  if (const std::exception_ptr error = main_.Finish()) std::rethrow_exception(error);
+}
+
+void ThreadPool::RunErrand(size_t count, const std::function<void(size_t)>& task) {
+  for (Batch& batch : errands_) {
+    if (count <= 1 || batch.taken.exchange(true)) continue;
+    const Task on_any_worker = [&](size_t index, size_t) { task(index); };
+    batch.Open(count, on_any_worker);
+    Wake();
+    const std::exception_ptr error = batch.Finish();
+    batch.taken = false;
+    if (error) std::rethrow_exception(error);
+    return;
+  }
+  for (size_t index = 0; index < count; ++index) task(index);
+}
+
+void ThreadPool::Work(size_t worker) {
+  const auto run_one = [worker](Batch& batch) { return batch.RunOne(worker); };
+  for (uint32_t seen = 0;;) {
+    AwaitChange(round_, seen);
+    seen = round_.load();
+    if (stopping_) return;
+    while (std::ranges::any_of(errands_, run_one) || run_one(main_)) {
+    }
+  }
+}
+
+void ThreadPool::Batch::Open(size_t count, const Task& task) {
   SLUICE_CHECK(count <= size_t{std::numeric_limits<int32_t>::max()});
   task_ = &task;
   count_ = count;
   unfinished_ = static_cast<int32_t>(count);
   unclaimed_ = static_cast<int32_t>(count);
-  ++round_;
-  round_.notify_all();
-  Drain(0);
+}
+
+bool ThreadPool::Batch::RunOne(size_t worker) {
+  int32_t left = unclaimed_.load();
+  while (left > 0 && !unclaimed_.compare_exchange_weak(left, left - 1)) {
+  }
+  if (left == 0) return false;
+  try {
+    (*task_)(count_ - static_cast<size_t>(left), worker);
+  } catch (...) {
+    if (!failed_.exchange(true)) error_ = std::current_exception();
+  }
+  if (--unfinished_ == 0) unfinished_.notify_one();
+  return true;
+}
+
+std::exception_ptr ThreadPool::Batch::Finish() {
+  while (RunOne(0)) {
+  }
   while (const int32_t left = unfinished_.load()) AwaitChange(unfinished_, left);
-  if (failed_.exchange(false)) std::rethrow_exception(std::exchange(error_, nullptr));
-}
-
-void ThreadPool::Work(size_t worker) {
-  for (uint32_t seen = 0;;) {
-    AwaitChange(round_, seen);
-    seen = round_.load();
-    if (stopping_) return;
-    Drain(worker);
-  }
-}
-
-void ThreadPool::Drain(size_t worker) {
-  for (int32_t left = unclaimed_.load(); left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    try {
-      (*task_)(count_ - static_cast<size_t>(left), worker);
-    } catch (...) {
-      if (!failed_.exchange(true)) error_ = std::current_exception();
-    }
-    if (--unfinished_ == 0) unfinished_.notify_one();
-    left = unclaimed_.load();
-  }
+  return failed_.exchange(false) ? std::exchange(error_, nullptr) : nullptr;
 }
 
 }  // namespace sluice

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -27,22 +28,40 @@ class ThreadPool {
   // Runs task(0) ... task(count - 1), started in that order, and returns when all have ended.
   // If any threw, it throws one of those errors; later tasks may then not have run.
   void Run(size_t count, const Task& task);
+  // Likewise for any number of other threads, at any time. Workers take these tasks before Run's,
+  // which costs that less than losing its cores to further threads.
+  void RunErrand(size_t count, const std::function<void(size_t index)>& task);
 
  private:
+  // Its caller waits for tasks, not for workers, so a worker that wakes late delays nobody.
+  class Batch {
+   public:
+    void Open(size_t count, const Task& task);
+    // False if none was left.
+    bool RunOne(size_t worker);
+    // Helps, waits, and returns an error if a task threw.
+    std::exception_ptr Finish();
+
+    std::atomic<bool> taken = false;  // By an errand.
+
+   private:
+    // Written only while no task is unclaimed or running.
+    const Task* task_ = nullptr;
+    size_t count_ = 0;
+    alignas(64) std::atomic<int32_t> unclaimed_ = 0;
+    alignas(64) std::atomic<int32_t> unfinished_ = 0;
+    std::atomic<bool> failed_ = false;
+    std::exception_ptr error_;  // Written by whichever task sets failed_.
+  };
+
   void Work(size_t worker);
-  void Drain(size_t worker);
+  void Wake();
   void Stop();
 
   std::vector<std::thread> workers_;
-  // Written only while no task is unclaimed or running.
-  const Task* task_ = nullptr;
-  size_t count_ = 0;
-  // Run waits for tasks, not for workers, so a worker that wakes late delays nobody.
-  alignas(64) std::atomic<int32_t> unclaimed_ = 0;
-  alignas(64) std::atomic<int32_t> unfinished_ = 0;
+  Batch main_;
+  std::array<Batch, 8> errands_;
   alignas(64) std::atomic<uint32_t> round_ = 0;
-  std::atomic<bool> failed_ = false;
-  std::exception_ptr error_;  // Written by whichever task sets failed_.
   std::atomic<bool> stopping_ = false;
 };
 

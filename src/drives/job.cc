@@ -1,5 +1,7 @@
 #include "drives/job.h"
 
+#include <vector>
+
 #include "base/error.h"
 
 namespace sluice {
@@ -45,7 +47,7 @@ std::string ChecksumFault(const File& file, ByteRange chunk) {
                      chunk.bytes, chunk.offset, file.path().string());
 }
 
-Outcome Perform(const Job& job, const std::function<void(bool)>& landed) {
+Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
   Outcome outcome;
   ChunkSet suspect = 0;
   const auto note = [&](std::string fault, size_t first, size_t count) {
@@ -60,9 +62,17 @@ Outcome Perform(const Job& job, const std::function<void(bool)>& landed) {
                [&](size_t at, size_t count) { note(ReadChunks(job, at, count), at, count); });
   }
   landed(suspect == 0);
-  for (ChunkSet rest = job.chunks & ~suspect; rest != 0; rest &= rest - 1) {
-    const size_t chunk = std::countr_zero(rest);
-    note(CheckChunk(job, chunk), chunk, 1);
+  // One thread alone would take longer than a fast drive did.
+  std::vector<size_t> chunks;
+  for (ChunkSet rest = job.source->sums.empty() ? 0 : job.chunks & ~suspect; rest != 0; rest &= rest - 1) {
+    chunks.push_back(std::countr_zero(rest));
+  }
+  std::vector<std::string> faults(chunks.size());
+  const auto check = [&](size_t i) { faults[i] = CheckChunk(job, chunks[i]); };
+  if (helpers != nullptr) helpers->RunErrand(chunks.size(), check);
+  for (size_t i = 0; i < chunks.size(); ++i) {
+    if (helpers == nullptr) check(i);
+    note(std::move(faults[i]), chunks[i], 1);
   }
 
   // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "base/thread_pool.h"
 #include "drives/source.h"
 #include "io/pages.h"
 
@@ -35,6 +36,7 @@ struct Outcome {
 std::string ChecksumFault(const File& file, ByteRange chunk);
 
 // Reads the chunks and checks them. In between it calls `landed` with whether the drive delivered.
-Outcome Perform(const Job& job, const std::function<void(bool)>& landed);
+// `helpers` may be null.
+Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bool)>& landed);
 
 }  // namespace sluice

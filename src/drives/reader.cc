@@ -23,7 +23,8 @@ std::chrono::steady_clock::time_point After(double seconds) {
 // What the threads share. Each holds on to it, so one that hangs can outlive the reader.
 class Reader::Crew : public std::enable_shared_from_this<Crew> {
  public:
-  explicit Crew(const Patience& patience) : scheduler(patience), patience_(patience) {}
+  Crew(const Patience& patience, std::shared_ptr<ThreadPool> helpers)
+      : scheduler(patience), patience_(patience), helpers_(std::move(helpers)) {}
 
   // Gives out all the jobs that there are, with a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
@@ -80,7 +81,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
 
   void Work() {
     while (const std::optional<Job> job = AwaitJob()) {
-      const Outcome outcome = Perform(*job, [&](bool succeeded) {
+      const Outcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
         const MutexLock lock(mutex);
         scheduler.Landed(*job, succeeded, clock.seconds());
         Dispatch();
@@ -96,6 +97,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   }
 
   Patience patience_;
+  std::shared_ptr<ThreadPool> helpers_;
   std::condition_variable queued_;
   std::deque<Job> jobs_ SLUICE_GUARDED_BY(mutex);
   size_t unfinished_ SLUICE_GUARDED_BY(mutex) = 0;
@@ -103,8 +105,8 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   std::vector<std::thread> threads_;
 };
 
-Reader::Reader(Warner warn, const Patience& patience)
-    : warn_(std::move(warn)), crew_(std::make_shared<Crew>(patience)) {}
+Reader::Reader(Warner warn, const Patience& patience, std::shared_ptr<ThreadPool> helpers)
+    : warn_(std::move(warn)), crew_(std::make_shared<Crew>(patience, std::move(helpers))) {}
 
 Reader::~Reader() {
   crew_->Stop();

@@ -19,8 +19,8 @@ class Transfer;
 // Runs a Scheduler on real threads and the real clock. One thread uses it and its transfers.
 class Reader {
  public:
-  // `warn` is called on that thread.
-  explicit Reader(Warner warn, const Patience& patience = {});
+  // `warn` is called on that thread. `helpers` take part in checking what was read.
+  explicit Reader(Warner warn, const Patience& patience = {}, std::shared_ptr<ThreadPool> helpers = nullptr);
   // Leaves behind the threads of reads that hang.
   ~Reader();
   Reader(const Reader&) = delete;

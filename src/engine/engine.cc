@@ -63,7 +63,7 @@ StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& 
   StoreSetting setting = {.storage = options.storage,
                           .cpu = CpuOptionsOf(options),
                           .warn = options.warn,
-                          .device = backend.device()};
+                          .device = backend.device(), .helpers = backend.threads()};
   if (!options.state_dir.empty()) setting.state = StateOf(model, options);
   return setting;
 }

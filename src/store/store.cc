@@ -39,7 +39,7 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       options_(options),
       setting_(std::move(setting)),
       shards_(SourcesOf(catalog_)),
-      reader_(setting_.warn, options_.patience),
+      reader_(setting_.warn, options_.patience, setting_.helpers),
       spine_(reader_, shards_, catalog_.spine,
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
              setting_.device),

@@ -39,6 +39,7 @@ struct StoreSetting {
   CpuOptions cpu;                   // For packing.
   Warner warn = [](const std::string&) {};
   Device* device = nullptr;  // Its memory is the top tier.
+  std::shared_ptr<ThreadPool> helpers;  // For checksums.
 };
 
 // What a store should get ready for.

@@ -18,7 +18,7 @@ bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share,
     const Stripe& stripe = source->chunks.stripes()[job.stripe];
     job.chunks = share != nullptr ? share->map[job.stripe].chunks : ChunkRun(0, stripe.chunks());
     job.memory_shift = -static_cast<int64_t>(stripe.pages.offset);
-    if (Perform(job, [](bool) {}).bad != 0) return false;
+    if (Perform(job, nullptr, [](bool) {}).bad != 0) return false;
     work.done_bytes += stripe.BytesOf(job.chunks);
   }
   return true;

@@ -52,6 +52,26 @@ TEST(MemoryBudget, ClaimsShareItAndGiveItBack) {
   EXPECT_EQ(budget.unclaimed(), MemorySize({40, 9}));
 }
 
+TEST(ThreadPool, RunsErrandsFromManyThreadsBesideItsOwnWork) {
+  ThreadPool pool(3);
+  std::atomic<size_t> errand_sum = 0, own_sum = 0;
+  std::vector<std::thread> callers(12);
+  for (std::thread& caller : callers) {
+    caller = std::thread([&] {
+      for (size_t round = 0; round < 100; ++round) {
+        std::vector<size_t> squares(10);
+        pool.RunErrand(squares.size(), [&](size_t index) { squares[index] += index * index; });
+        for (const size_t square : squares) errand_sum += square;
+      }
+      EXPECT_THROW(pool.RunErrand(2, [](size_t) { throw std::range_error(""); }), std::range_error);
+    });
+  }
+  for (size_t round = 0; round < 100; ++round) pool.Run(10, [&](size_t index, size_t) { own_sum += index; });
+  for (std::thread& caller : callers) caller.join();
+  EXPECT_EQ(errand_sum, 12 * 100 * 285);
+  EXPECT_EQ(own_sum, 100 * 45);
+}
+
 TEST(ThreadPool, RunsEachTaskOnceAndNeverTwoOnOneWorker) {
   for (const size_t threads : {1, 2, 5}) {
     ThreadPool pool(threads);

@@ -156,6 +156,7 @@ class SimulatedGpu final : public Backend {
 
   std::string description() const override { return "a simulated GPU"; }
   Device* device() override { return &device_; }
+  std::shared_ptr<ThreadPool> threads() const override { return cpu_->threads(); }
   size_t OverheadBytes(size_t bytes) const override { return 2 * cpu_->OverheadBytes(bytes); }
   MemorySize BufferSize(size_t rows, size_t cols) const override {
     return {.device = device_.Footprint(rows * cols * sizeof(float))};

@@ -21,15 +21,17 @@ constexpr size_t kThreadBytes = 1'000'000;
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
-      : kernels_(cpu::KernelsFor(options.isa)), pool_(options.threads), workspaces_(pool_.size()) {}
+      : kernels_(cpu::KernelsFor(options.isa)), pool_(std::make_shared<ThreadPool>(options.threads)), workspaces_(pool_->size()) {}
 
   std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_.size(),
-                       pool_.size() == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_->size(),
+                       pool_->size() == 1 ? "" : "s");
   }
 
+  std::shared_ptr<ThreadPool> threads() const override { return pool_; }
+
   size_t OverheadBytes(size_t input_bytes) const override {
-    return input_bytes + pool_.size() * kThreadBytes;
+    return input_bytes + pool_->size() * kThreadBytes;
   }
 
   MemorySize BufferSize(size_t rows, size_t cols) const override {
@@ -63,11 +65,11 @@ class CpuBackend final : public Backend {
   }
 
   void Multiply(std::span<const Product> products) override {
-    cpu::MultiplyInParallel(products, kernels_, pool_, packed_inputs_, workspaces_);
+    cpu::MultiplyInParallel(products, kernels_, *pool_, packed_inputs_, workspaces_);
   }
 
   void MultiplyTransposed(std::span<const Product> products) override {
-    pool_.Run(products.size(), [&](size_t index, size_t worker) {
+    pool_->Run(products.size(), [&](size_t index, size_t worker) {
       products[index].CheckShapes(Orientation::kTransposed);
       kernels_.multiply_transposed(products[index], workspaces_[worker]);
     });
@@ -141,7 +143,7 @@ class CpuBackend final : public Backend {
 
   void DeltaRule(const DeltaRuleArgs& args) override {
     args.CheckShapes();
-    pool_.Run(args.beta.cols, [&](size_t head, size_t worker) {
+    pool_->Run(args.beta.cols, [&](size_t head, size_t worker) {
       kernels_.delta_rule_head(args, head, workspaces_[worker]);
     });
   }
@@ -150,9 +152,9 @@ class CpuBackend final : public Backend {
     args.CheckShapes();
     // Three vectors of heads fill the registers; one gives more tasks where rows are few.
     size_t group = 3 * kernels_.lanes;
-    if (args.out.rows * DivideUp(args.heads, group) < pool_.size()) group = kernels_.lanes;
+    if (args.out.rows * DivideUp(args.heads, group) < pool_->size()) group = kernels_.lanes;
     const size_t groups = DivideUp(args.heads, group);
-    pool_.Run(args.out.rows * groups, [&](size_t index, size_t worker) {
+    pool_->Run(args.out.rows * groups, [&](size_t index, size_t worker) {
       const size_t first_head = index % groups * group;
       kernels_.attend(args, index / groups, first_head, std::min(group, args.heads - first_head),
                       workspaces_[worker]);
@@ -165,7 +167,7 @@ class CpuBackend final : public Backend {
   void ForRows(const Tensor& x, const Fn& fn) {
     if (x.cols == 0) return;
     const size_t step = DivideUp(kTaskFloats, x.cols);
-    pool_.Run(DivideUp(x.rows, step), [&](size_t index, size_t worker) {
+    pool_->Run(DivideUp(x.rows, step), [&](size_t index, size_t worker) {
       const size_t end = std::min(x.rows, (index + 1) * step);
       for (size_t row = index * step; row < end; ++row) fn(row, worker);
     });
@@ -175,15 +177,15 @@ class CpuBackend final : public Backend {
   template <typename Fn>
   void ForColumns(const Tensor& x, const Fn& fn) {
     if (x.rows == 0) return;
-    const size_t shared_out = std::clamp<size_t>(x.cols / pool_.size(), 256, 1024);
+    const size_t shared_out = std::clamp<size_t>(x.cols / pool_->size(), 256, 1024);
     const size_t step = RoundUp(std::max(shared_out, kTaskFloats / x.rows), cpu::kChains);
-    pool_.Run(DivideUp(x.cols, step), [&](size_t index, size_t) {
+    pool_->Run(DivideUp(x.cols, step), [&](size_t index, size_t) {
       fn(index * step, std::min(step, x.cols - index * step));
     });
   }
 
   const cpu::Kernels& kernels_;
-  ThreadPool pool_;
+  std::shared_ptr<ThreadPool> pool_;
   std::vector<cpu::Workspace> workspaces_;
   cpu::Workspace packed_inputs_;
 };

@@ -19,6 +19,7 @@ class CudaBackend final : public Backend {
     return fmt::format("cuda ({}) and {}", device_.name(), sharer_.processor().description());
   }
   Device* device() override { return &device_; }
+  std::shared_ptr<ThreadPool> threads() const override { return sharer_.processor().threads(); }
   size_t OverheadBytes(size_t /*input_bytes*/) const override {
     // The driver grows as it loads kernels and pins memory.
     constexpr size_t kDriverGrowthBytes = 100'000'000;
