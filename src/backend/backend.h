@@ -171,7 +171,7 @@ class Backend {
   // gate = situ(gate, up).
   virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
 
-  // One operation, so that a back end may do whole parts in different places.
+  // One operation, so that a back end can fetch the later weights early.
   virtual void FeedForwards(const FeedForwardArgs& args);
 
   // to[i] = from[rows[i]].

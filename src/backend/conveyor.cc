@@ -1,5 +1,6 @@
 #include "backend/conveyor.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -22,38 +23,44 @@ size_t Conveyor::FittingRows(const Matrix& weights) const {
   return rows;
 }
 
-void Conveyor::Start(std::span<const Product> products, Orientation orientation) {
-  // An error may have left these behind.
-  cargo_.reset();
-  products_.clear();
+void Conveyor::Load(std::span<const Product> products, Orientation orientation) {
+  loads_.clear();  // An error may have left some behind.
+  orientation_ = orientation;
   for (Product rest : products) {
     for (size_t rows = 0; (rows = FittingRows(rest.weights)) < rest.weights.rows;) {
       if (rows == 0 || orientation == Orientation::kTransposed) {
         Fail(ErrorKind::kMemory, "this model's layers are too wide for so little --gpu-memory.");
       }
-      Load(rest.Outputs(0, rows), orientation);
+      Add(rest.Outputs(0, rows));
       rest = rest.Outputs(rows, rest.weights.rows - rows);
     }
-    Load(rest, orientation);
+    Add(rest);
   }
-  if (cargo_) Dispatch(orientation);
+  for (size_t i = 0; i < std::min(kTrays, loads_.size()); ++i) Send(loads_[i]);
 }
 
-void Conveyor::Load(const Product& product, Orientation orientation) {
+void Conveyor::Add(const Product& product) {
   const size_t bytes = Cargo::Bytes(product.weights);
-  if (cargo_ && bytes > cargo_->room_bytes()) Dispatch(orientation);
-  if (!cargo_) cargo_.emplace(std::span(memory_.get() + tray_ * tray_bytes_, tray_bytes_));
-  products_.emplace_back(product).weights = cargo_->Add(product.weights);
+  if (loads_.empty() || bytes > loads_.back().cargo.room_bytes()) {
+    loads_.push_back({next_tray_, Cargo({memory_.get() + next_tray_ * tray_bytes_, tray_bytes_})});
+    next_tray_ = (next_tray_ + 1) % kTrays;
+  }
+  loads_.back().products.emplace_back(product).weights = loads_.back().cargo.Add(product.weights);
   sent_bytes_ += bytes;
 }
 
-void Conveyor::Dispatch(Orientation orientation) {
-  device_.WorkAfter(sent_.emplace_back(device_.Send(cargo_->shipments(), emptied_[tray_])));
-  device_.Multiply(products_, orientation);
-  emptied_[tray_] = device_.MarkWork();
-  tray_ = (tray_ + 1) % kTrays;
-  cargo_.reset();
-  products_.clear();
+void Conveyor::Send(TrayLoad& load) {
+  load.sent = sent_.emplace_back(device_.Send(load.cargo.shipments(), emptied_[load.tray]));
+}
+
+void Conveyor::Multiply() {
+  for (; !loads_.empty(); loads_.pop_front()) {
+    const TrayLoad& load = loads_.front();
+    device_.WorkAfter(load.sent);
+    device_.Multiply(load.products, orientation_);
+    emptied_[load.tray] = device_.MarkWork();
+    if (loads_.size() > kTrays) Send(loads_[kTrays]);
+  }
 }
 
 Conveyor::Trip Conveyor::Finish() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "base/stopwatch.h"
@@ -9,66 +10,18 @@
 namespace sluice {
 namespace {
 
-// For its inputs to reach the processor, and its threads to wake.
-constexpr double kHandOverSeconds = 100e-6;
+// The processor begins so much later than the link: its inputs must come from the device.
+constexpr double kHandOverSeconds = 60e-6;
 
 size_t FloatsOf(const Tensor& tensor) { return tensor.rows * tensor.cols; }
 
-const Matrix& FirstMatrix(const Product& product) { return product.weights; }
-const Matrix& FirstMatrix(const FeedForward& part) { return part.gate; }
-
-size_t TemporaryFloats(const Product& /*product*/) { return 0; }
-size_t TemporaryFloats(const FeedForward& part) { return 2 * part.in.rows * part.gate.rows; }
-
-size_t HostBytes(const Matrix& matrix) { return matrix.on_device ? 0 : Cargo::Bytes(matrix); }
-size_t HostBytes(const Product& product) { return HostBytes(product.weights); }
-size_t HostBytes(const FeedForward& part) {
-  return HostBytes(part.gate) + HostBytes(part.up) + HostBytes(part.down);
-}
-
-template <typename Work>
-double HostBytes(const std::vector<Work>& all) {
+double WeightBytes(std::span<const Product> products) {
   double bytes = 0;
-  for (const Work& each : all) bytes += static_cast<double>(HostBytes(each));
+  for (const Product& each : products) bytes += static_cast<double>(Cargo::Bytes(each.weights));
   return bytes;
 }
 
-size_t RowsOf(std::span<const FeedForward> parts) {
-  size_t rows = 0;
-  for (const FeedForward& part : parts) rows += part.in.rows;
-  return rows;
-}
-
 }  // namespace
-
-// Tensors in the host's memory that stand in for the device's.
-class ProductSharer::HostCopies {
- public:
-  explicit HostCopies(const Tensor& memory) : left_(memory) {}
-
-  Tensor Take(size_t rows, size_t cols) {
-    const Tensor taken = {left_.data, rows, cols, cols};
-    left_ = left_.Cols(rows * cols, left_.cols - rows * cols);
-    return taken;
-  }
-
-  template <typename Work>
-  void StandIn(std::vector<Work>& all) {
-    for (Work& work : all) {
-      if (inputs.empty() || inputs.back().from != work.in) {
-        inputs.push_back({work.in, Take(work.in.rows, work.in.cols)});
-      }
-      outputs.push_back({Take(work.out.rows, work.out.cols), work.out});
-      work.in = inputs.back().to;
-      work.out = outputs.back().from;
-    }
-  }
-
-  std::vector<TensorCopy> inputs, outputs;
-
- private:
-  Tensor left_;
-};
 
 void ProductSharer::Rate::Note(double more_bytes, double more_seconds) {
   constexpr double kMemorySeconds = 0.05;
@@ -85,135 +38,130 @@ ProductSharer::ProductSharer(Device& device, std::unique_ptr<Backend> processor,
       conveyor_(device, options.conveyor_bytes),
       host_(device.AllocateOnHost(options.host_floats)) {}
 
-ProductSharer::Rate& ProductSharer::ProcessorRate(const Matrix& weights, const Tensor& in) {
-  return processor_rates_[{weights.format, in.rows}];
+ProductSharer::Rate& ProductSharer::ProcessorRate(const Product& like) {
+  return processor_rates_[{like.weights.format, like.in.rows}];
 }
 
-template <typename Work>
-ProductSharer::Division<Work> ProductSharer::Divide(std::span<const Work> all) const {
-  Division<Work> division;
+ProductSharer::Division ProductSharer::Divide(std::span<const Product> products) const {
+  Division division;
   size_t floats = 0;
-  for (const Work& work : all) {
-    const size_t with_it = floats + FloatsOf(work.in) + FloatsOf(work.out) + TemporaryFloats(work);
-    const bool possible = !FirstMatrix(work).on_device && work.precision == Precision::kFloat32 &&
-                          work.in.rows <= kFewRows && with_it <= host_.cols;
-    (possible ? division.for_processor : division.for_device).push_back(work);
-    if (possible) floats = with_it;
+  for (const Product& product : products) {
+    const size_t with_it = floats + FloatsOf(product.in) + FloatsOf(product.out);
+    if (product.weights.on_device) {
+      division.resident.push_back(product);
+    } else if (product.precision != Precision::kFloat32 || product.in.rows > kFewRows ||
+               with_it > host_.cols) {
+      division.sent.push_back(product);
+    } else {
+      division.kept.push_back(product);
+      floats = with_it;
+    }
   }
+  // The link does not mind the rows, so it takes first those with the most.
+  std::ranges::stable_sort(division.kept, std::greater(), [](const Product& each) { return each.in.rows; });
   return division;
 }
 
-void ProductSharer::Balance(Division<Product>& division) {
-  auto& [sent, kept] = division;
-  if (kept.empty()) return;
+double ProductSharer::LinkBytes(const Division& division, double bytes) {
+  if (division.kept.empty()) return bytes;
   const double link = link_rate_.bytes_per_second();
-  const double processor = ProcessorRate(kept[0].weights, kept[0].in).bytes_per_second();
+  const double processor = ProcessorRate(division.kept.back()).bytes_per_second();
+  const double even = (bytes + processor * kHandOverSeconds) * link / (link + processor);
   // Each keeps a little, so that its rate stays known.
-  const double share = std::clamp(link / (link + processor), 0.05, 0.95);
-  double owed = share * (HostBytes(sent) + HostBytes(kept)) - HostBytes(sent);
-  for (Product& product : kept) {
-    const auto bytes = static_cast<double>(HostBytes(product));
-    const double moved = std::clamp(owed, 0.0, bytes);
+  return std::clamp(even, 0.05 * bytes, 0.95 * bytes);
+}
+
+void ProductSharer::SendUpTo(double bytes, Division& division) const {
+  double owed = bytes - WeightBytes(division.sent);
+  for (Product& product : division.kept) {
+    const auto own = static_cast<double>(Cargo::Bytes(product.weights));
+    const double moved = std::clamp(owed, 0.0, own);
     const size_t all = product.weights.rows;
     if (moved <= static_cast<double>(options_.least_sent_bytes)) continue;
-    const auto rows = static_cast<size_t>(moved / bytes * static_cast<double>(all));
-    if (rows == 0) continue;
-    sent.push_back(product.Outputs(0, rows));
+    const auto rows = static_cast<size_t>(std::ceil(moved / own * static_cast<double>(all)));
+    division.sent.push_back(product.Outputs(0, rows));
     product = product.Outputs(rows, all - rows);
     owed -= moved;
   }
-  std::erase_if(kept, [](const Product& product) { return product.weights.rows == 0; });
+  std::erase_if(division.kept, [](const Product& product) { return product.weights.rows == 0; });
 }
 
-void ProductSharer::Balance(Division<FeedForward>& division) {
-  auto& [sent, kept] = division;
-  const auto link_seconds = [&](const FeedForward& part) {
-    return static_cast<double>(HostBytes(part)) / link_rate_.bytes_per_second();
+ProductSharer::HostWork ProductSharer::OnHost(std::span<const Product> products) const {
+  HostWork work;
+  size_t used = 0;
+  const auto take = [&](const Tensor& like) {
+    used += FloatsOf(like);
+    return Tensor{host_.Cols(used - FloatsOf(like), FloatsOf(like)).data, like.rows, like.cols,
+                  like.cols};
   };
-  const auto processor_seconds = [&](const FeedForward& part) {
-    return static_cast<double>(HostBytes(part)) / ProcessorRate(part.gate, part.in).bytes_per_second();
-  };
-  double link = 0, processor = kHandOverSeconds;
-  for (const FeedForward& part : sent) link += link_seconds(part);
-  for (const FeedForward& part : kept) processor += processor_seconds(part);
-  // The link does not mind the rows, so it takes those with the most.
-  std::ranges::stable_sort(kept, {}, [](const FeedForward& part) { return part.in.rows; });
-  // Of many, each gets one, so that its rate stays known.
-  const size_t least = kept.size() >= 8 ? 1 : 0, most = kept.size() - least;
-  while (kept.size() > least && (kept.size() > most || link + link_seconds(kept.back()) < processor)) {
-    link += link_seconds(kept.back());
-    processor -= processor_seconds(kept.back());
-    sent.push_back(kept.back());
-    kept.pop_back();
+  for (const Product& product : products) {
+    if (work.inputs.empty() || work.inputs.back().from != product.in) {
+      work.inputs.push_back({product.in, take(product.in)});
+    }
+    work.outputs.push_back({take(product.out), product.out});
+    work.products.push_back({product.weights, work.inputs.back().to, work.outputs.back().from});
   }
+  return work;
 }
 
-void ProductSharer::StartOnDevice(std::span<const Product> products, Orientation orientation) {
-  std::vector<Product> resident, sent;
-  for (const Product& each : products) (each.weights.on_device ? resident : sent).push_back(each);
-  device_.Multiply(resident, orientation);
-  conveyor_.Start(sent, orientation);
-}
-
-void ProductSharer::RunBoth(const HostCopies& copies, const std::function<void()>& start,
-                            const std::function<void()>& compute) {
+void ProductSharer::Run(const Division& division, Orientation orientation,
+                        std::span<const Product> next) {
+  const HostWork work = OnHost(division.kept);
+  device_.Copy(work.inputs);
   // This mark is also past the last call's outputs, whose memory is about to be used again.
-  Mark fetched;
-  if (!copies.inputs.empty()) {
-    device_.Copy(copies.inputs);
-    fetched = device_.MarkWork();
+  const Mark fetched = work.products.empty() ? nullptr : device_.MarkWork();
+  device_.Multiply(division.resident, orientation);
+  conveyor_.Multiply();
+  conveyor_.Load(next, orientation);
+  if (!fetched) return;
+
+  fetched->Wait();
+  const double bytes = WeightBytes(work.products);
+  const Stopwatch watch;
+  if (orientation == Orientation::kPlain) {
+    processor_->Multiply(work.products);
+    ProcessorRate(work.products.back()).Note(bytes, watch.seconds());
+  } else {
+    processor_->MultiplyTransposed(work.products);
   }
-  start();
-  if (fetched) {
-    fetched->Wait();
-    compute();
-    device_.Copy(copies.outputs);
-  }
+  traffic_.on_processor += static_cast<uint64_t>(bytes);
+  device_.Copy(work.outputs);
+}
+
+void ProductSharer::AwaitLink() {
   const Conveyor::Trip trip = conveyor_.Finish();
   link_rate_.Note(static_cast<double>(trip.bytes), trip.link_seconds);
   traffic_.sent += trip.bytes;
 }
 
 void ProductSharer::Multiply(std::span<const Product> products, Orientation orientation) {
-  const bool plain = orientation == Orientation::kPlain;
-  Division<Product> division = Divide(products);
+  Division division = Divide(products);
   // A transposed product cannot be cut between its rows.
-  if (plain) Balance(division);
-  std::vector<Product>& kept = division.for_processor;
-  HostCopies copies(host_);
-  copies.StandIn(kept);
-  const auto compute = [&] {
-    const Stopwatch watch;
-    plain ? processor_->Multiply(kept) : processor_->MultiplyTransposed(kept);
-    if (plain) ProcessorRate(kept[0].weights, kept[0].in).Note(HostBytes(kept), watch.seconds());
-    traffic_.on_processor += static_cast<uint64_t>(HostBytes(kept));
-  };
-  RunBoth(copies, [&] { StartOnDevice(division.for_device, orientation); }, compute);
+  if (orientation == Orientation::kPlain) {
+    SendUpTo(LinkBytes(division, WeightBytes(division.sent) + WeightBytes(division.kept)), division);
+  }
+  conveyor_.Load(division.sent, orientation);
+  Run(division, orientation);
+  AwaitLink();
 }
 
 void ProductSharer::FeedForwards(const FeedForwardArgs& args) {
-  Division<FeedForward> division = Divide(args.parts);
-  Balance(division);
-  std::vector<FeedForward>& kept = division.for_processor;
-  HostCopies copies(host_);
-  copies.StandIn(kept);
-  const size_t host_rows = RowsOf(kept), device_rows = RowsOf(division.for_device);
-  const FeedForwardArgs on_host = {kept, args.caps, copies.Take(host_rows, args.gate.cols),
-                                   copies.Take(host_rows, args.up.cols)};
-  const FeedForwardArgs on_device = {division.for_device, args.caps, args.gate.Rows(0, device_rows),
-                                     args.up.Rows(0, device_rows)};
-  const auto start = [&] {
-    StartOnDevice(on_device.Widenings(), Orientation::kPlain);
-    device_.Situ(on_device.gate, on_device.up, args.caps);
-    StartOnDevice(on_device.Narrowings(), Orientation::kPlain);
-  };
-  const auto compute = [&] {
-    const Stopwatch watch;
-    processor_->FeedForwards(on_host);
-    ProcessorRate(kept.back().gate, kept.back().in).Note(HostBytes(kept), watch.seconds());
-    traffic_.on_processor += static_cast<uint64_t>(HostBytes(kept));
-  };
-  RunBoth(copies, start, compute);
+  Division first = Divide(args.Widenings()), second = Divide(args.Narrowings());
+  const double first_bytes = WeightBytes(first.sent) + WeightBytes(first.kept);
+  const double second_bytes = WeightBytes(second.sent) + WeightBytes(second.kept);
+  // The link's share goes first to the second products, as far as they can be sent early: at best
+  // the processor is handed work only once.
+  const double early = std::min(second_bytes, static_cast<double>(conveyor_.capacity_bytes()));
+  const double link_bytes = LinkBytes(first, first_bytes + second_bytes);
+  SendUpTo(LinkBytes(first, first_bytes + early) - early, first);
+  const bool all_early = early == second_bytes && link_bytes >= early;
+  SendUpTo(all_early ? HUGE_VAL : link_bytes - WeightBytes(first.sent), second);
+
+  conveyor_.Load(first.sent, Orientation::kPlain);
+  Run(first, Orientation::kPlain, second.sent);
+  device_.Situ(args.gate, args.up, args.caps);
+  Run(second, Orientation::kPlain);
+  AwaitLink();
 }
 
 }  // namespace sluice

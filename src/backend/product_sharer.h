@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -34,7 +33,7 @@ class ProductSharer {
   const WeightTraffic& traffic() const { return traffic_; }
 
   void Multiply(std::span<const Product> products, Orientation orientation);
-  // Whole parts go one way or the other, so that neither side waits for the other in between.
+  // The link works on while situ waits for the processor.
   void FeedForwards(const FeedForwardArgs& args);
 
  private:
@@ -46,23 +45,26 @@ class ProductSharer {
     double bytes_per_second() const { return bytes / seconds; }
     void Note(double more_bytes, double more_seconds);
   };
-  template <typename Work>
   struct Division {
-    std::vector<Work> for_device, for_processor;
+    std::vector<Product> resident, sent, kept;
   };
-  class HostCopies;
+  // The processor's products, on copies of their tensors.
+  struct HostWork {
+    std::vector<Product> products;
+    std::vector<TensorCopy> inputs, outputs;
+  };
 
-  Rate& ProcessorRate(const Matrix& weights, const Tensor& in);
-  // The processor gets all that it can do.
-  template <typename Work>
-  Division<Work> Divide(std::span<const Work> all) const;
-  // These move work to the link, until both would finish together.
-  void Balance(Division<Product>& division);
-  void Balance(Division<FeedForward>& division);
-  void StartOnDevice(std::span<const Product> products, Orientation orientation);
-  // `compute` runs on the processor while the device does what `start` has queued.
-  void RunBoth(const HostCopies& copies, const std::function<void()>& start,
-               const std::function<void()>& compute);
+  Rate& ProcessorRate(const Product& like);
+  // The processor keeps all that it can do.
+  Division Divide(std::span<const Product> products) const;
+  // How many of `bytes` like the division's to send, so that both sides finish together.
+  double LinkBytes(const Division& division, double bytes);
+  // Takes rows from the processor until so many bytes are sent in all.
+  void SendUpTo(double bytes, Division& division) const;
+  HostWork OnHost(std::span<const Product> products) const;
+  // The conveyor has the division's loaded, and gets `next` before the processor begins.
+  void Run(const Division& division, Orientation orientation, std::span<const Product> next = {});
+  void AwaitLink();
 
   Device& device_;
   std::unique_ptr<Backend> processor_;
