@@ -49,6 +49,8 @@ class Device {
   virtual uint64_t BudgetFor(uint64_t used) const { return used; }
   // What an allocation of so many bytes adds to that.
   virtual uint64_t Footprint(size_t bytes) const = 0;
+  // Likewise for pinning, which takes page tables.
+  virtual uint64_t PinFootprint(uint64_t bytes) const = 0;
 
   // Not zeroed. Throws kMemory beyond the budget.
   virtual Memory Allocate(size_t bytes) = 0;

@@ -97,8 +97,11 @@ MemoryBudget& Engine::budget() {
   fixed_.host = ResidentBytes() + loose_bytes + backend_->OverheadBytes(scratch_bytes);
   MemorySize left = {memory_bytes_ - std::min(fixed_.host + store_.least_bytes(), memory_bytes_)};
   if (const Device* device = backend_->device()) {
-    fixed_.device = device->used_bytes();
-    left.device = device->budget_bytes() - fixed_.device;
+    // Twice the files is more than their weights and all buffers.
+    uint64_t file_bytes = 0;
+    for (const std::shared_ptr<const File>& shard : checkpoint_.shards) file_bytes += shard->size();
+    fixed_.device = device->used_bytes() + device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.least_bytes()));
+    left.device = device->budget_bytes() - std::min(fixed_.device, device->budget_bytes());
   }
   return budget_.emplace(left);
 }

@@ -2,6 +2,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/memory_budget.h"
 #include "base/thread_pool.h"
 #include "base/units.h"
@@ -35,6 +36,16 @@ TEST(Units, Formats) {
   EXPECT_EQ(FormatDuration(0.42), "0.4 s");
   EXPECT_EQ(FormatDuration(59.7), "1 min 00 s");
   EXPECT_EQ(FormatDuration(7800), "2 h 10 min");
+}
+
+// Stored sums depend on it. These are from the library's one-shot function.
+TEST(Checksum, IsXxh3) {
+  std::vector<std::byte> bytes;
+  for (size_t i = 0; i < 20001; ++i) bytes.push_back(std::byte(i * i % 251));
+  EXPECT_EQ(Checksum({}), 0x2d06800538d394c2);
+  EXPECT_EQ(Checksum({bytes.data(), 240}), 0x2599f7836101b7c7);
+  EXPECT_EQ(Checksum({bytes.data(), 1024}), 0xa3115476086f73f1);
+  EXPECT_EQ(Checksum(bytes), 0x46903b9e96aef1c8);
 }
 
 TEST(MemoryBudget, ClaimsShareItAndGiveItBack) {

@@ -59,6 +59,7 @@ class SimulatedDevice final : public Device {
   uint64_t budget_bytes() const override { return simulation_.budget_bytes; }
   uint64_t used_bytes() const override { return used_bytes_; }
   uint64_t Footprint(size_t bytes) const override { return RoundUp(bytes, 512); }
+  uint64_t PinFootprint(uint64_t bytes) const override { return bytes / 400; }
 
   Memory Allocate(size_t bytes) override {
     if (used_bytes_ + Footprint(bytes) > budget_bytes()) Fail(ErrorKind::kMemory, "past the plan.");
@@ -81,7 +82,11 @@ class SimulatedDevice final : public Device {
   void Pin(Pages& pages) override {
     if (pages.pinned()) return;
     pinned_[pages.data() + pages.size()] = pages.data();
-    pages.KeepPin({pages.data() + pages.size(), [this](std::byte* end) {
+    const uint64_t footprint = PinFootprint(pages.size());
+    used_bytes_ += footprint;
+    SLUICE_CHECK(used_bytes_ <= budget_bytes());
+    pages.KeepPin({pages.data() + pages.size(), [this, footprint](std::byte* end) {
+ used_bytes_ -= footprint;
                      link_.Drain();
                      pinned_.erase(end);
                    }});

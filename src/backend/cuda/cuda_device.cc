@@ -155,10 +155,13 @@ void CudaDevice::Pin(Pages& pages) {
   // Where the system will pin no more, shipments are only slower. It is not tried again.
   const bool pinned = cudaHostRegister(pages.data(), pages.size(), 0) == cudaSuccess;
   if (!pinned) cudaGetLastError();
-  pages.KeepPin({pages.data(), [pinned, link = link_](void* memory) {
+  const uint64_t footprint = pinned ? PinFootprint(pages.size()) : 0;
+  *used_bytes_ += footprint;
+  pages.KeepPin({pages.data(), [pinned, footprint, used = used_bytes_, link = link_](void* memory) {
                    if (!pinned) return;
                    cudaStreamSynchronize(link.get());
                    cudaHostUnregister(memory);
+*used -= footprint;
                  }});
 }
 

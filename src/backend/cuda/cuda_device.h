@@ -25,6 +25,8 @@ class CudaDevice final : public Device {
   uint64_t used_bytes() const override { return *used_bytes_; }
   uint64_t BudgetFor(uint64_t used) const override;
   uint64_t Footprint(size_t bytes) const override;
+  // 8 bytes for each 4 KiB, in tables that are not all full.
+  uint64_t PinFootprint(uint64_t bytes) const override { return bytes / 400; }
 
   Memory Allocate(size_t bytes) override;
   Buffer AllocateOnHost(size_t floats) override;
