@@ -129,7 +129,7 @@ class Backend {
   virtual std::string description() const = 0;
   // Where its tensors are. Null: in the host's memory.
   virtual Device* device() { return nullptr; }
-  // Its threads on the host, for errands.
+  // Its threads on the host, for other work between its operations, and for errands.
   virtual std::shared_ptr<ThreadPool> threads() const = 0;
   // The most of the host's memory that it holds for itself, while no call's inputs exceed
   // `input_bytes`.

@@ -58,7 +58,8 @@ ProductSharer::Division ProductSharer::Divide(std::span<const Product> products)
     }
   }
   // The link does not mind the rows, so it takes first those with the most.
-  std::ranges::stable_sort(division.kept, std::greater(), [](const Product& each) { return each.in.rows; });
+  std::ranges::stable_sort(division.kept, std::greater(),
+                           [](const Product& each) { return each.in.rows; });
   return division;
 }
 
@@ -138,7 +139,8 @@ void ProductSharer::Multiply(std::span<const Product> products, Orientation orie
   Division division = Divide(products);
   // A transposed product cannot be cut between its rows.
   if (orientation == Orientation::kPlain) {
-    SendUpTo(LinkBytes(division, WeightBytes(division.sent) + WeightBytes(division.kept)), division);
+    SendUpTo(LinkBytes(division, WeightBytes(division.sent) + WeightBytes(division.kept)),
+             division);
   }
   conveyor_.Load(division.sent, orientation);
   Run(division, orientation);

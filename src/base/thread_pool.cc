@@ -5,28 +5,14 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
+#include "base/spin.h"
 
 namespace sluice {
 namespace {
 
-// Bridges the gaps within a layer: waking a core takes as long as a small product.
-constexpr double kSpinSeconds = 2e-3;
-
-// Leaves the core to its other hardware thread, and then to any thread that is waiting for it.
-void GiveWay() {
-#if defined(__x86_64__)
-  for (int i = 0; i < 16; ++i) __builtin_ia32_pause();
-#endif
-  std::this_thread::yield();
-}
-
 template <typename T>
 void AwaitChange(const std::atomic<T>& value, T old) {
-  for (const Stopwatch watch; watch.seconds() < kSpinSeconds; GiveWay()) {
-    if (value.load() != old) return;
-  }
-  value.wait(old);
+  if (!SpinUntil([&] { return value.load() != old; })) value.wait(old);
 }
 
 }  // namespace

@@ -64,7 +64,8 @@ Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bo
   landed(suspect == 0);
   // One thread alone would take longer than a fast drive did.
   std::vector<size_t> chunks;
-  for (ChunkSet rest = job.source->sums.empty() ? 0 : job.chunks & ~suspect; rest != 0; rest &= rest - 1) {
+  for (ChunkSet rest = job.source->sums.empty() ? 0 : job.chunks & ~suspect; rest != 0;
+       rest &= rest - 1) {
     chunks.push_back(std::countr_zero(rest));
   }
   std::vector<std::string> faults(chunks.size());

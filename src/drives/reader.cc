@@ -1,11 +1,13 @@
 #include "drives/reader.h"
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <thread>
 
 #include "base/mutex.h"
+#include "base/spin.h"
 #include "base/stopwatch.h"
 
 namespace sluice {
@@ -58,7 +60,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   Mutex mutex;
   std::condition_variable ended;
   Scheduler scheduler SLUICE_GUARDED_BY(mutex);
-  bool news SLUICE_GUARDED_BY(mutex) = false;
+  std::atomic<bool> news = false;  // Changed only under the mutex.
 
  private:
   void AddThread() SLUICE_REQUIRES(mutex) {
@@ -123,13 +125,14 @@ std::unique_ptr<Transfer> Reader::Start(std::span<const PageRead> reads, Pages m
 
 void Reader::AwaitAny(double seconds) {
   const Stopwatch watch;
+  SpinUntil([&] { return crew_->news.load(); });
   for (bool news = false; !news && watch.seconds() < seconds;) {
     const auto deadline = After(std::min(seconds - watch.seconds(), kWatchSeconds));
     MutexLock lock(crew_->mutex);
     while (!crew_->news && lock.WaitUntil(crew_->ended, deadline)) {
     }
     crew_->scheduler.Watch(crew_->clock.seconds());
-    news = std::exchange(crew_->news, false);
+    news = crew_->news.exchange(false);
     crew_->Dispatch();
   }
   waited_seconds_ += watch.seconds();

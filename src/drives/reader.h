@@ -20,7 +20,8 @@ class Transfer;
 class Reader {
  public:
   // `warn` is called on that thread. `helpers` take part in checking what was read.
-  explicit Reader(Warner warn, const Patience& patience = {}, std::shared_ptr<ThreadPool> helpers = nullptr);
+  explicit Reader(Warner warn, const Patience& patience = {},
+                  std::shared_ptr<ThreadPool> helpers = nullptr);
   // Leaves behind the threads of reads that hang.
   ~Reader();
   Reader(const Reader&) = delete;

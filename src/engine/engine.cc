@@ -63,7 +63,8 @@ StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& 
   StoreSetting setting = {.storage = options.storage,
                           .cpu = CpuOptionsOf(options),
                           .warn = options.warn,
-                          .device = backend.device(), .helpers = backend.threads()};
+                          .device = backend.device(),
+                          .helpers = backend.threads()};
   if (!options.state_dir.empty()) setting.state = StateOf(model, options);
   return setting;
 }
@@ -100,7 +101,9 @@ MemoryBudget& Engine::budget() {
     // Twice the files is more than their weights and all buffers.
     uint64_t file_bytes = 0;
     for (const std::shared_ptr<const File>& shard : checkpoint_.shards) file_bytes += shard->size();
-    fixed_.device = device->used_bytes() + device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.least_bytes()));
+    fixed_.device =
+        device->used_bytes() +
+        device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.least_bytes()));
     left.device = device->budget_bytes() - std::min(fixed_.device, device->budget_bytes());
   }
   return budget_.emplace(left);

@@ -32,7 +32,8 @@ size_t Draw(std::span<const double> weights, uint64_t key) {
 
 double WeightOfLikelier(std::span<const double> weights, size_t than) {
   double sum = 0;
-  for (size_t id = 0; id < weights.size(); ++id) sum += Likelier(weights, id, than) ? weights[id] : 0;
+  for (size_t id = 0; id < weights.size(); ++id)
+    sum += Likelier(weights, id, than) ? weights[id] : 0;
   return sum;
 }
 
@@ -60,7 +61,8 @@ TokenId Sample(std::span<const float> logits, size_t position, const Sampling& s
   std::vector<double> weights(logits.size());
   double total = 0;
   for (size_t id = 0; id < logits.size(); ++id) {
-    total += weights[id] = std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
+    total += weights[id] =
+        std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
   }
   // A winner outside the nucleus rules out all that are no likelier. That finds the winner within
   // it in a round or two, with no sorting.

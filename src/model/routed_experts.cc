@@ -99,8 +99,9 @@ void RoutedExperts::Compute(const std::vector<Job>& jobs, size_t uses, Scratch& 
       const Precision precision = precisions_[rows_[first]];
       for (count = 1; first + count < end && precisions_[rows_[first + count]] == precision;)
         ++count;
-      parts.push_back({job.matrices.gate, job.matrices.up, job.matrices.down, x.Rows(rows.size(), count),
-                       results_.Rows(first - wave_begin_, count), precision});
+      parts.push_back({job.matrices.gate, job.matrices.up, job.matrices.down,
+                       x.Rows(rows.size(), count), results_.Rows(first - wave_begin_, count),
+                       precision});
       rows.insert(rows.end(), &rows_[first], &rows_[first] + count);
     }
   }

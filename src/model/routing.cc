@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 namespace sluice {
@@ -26,25 +27,14 @@ std::vector<uint32_t> Votes::TakeRanking() {
 
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts) {
-  std::vector<float> biased(scores.size());
-  // Enough of the groups' best reach `least`, so the few experts that do are all that need sorting.
-  std::vector<float> group_best(std::min(2 * experts.size(), scores.size()), -HUGE_VALF);
-  for (size_t first = 0; first < scores.size(); first += group_best.size()) {
-    for (size_t i = 0; i < std::min(group_best.size(), scores.size() - first); ++i) {
-      // Sorting needs an order. A NaN itself goes on to the logits, which reports it.
-      biased[first + i] = std::min(HUGE_VALF, scores[first + i] + bias[first + i]);
-      group_best[i] = std::max(group_best[i], biased[first + i]);
-    }
+  std::vector<std::pair<float, uint32_t>> ranked(scores.size());
+  for (uint32_t expert = 0; expert < ranked.size(); ++expert) {
+    const float biased = scores[expert] + bias[expert];
+    // Sorting needs an order. The NaN itself goes on to the logits, which reports it.
+    ranked[expert] = {std::isnan(biased) ? -std::numeric_limits<float>::infinity() : -biased,
+                      expert};
   }
-  const auto least = group_best.end() - std::ssize(experts);
-  std::nth_element(group_best.begin(), least, group_best.end());
-
-  std::vector<std::pair<float, uint32_t>> ranked;
-  ranked.reserve(group_best.size());
-  for (uint32_t expert = 0; expert < biased.size(); ++expert) {
-    if (biased[expert] >= *least) ranked.emplace_back(-biased[expert], expert);
-  }
-  std::sort(ranked.begin(), ranked.end());
+  std::partial_sort(ranked.begin(), ranked.begin() + std::ssize(experts), ranked.end());
   for (size_t rank = 0; rank < experts.size(); ++rank) experts[rank] = ranked[rank].second;
 }
 

@@ -11,8 +11,10 @@ bool WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
   if (!Session(engine).Load(1, watcher)) return false;
   ExpertCache& cache = engine.store().experts();
   const size_t layers = cache.table().size();
+  // Only use settles which experts a GPU holds.
+  const size_t replayed = tokens - std::min<size_t>(tokens, cache.device_capacity() > 0 ? 8 : 0);
   CachePolicy replay(layers, cache.experts_per_layer());
-  for (size_t token = 0; token < tokens; ++token) {
+  for (size_t token = 0; token < replayed; ++token) {
     for (size_t layer = 0, moe_layer = 0; layer < layers; ++layer) {
       if (cache.table()[layer].empty()) continue;
       const std::span<const uint32_t> chosen = routes.At(token, moe_layer++);
@@ -28,7 +30,13 @@ bool WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
       if (replay.kept(replay.Key(layer, expert))) kept[layer].push_back(expert);
     }
   }
-  return engine.LoadExperts(kept, watcher);
+  if (!engine.LoadExperts(kept, watcher)) return false;
+  if (replayed == tokens) return true;
+  const RouteTrace rest = routes.After(replayed);
+  const Answer answer = Session(engine).Generate(
+      {.prompt = {0}, .max_tokens = tokens - replayed, .forced_routes = &rest, .watcher = watcher});
+  if (answer.error) throw Error(*answer.error);
+  return answer.finish == Finish::kLength;
 }
 
 }  // namespace sluice

@@ -39,9 +39,9 @@ std::optional<size_t> CachePolicy::EvictWorst(const Filter& among) {
 }
 
 size_t CachePolicy::Best(const Filter& among) const {
-  return std::find_if(ranking_.rbegin(), ranking_.rend(), [&](const auto& each) {
-           return among(each.second);
-         })->second;
+  return std::find_if(ranking_.rbegin(), ranking_.rend(),
+                      [&](const auto& each) { return among(each.second); })
+      ->second;
 }
 
 CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {

@@ -38,7 +38,7 @@ struct StoreSetting {
   std::optional<ModelState> state;  // Absent: nothing derived is read or written.
   CpuOptions cpu;                   // For packing.
   Warner warn = [](const std::string&) {};
-  Device* device = nullptr;  // Its memory is the top tier.
+  Device* device = nullptr;             // Its memory is the top tier.
   std::shared_ptr<ThreadPool> helpers;  // For checksums.
 };
 

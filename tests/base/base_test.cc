@@ -77,7 +77,8 @@ TEST(ThreadPool, RunsErrandsFromManyThreadsBesideItsOwnWork) {
       EXPECT_THROW(pool.RunErrand(2, [](size_t) { throw std::range_error(""); }), std::range_error);
     });
   }
-  for (size_t round = 0; round < 100; ++round) pool.Run(10, [&](size_t index, size_t) { own_sum += index; });
+  for (size_t round = 0; round < 100; ++round)
+    pool.Run(10, [&](size_t index, size_t) { own_sum += index; });
   for (std::thread& caller : callers) caller.join();
   EXPECT_EQ(errand_sum, 12 * 100 * 285);
   EXPECT_EQ(own_sum, 100 * 45);

@@ -86,7 +86,7 @@ class SimulatedDevice final : public Device {
     used_bytes_ += footprint;
     SLUICE_CHECK(used_bytes_ <= budget_bytes());
     pages.KeepPin({pages.data() + pages.size(), [this, footprint](std::byte* end) {
- used_bytes_ -= footprint;
+                     used_bytes_ -= footprint;
                      link_.Drain();
                      pinned_.erase(end);
                    }});

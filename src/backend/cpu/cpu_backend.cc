@@ -21,7 +21,9 @@ constexpr size_t kThreadBytes = 1'000'000;
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options)
-      : kernels_(cpu::KernelsFor(options.isa)), pool_(std::make_shared<ThreadPool>(options.threads)), workspaces_(pool_->size()) {}
+      : kernels_(cpu::KernelsFor(options.isa)),
+        pool_(std::make_shared<ThreadPool>(options.threads)),
+        workspaces_(pool_->size()) {}
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_->size(),

@@ -17,7 +17,7 @@ struct Piece {
 // Small tasks let the threads finish together; large ones let many rows be fetched less often.
 size_t TaskRows(const Product& product, size_t all_weight_rows, size_t threads, size_t tile_rows) {
   const bool few = product.in.rows <= tile_rows;
-  const size_t wanted = all_weight_rows / (threads * (few ? 16 : 4));
+  const size_t wanted = all_weight_rows / (threads * (few ? 6 : 4));
   const size_t unit = few ? 24 : 48;  // Whole register tiles, on any instruction set.
   return std::clamp(RoundDown(wanted, unit), unit, kMostTaskRows);
 }

@@ -80,9 +80,7 @@ class CudaBackend final : public Backend {
   void Add(Tensor x, Tensor sum) override { cuda::Add(queue_, x, sum); }
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
-  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
-    device_.Situ(gate, up, caps);
-  }
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { device_.Situ(gate, up, caps); }
   void FeedForwards(const FeedForwardArgs& args) override { sharer_.FeedForwards(args); }
 
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {

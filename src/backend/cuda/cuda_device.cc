@@ -161,7 +161,7 @@ void CudaDevice::Pin(Pages& pages) {
                    if (!pinned) return;
                    cudaStreamSynchronize(link.get());
                    cudaHostUnregister(memory);
-*used -= footprint;
+                   *used -= footprint;
                  }});
 }
 

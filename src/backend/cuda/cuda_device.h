@@ -40,7 +40,9 @@ class CudaDevice final : public Device {
   void Multiply(std::span<const Product> products, Orientation orientation) override {
     cuda::Multiply(queue_, products, orientation);
   }
-  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { cuda::Situ(queue_, gate, up, caps); }
+  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
+    cuda::Situ(queue_, gate, up, caps);
+  }
 
  private:
   using Stream = std::shared_ptr<CUstream_st>;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/thread_pool.h"
+
 namespace sluice::kimi {
 
 SituCaps CapsOf(const KimiConfig& config) {
@@ -35,12 +37,20 @@ std::vector<float> Moe::Scores(const Tile& tile, const Tensor& x) const {
   return scores;
 }
 
+std::vector<uint32_t> Moe::Choices(const Tile& tile, std::span<const float> scores) const {
+  const size_t width = config_.moe.experts, top_k = config_.moe.top_k;
+  std::vector<uint32_t> experts(tile.rows * top_k);
+  tile.ops.threads()->Run(tile.rows, [&](size_t row, size_t) {
+    ChooseExperts(scores.subspan(row * width, width), bias_,
+                  std::span(experts).subspan(row * top_k, top_k));
+  });
+  return experts;
+}
+
 void Moe::Guess(const Tile& tile, const Tensor& x) const {
-  const std::vector<float> scores = Scores(tile, x);
-  std::vector<uint32_t> experts(config_.moe.top_k);
-  for (size_t at = 0; at < scores.size(); at += config_.moe.experts) {
-    ChooseExperts(std::span(scores).subspan(at, config_.moe.experts), bias_, experts);
-    tile.activations.votes.Add(experts);
+  const std::vector<uint32_t> experts = Choices(tile, Scores(tile, x));
+  for (size_t at = 0; at < experts.size(); at += config_.moe.top_k) {
+    tile.activations.votes.Add(std::span(experts).subspan(at, config_.moe.top_k));
   }
 }
 
@@ -48,14 +58,14 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
   const MoeConfig& moe = config_.moe;
   const std::vector<float> all_scores = Scores(tile, x);
   Routing& routing = tile.activations.routing;
-  std::vector<uint32_t> experts(moe.top_k);
+  std::vector<uint32_t> all_experts = Choices(tile, all_scores);
   std::vector<float> weights(moe.top_k);
   for (const Run& run : tile.runs) {
     for (size_t i = 0; i < run.rows; ++i) {
       const auto scores =
           std::span(all_scores).subspan((run.tile_row + i) * moe.experts, moe.experts);
-      // Also where the route is forced, so that benchmarks pay for it.
-      ChooseExperts(scores, bias_, experts);
+      const auto experts =
+          std::span(all_experts).subspan((run.tile_row + i) * moe.top_k, moe.top_k);
       const auto forced = run.listener->ForcedRoute(run.position + i, moe_layer_);
       if (!forced.empty()) {
         SLUICE_CHECK(forced.size() == moe.top_k && *std::ranges::max_element(forced) < moe.experts);

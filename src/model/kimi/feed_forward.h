@@ -39,6 +39,8 @@ class Moe {
  private:
   // On the host: a row of experts for each of the tile's.
   std::vector<float> Scores(const Tile& tile, const Tensor& x) const;
+  // top_k for each row, best first.
+  std::vector<uint32_t> Choices(const Tile& tile, std::span<const float> scores) const;
 
   const KimiConfig& config_;
   const MoeTensors& t_;

@@ -19,7 +19,8 @@ __device__ inline float FoldChains(float chain, uint32_t mask = HalfWarpMask()) 
   return chain;
 }
 
-__device__ inline float Dot(const float* a, const float* b, uint32_t size, uint32_t mask = HalfWarpMask()) {
+__device__ inline float Dot(const float* a, const float* b, uint32_t size,
+                            uint32_t mask = HalfWarpMask()) {
   float chain = 0;
 #pragma unroll 8
   for (uint32_t i = Chain(); i < size; i += kChains) chain = fmaf(a[i], b[i], chain);

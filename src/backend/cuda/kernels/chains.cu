@@ -212,7 +212,8 @@ struct Transposed {
         const uint32_t row = min(first + i, weights.rows - 1);
         pairs[i] = __ldg(reinterpret_cast<const uint32_t*>(weights.At(row, col)));
 #pragma unroll
-        for (uint32_t input = 0; input < kInputs; ++input) x[i][input] = __ldg(task.in[input] + row);
+        for (uint32_t input = 0; input < kInputs; ++input)
+          x[i][input] = __ldg(task.in[input] + row);
       }
 #pragma unroll
       for (uint32_t at = 0; at < kAtOnce * kInputs; ++at) {

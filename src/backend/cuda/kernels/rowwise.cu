@@ -39,7 +39,8 @@ __device__ float BlockDot(const float* x, const float* probe, uint32_t size) {
     fetch(first + kSlab);
     const uint32_t count = vector < kVectors ? min(kSlab, size - first) : 0;
 #pragma unroll 32
-    for (uint32_t i = Chain(); i < count; i += kChains) chain = fmaf(slabs[0][i], slabs[vector][i], chain);
+    for (uint32_t i = Chain(); i < count; i += kChains)
+      chain = fmaf(slabs[0][i], slabs[vector][i], chain);
     __syncthreads();
   }
   return FoldChains(chain);
@@ -141,9 +142,11 @@ __device__ float Capped(float x, float cap) { return cap != 0 ? cap * Tanh(x * (
 void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor out) {
   CheckSameShape(x, out);
   SLUICE_CHECK(gain.cols == x.cols);
-  if (x.cols > 256) return Launch(queue, WideNormKernel, {x.rows, kRowThreads}, x, gain.data, epsilon, out);
+  if (x.cols > 256)
+    return Launch(queue, WideNormKernel, {x.rows, kRowThreads}, x, gain.data, epsilon, out);
   constexpr uint32_t kRows = 16;
-  Launch(queue, NarrowNormKernel, {DivideUp(x.rows, kRows), {kChains, kRows}}, x, gain.data, epsilon, out);
+  Launch(queue, NarrowNormKernel, {DivideUp(x.rows, kRows), {kChains, kRows}}, x, gain.data,
+         epsilon, out);
 }
 
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
@@ -154,8 +157,10 @@ void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor
   for (const Tensor& candidate : candidates) CheckSameShape(candidate, out);
   std::ranges::copy(candidates, listed.all);
   listed.scores = Arena(queue).Take<float>(out.rows * listed.count);
-  Launch(queue, ScoreKernel, {dim3(out.rows, listed.count), kRowThreads}, listed, probe.data, epsilon);
-  Launch(queue, MixKernel, {dim3(out.rows, DivideUp(out.cols, kMapCols)), kMapThreads}, listed, out);
+  Launch(queue, ScoreKernel, {dim3(out.rows, listed.count), kRowThreads}, listed, probe.data,
+         epsilon);
+  Launch(queue, MixKernel, {dim3(out.rows, DivideUp(out.cols, kMapCols)), kMapThreads}, listed,
+         out);
 }
 
 void Add(const Queue& queue, Tensor x, Tensor sum) {

@@ -103,7 +103,8 @@ class PackedGroups {
 
   __device__ void Prefetch(uint32_t group) const {
     if (Chain() >= packed::kGroupLines) return;
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(lines_ + (size_t{group} * packed::kGroupLines + Chain()) * kChains));
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(
+        lines_ + (size_t{group} * packed::kGroupLines + Chain()) * kChains));
   }
 
   __device__ GroupWords Load(uint32_t group, ExtrasRange extras) const {
