@@ -43,7 +43,9 @@ class Case(unittest.TestCase):
     def setUp(self):
         self.folder = Path(tempfile.mkdtemp(prefix="sluice-test-"))
         self.addCleanup(shutil.rmtree, self.folder)
-        environment = mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder / "cache"))
+        environment = mock.patch.dict(
+            os.environ, XDG_CACHE_HOME=str(self.folder / "cache"), CUDA_VISIBLE_DEVICES=""
+        )
         environment.start()
         self.addCleanup(environment.stop)
         self.model = self.folder / "model"

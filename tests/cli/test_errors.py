@@ -15,7 +15,8 @@ class Errors(Case):
             (["--temperature", "-1"], "temperature"),
             (["--top-p", "1.5"], "1.5"),
             (["--effort", "huge"], "huge"),
-            (["--device", "cuda"], "cuda"),
+            (["--device", "abacus"], "abacus"),
+            (["--gpu-memory", "lots"], "--gpu-memory"),
             (["--frobnicate"], "--frobnicate"),
             (["also a text"], "excludes"),
         ):
@@ -23,6 +24,13 @@ class Errors(Case):
         self.assert_fails(["run", TINY, "--ids", "1,x"], 2, "'x'")
         self.assert_fails(["walk"], 2, "walk")
         self.assert_fails([], 2, "tokenize")
+
+    def test_without_a_gpu_cuda_is_refused_and_auto_takes_the_cpu(self):
+        run = [TINY, "--ids", "1", "-n", 1]
+        self.assert_fails(["run", *run, "--device", "cuda"], 1, "--device cpu")
+        self.assertEqual(self.sluice("run", *run, "-q").stderr, b"")
+        self.assertEqual(self.run_json(*run)["stats"]["device"], "cpu")
+        self.assertIn(b"no GPU", self.sluice("run", *run, "--gpu-memory", "8G").stderr)
 
     def test_bad_prompts(self):
         for bad in (512, 2**40, -3):

@@ -46,3 +46,9 @@ class Tools(Case):
         self.assertEqual(decode["read_bytes_per_token"] + result["prompt"]["read_bytes"], 0)
         self.assertEqual(disk["read_bytes_per_token"], 10 * 4 * 9792)
         self.assertGreaterEqual(disk["floor_seconds"], decode["floor_seconds"])
+
+    def test_bench_times_the_spine_alone(self):
+        flags = ["--json", "-n", 3, "--memory", "1G", "--only", "spine,decode"]
+        result = json.loads(self.sluice("bench", TINY, *flags).stdout)
+        spine, whole = (result[key]["weight_bytes_per_token"] for key in ("spine", "decode"))
+        self.assertEqual(whole - spine, 10 * 4 * 9792)

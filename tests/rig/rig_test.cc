@@ -2,8 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/session.h"
+#include "rig/fitted_router.h"
+#include "rig/warm_cache.h"
 #include "store/expert_request.h"
 #include "support/errors.h"
+#include "support/files.h"
 
 namespace sluice::test {
 namespace {
@@ -27,6 +31,24 @@ TEST(Rig, ServesCheckedExpertsOfTheRealSizeFromAllDrives) {
   EXPECT_THAT(store.reader().traffic(),
               testing::AllOf(testing::SizeIs(5),
                              testing::Each(testing::Field(&DriveTraffic::bytes, testing::Gt(0)))));
+}
+
+TEST(WarmCache, LeavesTheHitsThatGeneratingWould) {
+  const auto hits = [](bool replayed) {
+    Engine engine(DataDir() / "k3-tiny",
+                  {.store = {.expert_cache_bytes = 1'000'000, .prefetch = false}});
+    const RouteTrace routes = FittedRoutes(engine.route_shape(), 60, 1), rest = routes.After(40);
+    if (replayed) {
+      WarmCache(engine, routes, 40, {});
+    } else {
+      Session(engine).Generate({.prompt = {1}, .max_tokens = 40, .forced_routes = &routes});
+    }
+    const Answer answer =
+        Session(engine).Generate({.prompt = {1}, .max_tokens = 10, .forced_routes = &rest});
+    return static_cast<double>(answer.prefill.experts.hits + answer.decode.experts.hits);
+  };
+  // The order in which reads end decides a few admissions.
+  EXPECT_NEAR(hits(true), hits(false), 12);
 }
 
 TEST(Rig, RefusesMoreHomesThanDrives) {
