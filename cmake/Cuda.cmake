@@ -5,21 +5,30 @@ if(NOT SLUICE_CUDA)
   return()
 endif()
 
-# Looked for each time, so that a toolkit installed later is found.
-find_program(SLUICE_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
-set(version "")
-if(SLUICE_NVCC)
-  execute_process(COMMAND ${SLUICE_NVCC} --version OUTPUT_VARIABLE version)
-endif()
-if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
-  if(NOT SLUICE_CUDA STREQUAL "AUTO")
-    message(FATAL_ERROR "No CUDA toolkit of version 12 or later was found. Set CUDA_HOME.")
+# It must be new enough, and accept the system's C++ compiler.
+function(sluice_check_nvcc usable nvcc)
+  execute_process(COMMAND ${nvcc} --version OUTPUT_VARIABLE version)
+  execute_process(COMMAND ${nvcc} -std=c++20 -x cu -E /dev/null RESULT_VARIABLE refused
+                  OUTPUT_QUIET ERROR_QUIET)
+  if(refused OR NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+    set(${usable} FALSE PARENT_SCOPE)
   endif()
-  message(NOTICE "No CUDA toolkit of version 12 or later was found: building for the CPU alone.")
+endfunction()
+
+# Looked for each time, so that a toolkit installed later is found.
+find_program(usable_nvcc nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin
+             VALIDATOR sluice_check_nvcc NO_CACHE)
+if(NOT usable_nvcc)
+  set(lack "No CUDA toolkit of version 12 or later was found that accepts this system's g++")
+  if(NOT SLUICE_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "${lack}. Set CUDA_HOME.")
+  endif()
+  # Not a message, which ./dev's log level would hide.
+  execute_process(COMMAND ${CMAKE_COMMAND} -E echo "${lack}: building for the CPU alone.")
   set(CMAKE_CUDA_COMPILER OFF)
   return()
 endif()
-set(CMAKE_CUDA_COMPILER ${SLUICE_NVCC} CACHE FILEPATH "")
+set(CMAKE_CUDA_COMPILER ${usable_nvcc} CACHE FILEPATH "")
 
 # CMake 3.25 cannot name sm_90a, so the targets are flags below.
 set(CMAKE_CUDA_ARCHITECTURES OFF)

@@ -26,18 +26,21 @@ double MedianSeconds(Backend& backend, size_t repeats, const std::function<void(
 }  // namespace
 
 DeviceLimits MeasureDevice(Backend& backend) {
-  constexpr size_t kSide = 8192, kBytes = kSide * kSide * sizeof(float);
   Device& device = *backend.device();
-  const Buffer from = backend.Allocate(kSide, kSide), to = backend.Allocate(kSide, kSide);
+  const uint64_t room = device.budget_bytes() - device.used_bytes();
+  size_t side = 8192;
+  while (side > 256 && 3 * side * side * sizeof(float) > room) side /= 2;
+  const size_t bytes = side * side * sizeof(float);
+  const Buffer from = backend.Allocate(side, side), to = backend.Allocate(side, side);
   // Zeros would multiply faster. These are between 1 and 2 in size, as floats and as BF16.
-  Pages noise(kBytes);
+  Pages noise(bytes);
   auto* words = reinterpret_cast<uint64_t*>(noise.data());
-  for (size_t i = 0; i < kBytes / 8; ++i)
+  for (size_t i = 0; i < bytes / 8; ++i)
     words[i] = (Scramble(i) & 0x807f807f807f807f) | 0x3f803f803f803f80;
   device.Pin(noise);
 
-  const Shipment shipment = {{noise.data(), kBytes}, reinterpret_cast<std::byte*>(from.data)};
-  const Matrix weights = {.data = shipment.to, .rows = kSide, .cols = kSide, .on_device = true};
+  const Shipment shipment = {{noise.data(), bytes}, reinterpret_cast<std::byte*>(from.data)};
+  const Matrix weights = {.data = shipment.to, .rows = side, .cols = side, .on_device = true};
   backend.Finish();
   const double link = MedianSeconds(backend, 2, [&] {
     device.Send({&shipment, 1}, nullptr)->Wait();
@@ -46,7 +49,8 @@ DeviceLimits MeasureDevice(Backend& backend) {
   const double product = MedianSeconds(backend, 5, [&] {
     backend.Multiply({{weights, from, to, Precision::kBf16}});
   });
-  return {2.0 * kBytes / copy, kBytes / link, 2.0 * kSide * kSide * kSide / product};
+  const auto size = static_cast<double>(bytes);
+  return {2 * size / copy, size / link, 2 * static_cast<double>(side * side * side) / product};
 }
 
 }  // namespace sluice

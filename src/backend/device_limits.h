@@ -11,7 +11,7 @@ struct DeviceLimits {
   double flops = 0;                    // Of a large BF16 product, by the back end's own kernels.
 };
 
-// `backend` has a device, with 1 GB to spare.
+// `backend` has a device. With less than 1 GB to spare, its cache flatters the memory.
 DeviceLimits MeasureDevice(Backend& backend);
 
 }  // namespace sluice

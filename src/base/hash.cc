@@ -1,8 +1,9 @@
 #include "base/hash.h"
 
 #include <algorithm>
+#include <memory>
+#include <new>
 
-#define XXH_STATIC_LINKING_ONLY  // For a state on the stack.
 #include <xxhash.h>
 #ifdef SLUICE_XXHASH_DISPATCH
 #include <xxh_x86dispatch.h>
@@ -13,16 +14,17 @@ namespace sluice {
 uint64_t Checksum(std::span<const std::byte> bytes) {
   // What a drive has written is in no cache, and the library looks only a few lines ahead.
   constexpr size_t kStep = 1024, kAhead = 8192, kLine = 64;
-  XXH3_state_t state;
-  XXH3_INITSTATE(&state);
-  XXH3_64bits_reset(&state);
+  thread_local const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(
+      XXH3_createState(), XXH3_freeState);
+  if (!state) throw std::bad_alloc();
+  XXH3_64bits_reset(state.get());
   for (size_t at = 0, asked = 0; at < bytes.size(); at += kStep) {
     for (; asked < std::min(bytes.size(), at + kStep + kAhead); asked += kLine) {
       __builtin_prefetch(&bytes[asked], 0, 2);
     }
-    XXH3_64bits_update(&state, &bytes[at], std::min(kStep, bytes.size() - at));
+    XXH3_64bits_update(state.get(), &bytes[at], std::min(kStep, bytes.size() - at));
   }
-  return XXH3_64bits_digest(&state);
+  return XXH3_64bits_digest(state.get());
 }
 
 }  // namespace sluice

@@ -122,6 +122,16 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
                           rig.advice().empty() ? "" : " ", rig.advice()));
   ProgressMeter meter;
   Engine& engine = rig.engine();
+  // Routes take time and memory. Past so many tokens they start over.
+  constexpr size_t kMostRoutedTokens = 16384;
+  const size_t answer_tokens =
+      args.warm_tokens + std::min(args.decode_tokens + 1, kMostRoutedTokens);
+  const size_t prompt_tokens = std::min(args.prompt_tokens, kMostRoutedTokens);
+  const MemorySize route_size = {(2 * answer_tokens + prompt_tokens) *
+                                 engine.route_shape().per_token() * sizeof(uint32_t)};
+  MemoryBudget::Claim claim(engine.budget());
+  engine.CheckRoom(claim, route_size, "the routes");
+  engine.Resize(claim, route_size, 1);
   const auto fitted = [&](size_t tokens, uint64_t text) {
     return FittedRoutes(engine.route_shape(), tokens, text, CpuOptionsOf(args.engine).threads);
   };
@@ -129,10 +139,13 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
     return Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()};
   };
   if (Wanted(args, "spine")) {
-    AddDecode("spine", BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch()), results);
+    AddDecode("spine",
+              BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch(),
+                             {nullptr, rig.bytes_per_second()}),
+              results);
   }
-  const RouteTrace answer = fitted(args.warm_tokens + args.decode_tokens + 1, 1);
-  if (args.warm_tokens > 0) WarmCache(engine, answer, args.warm_tokens, {meter.Watch().progress});
+  const RouteTrace answer = fitted(answer_tokens, 1);
+  if (args.warm_tokens > 0) WarmCache(engine, answer, args.warm_tokens, meter.Watch());
   if (Wanted(args, "decode")) {
     const RouteTrace routes = answer.After(args.warm_tokens);
     AddDecode(
@@ -142,7 +155,7 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
     Note(DescribeMemory(engine));
   }
   if (Wanted(args, "prompt")) {
-    const RouteTrace routes = fitted(args.prompt_tokens, 2);
+    const RouteTrace routes = fitted(prompt_tokens, 2);
     AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), simulation(routes)),
               machine, rig.bytes_per_second(), results);
     Note(DescribeMemory(engine));

@@ -135,7 +135,7 @@ void AddSpineFlags(CLI::App& app, EngineOptions& options) {
 void AddEngineFlags(CLI::App& app, EngineOptions& options) {
   AddSpineFlags(app, options);
   AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
-          "Cap on cached experts; 0 keeps none between passes");
+          "Cap on cached experts, a GPU's included; 0 keeps none between passes");
   app.add_flag("--preload", options.preload_experts, "Fill the expert cache while loading");
   app.add_flag_callback(
       "--no-prefetch", [&options] { options.store.prefetch = false; },

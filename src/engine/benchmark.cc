@@ -78,6 +78,11 @@ double MemorySeconds(const MachineLimits& machine, uint64_t bytes, uint64_t on_h
 
 uint64_t HostBytes(const SpinePlan& plan) { return plan.pass_bytes() - plan.elsewhere_bytes; }
 
+double DriveRate(Engine& engine, const Simulation& simulation) {
+  return simulation.drive_bytes_per_second != 0 ? simulation.drive_bytes_per_second
+                                                : MeasureAllDrives(engine.store().shards());
+}
+
 uint64_t UsedExpertBytes(const PhaseStats& phase) {
   return phase.experts.bytes_read - phase.experts.wasted_bytes;
 }
@@ -90,9 +95,9 @@ MachineLimits MeasureMachine(const EngineOptions& options) {
   const uint64_t bytes = std::min<uint64_t>(
       {2'000'000'000, AvailableMemoryBytes() / 2, options.memory_bytes.value_or(UINT64_MAX) / 2});
   MachineLimits limits = {"", MeasureMemoryBandwidth(cpu, bytes), MeasurePeakFlops(cpu)};
-  EngineOptions whole_card = options;
-  whole_card.gpu_memory_bytes.reset();
-  const std::unique_ptr<Backend> backend = MakeBackend(whole_card);
+  EngineOptions silent = options;  // The engine will say the same.
+  silent.warn = [](const std::string&) {};
+  const std::unique_ptr<Backend> backend = MakeBackend(silent);
   limits.backend = backend->description();
   if (backend->device() != nullptr) limits.gpu = MeasureDevice(*backend);
   return limits;
@@ -126,9 +131,7 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   result.floor_seconds = spine_seconds + expert_seconds;
   if (result.read_bytes == 0) return result;
 
-  result.drive_bytes_per_second = simulation.drive_bytes_per_second != 0
-                                      ? simulation.drive_bytes_per_second
-                                      : MeasureAllDrives(engine.store().shards());
+  result.drive_bytes_per_second = DriveRate(engine, simulation);
   if (result.drive_bytes_per_second == 0) return result;
   const auto from_drives = [&](uint64_t bytes) {
     return static_cast<double>(bytes) / result.drive_bytes_per_second;
@@ -142,7 +145,7 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
 }
 
 DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
-                            const Watcher& watcher) {
+                            const Watcher& watcher, const Simulation& simulation) {
   struct Deaf : RowListener {
     void OnLogits(size_t /*position*/, std::span<const float> /*logits*/) override {}
   } listener;
@@ -162,6 +165,7 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
 
   Sequence sequence(engine.backend(), model.state);
   std::vector<double> seconds;
+  const double waited_before = engine.store().reader().waited_seconds();
   for (const TokenId token : RandomRequest(engine, tokens, 1, {}, {}).prompt) {
     const Stopwatch watch;
     const Segment segment = {&sequence, {&token, 1}, 1, &listener};
@@ -172,11 +176,18 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   }
   std::ranges::sort(seconds);
   const Spine& spine = engine.store().spine();
-  return {
+  DecodeResult result = {
       .seconds = seconds[tokens / 2],
       .floor_seconds = MemorySeconds(machine, spine.plan().pass_bytes(), HostBytes(spine.plan())),
+      .waiting_seconds =
+          (engine.store().reader().waited_seconds() - waited_before) / static_cast<double>(tokens),
       .weight_bytes = spine.plan().pass_bytes(),
       .read_bytes = spine.streamed_tensor_bytes()};
+  if (result.read_bytes != 0) result.drive_bytes_per_second = DriveRate(engine, simulation);
+  if (result.drive_bytes_per_second == 0) return result;
+  result.floor_seconds = std::max(
+      result.floor_seconds, static_cast<double>(result.read_bytes) / result.drive_bytes_per_second);
+  return result;
 }
 
 PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,

@@ -44,7 +44,7 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
 
 // A token's pass without the routed experts, which leaves the spine and all that is not weights.
 DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
-                            const Watcher& watcher);
+                            const Watcher& watcher, const Simulation& simulation = {});
 
 struct PromptResult {
   size_t tokens = 0;

@@ -117,9 +117,10 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
     Fail(
         ErrorKind::kMemory,
         "a memory budget of {} is too small: weights in transit need {}, {} {} and the program {}. "
-        "Give it at least --memory {}M, and close other programs if that much is not free.",
+        "Give it at least --memory {}M, and close other programs if that much is not free.{}",
         FormatSize(memory_bytes_), FormatSize(store_.least_bytes()), purpose, FormatSize(size.host),
-        FormatSize(program.host), EnoughMegabytes(program.host + store_.least_bytes() + size.host));
+        FormatSize(program.host), EnoughMegabytes(program.host + store_.least_bytes() + size.host),
+        backend_->device() != nullptr ? " --device cpu needs less for weights in transit." : "");
   }
   Fail(ErrorKind::kMemory,
        "a GPU memory budget of {} is too small: {} needs {} and the program {}. Give it at least "

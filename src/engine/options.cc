@@ -13,8 +13,9 @@ namespace {
 constexpr uint64_t kLeastUsefulGpuBytes = 2'000'000'000;
 
 std::unique_ptr<Backend> OnGpu(const EngineOptions& options) {
-  std::unique_ptr<Backend> backend =
-      MakeCudaBackend({options.gpu_memory_bytes, CpuOptionsOf(options)});
+  std::unique_ptr<Backend> backend = MakeCudaBackend({.memory_bytes = options.gpu_memory_bytes,
+                                                      .cpu = CpuOptionsOf(options),
+                                                      .warn = options.warn});
   const uint64_t budget = backend->device()->budget_bytes();
   if (budget < options.gpu_memory_bytes.value_or(0)) {
     options.warn(fmt::format("only {} of GPU memory is available, not {}; using that.",
@@ -24,10 +25,7 @@ std::unique_ptr<Backend> OnGpu(const EngineOptions& options) {
 }
 
 std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options) {
-  if (!HasCudaCard()) {
-    if (options.gpu_memory_bytes) options.warn("there is no GPU for --gpu-memory; using the CPU.");
-    return nullptr;
-  }
+  if (!HasCudaCard() && !options.gpu_memory_bytes) return nullptr;
   try {
     std::unique_ptr<Backend> backend = OnGpu(options);
     const uint64_t budget = backend->device()->budget_bytes();

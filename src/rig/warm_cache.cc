@@ -7,8 +7,9 @@
 
 namespace sluice {
 
-bool WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher) {
-  if (!Session(engine).Load(1, watcher)) return false;
+void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher) {
+  const Watcher onlooker = {.progress = watcher.progress};
+  Session(engine).Load(1, onlooker);
   ExpertCache& cache = engine.store().experts();
   const size_t layers = cache.table().size();
   // Only use settles which experts a GPU holds.
@@ -30,13 +31,12 @@ bool WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
       if (replay.kept(replay.Key(layer, expert))) kept[layer].push_back(expert);
     }
   }
-  if (!engine.LoadExperts(kept, watcher)) return false;
-  if (replayed == tokens) return true;
+  engine.LoadExperts(kept, onlooker);
+  if (replayed == tokens) return;
   const RouteTrace rest = routes.After(replayed);
   const Answer answer = Session(engine).Generate(
-      {.prompt = {0}, .max_tokens = tokens - replayed, .forced_routes = &rest, .watcher = watcher});
+      {.prompt = {0}, .max_tokens = tokens - replayed, .forced_routes = &rest});
   if (answer.error) throw Error(*answer.error);
-  return answer.finish == Finish::kLength;
 }
 
 }  // namespace sluice

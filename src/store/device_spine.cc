@@ -13,7 +13,7 @@ DeviceSpine::DeviceSpine(Device& device, Spine& host, std::span<const Block> blo
       refit_(std::move(refit)),
       kept_(blocks.size()) {}
 
-std::vector<BlockSizes> DeviceSpine::Sizes(bool with_visits) const {
+std::vector<BlockSizes> DeviceSpine::Sizes(uint64_t most_visitor_bytes) const {
   std::vector<BlockSizes> sizes;
   sizes.reserve(blocks_.size());
   for (size_t block = 0; block < blocks_.size(); ++block) {
@@ -22,19 +22,17 @@ std::vector<BlockSizes> DeviceSpine::Sizes(bool with_visits) const {
       return DeviceBlock::MostBytes(device_, bytes, blocks_[block].tensors().size());
     };
     const uint64_t resident = most(on_host.resident);
+    const uint64_t visitor = std::max(resident, most(on_host.streamed));
     sizes.push_back({on_host.published,
                      std::max(resident, kept_[block] ? kept_[block]->bytes() : 0),
-                     with_visits ? std::max(resident, most(on_host.streamed)) : 0});
+                     visitor <= most_visitor_bytes ? visitor : 0});
   }
   return sizes;
 }
 
 void DeviceSpine::Plan(uint64_t allowance_bytes, bool with_visits) {
-  std::vector<BlockSizes> sizes = Sizes(with_visits);
-  // With no room for a visit, products send their weights in pieces.
-  if (std::ranges::max(sizes, {}, &BlockSizes::streamed).streamed > allowance_bytes) {
-    sizes = Sizes(false);
-  }
+  // The products of a block that cannot visit send their weights in pieces.
+  std::vector<BlockSizes> sizes = Sizes(with_visits ? allowance_bytes : 0);
   if (allowance_bytes == allowance_bytes_ && sizes == sizes_) return;
   allowance_bytes_ = allowance_bytes;
   sizes_ = std::move(sizes);

@@ -36,7 +36,7 @@ class DeviceSpine {
   std::optional<Weights> Peek(size_t block) const;
 
  private:
-  std::vector<BlockSizes> Sizes(bool with_visits) const;
+  std::vector<BlockSizes> Sizes(uint64_t most_visitor_bytes) const;
   // False if it is larger than planned.
   bool Keep(size_t block, const Weights& weights);
   // Takes a block that is to be kept a step further. False while it is on its way.

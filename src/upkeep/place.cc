@@ -145,8 +145,9 @@ std::optional<uint64_t> Realize(const ModelFiles& files, const Sources& sources,
 std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTarget> targets,
                                  const UpkeepOptions& options) {
   const ModelState state = StateOf(model, options.engine);
-  // A wrong name must leave nothing behind, not even a lock.
+  // A wrong name or device must leave nothing behind, not even a lock.
   OpenCheckpoint(*options.engine.storage, model, options.engine.checkpoint);
+  if (options.engine.device == DeviceChoice::kCuda) MakeBackend(options.engine);
   const std::unique_ptr<FileLock> lock = LockUpkeep(state);
   Placement placement = LoadOrStartAnew(state, options.engine);
   if (targets.empty() && placement.folders.empty()) {

@@ -30,7 +30,7 @@ class Errors(Case):
         self.assert_fails(["run", *run, "--device", "cuda"], 1, "--device cpu")
         self.assertEqual(self.sluice("run", *run, "-q").stderr, b"")
         self.assertEqual(self.run_json(*run)["stats"]["device"], "cpu")
-        self.assertIn(b"no GPU", self.sluice("run", *run, "--gpu-memory", "8G").stderr)
+        self.assertIn(b"using the CPU", self.sluice("run", *run, "--gpu-memory", "8G").stderr)
 
     def test_bad_prompts(self):
         for bad in (512, 2**40, -3):

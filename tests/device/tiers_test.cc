@@ -5,6 +5,7 @@
 #include <deque>
 #include <random>
 
+#include "backend/device_limits.h"
 #include "checkpoint/synth/synth.h"
 #include "device/need_gpu.h"
 #include "device/simulated_gpu.h"
@@ -276,6 +277,11 @@ TEST(SimulatedGpu, APromptOfManyTilesSendsEachWeightOnce) {
   ASSERT_EQ(answer.prefill.passes, 1);
   ASSERT_GT(plan.resident_bytes, plan.pass_bytes() / 2);
   EXPECT_LT(gpu.sent_bytes, (plan.pass_bytes() + answer.prefill.experts.bytes_read) * 5 / 4);
+}
+
+TEST(SimulatedGpu, ItsLimitsAreMeasuredWithinItsBudget) {
+  GpuSimulation gpu = {.budget_bytes = 1'000'000};
+  EXPECT_GT(MeasureDevice(*MakeSimulatedGpu(gpu)).flops, 0);
 }
 
 TEST(SimulatedGpu, AFailureEndsTheRequestAndKeepsItsTokens) {

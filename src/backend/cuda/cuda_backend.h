@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "backend/cpu/cpu_backend.h"
 
@@ -13,6 +15,7 @@ struct CudaOptions {
   std::optional<uint64_t> memory_bytes;
   CpuOptions cpu;         // For its share of the weights that the GPU does not hold.
   bool portable = false;  // Only the instructions that every supported card has.
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
 // Whether there is an NVIDIA card with a driver, usable or not, and this build has CUDA.

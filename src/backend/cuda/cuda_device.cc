@@ -1,6 +1,7 @@
 #include "backend/cuda/cuda_device.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/cuda/status.h"
 #include "base/error.h"
@@ -89,7 +90,7 @@ cudaDeviceProp OpenCard() {
 }  // namespace
 
 CudaDevice::CudaDevice(const CudaOptions& options)
-    : used_bytes_(std::make_shared<uint64_t>(kDriverBytes)) {
+    : warn_(options.warn), used_bytes_(std::make_shared<uint64_t>(kDriverBytes)) {
   const cudaDeviceProp card = OpenCard();
   name_ = card.name;
   work_ = MakeStream();
@@ -154,7 +155,14 @@ void CudaDevice::Pin(Pages& pages) {
   if (pages.pinned() || pages.size() == 0) return;
   // Where the system will pin no more, shipments are only slower. It is not tried again.
   const bool pinned = cudaHostRegister(pages.data(), pages.size(), 0) == cudaSuccess;
-  if (!pinned) cudaGetLastError();
+  if (!pinned) {
+    const char* reason = cudaGetErrorString(cudaGetLastError());
+    if (const auto warn = std::exchange(warn_, nullptr)) {
+      warn(fmt::format(
+          "some weights reach the GPU slowly, since they cannot be pinned: {}. Lower --memory.",
+          reason));
+    }
+  }
   const uint64_t footprint = pinned ? PinFootprint(pages.size()) : 0;
   *used_bytes_ += footprint;
   pages.KeepPin({pages.data(), [pinned, footprint, used = used_bytes_, link = link_](void* memory) {

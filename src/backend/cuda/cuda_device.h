@@ -48,6 +48,7 @@ class CudaDevice final : public Device {
   using Stream = std::shared_ptr<CUstream_st>;
 
   std::string name_;
+  std::function<void(const std::string&)> warn_;  // Empty once it has been told.
   uint64_t budget_bytes_ = 0;
   std::shared_ptr<uint64_t> used_bytes_;
   Stream work_, link_;
