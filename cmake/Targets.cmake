@@ -28,16 +28,17 @@ if(SLUICE_SANITIZE)
   sluice_cxx_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
 endif()
-if(SLUICE_FUZZ)
-  sluice_cxx_options(-fsanitize=fuzzer-no-link)
-endif()
 
-# sluice_library(NAME SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
+# sluice_library(NAME [FUZZED] SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
+# libFuzzer sees the branches of the FUZZED ones, which makes them slower.
 function(sluice_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "FUZZED" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(sluice_${name} STATIC ${ARG_SOURCES})
   target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  if(ARG_FUZZED AND SLUICE_FUZZ)
+    target_compile_options(sluice_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()
 
 # sluice_test(NAME [THREADED] [GPU] SOURCES ... LIBRARIES ...) makes NAME_test.
@@ -46,7 +47,7 @@ function(sluice_test name)
   cmake_parse_arguments(ARG "THREADED;GPU" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_LIBRARIES} sluice_test_support GTest::gmock_main)
-  target_compile_options(${name}_test PRIVATE -O1) # Halves the time that GoogleTest takes to compile.
+  target_compile_options(${name}_test PRIVATE -O0) # Tests take longer to optimise than to run.
   set(label ${name})
   if(ARG_THREADED)
     set(label ${name}-threaded)
@@ -64,6 +65,7 @@ endfunction()
 function(sluice_fuzzer name source)
   if(SLUICE_FUZZ)
     add_executable(${name}_fuzzer ${source})
+    target_compile_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer-no-link)
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${name}_fuzzer OBJECT ${source})

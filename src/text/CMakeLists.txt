@@ -5,7 +5,7 @@ list(TRANSFORM ranges REPLACE "^([0-9A-F]+) ([0-9A-F]+) ([A-Z]+)$" "{0x\\1, 0x\\
 list(JOIN ranges "\n" ranges)
 file(CONFIGURE OUTPUT unicode_classes.inc CONTENT "${ranges}\n")
 
-sluice_library(text
+sluice_library(text FUZZED
   SOURCES char_class.cc chat_encoder.cc chat_request.cc json.cc json_parser.cc json_printer.cc
           markup.cc merger.cc output_parser.cc splitter.cc terminal.cc text_file.cc token_table.cc
           tokenize_line.cc tokenizer.cc tokenizer_files.cc turn_closer.cc utf8.cc

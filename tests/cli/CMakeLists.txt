@@ -4,7 +4,7 @@ foreach(name chat drives errors run tools)
   add_test(NAME cli.${name} COMMAND Python3::Interpreter -B -m unittest -v test_${name}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cli.${name} PROPERTIES
-    LABELS cli TIMEOUT 600 ENVIRONMENT "SLUICE=$<TARGET_FILE:sluice>")
+    COST 100 LABELS cli TIMEOUT 600 ENVIRONMENT "SLUICE=$<TARGET_FILE:sluice>")
   if(SLUICE_SANITIZE)
     set_property(TEST cli.${name} APPEND PROPERTY ENVIRONMENT SLUICE_SANITIZED=1)
   endif()
