@@ -35,6 +35,15 @@ std::string CheckChunk(const Job& job, size_t chunk) {
   return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
 }
 
+std::vector<size_t> ChunksToCheck(const Job& job, ChunkSet unread) {
+  std::vector<size_t> chunks;
+  if (job.source->sums.empty()) return chunks;
+  for (ChunkSet rest = job.chunks & ~unread; rest != 0; rest &= rest - 1) {
+    chunks.push_back(std::countr_zero(rest));
+  }
+  return chunks;
+}
+
 }  // namespace
 
 uint64_t Job::FileOffsetOf(size_t chunk) const {
@@ -62,19 +71,16 @@ Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bo
                [&](size_t at, size_t count) { note(ReadChunks(job, at, count), at, count); });
   }
   landed(suspect == 0);
-  // One thread alone would take longer than a fast drive did.
-  std::vector<size_t> chunks;
-  for (ChunkSet rest = job.source->sums.empty() ? 0 : job.chunks & ~suspect; rest != 0;
-       rest &= rest - 1) {
-    chunks.push_back(std::countr_zero(rest));
-  }
+  const std::vector<size_t> chunks = ChunksToCheck(job, suspect);
   std::vector<std::string> faults(chunks.size());
   const auto check = [&](size_t i) { faults[i] = CheckChunk(job, chunks[i]); };
-  if (helpers != nullptr) helpers->RunErrand(chunks.size(), check);
-  for (size_t i = 0; i < chunks.size(); ++i) {
-    if (helpers == nullptr) check(i);
-    note(std::move(faults[i]), chunks[i], 1);
+  // One thread alone would take longer than a fast drive did.
+  if (helpers != nullptr) {
+    helpers->RunErrand(chunks.size(), check);
+  } else {
+    for (size_t i = 0; i < chunks.size(); ++i) check(i);
   }
+  for (size_t i = 0; i < chunks.size(); ++i) note(std::move(faults[i]), chunks[i], 1);
 
   // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.
   for (; suspect != 0; suspect &= suspect - 1) {
