@@ -1,7 +1,6 @@
 // Whole models on a device of any size: a simulated one everywhere, and CUDA where there is a card.
 
 #include <cmath>
-#include <cstring>
 #include <deque>
 #include <random>
 
@@ -12,6 +11,7 @@
 #include "engine/session.h"
 #include "oracle/golden.h"
 #include "oracle/variants.h"
+#include "support/bits.h"
 #include "support/errors.h"
 #include "support/faulty_storage.h"
 #include "support/files.h"
@@ -25,8 +25,6 @@ using Logits = std::vector<float>;
 // Beside the back end's own. The first holds no block of k3-tiny, and the last all its weights.
 constexpr uint64_t kRooms[] = {900'000, 1'500'000, 3'000'000, 6'000'000, 9'000'000, 80'000'000};
 constexpr uint64_t kPlenty = kRooms[std::size(kRooms) - 1];
-
-std::filesystem::path Tiny() { return DataDir() / "k3-tiny"; }
 
 Request Ask(size_t prompt_tokens, size_t max_tokens = 5) {
   Request request = {.max_tokens = max_tokens, .sampling = {.seed = 1}};
@@ -50,10 +48,6 @@ Logits LogitsOf(Engine& engine, Request request, Answer* answer = nullptr) {
 Logits OnCpu(const Request& request, const std::filesystem::path& model = Tiny()) {
   Engine engine(model, {.device = DeviceChoice::kCpu, .threads = 2});
   return LogitsOf(engine, request);
-}
-
-bool SameBits(const Logits& a, const Logits& b) {
-  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) == 0;
 }
 
 class Tiers : public testing::TestWithParam<std::string> {

@@ -1,6 +1,5 @@
 #include "model/pass.h"
 
-#include <cstring>
 #include <map>
 #include <random>
 #include <set>
@@ -13,6 +12,7 @@
 #include "oracle/golden.h"
 #include "oracle/oracle.h"
 #include "oracle/variants.h"
+#include "support/bits.h"
 #include "support/faulty_storage.h"
 #include "support/files.h"
 
@@ -87,17 +87,11 @@ struct Rig {
   Model model;
 };
 
-std::filesystem::path Tiny() { return DataDir() / "k3-tiny"; }
-
 Tokens RandomTokens(size_t count, uint32_t seed) {
   std::mt19937 random(seed);
   Tokens tokens(count);
   for (TokenId& token : tokens) token = static_cast<TokenId>(random() % 100);
   return tokens;
-}
-
-bool SameBits(std::span<const float> a, std::span<const float> b) {
-  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size_bytes()) == 0;
 }
 
 template <typename T>

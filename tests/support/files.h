@@ -10,6 +10,7 @@ namespace sluice::test {
 
 // $SLUICE_DATA_DIR, or tests/data.
 std::filesystem::path DataDir();
+inline std::filesystem::path Tiny() { return DataDir() / "k3-tiny"; }
 // Moonshot's files and the cases made from them: $SLUICE_REFERENCE_DIR, or ../shared.
 std::filesystem::path ReferenceDir();
 
