@@ -7,16 +7,16 @@
 namespace sluice {
 namespace {
 
-const Stripe& StripeOf(const Job& job) { return job.source->chunks.stripes()[job.stripe]; }
+const Stripe& StripeOf(const ReadJob& job) { return job.source->chunks.stripes()[job.stripe]; }
 
-std::span<std::byte> PlaceOf(const Job& job, size_t first, size_t count) {
+std::span<std::byte> PlaceOf(const ReadJob& job, size_t first, size_t count) {
   const ByteRange pages = StripeOf(job).PagesOf(first, count);
   return {job.memory->data() + (static_cast<int64_t>(pages.offset) + job.memory_shift),
           pages.bytes};
 }
 
 // This and the next return the fault, or nothing.
-std::string ReadChunks(const Job& job, size_t first, size_t count) {
+std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
   try {
     job.file().ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
     return "";
@@ -25,7 +25,7 @@ std::string ReadChunks(const Job& job, size_t first, size_t count) {
   }
 }
 
-std::string CheckChunk(const Job& job, size_t chunk) {
+std::string CheckChunk(const ReadJob& job, size_t chunk) {
   const Source& source = *job.source;
   const Stripe& stripe = StripeOf(job);
   if (source.sums.empty() || source.sums[stripe.first_chunk + chunk] ==
@@ -35,7 +35,7 @@ std::string CheckChunk(const Job& job, size_t chunk) {
   return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
 }
 
-std::vector<size_t> ChunksToCheck(const Job& job, ChunkSet unread) {
+std::vector<size_t> ChunksToCheck(const ReadJob& job, ChunkSet unread) {
   std::vector<size_t> chunks;
   if (job.source->sums.empty()) return chunks;
   for (ChunkSet rest = job.chunks & ~unread; rest != 0; rest &= rest - 1) {
@@ -46,7 +46,7 @@ std::vector<size_t> ChunksToCheck(const Job& job, ChunkSet unread) {
 
 }  // namespace
 
-uint64_t Job::FileOffsetOf(size_t chunk) const {
+uint64_t ReadJob::FileOffsetOf(size_t chunk) const {
   return share != nullptr ? share->map[stripe].OffsetOf(StripeOf(*this), chunk)
                           : StripeOf(*this).PagesOf(chunk, 1).offset;
 }
@@ -56,7 +56,7 @@ std::string ChecksumFault(const File& file, ByteRange chunk) {
                      chunk.bytes, chunk.offset, file.path().string());
 }
 
-Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
+Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
   Outcome outcome;
   ChunkSet suspect = 0;
   const auto note = [&](std::string fault, size_t first, size_t count) {

@@ -14,7 +14,7 @@ namespace sluice {
 
 // Some chunks of one stripe, from one copy. It keeps alive all that it touches, since a read that
 // hangs may end long after it was given up.
-struct Job {
+struct ReadJob {
   uint64_t id = 0;
   std::shared_ptr<const Source> source;
   const ShareFile* share = nullptr;  // Null for the original.
@@ -37,6 +37,6 @@ std::string ChecksumFault(const File& file, ByteRange chunk);
 
 // Reads the chunks and checks them. In between it calls `landed` with whether the drive delivered.
 // `helpers` may be null.
-Outcome Perform(const Job& job, ThreadPool* helpers, const std::function<void(bool)>& landed);
+Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed);
 
 }  // namespace sluice

@@ -31,7 +31,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   // Gives out all the jobs that there are, with a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
     while (!stopping_) {
-      std::optional<Job> job = scheduler.NextJob(clock.seconds());
+      std::optional<ReadJob> job = scheduler.NextJob(clock.seconds());
       if (!job) return;
       jobs_.push_back(std::move(*job));
       if (++unfinished_ > threads_.size()) AddThread();
@@ -59,7 +59,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   const Stopwatch clock;
   Mutex mutex;
   std::condition_variable ended;
-  Scheduler scheduler SLUICE_GUARDED_BY(mutex);
+  ReadScheduler scheduler SLUICE_GUARDED_BY(mutex);
   std::atomic<bool> news = false;  // Changed only under the mutex.
 
  private:
@@ -72,17 +72,17 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
     }
   }
 
-  std::optional<Job> AwaitJob() {
+  std::optional<ReadJob> AwaitJob() {
     MutexLock lock(mutex);
     while (!stopping_ && jobs_.empty()) lock.Wait(queued_);
     if (stopping_) return std::nullopt;
-    Job job = std::move(jobs_.front());
+    ReadJob job = std::move(jobs_.front());
     jobs_.pop_front();
     return job;
   }
 
   void Work() {
-    while (const std::optional<Job> job = AwaitJob()) {
+    while (const std::optional<ReadJob> job = AwaitJob()) {
       const Outcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
         const MutexLock lock(mutex);
         scheduler.Landed(*job, succeeded, clock.seconds());
@@ -101,7 +101,7 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   Patience patience_;
   std::shared_ptr<ThreadPool> helpers_;
   std::condition_variable queued_;
-  std::deque<Job> jobs_ SLUICE_GUARDED_BY(mutex);
+  std::deque<ReadJob> jobs_ SLUICE_GUARDED_BY(mutex);
   size_t unfinished_ SLUICE_GUARDED_BY(mutex) = 0;
   bool stopping_ SLUICE_GUARDED_BY(mutex) = false;
   std::vector<std::thread> threads_;

@@ -16,7 +16,7 @@ using Warner = std::function<void(const std::string&)>;
 
 class Transfer;
 
-// Runs a Scheduler on real threads and the real clock. One thread uses it and its transfers.
+// Runs a ReadScheduler on real threads and the real clock. One thread uses it and its transfers.
 class Reader {
  public:
   // `warn` is called on that thread. `helpers` take part in checking what was read.

@@ -16,7 +16,8 @@ std::string Silence(const File& file, uint64_t offset, double seconds) {
 }  // namespace
 
 // `chunks` must be waiting.
-void Scheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault) {
+void ReadScheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks,
+                           const std::string& fault) {
   Order::Piece& piece = *of.piece;
   piece.copies[copy].untried &= ~chunks;
   if (copy == 0) piece.original_fault = fault;
@@ -28,7 +29,7 @@ void Scheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks, const std
   Dequeue(*of.order);
 }
 
-void Scheduler::Warn(size_t number, const std::string& fault) {
+void ReadScheduler::Warn(size_t number, const std::string& fault) {
   Drive& drive = drives_[number];
   if (std::exchange(drive.warned, true)) return;
   warnings_.push_back(drive.share
@@ -37,7 +38,7 @@ void Scheduler::Warn(size_t number, const std::string& fault) {
 }
 
 // A read cannot be called back, so it keeps the addresses that it was given, and nothing else does.
-void Scheduler::Disown(Order& order) {
+void ReadScheduler::Disown(Order& order) {
   for (auto& [id, flight] : flights_) {
     if (flight.of.order.get() == &order) flight.of = {};
   }
@@ -45,7 +46,7 @@ void Scheduler::Disown(Order& order) {
   order.memory->Discard();
 }
 
-void Scheduler::Restart(const std::shared_ptr<Order>& order) {
+void ReadScheduler::Restart(const std::shared_ptr<Order>& order) {
   auto fresh = std::make_shared<Pages>(order->memory->size());
   Disown(*order);
   order->memory = std::move(fresh);
@@ -59,7 +60,7 @@ void Scheduler::Restart(const std::shared_ptr<Order>& order) {
   }
 }
 
-bool Scheduler::OthersHold(const Flight& flight) const {
+bool ReadScheduler::OthersHold(const Flight& flight) const {
   ChunkSet held = 0;
   for (const Order::Copy& copy : flight.of.piece->copies) {
     if (drives_[copy.drive].hung_jobs == 0) held |= copy.untried;
@@ -67,7 +68,7 @@ bool Scheduler::OthersHold(const Flight& flight) const {
   return (flight.job.chunks & ~held) == 0;
 }
 
-void Scheduler::WatchFlight(Flight& flight, double seconds) {
+void ReadScheduler::WatchFlight(Flight& flight, double seconds) {
   flight.watched_seconds += seconds;
   if (flight.watched_seconds < std::min(flight.allowed_seconds, patience_.give_up_seconds)) return;
   Drive& drive = drives_[flight.drive];
@@ -90,7 +91,7 @@ void Scheduler::WatchFlight(Flight& flight, double seconds) {
 }
 
 // One stuck read says nothing of the others. A drive is given up when no further one can begin.
-void Scheduler::RejectHopelessDrives() {
+void ReadScheduler::RejectHopelessDrives() {
   const auto hopeless = [](const Drive& drive) { return drive.hopeless_jobs == kMostJobs; };
   if (std::ranges::none_of(drives_, hopeless)) return;
   for (const std::deque<Queued>& queue : queues_) {
@@ -108,7 +109,7 @@ void Scheduler::RejectHopelessDrives() {
   }
 }
 
-void Scheduler::Watch(double now) {
+void ReadScheduler::Watch(double now) {
   // Only time spent watching counts: a process that was suspended must not blame its drives.
   const double seconds = std::min(now - watched_at_, patience_.hang_seconds / 4);
   watched_at_ = now;

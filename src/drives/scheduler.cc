@@ -33,7 +33,7 @@ ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
 
 }  // namespace
 
-size_t Scheduler::DriveOf(const Source& source, const ShareFile* share) {
+size_t ReadScheduler::DriveOf(const Source& source, const ShareFile* share) {
   const auto known = std::ranges::find_if(drives_, [&](const Drive& drive) {
     return share != nullptr ? drive.share == share->share
                             : !drive.share && drive.device == source.file->device();
@@ -54,8 +54,8 @@ size_t Scheduler::DriveOf(const Source& source, const ShareFile* share) {
   return drives_.size() - 1;
 }
 
-std::shared_ptr<Order> Scheduler::Add(std::span<const PageRead> reads, Pages memory,
-                                      Urgency urgency) {
+std::shared_ptr<Order> ReadScheduler::Add(std::span<const PageRead> reads, Pages memory,
+                                          Urgency urgency) {
   auto order = std::make_shared<Order>(
       Order{.memory = std::make_shared<Pages>(std::move(memory)), .urgency = urgency});
   for (const auto& [source, pages, memory_offset] : reads) {
@@ -81,48 +81,48 @@ std::shared_ptr<Order> Scheduler::Add(std::span<const PageRead> reads, Pages mem
   return order;
 }
 
-std::deque<Scheduler::Queued>& Scheduler::QueueOf(const Order& order) {
+std::deque<ReadScheduler::Queued>& ReadScheduler::QueueOf(const Order& order) {
   return queues_[static_cast<size_t>(order.urgency)];
 }
 
-void Scheduler::Enqueue(const std::shared_ptr<Order>& order) {
+void ReadScheduler::Enqueue(const std::shared_ptr<Order>& order) {
   if (order->ended()) return;
   for (Order::Piece& piece : order->pieces) {
     if (piece.waiting != 0) QueueOf(*order).push_back({order, &piece});
   }
 }
 
-void Scheduler::Dequeue(const Order& order) {
+void ReadScheduler::Dequeue(const Order& order) {
   std::erase_if(QueueOf(order), [&](const Queued& queued) { return queued.order.get() == &order; });
 }
 
-void Scheduler::Hurry(const std::shared_ptr<Order>& order) {
+void ReadScheduler::Hurry(const std::shared_ptr<Order>& order) {
   Dequeue(*order);
   order->urgency = Urgency::kNeeded;
   Enqueue(order);
 }
 
-void Scheduler::Cancel(Order& order) {
+void ReadScheduler::Cancel(Order& order) {
   if (order.ended()) return;
   order.cancelled = true;
   Dequeue(order);
 }
 
-Pages Scheduler::Abandon(Order& order) {
+Pages ReadScheduler::Abandon(Order& order) {
   Cancel(order);
   if (order.jobs == 0) return std::move(*order.memory);
   Disown(order);
   return {};
 }
 
-bool Scheduler::CanTakeJob(const Drive& drive) {
+bool ReadScheduler::CanTakeJob(const Drive& drive) {
   const size_t reads = drive.live_reads();
   return drive.jobs < kMostJobs &&
          (reads < kFewestReads ||
           (reads < kMostReads && drive.pace.seconds_under_way() < kWakeSeconds));
 }
 
-void Scheduler::MakeBids(const Order::Piece& piece, std::span<const double> backlogs) {
+void ReadScheduler::MakeBids(const Order::Piece& piece, std::span<const double> backlogs) {
   bids_.clear();
   ChunkSet trusted = 0;
   for (const auto& [drive, share, untried] : piece.copies) {
@@ -147,7 +147,7 @@ void Scheduler::MakeBids(const Order::Piece& piece, std::span<const double> back
   }
 }
 
-std::optional<Scheduler::Choice> Scheduler::Choose(size_t drive, double now) {
+std::optional<ReadScheduler::Choice> ReadScheduler::Choose(size_t drive, double now) {
   std::vector<double> backlogs;
   backlogs.reserve(drives_.size());
   for (const Drive& each : drives_) backlogs.push_back(each.pace.Backlog(now));
@@ -173,7 +173,7 @@ std::optional<Scheduler::Choice> Scheduler::Choose(size_t drive, double now) {
   return std::nullopt;
 }
 
-Job Scheduler::Begin(const Choice& choice, double now) {
+ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
   Order& order = *choice.of.order;
   Order::Piece& piece = *choice.of.piece;
   const Order::Copy& copy = piece.copies[choice.copy];
@@ -206,7 +206,7 @@ Job Scheduler::Begin(const Choice& choice, double now) {
   return flights_.emplace(flight.job.id, flight).first->second.job;
 }
 
-std::optional<Job> Scheduler::NextJob(double now) {
+std::optional<ReadJob> ReadScheduler::NextJob(double now) {
   // Those with the least to do choose first.
   for (size_t reads = 0; reads < kMostReads; ++reads) {
     for (size_t drive = 0; drive < drives_.size(); ++drive) {
@@ -220,14 +220,14 @@ std::optional<Job> Scheduler::NextJob(double now) {
   return std::nullopt;
 }
 
-void Scheduler::Landed(const Job& job, bool succeeded, double now) {
+void ReadScheduler::Landed(const ReadJob& job, bool succeeded, double now) {
   const Flight& flight = flights_.at(job.id);
   Drive& drive = drives_[flight.drive];
   drive.pace.End(flight.bytes, succeeded, now);
   if (succeeded) drive.bytes += flight.bytes;
 }
 
-bool Scheduler::Finished(const Job& job, const Outcome& outcome) {
+bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
   const Flight flight = std::move(flights_.extract(job.id).mapped());
   Drive& drive = drives_[flight.drive];
   --drive.jobs;
@@ -255,7 +255,7 @@ bool Scheduler::Finished(const Job& job, const Outcome& outcome) {
   return order.ended();
 }
 
-std::vector<DriveTraffic> Scheduler::Traffic(double now) const {
+std::vector<DriveTraffic> ReadScheduler::Traffic(double now) const {
   std::vector<DriveTraffic> traffic;
   traffic.reserve(drives_.size());
   for (const Drive& drive : drives_) {

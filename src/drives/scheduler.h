@@ -39,9 +39,9 @@ struct Patience {
 //
 // Nothing is assigned until a drive can take it. Then the first stripes of the queue are split by
 // expected finish time, and that drive begins its part of the first in which it has one.
-class Scheduler {
+class ReadScheduler {
  public:
-  explicit Scheduler(const Patience& patience = {}) : patience_(patience) {}
+  explicit ReadScheduler(const Patience& patience = {}) : patience_(patience) {}
 
   std::shared_ptr<Order> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
   // Puts it at the end of the needed reads.
@@ -52,10 +52,10 @@ class Scheduler {
   Pages Abandon(Order& order);
 
   // A job for a drive that can take one. It must be reported as landed, and then as finished.
-  std::optional<Job> NextJob(double now);
-  void Landed(const Job& job, bool succeeded, double now);
+  std::optional<ReadJob> NextJob(double now);
+  void Landed(const ReadJob& job, bool succeeded, double now);
   // True if its order has ended.
-  bool Finished(const Job& job, const Outcome& outcome);
+  bool Finished(const ReadJob& job, const Outcome& outcome);
   // Deals with reads that hang. Call it often while waiting. An order may end by it.
   void Watch(double now);
 
@@ -86,7 +86,7 @@ class Scheduler {
   };
   struct Flight {
     Queued of;  // No order once it is disowned.
-    Job job;
+    ReadJob job;
     size_t copy = 0;
     size_t drive = 0;
     uint64_t bytes = 0;
@@ -109,7 +109,7 @@ class Scheduler {
   static bool CanTakeJob(const Drive& drive);
   void MakeBids(const Order::Piece& piece, std::span<const double> backlogs);
   std::optional<Choice> Choose(size_t drive, double now);
-  Job Begin(const Choice& choice, double now);
+  ReadJob Begin(const Choice& choice, double now);
 
   // When it goes wrong: recovery.cc.
   void Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault);

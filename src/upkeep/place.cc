@@ -4,7 +4,7 @@
 #include <set>
 
 #include "checkpoint/model_folder.h"
-#include "engine/session.h"
+#include "engine/scheduler.h"
 #include "io/output_file.h"
 #include "io/paths.h"
 #include "upkeep/share_folder.h"
@@ -56,9 +56,10 @@ void UpdateFolders(Placement& placement, const ModelState& state, const fs::path
 std::optional<double> StreamedPart(const fs::path& model, const UpkeepOptions& options) {
   EngineOptions plain = options.engine;
   plain.store.use_shares = false;
+  plain.prefixes.disk_bytes = 0;
   Engine engine(model, plain);
-  Session session(engine);
-  session.Plan(1);
+  Scheduler scheduler(engine);
+  scheduler.Plan(1);
   const SpinePlan& plan = engine.store().spine().plan();
   bool go_on = true;
   const Watcher watcher = {

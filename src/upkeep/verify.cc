@@ -11,9 +11,9 @@ namespace {
 
 // Of the original, if `share` is null.
 bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share, Work& work) {
-  Job job = {.source = source,
-             .share = share,
-             .memory = std::make_shared<Pages>(ChunkMap::kLargestStripeBytes)};
+  ReadJob job = {.source = source,
+                 .share = share,
+                 .memory = std::make_shared<Pages>(ChunkMap::kLargestStripeBytes)};
   for (; job.stripe < source->chunks.stripes().size() && !work.stopped; ++job.stripe) {
     const Stripe& stripe = source->chunks.stripes()[job.stripe];
     job.chunks = share != nullptr ? share->map[job.stripe].chunks : ChunkRun(0, stripe.chunks());

@@ -17,7 +17,7 @@ double Sum(const std::vector<double>& rates) {
   return std::accumulate(rates.begin(), rates.end(), 0.0);
 }
 
-TEST(Scheduler, DrawsNearlyTheSumOfUnequalDrives) {
+TEST(ReadScheduler, DrawsNearlyTheSumOfUnequalDrives) {
   for (const std::vector<double>& rates : {kFourDrives,
                                            {13.6e9, 7.1e9, 7.1e9, 5.7e9},
                                            {7e9, 7e9},
@@ -32,13 +32,13 @@ TEST(Scheduler, DrawsNearlyTheSumOfUnequalDrives) {
   }
 }
 
-TEST(Scheduler, ASlowHomeGainsFromHalfACopy) {
+TEST(ReadScheduler, ASlowHomeGainsFromHalfACopy) {
   DriveSimulation drives({100e6, 3e9},
                          DriveSimulation::kExperts * DriveSimulation::kExpertBytes / 2.0);
   EXPECT_GT(drives.Decode(30), 0.98 * 200e6);
 }
 
-TEST(Scheduler, FollowsADriveThatSlowsDownAndRecovers) {
+TEST(ReadScheduler, FollowsADriveThatSlowsDownAndRecovers) {
   DriveSimulation drives(kFourDrives);
   drives.Decode(5);
   drives.rates[1] /= 4;
@@ -50,7 +50,7 @@ TEST(Scheduler, FollowsADriveThatSlowsDownAndRecovers) {
   EXPECT_THAT(drives.scheduler.TakeWarnings(), IsEmpty());
 }
 
-TEST(Scheduler, DoesWithoutADriveThatHangsAndTakesItBack) {
+TEST(ReadScheduler, DoesWithoutADriveThatHangsAndTakesItBack) {
   DriveSimulation drives(kFourDrives);
   drives.Decode(5);
   drives.rates[2] = 100e3;  // Its two reads take about 75 s.
@@ -63,7 +63,7 @@ TEST(Scheduler, DoesWithoutADriveThatHangsAndTakesItBack) {
               ElementsAre(AllOf(HasSubstr("drive-2"), HasSubstr("no answer"))));
 }
 
-TEST(Scheduler, AReadThatHangsKeepsItsOwnMemory) {
+TEST(ReadScheduler, AReadThatHangsKeepsItsOwnMemory) {
   DriveSimulation hanging({400e6, 400e6});
   hanging.rates[1] = 1;
   const std::shared_ptr<Order> order = hanging.Ask();
@@ -74,7 +74,7 @@ TEST(Scheduler, AReadThatHangsKeepsItsOwnMemory) {
   EXPECT_GT(first.use_count(), 1);
 }
 
-TEST(Scheduler, WaitsLongForTheOnlyCopyButNotForEver) {
+TEST(ReadScheduler, WaitsLongForTheOnlyCopyButNotForEver) {
   DriveSimulation drives({400e6});
   drives.rates[0] = 1e6;
   const std::shared_ptr<Order> slow = drives.Ask();
@@ -94,7 +94,7 @@ TEST(Scheduler, WaitsLongForTheOnlyCopyButNotForEver) {
   }
 }
 
-TEST(Scheduler, OneStuckReadFailsOnlyItself) {
+TEST(ReadScheduler, OneStuckReadFailsOnlyItself) {
   DriveSimulation drives({400e6});
   drives.lose_next_read = true;
   const std::shared_ptr<Order> stuck = drives.Ask();
@@ -103,7 +103,7 @@ TEST(Scheduler, OneStuckReadFailsOnlyItself) {
   EXPECT_GT(drives.Decode(200), 0.98 * 400e6);
 }
 
-TEST(Scheduler, ASuspendedProcessBlamesNoDrive) {
+TEST(ReadScheduler, ASuspendedProcessBlamesNoDrive) {
   DriveSimulation drives(kFourDrives);
   const std::shared_ptr<Order> order = drives.Ask();
   drives.Step();
@@ -111,7 +111,7 @@ TEST(Scheduler, ASuspendedProcessBlamesNoDrive) {
   EXPECT_THAT(drives.scheduler.TakeWarnings(), IsEmpty());
 }
 
-TEST(Scheduler, NeededReadsOvertakeOthersAndGuessesGiveWayAtOnce) {
+TEST(ReadScheduler, NeededReadsOvertakeOthersAndGuessesGiveWayAtOnce) {
   DriveSimulation drives(kFourDrives);
   drives.Decode(2);
   const double one_expert = DriveSimulation::kExpertBytes / Sum(kFourDrives);

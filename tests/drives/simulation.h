@@ -56,7 +56,7 @@ class DriveSimulation {
 
   // Up to the next end of a read, or a twentieth of a second.
   void Step() {
-    while (const std::optional<Job> job = scheduler.NextJob(now)) {
+    while (const std::optional<ReadJob> job = scheduler.NextJob(now)) {
       const size_t drive = job->file().device();
       const auto bytes =
           static_cast<double>(source_->chunks.stripes()[job->stripe].BytesOf(job->chunks));
@@ -67,7 +67,7 @@ class DriveSimulation {
     const bool ends = !flights_.empty() && flights_.begin()->first <= now + 0.05;
     now = ends ? flights_.begin()->first : now + 0.05;
     if (ends) {
-      const Job job = flights_.extract(flights_.begin()).mapped();
+      const ReadJob job = flights_.extract(flights_.begin()).mapped();
       scheduler.Landed(job, true, now);
       scheduler.Finished(job, {});
     }
@@ -93,7 +93,7 @@ class DriveSimulation {
     return bytes / (now - start);
   }
 
-  Scheduler scheduler;
+  ReadScheduler scheduler;
   std::vector<double> rates;
   double now = 0;
   bool lose_next_read = false;
@@ -101,7 +101,7 @@ class DriveSimulation {
  private:
   std::shared_ptr<Source> source_;
   std::vector<double> free_at_;
-  std::multimap<double, Job> flights_;  // By their end.
+  std::multimap<double, ReadJob> flights_;  // By their end.
   uint64_t asked_ = 0;
 };
 
