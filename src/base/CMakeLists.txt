@@ -1,7 +1,7 @@
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 sluice_library(base
-  SOURCES error.cc hash.cc thread_pool.cc units.cc
+  SOURCES error.cc hash.cc thread_pool.cc units.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE PkgConfig::XXHASH)
 

@@ -16,6 +16,7 @@ class MemoryBudget {
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
 
+    const MemorySize& size() const { return size_; }
     // The largest size that it could have now.
     MemorySize room() const { return size_ + budget_.unclaimed(); }
 

@@ -22,6 +22,21 @@ void WriteWholeFile(Storage& storage, const std::filesystem::path& path,
   file->Commit();
 }
 
+void MakePrivate(const std::filesystem::path& path) {
+  using std::filesystem::perms;
+  std::error_code error;
+  const bool folder = std::filesystem::is_directory(path, error);
+  std::filesystem::permissions(
+      path, folder ? perms::owner_all : perms::owner_read | perms::owner_write, error);
+  if (error) Fail(ErrorKind::kIo, "cannot make {} private: {}.", path.string(), error.message());
+}
+
+std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path) {
+  std::unique_ptr<StagedFile> file = storage.Stage(path);
+  MakePrivate(std::filesystem::path(path) += kStagedSuffix);
+  return file;
+}
+
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path) {
   if (!contents.starts_with("version https://git-lfs")) return;
   Fail(ErrorKind::kCheckpoint,

@@ -87,6 +87,10 @@ std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
 
 void WriteWholeFile(Storage& storage, const std::filesystem::path& path, std::string_view contents);
 
+// Only its owner may then use the file or folder. Both throw kIo.
+void MakePrivate(const std::filesystem::path& path);
+std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path);
+
 // Throws kCheckpoint if `contents` are what git leaves at `path` in place of a large file.
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path);
 
