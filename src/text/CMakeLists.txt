@@ -6,8 +6,9 @@ list(JOIN ranges "\n" ranges)
 file(CONFIGURE OUTPUT unicode_classes.inc CONTENT "${ranges}\n")
 
 sluice_library(text FUZZED
-  SOURCES char_class.cc chat_encoder.cc chat_request.cc json.cc json_parser.cc json_printer.cc
-          markup.cc merger.cc output_parser.cc splitter.cc terminal.cc text_file.cc token_table.cc
-          tokenize_line.cc tokenizer.cc tokenizer_files.cc turn_closer.cc utf8.cc
+  SOURCES char_class.cc chat_encoder.cc chat_request.cc json.cc json_field.cc json_parser.cc
+          json_printer.cc markup.cc merger.cc output_parser.cc splitter.cc stop_strings.cc
+          terminal.cc text_file.cc token_table.cc tokenize_line.cc tokenizer.cc tokenizer_files.cc
+          turn_closer.cc turn_marks.cc utf8.cc
   PUBLIC sluice_base sluice_io)
 target_include_directories(sluice_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

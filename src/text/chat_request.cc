@@ -1,6 +1,7 @@
 #include "text/chat_request.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -9,59 +10,6 @@ namespace sluice {
 namespace {
 
 using Type = Json::Type;
-
-// A value in the body, with the path that errors call it by. Null counts as absent.
-class Field {
- public:
-  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
-
-  const Json& value() const { return value_; }
-  bool given() const { return !value_.is_null(); }
-  bool Is(Type type) const { return value_.type() == type; }
-
-  // These throw if the value has another type, and take an absent one as empty.
-  Field operator[](std::string_view key) const {
-    return {Optional(Type::kObject)[key],
-            fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
-  }
-  const std::string& String() const { return Optional(Type::kString).text(); }
-  bool IsTrue() const { return Optional(Type::kBoolean).is_true(); }
-  bool IsFalse() const { return given() && !IsTrue(); }
-  std::vector<Field> Items() const {
-    std::vector<Field> items;
-    for (const Json& item : Optional(Type::kArray).items()) {
-      items.emplace_back(item, fmt::format("{}[{}]", path_, items.size()));
-    }
-    return items;
-  }
-
-  const Json& Required(Type type) const {
-    if (!Is(type)) Reject(fmt::format("a JSON {}", JsonTypeName(type)));
-    return value_;
-  }
-
-  [[noreturn]] void Reject(std::string_view expected) const {
-    Fail(ErrorKind::kInput, "{} must be {}, but {}.", path_.empty() ? "The request" : path_,
-         expected, Found());
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  const Json& Optional(Type type) const { return given() ? Required(type) : value_; }
-
-  std::string Found() const {
-    constexpr size_t kMaxQuotedBytes = 60;
-    if (!given()) return "is missing";
-    const bool quotable = Is(Type::kString) && value_.text().size() <= kMaxQuotedBytes;
-    if (quotable) return "is " + QuoteJson(value_.text());
-    if (Is(Type::kArray) && value_.items().empty()) return "is an empty array";
-    return fmt::format("is a JSON {}", JsonTypeName(value_.type()));
-  }
-
-  const Json& value_;
-  std::string path_;
-};
 
 // The first of two spellings that is not empty.
 std::string EitherString(const Field& first, const Field& second) {
@@ -128,7 +76,7 @@ ChatMessage ParseMessage(const Field& field) {
 }
 
 // Moonshot, vLLM and OpenAI each spell this their own way, and win in that order.
-Effort ParseThinking(const Field& body) {
+Effort ParseThinking(const Field& body, Effort usual) {
   const Field thinking = body["thinking"];
   const Field options = body["chat_template_kwargs"];
   if (thinking["type"].String() == "disabled" || options["thinking"].IsFalse() ||
@@ -141,7 +89,17 @@ Effort ParseThinking(const Field& body) {
     if (const std::optional<Effort> effort = ParseEffort(field.String())) return *effort;
     field.Reject("none, minimal, low, medium, high, xhigh or max");
   }
-  return Effort::kMax;
+  const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
+                         options["enable_thinking"].IsTrue();
+  return asked_for && usual == Effort::kNone ? Effort::kMax : usual;
+}
+
+std::optional<size_t> ParseThinkingBudget(const Field& body) {
+  for (const Field& field : {body["thinking"]["budget_tokens"], body["thinking_token_budget"],
+                             body["thinking_budget"]}) {
+    if (field.given()) return field.Integer(0, INT64_MAX);
+  }
+  return std::nullopt;
 }
 
 void ParseToolChoice(const Field& field, ChatRequest& request) {
@@ -155,17 +113,14 @@ void ParseToolChoice(const Field& field, ChatRequest& request) {
   }
 }
 
-void ParseResponseFormat(const Field& field, ChatRequest& request) {
-  const std::string type = field["type"].String();
-  if (type == "json_object") {
-    request.response_format = ResponseFormat::kJsonObject;
-  } else if (type == "json_schema") {
-    request.response_format = ResponseFormat::kJsonSchema;
-    request.response_schema = field["json_schema"]["schema"].value();
-  }
-}
-
 }  // namespace
+
+std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field) {
+  const std::string type = field["type"].String();
+  if (type == "json_schema")
+    return {ResponseFormat::kJsonSchema, field["json_schema"]["schema"].value()};
+  return {type == "json_object" ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
+}
 
 std::optional<Effort> ParseEffort(std::string_view name) {
   if (name == "none") return Effort::kNone;
@@ -190,7 +145,7 @@ bool ChatRequest::StartsInReasoning() const {
   return !prefill || !messages.back().HasContent();
 }
 
-ChatRequest ParseChatRequest(const Json& body) {
+ChatRequest ParseChatRequest(const Json& body, Effort usual_effort) {
   const Field root(body, "");
   root.Required(Type::kObject);
   const std::vector<Field> messages = root["messages"].Items();
@@ -198,12 +153,15 @@ ChatRequest ParseChatRequest(const Json& body) {
 
   ChatRequest request;
   for (const Field& message : messages) request.messages.push_back(ParseMessage(message));
-  request.effort = ParseThinking(root);
+  request.effort = ParseThinking(root, usual_effort);
+  request.thinking_budget = ParseThinkingBudget(root);
   request.prefill =
       request.messages.back().role == Role::kAssistant && messages.back()["partial"].IsTrue();
   request.tools = ParseTools(root["tools"]);
   ParseToolChoice(root["tool_choice"], request);
-  ParseResponseFormat(root["response_format"], request);
+  request.parallel_tool_calls = !root["parallel_tool_calls"].IsFalse();
+  std::tie(request.response_format, request.response_schema) =
+      ParseResponseFormat(root["response_format"]);
   return request;
 }
 

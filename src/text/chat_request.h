@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/json.h"
+#include "text/json_field.h"
 
 namespace sluice {
 
@@ -41,26 +41,34 @@ struct ChatMessage {
 enum class ToolChoice { kAuto, kNone, kRequired, kNamed };
 enum class ResponseFormat { kText, kJsonObject, kJsonSchema };
 
-// All that decides a chat prompt, whatever API it came through. Plain data.
+// All that decides a chat prompt and the form of its answer, whatever API it came through. Plain
+// data.
 struct ChatRequest {
   std::vector<ChatMessage> messages;
   Effort effort = Effort::kMax;
+  std::optional<size_t> thinking_budget;  // In tokens.
   // The last message is the assistant's, and the model goes on with it.
   bool prefill = false;
 
   std::vector<Json> tools;  // As the client sent them: {"type": "function", "function": {...}}.
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string named_tool;  // For kNamed.
+  bool parallel_tool_calls = true;
 
   ResponseFormat response_format = ResponseFormat::kText;
   Json response_schema;  // For kJsonSchema.
 
   // Whether the prompt leaves the model inside its reasoning: OutputParser's `thinking`.
   bool StartsInReasoning() const;
+  bool ForcesCall() const {
+    return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed;
+  }
 };
 
-// Reads a chat-completions body, ignoring the fields that do not affect the prompt.
+// Reads a chat-completions body, ignoring the fields that are not among those.
 // Throws kInput, naming the field.
-ChatRequest ParseChatRequest(const Json& body);
+ChatRequest ParseChatRequest(const Json& body, Effort usual_effort = Effort::kMax);
+// Likewise for its response_format: the kind, and the schema.
+std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field);
 
 }  // namespace sluice

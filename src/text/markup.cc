@@ -25,15 +25,15 @@ std::string ReplaceAll(std::string_view text, std::string_view from, std::string
   return out.append(text);
 }
 
-std::string Escape(std::string_view value) {
-  return ReplaceAll(ReplaceAll(value, "&", "&amp;"), "\"", "&quot;");
-}
-
 std::string Unescape(std::string_view value) {
   return ReplaceAll(ReplaceAll(value, "&quot;", "\""), "&amp;", "&");
 }
 
 }  // namespace
+
+std::string EscapeAttribute(std::string_view value) {
+  return ReplaceAll(ReplaceAll(value, "&", "&amp;"), "\"", "&quot;");
+}
 
 ControlTokens::ControlTokens(const Tokenizer& tokenizer)
     : open(RequireSpecial(tokenizer, "<|open|>")),
@@ -53,7 +53,7 @@ void MarkupWriter::Open(std::string_view name, const std::vector<Attribute>& att
   for (const Attribute& attribute : attributes) {
     Text(" " + std::string(attribute.key));
     Text("=\"");
-    Text(Escape(attribute.value));
+    Text(EscapeAttribute(attribute.value));
     Text("\"");
   }
   EndHeader();

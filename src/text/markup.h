@@ -28,6 +28,8 @@ struct ControlTokens {
   TokenId end_of_sequence;
 };
 
+std::string EscapeAttribute(std::string_view value);
+
 // Collects ids. Each text is tokenized by itself in ordinary mode, so none can forge a tag or merge
 // with its neighbour. The tokenizer must outlive it. One thread at a time.
 class MarkupWriter {

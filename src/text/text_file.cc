@@ -1,6 +1,8 @@
 #include "text/text_file.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -74,19 +76,38 @@ bool IsEvidentUtf16(std::string_view bytes, const WideEncoding& encoding) {
   return 2 * alphabetic >= units || (64 * high_nuls >= units && !IsValidUtf8(bytes));
 }
 
-}  // namespace
-
-std::string DecodeTextFile(std::string_view bytes, const std::string& source) {
+std::optional<std::string> DecodeIfWide(std::string_view bytes, const std::string& source) {
   // UTF-32LE's mark begins with UTF-16LE's, so it goes first.
   for (const WideEncoding& encoding : {kUtf32Le, kUtf32Be, kUtf16Le, kUtf16Be}) {
     if (bytes.starts_with(encoding.mark)) {
       return DecodeWide(bytes, encoding.mark.size(), encoding, source);
     }
   }
+  if (bytes.find('\0') == std::string_view::npos) return std::nullopt;
+  for (const WideEncoding& encoding : {kUtf16Le, kUtf16Be}) {
+    if (IsEvidentUtf16(bytes, encoding)) return DecodeWide(bytes, 0, encoding, source);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> SplitTextFile(std::string_view bytes, const std::string& source) {
+  const std::optional<std::string> wide = DecodeIfWide(bytes, source);
+  std::string_view text = wide ? *wide : WithoutByteOrderMark(bytes);
+  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    std::string& line = lines.emplace_back(text.substr(0, text.find(end)));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.pop_back();
+  }
+  return lines;
+}
+
+std::string DecodeTextFile(std::string_view bytes, const std::string& source) {
+  if (std::optional<std::string> wide = DecodeIfWide(bytes, source)) return std::move(*wide);
   if (const size_t nul = bytes.find('\0'); nul != std::string_view::npos) {
-    for (const WideEncoding& encoding : {kUtf16Le, kUtf16Be}) {
-      if (IsEvidentUtf16(bytes, encoding)) return DecodeWide(bytes, 0, encoding, source);
-    }
     Fail(ErrorKind::kInput,
          "{} does not look like text: it has a NUL byte at offset {}. Give a text file, saved as "
          "UTF-8.",

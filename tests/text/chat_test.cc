@@ -86,7 +86,7 @@ TEST(ChatRequest, ErrorsNameTheField) {
     std::string_view messages, more, error;
   } cases[] = {
       {"", "", "messages must be an array of at least one message"},
-      {"1", "", "messages[0] must be a JSON object, but is a JSON number"},
+      {"1", "", "messages[0] must be a JSON object, but is 1"},
       {R"({"role": "robot"})", "", "messages[0].role must be system, developer"},
       {R"({"role": "user", "content": 1})", "", "messages[0].content must be a string or"},
       {R"({"role": "user", "content": [{"type": "image_url"}]})", "", "content[0] is an image"},
