@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace sluice {
+
+// A byte, or one of the chat format's control tokens.
+using Symbol = uint16_t;
+inline constexpr Symbol kOpenSymbol = 256, kCloseSymbol = 257, kSeparatorSymbol = 258,
+                        kEndSymbol = 259;
+inline constexpr size_t kSymbolCount = 260;
+
+// A network of nodes, built from the end: each function takes the node that is to follow, and
+// returns the one to start from. A rule is a path that leads to kReturn.
+class Grammar {
+ public:
+  using Id = uint32_t;
+  static constexpr Id kReturn = 0;
+  static constexpr Id kNever = 1;
+  static constexpr uint32_t kUnbounded = UINT32_MAX;
+  static constexpr size_t kMostNodes = 500'000;
+
+  struct Node {
+    enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat } kind;
+    uint32_t least = 0, most = 0;  // The range of symbols, or of repetitions.
+    Id next = kNever;
+    Id rule = kNever;
+    std::vector<Id> options;
+  };
+
+  Grammar();
+
+  // These throw kInput past kMostNodes.
+  Id Range(Symbol least, Symbol most, Id next);
+  Id One(Symbol symbol, Id next) { return Range(symbol, symbol, next); }
+  Id Literal(std::string_view bytes, Id next);
+  // Bytes, and classes such as [0-9a-f].
+  Id Pattern(std::string_view pattern, Id next);
+  Id Choice(std::vector<Id> options);
+  // The rule must not begin with itself, nor match the empty text if it repeats.
+  Id Repeat(Id rule, uint32_t least, uint32_t most, Id next);
+  Id Call(Id rule, Id next) { return Repeat(rule, 1, 1, next); }
+  // For cycles: adds to a Choice.
+  void Extend(Id choice, Id option) { nodes_[choice].options.push_back(option); }
+
+  // Call it last. False if no text matches.
+  bool Finish(Id start);
+
+  Id start() const { return start_; }
+  const Node& node(Id id) const { return nodes_[id]; }
+  // Whether some text leads from there to the end of its rule.
+  bool viable(Id id) const { return viable_[id]; }
+
+ private:
+  Id Add(Node node);
+  bool LeadsOn(const Node& node) const;
+
+  std::vector<Node> nodes_;
+  std::vector<bool> viable_;
+  Id start_ = kNever;
+};
+
+}  // namespace sluice

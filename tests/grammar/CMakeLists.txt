@@ -1,0 +1,3 @@
+sluice_test(grammar SOURCES grammar_test.cc LIBRARIES sluice_grammar)
+
+sluice_fuzzer(schema schema_fuzzer.cc sluice_grammar)
