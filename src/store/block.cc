@@ -1,6 +1,8 @@
 #include "store/block.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <tuple>
 
 #include "backend/packed.h"
@@ -70,6 +72,17 @@ std::vector<Matrix> Weights::All() const {
   std::vector<Matrix> matrices;
   for (const TensorRef& tensor : block_->tensors()) matrices.push_back((*this)(tensor));
   return matrices;
+}
+
+std::vector<float> Widened(const Matrix& matrix) {
+  SLUICE_CHECK(matrix.format == WeightFormat::kBf16 && !matrix.on_device);
+  std::vector<float> floats(matrix.rows * matrix.cols);
+  for (size_t i = 0; i < floats.size(); ++i) {
+    uint16_t high_half = 0;
+    std::memcpy(&high_half, matrix.data + 2 * i, 2);
+    floats[i] = std::bit_cast<float>(uint32_t{high_half} << 16);
+  }
+  return floats;
 }
 
 }  // namespace sluice

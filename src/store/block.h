@@ -71,4 +71,7 @@ class Weights {
   std::span<const Matrix> matrices_;
 };
 
+// Of a BF16 matrix in the host's memory.
+std::vector<float> Widened(const Matrix& matrix);
+
 }  // namespace sluice

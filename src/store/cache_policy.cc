@@ -11,12 +11,13 @@ constexpr float kLead = 1.1f;
 
 }  // namespace
 
-void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k) {
+void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+                          std::span<const size_t> texts) {
   std::vector<decltype(ranking_)::node_type> nodes;
   for (size_t key = Key(layer, 0); key < Key(layer + 1, 0); ++key) {
     if (kept(key)) nodes.push_back(ranking_.extract({Score(key), key}));
   }
-  scores_.Observe(layer, chosen, top_k);
+  scores_.Observe(layer, chosen, top_k, texts);
   for (auto& node : nodes) {
     node.value().first = Score(node.value().second);
     ranking_.insert(std::move(node));

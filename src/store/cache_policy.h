@@ -33,8 +33,9 @@ class CachePolicy {
   void Pin(size_t key) { ++states_[key].pins; }
   void Unpin(size_t key) { --states_[key].pins; }
 
-  // A layer's routing: `top_k` experts for each row, best first.
-  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
+  // A layer's routing, as ExpertScores takes it.
+  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+               std::span<const size_t> texts = {});
   // Of an expert that has just been read: it is kept if there is room, or it beats the worst.
   Admission Offer(size_t key, size_t capacity);
   // Of the keys that `among` accepts. Absent if all those are pinned.

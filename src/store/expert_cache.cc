@@ -56,12 +56,13 @@ void ExpertCache::FitDevice(size_t capacity) {
   }
 }
 
-void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k) {
+void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+                          std::span<const size_t> texts) {
   if (std::exchange(last_layer_, layer) >= layer) {
     pass_watch_ = Stopwatch();
     waited_before_pass_ = reader_.waited_seconds();
   }
-  policy_.Observe(layer, chosen, top_k);
+  policy_.Observe(layer, chosen, top_k, texts);
 }
 
 // Further buffers are fresh pages, which take the processor's time. They pay only if it has some.

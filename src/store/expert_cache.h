@@ -59,8 +59,9 @@ class ExpertCache {
   // Likewise.
   void FitDevice(size_t capacity);
 
-  // Tells it of a layer's routing: `top_k` experts for each row, best first.
-  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
+  // Tells it of a layer's routing, as ExpertScores takes that.
+  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+               std::span<const size_t> texts = {});
 
   // Whether a guess at the layer's experts, for a pass of so many rows, is worth its product.
   bool WantsGuess(size_t layer, size_t rows);

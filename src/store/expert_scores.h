@@ -21,14 +21,19 @@ class ExpertScores {
 
   ExpertScores(size_t layers, size_t experts, Ranks ranks);
 
-  // `chosen` has `top_k` experts for each row. A layer ages only here, so that the layers which a
-  // pass has not reached yet compete on equal terms.
-  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k);
+  // `chosen` has `top_k` experts for each row, best first. `texts` has the rows of each text, if
+  // there are several; their last rows are equally recent. A layer ages only here, so that the
+  // layers which a pass has not reached yet compete on equal terms.
+  void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+               std::span<const size_t> texts = {});
 
   float operator()(size_t layer, size_t expert) const;
 
  private:
   using Counts = std::array<float, kRates>;
+
+  // `chosen` is one text's.
+  void Count(std::span<Counts> counts, std::span<const uint32_t> chosen, size_t top_k) const;
 
   size_t experts_;
   Ranks ranks_;

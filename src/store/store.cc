@@ -18,18 +18,13 @@ constexpr size_t kMostLookupBytes = 2'000'000;
 void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
   SLUICE_CHECK(tensor.dtype != DType::kU8);
   static_assert(std::endian::native == std::endian::little);
-  const size_t count = tensor.elements();
-  floats.resize(floats.size() + count);
-  float* to = floats.data() + floats.size() - count;
-  if (tensor.element_bytes() == sizeof(float)) {
-    std::memcpy(to, bytes, count * sizeof(float));
+  if (tensor.dtype == DType::kBf16) {
+    const std::vector<float> wide = Widened({.data = bytes, .rows = 1, .cols = tensor.elements()});
+    floats.insert(floats.end(), wide.begin(), wide.end());
     return;
   }
-  for (size_t i = 0; i < count; ++i) {
-    uint16_t high_half = 0;
-    std::memcpy(&high_half, bytes + 2 * i, 2);
-    to[i] = std::bit_cast<float>(uint32_t{high_half} << 16);
-  }
+  floats.resize(floats.size() + tensor.elements());
+  std::memcpy(floats.data() + floats.size() - tensor.elements(), bytes, tensor.bytes());
 }
 
 }  // namespace
