@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "engine/session.h"
+#include "engine/scheduler.h"
 
 namespace sluice {
 namespace {
@@ -14,7 +14,15 @@ namespace {
 class Decoder {
  public:
   Decoder(const char* model, const StoreOptions& store)
-      : engine_(model, {.preload_experts = true, .store = store}), session_(engine_) {
+      : engine_(model, {.preload_experts = true, .store = store}), scheduler_(engine_) {
+    scheduler_.Submit({.prompt = text_,
+                       .sampling = {.temperature = 0},
+                       .use_prefixes = false,
+                       .use_drafts = false,
+                       .on_token = [this](TokenId id) { text_.push_back(id); }},
+                      [](const Answer& answer) {
+                        throw answer.error.value_or(Error(ErrorKind::kInput, "the text ended."));
+                      });
     Step();
     const ExpertCache& cache = engine_.store().experts();
     if (!store.expert_cache_bytes && cache.size() < cache.expert_count()) {
@@ -25,9 +33,7 @@ class Decoder {
   // Returns its seconds.
   double Step() {
     const Stopwatch watch;
-    const Answer answer =
-        session_.Generate({.prompt = text_, .max_tokens = 1, .sampling = {.temperature = 0}});
-    text_.push_back(answer.tokens.at(0));
+    for (const size_t before = text_.size(); text_.size() == before;) scheduler_.Step();
     return watch.seconds();
   }
 
@@ -36,7 +42,7 @@ class Decoder {
 
  private:
   Engine engine_;
-  Session session_;
+  Scheduler scheduler_;
   std::vector<TokenId> text_ = {1};
 };
 

@@ -68,6 +68,13 @@ struct FeedForwardArgs {
   std::vector<Product> Narrowings() const;
 };
 
+// For Backend::Rotate, on any processor.
+constexpr void TurnPair(float* pair, const float* turn) {
+  const float even = pair[0], odd = pair[1];
+  pair[0] = even * turn[0] - odd * turn[1];
+  pair[1] = even * turn[1] + odd * turn[0];
+}
+
 // Consecutive rows of one sequence through the gated delta rule. H heads of d channels; P = H * d.
 struct DeltaRuleArgs {
   Tensor q, k, v;                     // [rows, P], before the L2 norm.
@@ -170,6 +177,9 @@ class Backend {
   virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
   // gate = situ(gate, up).
   virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
+  // Turns neighbouring pairs at the end of each of a row's heads. `turns` has the same rows, with a
+  // cosine and a sine for each pair.
+  virtual void Rotate(Tensor x, size_t heads, Tensor turns) = 0;
 
   // One operation, so that a back end can fetch the later weights early.
   virtual void FeedForwards(const FeedForwardArgs& args);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "backend/backend.h"
 #include "io/pages.h"
@@ -41,6 +42,9 @@ class Device {
   using Memory = std::shared_ptr<std::byte>;
 
   virtual ~Device() = default;
+
+  // Cards of one name round alike.
+  virtual std::string name() const = 0;
 
   // Its whole budget, and the part in use: the driver's and the back end's own count too.
   virtual uint64_t budget_bytes() const = 0;

@@ -19,7 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kMaxConfigBytes = 1'000'000;
 // K3.1's indexer picks this many positions for each query, so up to here it picks them all.
 constexpr size_t kIndexerPositions = 2048;
 
@@ -45,10 +44,11 @@ std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
          folder.string(), problem);
 }
 
-KimiConfig ReadConfig(Storage& storage, const fs::path& folder) {
+KimiConfig ReadConfig(Storage& storage, const fs::path& folder, std::string& text) {
   const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
   if (file == nullptr) RefuseFolder(folder);
-  KimiConfig config = ParseKimiConfig(ReadWholeFile(*file, kMaxConfigBytes), file->path().string());
+  text = ReadWholeFile(*file, kMaxConfigBytes);
+  KimiConfig config = ParseKimiConfig(text, file->path().string());
   if (const auto generation = OpenModelFile(storage, folder / kGenerationConfigFile)) {
     ApplyGenerationConfig(ReadWholeFile(*generation, kMaxConfigBytes), generation->path().string(),
                           config);
@@ -127,7 +127,8 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   const std::vector<fs::path> folders = ModelFolders(storage, model);
   const fs::path& folder = folders.front();
   Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
-  checkpoint.config = ReadConfig(storage, folder);
+  std::string config_text;
+  checkpoint.config = ReadConfig(storage, folder, config_text);
   const KimiConfig& config = checkpoint.config;
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,
@@ -145,6 +146,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
     checkpoint.shards.push_back(std::move(shard));
   }
+  checkpoint.identity = IdentityOf(config_text, checkpoint.shards);
 
   if (sparse && config.max_positions > kIndexerPositions) {
     checkpoint.max_positions = kIndexerPositions;

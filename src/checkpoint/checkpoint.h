@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -27,6 +28,7 @@ struct Checkpoint {
   // The tensors that are never multiplied: vectors, and the embedding.
   std::vector<TensorRef> lookups;
 
+  uint64_t identity = 0;  // Changes when the config or a shard does.
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
   std::string stand_in;              // What `sluice synth` made it as; empty for a real model.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/hash.h"
 #include "checkpoint/refusal.h"
 #include "io/paths.h"
 
@@ -100,6 +101,14 @@ std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::pat
 void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries) {
   CheckNoHole(shard, entries);
   CheckTailIsWritten(shard, entries);
+}
+
+uint64_t IdentityOf(std::string_view config, std::span<const std::shared_ptr<const File>> shards) {
+  uint64_t identity = Checksum(std::as_bytes(std::span(config)));
+  for (const std::shared_ptr<const File>& shard : shards) {
+    identity = Scramble(identity ^ shard->stamp());
+  }
+  return identity;
 }
 
 }  // namespace sluice

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -17,6 +18,7 @@ inline constexpr std::string_view kConfigFile = "config.json";
 inline constexpr std::string_view kGenerationConfigFile = "generation_config.json";
 inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 inline constexpr std::string_view kSingleShardFile = "model.safetensors";
+inline constexpr uint64_t kMaxConfigBytes = 1'000'000;
 
 // `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
 // files that it wrote.
@@ -43,5 +45,8 @@ std::unique_ptr<File> OpenModelFile(Storage& storage,
 // Throws kCheckpoint if `shard` has the right length but was not written to its end. `entries` are
 // its tensors, by offset.
 void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries);
+
+// Of a config's text, and of the sizes of the shards and when they were written.
+uint64_t IdentityOf(std::string_view config, std::span<const std::shared_ptr<const File>> shards);
 
 }  // namespace sluice

@@ -21,6 +21,9 @@ struct TensorRef {
   uint64_t elements() const { return uint64_t{rows} * cols; }
   size_t element_bytes() const { return dtype == DType::kF32 ? 4 : dtype == DType::kBf16 ? 2 : 1; }
   uint64_t bytes() const { return elements() * element_bytes(); }
+  TensorRef Row(size_t row) const {
+    return {offset + row * cols * element_bytes(), 1, cols, shard, dtype};
+  }
 };
 
 }  // namespace sluice

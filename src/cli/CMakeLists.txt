@@ -1,13 +1,16 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
-add_executable(sluice
-  answer_printer.cc bench.cc chat.cc console.cc dumps.cc input.cc interrupt.cc line_editor.cc
-  main.cc place.cc prompt.cc report.cc run.cc synth.cc tokenize.cc verify.cc)
-target_link_libraries(sluice PRIVATE
-  sluice_rig sluice_synth sluice_text sluice_upkeep CLI11::CLI11
-  nlohmann_json::nlohmann_json PkgConfig::EDIT)
-set_source_files_properties(main.cc PROPERTIES
-  COMPILE_DEFINITIONS SLUICE_VERSION="${PROJECT_VERSION}"
-  COMPILE_OPTIONS -O0) # CLI11 is slow to compile, and runs once.
+sluice_library(commands
+  SOURCES answer_printer.cc batch.cc bench.cc bench_sharing.cc chat.cc console.cc dumps.cc input.cc
+          interrupt.cc line_editor.cc place.cc prompt.cc report.cc run.cc synth.cc tokenize.cc
+          verify.cc
+  PUBLIC sluice_batch sluice_rig
+  PRIVATE sluice_synth sluice_upkeep PkgConfig::EDIT)
+
+# Only these know CLI11, which is slow to compile, and runs once.
+add_executable(sluice flag_values.cc main.cc shared_flags.cc)
+target_link_libraries(sluice PRIVATE sluice_commands CLI11::CLI11)
+target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+target_compile_options(sluice PRIVATE -O0)
 set_target_properties(sluice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,31 +1,20 @@
 #include "cli/answer_printer.h"
 
-#include <algorithm>
-
 #include "cli/console.h"
 
 namespace sluice::cli {
 
-AnswerPrinter::AnswerPrinter(Options options) : options_(std::move(options)) {
-  if (options_.chat) parser_.emplace(*options_.tokenizer, options_.thinking);
+void AnswerPrinter::Follow(api::Reply& reply, const api::Lexicon& lexicon) {
+  reply.on_progress = [this, &reply, &lexicon](std::span<const OutputDelta> deltas) {
+    Show(deltas);
+    for (; !lexicon.has_tokenizer() && shown_ids_ < reply.tokens().size(); ++shown_ids_) {
+      Show(Channel::kAnswer,
+           fmt::format("{}{}", shown_ids_ > 0 ? "," : "", reply.tokens()[shown_ids_]));
+    }
+  };
 }
 
-void AnswerPrinter::Push(TokenId id) {
-  if (parser_) {
-    Show(parser_->Push(id));
-  } else if (options_.tokenizer == nullptr) {
-    Show(Channel::kAnswer, fmt::format("{}{}", open_line_ ? "," : "", id));
-  } else if (std::ranges::count(options_.hidden, id) == 0) {
-    ShowRaw(decoder_.Push(options_.tokenizer->Bytes(id)));
-  }
-}
-
-void AnswerPrinter::Finish() {
-  parser_ ? Show(parser_->Finish()) : ShowRaw(decoder_.Finish());
-  EndLine();
-}
-
-void AnswerPrinter::Show(const std::vector<OutputDelta>& deltas) {
+void AnswerPrinter::Show(std::span<const OutputDelta> deltas) {
   for (const OutputDelta& delta : deltas) {
     if (delta.kind == OutputDelta::Kind::kCallStart) {
       EndLine();
@@ -37,13 +26,7 @@ void AnswerPrinter::Show(const std::vector<OutputDelta>& deltas) {
   }
 }
 
-void AnswerPrinter::ShowRaw(const std::string& text) {
-  raw_message_.content += text;
-  Show(Channel::kAnswer, text);
-}
-
 void AnswerPrinter::Show(Channel channel, std::string_view text) {
-  if (options_.silent || text.empty()) return;
   if (open_line_ != channel) EndLine();
   channel == Channel::kAnswer ? Print(text) : PrintAside(text);
   open_line_ = channel;

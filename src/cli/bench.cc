@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/units.h"
-#include "cli/commands.h"
+#include "cli/bench_results.h"
+#include "cli/bench_sharing.h"
 #include "cli/console.h"
 #include "cli/report.h"
 #include "engine/benchmark.h"
@@ -14,26 +15,7 @@
 namespace sluice::cli {
 namespace {
 
-using Values = nlohmann::ordered_json;
-
-// Gathers the results as JSON, and shows each as a line unless JSON was asked for.
-class Results {
- public:
-  explicit Results(bool as_json) : as_json_(as_json) {}
-
-  void Add(const char* key, Values values, const std::string& line) {
-    json_[key] = std::move(values);
-    if (!as_json_) Print(fmt::format("{:<8} {}\n", key, line));
-  }
-
-  void Finish() const {
-    if (as_json_) PrintJson(json_);
-  }
-
- private:
-  bool as_json_;
-  Values json_;
-};
+constexpr size_t kUsualPromptTokens = 512;
 
 void AddMachine(const MachineLimits& machine, Results& results) {
   results.Add(
@@ -105,12 +87,8 @@ void AddPrompt(const PromptResult& r, const MachineLimits& machine, double drive
                   rate / 1e9, 100 * rate / peak, FormatSize(r.read_bytes), drawn));
 }
 
-bool Wanted(const BenchArgs& args, const char* part) {
-  return std::ranges::count(args.parts, part) != 0;
-}
-
 void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& results) {
-  Rig rig(args.rig, args.engine);
+  Rig rig(args.rig, WithRoomForBatches(args));
   results.Add("rig",
               {{"layers", args.rig.layers},
                {"drive_bytes_per_second", rig.bytes_per_second()},
@@ -126,7 +104,8 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
   constexpr size_t kMostRoutedTokens = 16384;
   const size_t answer_tokens =
       args.warm_tokens + std::min(args.decode_tokens + 1, kMostRoutedTokens);
-  const size_t prompt_tokens = std::min(args.prompt_tokens, kMostRoutedTokens);
+  const size_t prompt_tokens =
+      std::min(args.prompt_tokens.value_or(kUsualPromptTokens), kMostRoutedTokens);
   const MemorySize route_size = {(2 * answer_tokens + prompt_tokens) *
                                  engine.route_shape().per_token() * sizeof(uint32_t)};
   MemoryBudget::Claim claim(engine.budget());
@@ -138,7 +117,7 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
   const auto simulation = [&](const RouteTrace& routes) {
     return Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()};
   };
-  if (Wanted(args, "spine")) {
+  if (args.Wants("spine")) {
     AddDecode("spine",
               BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch(),
                              {nullptr, rig.bytes_per_second()}),
@@ -146,7 +125,7 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
   }
   const RouteTrace answer = fitted(answer_tokens, 1);
   if (args.warm_tokens > 0) WarmCache(engine, answer, args.warm_tokens, meter.Watch());
-  if (Wanted(args, "decode")) {
+  if (args.Wants("decode")) {
     const RouteTrace routes = answer.After(args.warm_tokens);
     AddDecode(
         "decode",
@@ -154,9 +133,12 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
         results);
     Note(DescribeMemory(engine));
   }
-  if (Wanted(args, "prompt")) {
+  if (args.Wants("batch")) BenchBatches(engine, args, !args.own_routes, results);
+  if (args.Wants("drafts")) BenchDrafts(engine, args, results);
+  if (args.Wants("prompt")) {
     const RouteTrace routes = fitted(prompt_tokens, 2);
-    AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch(), simulation(routes)),
+    AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens.value_or(kUsualPromptTokens),
+                              meter.Watch(), simulation(routes)),
               machine, rig.bytes_per_second(), results);
     Note(DescribeMemory(engine));
   }
@@ -176,23 +158,28 @@ int BenchCommand(const BenchArgs& args) {
   if (!args.rig.drives.empty()) BenchRig(args, machine, results);
 
   ProgressMeter meter;
-  if (args.model && (Wanted(args, "decode") || Wanted(args, "prompt") || Wanted(args, "spine"))) {
-    EngineOptions options = args.engine;
+  if (args.model &&
+      std::ranges::any_of(args.parts, [](const std::string& part) { return part != "disk"; })) {
+    EngineOptions options = WithRoomForBatches(args);
     options.preload_experts = true;
     Engine engine(*args.model, options);
-    if (Wanted(args, "spine")) {
+    if (args.Wants("spine")) {
       AddDecode("spine", BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch()),
                 results);
     }
-    if (Wanted(args, "decode")) {
+    if (args.Wants("decode")) {
       AddDecode("decode", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()),
                 results);
     }
-    if (Wanted(args, "prompt")) {
-      AddPrompt(BenchmarkPrompt(engine, args.prompt_tokens, meter.Watch()), machine, 0, results);
+    if (args.Wants("prompt")) {
+      AddPrompt(
+          BenchmarkPrompt(engine, args.prompt_tokens.value_or(kUsualPromptTokens), meter.Watch()),
+          machine, 0, results);
     }
+    if (args.Wants("drafts")) BenchDrafts(engine, args, results);
+    if (args.Wants("batch")) BenchBatches(engine, args, /*fitted_routes=*/false, results);
   }
-  if (args.model && Wanted(args, "disk")) {
+  if (args.model && args.Wants("disk")) {
     EngineOptions options = args.engine;
     options.store.expert_cache_bytes = 0;
     Engine engine(*args.model, options);

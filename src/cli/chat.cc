@@ -53,29 +53,36 @@ std::string_view CommandIn(std::string_view message) {
 // each turn computes only its own tokens.
 class Conversation {
  public:
-  Conversation(Engine& engine, const Tokenizer& tokenizer, const GenerationArgs& args)
-      : engine_(engine), tokenizer_(tokenizer), args_(args), session_(engine, {.can_undo = true}) {}
+  Conversation(Engine& engine, const api::Lexicon& lexicon, const GenerationArgs& args)
+      : engine_(engine),
+        lexicon_(lexicon),
+        encoder_(lexicon.tokenizer()),
+        args_(args),
+        session_(engine) {}
 
   bool Load() {
     const InterruptScope interrupt_scope;
-    return session_.Load(kExpectedPromptTokens, meter_.Watch());
+    return session_.scheduler().Load(kExpectedPromptTokens, meter_.Watch());
   }
 
+  Prefixes& prefixes() { return session_.scheduler().prefixes(); }
   void Clear() { prompt_.clear(); }
 
   // A message that gets no answer at all is forgotten.
   Finish Say(const std::string& message) {
     const InterruptScope interrupt_scope;
-    Request request = MakeRequest(args_, engine_.checkpoint(), &tokenizer_);
-    request.prompt = Prompt(message);
-    AnswerPrinter printer(
-        {.tokenizer = &tokenizer_, .chat = true, .thinking = args_.effort != Effort::kNone});
+    const api::Opening opening =
+        api::OpenChat(lexicon_, FirstTurn(args_, message), LaterPrompt(message));
+    api::Reply reply(lexicon_, opening, args_.defaults.settings);
+    Request request = reply.MakeRequest();
+    AnswerPrinter printer;
+    printer.Follow(reply, lexicon_);
     request.watcher = meter_.Watch();
-    request.on_token = [&](TokenId id) { printer.Push(id); };
 
     meter_.Clear();
-    const Answer answer = session_.Generate(request);
-    printer.Finish();
+    reply.Finish(session_.Generate(request));
+    const Answer& answer = reply.answer();
+    printer.EndLine();
     WarnIfOutOfPositions(engine_.checkpoint(), request, answer);
     Note(DescribeAnswer(answer));
     if (!answer.tokens.empty()) {
@@ -87,9 +94,10 @@ class Conversation {
   }
 
  private:
-  std::vector<TokenId> Prompt(const std::string& message) const {
-    if (prompt_.empty()) return EncodeFirstTurn(tokenizer_, args_, message);
-    const auto next = ChatEncoder(tokenizer_).EncodeNextTurn(answer_, message, args_.effort);
+  // Empty for the first.
+  std::vector<TokenId> LaterPrompt(const std::string& message) const {
+    if (prompt_.empty()) return {};
+    const auto next = encoder_.EncodeNextTurn(answer_, message, args_.defaults.effort);
     std::vector<TokenId> ids = prompt_;
     ids.insert(ids.end(), answer_.begin(), answer_.end());
     ids.insert(ids.end(), next.begin(), next.end());
@@ -97,7 +105,8 @@ class Conversation {
   }
 
   Engine& engine_;
-  const Tokenizer& tokenizer_;
+  const api::Lexicon& lexicon_;
+  ChatEncoder encoder_;
   const GenerationArgs& args_;
   Session session_;
   ProgressMeter meter_;
@@ -109,9 +118,9 @@ class Conversation {
 
 int ChatCommand(const ChatArgs& args) {
   Engine engine(args.model, args.engine);
-  const Tokenizer tokenizer = LoadTokenizer(engine.checkpoint());
+  const api::Lexicon lexicon(engine.checkpoint());
   LineEditor editor;
-  Conversation conversation(engine, tokenizer, args.generation);
+  Conversation conversation(engine, lexicon, args.generation);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
                    engine.backend().description()));
   if (!conversation.Load()) return kExitInterrupted;
@@ -137,6 +146,7 @@ int ChatCommand(const ChatArgs& args) {
       }
     }
   }
+  NoteWear(conversation.prefixes());
   return kExitDone;
 }
 

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "api/query.h"
 #include "engine/engine.h"
-#include "engine/sampler.h"
 #include "rig/rig.h"
-#include "text/chat_request.h"
 
 // The commands, and their arguments as main.cc parses them. Each returns its exit status, or
 // throws.
@@ -21,10 +22,8 @@ inline constexpr int kExitUsage = 2;
 inline constexpr int kExitInterrupted = 130;
 
 struct GenerationArgs {
-  std::optional<size_t> max_tokens;
-  Sampling sampling;
-  bool ignore_eos = false;
-  Effort effort = Effort::kMax;
+  api::Defaults defaults;
+  bool seeded = false;  // The seed was given.
   std::optional<std::string> system;
 };
 
@@ -41,6 +40,8 @@ struct RunArgs {
   EngineOptions engine;
   GenerationArgs generation;
   PromptArgs prompt;
+  bool json_object = false;
+  std::optional<std::string> schema_file;
   std::optional<std::string> dump_logits;
   std::optional<std::string> dump_routes;
   std::optional<std::string> force_routes;
@@ -54,6 +55,16 @@ struct ChatArgs {
   GenerationArgs generation;
 };
 int ChatCommand(const ChatArgs& args);
+
+struct BatchArgs {
+  std::string model;
+  std::string input;
+  std::string output;
+  EngineOptions engine;
+  GenerationArgs generation;
+  bool json = false;
+};
+int BatchCommand(const BatchArgs& args);
 
 struct TokenizeArgs {
   std::string model;
@@ -96,9 +107,12 @@ struct BenchArgs {
   size_t warm_tokens = 0;
   EngineOptions engine;
   std::vector<std::string> parts = {"decode", "prompt", "disk"};
-  size_t prompt_tokens = 512;
+  std::optional<size_t> prompt_tokens;
+  std::set<size_t> sequences;
   size_t decode_tokens = 16;
   bool json = false;
+
+  bool Wants(const char* part) const { return std::ranges::count(parts, part) != 0; }
 };
 int BenchCommand(const BenchArgs& args);
 

@@ -74,7 +74,7 @@ void PrintAside(std::string_view text) {
   ToStderr(dim ? fmt::format("\x1b[2m{}\x1b[0m", SafeForTerminal(text)) : SafeForTerminal(text));
 }
 
-void ProgressMeter::Update(std::string_view label, double fraction_done) {
+void ProgressMeter::Update(std::string_view label, double fraction_done, std::string_view detail) {
   if (label != label_) {
     Clear();
     label_ = label;
@@ -90,6 +90,7 @@ void ProgressMeter::Update(std::string_view label, double fraction_done) {
     const double left = seconds * (1 - fraction_done) / (fraction_done - first_fraction_);
     line += fmt::format(", {} left", FormatDuration(left));
   }
+  line += detail;
   if (StderrIsTerminal()) {
     ToStderr(fmt::format("\r{}\x1b[K", line));
     progress_on_screen = true;

@@ -34,7 +34,7 @@ class ProgressMeter {
   ~ProgressMeter() { Clear(); }
 
   // Another label starts another task.
-  void Update(std::string_view label, double fraction_done);
+  void Update(std::string_view label, double fraction_done, std::string_view detail = "");
   void Clear();
 
   // Follows an engine's work, which stops at Ctrl-C. It must not outlive the meter.

@@ -35,14 +35,24 @@ bool IsWide(std::string_view first_line) {
          first_line.find('\0') != std::string_view::npos;
 }
 
-}  // namespace
+std::string NameOf(const std::string& path) { return path == "-" ? kStandardInput : path; }
 
-std::string ReadUserFile(const std::string& path) {
-  if (path == "-") return DecodeTextFile(ReadUntil(stdin, EOF, kStandardInput), kStandardInput);
+std::string ReadBytes(const std::string& path) {
+  if (path == "-") return ReadUntil(stdin, EOF, kStandardInput);
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
   if (!file) Fail(ErrorKind::kIo, "cannot read {}: {}.", path, ErrnoText(errno));
-  return DecodeTextFile(ReadUntil(file.get(), EOF, path), path);
+  return ReadUntil(file.get(), EOF, path);
+}
+
+}  // namespace
+
+std::string ReadUserFile(const std::string& path) {
+  return DecodeTextFile(ReadBytes(path), NameOf(path));
+}
+
+std::vector<std::string> ReadUserLines(const std::string& path) {
+  return SplitTextFile(ReadBytes(path), NameOf(path));
 }
 
 std::optional<std::string> InputLines::Next() {

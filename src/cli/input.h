@@ -3,12 +3,15 @@
 #include <optional>
 #include <sstream>
 #include <string>
+#include <vector>
 
 // Users' files, as UTF-8 whatever their encoding. Failures throw kInput or kIo.
 namespace sluice::cli {
 
 // "-" is standard input.
 std::string ReadUserFile(const std::string& path);
+// As SplitTextFile gives them.
+std::vector<std::string> ReadUserLines(const std::string& path);
 
 // Standard input a line at a time, each as soon as it is there.
 class InputLines {

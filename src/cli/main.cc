@@ -1,177 +1,13 @@
-// The command line: the only file that knows CLI11, which is slow to compile.
-
-#include <charconv>
-#include <map>
 #include <new>
-#include <random>
-
-#include <CLI/CLI.hpp>
 
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
-#include "io/paths.h"
-#include "io/simulated_drives.h"
+#include "cli/shared_flags.h"
 
 namespace sluice::cli {
 namespace {
-
-// Calls `set` with the flag's value, and puts the flag's name before what it throws.
-CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& type,
-                      const std::string& help, const std::function<void(const std::string&)>& set) {
-  const auto parse = [=](const std::string& value) {
-    try {
-      set(value);
-    } catch (const Error& error) {
-      throw CLI::ValidationError(names, error.what());
-    }
-  };
-  return app.add_option_function<std::string>(names, parse, help)
-      ->type_name(type)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-}
-
-CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string& type,
-                     std::optional<std::string>& to, const std::string& help) {
-  return AddValue(app, names, type, help, [&to](const std::string& value) { to = value; })
-      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
-}
-
-void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& to,
-             const std::string& help) {
-  AddValue(app, names, "SIZE", help, [&to](const std::string& value) { to = ParseSize(value); });
-}
-
-// CLI11's own would wrap -1 around, and read 010 as 8.
-template <typename T>
-void AddCount(CLI::App& app, const std::string& names, T& to, uint64_t least, uint64_t most,
-              const std::string& help) {
-  AddValue(app, names, "N", help, [&to, least, most](const std::string& value) {
-    uint64_t count = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-    if (error != std::errc() || end != value.data() + value.size() || count < least ||
-        count > most) {
-      Fail(ErrorKind::kUsage, "'{}' is not a whole number from {} to {}.", value, least, most);
-    }
-    to = count;
-  });
-}
-
-// For a flag whose other values this build cannot honour.
-void AddFixedChoice(CLI::App& app, const std::string& name, const std::vector<std::string>& values,
-                    const std::string& help) {
-  AddValue(app, name, "", help, [](const std::string&) {})->check(CLI::IsMember(values));
-}
-
-void AddQuiet(CLI::App& app) {
-  app.add_flag_callback(
-      "-q,--quiet", [] { SetQuiet(true); }, "Only warnings and errors on standard error");
-}
-
-double ParseRate(std::string_view text) {
-  const uint64_t rate = ParseSize(text.ends_with("/s") ? text.substr(0, text.size() - 2) : text);
-  if (rate < 1'000'000) Fail(ErrorKind::kUsage, "'{}' is less than 1M bytes a second.", text);
-  return static_cast<double>(rate);
-}
-
-// Calls `add` for each time that the flag is given.
-CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& type,
-                     const std::string& help, const std::function<void(const std::string&)>& add) {
-  const auto parse = [=](const std::vector<std::string>& values) {
-    try {
-      for (const std::string& value : values) add(value);
-    } catch (const Error& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-  };
-  return app.add_option_function<std::vector<std::string>>(name, parse, help)
-      ->type_name(type)
-      ->allow_extra_args(false);
-}
-
-// For every command that opens a model's weights.
-void AddFileFlags(CLI::App& app, EngineOptions& options) {
-  options.warn = Warn;
-  options.state_dir = DefaultStateDir();
-  AddValue(app, "--state-dir", "DIR", "Where derived files go (default: ~/.cache/sluice)",
-           [&options](const std::string& folder) { options.state_dir = folder; });
-  AddCount(app, "--threads", options.threads, 1, 1024, "Compute threads (default: one a core)");
-  app.add_flag("--allow-holes", options.checkpoint.allow_holes,
-               "Take holes in a shard for zeros, not for an unfinished download");
-  AddEach(app, "--simulate-drive", "DIR:RATE", "Treat a folder as a drive of that speed",
-          [&options](const std::string& value) {
-            static SimulatedDrives drives;
-            const size_t colon = value.rfind(':');
-            if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
-            const std::string folder = value.substr(0, colon);
-            const double rate = ParseRate(value.substr(colon + 1));
-            CheckFolderOrParent(Resolved(folder));
-            drives.Add(folder, rate);
-            options.storage = &drives;
-          });
-  AddQuiet(app);
-}
-
-// Those that decide whether the spine streams.
-void AddSpineFlags(CLI::App& app, EngineOptions& options) {
-  AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
-  static const std::map<std::string, DeviceChoice> kDevices = {
-      {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
-  AddValue(app, "--device", "", "Where to compute; auto takes a GPU that works",
-           [&options](const std::string& name) { options.device = kDevices.at(name); })
-      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-  AddSize(app, "--gpu-memory", options.gpu_memory_bytes,
-          "The GPU's budget (default: what is free)");
-  AddSize(app, "--spine-cache", options.store.spine_cache_bytes,
-          "Cap on the spine in the host's memory; 0 streams all that a GPU does not hold");
-  static const std::map<std::string, Packing> kPackings = {
-      {"auto", Packing::kAuto}, {"memory", Packing::kMemory}, {"off", Packing::kOff}};
-  AddValue(app, "--pack", "", "Pack the spine without loss; auto also keeps it on disk",
-           [&options](const std::string& name) { options.store.packing = kPackings.at(name); })
-      ->check(CLI::IsMember({"auto", "memory", "off"}));
-}
-
-void AddEngineFlags(CLI::App& app, EngineOptions& options) {
-  AddSpineFlags(app, options);
-  AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
-          "Cap on cached experts, a GPU's included; 0 keeps none between passes");
-  app.add_flag("--preload", options.preload_experts, "Fill the expert cache while loading");
-  app.add_flag_callback(
-      "--no-prefetch", [&options] { options.store.prefetch = false; },
-      "Read no expert before its router has run");
-  AddCount(app, "--pass-rows", options.pass_rows, 1, UINT32_MAX,
-           "Most prompt tokens in one sweep (default: as many as fit)");
-  AddValue(app, "--isa", "", "Instruction set of the kernels", [&options](const std::string& name) {
-    options.isa.reset();
-    for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
-      if (name == IsaName(isa)) options.isa = isa;
-    }
-  })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
-  AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
-  app.add_flag("--strict", options.strict,
-               "The CPU's bits on any device; a GPU's prompts are slower");
-  AddFileFlags(app, options);
-}
-
-void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
-  args.sampling.seed = std::random_device()();
-  AddCount(app, "-n,--max-tokens", args.max_tokens, 1, UINT32_MAX,
-           "Most tokens to generate (default: until the model stops)");
-  app.add_option("--temperature", args.sampling.temperature, "0 is greedy")->capture_default_str();
-  app.add_option("--top-p", args.sampling.top_p, "Draw from the likeliest tokens up to this mass")
-      ->capture_default_str();
-  AddCount(app, "--seed", args.sampling.seed, 0, UINT64_MAX, "For sampling (default: random)");
-  app.add_flag("--ignore-eos", args.ignore_eos, "Go on past the end token");
-  AddValue(app, "--effort", "none|low|high|max", "How much the model thinks (default: max)",
-           [&args](const std::string& name) {
-             const std::optional<Effort> effort = ParseEffort(name);
-             if (!effort) Fail(ErrorKind::kUsage, "'{}' is not none, low, high or max.", name);
-             args.effort = *effort;
-           });
-  AddText(app, "--system", "TEXT", args.system, "A system message");
-  AddFixedChoice(app, "--draft", {"auto", "off"}, "Where drafts come from");
-}
 
 void AddModel(CLI::App& app, std::string& model) {
   app.add_option("MODEL", model, "The folder of a checkpoint, or several: A:B")->required();
@@ -187,6 +23,10 @@ void AddJson(CLI::App& app, bool& json) {
   app.add_flag("--json", json, "One JSON object on standard output");
 }
 
+CLI::Option* AddSystem(CLI::App& app, GenerationArgs& args) {
+  return AddText(app, "--system", "TEXT", args.system, "A system message");
+}
+
 CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
   CLI::App& app = *parent.add_subcommand("run", "Answer one prompt");
   AddModel(app, args.model);
@@ -195,12 +35,18 @@ CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
       ->excludes("PROMPT", "--prompt-file");
   app.add_flag("--raw", args.prompt.raw, "Continue the text, without the chat format");
   AddGenerationFlags(app, args.generation);
-  app.get_option("--system")->excludes("--raw", "--ids");
+  AddSystem(app, args.generation)->excludes("--raw", "--ids");
+  app.add_flag("--json-object", args.json_object, "The answer is a JSON object");
+  AddText(app, "--json-schema", "FILE", args.schema_file, "The answer fits this JSON Schema")
+      ->excludes("--json-object");
   AddEngineFlags(app, args.engine);
   AddText(app, "--dump-logits", "F.npy", args.dump_logits, "Write every position's logits");
   AddText(app, "--dump-routes", "FILE", args.dump_routes, "Write every position's experts");
   AddText(app, "--force-routes", "FILE", args.force_routes, "Use these experts, over and over");
   AddJson(app, args.json);
+  AddCount(app, "--logprobs", args.generation.defaults.settings.alternatives, 0,
+           api::kMostAlternatives, "Each token's log probability, and so many of the likeliest")
+      ->needs("--json");
   return &app;
 }
 
@@ -208,7 +54,24 @@ CLI::App* AddChat(CLI::App& parent, ChatArgs& args) {
   CLI::App& app = *parent.add_subcommand("chat", "Hold a conversation in the terminal");
   AddModel(app, args.model);
   AddGenerationFlags(app, args.generation);
+  AddSystem(app, args.generation);
   AddEngineFlags(app, args.engine);
+  return &app;
+}
+
+CLI::App* AddBatch(CLI::App& parent, BatchArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("batch", "Answer a file of requests; run again, it resumes");
+  AddModel(app, args.model);
+  app.add_option("IN", args.input, "Lines in OpenAI's batch format; - is standard input")
+      ->required();
+  app.add_option("OUT", args.output, "Gets a line for each, as it ends")->required();
+  AddGenerationFlags(app, args.generation);
+  app.get_option("--seed")->description("For sampling (default: from each line's custom_id)");
+  app.footer("The generation flags are defaults for what a line leaves open.");
+  AddEngineFlags(app, args.engine);
+  AddSharingFlags(app, args.engine);
+  AddJson(app, args.json);
   return &app;
 }
 
@@ -287,15 +150,19 @@ void AddRig(CLI::App& app, BenchArgs& args) {
 CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   CLI::App& app = *parent.add_subcommand("bench", "Measure the machine, and a model against it");
   AddText(app, "MODEL", "TEXT", args.model, "The folder of a checkpoint");
-  app.add_option("--only", args.parts, "Which benchmarks to run (default: all but spine)")
+  app.add_option("--only", args.parts, "Which benchmarks to run (default: decode,prompt,disk)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine"}));
-  AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512");
+      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine", "batch", "drafts"}));
+  AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512, or for batch 1");
+  AddEach(app, "--sequences", "N,...", "The sizes for batch (default: 1,2,4,8,16,32)",
+          [&args](const std::string& value) { args.sequences.insert(ParseCount(value, 1, 1024)); })
+      ->delimiter(',');
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");
   AddRig(app, args);
   AddEngineFlags(app, args.engine);
+  app.add_flag("--always-share", args.engine.always_share, "For batch: every pass takes all texts");
   AddJson(app, args.json);
   return &app;
 }
@@ -306,6 +173,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   RunArgs run;
   ChatArgs chat;
+  BatchArgs batch;
   TokenizeArgs tokenize;
   SynthArgs synth;
   PlaceArgs place;
@@ -314,6 +182,7 @@ int Main(int argc, char** argv) {
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
       {AddRun(app, run), [&] { return RunCommand(run); }},
       {AddChat(app, chat), [&] { return ChatCommand(chat); }},
+      {AddBatch(app, batch), [&] { return BatchCommand(batch); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPlace(app, place), [&] { return PlaceCommand(place); }},
       {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
@@ -327,8 +196,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     Fail(ErrorKind::kUsage, "{}\nSee --help.", error.what());
   }
-  CheckSampling(run.generation.sampling);
-  CheckSampling(chat.generation.sampling);
+  for (const GenerationArgs* args : {&run.generation, &chat.generation, &batch.generation}) {
+    api::CheckSettings(args->defaults.settings);
+  }
   for (const auto& [subcommand, command] : commands) {
     if (subcommand->parsed()) return command();
   }

@@ -7,7 +7,7 @@
 
 #include "cli/console.h"
 #include "cli/input.h"
-#include "text/chat_encoder.h"
+#include "engine/request.h"
 
 namespace sluice::cli {
 namespace {
@@ -58,41 +58,12 @@ std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {
   return ids;
 }
 
-std::vector<TokenId> EncodeFirstTurn(const Tokenizer& tokenizer, const GenerationArgs& args,
-                                     std::string_view user_text) {
-  ChatRequest chat = {.effort = args.effort};
+ChatRequest FirstTurn(const GenerationArgs& args, std::string_view user_text) {
+  ChatRequest chat = {.effort = args.defaults.effort,
+                      .thinking_budget = args.defaults.thinking_budget};
   if (args.system) chat.messages.push_back({.role = Role::kSystem, .content = {*args.system}});
   chat.messages.push_back({.role = Role::kUser, .content = {std::string(user_text)}});
-  return ChatEncoder(tokenizer).Encode(chat);
-}
-
-Tokenizer LoadTokenizer(const Checkpoint& checkpoint) {
-  if (!Tokenizer::Present(SystemStorage(), checkpoint.folder)) {
-    Fail(ErrorKind::kCheckpoint,
-         "{} has no tiktoken.model, so it cannot read text. Download that file and "
-         "tokenizer_config.json, or use `sluice run` with --ids.",
-         checkpoint.folder.string());
-  }
-  Tokenizer tokenizer = Tokenizer::Load(SystemStorage(), checkpoint.folder);
-  if (static_cast<size_t>(tokenizer.size()) > checkpoint.config.vocabulary) {
-    Fail(ErrorKind::kCheckpoint,
-         "the tokenizer in {} has {} ids, but the model only {}. Use the model's own "
-         "tiktoken.model.",
-         checkpoint.folder.string(), tokenizer.size(), checkpoint.config.vocabulary);
-  }
-  return tokenizer;
-}
-
-Request MakeRequest(const GenerationArgs& args, const Checkpoint& checkpoint,
-                    const Tokenizer* tokenizer) {
-  Request request = {.max_tokens = args.max_tokens, .sampling = args.sampling};
-  if (args.ignore_eos) return request;
-  request.stop_tokens = checkpoint.config.end_tokens;
-  if (tokenizer != nullptr) {
-    for (const TokenId id : ChatEncoder(*tokenizer).stop_tokens())
-      request.stop_tokens.push_back(id);
-  }
-  return request;
+  return chat;
 }
 
 }  // namespace sluice::cli

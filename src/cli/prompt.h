@@ -6,8 +6,6 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "engine/session.h"
-#include "text/tokenizer.h"
 
 // From what the user gave to what the engine is asked.
 namespace sluice::cli {
@@ -19,15 +17,6 @@ void WarnOfUnreadInput(const PromptArgs& args);
 // "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);
 
-// The conversation's first prompt, in the chat format.
-std::vector<TokenId> EncodeFirstTurn(const Tokenizer& tokenizer, const GenerationArgs& args,
-                                     std::string_view user_text);
-
-// Throws kCheckpoint if the tokenizer is missing, or has ids that the model lacks.
-Tokenizer LoadTokenizer(const Checkpoint& checkpoint);
-
-// All but the prompt and the listeners. `tokenizer` may be null.
-Request MakeRequest(const GenerationArgs& args, const Checkpoint& checkpoint,
-                    const Tokenizer* tokenizer);
+ChatRequest FirstTurn(const GenerationArgs& args, std::string_view user_text);
 
 }  // namespace sluice::cli

@@ -93,13 +93,21 @@ std::string DescribeAnswer(const Answer& answer) {
     text += answer.cached_tokens == 0 ? "." : fmt::format(", after {} kept.", answer.cached_tokens);
     if (answer.prefill.passes > 0) text += DescribeTime(answer.prefill);
   }
-  if (answer.decode.passes == 0) return text;
-  text += "\nDecode: " + DescribePhase(answer.decode.passes, answer.decode);
+  if (answer.decode.passes == 0 || answer.tokens.empty()) return text;
+  text += "\nDecode: " + DescribePhase(answer.tokens.size() - 1, answer.decode);
   const ExpertTraffic& experts = answer.decode.experts;
   if (experts.hits + experts.misses > 0) {
     text += fmt::format(", {}% cache hits", 100 * experts.hits / (experts.hits + experts.misses));
   }
+  if (answer.drafted_tokens > 0)
+    text += fmt::format(", {} of {} drafts right", answer.accepted_tokens, answer.drafted_tokens);
   return text + '.' + DescribeTime(answer.decode);
+}
+
+void NoteWear(Prefixes& prefixes) {
+  prefixes.Flush();
+  if (prefixes.bytes_written() > 0)
+    Note(fmt::format("Saved prefixes: {} written.", FormatSize(prefixes.bytes_written())));
 }
 
 void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
@@ -109,31 +117,34 @@ void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
                    checkpoint.max_positions, checkpoint.max_positions_reason));
 }
 
+void AddPhase(const std::string& prefix, const PhaseStats& phase, nlohmann::ordered_json& stats) {
+  stats[prefix + "seconds"] = phase.seconds;
+  stats[prefix + "passes"] = phase.passes;
+  stats[prefix + "spine_bytes"] = phase.spine_bytes;
+  stats[prefix + "expert_bytes"] = phase.experts.bytes_read;
+  stats[prefix + "expert_hits"] = phase.experts.hits;
+  stats[prefix + "expert_misses"] = phase.experts.misses;
+  stats[prefix + "prefetched_experts"] = phase.experts.right_guesses;
+  stats[prefix + "wasted_bytes"] = phase.experts.wasted_bytes;
+  stats[prefix + "gpu_sent_bytes"] = phase.host_weights.sent;
+  stats[prefix + "cpu_shared_bytes"] = phase.host_weights.on_processor;
+  stats[prefix + "waiting_seconds"] = phase.waiting_seconds;
+  stats[prefix + "drives"] = DrivesJson(phase.drives);
+}
+
 nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double open_seconds) {
   nlohmann::ordered_json stats = {
       {"prompt_tokens", answer.prompt_tokens},
       {"cached_tokens", answer.cached_tokens},
+      {"drafted_tokens", answer.drafted_tokens},
+      {"accepted_tokens", answer.accepted_tokens},
       {"open_seconds", open_seconds},
       {"load_seconds", open_seconds + answer.load.seconds},
       {"load_spine_bytes", answer.load.spine_bytes},
       {"load_expert_bytes", answer.load.experts.bytes_read},
   };
-  for (const auto& [name, phase] :
-       {std::pair("prefill", &answer.prefill), std::pair("decode", &answer.decode)}) {
-    const std::string prefix = std::string(name) + '_';
-    stats[prefix + "seconds"] = phase->seconds;
-    stats[prefix + "passes"] = phase->passes;
-    stats[prefix + "spine_bytes"] = phase->spine_bytes;
-    stats[prefix + "expert_bytes"] = phase->experts.bytes_read;
-    stats[prefix + "expert_hits"] = phase->experts.hits;
-    stats[prefix + "expert_misses"] = phase->experts.misses;
-    stats[prefix + "prefetched_experts"] = phase->experts.right_guesses;
-    stats[prefix + "wasted_bytes"] = phase->experts.wasted_bytes;
-    stats[prefix + "gpu_sent_bytes"] = phase->host_weights.sent;
-    stats[prefix + "cpu_shared_bytes"] = phase->host_weights.on_processor;
-    stats[prefix + "waiting_seconds"] = phase->waiting_seconds;
-    stats[prefix + "drives"] = DrivesJson(phase->drives);
-  }
+  AddPhase("prefill_", answer.prefill, stats);
+  AddPhase("decode_", answer.decode, stats);
   stats["spine_resident_bytes"] = engine.store().spine().plan().resident_bytes;
   stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
   const Device* device = engine.backend().device();

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "api/openai_response.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -41,27 +42,41 @@ class Dumps {
   std::optional<OutputFile> routes_;
 };
 
-std::vector<TokenId> EncodePrompt(const RunArgs& args, const Tokenizer& tokenizer,
-                                  const std::string& text) {
+std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args) {
+  if (!args.schema_file)
+    return {args.json_object ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
+  const std::string text = ReadUserFile(*args.schema_file);
+  try {
+    Json schema = ParseJson(text);
+    Field(schema, "the schema").Required(Json::Type::kObject);
+    return {ResponseFormat::kJsonSchema, std::move(schema)};
+  } catch (const Error& error) {
+    Fail(error.kind(), "{}: {}", *args.schema_file, error.what());
+  }
+}
+
+api::Opening OpeningOf(const RunArgs& args, const api::Lexicon& lexicon, const std::string& text) {
+  const auto [format, schema] = FormatOf(args);
+  if (args.prompt.ids)
+    return api::OpenText(lexicon, ParseIds(*args.prompt.ids, lexicon.vocabulary()), format, schema);
+  const Tokenizer& tokenizer = lexicon.tokenizer();
   if (text.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
-  return args.prompt.raw ? tokenizer.Encode(text, Tokenizer::Mode::kSpecial)
-                         : EncodeFirstTurn(tokenizer, args.generation, text);
+  if (args.prompt.raw)
+    return api::OpenText(lexicon, tokenizer.Encode(text, Tokenizer::Mode::kSpecial), format,
+                         schema);
+  ChatRequest chat = FirstTurn(args.generation, text);
+  chat.response_format = format;
+  chat.response_schema = schema;
+  return api::OpenChat(lexicon, chat);
 }
 
-std::string_view FinishName(Finish finish, const OutputMessage& message) {
-  if (finish == Finish::kInterrupted) return "interrupted";
-  if (finish == Finish::kFailed) return "error";
-  if (finish == Finish::kLength) return "length";
-  return message.tool_calls.empty() ? "stop" : "tool_calls";
-}
-
-nlohmann::ordered_json AnswerJson(const Request& request, const Answer& answer,
-                                  const OutputMessage& message) {
-  nlohmann::ordered_json json = {{"ids", answer.tokens},
+nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& reply) {
+  const OutputMessage message = reply.message();
+  nlohmann::ordered_json json = {{"ids", reply.tokens()},
                                  {"text", message.content},
                                  {"reasoning", message.reasoning},
                                  {"tool_calls", nlohmann::ordered_json::array()},
-                                 {"finish_reason", FinishName(answer.finish, message)},
+                                 {"finish_reason", reply.finish_reason()},
                                  {"prompt_ids", request.prompt},
                                  {"seed", request.sampling.seed}};
   for (const ToolCall& call : message.tool_calls) {
@@ -77,17 +92,14 @@ int RunCommand(const RunArgs& args) {
   const Stopwatch opening;
   Engine engine(args.model, args.engine);
   const Checkpoint& checkpoint = engine.checkpoint();
-  std::optional<Tokenizer> loaded;
-  if (!args.prompt.ids || Tokenizer::Present(SystemStorage(), checkpoint.folder)) {
-    loaded = LoadTokenizer(checkpoint);
-  }
-  const Tokenizer* tokenizer = loaded ? &*loaded : nullptr;
+  const api::Lexicon lexicon(checkpoint);
   const double open_seconds = opening.seconds();
   WarnOfUnreadInput(args.prompt);
 
-  Request request = MakeRequest(args.generation, checkpoint, tokenizer);
-  request.prompt = args.prompt.ids ? ParseIds(*args.prompt.ids, checkpoint.config.vocabulary)
-                                   : EncodePrompt(args, *tokenizer, text);
+  const api::Settings& settings = args.generation.defaults.settings;
+  const api::Opening prompt = OpeningOf(args, lexicon, text);
+  api::Reply reply(lexicon, prompt, settings);
+  Request request = reply.MakeRequest();
   std::optional<RouteTrace> forced;
   if (args.force_routes) {
     request.forced_routes =
@@ -97,26 +109,29 @@ int RunCommand(const RunArgs& args) {
   const InterruptScope interrupt_scope;
   Dumps dumps(args, engine, request);
   ProgressMeter meter;
-  AnswerPrinter printer({.tokenizer = tokenizer,
-                         .chat = !args.prompt.ids && !args.prompt.raw,
-                         .thinking = args.generation.effort != Effort::kNone,
-                         .hidden = request.stop_tokens,
-                         .silent = args.json});
+  AnswerPrinter printer;
+  if (!args.json) printer.Follow(reply, lexicon);
   request.watcher = meter.Watch();
-  request.on_token = [&](TokenId id) { printer.Push(id); };
   Note(fmt::format("Model: {}, on {}.", ModelName(checkpoint), engine.backend().description()));
 
-  const Answer answer = Session(engine).Generate(request);
-  printer.Finish();
+  Session session(engine);
+  const Answer answer = session.Generate(request);
   dumps.Commit();
+  reply.Finish(answer);
+  printer.EndLine();
+  Prefixes& prefixes = session.scheduler().prefixes();
+  prefixes.Flush();
   if (args.json) {
-    nlohmann::ordered_json json = AnswerJson(request, answer, printer.message());
+    nlohmann::ordered_json json = AnswerJson(request, reply);
+    if (settings.alternatives) json["logprobs"] = api::ScoresJson(reply.scores(), lexicon);
     json["stats"] = StatsJson(engine, answer, open_seconds);
+    json["stats"]["prefix_written_bytes"] = prefixes.bytes_written();
     PrintJson(json);
   }
   WarnIfOutOfPositions(checkpoint, request, answer);
   Note(DescribeAnswer(answer));
   Note(DescribeMemory(engine));
+  NoteWear(prefixes);
   if (answer.error) throw Error(*answer.error);
   return answer.finish == Finish::kInterrupted ? kExitInterrupted : kExitDone;
 }

@@ -1,4 +1,8 @@
 sluice_library(engine
-  SOURCES benchmark.cc engine.cc options.cc route_trace.cc sampler.cc session.cc
+  SOURCES benchmark.cc engine.cc job.cc lineup.cc options.cc prompt_tree.cc request.cc room.cc
+          roster.cc route_trace.cc sampler.cc scheduler.cc session.cc shared_pass.cc
+          sharing_benchmark.cc stats.cc turn_taking.cc
+          drafts/acceptance.cc drafts/drafting.cc drafts/gate.cc drafts/proposals.cc
+          prefixes/prefix_file.cc prefixes/prefix_folder.cc prefixes/prefixes.cc
   PUBLIC sluice_cuda sluice_model
   PRIVATE nlohmann_json::nlohmann_json)

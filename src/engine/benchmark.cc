@@ -15,14 +15,12 @@
 namespace sluice {
 namespace {
 
-Request RandomRequest(const Engine& engine, size_t prompt_tokens, size_t max_tokens,
-                      const Watcher& watcher, const Simulation& simulation) {
-  Request request = {.max_tokens = max_tokens,
-                     .forced_routes = simulation.routes,
-                     .watcher = {.progress = watcher.progress}};
-  for (size_t i = 0; i < prompt_tokens; ++i) {
-    request.prompt.push_back(static_cast<TokenId>(Scramble(i) % engine.model().vocabulary));
-  }
+Request TimedRequest(const Engine& engine, size_t prompt_tokens, size_t max_tokens,
+                     const Watcher& watcher, const Simulation& simulation) {
+  Request request = RandomRequest(engine, prompt_tokens);
+  request.max_tokens = max_tokens;
+  request.forced_routes = simulation.routes;
+  request.watcher.progress = watcher.progress;
   return request;
 }
 
@@ -89,6 +87,15 @@ uint64_t UsedExpertBytes(const PhaseStats& phase) {
 
 }  // namespace
 
+Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text) {
+  Request request = {.sampling = {.seed = text}, .use_prefixes = false, .use_drafts = false};
+  for (size_t i = 0; i < prompt_tokens; ++i) {
+    request.prompt.push_back(
+        static_cast<TokenId>(Scramble(text << 32 | i) % engine.model().vocabulary));
+  }
+  return request;
+}
+
 MachineLimits MeasureMachine(const EngineOptions& options) {
   const CpuOptions cpu = CpuOptionsOf(options);
   // Far more than any processor's caches.
@@ -105,7 +112,7 @@ MachineLimits MeasureMachine(const EngineOptions& options) {
 
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
                              const Watcher& watcher, const Simulation& simulation) {
-  Request request = RandomRequest(engine, 1, tokens + 1, watcher, simulation);
+  Request request = TimedRequest(engine, 1, tokens + 1, watcher, simulation);
   std::vector<double> seconds;
   Stopwatch watch;
   request.on_token = [&](TokenId) { seconds.push_back(std::exchange(watch, {}).seconds()); };
@@ -156,22 +163,22 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   for (Stage& stage : model.stages) {
     if (stage.kind == StageKind::kRouting) stage.kind = StageKind::kRows;
   }
-  Session(engine).Load(1, {.progress = watcher.progress});
+  Scheduler(engine).Load(1, {.progress = watcher.progress});
   MemoryBudget::Claim claim(engine.budget());
   const MemorySize size =
       model.state.Size(engine.backend(), tokens) + Pass::Size(model, engine.backend(), 1);
   engine.CheckRoom(claim, size, "the benchmark");
   engine.Resize(claim, size, 1);
 
-  Sequence sequence(engine.backend(), model.state);
+  StateMemory states(engine.backend(), model.state);
+  Sequence sequence(states);
   std::vector<double> seconds;
   const double waited_before = engine.store().reader().waited_seconds();
-  for (const TokenId token : RandomRequest(engine, tokens, 1, {}, {}).prompt) {
+  for (const TokenId token : RandomRequest(engine, tokens).prompt) {
     const Stopwatch watch;
     const Segment segment = {&sequence, {&token, 1}, 1, &listener};
-    engine.Run(
-        *std::make_unique<Pass>(model, engine.backend(), engine.store(), std::span(&segment, 1)),
-        {}, [] {});
+    for (Pass pass(model, engine.backend(), engine.store(), {&segment, 1}); !pass.done();)
+      engine.Step(pass);
     seconds.push_back(watch.seconds());
   }
   std::ranges::sort(seconds);
@@ -193,8 +200,8 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
 PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,
                              const Simulation& simulation) {
   Session session(engine);
-  session.Load(1, {.progress = watcher.progress});
-  const Answer answer = session.Generate(RandomRequest(engine, tokens, 1, watcher, simulation));
+  session.scheduler().Load(1, {.progress = watcher.progress});
+  const Answer answer = session.Generate(TimedRequest(engine, tokens, 1, watcher, simulation));
   const PhaseStats& pass = answer.prefill;
   return {tokens,
           answer.load.seconds + pass.seconds,

@@ -6,11 +6,14 @@
 #include <string>
 
 #include "backend/device_limits.h"
-#include "engine/engine.h"
+#include "engine/request.h"
 
 // Speed beside its floor: the time that the bytes or the arithmetic alone would take here.
 // The tokens are random. A benchmark runs to its end, whatever the watcher asks.
 namespace sluice {
+
+// One that uses neither prefixes nor drafts.
+Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text = 0);
 
 struct MachineLimits {
   std::string backend;

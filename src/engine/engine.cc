@@ -58,15 +58,16 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   return store;
 }
 
-StoreSetting SettingOf(const std::filesystem::path& model, const EngineOptions& options,
+std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOptions& options) {
+  const std::filesystem::path usual = checkpoint.folder / "dspark";
+  std::error_code ignored;
+  return options.drafter.value_or(std::filesystem::is_directory(usual, ignored) ? usual : "");
+}
+
+StoreSetting SettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
                        Backend& backend) {
-  StoreSetting setting = {.storage = options.storage,
-                          .cpu = CpuOptionsOf(options),
-                          .warn = options.warn,
-                          .device = backend.device(),
-                          .helpers = backend.threads()};
-  if (!options.state_dir.empty()) setting.state = StateOf(model, options);
-  return setting;
+  return {options.storage,  state, CpuOptionsOf(options), options.warn, backend.device(),
+          backend.threads()};
 }
 
 }  // namespace
@@ -76,10 +77,43 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
       checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
       backend_(MakeBackend(options_)),
       memory_bytes_(ChooseBudget(options_)),
+      state_(options_.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options_))),
       store_(kimi::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
-             SettingOf(model, options_, *backend_)),
+             SettingOf(state_, options_, *backend_)),
       model_(kimi::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
+  const std::filesystem::path drafter = options_.drafts ? DrafterFolder(checkpoint_, options_) : "";
+  if (!drafter.empty()) LoadDrafter(drafter);
+}
+
+// Its bytes are used once a pass, like the spine's, so a GPU that is short of room gains nothing
+// by holding them.
+void Engine::LoadDrafter(const std::filesystem::path& folder) {
+  DsparkCheckpoint drafter =
+      OpenDspark(*options_.storage, folder, checkpoint_.config, options_.checkpoint);
+  const uint64_t bytes = Dspark::WeightBytes(drafter);
+  const Device* device = backend_->device();
+  const bool on_device =
+      device != nullptr && 4 * bytes < device->budget_bytes() - device->used_bytes();
+  if (!on_device && ResidentBytes() + bytes + store_.least_bytes() > memory_bytes_) {
+    Fail(ErrorKind::kMemory,
+         "a memory budget of {} has no room for the drafter's {}. Raise --memory, or pass --draft "
+         "copy.",
+         FormatSize(memory_bytes_), FormatSize(bytes));
+  }
+  drafter_ = std::make_unique<Dspark>(
+      std::move(drafter), on_device ? Place::kBackend : Place::kHost, model_, store_, *backend_);
+}
+
+PhaseStats Engine::Totals() {
+  return {age_.seconds(),
+          store_.reader().waited_seconds(),
+          /*passes=*/0,
+          flops_,
+          store_.spine().bytes_read(),
+          store_.experts().traffic(),
+          backend_->traffic(),
+          store_.reader().traffic()};
 }
 
 RouteShape Engine::route_shape() const {
@@ -184,23 +218,21 @@ bool Engine::LoadExperts(std::span<const std::vector<uint32_t>> experts, const W
   return true;
 }
 
-bool Engine::Run(Pass& pass, const Watcher& watcher, const std::function<void()>& after_step) {
-  while (!pass.done()) {
-    if (watcher.stop_requested()) return false;
-    const double flops_before = pass.flops_done();
-    const Stopwatch watch;
-    if (!pass.Step(kStepSeconds * recent_flops_ / recent_seconds_)) {
-      store_.reader().AwaitAny(kPollSeconds);
-    } else if (pass.flops_done() > flops_before) {
-      const double seconds = watch.seconds();
-      const double kept = std::exp(-seconds / kStepSeconds);
-      recent_flops_ = kept * recent_flops_ + (pass.flops_done() - flops_before);
-      recent_seconds_ = kept * recent_seconds_ + seconds;
-    }
-    after_step();
+bool Engine::Step(Pass& pass) {
+  const double flops_before = pass.flops_done();
+  const Stopwatch watch;
+  const bool worked = pass.Step(kStepSeconds * recent_flops_ / recent_seconds_);
+  if (!worked) {
+    store_.reader().AwaitAny(kPollSeconds);
+  } else if (const double flops = pass.flops_done() - flops_before; flops > 0) {
+    const double seconds = watch.seconds();
+    const double kept = std::exp(-seconds / kStepSeconds);
+    recent_flops_ = kept * recent_flops_ + flops;
+    recent_seconds_ = kept * recent_seconds_ + seconds;
+    flops_ += flops;
   }
-  store_.reader().Report();
-  return true;
+  if (pass.done()) store_.reader().Report();
+  return worked;
 }
 
 }  // namespace sluice

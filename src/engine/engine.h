@@ -11,9 +11,12 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "base/stopwatch.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/options.h"
 #include "engine/route_trace.h"
+#include "engine/stats.h"
+#include "model/dspark/dspark.h"
 #include "model/model.h"
 #include "model/pass.h"
 #include "store/store.h"
@@ -28,8 +31,8 @@ struct Watcher {
   std::function<bool()> stop_requested = [] { return false; };
 };
 
-// An open model, with the memory, threads and drives that run it. Session is how to use it.
-// One thread at a time may use an engine and its sessions.
+// An open model, with the memory, threads and drives that run it. Scheduler and Session are how
+// to use it. One thread at a time may use an engine and those.
 class Engine {
  public:
   // Checks the files and reads the small tensors. `model` is as ModelFolders takes it. Throws
@@ -38,14 +41,17 @@ class Engine {
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Model& model() const { return model_; }
+  Dspark* drafter() { return drafter_.get(); }  // Null if there is none.
+  const std::optional<ModelState>& state() const { return state_; }
   RouteShape route_shape() const;
   Backend& backend() { return *backend_; }
   Store& store() { return store_; }
   const EngineOptions& options() const { return options_; }
   uint64_t memory_bytes() const { return memory_bytes_; }
   Precision prompt_precision() const;
+  PhaseStats Totals();
 
-  // What sessions claim their memory from; the store gets the rest. The first call sets aside all
+  // What schedulers claim their memory from; the store gets the rest. The first call sets aside all
   // that the process holds by then, so a caller's own large things should be made before it.
   MemoryBudget& budget();
   // Throws kMemory, with the numbers, unless `claim` could grow to `size`.
@@ -60,22 +66,27 @@ class Engine {
   bool Load(const Watcher& watcher);
   // Offers the cache these experts of each layer.
   bool LoadExperts(std::span<const std::vector<uint32_t>> experts, const Watcher& watcher);
-  // `after_step` is called as often as stop_requested.
-  bool Run(Pass& pass, const Watcher& watcher, const std::function<void()>& after_step);
+  // Works on the pass, or waits for its weights, for a fraction of a second. False if it waited.
+  bool Step(Pass& pass);
 
  private:
   bool Repeat(Task task, const Watcher& watcher, const std::function<Spine::Progress()>& step);
   bool Preload(const Watcher& watcher);
+  void LoadDrafter(const std::filesystem::path& folder);
 
   EngineOptions options_;
   Checkpoint checkpoint_;
   std::unique_ptr<Backend> backend_;
   uint64_t memory_bytes_;
+  std::optional<ModelState> state_;
   Store store_;
   Model model_;
+  std::unique_ptr<Dspark> drafter_;
   MemorySize fixed_;  // The program, the small tensors and the back end.
   std::optional<MemoryBudget> budget_;
   bool preloaded_ = false;
+  Stopwatch age_;
+  double flops_ = 0;
   // Of recent steps, which size the next.
   double recent_flops_ = 1e9;
   double recent_seconds_ = 0.02;

@@ -20,6 +20,13 @@ enum class DeviceChoice {
   kCuda,
 };
 
+struct PrefixOptions {
+  // Caps on saved prefixes; 0 keeps none there. Absent: a sixteenth of the budget.
+  std::optional<uint64_t> memory_bytes;
+  uint64_t disk_bytes = 20'000'000'000;
+  size_t interval = 4096;  // The least distance between those within one long prompt.
+};
+
 struct EngineOptions {
   // For the whole process. Absent, or more than is available: what is available.
   std::optional<uint64_t> memory_bytes;
@@ -30,7 +37,13 @@ struct EngineOptions {
   std::optional<Isa> isa;
   size_t pass_rows = 0;          // The most rows in one sweep. 0: as many as fit.
   bool preload_experts = false;  // Fill the expert cache with the spine, not as experts are used.
-  // Where checksums, the record of shares and the packed spine are kept. Empty: nowhere.
+  size_t max_sequences = 32;     // Texts that are computed at once.
+  bool always_share = false;     // Every pass takes them all, even where that is slower.
+  bool drafts = true;
+  // A DSpark model's folder; empty for none. Absent: the folder `dspark` within the model, if any.
+  std::optional<std::filesystem::path> drafter;
+  PrefixOptions prefixes;
+  // Where checksums, the record of shares, the packed spine and prefixes are kept. Empty: nowhere.
   std::filesystem::path state_dir;
   StoreOptions store;
   CheckpointOptions checkpoint;

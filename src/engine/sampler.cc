@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <tuple>
 #include <vector>
 
@@ -37,6 +38,26 @@ double WeightOfLikelier(std::span<const double> weights, size_t than) {
   return sum;
 }
 
+// Sets the weights that min-p and top-k leave out to zero, and returns the sum. The largest is 1.
+double KeepLikeliest(std::span<double> weights, const Sampling& sampling) {
+  if (sampling.top_k > 0 && sampling.top_k < weights.size()) {
+    std::vector<size_t> ids(weights.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    const auto cut = ids.begin() + static_cast<ptrdiff_t>(sampling.top_k);
+    std::nth_element(ids.begin(), cut, ids.end(),
+                     [&](size_t a, size_t b) { return Likelier(weights, a, b); });
+    std::for_each(cut, ids.end(), [&](size_t id) { weights[id] = 0; });
+  }
+  double total = 0;
+  for (double& weight : weights) total += weight = weight < sampling.min_p ? 0 : weight;
+  return total;
+}
+
+void CheckRange(std::string_view name, double value, double least, double most) {
+  if (value >= least && value <= most) return;
+  Fail(ErrorKind::kUsage, "{} is {}; it must be from {} to {}.", name, value, least, most);
+}
+
 }  // namespace
 
 void CheckSampling(const Sampling& sampling) {
@@ -46,24 +67,51 @@ void CheckSampling(const Sampling& sampling) {
   if (!(sampling.top_p > 0 && sampling.top_p <= 1)) {
     Fail(ErrorKind::kUsage, "top-p is {}; it must be above 0 and at most 1.", sampling.top_p);
   }
+  CheckRange("min-p", sampling.min_p, 0, 1);
+  CheckRange("the presence penalty", sampling.presence_penalty, -2, 2);
+  CheckRange("the frequency penalty", sampling.frequency_penalty, -2, 2);
+  CheckRange("the repetition penalty", sampling.repetition_penalty, 0.01, 100);
+  for (const auto& [id, bias] : sampling.logit_bias) {
+    CheckRange(fmt::format("the logit bias of token {}", id), bias, -100, 100);
+  }
+}
+
+void CheckLogits(std::span<const float> logits, size_t position) {
+  if (std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return;
+  Fail(ErrorKind::kCheckpoint,
+       "the logits for position {} are not finite numbers, so some weight is damaged. Compare "
+       "the shards with the publisher's SHA-256 sums, and download the bad ones again.",
+       position);
+}
+
+void AdjustLogits(std::span<float> logits, std::span<const TokenId> text, size_t prompt_tokens,
+                  const Sampling& sampling) {
+  for (const auto& [id, bias] : sampling.logit_bias) logits[id] += static_cast<float>(bias);
+  if (const auto penalty = static_cast<float>(sampling.repetition_penalty); penalty != 1) {
+    std::vector<bool> seen(logits.size());
+    for (const TokenId id : text) {
+      if (!seen[id]) logits[id] = logits[id] > 0 ? logits[id] / penalty : logits[id] * penalty;
+      seen[id] = true;
+    }
+  }
+  if (sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return;
+  std::map<TokenId, double> counts;
+  for (const TokenId id : text.subspan(prompt_tokens)) ++counts[id];
+  for (const auto& [id, count] : counts) {
+    logits[id] -=
+        static_cast<float>(sampling.presence_penalty + count * sampling.frequency_penalty);
+  }
 }
 
 TokenId Sample(std::span<const float> logits, size_t position, const Sampling& sampling) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-    Fail(ErrorKind::kCheckpoint,
-         "the logits for position {} are not finite numbers, so some weight is damaged. Compare "
-         "the shards with the publisher's SHA-256 sums, and download the bad ones again.",
-         position);
-  }
   const auto highest = std::ranges::max_element(logits);
   if (sampling.temperature == 0) return static_cast<TokenId>(highest - logits.begin());
 
   std::vector<double> weights(logits.size());
-  double total = 0;
   for (size_t id = 0; id < logits.size(); ++id) {
-    total += weights[id] =
-        std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
+    weights[id] = std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
   }
+  const double total = KeepLikeliest(weights, sampling);
   // A winner outside the nucleus rules out all that are no likelier. That finds the winner within
   // it in a round or two, with no sorting.
   const uint64_t key = Scramble(Scramble(sampling.seed) ^ position);

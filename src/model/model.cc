@@ -16,4 +16,11 @@ RowCost RowCost::operator+(const RowCost& other) const {
           scratch_floats + other.scratch_floats};
 }
 
+void Model::Keep(Backend& backend, Sequence& sequence, size_t rows) const {
+  if (rows > 0) {
+    for (const auto& replay : replays) replay(backend, sequence, rows);
+  }
+  sequence.EndTrial(rows);
+}
+
 }  // namespace sluice

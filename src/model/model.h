@@ -48,6 +48,17 @@ struct Model {
   size_t moe_layers = 0;
   ExpertShape experts;
   StateShape state;
+  // For each layer with recurrent state: takes it through so many of the tentative rows.
+  std::vector<std::function<void(Backend&, const Sequence&, size_t rows)>> replays;
+
+  // For a drafter.
+  size_t tap_width = 0;
+  TensorRef embedding;
+  TensorRef head;
+  size_t head_block = 0;
+
+  // Makes the first so many of a settled sequence's tentative tokens firm, and forgets the others.
+  void Keep(Backend& backend, Sequence& sequence, size_t rows) const;
 };
 
 }  // namespace sluice

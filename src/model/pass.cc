@@ -50,6 +50,7 @@ MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
   // Twice over: its vectors grow by doubling.
   const size_t routing_bytes = 2 * rows * (1 + 2 * model.experts.top_k) * sizeof(uint32_t);
   return backend.BufferSize(rows, model.hidden) * (1 + model.saved_residuals) +
+         (model.tap_width > 0 ? backend.BufferSize(rows, model.tap_width) : MemorySize()) +
          Scratch::Size(backend, ScratchFloats(model, backend, rows)) +
          RoutedExperts::Size(backend, model.experts, rows) +
          MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes};
@@ -77,13 +78,16 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
   for (size_t i = 0; i < model.saved_residuals; ++i) {
     activations_.saved.push_back(backend.Allocate(rows_, model.hidden));
   }
+  if (model.tap_width > 0) activations_.taps = backend.Allocate(rows_, model.tap_width);
   size_t row = 0;
-  for (const auto& [sequence, tokens, logit_rows, listener, precision] : segments) {
+  for (const auto& [sequence, tokens, logit_rows, listener, precision, tentative, parent] :
+       segments) {
     SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
+    if (parent != nullptr) sequence->Follow(*parent);
     members_.push_back(
         {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size(), precision},
          logit_rows});
-    sequence->Extend(tokens);
+    sequence->Extend(tokens, tentative);
     row += tokens.size();
     for (const Stage& stage : model.stages) {
       flops_total_ += Flops(stage.cost, Remaining(members_.back(), stage, 0));
@@ -114,6 +118,7 @@ Run Pass::Remaining(const Member& member, const Stage& stage, size_t from) {
   run.position += skipped;
   run.pass_row += skipped;
   run.rows -= skipped;
+  run.starts_segment = skipped == 0;
   return run;
 }
 

@@ -18,6 +18,10 @@ struct Segment {
   size_t logit_rows = 1;  // The listener gets the logits of this many, counted from the end.
   RowListener* listener = nullptr;
   Precision precision = Precision::kFloat32;
+  size_t tentative_rows = 0;  // The last so many, not all, wait for Model::Keep.
+  // An earlier segment's sequence, from whose end this one, which is empty, goes on. It may be
+  // dropped only after this one.
+  const Sequence* parent = nullptr;
 };
 
 // One sweep of the model over a ragged batch of rows: prompts, generated tokens, or any mixture.
@@ -41,6 +45,8 @@ class Pass {
   // After it has thrown, the pass can only be destroyed.
   bool Step(double flops);
   bool done() const { return stage_ == model_.stages.size(); }
+  // Whether it holds read buffers, which another pass would have to do without.
+  bool reading_experts() const { return !activations_.experts.done(); }
 
   // Spends nothing more on the sequence, which stays unsettled, and touches it no more.
   void Drop(const Sequence& sequence);

@@ -50,7 +50,7 @@ void RoutedExperts::Begin(size_t layer, const Routing& routing) {
   }
 
   request_.emplace(cache_, layer, experts);
-  cache_.Observe(layer, routing.experts, shape_.top_k);
+  cache_.Observe(layer, routing.experts, shape_.top_k, routing.texts);
   backend_.Zero(sums_);
   wave_first_expert_ = wave_end_ = 0;
   NextWave();

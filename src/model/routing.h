@@ -12,6 +12,7 @@ struct Routing {
   std::vector<uint32_t> rows;
   std::vector<uint32_t> experts;  // top_k for each row, best first.
   std::vector<float> weights;     // Likewise.
+  std::vector<size_t> texts;      // How many of the rows belong to each sequence, in turn.
 };
 
 // Which experts the rows of a pass are expected to choose.

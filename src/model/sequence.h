@@ -1,63 +1,66 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <vector>
 
-#include "backend/backend.h"
-#include "base/token.h"
+#include "model/state.h"
 
 namespace sluice {
 
-// What a model remembers of a text.
-struct StateShape {
-  size_t recurrent_floats = 0;  // Of fixed size, and overwritten by every position.
-  size_t cache_layers = 0;      // These keep a row for every position.
-  size_t cache_width = 0;
-
-  MemorySize SnapshotSize(const Backend& backend) const {
-    return backend.BufferSize(1, recurrent_floats);
-  }
-  // The whole state of a text of that length.
-  MemorySize Size(const Backend& backend, size_t positions) const;
-};
-
-// The recurrent state after some position. The cache needs no copy: it can be cut back.
-struct Snapshot {
-  size_t positions = 0;
-  Buffer recurrent;
-};
-
-// One text's state, which passes advance. Not thread-safe; the back end must outlive it.
+// One text's state, which passes advance. Not thread-safe.
 class Sequence {
  public:
-  Sequence(Backend& backend, const StateShape& shape);
+  // The empty text. `memory` must outlive it.
+  explicit Sequence(StateMemory& memory);
+  // It takes over the pieces that nobody else holds, and shares whole blocks.
+  Sequence(StateMemory& memory, Snapshot snapshot);
+  Sequence(Sequence&&) = default;
 
-  // With those of a pass that has not ended.
+  // With those of a pass that has not ended, and tentative ones.
   const std::vector<TokenId>& tokens() const { return tokens_; }
+  // The tokens that can no longer be taken back.
+  size_t firm() const { return tokens_.size() - tentative_; }
+  const std::vector<PiecePtr>& blocks() const { return blocks_; }
   // False from the start of a pass until its end, since the layers then stand at different
-  // positions. If that pass never ends, only Restore makes the sequence usable again.
+  // positions. If that pass never ends, the sequence is lost.
   bool settled() const { return settled_; }
 
-  void Save(Snapshot& snapshot) const;
-  // To a snapshot of a beginning of this text. An empty snapshot stands for the empty text.
-  void Restore(const Snapshot& snapshot);
+  // It must be settled and firm. The second copies nothing on the CPU.
+  Snapshot Save() const&;
+  Snapshot Save() &&;
 
-  // For passes and layers.
-  void Extend(std::span<const TokenId> tokens);
-  void Settle() { settled_ = true; }
-  Tensor Recurrent(size_t offset, size_t rows, size_t cols) const;
-  // Blocks of [kLatentBlockPositions, cache_width].
+  // For passes. Follow makes an empty text go on from `parent`, which the same pass is advancing.
+  void Follow(const Sequence& parent);
+  void Extend(std::span<const TokenId> tokens, size_t tentative = 0);
+  void Settle();
+  // For Model::Keep, which has brought the recurrent state that far.
+  void EndTrial(size_t kept);
+
+  // For layers, each of which gives the position of the first row that it is about to compute.
+  Tensor Recurrent(size_t position, size_t offset, size_t rows, size_t cols) const;
+  // Room for a copy of a layer's recurrent state, on which the tentative rows run.
+  Tensor Trial(size_t rows, size_t cols) const;
+  // A row for each tentative token. `offset` counts the floats of one row.
+  Tensor Journal(size_t offset, size_t cols) const;
+  void WriteCache(size_t cache_layer, size_t position, const Tensor& rows) const;
+  // Blocks of [kLatentBlockPositions, the layer's width].
   std::vector<Tensor> Cache(size_t cache_layer) const;
 
  private:
-  Backend& backend_;
-  StateShape shape_;
+  Tensor CacheBlock(size_t cache_layer, size_t block) const;
+  void AddBlocks(size_t positions);
+
+  StateMemory& memory_;
   std::vector<TokenId> tokens_;
+  size_t tentative_ = 0;
   bool settled_ = true;
-  Buffer recurrent_;
-  std::vector<Buffer> cache_;  // Each holds one block of every layer, so growth never copies.
+  PiecePtr recurrent_;
+  std::vector<PiecePtr> blocks_;  // Those that are full and firm may be shared.
+  PiecePtr trial_;                // And then the journal.
+  // During its first pass each layer takes its state from there, once that has reached `fork_`.
+  const Sequence* parent_ = nullptr;
+  size_t fork_ = 0;
 };
 
 }  // namespace sluice

@@ -41,6 +41,7 @@ struct Run {
   size_t tile_row;
   size_t rows;
   Precision precision;
+  bool starts_segment = true;
 
   Tensor Of(const Tensor& tile_tensor) const { return tile_tensor.Rows(tile_row, rows); }
 };
@@ -49,6 +50,7 @@ struct Run {
 struct Activations {
   Buffer sum;                 // The running residual.
   std::vector<Buffer> saved;  // The sums of finished residual blocks.
+  Buffer taps;                // Some layers' results side by side, if a drafter reads them.
   Routing routing;
   Votes votes;
   RoutedExperts experts;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/synth/k3_config.h"
-#include "engine/session.h"
+#include "engine/scheduler.h"
 #include "rig/rig_shares.h"
 #include "upkeep/share_layout.h"
 
@@ -39,7 +39,7 @@ Rig::Rig(const RigOptions& rig, EngineOptions options)
   for (const std::shared_ptr<Source>& shard : shards) {
     shard->sums = RigSums(*shard, *storage_.Unpaced(*shard->file), pool);
   }
-  Session(*engine_).Plan(1);
+  Scheduler(*engine_).Plan(1);
   AddShares(shards);
 }
 

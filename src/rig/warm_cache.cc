@@ -9,7 +9,7 @@ namespace sluice {
 
 void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher) {
   const Watcher onlooker = {.progress = watcher.progress};
-  Session(engine).Load(1, onlooker);
+  Scheduler(engine).Load(1, onlooker);
   ExpertCache& cache = engine.store().experts();
   const size_t layers = cache.table().size();
   // Only use settles which experts a GPU holds.
@@ -34,8 +34,10 @@ void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
   engine.LoadExperts(kept, onlooker);
   if (replayed == tokens) return;
   const RouteTrace rest = routes.After(replayed);
-  const Answer answer = Session(engine).Generate(
-      {.prompt = {0}, .max_tokens = tokens - replayed, .forced_routes = &rest});
+  const Answer answer = Session(engine).Generate({.prompt = {0},
+                                                  .max_tokens = tokens - replayed,
+                                                  .use_drafts = false,
+                                                  .forced_routes = &rest});
   if (answer.error) throw Error(*answer.error);
 }
 

@@ -59,7 +59,7 @@ class Chat(Case):
         first, second, third, anew = turns(log)
         self.assertEqual(second[1], sum(first) + 7)
         self.assertEqual(third[1], sum(second) + 7)
-        self.assertEqual(anew, first)
+        self.assertEqual(anew, (0, sum(first)))
 
     def test_ctrl_c_in_a_terminal_stops_the_answer_and_not_the_conversation(self):
         terminal = Terminal(command("chat", self.model, *FLAGS))

@@ -56,6 +56,7 @@ class SimulatedDevice final : public Device {
     return cpu_;
   }
 
+  std::string name() const override { return "simulated"; }
   uint64_t budget_bytes() const override { return simulation_.budget_bytes; }
   uint64_t used_bytes() const override { return used_bytes_; }
   uint64_t Footprint(size_t bytes) const override { return RoundUp(bytes, 512); }
@@ -200,6 +201,7 @@ class SimulatedGpu final : public Backend {
   void Sigmoid(Tensor x) override { Now().Sigmoid(x); }
   void SigmoidGate(Tensor gate, Tensor x) override { Now().SigmoidGate(gate, x); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { Now().Situ(gate, up, caps); }
+  void Rotate(Tensor x, size_t heads, Tensor turns) override { Now().Rotate(x, heads, turns); }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     Now().GatherRows(from, rows, to);
   }

@@ -2,13 +2,12 @@
 
 #include <cmath>
 #include <deque>
-#include <random>
 
 #include "backend/device_limits.h"
 #include "checkpoint/synth/synth.h"
 #include "device/need_gpu.h"
 #include "device/simulated_gpu.h"
-#include "engine/session.h"
+#include "engine/requests.h"
 #include "oracle/golden.h"
 #include "oracle/variants.h"
 #include "support/bits.h"
@@ -19,18 +18,15 @@
 namespace sluice::test {
 namespace {
 
-using Tokens = std::vector<TokenId>;
 using Logits = std::vector<float>;
 
 // Beside the back end's own. The first holds no block of k3-tiny, and the last all its weights.
 constexpr uint64_t kRooms[] = {900'000, 1'500'000, 3'000'000, 6'000'000, 9'000'000, 80'000'000};
 constexpr uint64_t kPlenty = kRooms[std::size(kRooms) - 1];
 
-Request Ask(size_t prompt_tokens, size_t max_tokens = 5) {
-  Request request = {.max_tokens = max_tokens, .sampling = {.seed = 1}};
-  std::mt19937 random(prompt_tokens);
-  while (request.prompt.size() < prompt_tokens)
-    request.prompt.push_back(static_cast<TokenId>(random() % 100));
+Request AskAtLength(size_t prompt_tokens, size_t max_tokens = 5) {
+  Request request = Ask(RandomTokens(prompt_tokens, prompt_tokens), max_tokens);
+  for (TokenId& id : request.prompt) id %= 100;  // Some models here have no more.
   return request;
 }
 
@@ -83,7 +79,7 @@ INSTANTIATE_TEST_SUITE_P(On, Tiers, testing::Values("lazy", "eager", "cuda"),
                          [](const auto& each) { return each.param; });
 
 TEST_P(Tiers, StrictLogitsHaveTheCpusBitsInAnyBudget) {
-  const Request request = Ask(70);
+  const Request request = AskAtLength(70);
   const Logits expected = OnCpu(request);
   std::vector<double> spine_parts;
   std::vector<size_t> experts;
@@ -110,7 +106,7 @@ TEST_P(Tiers, StrictLogitsHaveTheCpusBitsInAnyBudget) {
 }
 
 TEST_P(Tiers, AndWhateverTheHostHolds) {
-  const Request request = Ask(40, 3);
+  const Request request = AskAtLength(40, 3);
   const Logits expected = OnCpu(request);
   const TempDir state;
   for (const Packing packing : {Packing::kAuto, Packing::kMemory, Packing::kOff}) {
@@ -132,7 +128,7 @@ TEST_P(Tiers, AndAtOtherSizes) {
   for (const Variant& variant : ConfigVariants()) {
     const TempDir dir;
     WriteRandomCheckpoint(dir.path(), variant.config_json);
-    const Request request = Ask(30, 3);
+    const Request request = AskAtLength(30, 3);
     const Logits expected = OnCpu(request, dir.path());
     for (const uint64_t room : {uint64_t{500'000}, kPlenty}) {
       Engine engine = Open(room, {.strict = true}, dir.path());
@@ -179,7 +175,7 @@ TEST_P(Tiers, RoundedPromptsAreNoFartherFromFloat32ThanTheReferencesOwn) {
 }
 
 TEST_P(Tiers, RoundedPromptsAreRepeatable) {
-  const Request request = Ask(140, 3);
+  const Request request = AskAtLength(140, 3);
   Engine usual = Open(kPlenty, {});
   const Logits expected = LogitsOf(usual, request);
   EXPECT_TRUE(SameBits(LogitsOf(usual, request), expected));
@@ -196,7 +192,7 @@ TEST_P(Tiers, RoundedPromptsAreRepeatable) {
 
 TEST_P(Tiers, RowsOfBothPrecisionsShareAPass) {
   struct Text : RowListener {
-    explicit Text(Engine& engine) : sequence(engine.backend(), engine.model().state) {}
+    explicit Text(StateMemory& states) : sequence(states) {}
     void OnLogits(size_t /*position*/, std::span<const float> row) override {
       logits.insert(logits.end(), row.begin(), row.end());
     }
@@ -204,14 +200,15 @@ TEST_P(Tiers, RowsOfBothPrecisionsShareAPass) {
     Logits logits;
   };
   Engine engine = Open(kPlenty, {});
-  const Request longer = Ask(20, 1), shorter = Ask(3, 1);
+  const Request longer = AskAtLength(20, 1), shorter = AskAtLength(3, 1);
   const Logits rounded = LogitsOf(engine, longer);
-  Text first(engine), second(engine), third(engine);
+  StateMemory states(engine.backend(), engine.model().state);
+  Text first(states), second(states), third(states);
   const Segment segments[] = {{&first.sequence, shorter.prompt, 3, &first},
                               {&second.sequence, longer.prompt, 20, &second, Precision::kBf16},
                               {&third.sequence, longer.prompt, 20, &third}};
   Pass pass(engine.model(), engine.backend(), engine.store(), segments);
-  engine.Run(pass, {}, [] {});
+  while (!pass.done()) engine.Step(pass);
   EXPECT_TRUE(SameBits(first.logits, OnCpu(shorter)));
   EXPECT_TRUE(SameBits(second.logits, rounded));
   EXPECT_TRUE(SameBits(third.logits, OnCpu(longer)));
@@ -220,9 +217,9 @@ TEST_P(Tiers, RowsOfBothPrecisionsShareAPass) {
 TEST_P(Tiers, ALongPromptDisplacesTheSpineWhichThenReturns) {
   Engine engine = Open(5'000'000);
   const SpinePlan& plan = engine.store().spine().plan();
-  LogitsOf(engine, Ask(1));
+  LogitsOf(engine, AskAtLength(1));
   ASSERT_EQ(plan.elsewhere_bytes, plan.pass_bytes());
-  Request request = Ask(300);
+  Request request = AskAtLength(300);
   uint64_t least = plan.elsewhere_bytes;
   request.watcher.progress = [&](Task, double) { least = std::min(least, plan.elsewhere_bytes); };
   EXPECT_TRUE(SameBits(LogitsOf(engine, request), OnCpu(request)));
@@ -234,7 +231,7 @@ TEST_P(Tiers, ATextThatCannotFitIsRefusedWithABudgetThatWorks) {
   FaultyStorage storage;
   Engine engine = Open(kRooms[0], {.strict = true, .storage = &storage});
   const uint64_t reads = storage.reads;
-  Request request = Ask(3, 100'000);
+  Request request = AskAtLength(3, 100'000);
   std::string message;
   try {
     Session(engine).Generate(request);
@@ -256,9 +253,10 @@ TEST_P(Tiers, AFailedReadWhileLoadingLosesNothing) {
     Engine engine =
         Open(kRooms[2], {.strict = true, .store = {.packing = packing}, .storage = &storage});
     storage.failing = true;
-    EXPECT_THAT([&] { LogitsOf(engine, Ask(4)); }, FailsWith(ErrorKind::kIo, ".safetensors"));
+    EXPECT_THAT([&] { LogitsOf(engine, AskAtLength(4)); },
+                FailsWith(ErrorKind::kIo, ".safetensors"));
     storage.failing = false;
-    EXPECT_TRUE(SameBits(LogitsOf(engine, Ask(4)), OnCpu(Ask(4))));
+    EXPECT_TRUE(SameBits(LogitsOf(engine, AskAtLength(4)), OnCpu(AskAtLength(4))));
   }
 }
 
@@ -266,7 +264,7 @@ TEST(SimulatedGpu, APromptOfManyTilesSendsEachWeightOnce) {
   GpuSimulation gpu = {.budget_bytes = 5'000'000};
   Engine engine(Tiny(), {.store = {.expert_cache_bytes = 0, .prefetch = false},
                          .make_backend = [&] { return MakeSimulatedGpu(gpu); }});
-  const Answer answer = Session(engine).Generate(Ask(400, 1));
+  const Answer answer = Session(engine).Generate(AskAtLength(400, 1));
   const SpinePlan& plan = engine.store().spine().plan();
   ASSERT_EQ(answer.prefill.passes, 1);
   ASSERT_GT(plan.resident_bytes, plan.pass_bytes() / 2);
@@ -281,7 +279,7 @@ TEST(SimulatedGpu, ItsLimitsAreMeasuredWithinItsBudget) {
 TEST(SimulatedGpu, AFailureEndsTheRequestAndKeepsItsTokens) {
   GpuSimulation gpu = {.budget_bytes = kRooms[2]};
   Engine engine(Tiny(), {.strict = true, .make_backend = [&] { return MakeSimulatedGpu(gpu); }});
-  Request request = Ask(5);
+  Request request = AskAtLength(5);
   request.on_token = [&](TokenId) { gpu.failing = true; };
   const Answer answer = Session(engine).Generate(request);
   EXPECT_EQ(answer.tokens.size(), 1);

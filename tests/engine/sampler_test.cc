@@ -52,6 +52,25 @@ TEST(Sampler, ATokensNoiseDoesNotDependOnTheOthers) {
   }
 }
 
+TEST(Sampler, TopKAndMinPKeepOnlyTheLikeliest) {
+  for (const Sampling& sampling : {Sampling{.top_k = 2, .top_p = 1}, {.min_p = 0.4, .top_p = 1}}) {
+    EXPECT_THAT(Frequencies(sampling, false),
+                Pointwise(DoubleNear(0.012), {0.0, 0.667, 0.0, 0.333}));
+  }
+}
+
+TEST(Sampler, BiasAndPenaltiesFollowTheirFormulas) {
+  const auto adjusted = [](const Sampling& sampling) {
+    std::vector<float> logits = {4, -4, 4, 4};
+    AdjustLogits(logits, std::vector<TokenId>{0, 1, 2, 2}, /*prompt_tokens=*/1, sampling);
+    return logits;
+  };
+  EXPECT_THAT(adjusted({.logit_bias = {{3, -1.5}}}), testing::ElementsAre(4, -4, 4, 2.5));
+  EXPECT_THAT(adjusted({.repetition_penalty = 2}), testing::ElementsAre(2, -8, 2, 4));
+  EXPECT_THAT(adjusted({.presence_penalty = 1}), testing::ElementsAre(4, -5, 3, 4));
+  EXPECT_THAT(adjusted({.frequency_penalty = 1}), testing::ElementsAre(4, -5, 2, 4));
+}
+
 TEST(Sampler, GreedyTakesTheFirstOfTheHighest) {
   EXPECT_EQ(Sample(std::vector<float>{1, 3, 3}, 0, {.temperature = 0}), 1);
   EXPECT_EQ(Sample(kLogits, 0, {.temperature = 1e-300}), 1);
@@ -62,7 +81,7 @@ TEST(Sampler, RefusesBadSettingsAndDamagedLogits) {
   EXPECT_THAT([] { CheckSampling({.temperature = NAN}); }, FailsWith(ErrorKind::kUsage, "nan"));
   EXPECT_THAT([] { CheckSampling({.top_p = 0}); }, FailsWith(ErrorKind::kUsage, "top-p"));
   const std::vector<float> damaged = {1, NAN};
-  EXPECT_THAT([&] { Sample(damaged, 12, {}); }, FailsWith(ErrorKind::kCheckpoint, "position 12"));
+  EXPECT_THAT([&] { CheckLogits(damaged, 12); }, FailsWith(ErrorKind::kCheckpoint, "position 12"));
 }
 
 }  // namespace

@@ -1,22 +1,10 @@
-#include "engine/session.h"
-
+#include "engine/requests.h"
 #include "support/errors.h"
 #include "support/faulty_storage.h"
 #include "support/files.h"
 
 namespace sluice::test {
 namespace {
-
-using Tokens = std::vector<TokenId>;
-
-Tokens operator+(Tokens a, const Tokens& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-Request Ask(Tokens prompt, size_t max_tokens = 6) {
-  return {.prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.seed = 5}};
-}
 
 // Stops at that many questions from now.
 Request StoppingAfter(int polls, Request request) {
@@ -35,7 +23,7 @@ class SessionTest : public testing::Test {
 
   FaultyStorage storage_;
   Engine engine_ = Open();
-  Session session_{engine_, {.can_undo = true}};
+  Session session_{engine_};
   const Tokens first_ = {3, 1, 4, 1, 5, 9, 2, 6};
 };
 
@@ -66,7 +54,7 @@ TEST_F(SessionTest, ASecondTurnComputesOnlyItsOwnTokens) {
 
 TEST_F(SessionTest, AnotherTextStartsOver) {
   session_.Generate(Ask(first_));
-  for (const Tokens& other : {Tokens{3, 1, 4}, Tokens{8}, Tokens{8}}) {
+  for (const Tokens& other : {Tokens{3, 1, 4}, Tokens{8}}) {
     const Answer answer = session_.Generate(Ask(other));
     EXPECT_EQ(answer.cached_tokens, 0);
     EXPECT_EQ(answer.tokens, Cold(other));
@@ -108,7 +96,7 @@ TEST_F(SessionTest, GoesOnAfterAFailedRead) {
   EXPECT_EQ(cut.tokens.size(), 1);
   ASSERT_EQ(cut.finish, Finish::kFailed);
   EXPECT_THAT(cut.error->what(), testing::HasSubstr(".safetensors"));
-  EXPECT_THAT([&] { session.Generate(request); }, FailsWith(ErrorKind::kIo, ".safetensors"));
+  EXPECT_THAT([&] { session.Generate(Ask({1})); }, FailsWith(ErrorKind::kIo, ".safetensors"));
   storage_.failing = false;
   EXPECT_EQ(session.Generate(Ask(first_)).tokens, Cold(first_));
 }

@@ -32,7 +32,7 @@ struct Settings {
 
 // A sequence, and all that passes told of it.
 struct Text : RowListener {
-  Text(Backend& backend, const Model& model) : sequence(backend, model.state) {}
+  explicit Text(StateMemory& states) : sequence(states) {}
 
   void OnLogits(size_t position, std::span<const float> row) override {
     positions.push_back(position);
@@ -56,12 +56,13 @@ struct Rig {
         checkpoint(OpenCheckpoint(storage, folder)),
         backend(MakeCpuBackend(settings.cpu)),
         store(kimi::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
-        model(kimi::MakeModel(checkpoint, store, *backend)) {
+        model(kimi::MakeModel(checkpoint, store, *backend)),
+        states(*backend, model.state) {
     store.Fit({1'000'000'000});
     storage.most_delay_microseconds = settings.read_delay_microseconds;
   }
 
-  Text NewText() { return {*backend, model}; }
+  Text NewText() { return Text(states); }
   Pass Start(const std::vector<Segment>& segments) { return {model, *backend, store, segments}; }
 
   void Step(Pass& pass) {
@@ -85,6 +86,7 @@ struct Rig {
   std::unique_ptr<Backend> backend;
   Store store;
   Model model;
+  StateMemory states;
 };
 
 Tokens RandomTokens(size_t count, uint32_t seed) {
@@ -232,7 +234,7 @@ TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {
   };
   Rig rig(Tiny(), {.store = {.expert_cache_bytes = 0}});
   const Tokens tokens = RandomTokens(1100, 3);
-  Forced whole(*rig.backend, rig.model), halves(*rig.backend, rig.model);
+  Forced whole(rig.states), halves(rig.states);
   rig.Run({whole.With(tokens)});
   EXPECT_EQ(rig.store.experts().traffic().misses, 4 * rig.model.moe_layers);
   std::ranges::sort(halves.experts);
@@ -273,7 +275,7 @@ TEST(Pass, DroppingASequenceAtAnyStepTouchesNoOther) {
   const Text alone = rig.Read(tokens);
   for (size_t steps = 0; steps < 50; steps += 3) {
     Text before = rig.NewText(), after = rig.NewText();
-    auto dropped = std::make_unique<Text>(*rig.backend, rig.model);
+    auto dropped = std::make_unique<Text>(rig.states);
     Pass pass = rig.Start({before.With(tokens), dropped->With(tokens), after.With(tokens)});
     for (size_t i = 0; i < steps; ++i) rig.Step(pass);
     pass.Drop(dropped->sequence);

@@ -4,6 +4,7 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/turn_taking.h"
 #include "rig/fitted_router.h"
 #include "store/cache_policy.h"
 #include "support/files.h"
@@ -22,25 +23,35 @@ class CacheReplay {
                                       static_cast<double>(shape.per_token()))),
         policy_(shape.layers, shape.experts, ranks) {}
 
+  // One pass, in which each text has so many rows from its own position on.
+  ExpertTraffic Pass(std::span<const RouteTrace> texts, std::span<const size_t> positions,
+                     size_t rows = 1) {
+    ExpertTraffic traffic;
+    for (size_t layer = 0; layer < shape_.layers; ++layer) {
+      std::vector<uint32_t> chosen;
+      for (size_t row = 0; row < texts.size() * rows; ++row) {
+        std::ranges::copy(texts[row / rows].At(positions[row / rows] + row % rows, layer),
+                          std::back_inserter(chosen));
+      }
+      policy_.Observe(layer, chosen, shape_.top_k, std::vector(texts.size(), rows));
+      std::vector<size_t> missing;
+      for (const uint32_t expert : std::set(chosen.begin(), chosen.end())) {
+        const size_t key = policy_.Key(layer, expert);
+        policy_.kept(key) ? void(++traffic.hits) : missing.push_back(key);
+      }
+      for (const size_t key : missing) policy_.Offer(key, capacity_);
+      traffic.misses += missing.size();
+    }
+    return traffic;
+  }
+
   // Returns the percentage of hits.
   double Play(const RouteTrace& routes, size_t first, size_t end, size_t pass_rows = 1) {
     double hits = 0, uses = 0;
     for (size_t at = first; at < end; at += pass_rows) {
-      for (size_t layer = 0; layer < shape_.layers; ++layer) {
-        std::vector<uint32_t> chosen;
-        for (size_t row = at; row < at + pass_rows; ++row) {
-          chosen.insert(chosen.end(), routes.At(row, layer).begin(), routes.At(row, layer).end());
-        }
-        policy_.Observe(layer, chosen, shape_.top_k);
-        std::vector<size_t> kept, missing;
-        for (const uint32_t expert : std::set(chosen.begin(), chosen.end())) {
-          const size_t key = policy_.Key(layer, expert);
-          (policy_.kept(key) ? kept : missing).push_back(key);
-        }
-        for (const size_t key : missing) policy_.Offer(key, capacity_);
-        hits += static_cast<double>(kept.size());
-        uses += static_cast<double>(kept.size() + missing.size());
-      }
+      const ExpertTraffic traffic = Pass({&routes, 1}, {&at, 1}, pass_rows);
+      hits += static_cast<double>(traffic.hits);
+      uses += static_cast<double>(traffic.hits + traffic.misses);
     }
     return 100 * hits / uses;
   }
@@ -115,6 +126,51 @@ TEST(FittedRouter, WindowsShareExpertsAsK3sDo) {
     }
     EXPECT_NEAR(distinct, published, 0.03 * published) << window;
   }
+}
+
+// Simulated tokens a second, with K3's spine on a fast GPU, a cache of 110 GB and drives of 25
+// GB/s.
+double RateOfTexts(const RouteShape& shape, std::span<const RouteTrace> texts, size_t tokens,
+                   bool take_turns) {
+  CacheReplay cache(shape, 110);
+  std::vector<size_t> positions(texts.size());
+  cache.Play(texts[0], 0, positions[0] = 200);
+  TurnTaking turns;
+  double seconds = 0;
+  size_t done = 0;
+  // The first text has been alone before.
+  for (int pass = -32; done < tokens; ++pass) {
+    const size_t count = pass >= 0 && (turns.together() || !take_turns) ? texts.size() : 1;
+    PhaseStats stats = {.experts = cache.Pass(texts.first(count), positions)};
+    stats.waiting_seconds = kTokenGigabytes / 25 * static_cast<double>(stats.experts.misses) /
+                            static_cast<double>(shape.per_token());
+    stats.seconds = stats.waiting_seconds + 0.05;
+    turns.Note(count, count, stats);
+    for (size_t& position : std::span(positions).first(count)) ++position;
+    if (pass < 0) continue;
+    seconds += stats.seconds;
+    done += count;
+  }
+  return static_cast<double>(done) / seconds;
+}
+
+TEST(CacheHits, OnTextsThatTakeTurns) {
+  constexpr size_t kTokens = 1000;
+  const RouteShape shape = {.layers = 12, .experts = 896, .top_k = 16};
+  std::vector<RouteTrace> texts = {FittedRoutes(shape, 300 + kTokens, 1)};
+  while (texts.size() < 64) {
+    texts.push_back(FittedRoutes(shape, kTokens / texts.size() + 1, 1 + texts.size()));
+  }
+  const double serial = RateOfTexts(shape, std::span(texts).first(1), kTokens, false);
+  const auto speedup = [&](size_t count, bool take_turns) {
+    const double ratio =
+        RateOfTexts(shape, std::span(texts).first(count), kTokens, take_turns) / serial;
+    fmt::print("{} texts, {}: {:.3f}\n", count, take_turns ? "in turns" : "always together", ratio);
+    return ratio;
+  };
+  EXPECT_LT(speedup(8, false), 0.9);
+  for (const size_t count : {2, 8, 16}) EXPECT_GT(speedup(count, true), 0.95);
+  EXPECT_GT(speedup(64, true), 1.25);
 }
 
 }  // namespace

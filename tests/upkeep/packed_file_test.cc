@@ -84,15 +84,15 @@ TEST_F(PackedFile, IsDoneWithoutWhereItCannotBeKept) {
   WriteFile(dir_.path() / "a file", "");
   options_.state_dir = dir_.path() / "a file" / "state";
   EXPECT_TRUE(RunsRight());
-  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("--state-dir")));
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("--state-dir"), HasSubstr("prefixes")));
 }
 
 TEST_F(PackedFile, WritingCanBeStoppedAtAnyStepAndGoesOn) {
   Engine engine(model_, options_);
-  Session session(engine);
+  Scheduler scheduler(engine);
   int stops = 0;
-  while (!session.Load(1, {.stop_requested = [] { return true; }})) {
-    session.Plan(1 + stops++ % 50);
+  while (!scheduler.Load(1, {.stop_requested = [] { return true; }})) {
+    scheduler.Plan(1 + stops++ % 50);
     engine.store().reader().AwaitAny(0.001);
   }
   EXPECT_GT(stops, 5);

@@ -116,6 +116,17 @@ class CpuBackend final : public Backend {
             [&](size_t row, size_t) { kernels_.situ(gate.row(row), up.row(row), up.cols, caps); });
   }
 
+  void Rotate(Tensor x, size_t heads, Tensor turns) override {
+    const size_t width = x.cols / heads;
+    SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
+    ForRows(x, [&](size_t row, size_t) {
+      for (size_t head = 1; head <= heads; ++head) {
+        float* pairs = x.row(row) + head * width - turns.cols;
+        for (size_t i = 0; i < turns.cols; i += 2) TurnPair(pairs + i, turns.row(row) + i);
+      }
+    });
+  }
+
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     SLUICE_CHECK(rows.size() == to.rows && from.cols == to.cols);
     ForRows(to, [&](size_t row, size_t) {

@@ -81,6 +81,9 @@ class CudaBackend final : public Backend {
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { device_.Situ(gate, up, caps); }
+  void Rotate(Tensor x, size_t heads, Tensor turns) override {
+    cuda::Rotate(queue_, x, heads, turns);
+  }
   void FeedForwards(const FeedForwardArgs& args) override { sharer_.FeedForwards(args); }
 
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {

@@ -16,7 +16,7 @@ class CudaDevice final : public Device {
   // Throws as MakeCudaBackend does.
   explicit CudaDevice(const CudaOptions& options);
 
-  const std::string& name() const { return name_; }
+  std::string name() const override { return name_; }
   const Queue& queue() const { return queue_; }
   // What the budget has set aside for a conveyor.
   size_t conveyor_bytes() const { return queue_.workspace.size() / 3; }

@@ -37,6 +37,7 @@ void Add(const Queue& queue, Tensor x, Tensor sum);
 void Sigmoid(const Queue& queue, Tensor x);
 void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
 void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps);
+void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns);
 
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);

@@ -61,6 +61,8 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
   std::vector<uint32_t> all_experts = Choices(tile, all_scores);
   std::vector<float> weights(moe.top_k);
   for (const Run& run : tile.runs) {
+    if (run.starts_segment) routing.texts.push_back(0);
+    routing.texts.back() += run.rows;
     for (size_t i = 0; i < run.rows; ++i) {
       const auto scores =
           std::span(all_scores).subspan((run.tile_row + i) * moe.experts, moe.experts);

@@ -1,6 +1,19 @@
 #include "model/kimi/kda.h"
 
+#include <algorithm>
+
+#include "base/rounding.h"
+
 namespace sluice::kimi {
+namespace {
+
+template <size_t kCount>
+std::array<Tensor, kCount> RowsOfEach(std::array<Tensor, kCount> all, size_t first, size_t count) {
+  for (Tensor& each : all) each = each.Rows(first, count);
+  return all;
+}
+
+}  // namespace
 
 std::vector<TensorRef> Kda::Matrices(const KdaTensors& t) {
   return {t.q, t.k, t.v, t.f_a, t.f_b, t.beta, t.gate_a, t.gate, t.out};
@@ -17,8 +30,11 @@ Kda::Kda(const KimiConfig& config, const KdaTensors& tensors, VectorLoader& load
       log_rate_(load.Row(t_.a_log)),
       out_gain_(load.Row(t_.out_norm)),
       state_offset_(state.recurrent_floats),
-      history_offset_(state_offset_ + width() * config_.head_dim) {
-  state.recurrent_floats = history_offset_ + (config_.conv_taps - 1) * 3 * width();
+      // The journal begins with room for a replay's results, which nobody reads.
+      journal_offset_(std::max(state.journal_floats, width())) {
+  state.recurrent_floats += state_rows() * width();
+  state.trial_floats = state_rows() * width();
+  state.journal_floats = journal_offset_ + 4 * width() + RoundUp(config_.heads, 32);
 }
 
 RowCost Kda::cost() const {
@@ -34,26 +50,65 @@ Tensor Kda::Forward(const Tile& tile, const Tensor& x) const {
 
   const Tensor out = tile.Take(width());
   for (const Run& run : tile.runs) {
-    const size_t past = config_.conv_taps - 1;
-    const Tensor history = run.sequence->Recurrent(history_offset_, 3 * past, width());
-    tile.ops.ShortConvolution(run.Of(q), q_taps_, history.Rows(0, past));
-    tile.ops.ShortConvolution(run.Of(k), k_taps_, history.Rows(past, past));
-    tile.ops.ShortConvolution(run.Of(v), v_taps_, history.Rows(2 * past, past));
-    tile.ops.DeltaRule({.q = run.Of(q),
-                        .k = run.Of(k),
-                        .v = run.Of(v),
-                        .decay = run.Of(decay),
-                        .beta = run.Of(beta),
-                        .decay_bias = decay_bias_,
-                        .log_rate = log_rate_.Cols(0, config_.heads),  // The rest is padding.
-                        .lowest_decay = config_.gate_lower_bound,
-                        .state = run.sequence->Recurrent(state_offset_, width(), config_.head_dim),
-                        .out = run.Of(out)});
+    Advance(tile.ops, run, RowsOfEach(Inputs{q, k, v, decay, beta}, run.tile_row, run.rows),
+            run.Of(out));
   }
   const Tensor heads = out.Reshaped(config_.head_dim);
   tile.ops.RmsNorm(heads, out_gain_, epsilon_, heads);
   tile.ops.SigmoidGate(gate, out);
   return tile.Project(t_.out, out);
+}
+
+// Tentative rows run on a copy of this layer's state, and leave their inputs for Replay.
+void Kda::Advance(Backend& ops, const Run& run, const Inputs& inputs, const Tensor& out) const {
+  const Sequence& sequence = *run.sequence;
+  const Tensor state = sequence.Recurrent(run.position, state_offset_, state_rows(), width());
+  const size_t firm =
+      std::clamp(sequence.firm(), run.position, run.position + run.rows) - run.position;
+  if (firm > 0) Recur(ops, RowsOfEach(inputs, 0, firm), state, out.Rows(0, firm));
+  if (firm == run.rows) return;
+
+  const size_t rows = run.rows - firm, earlier = run.position + firm - sequence.firm();
+  const Inputs tentative = RowsOfEach(inputs, firm, rows);
+  const Inputs journal = RowsOfEach(Journal(sequence), earlier, rows);
+  for (size_t i = 0; i < journal.size(); ++i) ops.Copy(tentative[i], journal[i]);
+  const Tensor trial = sequence.Trial(state_rows(), width());
+  if (earlier == 0) ops.Copy(state, trial);
+  Recur(ops, tentative, trial, out.Rows(firm, rows));
+}
+
+void Kda::Replay(Backend& ops, const Sequence& sequence, size_t rows) const {
+  Recur(ops, RowsOfEach(Journal(sequence), 0, rows),
+        sequence.Recurrent(sequence.firm(), state_offset_, state_rows(), width()),
+        sequence.Journal(0, width()).Rows(0, rows));
+}
+
+Kda::Inputs Kda::Journal(const Sequence& sequence) const {
+  Inputs inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t cols = i + 1 < inputs.size() ? width() : config_.heads;
+    inputs[i] = sequence.Journal(journal_offset_ + i * width(), cols);
+  }
+  return inputs;
+}
+
+void Kda::Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const Tensor& out) const {
+  const auto& [q, k, v, decay, beta] = inputs;
+  const size_t past = config_.conv_taps - 1;
+  const Tensor history = state.Rows(config_.head_dim, 3 * past);
+  ops.ShortConvolution(q, q_taps_, history.Rows(0, past));
+  ops.ShortConvolution(k, k_taps_, history.Rows(past, past));
+  ops.ShortConvolution(v, v_taps_, history.Rows(2 * past, past));
+  ops.DeltaRule({.q = q,
+                 .k = k,
+                 .v = v,
+                 .decay = decay,
+                 .beta = beta,
+                 .decay_bias = decay_bias_,
+                 .log_rate = log_rate_.Cols(0, config_.heads),  // The rest is padding.
+                 .lowest_decay = config_.gate_lower_bound,
+                 .state = state.Rows(0, config_.head_dim).Reshaped(config_.head_dim),
+                 .out = out});
 }
 
 }  // namespace sluice::kimi

@@ -1,5 +1,6 @@
 #include "model/kimi/kimi.h"
 
+#include <functional>
 #include <memory>
 
 #include "model/kimi/feed_forward.h"
@@ -26,6 +27,9 @@ class Builder {
     const MoeConfig& moe = config_.moe;
     model_.hidden = config_.hidden;
     model_.vocabulary = config_.vocabulary;
+    model_.embedding = tensors_.embedding;
+    model_.head = tensors_.head;
+    model_.head_block = HeadBlock(config_.layers.size());
     model_.experts = {moe.top_k, moe.latent != 0 ? moe.latent : config_.hidden, moe.expert_width,
                       CapsOf(config_)};
   }
@@ -65,9 +69,7 @@ class Builder {
           std::vector<TensorRef> rows;
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
-              TensorRef& row = rows.emplace_back(table);
-              row.rows = 1;
-              row.offset += run.sequence->tokens()[run.position + i] * row.bytes();
+              rows.push_back(table.Row(run.sequence->tokens()[run.position + i]));
             }
           }
           tile.ops.Upload(store.ReadFloats(rows), tile.Of(tile.activations.sum));
@@ -88,7 +90,9 @@ class Builder {
     const LayerTensors& t = tensors_.layers[layer];
     std::shared_ptr<Attention> attention;
     if (config_.layers[layer].kda) {
-      attention = std::make_shared<Kda>(config_, t.kda, load_, model_.state);
+      const auto kda = std::make_shared<Kda>(config_, t.kda, load_, model_.state);
+      model_.replays.emplace_back(std::bind_front(&Kda::Replay, kda));
+      attention = kda;
     } else {
       attention = std::make_shared<Mla>(config_, t.mla, load_, model_.state);
     }
@@ -139,7 +143,7 @@ class Builder {
   void AddHead() {
     const size_t layers = config_.layers.size();
     const auto input = Input(tensors_.output_mixer, tensors_.output_norm);
-    Add(StageKind::kLogits, layers, HeadBlock(layers), RowCost::OfProducts({tensors_.head}),
+    Add(StageKind::kLogits, layers, model_.head_block, RowCost::OfProducts({tensors_.head}),
         [input, head = tensors_.head](const Tile& tile) {
           const Tensor logits = tile.Project(head, (*input)(tile));
           std::vector<float> row(logits.cols);

@@ -24,8 +24,6 @@ class Mla final : public Attention {
  private:
   Tensor Query(const Tile& tile, const Tensor& x) const;
   Tensor CacheRows(const Tile& tile, const Tensor& x) const;
-  Tensor AbsorbKeys(const Tile& tile, const Tensor& query) const;
-  Tensor ExpandValues(const Tile& tile, const Tensor& attended) const;
 
   const MlaConfig& config_;
   const MlaTensors& t_;

@@ -188,4 +188,13 @@ void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps) {
   });
 }
 
+void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns) {
+  const size_t width = x.cols / heads, pairs = turns.cols / 2;
+  SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
+  Map(queue, x.Cols(0, heads * pairs), [=] __device__(size_t row, size_t pair) {
+    const size_t head_end = (pair / pairs + 1) * width, i = 2 * (pair % pairs);
+    TurnPair(x.row(row) + head_end - turns.cols + i, turns.row(row) + i);
+  });
+}
+
 }  // namespace sluice::cuda

@@ -1,0 +1,66 @@
+#include "api/exchange.h"
+
+#include <utility>
+
+namespace sluice::api {
+
+Usage& Usage::operator+=(const Usage& more) {
+  prompt_tokens += more.prompt_tokens;
+  cached_tokens += more.cached_tokens;
+  answer_tokens += more.answer_tokens;
+  drafted_tokens += more.drafted_tokens;
+  accepted_tokens += more.accepted_tokens;
+  return *this;
+}
+
+Exchange::Exchange(const Lexicon& lexicon, Query query) : query_(std::move(query)) {
+  for (const Opening& opening : query_.openings) {
+    Settings settings = query_.settings;
+    for (size_t i = 0; i < query_.replies_each; ++i, ++settings.sampling.seed) {
+      replies_.emplace_back(lexicon, opening, settings);
+    }
+  }
+}
+
+void Exchange::Check(const Scheduler& scheduler) {
+  for (size_t i = 0; i < replies_.size(); i += query_.replies_each)
+    scheduler.Check(replies_[i].MakeRequest());
+}
+
+void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Request&)>& adjust,
+                      std::function<void()> on_done) {
+  Check(scheduler);
+  on_done_ = std::move(on_done);
+  for (Reply& reply : replies_) {
+    Request request = reply.MakeRequest();
+    adjust(tickets_.size(), request);
+    tickets_.push_back(scheduler.Submit(
+        std::move(request), [this, &reply](Answer answer) { Take(reply, std::move(answer)); }));
+  }
+}
+
+void Exchange::Take(Reply& reply, Answer answer) {
+  if (answer.error && !error_) {
+    error_ = answer.error;
+    Cancel();
+  }
+  reply.Finish(std::move(answer));
+  if (++answered_ == replies_.size()) std::exchange(on_done_, nullptr)();
+}
+
+void Exchange::Cancel() {
+  for (const Scheduler::Ticket& ticket : tickets_) Scheduler::Cancel(ticket);
+}
+
+Usage Exchange::usage() const {
+  Usage usage;
+  for (size_t i = 0; i < replies_.size(); ++i) {
+    const Answer& answer = replies_[i].answer();
+    const bool first = i % query_.replies_each == 0;
+    usage += {first ? answer.prompt_tokens : 0, first ? answer.cached_tokens : 0,
+              replies_[i].tokens().size(), answer.drafted_tokens, answer.accepted_tokens};
+  }
+  return usage;
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "api/reply.h"
+#include "engine/scheduler.h"
+
+namespace sluice::api {
+
+struct Usage {
+  size_t prompt_tokens = 0;  // Each opening counts once.
+  size_t cached_tokens = 0;  // Of those.
+  size_t answer_tokens = 0;
+  size_t drafted_tokens = 0;
+  size_t accepted_tokens = 0;
+
+  Usage& operator+=(const Usage& more);
+};
+
+// All the replies to one query. The first to fail ends the others. The lexicon must outlive it, and
+// once it is submitted it must live until it is done, or its scheduler is gone.
+class Exchange {
+ public:
+  // These three throw Error if the query can never be answered.
+  Exchange(const Lexicon& lexicon, Query query);
+  void Check(const Scheduler& scheduler);
+  // `adjust` may change each reply's request. `on_done` may destroy the exchange.
+  void Submit(Scheduler& scheduler, const std::function<void(size_t reply, Request&)>& adjust,
+              std::function<void()> on_done);
+
+  void Cancel();
+
+  const Query& query() const { return query_; }
+  // By opening, then by seed.
+  const std::deque<Reply>& replies() const { return replies_; }
+  const std::optional<Error>& error() const { return error_; }
+  Usage usage() const;
+
+ private:
+  void Take(Reply& reply, Answer answer);
+
+  Query query_;
+  std::deque<Reply> replies_;
+  std::vector<Scheduler::Ticket> tickets_;
+  size_t answered_ = 0;
+  std::optional<Error> error_;
+  std::function<void()> on_done_;
+};
+
+}  // namespace sluice::api

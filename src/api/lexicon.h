@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "grammar/token_filter.h"
+#include "text/tokenizer.h"
+
+namespace sluice::api {
+
+// What a model's tokens mean. Any number of threads may call it at once.
+class Lexicon {
+ public:
+  // Throws kCheckpoint if the tokenizer is damaged, or has ids that the model lacks.
+  explicit Lexicon(const Checkpoint& checkpoint);
+
+  // A model without one can still continue token ids.
+  bool has_tokenizer() const { return tokenizer_.has_value(); }
+  // These two throw kCheckpoint if there is none.
+  const Tokenizer& tokenizer() const;
+  const SortedTokens& sorted() const;
+
+  size_t vocabulary() const { return vocabulary_; }
+  const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
+
+ private:
+  std::filesystem::path folder_;
+  size_t vocabulary_;
+  std::vector<TokenId> end_tokens_;
+  std::optional<Tokenizer> tokenizer_;
+  mutable std::once_flag sorting_;
+  mutable std::optional<SortedTokens> sorted_;
+};
+
+}  // namespace sluice::api

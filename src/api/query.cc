@@ -1,0 +1,41 @@
+#include "api/query.h"
+
+#include "base/error.h"
+#include "grammar/turn_grammar.h"
+#include "text/chat_encoder.h"
+#include "text/utf8.h"
+
+namespace sluice::api {
+
+Opening OpenChat(const Lexicon& lexicon, const ChatRequest& chat, std::vector<TokenId> ids) {
+  const bool reasons = chat.StartsInReasoning();
+  Opening opening = OpenText(
+      lexicon, ids.empty() ? ChatEncoder(lexicon.tokenizer()).Encode(chat) : std::move(ids));
+  opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
+  opening.grammar = TurnGrammar(chat);
+  if (reasons) opening.thinking_budget = chat.thinking_budget;
+  return opening;
+}
+
+Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids, ResponseFormat format,
+                 const Json& schema) {
+  Opening opening = {.ids = std::move(ids), .grammar = TextGrammar(format, schema)};
+  if (lexicon.has_tokenizer()) opening.marks = FindTurnMarks(lexicon.tokenizer(), opening.ids);
+  return opening;
+}
+
+void CheckSettings(const Settings& settings) {
+  CheckSampling(settings.sampling);
+  if (settings.stop_strings.size() > kMostStopStrings) {
+    Fail(ErrorKind::kUsage, "there are {} stop strings; the limit is {}.",
+         settings.stop_strings.size(), kMostStopStrings);
+  }
+  for (const std::string& stop : settings.stop_strings) {
+    if (stop.size() > kMostStopBytes || !IsValidUtf8(stop)) {
+      Fail(ErrorKind::kUsage, "a stop string must be valid UTF-8 of at most {} bytes.",
+           kMostStopBytes);
+    }
+  }
+}
+
+}  // namespace sluice::api

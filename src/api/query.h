@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/lexicon.h"
+#include "engine/sampler.h"
+#include "text/chat_request.h"
+#include "text/turn_marks.h"
+
+// What is asked of the model, whether by flags or in some API's dialect.
+namespace sluice::api {
+
+inline constexpr size_t kMostStopStrings = 64;
+inline constexpr size_t kMostStopBytes = 1024;  // Of each.
+inline constexpr size_t kMostAlternatives = 20;
+inline constexpr size_t kMostReplies = 128;
+
+// A prompt, and the form of what follows it.
+struct Opening {
+  enum class Form { kPlain, kReasoning, kResponse };  // The last two are in the chat format.
+
+  std::vector<TokenId> ids;
+  Form form = Form::kPlain;
+  TurnMarks marks;
+  std::shared_ptr<const Grammar> grammar;  // May be null.
+  std::optional<size_t> thinking_budget;
+};
+
+// These throw kInput. `ids` stands in for the encoded messages, if the caller has them.
+Opening OpenChat(const Lexicon& lexicon, const ChatRequest& chat, std::vector<TokenId> ids = {});
+Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids,
+                 ResponseFormat format = ResponseFormat::kText, const Json& schema = {});
+
+struct Settings {
+  std::optional<size_t> max_tokens;  // 0 only scores the prompt.
+  Sampling sampling;
+  std::vector<std::string> stop_strings;
+  std::vector<TokenId> stop_tokens;  // Beside the model's own.
+  bool ignore_eos = false;
+  // If present, each token is scored, with so many of the likeliest beside it.
+  std::optional<size_t> alternatives;
+  bool score_prompt = false;
+};
+
+// Throws kUsage.
+void CheckSettings(const Settings& settings);
+
+// For what a request leaves open.
+struct Defaults {
+  Settings settings;
+  Effort effort = Effort::kMax;
+  std::optional<size_t> thinking_budget;
+};
+
+struct Query {
+  std::vector<Opening> openings;
+  Settings settings;
+  size_t replies_each = 1;  // Their seeds count up.
+};
+
+}  // namespace sluice::api

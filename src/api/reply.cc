@@ -1,0 +1,83 @@
+#include "api/reply.h"
+
+#include <algorithm>
+
+namespace sluice::api {
+namespace {
+
+class GrammarGuide final : public Guide {
+ public:
+  GrammarGuide(const Lexicon& lexicon, const Opening& opening)
+      : filter_(lexicon.sorted(), opening.grammar, opening.thinking_budget) {}
+
+  void Restrict(std::span<float> logits) override { filter_.Restrict(logits); }
+  void Push(TokenId token) override { filter_.Push(token); }
+  std::vector<TokenId> Forced() override {
+    return {filter_.forced().begin(), filter_.forced().end()};
+  }
+
+ private:
+  TokenFilter filter_;
+};
+
+}  // namespace
+
+Reply::Reply(const Lexicon& lexicon, const Opening& opening, Settings settings)
+    : lexicon_(lexicon),
+      opening_(opening),
+      settings_(std::move(settings)),
+      text_(lexicon, opening.form, settings_.stop_strings) {
+  CheckSettings(settings_);
+  if (settings_.ignore_eos) return;
+  settings_.stop_tokens.insert(settings_.stop_tokens.end(), lexicon.end_tokens().begin(),
+                               lexicon.end_tokens().end());
+}
+
+Request Reply::MakeRequest() {
+  const auto [system_end, last_message, history_end] = opening_.marks;
+  Request request = {.prompt = opening_.ids,
+                     .max_tokens = settings_.max_tokens,
+                     .stop_tokens = settings_.stop_tokens,
+                     .sampling = settings_.sampling,
+                     .marks = {system_end, last_message, history_end}};
+  if (opening_.grammar) request.guide = std::make_shared<GrammarGuide>(lexicon_, opening_);
+  if (settings_.max_tokens == size_t{0}) {
+    request.max_tokens = 1;
+  } else {
+    request.on_draw = [this](TokenId id, std::span<const float> logits) { Push(id, logits); };
+    request.complete = [this] { return text_.met_stop_string(); };
+  }
+  if (settings_.score_prompt && settings_.alternatives) {
+    request.on_logits = [this, count = *settings_.alternatives](size_t position,
+                                                                std::span<const float> logits) {
+      if (position + 1 >= opening_.ids.size()) return;
+      CheckLogits(logits, position);
+      prompt_scores_.push_back(ScoreToken(opening_.ids[position + 1], logits, count));
+    };
+  }
+  return request;
+}
+
+void Reply::Push(TokenId id, std::span<const float> logits) {
+  tokens_.push_back(id);
+  if (settings_.alternatives) scores_.push_back(ScoreToken(id, logits, *settings_.alternatives));
+  const std::vector<OutputDelta> deltas =
+      text_.Push(id, std::ranges::count(settings_.stop_tokens, id) != 0);
+  if (on_progress) on_progress(deltas);
+}
+
+void Reply::Finish(Answer answer) {
+  answer_ = std::move(answer);
+  const std::vector<OutputDelta> deltas = text_.Finish();
+  if (on_progress) on_progress(deltas);
+}
+
+std::string_view Reply::finish_reason() const {
+  if (answer_.finish == Finish::kInterrupted) return "interrupted";
+  if (answer_.finish == Finish::kFailed) return "error";
+  if (text_.met_stop_string()) return "stop";
+  if (answer_.finish == Finish::kLength || tokens_.empty()) return "length";
+  return text_.calls_tools() ? "tool_calls" : "stop";
+}
+
+}  // namespace sluice::api

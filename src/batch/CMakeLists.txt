@@ -1,0 +1,3 @@
+sluice_library(batch
+  SOURCES answer_file.cc batch.cc entry.cc outlook.cc unfinished.cc
+  PUBLIC sluice_api)

@@ -1,0 +1,159 @@
+#include "checkpoint/dspark.h"
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "checkpoint/config_object.h"
+#include "checkpoint/model_folder.h"
+#include "checkpoint/refusal.h"
+#include "checkpoint/tensor_catalog.h"
+
+namespace sluice {
+namespace {
+
+// The kernels take columns in groups of this many.
+constexpr size_t kDrafterColumnUnit = 32;
+constexpr size_t kMostDrafterLayers = 64;
+
+void RequireTargets(const ConfigObject& json, const char* key, size_t value) {
+  if (json.Size(key) == value) return;
+  json.Invalid(key, fmt::format("the model has {}, so this drafter is another model's", value));
+}
+
+size_t ColumnCount(const ConfigObject& json, const char* key) {
+  if (json.Size(key) % kDrafterColumnUnit != 0) json.Unsupported(key, "multiples of 32");
+  return json.Size(key);
+}
+
+// Other drafters share the name.
+void RefuseOtherDrafters(const ConfigObject& json) {
+  if (json.Text("model_type") != "k3_dspark") json.Unsupported("model_type", "k3_dspark");
+  if (json.Text("markov_head_type") != "vanilla") json.Unsupported("markov_head_type", "vanilla");
+  for (const char* key : {"fc_norm", "mla_use_nope", "mla_use_output_gate"}) {
+    if (json.Flag(key, false)) json.Unsupported(key, "false");
+  }
+  for (const char* key : {"enable_confidence_head", "confidence_head_with_markov"}) {
+    if (!json.Flag(key, false)) json.Unsupported(key, "true");
+  }
+  if (json.Has("dflash_config") && json.Object("dflash_config").Flag("causal", false)) {
+    json.Object("dflash_config").Unsupported("causal", "false");
+  }
+}
+
+YarnConfig ParseYarn(const ConfigObject& json) {
+  if (json.Text("rope_type") != "yarn") json.Unsupported("rope_type", "yarn");
+  if (json.Positive("rope_theta") <= 1) json.Invalid("rope_theta", "it must be above 1");
+  return {json.Positive("rope_theta"),
+          json.Positive("factor"),
+          json.Size("original_max_position_embeddings"),
+          json.Positive("beta_fast"),
+          json.Positive("beta_slow"),
+          json.Positive("mscale"),
+          json.Positive("mscale_all_dim")};
+}
+
+DsparkConfig ParseDspark(const ConfigObject& json, const KimiConfig& target) {
+  RefuseOtherDrafters(json);
+  RequireTargets(json, "hidden_size", target.hidden);
+  RequireTargets(json, "target_hidden_size", target.hidden);
+  RequireTargets(json, "target_num_hidden_layers", target.layers.size());
+  RequireTargets(json, "vocab_size", target.vocabulary);
+  RequireTargets(json, "draft_vocab_size", target.vocabulary);
+  DsparkConfig config = {
+      .hidden = target.hidden,
+      .mlp_width = ColumnCount(json, "intermediate_size"),
+      .markov_rank = ColumnCount(json, "markov_rank"),
+      .norm_epsilon = json.Positive("rms_norm_eps"),
+      .mask_token = static_cast<TokenId>(json.Integer("mask_token_id", 0, target.vocabulary - 1)),
+      .mla = {.heads = json.Size("num_attention_heads"),
+              .q_rank = ColumnCount(json, "q_lora_rank"),
+              .kv_rank = ColumnCount(json, "kv_lora_rank"),
+              .nope_dim = ColumnCount(json, "qk_nope_head_dim"),
+              .rope_dim = ColumnCount(json, "qk_rope_head_dim"),
+              .value_dim = ColumnCount(json, "v_head_dim")},
+      .yarn = ParseYarn(json.Object("rope_parameters")),
+      .taps = json.Integers("target_layer_ids", 0, target.layers.size() - 1)};
+  if (config.taps.empty() ||
+      std::ranges::adjacent_find(config.taps, std::greater_equal()) != config.taps.end()) {
+    json.Invalid("target_layer_ids", "it must list layers in ascending order");
+  }
+  return config;
+}
+
+TensorRef ClaimBf16(TensorCatalog& catalog, const std::string& name, const Shape& shape) {
+  const std::optional<StoredTensor> stored = catalog.Claim(name);
+  if (!stored) Refuse("{} lacks tensor {}. Download it again.", catalog.source(), Quoted(name));
+  if (stored->form->dtype != DTypeName(DType::kBf16) || stored->form->shape != shape) {
+    Refuse("{}: tensor {} is {} [{}], but config.json calls for BF16 [{}]. Download both again.",
+           catalog.source(), Quoted(name), Quoted(stored->form->dtype),
+           fmt::join(stored->form->shape, ", "), fmt::join(shape, ", "));
+  }
+  return {stored->offset, static_cast<uint32_t>(shape[0]),
+          static_cast<uint32_t>(shape.size() > 1 ? shape[1] : 1), stored->shard, DType::kBf16};
+}
+
+DsparkLayerTensors ClaimLayer(TensorCatalog& catalog, const DsparkConfig& config, size_t layer) {
+  const auto claim = [&](std::string_view name, const Shape& shape) {
+    return ClaimBf16(catalog, fmt::format("layers.{}.{}.weight", layer, name), shape);
+  };
+  const MlaConfig& a = config.mla;
+  const size_t hidden = config.hidden;
+  return {claim("input_layernorm", {hidden}),
+          claim("self_attn.q_a_proj", {a.q_rank, hidden}),
+          claim("self_attn.q_a_layernorm", {a.q_rank}),
+          claim("self_attn.q_b_proj", {a.heads * (a.nope_dim + a.rope_dim), a.q_rank}),
+          claim("self_attn.kv_a_proj_with_mqa", {a.kv_rank + a.rope_dim, hidden}),
+          claim("self_attn.kv_a_layernorm", {a.kv_rank}),
+          claim("self_attn.kv_b_proj", {a.heads * (a.nope_dim + a.value_dim), a.kv_rank}),
+          claim("self_attn.o_proj", {hidden, a.heads * a.value_dim}),
+          claim("post_attention_layernorm", {hidden}),
+          claim("mlp.gate_proj", {config.mlp_width, hidden}),
+          claim("mlp.up_proj", {config.mlp_width, hidden}),
+          claim("mlp.down_proj", {hidden, config.mlp_width})};
+}
+
+}  // namespace
+
+DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,
+                            const KimiConfig& target, const CheckpointOptions& options) {
+  const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
+  if (file == nullptr) {
+    Refuse("{} has no config.json. --draft takes auto, off, copy, or a DSpark drafter's folder.",
+           folder.string());
+  }
+  const std::string text = ReadWholeFile(*file, kMaxConfigBytes);
+  const ConfigObject json = ConfigObject::Parse(text, file->path().string());
+  DsparkCheckpoint drafter = {.config = ParseDspark(json, target)};
+  const DsparkConfig& config = drafter.config;
+  const size_t hidden = config.hidden, rank = config.markov_rank;
+
+  TensorCatalog catalog(storage, {&folder, 1}, "", options.allow_holes);
+  drafter.context =
+      ClaimBf16(catalog, "context_proj.weight", {hidden, config.taps.size() * hidden});
+  drafter.context_norm = ClaimBf16(catalog, "context_norm.weight", {hidden});
+  drafter.final_norm = ClaimBf16(catalog, "final_norm.weight", {hidden});
+  drafter.markov_in = ClaimBf16(catalog, "markov_head.markov_w1.weight", {target.vocabulary, rank});
+  drafter.markov_out =
+      ClaimBf16(catalog, "markov_head.markov_w2.weight", {target.vocabulary, rank});
+  drafter.confidence = ClaimBf16(catalog, "confidence_head.proj.weight", {1, hidden + rank});
+  drafter.confidence_bias = ClaimBf16(catalog, "confidence_head.proj.bias", {1});
+  while (drafter.layers.size() < json.Integer("num_hidden_layers", 1, kMostDrafterLayers)) {
+    drafter.layers.push_back(ClaimLayer(catalog, config, drafter.layers.size()));
+  }
+  catalog.Claim("embed_tokens.weight");
+  if (const std::vector<std::string_view> unknown = catalog.Unclaimed(); !unknown.empty()) {
+    Refuse("{} lists the unknown tensor {}, so it is a kind of drafter that Sluice does not run.",
+           catalog.source(), Quoted(unknown.front()));
+  }
+  for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
+    drafter.shards.push_back(std::move(shard));
+  }
+  drafter.identity = IdentityOf(text, drafter.shards);
+  return drafter;
+}
+
+}  // namespace sluice

@@ -1,0 +1,104 @@
+#include "batch/batch.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/hash.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/interrupt.h"
+#include "cli/report.h"
+#include "io/paths.h"
+#include "io/system.h"
+
+namespace sluice::cli {
+namespace {
+
+std::filesystem::path UnfinishedFile(const Engine& engine, const std::string& output) {
+  if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
+  const std::string name = Resolved(output).string();
+  return engine.state()->folder() /
+         fmt::format("batch-{:016x}.unfinished", Checksum(std::as_bytes(std::span(name))));
+}
+
+void Work(batch::Batch& batch) {
+  ProgressMeter meter;
+  const Watcher watcher = meter.Watch();
+  if (!batch.Check([&, follow = meter.Follow()](double fraction) {
+        return follow("Checking the requests", fraction);
+      }))
+    return;
+  const batch::Tally& tally = batch.tally();
+  if (tally.failed > 0) {
+    Warn(fmt::format("{} of {} requests cannot be answered, and get error lines. The first is {}",
+                     tally.failed, tally.requests, tally.first_fault));
+  }
+  while (!batch.done() && !InterruptScope::interrupted()) {
+    batch.Step(watcher);
+    meter.Update("Answering", batch.fraction_done(),
+                 fmt::format("; {} of {} done, {} running", tally.ended(), tally.requests,
+                             batch.scheduler().running()));
+  }
+}
+
+std::string DescribeBatch(const batch::Tally& tally, const PhaseStats& work) {
+  const api::Usage& usage = tally.usage;
+  std::string text =
+      fmt::format("Requests: {} answered now, {} before, {} failed, {} left.", tally.answered,
+                  tally.answered_before, tally.failed, tally.requests - tally.ended());
+  if (tally.answered == 0) return text;
+  return fmt::format(
+      "{}\nTokens: {} of prompts, {} of them kept; {} generated in {} ({:.2f} tokens/s), {} read.",
+      text, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
+      FormatDuration(work.seconds), static_cast<double>(usage.answer_tokens) / work.seconds,
+      FormatSize(work.spine_bytes + work.experts.bytes_read));
+}
+
+nlohmann::ordered_json BatchJson(batch::Batch& batch, const PhaseStats& work) {
+  const batch::Tally& tally = batch.tally();
+  nlohmann::ordered_json stats = {
+      {"prompt_tokens", tally.usage.prompt_tokens},
+      {"cached_tokens", tally.usage.cached_tokens},
+      {"generated_tokens", tally.usage.answer_tokens},
+      {"drafted_tokens", tally.usage.drafted_tokens},
+      {"accepted_tokens", tally.usage.accepted_tokens},
+      {"prefix_written_bytes", batch.scheduler().prefixes().bytes_written()},
+      {"peak_memory_bytes", PeakResidentBytes()}};
+  AddPhase("", work, stats);
+  return {{"requests", tally.requests},
+          {"answered", tally.answered},
+          {"answered_before", tally.answered_before},
+          {"failed", tally.failed},
+          {"stats", stats}};
+}
+
+}  // namespace
+
+int BatchCommand(const BatchArgs& args) {
+  std::deque<batch::Entry> entries = batch::ReadEntries(ReadUserLines(args.input));
+  if (entries.empty()) Warn("the input has no requests.");
+  Engine engine(args.model, args.engine);
+  const api::Lexicon lexicon(engine.checkpoint());
+  batch::AnswerFile file(args.output);
+  const std::string name = ModelName(engine.checkpoint());
+  Note(fmt::format("Model: {}, on {}.", name, engine.backend().description()));
+
+  const InterruptScope interrupt_scope;
+  const PhaseStats start = engine.Totals();
+  batch::Batch batch(engine, lexicon, entries, file,
+                     {args.generation.defaults, args.generation.seeded, name,
+                      UnfinishedFile(engine, args.output)});
+  Work(batch);
+  PhaseStats work = engine.Totals() - start;
+  work.passes = batch.scheduler().passes();
+  Note(DescribeBatch(batch.tally(), work));
+  if (batch.tally().answered > 0) Note(DescribeMemory(engine));
+  NoteWear(batch.scheduler().prefixes());
+  if (args.json) PrintJson(BatchJson(batch, work));
+  if (!InterruptScope::interrupted()) return kExitDone;
+  Note("Run the same command again to go on.");
+  return kExitInterrupted;
+}
+
+}  // namespace sluice::cli

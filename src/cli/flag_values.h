@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <CLI/CLI.hpp>
+
+// Kinds of flag. An Error that a setter throws is shown after the flag's name.
+namespace sluice::cli {
+
+using Setter = std::function<void(const std::string&)>;
+
+// The last value counts.
+CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& type,
+                      const std::string& help, const Setter& set);
+// Calls `add` for each time that the flag is given.
+CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& type,
+                     const std::string& help, const Setter& add);
+CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string& type,
+                     std::optional<std::string>& to, const std::string& help);
+void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& to,
+             const std::string& help);
+// For a flag whose other values this build cannot honour.
+void AddFixedChoice(CLI::App& app, const std::string& name, const std::vector<std::string>& values,
+                    const std::string& help);
+
+// CLI11's own would wrap -1 around, and read 010 as 8.
+uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most);
+double ParseRate(std::string_view text);
+
+template <typename T>
+CLI::Option* AddCount(CLI::App& app, const std::string& names, T& to, uint64_t least, uint64_t most,
+                      const std::string& help) {
+  return AddValue(app, names, "N", help, [&to, least, most](const std::string& value) {
+    to = ParseCount(value, least, most);
+  });
+}
+
+}  // namespace sluice::cli

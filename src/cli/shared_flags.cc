@@ -1,0 +1,157 @@
+#include "cli/shared_flags.h"
+
+#include <cstdlib>
+#include <map>
+#include <random>
+
+#include "base/units.h"
+#include "cli/console.h"
+#include "io/paths.h"
+#include "io/simulated_drives.h"
+
+namespace sluice::cli {
+namespace {
+
+void AddBias(const std::string& value, Sampling& sampling) {
+  const size_t sign = value.find('=');
+  const char* number = sign == std::string::npos ? "" : &value[sign + 1];
+  char* end = nullptr;
+  const double bias = std::strtod(number, &end);
+  if (end == number || *end != 0) Fail(ErrorKind::kUsage, "write it like 1234=-5.");
+  sampling.logit_bias[static_cast<TokenId>(ParseCount(value.substr(0, sign), 0, INT32_MAX))] = bias;
+}
+
+void AddSamplingFlags(CLI::App& app, Sampling& sampling) {
+  const auto add = [&](const char* name, double& to, const char* help) {
+    app.add_option(name, to, help)->capture_default_str();
+  };
+  add("--temperature", sampling.temperature, "0 is greedy");
+  add("--top-p", sampling.top_p, "Draw from the likeliest tokens up to this mass");
+  AddCount(app, "--top-k", sampling.top_k, 0, UINT32_MAX,
+           "And from at most so many (default: all)");
+  add("--min-p", sampling.min_p, "And from those at least this likely beside the likeliest");
+  add("--presence-penalty", sampling.presence_penalty,
+      "Taken from the logit of a token in the answer");
+  add("--frequency-penalty", sampling.frequency_penalty, "Likewise, for each time");
+  add("--repetition-penalty", sampling.repetition_penalty,
+      "Scales the logit of a token in the prompt or the answer");
+  AddEach(app, "--logit-bias", "ID=BIAS", "Added to a token's logit; may repeat",
+          [&sampling](const std::string& value) { AddBias(value, sampling); });
+}
+
+}  // namespace
+
+void AddQuiet(CLI::App& app) {
+  app.add_flag_callback(
+      "-q,--quiet", [] { SetQuiet(true); }, "Only warnings and errors on standard error");
+}
+
+void AddFileFlags(CLI::App& app, EngineOptions& options) {
+  options.warn = Warn;
+  options.state_dir = DefaultStateDir();
+  AddValue(app, "--state-dir", "DIR", "Where derived files go (default: ~/.cache/sluice)",
+           [&options](const std::string& folder) { options.state_dir = folder; });
+  AddCount(app, "--threads", options.threads, 1, 1024, "Compute threads (default: one a core)");
+  app.add_flag("--allow-holes", options.checkpoint.allow_holes,
+               "Take holes in a shard for zeros, not for an unfinished download");
+  AddEach(app, "--simulate-drive", "DIR:RATE", "Treat a folder as a drive of that speed",
+          [&options](const std::string& value) {
+            static SimulatedDrives drives;
+            const size_t colon = value.rfind(':');
+            if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
+            const std::string folder = value.substr(0, colon);
+            const double rate = ParseRate(value.substr(colon + 1));
+            CheckFolderOrParent(Resolved(folder));
+            drives.Add(folder, rate);
+            options.storage = &drives;
+          });
+  AddQuiet(app);
+}
+
+void AddSpineFlags(CLI::App& app, EngineOptions& options) {
+  AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
+  static const std::map<std::string, DeviceChoice> kDevices = {
+      {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
+  AddValue(app, "--device", "", "Where to compute; auto takes a GPU that works",
+           [&options](const std::string& name) { options.device = kDevices.at(name); })
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  AddSize(app, "--gpu-memory", options.gpu_memory_bytes,
+          "The GPU's budget (default: what is free)");
+  AddSize(app, "--spine-cache", options.store.spine_cache_bytes,
+          "Cap on the spine in the host's memory; 0 streams all that a GPU does not hold");
+  static const std::map<std::string, Packing> kPackings = {
+      {"auto", Packing::kAuto}, {"memory", Packing::kMemory}, {"off", Packing::kOff}};
+  AddValue(app, "--pack", "", "Pack the spine without loss; auto also keeps it on disk",
+           [&options](const std::string& name) { options.store.packing = kPackings.at(name); })
+      ->check(CLI::IsMember({"auto", "memory", "off"}));
+}
+
+void AddEngineFlags(CLI::App& app, EngineOptions& options) {
+  AddSpineFlags(app, options);
+  AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
+          "Cap on cached experts, a GPU's included; 0 keeps none between passes");
+  app.add_flag("--preload", options.preload_experts, "Fill the expert cache while loading");
+  app.add_flag_callback(
+      "--no-prefetch", [&options] { options.store.prefetch = false; },
+      "Read no expert before its router has run");
+  AddCount(app, "--pass-rows", options.pass_rows, 1, UINT32_MAX,
+           "Most prompt tokens in one sweep (default: as many as fit)");
+  AddValue(app, "--isa", "", "Instruction set of the kernels", [&options](const std::string& name) {
+    options.isa.reset();
+    for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
+      if (name == IsaName(isa)) options.isa = isa;
+    }
+  })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
+  AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
+  app.add_flag("--strict", options.strict,
+               "The CPU's bits on any device; a GPU's prompts are slower");
+  AddValue(app, "--draft", "auto|off|copy|DIR",
+           "Where drafts come from; DIR is a DSpark model, which auto takes from MODEL/dspark",
+           [&options](const std::string& value) {
+             if (value.empty()) Fail(ErrorKind::kUsage, "give auto, off, copy or a folder.");
+             options.drafts = value != "off";
+             options.drafter =
+                 value == "auto"
+                     ? std::nullopt
+                     : std::optional<std::filesystem::path>(value == "copy" ? "" : value);
+           });
+  AddSize(app, "--prefix-memory", options.prefixes.memory_bytes,
+          "Cap on saved prefixes in memory (default: a sixteenth of the budget)");
+  AddValue(
+      app, "--prefix-disk", "SIZE", "Cap on saved prefixes on disk; 0 saves none (default: 20G)",
+      [&options](const std::string& value) { options.prefixes.disk_bytes = ParseSize(value); });
+  app.add_flag_callback(
+      "--no-prefixes", [&options] { options.prefixes = {.memory_bytes = 0, .disk_bytes = 0}; },
+      "Neither save nor use any prefix");
+  AddFileFlags(app, options);
+}
+
+void AddSharingFlags(CLI::App& app, EngineOptions& options) {
+  AddCount(app, "--max-sequences", options.max_sequences, 1, 1024,
+           "Most texts in one pass, memory permitting (default: 32)");
+  app.add_flag("--always-share", options.always_share,
+               "Every pass takes all texts, even where they crowd the expert cache");
+}
+
+void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
+  api::Settings& settings = args.defaults.settings;
+  AddCount(app, "-n,--max-tokens", settings.max_tokens, 1, UINT32_MAX,
+           "Most tokens to generate (default: until the model stops)");
+  AddSamplingFlags(app, settings.sampling);
+  settings.sampling.seed = std::random_device()();
+  AddCount(app, "--seed", settings.sampling.seed, 0, UINT64_MAX, "For sampling (default: random)")
+      ->each([&args](const std::string&) { args.seeded = true; });
+  AddEach(app, "--stop", "TEXT", "End the answer before this text; may repeat",
+          [&settings](const std::string& text) { settings.stop_strings.push_back(text); });
+  app.add_flag("--ignore-eos", settings.ignore_eos, "Go on past the end token");
+  AddValue(app, "--effort", "none|low|high|max", "How much the model thinks (default: max)",
+           [&args](const std::string& name) {
+             const std::optional<Effort> effort = ParseEffort(name);
+             if (!effort) Fail(ErrorKind::kUsage, "'{}' is not none, low, high or max.", name);
+             args.defaults.effort = *effort;
+           });
+  AddCount(app, "--thinking-budget", args.defaults.thinking_budget, 0, UINT32_MAX,
+           "Most tokens of reasoning (default: no limit)");
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,97 @@
+#include "engine/lineup.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+std::vector<Prompt> PromptsOf(std::span<const JobPtr> jobs, bool with_marks) {
+  std::vector<Prompt> prompts;
+  for (const JobPtr& job : jobs) {
+    prompts.push_back(job->AsPrompt(job->sequence->tokens().size()));
+    if (!with_marks) prompts.back().marks = {};
+  }
+  return prompts;
+}
+
+}  // namespace
+
+size_t RowsOfEqualPasses(size_t wanted, size_t most, const std::function<bool(size_t)>& fits) {
+  size_t fitting = 0;
+  for (size_t too_many = std::min(wanted, most) + 1; fitting + 1 < too_many;) {
+    const size_t rows = (fitting + too_many) / 2;
+    (fits(rows) ? fitting : too_many) = rows;
+  }
+  return fitting == 0 ? 0 : DivideUp(wanted, DivideUp(wanted, fitting));
+}
+
+std::vector<JobPtr> Lineup::jobs() const {
+  std::vector<JobPtr> all = decoders;
+  all.insert(all.end(), prompters.begin(), prompters.end());
+  return all;
+}
+
+size_t Lineup::WantedRows() const {
+  return RowsOf(PlanPrompts(PromptsOf(prompters, true), SIZE_MAX));
+}
+
+void Lineup::FailAll(const Error& error) const {
+  for (const JobPtr& job : jobs()) job->Fail(error);
+}
+
+size_t Lineup::rows() const {
+  size_t rows = decoders.size() + RowsOf(legs);
+  for (const std::vector<TokenId>& each : drafts) rows += each.size();
+  return rows;
+}
+
+MemorySize Lineup::Size(Room& room, size_t vocabulary) const {
+  const StateShape& shape = room.states().shape();
+  const Backend& backend = room.states().backend();
+  MemorySize size = room.PassSize(rows());
+  size_t blocks = 0;
+  const auto extend = [&](size_t held_blocks, size_t positions) {
+    blocks += std::max(shape.Blocks(positions), held_blocks) - held_blocks;
+  };
+  for (size_t i = 0; i < decoders.size(); ++i) {
+    extend(decoders[i]->sequence->blocks().size(), decoders[i]->tokens().size() + drafts[i].size());
+    size = size + shape.TrialSize(backend, drafts[i].size());
+  }
+  // Prompts that share a first leg give up all states but one, which makes room for later legs'.
+  size_t made = 0, freed = 0;
+  for (const PromptLeg& leg : legs) {
+    if (leg.parent) {
+      ++made;
+      extend(leg.from / kLatentBlockPositions, leg.to);
+    } else {
+      freed += leg.through.size() - 1;
+      extend(prompters[leg.through.front()]->sequence->blocks().size(), leg.to);
+    }
+    if (!leg.ending.empty()) size.host += StateMemory::HostBytes(vocabulary);
+  }
+  return size + shape.BlockSize(backend) * blocks +
+         shape.RecurrentSize(backend) * (made - std::min(made, freed));
+}
+
+bool Lineup::FitLegs(size_t most_rows, const std::function<bool(const Lineup&)>& fits) {
+  // Leaves the first pass's legs, and returns how many passes all would take.
+  const auto plan = [&](bool with_marks) -> size_t {
+    const std::vector<Prompt> prompts = PromptsOf(prompters, with_marks);
+    const size_t wanted = RowsOf(PlanPrompts(prompts, SIZE_MAX));
+    const size_t rows = RowsOfEqualPasses(wanted, most_rows, [&](size_t each) {
+      legs = PlanPrompts(prompts, each);
+      return fits(*this);
+    });
+    legs = PlanPrompts(prompts, rows);
+    return rows == 0 ? 0 : DivideUp(wanted, rows);
+  };
+  // A mark takes a state, and is not worth many further sweeps.
+  const size_t without = plan(false), with = plan(true);
+  if (with == 0 || with > without + without / 4) plan(false);
+  return !legs.empty();
+}
+
+}  // namespace sluice

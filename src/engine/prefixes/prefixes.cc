@@ -1,0 +1,158 @@
+#include "engine/prefixes/prefixes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.h"
+#include "base/rounding.h"
+#include "checkpoint/model_folder.h"
+
+namespace sluice {
+namespace {
+
+// Raise it with any change to the bits of a state, or to their layout.
+constexpr uint64_t kArithmeticVersion = 1;
+constexpr size_t kMostKeptPrefixes = 256;
+
+PrefixOrigin OriginOf(Engine& engine) {
+  uint64_t arithmetic = Scramble(kArithmeticVersion);
+  if (engine.prompt_precision() != Precision::kFloat32) {
+    const std::string card = engine.backend().device()->name();
+    arithmetic = Scramble(arithmetic ^ Checksum(std::as_bytes(std::span(card))));
+  }
+  if (const Dspark* drafter = engine.drafter())
+    arithmetic = Scramble(arithmetic ^ drafter->identity());
+  return {engine.checkpoint().identity, arithmetic};
+}
+
+// Enough for one turn's prefixes of a short text, however small the budget.
+uint64_t UsualMemoryCap(const Engine& engine) {
+  const StateShape& shape = engine.model().state;
+  const size_t floats = shape.recurrent_floats + shape.block_floats() + engine.model().vocabulary;
+  return std::max(engine.memory_bytes() / 16, 4 * StateMemory::HostBytes(floats));
+}
+
+}  // namespace
+
+Prefixes::Prefixes(Engine& engine, StateMemory& memory)
+    : engine_(engine),
+      memory_(memory),
+      memory_cap_bytes_(engine.options().prefixes.memory_bytes.value_or(UsualMemoryCap(engine))) {
+  const EngineOptions& options = engine.options();
+  // A hollow checkpoint's point is to take no room.
+  if (!engine.state() || options.prefixes.disk_bytes == 0 ||
+      engine.checkpoint().stand_in == kHollowStandIn) {
+    return;
+  }
+  folder_.emplace(*options.storage, engine.state()->folder() / "prefixes", OriginOf(engine),
+                  options.prefixes.disk_bytes);
+  writer_.emplace();
+  Report();
+}
+
+Prefixes::~Prefixes() { Flush(); }
+
+size_t Prefixes::Longest(std::span<const TokenId> tokens, size_t at_most) const {
+  size_t longest = folder_ ? folder_->Longest(tokens, at_most) : 0;
+  for (const Kept& kept : kept_) {
+    const std::vector<TokenId>& own = kept.snapshot.tokens;
+    if (own.size() > longest && own.size() <= at_most &&
+        own.size() < tokens.size() + (kept.snapshot.logits ? 1 : 0) &&
+        std::ranges::equal(own, tokens.first(own.size()))) {
+      longest = own.size();
+    }
+  }
+  return longest;
+}
+
+std::list<Prefixes::Kept>::const_iterator Prefixes::Find(std::span<const TokenId> tokens) const {
+  return std::ranges::find_if(
+      kept_, [&](const Kept& kept) { return std::ranges::equal(kept.snapshot.tokens, tokens); });
+}
+
+bool Prefixes::InMemory(std::span<const TokenId> tokens, bool with_logits) const {
+  const auto kept = Find(tokens);
+  return kept != kept_.end() && (kept->snapshot.logits || !with_logits);
+}
+
+std::optional<Snapshot> Prefixes::Get(std::span<const TokenId> tokens, bool with_logits) {
+  if (folder_) folder_->Touch(tokens);
+  if (InMemory(tokens, with_logits)) {
+    kept_.splice(kept_.begin(), kept_, Find(tokens));
+    return kept_.front().snapshot;
+  }
+  const std::optional<PrefixHeader> header = folder_ ? folder_->Find(tokens) : std::nullopt;
+  if (!header || (with_logits && !header->has_logits)) return std::nullopt;
+
+  const StateShape& shape = memory_.shape();
+  Snapshot snapshot = {{tokens.begin(), tokens.end()},
+                       memory_.New(shape.recurrent_floats, Place::kHost)};
+  snapshot.blocks.resize(DivideUp(tokens.size(), kLatentBlockPositions));
+  for (PiecePtr& block : snapshot.blocks) block = memory_.New(shape.block_floats(), Place::kHost);
+  if (header->has_logits) snapshot.logits = memory_.New(engine_.model().vocabulary, Place::kHost);
+  const bool intact = folder_->Read(*header, snapshot);
+  Report();
+  if (!intact) return std::nullopt;
+  Keep({snapshot});
+  return snapshot;
+}
+
+void Prefixes::Add(Snapshot snapshot) {
+  Kept kept = {std::move(snapshot)};
+  const std::optional<PrefixHeader> stored =
+      folder_ ? folder_->Find(kept.snapshot.tokens) : std::nullopt;
+  if (folder_ && (!stored || (kept.snapshot.logits && !stored->has_logits))) {
+    kept.written = writer_->Add([this, copy = kept.snapshot] { folder_->Write(copy); });
+  }
+  Keep(std::move(kept));
+}
+
+void Prefixes::Keep(Kept kept) {
+  if (const auto old = Find(kept.snapshot.tokens); old != kept_.end()) {
+    kept_.splice(kept_.end(), kept_, old);
+    Evict();
+  }
+  kept_.push_front(std::move(kept));
+  // Unless the user has set the cap, the latest stays whatever its size: it is the next turn's.
+  const size_t least = engine_.options().prefixes.memory_bytes ? 0 : 1;
+  while (kept_.size() > least && (kept_.size() > kMostKeptPrefixes ||
+                                  KeptBytes() > memory_cap_bytes_ || memory_cap_bytes_ == 0)) {
+    Evict();
+  }
+}
+
+// Blocks count only where the latest does not have them too: a live text holds those anyway.
+uint64_t Prefixes::KeptBytes() const {
+  const bool spare_latest = !engine_.options().prefixes.memory_bytes;
+  std::set<const Piece*> seen;
+  uint64_t bytes = 0;
+  for (const Kept& kept : kept_) {
+    const Snapshot& snapshot = kept.snapshot;
+    bytes += snapshot.recurrent->pages().size() +
+             (snapshot.logits ? snapshot.logits->pages().size() : 0);
+    for (const PiecePtr& block : snapshot.blocks) {
+      const bool spared = spare_latest && &kept == &kept_.front();
+      if (seen.insert(block.get()).second && !spared) bytes += block->pages().size();
+    }
+  }
+  return bytes;
+}
+
+bool Prefixes::Evict() {
+  if (kept_.empty()) return false;
+  if (kept_.back().written.valid()) kept_.back().written.wait();
+  kept_.pop_back();
+  return true;
+}
+
+void Prefixes::Flush() {
+  if (writer_) writer_->Add([] {}).wait();
+  Report();
+}
+
+void Prefixes::Report() {
+  if (!folder_) return;
+  for (const std::string& warning : folder_->TakeWarnings()) engine_.options().warn(warning);
+}
+
+}  // namespace sluice

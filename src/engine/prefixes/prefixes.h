@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <future>
+#include <list>
+#include <optional>
+#include <span>
+
+#include "base/worker.h"
+#include "engine/engine.h"
+#include "engine/prefixes/prefix_folder.h"
+
+namespace sluice {
+
+// The states of texts that were computed before: the latest in memory, and all on disk, where a
+// thread of its own writes them.
+class Prefixes {
+ public:
+  // Both must outlive it.
+  Prefixes(Engine& engine, StateMemory& memory);
+  ~Prefixes();
+
+  bool enabled() const { return memory_cap_bytes_ > 0 || folder_; }
+  uint64_t memory_cap_bytes() const { return memory_cap_bytes_; }
+  uint64_t bytes_written() const { return folder_ ? folder_->bytes_written() : 0; }
+
+  // Of the longest prefix that `tokens` begin with; one that has them all needs its logits.
+  size_t Longest(std::span<const TokenId> tokens, size_t at_most = SIZE_MAX) const;
+  // These two take a prefix's very tokens.
+  bool InMemory(std::span<const TokenId> tokens, bool with_logits) const;
+  // Absent if its file is of no use after all, and Longest then passes over it.
+  std::optional<Snapshot> Get(std::span<const TokenId> tokens, bool with_logits);
+
+  void Add(Snapshot snapshot);
+  // Lets go of the one that has been unused for longest. False if there is none.
+  bool Evict();
+  // Waits for the disk.
+  void Flush();
+  // Passes on the warnings so far.
+  void Report();
+
+ private:
+  struct Kept {
+    Snapshot snapshot;
+    std::shared_future<void> written;  // Until then the writer holds its pieces too.
+  };
+
+  std::list<Kept>::const_iterator Find(std::span<const TokenId> tokens) const;
+  void Keep(Kept kept);
+  uint64_t KeptBytes() const;
+
+  Engine& engine_;
+  StateMemory& memory_;
+  uint64_t memory_cap_bytes_;
+  std::optional<PrefixFolder> folder_;
+  std::optional<Worker> writer_;
+  std::list<Kept> kept_;  // The last used first.
+};
+
+}  // namespace sluice

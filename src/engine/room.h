@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/engine.h"
+#include "engine/prefixes/prefixes.h"
+
+namespace sluice {
+
+// A scheduler's part of the memory budget. Texts and passes come first, then saved prefixes, and
+// the store has the rest.
+class Room {
+ public:
+  explicit Room(Engine& engine);
+
+  StateMemory& states() { return states_; }
+  Prefixes& prefixes() { return prefixes_; }
+
+  // What these hold together. Null ones are skipped.
+  MemorySize SizeOf(std::span<const Sequence* const> sequences) const;
+  // Of a pass, without its texts' states.
+  MemorySize PassSize(size_t rows) const;
+
+  // Whether so much would fit beside the passes under way, once no prefix is kept.
+  bool Fits(const MemorySize& size) const { return (size + others_).Within(claim_.room()); }
+  // And leave a quarter for growth, and for weights.
+  bool FitsEasily(const MemorySize& size) const;
+  // Throws kMemory, with the numbers, unless a text of that length could be computed alone.
+  void Require(size_t positions) const;
+
+  // Before a pass of so many rows, which will allocate `more`.
+  void Prepare(const MemorySize& more, size_t rows, bool decoding);
+  void BeginPass(size_t rows) { others_ = others_ + PassSize(rows); }
+  void EndPass(size_t rows) { others_ = others_ - PassSize(rows); }
+
+  // These make room as they go, and give nothing if there is none.
+  std::unique_ptr<Sequence> NewText();
+  std::unique_ptr<Sequence> TextFrom(Snapshot snapshot);
+  std::optional<Snapshot> Copy(const Sequence& sequence);
+  std::optional<Snapshot> Fetch(std::span<const TokenId> tokens, bool with_logits);
+  // Keeps it as a prefix, if it is not one yet.
+  void Shelve(Sequence sequence, PiecePtr logits = nullptr);
+
+ private:
+  MemorySize HostSize(size_t blocks) const;
+  // What must be claimed for `more`, after letting go of prefixes for it.
+  MemorySize Clear(const MemorySize& more);
+  // Unlike Prepare, it gives nothing back to the store.
+  bool Grow(const MemorySize& more);
+
+  Engine& engine_;
+  const StateShape& shape_;
+  const MemorySize sampling_;
+  MemorySize others_;  // That, and the passes.
+  MemoryBudget::Claim claim_;
+  size_t rows_ = 1;
+  std::deque<MemorySize> recent_;  // The needs of decode passes.
+  StateMemory states_;
+  Prefixes prefixes_;
+};
+
+}  // namespace sluice

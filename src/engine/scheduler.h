@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "engine/drafts/drafting.h"
+#include "engine/roster.h"
+#include "engine/shared_pass.h"
+#include "engine/turn_taking.h"
+
+namespace sluice {
+
+// Answers many requests at once, in shared passes. What each is told does not depend on the others.
+// It must not outlive its engine, and nothing that it calls may call it, except Submit and Cancel.
+class Scheduler {
+ public:
+  using Ticket = std::weak_ptr<Job>;
+
+  explicit Scheduler(Engine& engine)
+      : engine_(engine), room_(engine), roster_(engine, room_), drafting_(engine) {}
+
+  // Throws Error if the request is invalid or could not fit even alone.
+  void Check(const Request& request) const;
+  // Throws likewise. Otherwise Step calls `on_answer` once, whatever becomes of it.
+  Ticket Submit(Request request, std::function<void(Answer)> on_answer);
+  // It is answered by the next Step, with the tokens so far.
+  static void Cancel(const Ticket& ticket);
+
+  size_t running() const { return roster_.running().size(); }
+  size_t waiting() const { return roster_.waiting().size(); }
+  size_t passes() const { return passes_; }  // That have ended.
+  bool idle() const { return running() + waiting() == 0; }
+
+  // Works for a fraction of a second. Only loading weights takes longer, which `watcher` follows
+  // and may stop.
+  void Step(const Watcher& watcher = {});
+
+  // While idle: shares out the memory as for a prompt of that length, and reads nothing.
+  void Plan(size_t prompt_tokens);
+  // And reads the weights that then stay in memory. False if it was stopped.
+  bool Load(size_t prompt_tokens, const Watcher& watcher);
+
+  Prefixes& prefixes() { return room_.prefixes(); }
+
+ private:
+  using PassPtr = std::unique_ptr<SharedPass>;
+
+  void Deliver();
+  void ResumePaused();
+  // These two give null if there is nothing to do, or no room to do it.
+  PassPtr StartMain(const Watcher& watcher);
+  PassPtr StartSide();
+  Lineup Available() const;
+  bool Fit(Lineup& lineup, size_t most_prompt_rows, const MemorySize& reserve);
+  PassPtr Launch(const Lineup& lineup, const Watcher& watcher);
+  bool LoadWeights(const std::function<void()>& prepare, const Watcher& watcher);
+  void Advance(PassPtr& pass);
+  MemorySize Held() const;
+
+  Engine& engine_;
+  Room room_;
+  Roster roster_;
+  Drafting drafting_;
+  TurnTaking turns_;
+  PassPtr main_;
+  PassPtr side_;    // For those that would otherwise wait out a long main pass.
+  PassPtr paused_;  // Nobody waits for it, but the next request may be the same again.
+  size_t passes_ = 0;
+  double side_credit_seconds_ = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/lineup.h"
+
+namespace sluice {
+
+// One pass, and what its rows mean to the jobs in it. It holds their sequences until Finish.
+class SharedPass {
+ public:
+  // The room must be prepared for the lineup.
+  SharedPass(Engine& engine, Room& room, const Lineup& lineup);
+  ~SharedPass();
+
+  // As Engine::Step. After it has thrown, only FailAll is left to call.
+  void Step();
+  bool done() const { return pass_->done(); }
+  // Whether another pass may run before its next step.
+  bool can_yield() const { return worked_ && !pass_->reading_experts(); }
+
+  size_t rows() const { return rows_; }
+  double rows_left() const;
+  bool has_prompts() const { return has_prompts_; }
+  void ListSequences(std::vector<const Sequence*>& sequences) const;
+
+  // Whether any of its jobs still waits for it.
+  bool wanted() const;
+  // Spends no more on prompts that nobody waits for.
+  void DropUnwanted();
+  // For a pass that was paused: gives a new job the longest of its texts that the job begins with.
+  // False if there is none.
+  bool Adopt(const JobPtr& job);
+
+  struct Summary {
+    size_t texts = 0;
+    size_t tokens = 0;  // Drawn.
+    PhaseStats stats;
+  };
+  // Saves prefixes, and hands the sequences back. A job gets none if there is no room for its copy.
+  Summary Finish();
+  void FailAll(const Error& error);
+
+ private:
+  struct Leg : RowListener {
+    void OnLogits(size_t position, std::span<const float> row) override;
+    void OnRoute(size_t position, size_t moe_layer, std::span<const uint32_t> experts,
+                 std::span<const float> weights) override;
+    std::span<const uint32_t> ForcedRoute(size_t position, size_t moe_layer) override;
+    bool wanted() const;
+    // Of its positions up to `end`, drafts included.
+    bool Matches(const Job& job, size_t end) const;
+
+    std::unique_ptr<Sequence> sequence;
+    Leg* parent = nullptr;
+    size_t from = 0;
+    size_t to = 0;  // Before the drafts.
+    std::vector<JobPtr> through;
+    std::vector<JobPtr> ending;
+    bool decodes = false;
+    bool saved = false;
+    bool dropped = false;
+    bool owes_logits = false;  // Of position `to - 1`.
+    PiecePtr logits;           // Room for those, if they are to be saved.
+    const RouteTrace* forced_routes = nullptr;
+    size_t moe_layers = 0;
+    std::vector<uint32_t> routes;  // By position, then layer; only if they are asked for.
+  };
+
+  Segment Seat(Leg& leg, std::span<const TokenId> tokens, size_t drafts);
+  size_t KeepDrafts(Leg& leg);
+  void ReportRoutes(const Leg& leg);
+  void HandBack(Leg& leg);
+  void EndPass();
+
+  Engine& engine_;
+  Room& room_;
+  size_t rows_;
+  bool has_prompts_;
+  PhaseStats start_;
+  bool worked_ = false;
+  std::deque<Leg> legs_;  // A parent comes before its children.
+  std::optional<Pass> pass_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "checkpoint/dspark.h"
+#include "model/model.h"
+#include "model/rotary.h"
+#include "store/held_weights.h"
+#include "store/store.h"
+
+namespace sluice {
+
+// A small dense model that reads the target's residuals, and proposes several tokens in one step.
+// What it remembers of a text is further cache layers in the target's Sequence.
+class Dspark {
+ public:
+  static constexpr size_t kSlots = 7;
+  static constexpr size_t kMostTexts = 4;  // In one step.
+
+  // A settled text, the token that follows it, and how to choose each further one.
+  struct Text {
+    const Sequence* sequence;
+    TokenId anchor;
+    std::function<TokenId(std::span<float> logits)> choose;
+  };
+  struct Slot {
+    TokenId token;
+    float confidence;  // That it is right, if those before it are.
+  };
+  using Proposal = std::array<Slot, kSlots>;
+
+  static uint64_t WeightBytes(const DsparkCheckpoint& checkpoint);
+
+  // Reads its weights into `place`, and adds its stages and state to `target`. All but the
+  // checkpoint must outlive it.
+  Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& store, Backend& backend);
+  Dspark(const Dspark&) = delete;
+  Dspark& operator=(const Dspark&) = delete;
+
+  const Rotary& rotary() const { return rotary_; }
+  uint64_t identity() const { return checkpoint_.identity; }
+
+  // It waits for the target's head if that is streamed.
+  std::vector<Proposal> Propose(std::span<const Text> texts);
+
+ private:
+  struct Layer {
+    Buffer attention_gain, q_gain, kv_gain, mlp_gain;
+    Matrix q_a, q_b, kv_a, kv_b, out, gate, up, down;
+    size_t cache_layer;
+  };
+
+  Buffer Gain(const TensorRef& tensor);
+  size_t StepFloats() const;
+  void AddStages(Model& target);
+  void Remember(const Tile& tile) const;
+
+  Tensor Project(const Matrix& weights, const Tensor& x);
+  Tensor Normed(const Tensor& x, const Tensor& gain);
+  Tensor Inputs(std::span<const Text> texts);
+  // Norms and turns what kv_a gave.
+  void FinishEntries(const Layer& layer, const Tensor& turns, const Tensor& entries) const;
+  Tensor Attend(const Layer& layer, std::span<const Text> texts, const Tensor& turns,
+                const Tensor& x);
+  Tensor Mlp(const Layer& layer, const Tensor& x);
+  Proposal Choose(const Text& text, const Tensor& hidden, const Tensor& logits);
+
+  DsparkCheckpoint checkpoint_;
+  const DsparkConfig& config_;
+  const Model& target_;
+  Store& store_;
+  Backend& ops_;
+  HeldWeights weights_;
+  Rotary rotary_;
+  Scratch scratch_;
+
+  std::vector<Layer> layers_;
+  Matrix context_, markov_in_, markov_out_;
+  Buffer context_gain_, final_gain_;
+  std::vector<float> confidence_;  // Its weights, then its bias.
+};
+
+}  // namespace sluice

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "checkpoint/dspark.h"
+
+namespace sluice {
+
+// Rotary position codes over `width` channels, stretched by YaRN.
+class Rotary {
+ public:
+  Rotary(const YarnConfig& yarn, size_t width);
+
+  const std::vector<float>& frequencies() const { return frequencies_; }
+  // What attention's scores are multiplied by, besides the usual.
+  float score_factor() const { return score_factor_; }
+
+  // Appends rows for Backend::Rotate.
+  void AddTurns(size_t position, size_t rows, std::vector<float>& turns) const;
+
+ private:
+  std::vector<float> frequencies_;
+  float amplitude_;
+  float score_factor_;
+};
+
+}  // namespace sluice

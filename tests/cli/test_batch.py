@@ -1,0 +1,149 @@
+import fcntl
+import json
+import random
+import signal
+import subprocess
+import time
+
+from batches import BatchCase, chat, completion, jsonl
+from harness import GOLDEN, TINY, command
+
+REQUESTS = [chat("grüße", "Grüße\u2028"), completion("b", "text"), completion("c", [1, 2, 3])]
+
+
+class Batch(BatchCase):
+    def answers(self):
+        results = self.results()
+        found = {
+            (each["id"], each["custom_id"]): each["response"]["body"]["choices"] for each in results
+        }
+        self.assertEqual(len(found), len(results))
+        return found
+
+    def test_token_ids_need_no_tokenizer_and_give_the_reference_tokens(self):
+        self.args[1] = TINY
+        requests = [
+            completion(str(i), each["tokens"], temperature=0) for i, each in enumerate(GOLDEN)
+        ]
+        for choice, each in zip(self.choices(*requests), GOLDEN):
+            self.assertEqual((choice["token_ids"], choice["text"]), (each["greedy_tokens"][:6], ""))
+        result = self.results()[0]
+        self.assertEqual((result["response"]["status_code"], result["error"]), (200, None))
+
+    def test_however_the_input_was_saved_the_result_is_the_same(self):
+        self.choices(*REQUESTS)
+        expected, text = self.answers(), jsonl(REQUESTS)
+        for saved in [
+            text.replace("\n", "\r\n").encode("utf-8-sig"),
+            ("\n \t\n" + text.replace("\n", "\n\r\n")).encode(),
+            text.replace("\n", "\r").encode(),
+            text[:-1].encode(),
+            text.encode("utf-16"),
+        ]:
+            self.input.write_bytes(saved)
+            self.output.unlink()
+            self.sluice(*self.args)
+            self.assertEqual(self.answers(), expected)
+
+    def test_a_bad_line_gets_an_error_line_until_it_is_mended(self):
+        faults = [
+            ('{"custom_id": "cut', None, "JSON"),
+            ("[]", None, "object"),
+            ({"url": "/v1/completions"}, None, "custom_id"),
+            (completion("b", [9]), None, "line 2"),
+            (completion("url", [1]) | {"url": "/v1/embeddings"}, "url", "/v1/embeddings"),
+            (completion("id", [1, 512]), "id", "prompt[1]"),
+            (completion("long", [1], max_tokens=10**9), "long", "positions"),
+            (completion("latin", "LATIN"), "latin", "UTF-8"),
+        ]
+        text = jsonl(REQUESTS + [line for line, _, _ in faults])
+        self.input.write_bytes(text.encode().replace(b"LATIN", b"\xe9"))
+        self.assertIn("8 of 11 requests", self.sluice(*self.args).stderr.decode())
+        results = self.results()
+        self.assertEqual(
+            [each["response"]["status_code"] for each in results], [400] * 8 + [200] * 3
+        )
+        for number, (result, (_, custom_id, part)) in enumerate(zip(results, faults), 4):
+            self.assertEqual(result["custom_id"], custom_id)
+            self.assertIn(f"line {number}: ", result["error"]["message"])
+            self.assertIn(part, result["error"]["message"])
+
+        before = self.output.read_bytes()
+        self.sluice(*self.args)
+        self.assertEqual(self.output.read_bytes(), before)
+        self.input.write_text(jsonl([*REQUESTS, completion("id", [1, 2])]))
+        self.sluice(*self.args)
+        self.assertEqual(self.results()[:3], results[8:])
+        self.assertEqual(
+            [(each["custom_id"], each["error"]) for each in self.results()[3:]], [("id", None)]
+        )
+
+    def test_killed_again_and_again_it_ends_with_each_answer_once(self):
+        requests = [completion(str(i), [i, 7], max_tokens=1 + i % 9) for i in range(40)]
+        self.args += ["--max-sequences", 4]
+        start = time.monotonic()
+        self.choices(*requests)
+        seconds, expected = time.monotonic() - start, self.answers()
+        self.output.unlink()
+        moments = random.Random(1)
+        for _ in range(10):
+            with subprocess.Popen(command(*self.args, "-q")) as process:
+                time.sleep(moments.uniform(0, seconds / 3))
+                process.kill()
+        self.sluice(*self.args)
+        self.assertEqual(self.answers(), expected)
+
+    def test_an_output_that_was_cut_anywhere_is_completed(self):
+        self.choices(*REQUESTS)
+        expected, whole = self.answers(), self.output.read_bytes()
+        end = whole.index(b"\n")
+        for left in [
+            whole[:3],
+            whole[:end],
+            whole[: end + 1],
+            whole[: end + 90],
+            whole[:40] + bytes(99),
+        ]:
+            self.output.write_bytes(left)
+            self.sluice(*self.args)
+            self.assertEqual(self.answers(), expected)
+
+    def test_after_ctrl_c_the_unfinished_tokens_come_back_as_drafts(self):
+        long = completion("long", [1, 2], max_tokens=400)
+        [expected] = self.choices(long, flags=["--no-prefixes"])
+        self.input.write_text(jsonl([long, completion("short", [3], max_tokens=60)]))
+        self.output.unlink()
+        with subprocess.Popen(command(*self.args, "-q", "--always-share")) as process:
+            while process.poll() is None and not (
+                self.output.exists() and self.output.stat().st_size
+            ):
+                time.sleep(0.002)
+            process.send_signal(signal.SIGINT)
+        self.assertEqual(process.returncode, 130)
+        stats = json.loads(self.sluice(*self.args, "--json").stdout)["stats"]
+        self.assertEqual(self.bodies()["long"]["choices"], [expected])
+        self.assertGreater(stats["accepted_tokens"], 20)
+        self.assertEqual(list(self.folder.glob("cache/**/*.unfinished")), [])
+
+    def test_a_request_that_changed_keeps_its_answer_with_a_warning(self):
+        self.choices(completion("a", [1]))
+        before = self.output.read_bytes()
+        self.input.write_text(jsonl([completion("a", [2])]))
+        self.assertIn(b"changed after", self.sluice(*self.args).stderr)
+        self.assertEqual(self.output.read_bytes(), before)
+
+    def test_an_output_that_is_not_its_own_is_left_alone(self):
+        self.input.write_text(jsonl(REQUESTS))
+        for contents in [b"notes", jsonl(REQUESTS[:1]).encode()[:-1]]:
+            self.output.write_bytes(contents)
+            self.assert_fails(self.args, 1, self.output, "line 1")
+            self.assertEqual(self.output.read_bytes(), contents)
+        with self.output.open("w") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            self.assert_fails(self.args, 1, "another process")
+        self.assert_fails([*self.args[:3], self.folder], 1, "not a regular file")
+
+    def test_the_machines_fault_is_no_lines(self):
+        self.input.write_text(jsonl(REQUESTS))
+        self.assert_fails([*self.args, "--memory", "1M"], 1, "--memory")
+        self.assertEqual(self.results(), [])

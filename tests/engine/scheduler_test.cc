@@ -1,0 +1,185 @@
+#include <deque>
+
+#include "engine/crowd.h"
+#include "engine/requests.h"
+#include "engine/turn_taking.h"
+#include "support/errors.h"
+
+namespace sluice::test {
+namespace {
+
+constexpr PrefixOptions kNoPrefixes = {.memory_bytes = 0, .disk_bytes = 0};
+
+// Leaves the engine's texts only so many bytes.
+void LeaveRoom(MemoryBudget::Claim& claim, uint64_t bytes) {
+  claim.Resize({claim.room().host - bytes});
+}
+
+class Crowds : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Seed, Crowds, testing::Range(1, 7));
+
+TEST_P(Crowds, ChangeNoBitColdOrAfterARestart) {
+  const TempDir state;
+  const int seed = GetParam();
+  size_t cached_before = 0;
+  for (int run = 0; run < 2; ++run) {
+    Engine engine(Tiny(), {.threads = 2,
+                           .pass_rows = seed % 3 == 0 ? size_t{37} : 0,
+                           .drafter = seed % 2 == 0 ? TinyDrafter() : "",
+                           .prefixes = {.interval = 32},
+                           .state_dir = state.path(),
+                           .store = {.expert_cache_bytes = 2'000'000}});
+    MemoryBudget::Claim others(engine.budget());
+    if (seed % 4 < 2) LeaveRoom(others, 6'000'000);
+    const CrowdTally tally = RunCrowd(engine, seed);
+    EXPECT_GT(tally.finished, 8);
+    EXPECT_GT(tally.cached_tokens, std::exchange(cached_before, 1));
+  }
+}
+
+TEST(Crowd, OfThirtyTwoAtOnceChangesNoBit) {
+  Engine engine(Tiny(), {.threads = 2});
+  const CrowdTally tally = RunCrowd(engine, 0);
+  EXPECT_EQ(tally.most_running, 32);
+  EXPECT_EQ(tally.finished, 32);
+}
+
+class SchedulerTest : public testing::Test {
+ protected:
+  void Open(EngineOptions options) {
+    options.threads = 2;
+    scheduler_.emplace(engine_.emplace(Tiny(), std::move(options)));
+  }
+
+  Scheduler::Ticket Submit(Request request) {
+    const size_t index = answers_.size();
+    answers_.emplace_back();
+    drawn_.push_back(0);
+    request.on_token = [this, index](TokenId) { ++drawn_[index]; };
+    return scheduler_->Submit(
+        std::move(request), [this, index](Answer answer) { answers_[index] = std::move(answer); });
+  }
+
+  void RunUntil(const std::function<bool()>& done) {
+    while (!done() && !scheduler_->idle()) scheduler_->Step();
+  }
+  void Run() {
+    RunUntil([] { return false; });
+  }
+
+  Engine reference_{Tiny(), {.threads = 1}};
+  std::optional<Engine> engine_;
+  std::optional<Scheduler> scheduler_;
+  std::vector<Answer> answers_;
+  std::vector<size_t> drawn_;
+};
+
+TEST_F(SchedulerTest, WaitingPromptsShareOneSweep) {
+  Open({.store = {.expert_cache_bytes = 0, .prefetch = false}});
+  for (int i = 0; i < 32; ++i) Submit(Ask(RandomTokens(10, i), 1));
+  Run();
+  EXPECT_EQ(scheduler_->passes(), 1);
+  EXPECT_LE(engine_->Totals().experts.misses, engine_->store().experts().expert_count());
+}
+
+TEST_F(SchedulerTest, WhatQueuedPromptsBeginWithIsComputedOnceAndSaved) {
+  Open({});
+  const Tokens common = RandomTokens(60, 1);
+  Session(reference_).Generate(Ask(common + Tokens{300, 1}, 1));
+  for (int i = 0; i < 8; ++i) Submit(Ask(common + Tokens{300 + i, 1}, 1));
+  Run();
+  EXPECT_LT(engine_->Totals().flops, 1.4 * reference_.Totals().flops);
+  Submit(Ask(common + Tokens{400}));
+  Run();
+  EXPECT_EQ(answers_.back().cached_tokens, common.size());
+}
+
+TEST_F(SchedulerTest, ARunningTextRidesAlongWithAShortPrompt) {
+  Open({.always_share = true, .drafts = false});
+  Submit(Ask({1, 2, 3}, 10));
+  RunUntil([&] { return scheduler_->passes() == 2; });
+  Submit(Ask(RandomTokens(9, 1), 3));
+  Run();
+  EXPECT_EQ(scheduler_->passes(), 10);
+}
+
+TEST_F(SchedulerTest, AndKeepsGettingTokensDuringALongOne) {
+  Open({.drafts = false});
+  const Scheduler::Ticket running = Submit(Ask({1, 2, 3}, 5000));
+  RunUntil([&] { return scheduler_->passes() == 2; });
+  Submit(Ask(RandomTokens(600, 1), 1));
+  RunUntil([&] { return drawn_[1] > 0; });
+  EXPECT_GT(drawn_[0], 4);
+  Scheduler::Cancel(running);
+  Run();
+  EXPECT_EQ(answers_[0].tokens, Alone(reference_, Ask({1, 2, 3}, drawn_[0])));
+}
+
+TEST_F(SchedulerTest, ACancelIsAnsweredByTheNextStepAndItsRowsCostNoMore) {
+  Open({.prefixes = kNoPrefixes});
+  const Request other = Ask(RandomTokens(5, 2));
+  const Scheduler::Ticket ticket = Submit(Ask(RandomTokens(200, 1)));
+  Submit(other);
+  RunUntil([&] { return engine_->Totals().flops > 0; });
+  Scheduler::Cancel(ticket);
+  scheduler_->Step();
+  EXPECT_EQ(answers_[0].prompt_tokens, 200);
+  EXPECT_EQ(answers_[0].finish, Finish::kInterrupted);
+  Run();
+  EXPECT_EQ(answers_[1].tokens, Alone(reference_, other));
+  EXPECT_LT(engine_->Totals().flops, 3 * reference_.Totals().flops);
+}
+
+TEST_F(SchedulerTest, AListenersErrorEndsOnlyItsRequest) {
+  Open({});
+  Request failing = Ask({1, 2, 3});
+  failing.on_draw = [](TokenId, auto) { Fail(ErrorKind::kIo, "broken pipe"); };
+  Submit(failing);
+  Submit(Ask({1, 2, 3}));
+  Run();
+  EXPECT_EQ(answers_[0].finish, Finish::kFailed);
+  EXPECT_EQ(answers_[1].tokens, Alone(reference_, Ask({1, 2, 3})));
+}
+
+TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
+  const TempDir state;
+  Open({.drafts = false, .prefixes = {.memory_bytes = 0}, .state_dir = state.path()});
+  const StateShape& shape = engine_->model().state;
+  const uint64_t grown = shape.Size(engine_->backend(), 2 * kLatentBlockPositions + 1).host;
+  MemoryBudget::Claim others(engine_->budget());
+  LeaveRoom(others, Pass::Size(engine_->model(), engine_->backend(), 3).host + 5 * grown / 2);
+  const auto request = [](TokenId id) { return Ask({id}, 2 * kLatentBlockPositions + 10); };
+  for (TokenId id = 0; id < 3; ++id) Submit(request(id));
+  RunUntil([&] { return drawn_[2] > 0; });
+  ASSERT_EQ(scheduler_->running(), 3);
+  RunUntil([&] { return scheduler_->waiting() > 0; });
+  ASSERT_EQ(scheduler_->waiting(), 1);
+  Run();
+  for (TokenId id = 0; id < 3; ++id) EXPECT_EQ(answers_[id].tokens, Alone(reference_, request(id)));
+  EXPECT_LE(engine_->Totals().flops, 1.001 * reference_.Totals().flops)
+      << "no row is computed twice";
+}
+
+// The tokens a second that passes give, if a token alone takes 1 s, and one among eight `together`.
+double RateOfTurns(double together) {
+  TurnTaking turns;
+  double seconds = 0, tokens = 0;
+  for (int pass = 0; pass < 3000; ++pass) {
+    const size_t texts = turns.together() ? 8 : 1;
+    PhaseStats stats = {.seconds = texts == 1 ? 1 : 8 * together,
+                        .experts = {.hits = 1, .misses = 1}};
+    stats.waiting_seconds = 0.9 * stats.seconds;
+    turns.Note(texts, texts, stats);
+    seconds += stats.seconds;
+    tokens += static_cast<double>(texts);
+  }
+  return tokens / seconds;
+}
+
+TEST(TurnTaking, SharesWhereThatPaysAndLosesLittleWhereNot) {
+  EXPECT_GT(RateOfTurns(0.5), 1.98);
+  EXPECT_THAT(RateOfTurns(1.3), testing::AllOf(testing::Gt(0.97), testing::Lt(0.99)));
+}
+
+}  // namespace
+}  // namespace sluice::test
