@@ -13,12 +13,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from stand_ins import BUILD, EXPERT_BYTES, run
+from stand_ins import BUILD, EXPERT_BYTES, PLAIN, run
 
 # The slab has three layers of 64 experts, and a token uses 16 of each.
 TOKEN_BYTES = 3 * 16 * EXPERT_BYTES
 ALL_EXPERT_BYTES = 3 * 64 * EXPERT_BYTES
-DECODE = ["--ids", "11", "--temperature", "0", "--expert-cache", "0", "-q"]
+DECODE = ["--ids", "11", "--temperature", "0", "--expert-cache", "0", "-q", *PLAIN]
 
 
 @dataclass

@@ -14,6 +14,8 @@ from typing import Any
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 EXPERT_BYTES = 17_547_264
+# Every token is computed, in a pass of its own.
+PLAIN = ["--draft", "off", "--no-prefixes"]
 
 
 @dataclass
@@ -78,7 +80,7 @@ def length(args: argparse.Namespace) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             routes = Path(folder) / "routes.jsonl"
             ids = ",".join(str(i * 37 % 7919) for i in range(tokens))
-            flags = ["-n", 1, "--expert-cache", 0, "--dump-routes", routes, "--json", "-q"]
+            flags = ["-n", 1, "--expert-cache", 0, "--dump-routes", routes, "--json", "-q", *PLAIN]
             runs.append(run(args.build / "sluice", "run", args.model, "--ids", ids, *flags))
             distinct = len(set().union(*read_routes(routes)))
         stats = runs[-1].output["stats"]
@@ -108,7 +110,7 @@ def hollow(args: argparse.Namespace) -> bool:
     """A chat prompt at K3's full size in 16 GB, with forced routes, against predicted reads."""
     flags = ["--memory", "16G", "-n", 4, "--force-routes", args.routes, "--json"]
     # Packed, resident blocks have other sizes than streamed ones, and a new plan may swap one.
-    flags += ["--pack", "off"]
+    flags += ["--pack", "off", *PLAIN]
     question = "What is the capital of France?"
     result = run(args.build / "sluice", "run", args.model, question, "--seed", 0, *flags)
     stats = result.output["stats"]
