@@ -155,6 +155,15 @@ TEST_F(PrefixesTest, AnyDamageIsIgnoredWithAWarningAndMended) {
   EXPECT_EQ(Kept(request), long_.size());
 }
 
+TEST_F(PrefixesTest, OneWarningServesAllThatShareADamagedBlock) {
+  const Request request = Ask(long_, 3);
+  Kept(request);
+  ASSERT_GT(Files(".prefix").size(), 1);
+  WriteFile(Files(".block").at(0), "");
+  EXPECT_EQ(Kept(Ask(long_ + Alone(reference_, request) + Tokens{1})), 0);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("is damaged")));
+}
+
 TEST_F(PrefixesTest, ThoseOfOtherModelFilesAreIgnoredWithAWarning) {
   const TempDir copy;
   fs::copy(Tiny(), model_ = copy.path() / "model");

@@ -19,16 +19,16 @@ constexpr std::string_view kBlockSuffix = ".block";
 // Every look-up and every write goes through them all.
 constexpr size_t kMostPrefixFiles = 1024;
 constexpr double kRetrySeconds = 600;
-constexpr double kLockWaitSeconds = 30;
+constexpr double kLockWaitSeconds = 10;
 // A cache must not be what fills a drive.
 constexpr uint64_t kSpareDriveBytes = 1'000'000'000;
 
-// Null if another process holds on to it.
 std::unique_ptr<FileLock> LockForWriting(const fs::path& folder) {
   const fs::path path = fs::path(folder) += ".lock";
   std::unique_ptr<FileLock> lock;
   for (const Stopwatch watch; !(lock = FileLock::TryToTake(path));) {
-    if (watch.seconds() > kLockWaitSeconds) return nullptr;
+    if (watch.seconds() > kLockWaitSeconds)
+      Fail(ErrorKind::kIo, "another process holds {}.", path.string());
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   MakePrivate(path);
@@ -148,13 +148,26 @@ bool PrefixFolder::Read(const PrefixHeader& header, const Snapshot& snapshot) {
   Warn(fmt::format("ignoring a saved prefix, since {} {}", path.string(), fault));
   Discard(path);
   Discard(own);
+  for (const fs::path& other : UsersOf(path)) Discard(other);
   return false;
+}
+
+std::vector<fs::path> PrefixFolder::UsersOf(const fs::path& block) const {
+  const MutexLock lock(mutex_);
+  std::vector<fs::path> users;
+  for (const auto& [path, entry] : entries_) {
+    if (std::ranges::any_of(entry.header.blocks,
+                            [&](uint64_t each) { return BlockPath(each) == block; }))
+      users.push_back(path);
+  }
+  return users;
 }
 
 void PrefixFolder::Write(const Snapshot& snapshot) {
   if (since_failure_ && since_failure_->seconds() < kRetrySeconds) return;
   try {
-    if (const std::unique_ptr<FileLock> lock = LockForWriting(folder_)) WriteAlone(snapshot);
+    const std::unique_ptr<FileLock> lock = LockForWriting(folder_);
+    WriteAlone(snapshot);
     since_failure_.reset();
   } catch (const Error& error) {
     if (!since_failure_)
@@ -176,7 +189,7 @@ void PrefixFolder::WriteAlone(const Snapshot& snapshot) {
     if (!present.contains(path) && missing.emplace(path, &block).second)
       new_bytes += block.pages().size();
   }
-  if (all_bytes > cap_bytes_) return;
+  if (all_bytes > cap_bytes_) return MakeRoom({}, 0, present);
   MakeRoom(header, new_bytes, present);
   const Space space = storage_.SpaceAt(folder_);
   if (space.free_bytes < new_bytes + std::min(kSpareDriveBytes, space.capacity_bytes / 20)) {

@@ -47,6 +47,7 @@ class PrefixFolder {
 
   std::filesystem::path PathOf(uint64_t tokens_key) const;
   std::filesystem::path BlockPath(uint64_t checksum) const;
+  std::vector<std::filesystem::path> UsersOf(const std::filesystem::path& block) const;
   // Learns what other processes have written or removed, and returns all other files.
   Blocks Scan();
   void WriteAlone(const Snapshot& snapshot);
