@@ -11,10 +11,11 @@ namespace {
 constexpr size_t kUsualCompletionTokens = 16;
 
 // Whether a value only spells out the default, as client libraries often do.
-bool SaysNothing(const Json& value) {
-  const std::string& text = value.text();
-  return value.items().empty() && value.members().empty() &&
-         (text.empty() || text == "false" || text == "0");
+bool SaysNothing(const Field& field) {
+  const Json& value = field.value();
+  if (field.Is(Json::Type::kBoolean)) return field.IsFalse();
+  if (field.Is(Json::Type::kNumber)) return field.path() == "min_tokens" && field.Number() == 0;
+  return value.items().empty() && value.members().empty() && value.text().empty();
 }
 
 void RefuseUnsupported(const Field& body) {
@@ -35,8 +36,7 @@ void RefuseUnsupported(const Field& body) {
       {"guided_regex", "Use response_format"},
       {"guided_grammar", "Use response_format"}};
   for (const auto& [name, remedy] : kRemedies) {
-    if (!SaysNothing(body[name].value()))
-      Fail(ErrorKind::kInput, "{} is not supported. {}.", name, remedy);
+    if (!SaysNothing(body[name])) Fail(ErrorKind::kInput, "{} is not supported. {}.", name, remedy);
   }
   for (const Field& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Reject(R"("text")");

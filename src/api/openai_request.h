@@ -28,7 +28,7 @@ struct OpenAiRequest {
 
 // Unknown fields are ignored. One that is wrong, or cannot be honoured, throws an Error that names
 // it.
-OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& body, const Lexicon& lexicon,
+OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexicon& lexicon,
                                 const Defaults& defaults);
 
 }  // namespace sluice::api

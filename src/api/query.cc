@@ -13,13 +13,16 @@ Opening OpenChat(const Lexicon& lexicon, const ChatRequest& chat, std::vector<To
       lexicon, ids.empty() ? ChatEncoder(lexicon.tokenizer()).Encode(chat) : std::move(ids));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat);
+  opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;
 }
 
 Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids, ResponseFormat format,
                  const Json& schema) {
-  Opening opening = {.ids = std::move(ids), .grammar = TextGrammar(format, schema)};
+  Opening opening = {.ids = std::move(ids),
+                     .grammar = TextGrammar(format, schema),
+                     .promises_form = format != ResponseFormat::kText};
   if (lexicon.has_tokenizer()) opening.marks = FindTurnMarks(lexicon.tokenizer(), opening.ids);
   return opening;
 }

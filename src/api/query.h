@@ -27,6 +27,7 @@ struct Opening {
   Form form = Form::kPlain;
   TurnMarks marks;
   std::shared_ptr<const Grammar> grammar;  // May be null.
+  bool promises_form = false;              // A whole answer is JSON, or a call.
   std::optional<size_t> thinking_budget;
 };
 

@@ -75,8 +75,12 @@ void Reply::Finish(Answer answer) {
 std::string_view Reply::finish_reason() const {
   if (answer_.finish == Finish::kInterrupted) return "interrupted";
   if (answer_.finish == Finish::kFailed) return "error";
+  if (tokens_.empty()) return "length";
+  // A client takes "stop" to mean that the schema holds.
+  if (opening_.promises_form && std::ranges::count(lexicon_.end_tokens(), tokens_.back()) == 0)
+    return "length";
   if (text_.met_stop_string()) return "stop";
-  if (answer_.finish == Finish::kLength || tokens_.empty()) return "length";
+  if (answer_.finish == Finish::kLength) return "length";
   return text_.calls_tools() ? "tool_calls" : "stop";
 }
 

@@ -102,10 +102,10 @@ void Batch::Step(const Watcher& watcher) {
   for (auto each = running_.begin(); each != running_.end();) {
     const std::optional<Error>& error = each->exchange.error();
     // A text that outgrew the memory alone would do so again, and hold up all lines after it.
-    const bool machines =
+    const bool machine_failed =
         error && error->kind() != ErrorKind::kInput && error->kind() != ErrorKind::kMemory;
-    if (machines) trouble = error;
-    if (each->done && !machines) {
+    if (machine_failed) trouble = error;
+    if (each->done && !machine_failed) {
       Record(*each);
       each = running_.erase(each);
     } else {

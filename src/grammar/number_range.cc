@@ -106,9 +106,10 @@ std::optional<Bound> Bound::Of(std::string_view literal, bool exclusive) {
 
 int Bound::Compare(const Bound& other) const {
   if (negative != other.negative) return negative ? -1 : 1;
-  const auto order = std::tuple(whole.size(), whole, fraction) <=>
-                     std::tuple(other.whole.size(), other.whole, other.fraction);
-  return order == 0 ? 0 : (order < 0) == negative ? 1 : -1;
+  const auto own = std::tuple(whole.size(), whole, fraction);
+  const auto others = std::tuple(other.whole.size(), other.whole, other.fraction);
+  if (own == others) return 0;
+  return std::less()(own, others) == negative ? 1 : -1;
 }
 
 Grammar::Id NumberRange(Grammar& grammar, const std::optional<Bound>& least,

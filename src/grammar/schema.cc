@@ -12,8 +12,8 @@ namespace sluice {
 namespace {
 
 constexpr std::string_view kAnnotations[] = {
-    "$comment",    "$defs",         "$id",      "$schema",  "default", "definitions", "deprecated",
-    "description", "discriminator", "examples", "readOnly", "title",   "writeOnly"};
+    "$comment",    "$defs",         "$id",      "$schema",  "default",  "definitions", "deprecated",
+    "description", "discriminator", "examples", "nullable", "readOnly", "title",       "writeOnly"};
 constexpr std::string_view kLeadingKeywords[] = {"$ref",  "anyOf", "oneOf",
                                                  "allOf", "const", "enum"};
 constexpr size_t kMostChainedReferences = 32;
@@ -119,7 +119,8 @@ void Schema::Check() const {
   const std::string_view leading = leading_keyword();
   for (const auto& [key, value] : value_->members()) {
     if (key == "$id" && value_ != root_) Refuse("the keyword $id is supported only at the top");
-    const bool idle = key.starts_with("x-") || (key == "uniqueItems" && value.text() == "false");
+    const bool idle = key.starts_with("x-") || (key == "uniqueItems" && value.text() == "false") ||
+                      (key == "propertyNames" && PrintJson(value) == R"({"type":"string"})");
     if (idle || key == "type" || key == leading || std::ranges::count(kAnnotations, key) != 0)
       continue;
     if (TypesOfKeyword(key) == 0 && std::ranges::count(kLeadingKeywords, key) == 0) {

@@ -25,8 +25,7 @@ class TurnBuilder {
   using Id = Grammar::Id;
 
   std::shared_ptr<const Grammar> Finish(Id start) {
-    if (!g_.Finish(start))
-      Fail(ErrorKind::kInput, "no value fits the tools' parameters. Correct their schemas.");
+    if (!g_.Finish(start)) Fail(ErrorKind::kInput, "no answer fits the request's constraints.");
     return std::make_shared<const Grammar>(std::move(g_));
   }
 
@@ -84,7 +83,7 @@ class TurnBuilder {
       const Schema parameters(function["parameters"],
                               fmt::format("tool {}: parameters", QuoteJson(name)),
                               IsStrictTool(tool));
-      const Id body = g_.One('"', g_.One(kSeparatorSymbol, Arguments(parameters, end)));
+      const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
       calls.push_back(g_.Literal(fmt::format(R"(call tool="{}" index=")", EscapeAttribute(name)),
                                  g_.Repeat(digit, 1, 3, body)));
     }
@@ -95,20 +94,40 @@ class TurnBuilder {
     return g_.One(kOpenSymbol, g_.Choice(std::move(calls)));
   }
 
+  // A tool that is not strict is never refused for its schema: at worst it takes any object.
+  Id CallArguments(const Schema& parameters, Id next) {
+    try {
+      TurnBuilder trial;
+      if (!trial.g_.Finish(trial.Arguments(parameters, Grammar::kReturn)))
+        parameters.Refuse("no value fits it");
+    } catch (const Error&) {
+      if (parameters.strict()) throw;
+      return ArgumentsAsJson(Schema(anything_, "", false), next);
+    }
+    return Arguments(parameters, next);
+  }
+
+  Id ArgumentsAsJson(const Schema& parameters, Id next) {
+    return Open(R"(json type="object")",
+                ArgumentValue(parameters, {kObjectType}, Close("json", next)));
+  }
+
   // The required ones come in order. So do a strict tool's others; any other's may come anywhere.
   Id Arguments(const Schema& parameters, Id next) {
     parameters.Check();
     if (parameters.value().members().empty()) return next;
-    if (!parameters.leading_keyword().empty() || parameters.open_ended()) {
-      return Open(R"(json type="object")",
-                  ArgumentValue(parameters, {kObjectType}, Close("json", next)));
-    }
+    if (!parameters.leading_keyword().empty() || parameters.open_ended())
+      return ArgumentsAsJson(parameters, next);
     const std::vector<Schema::Property> properties = parameters.Properties();
     const Id optional = g_.Choice({});
-    next = g_.Repeat(optional, 0, Grammar::kUnbounded, next);
+    const auto optionals = std::ranges::count(properties, false, &Schema::Property::required);
+    const auto some_optional = [&](Id after) {
+      return optionals == 0 ? after : g_.Repeat(optional, 0, optionals, after);
+    };
+    next = some_optional(next);
     for (auto each = properties.rbegin(); each != properties.rend(); ++each) {
       if (each->required) {
-        next = g_.Repeat(optional, 0, Grammar::kUnbounded, Argument(*each, next));
+        next = some_optional(Argument(*each, next));
       } else if (parameters.strict()) {
         next = g_.Choice({Argument(*each, next), next});
       } else {
@@ -133,7 +152,7 @@ class TurnBuilder {
     return g_.One(kOpenSymbol, g_.Literal(header, g_.Choice(std::move(types))));
   }
 
-  // A tool that is not strict is never refused for what is within its schema.
+  // Unless it is strict, a schema that cannot be enforced takes any value.
   Id ArgumentValue(const Schema& schema, SchemaCompiler::Form form, Id next) {
     try {
       return schemas_.Value(schema, form, next);
@@ -146,7 +165,7 @@ class TurnBuilder {
 
   Grammar g_;
   SchemaCompiler schemas_{g_};
-  const Json anything_;
+  Json anything_;
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ class Batch(BatchCase):
         requests = [
             completion(str(i), each["tokens"], temperature=0) for i, each in enumerate(GOLDEN)
         ]
-        for choice, each in zip(self.choices(*requests), GOLDEN):
+        for choice, each in zip(self.choices(*requests), GOLDEN, strict=True):
             self.assertEqual((choice["token_ids"], choice["text"]), (each["greedy_tokens"][:6], ""))
         result = self.results()[0]
         self.assertEqual((result["response"]["status_code"], result["error"]), (200, None))
@@ -63,7 +63,9 @@ class Batch(BatchCase):
         self.assertEqual(
             [each["response"]["status_code"] for each in results], [400] * 8 + [200] * 3
         )
-        for number, (result, (_, custom_id, part)) in enumerate(zip(results, faults), 4):
+        for number, (result, (_, custom_id, part)) in enumerate(
+            zip(results[:8], faults, strict=True), 4
+        ):
             self.assertEqual(result["custom_id"], custom_id)
             self.assertIn(f"line {number}: ", result["error"]["message"])
             self.assertIn(part, result["error"]["message"])

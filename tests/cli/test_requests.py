@@ -88,6 +88,25 @@ class Fields(BatchCase):
         )
         self.assertEqual((whole["finish_reason"], cut["finish_reason"]), ("length", "stop"))
 
+    def test_json_that_a_stop_cuts_is_not_called_finished(self):
+        form = {"type": "json_schema", "json_schema": {"schema": {"const": [1, 2]}}}
+        stops = [{"stop": ","}, {"stop_token_ids": [ord(",")]}, {"stop": "never"}]
+        requests = [chat(str(s), "Hi", max_tokens=99, response_format=form, **s) for s in stops]
+        reasons = [choice["finish_reason"] for choice in self.choices(*requests)]
+        self.assertEqual(reasons, ["length", "length", "stop"])
+
+    def test_only_a_strict_tool_is_refused_for_its_schema(self):
+        def ask(parameters, strict):
+            function = {"name": "f", "parameters": parameters, "strict": strict}
+            tools = [{"type": "function", "function": function}]
+            return chat(f"{parameters} {strict}", "Hi", tools=tools, tool_choice="required")
+
+        never = {"properties": {"a": {"type": "integer", "enum": ["1"]}}, "required": ["a"]}
+        odd = [never, {"properties": {}, "required": None}, {"properties": []}]
+        self.choices(*(ask(each, False) for each in odd))
+        for body in self.ask(*(ask(each, True) for each in odd)):
+            self.assertIn('tool "f": parameters', body["error"]["message"])
+
     def test_log_probabilities_are_those_of_the_reference_logits(self):
         prompt, logits = GOLDEN[1]["tokens"], golden_floats("p1.logits")
         request = completion("a", prompt, temperature=0, max_tokens=1, echo=True, logprobs=2)
@@ -119,6 +138,7 @@ class Fields(BatchCase):
             ("stop[0]", {"stop": [1]}),
             ("n must", {"n": 0}),
             ("functions", {"functions": [{"name": "f"}]}),
+            ("prompt_logprobs", {"prompt_logprobs": 0}),
             ("tool_choice", {"tool_choice": "sometimes"}),
             ("no tools", {"tool_choice": "required"}),
             ("tools[1].function.name", {"tools": [tool, tool]}),
@@ -126,7 +146,7 @@ class Fields(BatchCase):
             ("pattern", {"response_format": schema}),
         ]
         bodies = self.ask(*(chat(name, "Hi", **fields) for name, fields in cases))
-        for (name, _), body in zip(cases, bodies):
+        for (name, _), body in zip(cases, bodies, strict=True):
             self.assertIn(name, body["error"]["message"])
 
     def test_run_takes_a_schema_and_forced_tokens_go_as_drafts(self):

@@ -99,7 +99,11 @@ class Schemas(BatchCase):
             fields = {"max_tokens": 150, "ignore_eos": False, "logit_bias": BRIEF, "top_p": 1}
             requests.append(completion(str(seed), [seed], response_format=form, **fields))
         choices = self.choices(*requests, flags=["--no-prefixes"])
-        finished = [pair for pair in zip(choices, schemas) if pair[0]["finish_reason"] == "stop"]
+        finished = [
+            pair
+            for pair in zip(choices, schemas, strict=True)
+            if pair[0]["finish_reason"] == "stop"
+        ]
         self.assertGreaterEqual(len(finished), COUNT)
         for choice, schema in finished:
             self.validate(choice["text"], schema)
@@ -114,7 +118,7 @@ class Schemas(BatchCase):
             }
             fields = {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}
             requests.append(chat(str(seed), "Go", max_tokens=2000, logit_bias=BRIEF, **fields))
-        for choice, schema in zip(self.choices(*requests), schemas):
+        for choice, schema in zip(self.choices(*requests), schemas, strict=True):
             self.assertEqual(choice["finish_reason"], "tool_calls")
             [call] = choice["message"]["tool_calls"]
             self.validate(call["function"]["arguments"], schema)
