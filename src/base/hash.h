@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace sluice {
 
@@ -16,5 +17,8 @@ constexpr uint64_t Scramble(uint64_t x) {
 
 // XXH3, of 64 bits. Files store it, so it must never change.
 uint64_t Checksum(std::span<const std::byte> bytes);
+inline uint64_t TextChecksum(std::string_view text) {
+  return Checksum(std::as_bytes(std::span(text)));
+}
 
 }  // namespace sluice

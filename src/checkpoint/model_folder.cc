@@ -104,7 +104,7 @@ void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries) 
 }
 
 uint64_t IdentityOf(std::string_view config, std::span<const std::shared_ptr<const File>> shards) {
-  uint64_t identity = Checksum(std::as_bytes(std::span(config)));
+  uint64_t identity = TextChecksum(config);
   for (const std::shared_ptr<const File>& shard : shards) {
     identity = Scramble(identity ^ shard->stamp());
   }

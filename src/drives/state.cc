@@ -27,7 +27,7 @@ ModelState::ModelState(const std::filesystem::path& state_dir,
   for (char& c : name) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
   }
-  const uint64_t hash = Checksum(std::as_bytes(std::span(model_folder_.native())));
+  const uint64_t hash = TextChecksum(model_folder_.native());
   folder_ = Resolved(state_dir) / fmt::format("{}-{:016x}", name, hash);
 }
 

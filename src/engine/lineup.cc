@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/bisect.h"
 #include "base/rounding.h"
 
 namespace sluice {
@@ -20,11 +21,7 @@ std::vector<Prompt> PromptsOf(std::span<const JobPtr> jobs, bool with_marks) {
 }  // namespace
 
 size_t RowsOfEqualPasses(size_t wanted, size_t most, const std::function<bool(size_t)>& fits) {
-  size_t fitting = 0;
-  for (size_t too_many = std::min(wanted, most) + 1; fitting + 1 < too_many;) {
-    const size_t rows = (fitting + too_many) / 2;
-    (fits(rows) ? fitting : too_many) = rows;
-  }
+  const size_t fitting = LargestThatFits(std::min(wanted, most), fits);
   return fitting == 0 ? 0 : DivideUp(wanted, DivideUp(wanted, fitting));
 }
 

@@ -42,6 +42,8 @@ struct Request {
   bool use_prefixes = true;  // Begin from saved states, and save some.
   bool keep_ends = true;     // Among them those at the end of the prompt, and of the answer.
   bool use_drafts = true;
+  // If it is cancelled, the same may come again: its half-done prompt is worth some time and room.
+  bool may_return = false;
   const RouteTrace* forced_routes = nullptr;
 
   // For Session, all of it. Scheduler only reports the prompt's progress to it.

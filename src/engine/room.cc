@@ -52,10 +52,13 @@ bool Room::FitsEasily(const MemorySize& size) const {
   return Fits(size + MemorySize{size.host / 3, size.device / 3});
 }
 
-void Room::Require(size_t positions) const {
+MemorySize Room::SizeAlone(size_t positions) const {
   const MemorySize logits = {2 * StateMemory::HostBytes(engine_.model().vocabulary)};
-  engine_.CheckRoom(claim_,
-                    shape_.Size(engine_.backend(), positions) + PassSize(1) + sampling_ + logits,
+  return shape_.Size(engine_.backend(), positions) + PassSize(1) + sampling_ + logits;
+}
+
+void Room::Require(size_t positions) const {
+  engine_.CheckRoom(claim_, SizeAlone(positions),
                     fmt::format("a text of {} token{}", positions, positions == 1 ? "" : "s"));
 }
 

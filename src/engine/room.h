@@ -29,7 +29,9 @@ class Room {
   bool Fits(const MemorySize& size) const { return (size + others_).Within(claim_.room()); }
   // And leave a quarter for growth, and for weights.
   bool FitsEasily(const MemorySize& size) const;
-  // Throws kMemory, with the numbers, unless a text of that length could be computed alone.
+  // Whether a text of that length could be computed alone.
+  bool CouldHold(size_t positions) const { return SizeAlone(positions).Within(claim_.room()); }
+  // Throws kMemory, with the numbers, if not.
   void Require(size_t positions) const;
 
   // Before a pass of so many rows, which will allocate `more`.
@@ -46,6 +48,7 @@ class Room {
   void Shelve(Sequence sequence, PiecePtr logits = nullptr);
 
  private:
+  MemorySize SizeAlone(size_t positions) const;
   MemorySize HostSize(size_t blocks) const;
   // What must be claimed for `more`, after letting go of prefixes for it.
   MemorySize Clear(const MemorySize& more);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bisect.h"
 #include "base/rounding.h"
 #include "base/stopwatch.h"
 
@@ -10,6 +11,9 @@ namespace {
 
 // Of the time that a long pass takes, side passes get this much again.
 constexpr double kSideShare = 1.0 / 3;
+
+// Clients try again within seconds, and people within minutes.
+constexpr double kLongestPauseSeconds = 600;
 
 // A pass with more prompt rows takes several times as long as the decoders' own.
 size_t MostRowsToRideWith(size_t decoders) { return 16 + 4 * decoders; }
@@ -42,7 +46,7 @@ void Scheduler::Step(const Watcher& watcher) {
   if (idle()) return;
   if (!main_ && !side_) {
     ResumePaused();
-    if (!main_) main_ = StartMain(watcher);
+    if (!main_ && SetAsidePaused()) main_ = StartMain(watcher);
     side_credit_seconds_ = 0;
   } else if (main_ && !side_ && main_->has_prompts() && main_->can_yield() &&
              side_credit_seconds_ > 0) {
@@ -63,7 +67,7 @@ void Scheduler::Step(const Watcher& watcher) {
 void Scheduler::Deliver() {
   if (side_) side_->DropUnwanted();
   if (main_ && main_->has_prompts() && !main_->wanted()) {
-    if (!side_) paused_ = std::move(main_);
+    if (!side_) Pause();
   } else if (main_) {
     main_->DropUnwanted();
   }
@@ -71,18 +75,42 @@ void Scheduler::Deliver() {
   room_.prefixes().Report();
 }
 
+// Of two, the one that has cost more stays.
+void Scheduler::Pause() {
+  PassPtr pass = std::move(main_);
+  if (paused_ && paused_->may_be_wanted() && paused_->rows_done() > pass->rows_done()) return;
+  paused_ = std::move(pass);
+  since_pause_ = Stopwatch();
+}
+
 void Scheduler::ResumePaused() {
-  PassPtr paused = std::move(paused_);
-  if (!paused) return;
+  if (!paused_) return;
   bool resumed = false;
   for (const JobPtr& job : std::vector(roster_.waiting().begin(), roster_.waiting().end())) {
-    if (running() >= engine_.options().max_sequences || !paused->Adopt(job)) break;
+    if (running() >= engine_.options().max_sequences || !paused_->Adopt(job)) continue;
     roster_.Promote(job);
     resumed = true;
   }
   if (!resumed) return;
-  main_ = std::move(paused);
+  main_ = std::move(paused_);
   main_->DropUnwanted();
+}
+
+bool Scheduler::SetAsidePaused() {
+  if (!paused_) return true;
+  MemorySize size = Held() + room_.PassSize(running());
+  for (const JobPtr& job : roster_.waiting()) {
+    const size_t positions = job->tokens().size();
+    size =
+        size + engine_.model().state.Size(engine_.backend(), positions) + room_.PassSize(positions);
+  }
+  if (!paused_->may_be_wanted() || since_pause_.seconds() > kLongestPauseSeconds ||
+      !room_.FitsEasily(size)) {
+    paused_.reset();
+  }
+  if (!paused_ || paused_->can_yield()) return true;
+  Advance(paused_);
+  return false;
 }
 
 Lineup Scheduler::Available() const {
@@ -107,7 +135,7 @@ Scheduler::PassPtr Scheduler::StartMain(const Watcher& watcher) {
   }
   try {
     if (Fit(lineup, PassRowCap(engine_), reserve)) return Launch(lineup, watcher);
-    if (roster_.ParkYoungest()) return nullptr;
+    if (std::exchange(paused_, nullptr) || roster_.ParkYoungest()) return nullptr;
     room_.Require(roster_.running().front()->tokens().size());
     Fail(ErrorKind::kMemory, "the memory budget has no room for this text. Raise --memory.");
   } catch (const Error& error) {
@@ -150,12 +178,15 @@ bool Scheduler::Fit(Lineup& lineup, size_t most_prompt_rows, const MemorySize& r
 }
 
 Scheduler::PassPtr Scheduler::Launch(const Lineup& lineup, const Watcher& watcher) {
+  const bool alone = !main_ && !paused_;
+  const size_t rows =
+      std::max({lineup.rows(), main_ ? main_->rows() : 0, paused_ ? paused_->rows() : 0});
   const auto prepare = [&] {
-    room_.Prepare(lineup.Size(room_, engine_.model().vocabulary),
-                  std::max(lineup.rows(), main_ ? main_->rows() : 0), main_ || lineup.legs.empty());
+    room_.Prepare(lineup.Size(room_, engine_.model().vocabulary), rows,
+                  main_ || lineup.legs.empty());
   };
   const std::vector<JobPtr> jobs = lineup.jobs();
-  if (!main_ && std::ranges::any_of(jobs, &Job::fresh)) {
+  if (alone && std::ranges::any_of(jobs, &Job::fresh)) {
     const PhaseStats before = engine_.Totals();
     if (!LoadWeights(prepare, watcher)) return nullptr;
     for (const JobPtr& job : jobs) job->NoteLoad(engine_.Totals() - before);
@@ -192,7 +223,14 @@ MemorySize Scheduler::Held() const {
   std::vector<const Sequence*> sequences;
   for (const JobPtr& job : roster_.running()) sequences.push_back(job->sequence.get());
   if (main_) main_->ListSequences(sequences);
+  if (paused_) paused_->ListSequences(sequences);
   return room_.SizeOf(sequences);
+}
+
+size_t Scheduler::MostPositions() const {
+  room_.Require(1);
+  return LargestThatFits(engine_.checkpoint().max_positions,
+                         [&](size_t positions) { return room_.CouldHold(positions); });
 }
 
 void Scheduler::Plan(size_t prompt_tokens) {

@@ -37,6 +37,9 @@ class Scheduler {
   // and may stop.
   void Step(const Watcher& watcher = {});
 
+  // The most positions that one text may have, by the model and by the budget.
+  size_t MostPositions() const;
+
   // While idle: shares out the memory as for a prompt of that length, and reads nothing.
   void Plan(size_t prompt_tokens);
   // And reads the weights that then stay in memory. False if it was stopped.
@@ -49,6 +52,10 @@ class Scheduler {
 
   void Deliver();
   void ResumePaused();
+  void Pause();
+  // Gets the paused pass out of the way of others. False while it has yet to reach a place to
+  // yield.
+  bool SetAsidePaused();
   // These two give null if there is nothing to do, or no room to do it.
   PassPtr StartMain(const Watcher& watcher);
   PassPtr StartSide();
@@ -66,7 +73,8 @@ class Scheduler {
   TurnTaking turns_;
   PassPtr main_;
   PassPtr side_;    // For those that would otherwise wait out a long main pass.
-  PassPtr paused_;  // Nobody waits for it, but the next request may be the same again.
+  PassPtr paused_;  // Nobody waits for it, but a later request may be the same again.
+  Stopwatch since_pause_;
   size_t passes_ = 0;
   double side_credit_seconds_ = 0;
 };

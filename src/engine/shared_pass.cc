@@ -104,11 +104,14 @@ void SharedPass::ListSequences(std::vector<const Sequence*>& sequences) const {
 
 bool SharedPass::wanted() const { return std::ranges::any_of(legs_, &Leg::wanted); }
 
+bool SharedPass::may_be_wanted() const { return std::ranges::any_of(legs_, &Leg::may_return); }
+
 // A decoder's row costs little, and finishing it keeps its whole answer for the next turn.
 void SharedPass::DropUnwanted() {
+  const bool under_way = 4 * rows_done() >= static_cast<double>(rows_);
   for (auto leg = legs_.rbegin(); leg != legs_.rend(); ++leg) {
-    const bool worth_saving =
-        leg->decodes && room_.prefixes().enabled() && leg->through.front()->gives_ends();
+    const bool worth_saving = (leg->decodes || (under_way && leg->may_return())) &&
+                              room_.prefixes().enabled() && leg->through.front()->gives_ends();
     if (leg->dropped || leg->wanted() || worth_saving) continue;
     leg->dropped = true;
     pass_->Drop(*leg->sequence);
@@ -197,6 +200,12 @@ void SharedPass::FailAll(const Error& error) {
 }
 
 bool SharedPass::Leg::wanted() const { return !std::ranges::all_of(through, &Job::abandoned); }
+
+bool SharedPass::Leg::may_return() const {
+  return !decodes && !dropped && std::ranges::any_of(through, [](const JobPtr& job) {
+    return job->request().may_return && job->shares();
+  });
+}
 
 bool SharedPass::Leg::Matches(const Job& job, size_t end) const {
   return CommonLength(sequence->tokens(), job.tokens()) >= end;

@@ -26,12 +26,15 @@ class SharedPass {
 
   size_t rows() const { return rows_; }
   double rows_left() const;
+  double rows_done() const { return static_cast<double>(rows_) - rows_left(); }
   bool has_prompts() const { return has_prompts_; }
   void ListSequences(std::vector<const Sequence*>& sequences) const;
 
   // Whether any of its jobs still waits for it.
   bool wanted() const;
-  // Spends no more on prompts that nobody waits for.
+  // Whether a prompt in it may be asked for again.
+  bool may_be_wanted() const;
+  // Spends no more on prompts that nobody waits for, unless they are well under way and may return.
   void DropUnwanted();
   // For a pass that was paused: gives a new job the longest of its texts that the job begins with.
   // False if there is none.
@@ -53,6 +56,7 @@ class SharedPass {
                  std::span<const float> weights) override;
     std::span<const uint32_t> ForcedRoute(size_t position, size_t moe_layer) override;
     bool wanted() const;
+    bool may_return() const;
     // Of its positions up to `end`, drafts included.
     bool Matches(const Job& job, size_t end) const;
 

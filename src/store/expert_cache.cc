@@ -26,7 +26,8 @@ ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable tabl
       device_(device),
       experts_per_layer_(WidestLayer(table_)),
       policy_(table_.size(), experts_per_layer_),
-      kept_(table_.size() * experts_per_layer_) {
+      kept_(table_.size() * experts_per_layer_),
+      fired_(kept_.size()) {
   for (const auto& layer : table_) {
     for (const ExpertTensors& expert : layer) {
       buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
@@ -63,6 +64,21 @@ void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
     waited_before_pass_ = reader_.waited_seconds();
   }
   policy_.Observe(layer, chosen, top_k, texts);
+  std::fill_n(&fired_[policy_.Key(layer, 0)], experts_per_layer_, Firing::kIdle);
+  for (const uint32_t expert : chosen) {
+    const size_t key = policy_.Key(layer, expert);
+    fired_[key] = policy_.kept(key) ? Firing::kHit : Firing::kMiss;
+  }
+}
+
+std::vector<Firing> ExpertCache::Firings(size_t layer) const {
+  std::vector<Firing> firings(table_[layer].size());
+  for (size_t expert = 0; expert < firings.size(); ++expert) {
+    const size_t key = policy_.Key(layer, expert);
+    const bool rests = fired_[key] == Firing::kIdle && policy_.kept(key);
+    firings[expert] = rests ? Firing::kIdleAndKept : fired_[key];
+  }
+  return firings;
 }
 
 // Further buffers are fresh pages, which take the processor's time. They pay only if it has some.

@@ -28,6 +28,9 @@ struct ExpertTraffic {
   ExpertTraffic operator-(const ExpertTraffic& before) const;
 };
 
+// What an expert did when its layer was last routed.
+enum class Firing : uint8_t { kIdle, kIdleAndKept, kHit, kMiss };
+
 struct ExpertMatrices {
   Matrix gate, up, down;
 };
@@ -52,6 +55,7 @@ class ExpertCache {
   size_t device_size() const { return on_device_.size(); }
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
+  std::vector<Firing> Firings(size_t layer) const;
 
   // Keeps at most `capacity` experts on the host. Frees what no longer fits, unless a request holds
   // it.
@@ -115,7 +119,8 @@ class ExpertCache {
   std::vector<Pages> spare_;
   std::vector<std::unique_ptr<Transfer>> retired_;
   CachePolicy policy_;
-  std::vector<Pages> kept_;  // By key, as is the next.
+  std::vector<Pages> kept_;  // By key, as are the next two.
+  std::vector<Firing> fired_;
   std::map<size_t, DeviceBlock> on_device_;
   GuessRecord record_;
   OpenGuess guess_;

@@ -45,6 +45,7 @@ Request RandomRequest(const std::deque<Member>& earlier, std::mt19937& random) {
                       .temperature = static_cast<double>(random() % 2),
                       .seed = random()};
   request.marks = {random() % prompt.size()};
+  request.may_return = random() % 2 == 0;
   return request;
 }
 

@@ -130,6 +130,46 @@ TEST_F(SchedulerTest, ACancelIsAnsweredByTheNextStepAndItsRowsCostNoMore) {
   EXPECT_LT(engine_->Totals().flops, 3 * reference_.Totals().flops);
 }
 
+class ReturningPrompt : public SchedulerTest {
+ protected:
+  // Cancels the prompt when most of it is done. Returns the work that it takes when it comes again,
+  // over that of the whole.
+  double WorkOfTheRetry(const std::function<void()>& meanwhile) {
+    Request request = Ask(RandomTokens(200, 1), 2);
+    request.may_return = true;
+    const Tokens expected = Alone(reference_, request);
+    double done = 0;
+    request.watcher.progress = [&](Task, double fraction) { done = fraction; };
+    const Scheduler::Ticket ticket = Submit(request);
+    RunUntil([&] { return done > 0.7; });
+    Scheduler::Cancel(ticket);
+    meanwhile();
+    const double before = engine_->Totals().flops;
+    Submit(request);
+    Run();
+    EXPECT_EQ(answers_.back().tokens, expected);
+    return (engine_->Totals().flops - before) / reference_.Totals().flops;
+  }
+
+  const Request other_ = Ask(RandomTokens(5, 2), 4);
+};
+
+TEST_F(ReturningPrompt, WaitsWhileOthersAreAnswered) {
+  Open({.store = {.spine_cache_bytes = 0, .expert_cache_bytes = 0}});
+  const double work = WorkOfTheRetry([&] {
+    Submit(other_);
+    Run();
+  });
+  EXPECT_LT(work, 0.35);
+  EXPECT_EQ(answers_[1].tokens, Alone(reference_, other_));
+}
+
+TEST_F(ReturningPrompt, RidesOnInASweepThatOthersWant) {
+  Open({});
+  Submit(other_);
+  EXPECT_LT(WorkOfTheRetry([&] { Run(); }), 0.05);
+}
+
 TEST_F(SchedulerTest, AListenersErrorEndsOnlyItsRequest) {
   Open({});
   Request failing = Ask({1, 2, 3});

@@ -18,7 +18,7 @@ PrefixOrigin OriginOf(Engine& engine) {
   uint64_t arithmetic = Scramble(kArithmeticVersion);
   if (engine.prompt_precision() != Precision::kFloat32) {
     const std::string card = engine.backend().device()->name();
-    arithmetic = Scramble(arithmetic ^ Checksum(std::as_bytes(std::span(card))));
+    arithmetic = Scramble(arithmetic ^ TextChecksum(card));
   }
   if (const Dspark* drafter = engine.drafter())
     arithmetic = Scramble(arithmetic ^ drafter->identity());
