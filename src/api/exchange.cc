@@ -8,6 +8,7 @@ Usage& Usage::operator+=(const Usage& more) {
   prompt_tokens += more.prompt_tokens;
   cached_tokens += more.cached_tokens;
   answer_tokens += more.answer_tokens;
+  reasoning_tokens += more.reasoning_tokens;
   drafted_tokens += more.drafted_tokens;
   accepted_tokens += more.accepted_tokens;
   return *this;
@@ -32,6 +33,7 @@ void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Req
   Check(scheduler);
   on_done_ = std::move(on_done);
   for (Reply& reply : replies_) {
+    if (on_progress) reply.on_progress = std::bind_front(std::ref(on_progress), tickets_.size());
     Request request = reply.MakeRequest();
     adjust(tickets_.size(), request);
     tickets_.push_back(scheduler.Submit(
@@ -57,8 +59,12 @@ Usage Exchange::usage() const {
   for (size_t i = 0; i < replies_.size(); ++i) {
     const Answer& answer = replies_[i].answer();
     const bool first = i % query_.replies_each == 0;
-    usage += {first ? answer.prompt_tokens : 0, first ? answer.cached_tokens : 0,
-              replies_[i].tokens().size(), answer.drafted_tokens, answer.accepted_tokens};
+    usage += {first ? answer.prompt_tokens : 0,
+              first ? answer.cached_tokens : 0,
+              replies_[i].tokens().size(),
+              replies_[i].reasoning_tokens(),
+              answer.drafted_tokens,
+              answer.accepted_tokens};
   }
   return usage;
 }

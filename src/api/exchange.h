@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "api/reply.h"
@@ -15,6 +16,7 @@ struct Usage {
   size_t prompt_tokens = 0;  // Each opening counts once.
   size_t cached_tokens = 0;  // Of those.
   size_t answer_tokens = 0;
+  size_t reasoning_tokens = 0;  // Of those.
   size_t drafted_tokens = 0;
   size_t accepted_tokens = 0;
 
@@ -33,6 +35,9 @@ class Exchange {
               std::function<void()> on_done);
 
   void Cancel();
+
+  // As Reply's. May be left empty.
+  std::function<void(size_t reply, std::span<const OutputDelta>)> on_progress;
 
   const Query& query() const { return query_; }
   // By opening, then by seed.

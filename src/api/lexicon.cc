@@ -5,10 +5,8 @@
 
 namespace sluice::api {
 
-Lexicon::Lexicon(const Checkpoint& checkpoint)
-    : folder_(checkpoint.folder),
-      vocabulary_(checkpoint.config.vocabulary),
-      end_tokens_(checkpoint.config.end_tokens) {
+Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens)
+    : folder_(std::move(folder)), vocabulary_(vocabulary), end_tokens_(std::move(end_tokens)) {
   if (!Tokenizer::Present(SystemStorage(), folder_)) return;
   const Tokenizer& loaded = tokenizer_.emplace(Tokenizer::Load(SystemStorage(), folder_));
   if (static_cast<size_t>(loaded.size()) > vocabulary_) {

@@ -16,13 +16,20 @@ namespace sluice::api {
 class Lexicon {
  public:
   // Throws kCheckpoint if the tokenizer is damaged, or has ids that the model lacks.
-  explicit Lexicon(const Checkpoint& checkpoint);
+  Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens);
+  explicit Lexicon(const Checkpoint& checkpoint)
+      : Lexicon(checkpoint.folder, checkpoint.config.vocabulary, checkpoint.config.end_tokens) {}
 
   // A model without one can still continue token ids.
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   // These two throw kCheckpoint if there is none.
   const Tokenizer& tokenizer() const;
   const SortedTokens& sorted() const;
+
+  // Empty if there is none.
+  std::string TextOf(std::span<const TokenId> ids) const {
+    return tokenizer_ ? tokenizer_->Decode(ids) : "";
+  }
 
   size_t vocabulary() const { return vocabulary_; }
   const std::vector<TokenId>& end_tokens() const { return end_tokens_; }

@@ -1,6 +1,7 @@
 #include "api/query.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "grammar/turn_grammar.h"
 #include "text/chat_encoder.h"
 #include "text/utf8.h"
@@ -25,6 +26,11 @@ Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids, ResponseForma
                      .promises_form = format != ResponseFormat::kText};
   if (lexicon.has_tokenizer()) opening.marks = FindTurnMarks(lexicon.tokenizer(), opening.ids);
   return opening;
+}
+
+Defaults SeededBy(std::string_view name, Defaults defaults) {
+  if (!defaults.seeded) defaults.settings.sampling.seed = TextChecksum(name);
+  return defaults;
 }
 
 void CheckSettings(const Settings& settings) {

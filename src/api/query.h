@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/lexicon.h"
@@ -55,7 +56,11 @@ struct Defaults {
   Settings settings;
   Effort effort = Effort::kMax;
   std::optional<size_t> thinking_budget;
+  bool seeded = false;  // The seed was chosen, and is every request's.
 };
+
+// Unless they are seeded, with a seed that comes from `name`.
+Defaults SeededBy(std::string_view name, Defaults defaults);
 
 struct Query {
   std::vector<Opening> openings;

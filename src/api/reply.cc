@@ -60,6 +60,7 @@ Request Reply::MakeRequest() {
 
 void Reply::Push(TokenId id, std::span<const float> logits) {
   tokens_.push_back(id);
+  if (text_.reasoning()) ++reasoning_tokens_;
   if (settings_.alternatives) scores_.push_back(ScoreToken(id, logits, *settings_.alternatives));
   const std::vector<OutputDelta> deltas =
       text_.Push(id, std::ranges::count(settings_.stop_tokens, id) != 0);
@@ -68,8 +69,13 @@ void Reply::Push(TokenId id, std::span<const float> logits) {
 
 void Reply::Finish(Answer answer) {
   answer_ = std::move(answer);
+  finished_ = true;
   const std::vector<OutputDelta> deltas = text_.Finish();
   if (on_progress) on_progress(deltas);
+}
+
+bool Reply::broke_off() const {
+  return finished_ && (answer_.finish == Finish::kInterrupted || answer_.finish == Finish::kFailed);
 }
 
 std::string_view Reply::finish_reason() const {

@@ -29,15 +29,21 @@ class Reply {
   const Opening& opening() const { return opening_; }
   // So far, with the stop token.
   const std::vector<TokenId>& tokens() const { return tokens_; }
+  size_t reasoning_tokens() const { return reasoning_tokens_; }  // Of those.
   OutputMessage message() const { return text_.message(); }
   // If they were asked for. Those of the prompt begin with its second token.
   const std::vector<TokenScore>& scores() const { return scores_; }
   const std::vector<TokenScore>& prompt_scores() const { return prompt_scores_; }
 
+  bool finished() const { return finished_; }
+  // It has failed, or was cancelled.
+  bool broke_off() const;
+
   // After Finish.
   const Answer& answer() const { return answer_; }
   // "stop", "tool_calls", "length", "interrupted" or "error".
   std::string_view finish_reason() const;
+  const std::string& stop_string() const { return text_.stop_string(); }  // Empty if none ended it.
 
  private:
   void Push(TokenId id, std::span<const float> logits);
@@ -49,7 +55,9 @@ class Reply {
   std::vector<TokenId> tokens_;
   std::vector<TokenScore> scores_;
   std::vector<TokenScore> prompt_scores_;
+  size_t reasoning_tokens_ = 0;
   Answer answer_;
+  bool finished_ = false;
 };
 
 }  // namespace sluice::api

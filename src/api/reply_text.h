@@ -21,6 +21,8 @@ class ReplyText {
   std::vector<OutputDelta> Finish();
 
   bool met_stop_string() const { return stops_.stopped(); }
+  const std::string& stop_string() const { return stops_.found(); }
+  bool reasoning() const { return parser_ && parser_->reasoning(); }
   // Whether there are tool calls, and the model has closed them.
   bool calls_tools() const;
   OutputMessage message() const;

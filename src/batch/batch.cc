@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/openai_response.h"
+#include "api/dialects/openai_response.h"
 
 namespace sluice::batch {
 namespace {
@@ -47,7 +47,7 @@ Batch::Batch(Engine& engine, const api::Lexicon& lexicon, std::deque<Entry>& ent
 Batch::~Batch() { SaveUnfinished(); }
 
 api::OpenAiRequest Batch::Read(const Entry& entry) const {
-  return RequestOf(entry, lexicon_, options_.defaults, options_.seeded);
+  return RequestOf(entry, lexicon_, options_.defaults);
 }
 
 bool Batch::Check(const std::function<bool(double)>& go_on) {

@@ -18,7 +18,6 @@ namespace sluice::batch {
 
 struct Options {
   api::Defaults defaults;
-  bool seeded = false;  // The default seed was chosen, and is every line's.
   std::string model_name;
   std::filesystem::path unfinished_file;  // May be empty.
 };

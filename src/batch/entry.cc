@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/openai_response.h"
+#include "api/dialects/fault.h"
 #include "base/hash.h"
 #include "text/json_field.h"
 
@@ -10,8 +10,6 @@ namespace sluice::batch {
 namespace {
 
 constexpr std::string_view kIdStart = "batch_req_";
-
-uint64_t HashOf(std::string_view text) { return Checksum(std::as_bytes(std::span(text))); }
 
 api::Endpoint EndpointOf(const Field& line) {
   if (line["method"].given() && line["method"].String() != "POST")
@@ -28,18 +26,17 @@ std::string ResultLine(const Entry& entry, int status, nlohmann::ordered_json bo
       {"custom_id", entry.custom_id ? nlohmann::ordered_json(*entry.custom_id) : nullptr},
       {"response", {{"status_code", status}, {"request_id", entry.key}, {"body", std::move(body)}}},
       {"error", std::move(error)}};
-  // In ASCII, so that no reader finds a line end within a line, nor a terminal a command.
-  return line.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + '\n';
+  return api::Dump(line) + '\n';
 }
 
 }  // namespace
 
 Entry ReadEntry(size_t number, std::string text) {
   Entry entry = {number, std::move(text)};
-  uint64_t hash = HashOf(entry.text);
+  uint64_t hash = TextChecksum(entry.text);
   try {
     const Json json = ParseJson(entry.text);
-    hash = HashOf(PrintJson(json));
+    hash = TextChecksum(PrintJson(json));
     const Field line(json, "");
     entry.custom_id = line["custom_id"].Required(Json::Type::kString).text();
     if (!IsValidUtf8(entry.text))
@@ -54,10 +51,10 @@ Entry ReadEntry(size_t number, std::string text) {
 }
 
 api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
-                             api::Defaults defaults, bool seeded) {
-  if (!seeded) defaults.settings.sampling.seed = HashOf(entry.custom_id.value_or(""));
+                             const api::Defaults& defaults) {
   const Json json = ParseJson(entry.text);
-  return api::ReadOpenAiRequest(EndpointOf({json, ""}), json["body"], lexicon, defaults);
+  return api::ReadOpenAiRequest(EndpointOf({json, ""}), json["body"], lexicon,
+                                api::SeededBy(entry.custom_id.value_or(""), defaults));
 }
 
 std::string AnswerLine(const Entry& entry, nlohmann::ordered_json body) {
@@ -66,7 +63,8 @@ std::string AnswerLine(const Entry& entry, nlohmann::ordered_json body) {
 
 std::string FaultLine(const Entry& entry, std::string_view fault) {
   const std::string message = fmt::format("line {}: {}", entry.number, fault);
-  return ResultLine(entry, 400, api::OpenAiRefusal(message),
+  return ResultLine(entry, 400,
+                    api::FaultJson(api::Vendor::kOpenAi, {api::Status::kInvalid, message}),
                     {{"code", "invalid_request"}, {"message", message}});
 }
 

@@ -7,7 +7,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "api/openai_request.h"
+#include "api/dialects/openai_request.h"
 
 // The lines of OpenAI's batch files: a request going in, and its result coming out.
 namespace sluice::batch {
@@ -26,9 +26,9 @@ struct Entry {
 // Finds only the faults that need no model.
 Entry ReadEntry(size_t number, std::string text);
 
-// Throws Error. Unless `seeded`, the default seed comes from the custom_id.
+// Throws Error. Unless one was chosen, the default seed comes from the custom_id.
 api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
-                             api::Defaults defaults, bool seeded);
+                             const api::Defaults& defaults);
 
 // These end with a newline.
 std::string AnswerLine(const Entry& entry, nlohmann::ordered_json body);

@@ -16,7 +16,7 @@ constexpr std::string_view kUnfinishedTag = "SLUNFIN1";
 }  // namespace
 
 uint64_t Unfinished::Key(const std::string& entry_key, size_t reply) {
-  return Scramble(Checksum(std::as_bytes(std::span(entry_key))) + reply);
+  return Scramble(TextChecksum(entry_key) + reply);
 }
 
 Unfinished::Unfinished(std::filesystem::path path) : path_(std::move(path)) {

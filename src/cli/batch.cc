@@ -18,8 +18,7 @@ namespace {
 std::filesystem::path UnfinishedFile(const Engine& engine, const std::string& output) {
   if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
   const std::string name = Resolved(output).string();
-  return engine.state()->folder() /
-         fmt::format("batch-{:016x}.unfinished", Checksum(std::as_bytes(std::span(name))));
+  return engine.state()->folder() / fmt::format("batch-{:016x}.unfinished", TextChecksum(name));
 }
 
 void Work(batch::Batch& batch) {
@@ -87,8 +86,7 @@ int BatchCommand(const BatchArgs& args) {
   const InterruptScope interrupt_scope;
   const PhaseStats start = engine.Totals();
   batch::Batch batch(engine, lexicon, entries, file,
-                     {args.generation.defaults, args.generation.seeded, name,
-                      UnfinishedFile(engine, args.output)});
+                     {args.generation.defaults, name, UnfinishedFile(engine, args.output)});
   Work(batch);
   PhaseStats work = engine.Totals() - start;
   work.passes = batch.scheduler().passes();

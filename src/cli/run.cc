@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "api/openai_response.h"
+#include "api/dialects/openai_scores.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
 #include "cli/console.h"

@@ -126,9 +126,12 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
   AddFileFlags(app, options);
 }
 
-void AddSharingFlags(CLI::App& app, EngineOptions& options) {
+void AddMaxSequences(CLI::App& app, EngineOptions& options) {
   AddCount(app, "--max-sequences", options.max_sequences, 1, 1024,
            "Most texts in one pass, memory permitting (default: 32)");
+}
+
+void AddAlwaysShare(CLI::App& app, EngineOptions& options) {
   app.add_flag("--always-share", options.always_share,
                "Every pass takes all texts, even where they crowd the expert cache");
 }
@@ -140,7 +143,7 @@ void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
   AddSamplingFlags(app, settings.sampling);
   settings.sampling.seed = std::random_device()();
   AddCount(app, "--seed", settings.sampling.seed, 0, UINT64_MAX, "For sampling (default: random)")
-      ->each([&args](const std::string&) { args.seeded = true; });
+      ->each([&args](const std::string&) { args.defaults.seeded = true; });
   AddEach(app, "--stop", "TEXT", "End the answer before this text; may repeat",
           [&settings](const std::string& text) { settings.stop_strings.push_back(text); });
   app.add_flag("--ignore-eos", settings.ignore_eos, "Go on past the end token");

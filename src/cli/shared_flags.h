@@ -13,7 +13,8 @@ void AddFileFlags(CLI::App& app, EngineOptions& options);
 void AddSpineFlags(CLI::App& app, EngineOptions& options);
 // Both of those, and the rest.
 void AddEngineFlags(CLI::App& app, EngineOptions& options);
-void AddSharingFlags(CLI::App& app, EngineOptions& options);
+void AddMaxSequences(CLI::App& app, EngineOptions& options);
+void AddAlwaysShare(CLI::App& app, EngineOptions& options);
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args);
 
 }  // namespace sluice::cli

@@ -36,10 +36,10 @@ class TurnBuilder {
   }
   Id Reasoning(Id next) { return Text(Close("think", Open("response", next))); }
 
-  Id Content(ResponseFormat format, const Json& schema, Id next) {
+  Id Content(ResponseFormat format, const Json& schema, const std::string& path, Id next) {
     if (format == ResponseFormat::kText) return Text(next);
     const Types types = format == ResponseFormat::kJsonObject ? kObjectType : kAllTypes;
-    const Schema root(schema, "response_format.json_schema.schema", /*strict=*/true);
+    const Schema root(schema, path, /*strict=*/true);
     const Id rule = schemas_.Value(root, {types}, Grammar::kReturn);
     if (!g_.Finish(rule)) root.Refuse("no value fits it");
     return g_.Call(rule, next);
@@ -56,8 +56,8 @@ class TurnBuilder {
     const Id only_calls = Close("response", calls);
     if (request.ForcesCall()) return only_calls;
     const Id after = Close("response", g_.Choice({end, calls}));
-    return g_.Choice(
-        {only_calls, Content(request.response_format, request.response_schema, after)});
+    return g_.Choice({only_calls, Content(request.response_format, request.response_schema,
+                                          request.response_schema_path, after)});
   }
 
  private:
@@ -195,7 +195,7 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request) {
 std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema) {
   if (format == ResponseFormat::kText) return nullptr;
   TurnBuilder builder;
-  return builder.Finish(builder.Content(format, schema, builder.End()));
+  return builder.Finish(builder.Content(format, schema, kUsualSchemaPath, builder.End()));
 }
 
 }  // namespace sluice

@@ -85,9 +85,7 @@ Effort ParseThinking(const Field& body, Effort usual) {
   }
   for (const Field& field :
        {thinking["effort"], options["thinking_effort"], body["reasoning_effort"]}) {
-    if (!field.given()) continue;
-    if (const std::optional<Effort> effort = ParseEffort(field.String())) return *effort;
-    field.Reject("none, minimal, low, medium, high, xhigh or max");
+    if (field.given()) return ParseEffort(field);
   }
   const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
                          options["enable_thinking"].IsTrue();
@@ -128,6 +126,11 @@ std::optional<Effort> ParseEffort(std::string_view name) {
   if (name == "high" || name == "medium") return Effort::kHigh;
   if (name == "max" || name == "xhigh") return Effort::kMax;
   return std::nullopt;
+}
+
+Effort ParseEffort(const Field& field) {
+  if (const std::optional<Effort> effort = ParseEffort(field.String())) return *effort;
+  field.Reject("none, minimal, low, medium, high, xhigh or max");
 }
 
 std::string_view EffortName(Effort effort) {

@@ -14,6 +14,7 @@ enum class Effort { kNone, kLow, kHigh, kMax };
 
 // Takes the four names, and the ones other services use: minimal is low, medium high, xhigh max.
 std::optional<Effort> ParseEffort(std::string_view name);
+Effort ParseEffort(const Field& field);  // Throws kInput.
 std::string_view EffortName(Effort effort);
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
@@ -41,6 +42,8 @@ struct ChatMessage {
 enum class ToolChoice { kAuto, kNone, kRequired, kNamed };
 enum class ResponseFormat { kText, kJsonObject, kJsonSchema };
 
+inline constexpr const char* kUsualSchemaPath = "response_format.json_schema.schema";
+
 // All that decides a chat prompt and the form of its answer, whatever API it came through. Plain
 // data.
 struct ChatRequest {
@@ -56,7 +59,8 @@ struct ChatRequest {
   bool parallel_tool_calls = true;
 
   ResponseFormat response_format = ResponseFormat::kText;
-  Json response_schema;  // For kJsonSchema.
+  Json response_schema;                                 // For kJsonSchema.
+  std::string response_schema_path = kUsualSchemaPath;  // What errors call it.
 
   // Whether the prompt leaves the model inside its reasoning: OutputParser's `thinking`.
   bool StartsInReasoning() const;

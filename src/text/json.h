@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -57,7 +58,7 @@ std::string_view JsonTypeName(Json::Type type);
 
 // Parses standard JSON after an optional byte-order mark, or throws kInput with the offset.
 // Lone surrogates and invalid UTF-8 in strings become U+FFFD.
-Json ParseJson(std::string_view text);
+Json ParseJson(std::string_view text, size_t most_values = SIZE_MAX);
 // Whether `text` is exactly one standard JSON value.
 bool IsJson(std::string_view text);
 

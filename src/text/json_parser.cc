@@ -13,8 +13,8 @@ class Parser {
  public:
   enum class Grammar { kStandard, kLenient };
 
-  Parser(std::string_view text, Grammar grammar)
-      : text_(text), lenient_(grammar == Grammar::kLenient) {}
+  Parser(std::string_view text, Grammar grammar, size_t most_values = SIZE_MAX)
+      : text_(text), lenient_(grammar == Grammar::kLenient), most_values_(most_values) {}
 
   Json Document() {
     Json value = Value(0);
@@ -41,6 +41,7 @@ class Parser {
   // `depth` arrays and objects are around this value.
   Json Value(int depth) {
     SkipSpace();
+    if (values_++ == most_values_) Expected(fmt::format("at most {} values", most_values_));
     if (Peek() == '"') return Json::String(String());
     if (Peek() == '[' || Peek() == '{') {
       if (depth == kMaxJsonDepth) Expected(fmt::format("at most {} levels of nesting", depth));
@@ -177,13 +178,15 @@ class Parser {
 
   std::string_view text_;
   bool lenient_;
+  size_t most_values_;
+  size_t values_ = 0;
   size_t at_ = 0;
 };
 
 }  // namespace
 
-Json ParseJson(std::string_view text) {
-  return Parser(WithoutByteOrderMark(text), Parser::Grammar::kStandard).Document();
+Json ParseJson(std::string_view text, size_t most_values) {
+  return Parser(WithoutByteOrderMark(text), Parser::Grammar::kStandard, most_values).Document();
 }
 
 bool IsJson(std::string_view text) {

@@ -61,10 +61,9 @@ FinishReason OutputParser::finish_reason() const {
 
 void OutputParser::OnOpen(const Tag& tag) {
   const std::string_view name = tag.name();
-  if (name == "think") {
-    sink_ = Sink::kReasoning;
-  } else if (name == "response") {
-    sink_ = Sink::kContent;
+  if (name == "think" || name == "response") {
+    FinishCall();
+    sink_ = name == "think" ? Sink::kReasoning : Sink::kContent;
   } else if (name == "tools") {
     FinishCall();
   } else if (name == "call") {
@@ -78,6 +77,7 @@ void OutputParser::OnOpen(const Tag& tag) {
 
 void OutputParser::OnClose(std::string_view name) {
   if (name == "think") {
+    FinishCall();
     sink_ = Sink::kContent;
   } else if (name == "response") {
     // In long conversations the model often answers without leaving its reasoning.

@@ -23,6 +23,7 @@ struct OutputMessage {
 };
 
 // An addition to the message. Appending the deltas in order gives exactly the message.
+// Nothing comes between a call's start and the last of its arguments.
 struct OutputDelta {
   enum class Kind { kReasoning, kContent, kCallStart, kCallArguments };
 
@@ -51,6 +52,7 @@ class OutputParser {
   std::vector<OutputDelta> Finish();
 
   bool stopped() const { return stopped_; }
+  bool reasoning() const { return sink_ == Sink::kReasoning; }
   const OutputMessage& message() const { return message_; }
   // kLength until a stop token has come.
   FinishReason finish_reason() const;

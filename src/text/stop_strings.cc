@@ -10,15 +10,17 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 std::string StopStrings::Push(std::string_view text) {
-  if (stopped_) return "";
+  if (stopped()) return "";
   held_ += text;
   std::pair first = {std::string::npos, std::string::npos};  // Its end, and its start.
   for (const std::string& stop : stops_) {
     if (const size_t at = held_.find(stop); at != std::string::npos)
       first = std::min(first, {at + stop.size(), at});
   }
-  stopped_ = first.second != std::string::npos;
-  if (stopped_) return Finish().substr(0, first.second);
+  if (const auto [end, start] = first; start != std::string::npos) {
+    found_ = held_.substr(start, end - start);
+    return Finish().substr(0, start);
+  }
 
   std::string_view rest = held_;
   while (!rest.empty() && std::ranges::none_of(stops_, [&](const std::string& stop) {

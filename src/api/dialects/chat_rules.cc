@@ -1,23 +1,17 @@
-#include "api/chat_rules.h"
+#include "api/dialects/chat_rules.h"
 
 #include <set>
 
+#include "api/dialects/fields.h"
 #include "base/error.h"
 
 namespace sluice::api {
 namespace {
 
 void CheckTools(const Field& tools, std::set<std::string>& names) {
-  constexpr size_t kMostNameBytes = 256;
   for (const Field& tool : tools.Items()) {
     if (tool["type"].String() != "function") tool["type"].Reject(R"("function")");
-    const Field name = tool["function"]["name"];
-    if (name.String().empty() || name.String().size() > kMostNameBytes) {
-      name.Reject(fmt::format("a name of 1 to {} bytes", kMostNameBytes));
-    }
-    if (!names.insert(name.String()).second) name.Reject("a name that no other tool has");
-    if (const Field parameters = tool["function"]["parameters"]; parameters.given())
-      parameters.Required(Json::Type::kObject);
+    CheckFunction(tool["function"]["name"], tool["function"]["parameters"], names);
   }
 }
 

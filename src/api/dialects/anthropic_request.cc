@@ -1,0 +1,143 @@
+#include "api/dialects/anthropic_request.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/dialects/anthropic_response.h"
+#include "api/dialects/fields.h"
+
+namespace sluice::api {
+namespace {
+
+void ReadSystem(const Field& field, ChatRequest& chat) {
+  std::vector<std::string> texts = ReadTexts(field, {"text"});
+  // Claude Code's note for Anthropic's accounts. It differs in every request, so no prefix would
+  // ever be used again.
+  std::erase_if(texts, [](const std::string& text) {
+    return text.empty() ||
+           (text.starts_with("x-anthropic-billing-header:") && text.find('\n') == text.npos);
+  });
+  if (!texts.empty()) chat.messages.push_back({.role = Role::kSystem, .content = std::move(texts)});
+}
+
+// Turns of one role that follow each other are one.
+ChatMessage& TurnOf(Role role, ChatRequest& chat) {
+  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
+  return chat.messages.back();
+}
+
+void ReadUserBlock(const Field& block, ChatRequest& chat) {
+  if (block["type"].String() == "tool_result") {
+    chat.messages.push_back(
+        {.role = Role::kTool,
+         .content = ReadTexts(block["content"], {"text"}),
+         .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()});
+  } else if (block["type"].String() == "document" && block["source"]["type"].String() == "text") {
+    TurnOf(Role::kUser, chat).content.push_back(block["source"]["data"].String());
+  } else {
+    TurnOf(Role::kUser, chat).content.push_back(ReadTextPart(block, {"text"}));
+  }
+}
+
+void ReadAssistantBlock(const Field& block, ChatRequest& chat) {
+  ChatMessage& turn = TurnOf(Role::kAssistant, chat);
+  const std::string type = block["type"].String();
+  if (type == "thinking") {
+    turn.reasoning += block["thinking"].String();
+  } else if (type == "tool_use") {
+    turn.tool_calls.push_back(
+        {block["id"].String(), block["name"].Required(Json::Type::kString).text(),
+         PrintJson(block["input"].Required(Json::Type::kObject), JsonStyle::kSpaced)});
+  } else if (type != "redacted_thinking") {
+    turn.content.push_back(ReadTextPart(block, {"text"}));
+  }
+}
+
+void ReadTurn(const Field& message, ChatRequest& chat) {
+  const Field content = message["content"];
+  const std::string role = message["role"].String();
+  if (role != "user" && role != "assistant" && role != "system")
+    message["role"].Reject("user, assistant or system");
+  if (!content.given()) content.Reject("a string or an array of blocks");
+  if (role == "system") return ReadSystem(content, chat);
+  if (content.value().items().empty()) {
+    TurnOf(role == "user" ? Role::kUser : Role::kAssistant, chat)
+        .content.push_back(content.Is(Json::Type::kArray) ? "" : content.String());
+    return;
+  }
+  for (const Field& block : content.Items())
+    role == "user" ? ReadUserBlock(block, chat) : ReadAssistantBlock(block, chat);
+}
+
+void ReadAnthropicTools(const Field& body, ChatRequest& chat) {
+  std::set<std::string> names;
+  for (const Field& tool : body["tools"].Items()) {
+    if (tool["type"].given() && tool["type"].String() != "custom")
+      tool["type"].Reject(R"("custom", since Anthropic's own tools are not supported)");
+    chat.tools.push_back(ReadFlatTool(tool, "input_schema", names));
+  }
+  const Field choice = body["tool_choice"];
+  const std::string type = choice["type"].String();
+  if (type == "tool") {
+    chat.tool_choice = ToolChoice::kNamed;
+    chat.named_tool = choice["name"].Required(Json::Type::kString).text();
+  } else if (type == "any" || type == "none") {
+    chat.tool_choice = type == "any" ? ToolChoice::kRequired : ToolChoice::kNone;
+  } else if (choice.given() && type != "auto") {
+    choice["type"].Reject("auto, any, tool or none");
+  }
+  chat.parallel_tool_calls = !choice["disable_parallel_tool_use"].IsTrue();
+}
+
+// Unless it is asked for there is none, since clients take the first block for the text.
+void ReadThinking(const Field& body, Effort usual, ChatRequest& chat) {
+  const Field thinking = body["thinking"], effort = body["output_config"]["effort"];
+  const std::string type = thinking["type"].String();
+  if (thinking.given() && type != "enabled" && type != "adaptive" && type != "disabled")
+    thinking["type"].Reject("enabled, adaptive or disabled");
+  chat.effort = ReadEffort(effort, usual == Effort::kNone ? Effort::kMax : usual);
+  if (type == "disabled" || (!thinking.given() && !effort.given())) chat.effort = Effort::kNone;
+  if (const Field budget = thinking["budget_tokens"]; budget.given())
+    chat.thinking_budget = budget.Integer(0, INT64_MAX);
+}
+
+Opening OpenMessages(const Field& body, const Offer& offer) {
+  RefuseFields(body, {{"container", "Run the tools in the client"},
+                      {"mcp_servers", "Connect the client to them"}});
+  ChatRequest chat;
+  ReadSystem(body["system"], chat);
+  const std::vector<Field> messages = body["messages"].Items();
+  if (messages.empty()) body["messages"].Reject("an array of at least one message");
+  for (const Field& message : messages) ReadTurn(message, chat);
+  chat.prefill = !chat.messages.empty() && chat.messages.back().role == Role::kAssistant &&
+                 chat.messages.back().tool_calls.empty();
+  ReadAnthropicTools(body, chat);
+  ReadThinking(body, offer.defaults.effort, chat);
+  for (const Field& format : {body["output_format"], body["output_config"]["format"]}) {
+    if (!format.given()) continue;
+    if (format["type"].String() != "json_schema") format["type"].Reject(R"("json_schema")");
+    chat.response_format = ResponseFormat::kJsonSchema;
+    chat.response_schema = format["schema"].Required(Json::Type::kObject);
+    chat.response_schema_path = format["schema"].path();
+  }
+  return OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults);
+}
+
+}  // namespace
+
+Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key) {
+  const Field body(json, "");
+  Query query = {{OpenMessages(body, offer)}, SeededBy(key, offer.defaults).settings};
+  Settings& settings = query.settings;
+  ReadSampling(body, offer.lexicon, settings.sampling);
+  ReadStopStrings(body["stop_sequences"], settings);
+  settings.max_tokens = body["max_tokens"].Integer(1, INT64_MAX);
+  std::unique_ptr<Responder> responder = MakeMessageResponder(
+      key, body["model"].given() ? body["model"].String() : offer.model, *settings.max_tokens);
+  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+}
+
+Values CountMessageTokens(const Json& json, const Offer& offer) {
+  return {{"input_tokens", OpenMessages({json, ""}, offer).ids.size()}};
+}
+
+}  // namespace sluice::api

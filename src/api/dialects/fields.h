@@ -1,0 +1,39 @@
+#pragma once
+
+#include <initializer_list>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "api/query.h"
+
+// Parts of a request that several dialects spell alike. All throw kInput, naming the field.
+namespace sluice::api {
+
+// Each name comes with what to do instead. A value that only spells out the default passes.
+void RefuseFields(const Field& body,
+                  std::initializer_list<std::pair<std::string_view, std::string_view>> remedies);
+
+std::vector<TokenId> ReadIds(const Field& field, const Lexicon& lexicon);
+void ReadSampling(const Field& body, const Lexicon& lexicon, Sampling& sampling);
+// A string, or an array of them.
+void ReadStopStrings(const Field& field, Settings& settings);
+Effort ReadEffort(const Field& field, Effort usual);
+
+// The text of a part of a message's content, whose type must be one of `types`.
+std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types);
+// A string, or an array of such parts.
+std::vector<std::string> ReadTexts(const Field& field,
+                                   std::initializer_list<std::string_view> types);
+
+// Adds its name to `names`, which must lack it.
+void CheckFunction(const Field& name, const Field& parameters, std::set<std::string>& names);
+// A tool whose members lie at its top, in the form that the chat format declares.
+Json ReadFlatTool(const Field& tool, std::string_view parameters_key, std::set<std::string>& names);
+
+// The opening for it, with the default thinking budget if it has none.
+Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults);
+
+}  // namespace sluice::api

@@ -1,0 +1,120 @@
+#include "api/dialects/openai_request.h"
+
+#include "api/dialects/chat_rules.h"
+#include "api/dialects/fields.h"
+#include "base/error.h"
+
+namespace sluice::api {
+namespace {
+
+constexpr size_t kUsualCompletionTokens = 16;
+
+void RefuseUnsupported(const Field& body) {
+  RefuseFields(body, {{"functions", "Use tools"},
+                      {"audio", "The model writes only text"},
+                      {"web_search_options", "Offer a tool that searches"},
+                      {"moderation", "Moderate in the client"},
+                      {"suffix", "The model only continues a text"},
+                      {"min_tokens", "Use ignore_eos"},
+                      {"use_beam_search", "Use n"},
+                      {"prompt_logprobs", "Use echo with logprobs"},
+                      {"truncate_prompt_tokens", "Shorten the prompt"},
+                      {"allowed_token_ids", "Use logit_bias"},
+                      {"bad_words", "Use logit_bias"},
+                      {"structured_outputs", "Use response_format"},
+                      {"guided_json", "Use response_format"},
+                      {"guided_choice", "Use response_format"},
+                      {"guided_regex", "Use response_format"},
+                      {"guided_grammar", "Use response_format"}});
+  for (const Field& modality : body["modalities"].Items()) {
+    if (modality.String() != "text") modality.Reject(R"("text")");
+  }
+}
+
+void ReadEnding(const Field& body, Endpoint endpoint, const Lexicon& lexicon, Settings& settings) {
+  for (const Field& field : {body["max_tokens"], body["max_completion_tokens"]}) {
+    if (field.given())
+      settings.max_tokens = field.Integer(endpoint == Endpoint::kChat ? 1 : 0, INT64_MAX);
+  }
+  ReadStopStrings(body["stop"], settings);
+  if (body["stop_token_ids"].given())
+    settings.stop_tokens = ReadIds(body["stop_token_ids"], lexicon);
+  if (body["ignore_eos"].given()) settings.ignore_eos = body["ignore_eos"].IsTrue();
+}
+
+size_t ReadAlternatives(const Field& field) {
+  return field.given() ? field.Integer(0, kMostAlternatives) : 0;
+}
+
+void ReadChat(const Field& body, const Lexicon& lexicon, const Defaults& defaults, Query& query) {
+  ChatRequest chat = ParseChatRequest(body.value(), defaults.effort);
+  CheckChatBody(body);
+  query.openings = {OpenWithDefaults(lexicon, std::move(chat), defaults)};
+  const size_t alternatives = ReadAlternatives(body["top_logprobs"]);
+  if (body["logprobs"].IsTrue() || alternatives > 0) query.settings.alternatives = alternatives;
+}
+
+// A text or its ids, or a list of either.
+std::vector<Field> PromptsIn(const Field& prompt) {
+  const std::vector<Json>& items = prompt.value().items();
+  if (items.empty() && !prompt.Is(Json::Type::kString))
+    prompt.Reject("a string, token ids, or an array of either");
+  return items.empty() || items.front().type() == Json::Type::kNumber ? std::vector{prompt}
+                                                                      : prompt.Items();
+}
+
+void ReadCompletions(const Field& body, const Lexicon& lexicon, Query& query) {
+  const Field format = body["response_format"];
+  CheckResponseFormat(format);
+  const auto [kind, schema] = ParseResponseFormat(format);
+  const std::vector<Field> prompts = PromptsIn(body["prompt"]);
+  if (prompts.size() * query.replies_each > kMostReplies) {
+    Fail(ErrorKind::kInput, "{} prompts times n = {} is past the limit of {} choices.",
+         prompts.size(), query.replies_each, kMostReplies);
+  }
+  for (const Field& prompt : prompts) {
+    std::vector<TokenId> ids =
+        prompt.Is(Json::Type::kString)
+            ? lexicon.tokenizer().Encode(prompt.String(), Tokenizer::Mode::kSpecial)
+            : ReadIds(prompt, lexicon);
+    query.openings.push_back(OpenText(lexicon, std::move(ids), kind, schema));
+  }
+  Settings& settings = query.settings;
+  settings.max_tokens = settings.max_tokens.value_or(kUsualCompletionTokens);
+  settings.score_prompt = body["echo"].IsTrue();
+  if (const Field scores = body["logprobs"]; !scores.Is(Json::Type::kBoolean)) {
+    if (scores.given()) settings.alternatives = ReadAlternatives(scores);
+  } else if (scores.IsTrue()) {
+    settings.alternatives = 0;
+  }
+}
+
+}  // namespace
+
+std::optional<Endpoint> EndpointAt(std::string_view path) {
+  if (path == "/v1/chat/completions") return Endpoint::kChat;
+  if (path == "/v1/completions") return Endpoint::kCompletions;
+  return std::nullopt;
+}
+
+OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexicon& lexicon,
+                                const Defaults& defaults) {
+  const Field body(json, "");
+  RefuseUnsupported(body);
+  Query query = {.settings = defaults.settings};
+  ReadSampling(body, lexicon, query.settings.sampling);
+  ReadEnding(body, endpoint, lexicon, query.settings);
+  CheckSettings(query.settings);
+  if (body["n"].given()) query.replies_each = body["n"].Integer(1, kMostReplies);
+  if (const Field best_of = body["best_of"];
+      best_of.given() && best_of.Number() != static_cast<double>(query.replies_each)) {
+    best_of.Reject("the same as n");
+  }
+  endpoint == Endpoint::kChat ? ReadChat(body, lexicon, defaults, query)
+                              : ReadCompletions(body, lexicon, query);
+  return {{endpoint, body["model"].String(), query.settings.score_prompt,
+           body["return_token_ids"].IsTrue()},
+          std::move(query)};
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,182 @@
+#include "api/dialects/openai_stream.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/dialects/openai_response.h"
+#include "api/dialects/openai_scores.h"
+
+namespace sluice::api {
+namespace {
+
+// Clients merge a chunk's pieces by index, so each call has at most one.
+Values DeltaJson(const Reply& reply, std::span<const OutputDelta> deltas) {
+  using Kind = OutputDelta::Kind;
+  const auto append = [](Values& text, const std::string& more) {
+    text = (text.is_null() ? "" : text.get<std::string>()) + more;
+  };
+  Values json = Values::object();
+  for (const OutputDelta& delta : deltas) {
+    if (delta.kind == Kind::kReasoning || delta.kind == Kind::kContent) {
+      append(json[delta.kind == Kind::kContent ? "content" : "reasoning_content"], delta.text);
+      continue;
+    }
+    Values& calls = json["tool_calls"];
+    if (calls.empty() || calls.back()["index"] != delta.call)
+      calls.push_back(Values{{"index", delta.call}});
+    Values& call = calls.back();
+    if (delta.kind == Kind::kCallStart) {
+      call["id"] = reply.message().tool_calls[delta.call].id;
+      call["type"] = "function";
+      call["function"] = {{"name", delta.text}, {"arguments", ""}};
+    } else {
+      append(call["function"]["arguments"], delta.text);
+    }
+  }
+  return json;
+}
+
+class ChoicesResponder final : public Responder {
+ public:
+  ChoicesResponder(OpenAiForm form, const Offer& offer, std::string key, bool usage, bool progress)
+      : form_(std::move(form)),
+        offer_(offer),
+        key_(std::move(key)),
+        head_(OpenAiHead(form_, key_, offer.model)),
+        with_usage_(usage),
+        with_progress_(progress) {
+    if (chat()) head_["object"] = "chat.completion.chunk";
+    if (with_usage_) head_["usage"] = nullptr;
+  }
+
+  Values Whole(const Exchange& exchange) override {
+    return OpenAiResponse(form_, exchange, offer_.lexicon, key_, offer_.model);
+  }
+
+  std::string Begin(const Exchange& exchange) override {
+    sent_.resize(exchange.replies().size());
+    std::string events;
+    for (size_t i = 0; chat() && i < sent_.size(); ++i) {
+      Values choice = EmptyChoice(i);
+      choice["delta"] = {{"role", "assistant"}, {"content", ""}};
+      Values chunk = Chunk(std::move(choice));
+      if (form_.token_ids) chunk["prompt_token_ids"] = exchange.query().openings.front().ids;
+      events += Event(chunk);
+    }
+    return events;
+  }
+
+  std::string Add(const Exchange& exchange, size_t index,
+                  std::span<const OutputDelta> deltas) override {
+    const Reply& reply = exchange.replies()[index];
+    if (reply.broke_off()) return "";
+    Sent& sent = sent_[index];
+    const bool scored = exchange.query().settings.alternatives.has_value();
+    Values choice = EmptyChoice(index);
+    chat() ? FillChat(reply, deltas, scored, sent, choice)
+           : FillText(reply, deltas, scored, sent, choice);
+    const std::span fresh = std::span(reply.tokens()).subspan(sent.tokens);
+    if (form_.token_ids) choice["token_ids"] = std::vector(fresh.begin(), fresh.end());
+    if (reply.finished()) choice["finish_reason"] = reply.finish_reason();
+    sent.tokens = reply.tokens().size();
+    sent.begun = true;
+    sent.finished = reply.finished();
+    return choice == EmptyChoice(index) ? "" : Event(Chunk(std::move(choice)));
+  }
+
+  std::string KeepAlive(const Progress& progress) override {
+    const auto open = std::ranges::find(sent_, false, &Sent::finished);
+    Values chunk = Chunk(EmptyChoice(open == sent_.end() ? 0 : open - sent_.begin()));
+    if (with_progress_) {
+      chunk["progress"] = {
+          {"stage", progress.stage},
+          {"fraction_done", progress.fraction_done},
+          {"seconds_left", progress.seconds_left ? Values(*progress.seconds_left) : Values()}};
+    }
+    return Event(chunk);
+  }
+
+  std::string End(const Exchange& exchange) override {
+    Values chunk = head_;
+    chunk["usage"] = OpenAiUsage(exchange.usage());
+    return (with_usage_ ? Event(chunk) : "") + "data: [DONE]\n\n";
+  }
+
+  std::string Fail(const Fault& fault) override { return Event(FaultJson(Vendor::kOpenAi, fault)); }
+
+ private:
+  struct Sent {
+    bool begun = false;
+    bool finished = false;
+    size_t tokens = 0;
+    ScoreColumns columns;
+  };
+
+  bool chat() const { return form_.endpoint == Endpoint::kChat; }
+
+  Values EmptyChoice(size_t index) const {
+    return {{"index", index},
+            {chat() ? "delta" : "text", chat() ? Values::object() : Values("")},
+            {"logprobs", nullptr},
+            {"finish_reason", nullptr}};
+  }
+
+  Values Chunk(Values choice) const {
+    Values chunk = head_;
+    chunk["choices"].push_back(std::move(choice));
+    return chunk;
+  }
+
+  void FillChat(const Reply& reply, std::span<const OutputDelta> deltas, bool scored,
+                const Sent& sent, Values& choice) const {
+    choice["delta"] = DeltaJson(reply, deltas);
+    if (!scored) return;
+    choice["logprobs"]["content"] =
+        ScoresJson(std::span(reply.scores()).subspan(sent.tokens), offer_.lexicon);
+  }
+
+  void FillText(const Reply& reply, std::span<const OutputDelta> deltas, bool scored, Sent& sent,
+                Values& choice) const {
+    const bool echoes = form_.echo && !sent.begun;
+    std::string text = echoes ? offer_.lexicon.TextOf(reply.opening().ids) : "";
+    for (const OutputDelta& delta : deltas) text += delta.text;
+    choice["text"] = std::move(text);
+    if (scored) choice["logprobs"] = sent.columns.Next(reply, echoes, sent.tokens, offer_.lexicon);
+    if (form_.token_ids && !sent.begun) choice["prompt_token_ids"] = reply.opening().ids;
+  }
+
+  OpenAiForm form_;
+  const Offer& offer_;
+  std::string key_;
+  Values head_;
+  bool with_usage_;
+  bool with_progress_;
+  std::vector<Sent> sent_;  // For each reply.
+};
+
+Call ReadChoicesCall(Endpoint endpoint, const Json& json, const Offer& offer,
+                     const std::string& key) {
+  auto [form, query] =
+      ReadOpenAiRequest(endpoint, json, offer.lexicon, SeededBy(key, offer.defaults));
+  const Field body(json, "");
+  const bool streams = body["stream"].IsTrue();
+  const bool progress = streams && body["return_progress"].IsTrue();
+  return {
+      .query = std::move(query),
+      .responder = std::make_unique<ChoicesResponder>(
+          std::move(form), offer, key, body["stream_options"]["include_usage"].IsTrue(), progress),
+      .streams = streams,
+      .reports_progress = progress,
+      .insists_on_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given()};
+}
+
+}  // namespace
+
+Call ReadChatCall(const Json& json, const Offer& offer, const std::string& key) {
+  return ReadChoicesCall(Endpoint::kChat, json, offer, key);
+}
+
+Call ReadCompletionCall(const Json& json, const Offer& offer, const std::string& key) {
+  return ReadChoicesCall(Endpoint::kCompletions, json, offer, key);
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,162 @@
+#include "api/dialects/responses_request.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/dialects/fields.h"
+#include "api/dialects/responses_response.h"
+
+namespace sluice::api {
+namespace {
+
+void RefuseWhatResponsesLack(const Field& body) {
+  constexpr std::string_view kStateless = "Nothing is stored: send the whole history as input";
+  RefuseFields(body, {{"previous_response_id", kStateless},
+                      {"conversation", kStateless},
+                      {"prompt", "Use instructions"},
+                      {"background", "Use stream"},
+                      {"context_management", "Shorten the history in the client"},
+                      {"moderation", "Moderate in the client"}});
+  if (const Field truncation = body["truncation"];
+      truncation.given() && truncation.String() != "disabled") {
+    truncation.Reject(R"("disabled", since a prompt is never cut)");
+  }
+  constexpr std::string_view kScores = "log probabilities are in /v1/chat/completions";
+  if (const Field scores = body["top_logprobs"]; scores.given() && scores.Number() != 0)
+    scores.Reject(fmt::format("0, since {}", kScores));
+  for (const Field& wanted : body["include"].Items()) {
+    if (wanted.String() == "message.output_text.logprobs")
+      wanted.Reject(fmt::format("something else, since {}", kScores));
+  }
+}
+
+// An assistant's turn comes as several items.
+ChatMessage& AssistantTurn(ChatRequest& chat) {
+  if (chat.messages.empty() || chat.messages.back().role != Role::kAssistant)
+    chat.messages.push_back({Role::kAssistant});
+  return chat.messages.back();
+}
+
+void ReadMessageItem(const Field& item, ChatRequest& chat) {
+  const std::string role = item["role"].String();
+  std::vector<std::string> texts =
+      ReadTexts(item["content"], {"input_text", "output_text", "text"});
+  if (role == "assistant") {
+    std::ranges::move(texts, std::back_inserter(AssistantTurn(chat).content));
+  } else if (role == "user" || role == "system" || role == "developer") {
+    chat.messages.push_back({role == "user" ? Role::kUser : Role::kSystem, std::move(texts)});
+  } else {
+    item["role"].Reject("user, assistant, system or developer");
+  }
+}
+
+void ReadItem(const Field& item, ChatRequest& chat) {
+  const std::string type = item["type"].String();
+  if (type.empty() || type == "message") {
+    ReadMessageItem(item, chat);
+  } else if (type == "reasoning") {
+    std::vector<std::string> texts = ReadTexts(item["content"], {"reasoning_text", "text"});
+    if (texts.empty()) texts = ReadTexts(item["summary"], {"summary_text"});
+    for (const std::string& text : texts) AssistantTurn(chat).reasoning += text;
+  } else if (type == "function_call") {
+    AssistantTurn(chat).tool_calls.push_back({item["call_id"].String(),
+                                              item["name"].Required(Json::Type::kString).text(),
+                                              item["arguments"].String()});
+  } else if (type == "function_call_output") {
+    chat.messages.push_back({.role = Role::kTool,
+                             .content = ReadTexts(item["output"], {"input_text"}),
+                             .name = item["name"].String(),
+                             .tool_call_id = item["call_id"].String()});
+  } else {
+    item["type"].Reject("message, reasoning, function_call or function_call_output");
+  }
+}
+
+void ReadInput(const Field& body, ChatRequest& chat) {
+  if (const std::string instructions = body["instructions"].String(); !instructions.empty())
+    chat.messages.push_back({Role::kSystem, {instructions}});
+  const Field input = body["input"];
+  if (input.Is(Json::Type::kString)) {
+    chat.messages.push_back({Role::kUser, {input.String()}});
+    return;
+  }
+  if (input.value().items().empty()) input.Reject("a string, or an array of at least one item");
+  for (const Field& item : input.Items()) ReadItem(item, chat);
+}
+
+void ReadResponsesTools(const Field& body, ChatRequest& chat) {
+  constexpr std::string_view kOnlyFunctions = R"("function", since no other kind is supported)";
+  std::set<std::string> names;
+  for (const Field& tool : body["tools"].Items()) {
+    if (tool["type"].String() != "function") tool["type"].Reject(kOnlyFunctions);
+    chat.tools.push_back(ReadFlatTool(tool, "parameters", names));
+  }
+  const Field choice = body["tool_choice"];
+  if (choice.Is(Json::Type::kObject)) {
+    if (choice["type"].String() != "function") choice["type"].Reject(kOnlyFunctions);
+    chat.tool_choice = ToolChoice::kNamed;
+    chat.named_tool = choice["name"].Required(Json::Type::kString).text();
+  } else if (choice.String() == "required" || choice.String() == "none") {
+    chat.tool_choice = choice.String() == "none" ? ToolChoice::kNone : ToolChoice::kRequired;
+  } else if (choice.given() && choice.String() != "auto") {
+    choice.Reject("auto, none, required or a function");
+  }
+  chat.parallel_tool_calls = !body["parallel_tool_calls"].IsFalse();
+}
+
+void ReadTextFormat(const Field& format, ChatRequest& chat) {
+  const std::string type = format["type"].String();
+  if (type == "json_schema") {
+    chat.response_format = ResponseFormat::kJsonSchema;
+    chat.response_schema = format["schema"].Required(Json::Type::kObject);
+    chat.response_schema_path = format["schema"].path();
+  } else if (type == "json_object") {
+    chat.response_format = ResponseFormat::kJsonObject;
+  } else if (format.given() && type != "text") {
+    format["type"].Reject("text, json_object or json_schema");
+  }
+}
+
+// What a response repeats of its request.
+Values Echo(const Field& body, const Offer& offer, const Sampling& sampling) {
+  Values echo = {{"model", offer.model},
+                 {"instructions", nullptr},
+                 {"max_output_tokens", nullptr},
+                 {"metadata", Values::object()},
+                 {"parallel_tool_calls", true},
+                 {"reasoning", nullptr},
+                 {"text", {{"format", {{"type", "text"}}}}},
+                 {"tool_choice", "auto"},
+                 {"tools", Values::array()}};
+  for (const auto& each : echo.items()) {
+    Values given = Values::parse(PrintJson(body[each.key()].value(), JsonStyle::kSpaced), nullptr,
+                                 /*allow_exceptions=*/false);
+    if (!given.is_null() && !given.is_discarded()) each.value() = std::move(given);
+  }
+  echo.update({{"temperature", sampling.temperature},
+               {"top_p", sampling.top_p},
+               {"previous_response_id", nullptr},
+               {"store", false},
+               {"truncation", "disabled"}});
+  return echo;
+}
+
+}  // namespace
+
+Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key) {
+  const Field body(json, "");
+  RefuseWhatResponsesLack(body);
+  ChatRequest chat = {.effort = ReadEffort(body["reasoning"]["effort"], offer.defaults.effort)};
+  ReadInput(body, chat);
+  ReadResponsesTools(body, chat);
+  ReadTextFormat(body["text"]["format"], chat);
+  Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults)},
+                 SeededBy(key, offer.defaults).settings};
+  ReadSampling(body, offer.lexicon, query.settings.sampling);
+  if (const Field most = body["max_output_tokens"]; most.given())
+    query.settings.max_tokens = most.Integer(1, INT64_MAX);
+  std::unique_ptr<Responder> responder =
+      MakeItemResponder(key, Echo(body, offer, query.settings.sampling));
+  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+}
+
+}  // namespace sluice::api

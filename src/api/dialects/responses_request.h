@@ -1,0 +1,10 @@
+#pragma once
+
+#include "api/dialects/call.h"
+
+namespace sluice::api {
+
+// The CallReader of OpenAI's Responses API. Nothing is stored: each request has the whole history.
+Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key);
+
+}  // namespace sluice::api
