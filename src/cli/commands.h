@@ -11,6 +11,7 @@
 #include "api/query.h"
 #include "engine/engine.h"
 #include "rig/rig.h"
+#include "server/options.h"
 
 // The commands, and their arguments as main.cc parses them. Each returns its exit status, or
 // throws.
@@ -23,7 +24,6 @@ inline constexpr int kExitInterrupted = 130;
 
 struct GenerationArgs {
   api::Defaults defaults;
-  bool seeded = false;  // The seed was given.
   std::optional<std::string> system;
 };
 
@@ -65,6 +65,16 @@ struct BatchArgs {
   bool json = false;
 };
 int BatchCommand(const BatchArgs& args);
+
+struct ServeArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+  server::Options server;
+  std::optional<std::string> name;
+  std::optional<std::string> script;
+};
+int ServeCommand(ServeArgs args);
 
 struct TokenizeArgs {
   std::string model;

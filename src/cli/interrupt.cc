@@ -12,6 +12,7 @@ namespace {
 
 enum class State { kExit, kListening, kInterrupted };
 std::atomic<State> state = State::kExit;
+std::atomic<int> terminations = 0;
 
 void OnInterrupt(int /*signal*/) {
   if (state.exchange(State::kInterrupted) != State::kListening) _exit(kExitInterrupted);
@@ -24,6 +25,15 @@ void ExitOnInterrupt() {
   action.sa_handler = OnInterrupt;  // Without SA_RESTART, so that a wait for input ends.
   sigaction(SIGINT, &action, nullptr);
 }
+
+void CountTerminations() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { ++terminations; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+int Terminations() { return terminations; }
 
 InterruptScope::InterruptScope() { state = State::kListening; }
 InterruptScope::~InterruptScope() { state = State::kExit; }

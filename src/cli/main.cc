@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
+#include "cli/serve_flags.h"
 #include "cli/shared_flags.h"
 
 namespace sluice::cli {
@@ -70,8 +71,21 @@ CLI::App* AddBatch(CLI::App& parent, BatchArgs& args) {
   app.get_option("--seed")->description("For sampling (default: from each line's custom_id)");
   app.footer("The generation flags are defaults for what a line leaves open.");
   AddEngineFlags(app, args.engine);
-  AddSharingFlags(app, args.engine);
+  AddMaxSequences(app, args.engine);
+  AddAlwaysShare(app, args.engine);
   AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddServe(CLI::App& parent, ServeArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("serve", "Serve OpenAI's and Anthropic's APIs, and a page");
+  AddModel(app, args.model);
+  AddServeFlags(app, args);
+  AddGenerationFlags(app, args.generation);
+  app.footer("The generation flags are defaults for what a request leaves open.");
+  AddEngineFlags(app, args.engine);
+  AddMaxSequences(app, args.engine);
   return &app;
 }
 
@@ -162,7 +176,7 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
            "Tokens to decode (default: 16)");
   AddRig(app, args);
   AddEngineFlags(app, args.engine);
-  app.add_flag("--always-share", args.engine.always_share, "For batch: every pass takes all texts");
+  AddAlwaysShare(app, args.engine);
   AddJson(app, args.json);
   return &app;
 }
@@ -174,6 +188,7 @@ int Main(int argc, char** argv) {
   RunArgs run;
   ChatArgs chat;
   BatchArgs batch;
+  ServeArgs serve;
   TokenizeArgs tokenize;
   SynthArgs synth;
   PlaceArgs place;
@@ -183,6 +198,7 @@ int Main(int argc, char** argv) {
       {AddRun(app, run), [&] { return RunCommand(run); }},
       {AddChat(app, chat), [&] { return ChatCommand(chat); }},
       {AddBatch(app, batch), [&] { return BatchCommand(batch); }},
+      {AddServe(app, serve), [&] { return ServeCommand(serve); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPlace(app, place), [&] { return PlaceCommand(place); }},
       {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
@@ -196,7 +212,8 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     Fail(ErrorKind::kUsage, "{}\nSee --help.", error.what());
   }
-  for (const GenerationArgs* args : {&run.generation, &chat.generation, &batch.generation}) {
+  for (const GenerationArgs* args :
+       {&run.generation, &chat.generation, &batch.generation, &serve.generation}) {
     api::CheckSettings(args->defaults.settings);
   }
   for (const auto& [subcommand, command] : commands) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/dialects/fault.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "io/system.h"
@@ -63,10 +64,14 @@ nlohmann::ordered_json DrivesJson(std::span<const DriveTraffic> drives) {
 
 }  // namespace
 
-std::string ModelName(const Checkpoint& checkpoint) {
+std::string FolderName(const Checkpoint& checkpoint) {
   std::filesystem::path folder = std::filesystem::absolute(checkpoint.folder).lexically_normal();
   if (!folder.has_filename()) folder = folder.parent_path();
-  const std::string name = folder.filename().string();
+  return folder.filename().string();
+}
+
+std::string ModelName(const Checkpoint& checkpoint) {
+  const std::string name = FolderName(checkpoint);
   return checkpoint.stand_in.empty() ? name
                                      : fmt::format("{} ({} stand-in)", name, checkpoint.stand_in);
 }
@@ -158,8 +163,6 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
   return stats;
 }
 
-void PrintJson(const nlohmann::ordered_json& json) {
-  PrintLine(json.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace));
-}
+void PrintJson(const nlohmann::ordered_json& json) { PrintLine(api::Dump(json)); }
 
 }  // namespace sluice::cli

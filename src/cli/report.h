@@ -10,7 +10,8 @@
 // What the commands say about a model and a finished answer.
 namespace sluice::cli {
 
-// The folder's name, and what kind of stand-in it is, if it is one.
+std::string FolderName(const Checkpoint& checkpoint);
+// That, and what kind of stand-in it is, if it is one.
 std::string ModelName(const Checkpoint& checkpoint);
 // How the budget is shared out at present.
 std::string DescribeMemory(Engine& engine);

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/http.h"
+
+namespace sluice::server {
+
+struct AccessOptions {
+  std::optional<std::string> api_key;
+  bool allow_anyone = false;  // Beyond this machine, without a key.
+  // Beside the server's own. "*" is any.
+  std::vector<std::string> hosts;
+  std::vector<std::string> origins;
+};
+
+// Who may use the server. Any page in a browser can send requests to this machine, and by giving
+// its own name this machine's address can even read the responses; hence Origin and Host.
+class Access {
+ public:
+  // For a server at `host`. Throws kUsage if that would be open to others by accident.
+  Access(const std::string& host, AccessOptions options);
+
+  std::optional<api::Fault> CheckSource(const HttpHead& head) const;
+  std::optional<api::Fault> CheckKey(const HttpHead& head) const;
+  // What lets an allowed page elsewhere read a response.
+  Headers CorsHeaders(const HttpHead& head) const;
+
+ private:
+  bool Allows(const std::string& host) const;
+
+  AccessOptions options_;
+  bool loopback_;
+};
+
+}  // namespace sluice::server

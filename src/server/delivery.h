@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/dialects/call.h"
+#include "base/stopwatch.h"
+#include "server/http.h"
+#include "server/records.h"
+#include "server/script.h"
+
+namespace sluice::server {
+
+// Whom a response is for.
+struct Client {
+  std::string_view route;
+  api::Vendor vendor;
+  std::shared_ptr<Channel> channel;
+  Quota::Part place;  // In the queue.
+  Stopwatch since;
+};
+
+HttpResponse FaultResponse(api::Vendor vendor, const api::Fault& fault);
+
+// One call, from its scheduler to its client. After it is made, it is for the engine's thread.
+class Delivery {
+ public:
+  // Throws Error for what the model cannot honour, and then leaves `client` as it is.
+  Delivery(api::Call call, const api::Lexicon& lexicon, Client& client, Records& records);
+
+  // `script` may be null. From here on it must live until it is done, or the scheduler is gone.
+  void Start(Scheduler& scheduler, const Script* script);
+  // Looks for a hang-up, and breaks a silence. `queue` is what it waits for until its prompt
+  // begins.
+  void Attend(double keep_alive_seconds, const api::Progress& queue);
+  // It ends with that error, at the scheduler's next step.
+  void Abandon(api::Fault fault);
+
+  bool done() const { return done_; }
+  const std::optional<Error>& error() const { return exchange_.error(); }
+  // Since the last call.
+  size_t TakeTokenCount() { return std::exchange(fresh_tokens_, 0); }
+
+ private:
+  struct PromptStart {
+    double fraction_done;
+    Stopwatch since;
+  };
+
+  void OnTokens(size_t reply, std::span<const OutputDelta> deltas);
+  api::Progress ProgressOr(const api::Progress& queue) const;
+  void Write(std::string piece);
+  void Conclude();
+  void SendAnswer();
+  void SendFault(const api::Fault& fault);
+
+  api::Call call_;
+  api::Exchange exchange_;
+  Client client_;
+  Records& records_;
+  bool begun_ = false;  // The status has been sent.
+  bool done_ = false;
+  std::optional<api::Fault> fault_;
+  Stopwatch silence_;
+  std::vector<double> prompt_fractions_;  // For each reply.
+  std::optional<PromptStart> prompt_start_;
+  std::optional<double> first_token_seconds_;
+  size_t fresh_tokens_ = 0;
+};
+
+}  // namespace sluice::server

@@ -1,0 +1,289 @@
+#include "server/http_connection.h"
+
+#include <fmt/chrono.h>
+#include <boost/asio/post.hpp>
+#include <boost/beast/http/status.hpp>
+
+#include "base/units.h"
+#include "server/ascii.h"
+
+namespace sluice::server {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using ErrorCode = boost::beast::error_code;
+
+constexpr size_t kMostHeadBytes = 32768;
+constexpr double kLingerSeconds = 10;
+
+HttpHead HeadOf(const http::request_header<>& message) {
+  const std::string target(message.target());
+  HttpHead head = {
+      message.method() == http::verb::head ? "GET" : std::string(message.method_string()),
+      target.substr(0, target.find('?'))};
+  for (const auto& field : message) {
+    std::string& value = head.headers[Lowered(std::string(field.name_string()))];
+    value.append(value.empty() ? "" : ", ").append(std::string(field.value()));
+  }
+  return head;
+}
+
+}  // namespace
+
+class Connection::Outlet final : public Channel {
+ public:
+  explicit Outlet(Connection& connection)
+      : connection_(connection.weak_from_this()),
+        executor_(connection.socket_.get_executor()),
+        chunked_(connection.chunked_) {}
+
+  void Send(HttpResponse whole) override {
+    Post([whole = std::move(whole)](Connection& to) { to.Send(whole); });
+  }
+  void Begin(HttpResponse response) override {
+    Post([response = std::move(response)](Connection& to) {
+      to.WriteHead(response, std::nullopt);
+      to.WritePiece(response.body);
+    });
+  }
+  void Write(std::string piece) override {
+    Post([piece = std::move(piece)](Connection& to) { to.WritePiece(piece); });
+  }
+  void End() override {
+    Post([](Connection& to) { to.EndPieces(/*complete=*/true); });
+  }
+  void BreakOff() override {
+    Post([](Connection& to) { to.EndPieces(/*complete=*/false); });
+  }
+  bool can_break_off() const override { return chunked_; }
+  bool hung_up() const override { return hung_up_; }
+
+  void HangUp() { hung_up_ = true; }
+
+ private:
+  void Post(std::function<void(Connection&)> work) {
+    asio::post(executor_, [weak = connection_, work = std::move(work)] {
+      const std::shared_ptr<Connection> connection = weak.lock();
+      if (connection && connection->state_ == State::kAnswering) work(*connection);
+    });
+  }
+
+  std::weak_ptr<Connection> connection_;
+  asio::any_io_executor executor_;
+  bool chunked_;
+  std::atomic<bool> hung_up_ = false;
+};
+
+Connection::Connection(asio::ip::tcp::socket socket, Site& site)
+    : socket_(std::move(socket)),
+      timer_(socket_.get_executor()),
+      site_(site),
+      held_(site.body_bytes) {
+  site_.open.insert(this);
+}
+
+Connection::~Connection() {
+  site_.open.erase(this);
+  if (outlet_) outlet_->HangUp();
+}
+
+void Connection::Start() {
+  ErrorCode ignored;
+  socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
+  AwaitRequest();
+}
+
+void Connection::Close() {
+  state_ = State::kClosed;
+  site_.open.erase(this);
+  if (outlet_) outlet_->HangUp();
+  ErrorCode ignored;
+  socket_.close(ignored);
+}
+
+std::optional<double> Connection::idle_seconds() const {
+  if (state_ == State::kAnswering || state_ == State::kFlushing) return std::nullopt;
+  return since_answer_.seconds();
+}
+
+void Connection::CloseAfter(std::optional<double> seconds) {
+  using Clock = asio::steady_timer::clock_type;
+  if (!seconds) {
+    timer_.expires_at(Clock::time_point::max());
+    return;
+  }
+  timer_.expires_after(std::chrono::milliseconds(static_cast<int64_t>(1000 * *seconds)));
+  timer_.async_wait([weak = weak_from_this()](const ErrorCode& /*cancelled*/) {
+    const std::shared_ptr<Connection> self = weak.lock();
+    if (self && self->timer_.expiry() <= Clock::now()) self->Close();
+  });
+}
+
+void Connection::AwaitRequest() {
+  state_ = State::kReading;
+  since_answer_ = Stopwatch();
+  parser_.emplace();
+  parser_->header_limit(kMostHeadBytes);
+  parser_->body_limit(site_.limits.body_bytes);
+  head_bytes_ = 0;
+  head_ = {};
+  outlet_.reset();
+  CloseAfter(site_.limits.idle_seconds);
+  Parse();
+  Read();
+}
+
+void Connection::Read() {
+  if (state_ == State::kClosed || std::exchange(reading_, true)) return;
+  socket_.async_read_some(asio::buffer(arriving_),
+                          [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
+                            self->reading_ = false;
+                            error ? self->Close() : self->OnRead(bytes);
+                          });
+}
+
+void Connection::OnRead(size_t bytes) {
+  const bool wanted = state_ == State::kReading || (keeps_alive_ && state_ != State::kLingering);
+  if (wanted) input_.append(arriving_.data(), bytes);
+  if (state_ == State::kReading) {
+    Parse();
+  } else if (input_.size() > kMostHeadBytes) {
+    // Requests that were sent ahead: the client must send them again.
+    keeps_alive_ = false;
+    input_.clear();
+  }
+  Read();
+}
+
+void Connection::Parse() {
+  while (state_ == State::kReading && !input_.empty()) {
+    const bool in_body = parser_->is_header_done();
+    ErrorCode error;
+    const size_t used = parser_->put(asio::buffer(input_), error);
+    input_.erase(0, used);
+    if (in_body) {
+      CloseAfter(site_.limits.idle_seconds);
+    } else {
+      head_bytes_ += used;
+      head_ = HeadOf(parser_->get());
+    }
+    const bool incomplete = error == http::error::need_more;
+    if (incomplete && (in_body ? 0 : head_bytes_) + input_.size() > kMostHeadBytes)
+      return RefuseMalformed(http::error::header_limit);
+    if (error && !incomplete) return RefuseMalformed(error);
+    if (in_body && !held_.Grow(used))
+      return Refuse(api::Status::kBusy, "too many large requests are arriving at once. Try again.");
+    if (incomplete) return;
+    if (!in_body) OnHead();
+    if (state_ == State::kReading && parser_->is_done()) Dispatch();
+  }
+}
+
+void Connection::OnHead() {
+  parser_->eager(true);
+  chunked_ = parser_->get().version() >= 11;
+  keeps_alive_ = chunked_ && parser_->keep_alive();
+  if (const std::optional<HttpResponse> response = site_.handler->Screen(head_)) {
+    keeps_alive_ &= parser_->is_done();
+    Send(*response);
+  } else if (chunked_ && !parser_->is_done() && Lowered(head_.Header("expect")) == "100-continue") {
+    output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+    Flush();
+  }
+}
+
+void Connection::Dispatch() {
+  state_ = State::kAnswering;
+  CloseAfter(std::nullopt);
+  outlet_ = std::make_shared<Outlet>(*this);
+  site_.handler->Handle(head_, {std::move(parser_->get().body()), std::move(held_)}, outlet_);
+}
+
+void Connection::RefuseMalformed(const ErrorCode& error) {
+  if (error == http::error::body_limit) {
+    Refuse(api::Status::kTooLarge,
+           fmt::format("the request's body is past the limit of {}, which --max-body sets.",
+                       FormatSize(site_.limits.body_bytes)));
+  } else if (error == http::error::header_limit) {
+    Refuse(api::Status::kTooLarge,
+           fmt::format("the request's headers are past the limit of {} bytes.", kMostHeadBytes));
+  } else {
+    Refuse(api::Status::kInvalid, fmt::format("this is not plain HTTP/1.1: {}.", error.message()));
+  }
+}
+
+void Connection::Refuse(api::Status status, std::string message) {
+  keeps_alive_ = false;
+  parser_->get().body() = {};
+  held_ = Quota::Part(site_.body_bytes);
+  Send(site_.handler->Refuse(head_, {status, std::move(message)}));
+}
+
+void Connection::WriteHead(const HttpResponse& response, std::optional<size_t> length) {
+  Headers headers = site_.handler->CommonHeaders(head_);
+  headers.insert(headers.end(), response.headers.begin(), response.headers.end());
+  headers.emplace_back("Date",
+                       fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(std::time(nullptr))));
+  headers.emplace_back("Content-Type", response.type);
+  if (length) headers.emplace_back("Content-Length", std::to_string(*length));
+  if (!length && chunked_) headers.emplace_back("Transfer-Encoding", "chunked");
+  if (!keeps_alive_) headers.emplace_back("Connection", "close");
+  output_ += fmt::format("HTTP/1.1 {} {}\r\n", response.status,
+                         std::string(http::obsolete_reason(http::int_to_status(response.status))));
+  for (const auto& [name, value] : headers) {
+    SLUICE_CHECK(value.find_first_of("\r\n") == std::string::npos);
+    output_ += fmt::format("{}: {}\r\n", name, value);
+  }
+  output_ += "\r\n";
+}
+
+void Connection::Send(const HttpResponse& response) {
+  WriteHead(response, response.body.size());
+  if (parser_->get().method() != http::verb::head) output_ += response.body;
+  state_ = State::kFlushing;
+  Flush();
+}
+
+void Connection::WritePiece(const std::string& piece) {
+  if (!piece.empty())
+    output_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", piece.size(), piece) : piece;
+  Flush();
+}
+
+void Connection::EndPieces(bool complete) {
+  if (complete && chunked_) output_ += "0\r\n\r\n";
+  keeps_alive_ &= complete;
+  state_ = State::kFlushing;
+  Flush();
+}
+
+void Connection::Flush() {
+  if (writing_ || state_ == State::kClosed) return;
+  if (left_ == leaving_.size()) {
+    std::string().swap(leaving_);
+    leaving_.swap(output_);
+    left_ = 0;
+  }
+  if (leaving_.empty()) return OnFlushed();
+  writing_ = true;
+  CloseAfter(site_.limits.idle_seconds);
+  socket_.async_write_some(asio::buffer(leaving_) + left_,
+                           [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
+                             self->writing_ = false;
+                             self->left_ += bytes;
+                             error ? self->Close() : self->Flush();
+                           });
+}
+
+void Connection::OnFlushed() {
+  if (state_ == State::kAnswering) CloseAfter(std::nullopt);
+  if (state_ != State::kFlushing) return;
+  if (keeps_alive_) return AwaitRequest();
+  state_ = State::kLingering;
+  ErrorCode ignored;
+  socket_.shutdown(asio::socket_base::shutdown_send, ignored);
+  CloseAfter(kLingerSeconds);
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,7 @@
+import { startChat } from "./chat.js";
+import { watchMachine } from "./machine.js";
+import { askForKeys } from "./server.js";
+
+askForKeys();
+startChat();
+watchMachine();
