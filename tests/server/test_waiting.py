@@ -1,0 +1,119 @@
+import http.client
+import json
+import signal
+
+from serving import ServerCase, events, until, user
+
+CHAT = {"messages": user("Hi"), "max_tokens": 2, "seed": 1}
+ENDLESS = {"prompt": [1], "max_tokens": 10**5, "ignore_eos": True, "stream": True}
+
+
+def read_event(response):
+    line = response.readline()
+    response.readline()
+    return events(line)[0]
+
+
+class Waiting(ServerCase):
+    def test_every_dialect_breaks_the_silence_with_events(self):
+        server = self.serve(*self.slow(), "--keep-alive", 0.05, "--no-prefixes")
+        for path, body, is_keep_alive in [
+            ("/v1/chat/completions", CHAT, lambda e: e["choices"][0]["delta"] == {}),
+            ("/v1/messages", CHAT, lambda e: e["type"] == "ping"),
+            (
+                "/v1/responses",
+                {"input": "Hi", "max_output_tokens": 1},
+                lambda e: "progress" in e["type"],
+            ),
+        ]:
+            seen = events(server.ask(path, body | {"stream": True}).body)
+            self.assertTrue(all(map(is_keep_alive, seen[1:4])), seen[:4])
+
+    def test_a_plain_answer_begins_with_blanks_unless_the_protocol_is_too_old(self):
+        server = self.serve(*self.slow(), "--keep-alive", 0.05, "--no-prefixes")
+        body = server.ask("/v1/chat/completions", CHAT).body
+        self.assertTrue(body.startswith(b"\n\n"))
+        self.assertEqual(json.loads(body)["usage"]["completion_tokens"], 2)
+        data = json.dumps(CHAT)
+        head = f"POST /v1/chat/completions HTTP/1.0\r\nContent-Length: {len(data)}\r\n\r\n"
+        self.assertIn(b"Content-Length", server.raw((head + data).encode()))
+
+    def test_a_failure_after_those_blanks_is_no_answer(self):
+        fail = self.serve_breakable("--keep-alive", 0.05)
+        connection = self.server.send("/v1/chat/completions", {"messages": user("Hi")})
+        self.addCleanup(connection.close)
+        response = connection.getresponse()
+        fail()
+        with self.assertRaises(http.client.IncompleteRead) as caught:
+            response.read()
+        self.assertEqual(json.loads(caught.exception.partial)["error"]["type"], "server_error")
+
+    def test_requests_wait_while_the_weights_load(self):
+        server = self.serve("--simulate-drive", f"{self.model}:2M", "--preload", ready=False)
+        health = server.ask("/health")
+        self.assertEqual((health.status, json.loads(health.body)), (503, {"status": "loading"}))
+        seen = events(
+            server.ask(
+                "/v1/chat/completions", CHAT | {"stream": True, "return_progress": True}
+            ).body
+        )
+        self.assertEqual((seen[1]["progress"]["stage"], seen[-1]), ("loading", "[DONE]"))
+        self.assertEqual(server.json("/health"), {"status": "ok"})
+
+    def test_a_hang_up_cancels_only_its_request_and_frees_its_place(self):
+        server = self.serve(*self.slow(), "--max-queue", 2)
+        short = {"prompt": [5, 6], "max_tokens": 25, "ignore_eos": True, "seed": 3}
+        leaving = server.send("/v1/completions", ENDLESS | {"stream": False})
+        staying = server.send("/v1/completions", short)
+        self.addCleanup(staying.close)
+        server.await_running(2)
+        full = server.ask("/v1/completions", short)
+        self.assertEqual((full.status, full.headers["Retry-After"]), (429, "10"))
+        self.assertEqual(server.ask("/health").status, 200)
+        leaving.close()
+        until(lambda: "499" in server.log())
+        alone = server.json("/v1/completions", short)
+        self.assertEqual(json.load(staying.getresponse())["choices"], alone["choices"])
+
+    def test_a_half_done_prompt_is_taken_up_by_the_retry(self):
+        server = self.serve(*self.slow("1500K"))
+        body = {"prompt": list(range(200)), "max_tokens": 1}
+        connection = server.send(
+            "/v1/completions", body | {"stream": True, "return_progress": True}
+        )
+        response = connection.getresponse()
+        while (progress := read_event(response)["progress"])["fraction_done"] < 0.3:
+            pass
+        self.assertGreater(progress["seconds_left"], 0)
+        response.close()
+        connection.close()
+        until(lambda: "499" in server.log())
+        server.ask("/v1/completions", {"prompt": [300], "max_tokens": 1})
+        usage = server.json("/v1/completions", body)["usage"]
+        self.assertEqual(usage["prompt_tokens_details"]["cached_tokens"], 200)
+
+    def test_sigterm_drains(self):
+        server = self.serve(*self.slow())
+        connection = server.send("/v1/completions", ENDLESS | {"max_tokens": 20})
+        self.addCleanup(connection.close)
+        response = connection.getresponse()
+        read_event(response)
+        server.process.send_signal(signal.SIGTERM)
+        until(lambda: server.json("/health") == {"status": "draining"})
+        self.assertEqual(server.ask("/v1/completions", ENDLESS).status, 503)
+        *_, last, done = events(response.read())
+        self.assertEqual((last["choices"][0]["finish_reason"], done), ("length", "[DONE]"))
+        server.process.wait(60)
+
+    def test_a_second_one_or_ctrl_c_ends_requests_with_an_error(self):
+        for signals, status in ([signal.SIGTERM] * 2, 0), ([signal.SIGINT], 130):
+            server = self.serve(*self.slow(), status=status)
+            connection = server.send("/v1/completions", ENDLESS)
+            self.addCleanup(connection.close)
+            response = connection.getresponse()
+            server.process.send_signal(signals[0])
+            if signals[1:]:
+                until(lambda server=server: "Finishing" in server.log())
+                server.process.send_signal(signals[1])
+            self.assertIn("stopped", events(response.read())[-1]["error"]["message"])
+            server.process.wait(60)
