@@ -12,9 +12,6 @@ namespace {
 // Of the time that a long pass takes, side passes get this much again.
 constexpr double kSideShare = 1.0 / 3;
 
-// Clients try again within seconds, and people within minutes.
-constexpr double kLongestPauseSeconds = 600;
-
 // A pass with more prompt rows takes several times as long as the decoders' own.
 size_t MostRowsToRideWith(size_t decoders) { return 16 + 4 * decoders; }
 
@@ -46,7 +43,10 @@ void Scheduler::Step(const Watcher& watcher) {
   if (idle()) return;
   if (!main_ && !side_) {
     ResumePaused();
-    if (!main_ && SetAsidePaused()) main_ = StartMain(watcher);
+    if (!main_ && !paused_.Settle([this](PassPtr& pass) { Advance(pass); })) {
+      TrimPaused();
+      main_ = StartMain(watcher);
+    }
     side_credit_seconds_ = 0;
   } else if (main_ && !side_ && main_->has_prompts() && main_->can_yield() &&
              side_credit_seconds_ > 0) {
@@ -75,42 +75,33 @@ void Scheduler::Deliver() {
   room_.prefixes().Report();
 }
 
-// Of two, the one that has cost more stays.
 void Scheduler::Pause() {
   PassPtr pass = std::move(main_);
-  if (paused_ && paused_->may_be_wanted() && paused_->rows_done() > pass->rows_done()) return;
-  paused_ = std::move(pass);
-  since_pause_ = Stopwatch();
+  if (room_.prefixes().enabled()) paused_.Add(std::move(pass));
 }
 
 void Scheduler::ResumePaused() {
-  if (!paused_) return;
-  bool resumed = false;
-  for (const JobPtr& job : std::vector(roster_.waiting().begin(), roster_.waiting().end())) {
-    if (running() >= engine_.options().max_sequences || !paused_->Adopt(job)) continue;
-    roster_.Promote(job);
-    resumed = true;
-  }
-  if (!resumed) return;
-  main_ = std::move(paused_);
-  main_->DropUnwanted();
+  main_ = paused_.Resume([this](SharedPass& pass) {
+    const size_t before = running();
+    for (const JobPtr& job : std::vector(roster_.waiting().begin(), roster_.waiting().end())) {
+      if (running() < engine_.options().max_sequences && pass.Adopt(job)) roster_.Promote(job);
+    }
+    return running() > before;
+  });
+  if (main_) main_->DropUnwanted();
 }
 
-bool Scheduler::SetAsidePaused() {
-  if (!paused_) return true;
-  MemorySize size = Held() + room_.PassSize(running());
+void Scheduler::TrimPaused() {
+  paused_.DropHopeless();
+  if (paused_.empty()) return;
+  MemorySize wanted = room_.PassSize(running());
   for (const JobPtr& job : roster_.waiting()) {
     const size_t positions = job->tokens().size();
-    size =
-        size + engine_.model().state.Size(engine_.backend(), positions) + room_.PassSize(positions);
+    wanted = wanted + engine_.model().state.Size(engine_.backend(), positions) +
+             room_.PassSize(positions);
   }
-  if (!paused_->may_be_wanted() || since_pause_.seconds() > kLongestPauseSeconds ||
-      !room_.FitsEasily(size)) {
-    paused_.reset();
+  while (!room_.FitsEasily(Held() + wanted) && paused_.DropOldest()) {
   }
-  if (!paused_ || paused_->can_yield()) return true;
-  Advance(paused_);
-  return false;
 }
 
 Lineup Scheduler::Available() const {
@@ -135,7 +126,7 @@ Scheduler::PassPtr Scheduler::StartMain(const Watcher& watcher) {
   }
   try {
     if (Fit(lineup, PassRowCap(engine_), reserve)) return Launch(lineup, watcher);
-    if (std::exchange(paused_, nullptr) || roster_.ParkYoungest()) return nullptr;
+    if (paused_.DropOldest() || roster_.ParkYoungest()) return nullptr;
     room_.Require(roster_.running().front()->tokens().size());
     Fail(ErrorKind::kMemory, "the memory budget has no room for this text. Raise --memory.");
   } catch (const Error& error) {
@@ -178,9 +169,8 @@ bool Scheduler::Fit(Lineup& lineup, size_t most_prompt_rows, const MemorySize& r
 }
 
 Scheduler::PassPtr Scheduler::Launch(const Lineup& lineup, const Watcher& watcher) {
-  const bool alone = !main_ && !paused_;
-  const size_t rows =
-      std::max({lineup.rows(), main_ ? main_->rows() : 0, paused_ ? paused_->rows() : 0});
+  const bool alone = !main_ && paused_.empty();
+  const size_t rows = std::max({lineup.rows(), main_ ? main_->rows() : 0, paused_.most_rows()});
   const auto prepare = [&] {
     room_.Prepare(lineup.Size(room_, engine_.model().vocabulary), rows,
                   main_ || lineup.legs.empty());
@@ -223,7 +213,7 @@ MemorySize Scheduler::Held() const {
   std::vector<const Sequence*> sequences;
   for (const JobPtr& job : roster_.running()) sequences.push_back(job->sequence.get());
   if (main_) main_->ListSequences(sequences);
-  if (paused_) paused_->ListSequences(sequences);
+  paused_.ListSequences(sequences);
   return room_.SizeOf(sequences);
 }
 
@@ -234,7 +224,7 @@ size_t Scheduler::MostPositions() const {
 }
 
 void Scheduler::Plan(size_t prompt_tokens) {
-  if (!idle() || main_ || side_ || paused_) return;
+  if (!idle() || main_ || side_ || !paused_.empty()) return;
   room_.Require(prompt_tokens);
   const auto size = [&](size_t rows) {
     return engine_.model().state.Size(engine_.backend(), prompt_tokens) + room_.PassSize(rows);
@@ -245,7 +235,12 @@ void Scheduler::Plan(size_t prompt_tokens) {
 }
 
 bool Scheduler::Load(size_t prompt_tokens, const Watcher& watcher) {
-  return LoadWeights([&] { Plan(prompt_tokens); }, watcher);
+  Watcher delivering = watcher;
+  delivering.progress = [&](Task task, double fraction_done) {
+    Deliver();
+    if (watcher.progress) watcher.progress(task, fraction_done);
+  };
+  return LoadWeights([&] { Plan(prompt_tokens); }, delivering);
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "engine/drafts/drafting.h"
+#include "engine/paused_passes.h"
 #include "engine/roster.h"
 #include "engine/shared_pass.h"
 #include "engine/turn_taking.h"
@@ -42,7 +43,8 @@ class Scheduler {
 
   // While idle: shares out the memory as for a prompt of that length, and reads nothing.
   void Plan(size_t prompt_tokens);
-  // And reads the weights that then stay in memory. False if it was stopped.
+  // And reads the weights that then stay in memory, and answers requests that are cancelled
+  // meanwhile. False if it was stopped.
   bool Load(size_t prompt_tokens, const Watcher& watcher);
 
   Prefixes& prefixes() { return room_.prefixes(); }
@@ -53,9 +55,8 @@ class Scheduler {
   void Deliver();
   void ResumePaused();
   void Pause();
-  // Gets the paused pass out of the way of others. False while it has yet to reach a place to
-  // yield.
-  bool SetAsidePaused();
+  // Lets go of those that would crowd the waiting requests.
+  void TrimPaused();
   // These two give null if there is nothing to do, or no room to do it.
   PassPtr StartMain(const Watcher& watcher);
   PassPtr StartSide();
@@ -72,9 +73,8 @@ class Scheduler {
   Drafting drafting_;
   TurnTaking turns_;
   PassPtr main_;
-  PassPtr side_;    // For those that would otherwise wait out a long main pass.
-  PassPtr paused_;  // Nobody waits for it, but a later request may be the same again.
-  Stopwatch since_pause_;
+  PassPtr side_;  // For those that would otherwise wait out a long main pass.
+  PausedPasses paused_;
   size_t passes_ = 0;
   double side_credit_seconds_ = 0;
 };

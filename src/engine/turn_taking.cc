@@ -54,7 +54,8 @@ void TurnTaking::NoteTogether(size_t tokens, const PhaseStats& pass) {
   cache_matters_ = pass.waiting_seconds > 0.1 * pass.seconds && 10 * experts.hits > experts.misses;
   together_seconds_ = pass.seconds / static_cast<double>(tokens);
   alone_share_ *= CacheRemainder(tokens);
-  if ((tokens_since_alone_ += tokens) > kStaleTokens) alone_samples_ = 0;
+  tokens_since_alone_ += tokens;
+  if (tokens_since_alone_ > kStaleTokens) alone_samples_ = 0;
   Charge(tokens, pass.seconds);
 }
 

@@ -164,6 +164,28 @@ TEST_F(ReturningPrompt, WaitsWhileOthersAreAnswered) {
   EXPECT_EQ(answers_[1].tokens, Alone(reference_, other_));
 }
 
+TEST_F(ReturningPrompt, IsKeptBesideALongerOne) {
+  Open({});
+  Request longer = Ask(RandomTokens(300, 3), 1);
+  longer.may_return = true;
+  double done = 0;
+  longer.watcher.progress = [&](Task, double fraction) { done = fraction; };
+  const Scheduler::Ticket ticket = Submit(longer);
+  RunUntil([&] { return done > 0.7; });
+  Scheduler::Cancel(ticket);
+  Run();
+  EXPECT_LT(WorkOfTheRetry([&] { Run(); }), 0.35);
+  Submit(longer);
+  Run();
+  EXPECT_EQ(answers_.back().cached_tokens, 300);
+  EXPECT_EQ(answers_.back().tokens, Alone(reference_, longer));
+}
+
+TEST_F(ReturningPrompt, IsForgottenWithoutPrefixes) {
+  Open({.prefixes = {.memory_bytes = 0}});
+  EXPECT_GT(WorkOfTheRetry([&] { Run(); }), 0.99);
+}
+
 TEST_F(ReturningPrompt, RidesOnInASweepThatOthersWant) {
   Open({});
   Submit(other_);
