@@ -1,4 +1,4 @@
-sluice_library(api FUZZED
+sluice_library(api FUZZED COLD
   SOURCES exchange.cc lexicon.cc query.cc reply.cc reply_text.cc token_score.cc
           dialects/anthropic_request.cc dialects/anthropic_response.cc dialects/block_responder.cc
           dialects/call.cc dialects/chat_rules.cc dialects/fault.cc dialects/fields.cc

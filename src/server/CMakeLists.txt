@@ -20,10 +20,11 @@ file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/web_files.new "${literals}")
 configure_file(${CMAKE_CURRENT_BINARY_DIR}/web_files.new web_files.inc COPYONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web_files})
 
-# Only these know Boost, which is slow to compile.
-sluice_library(http SOURCES http_connection.cc http_server.cc PUBLIC sluice_api PRIVATE Boost::headers)
+# Only this knows Boost, which is slow to compile.
+sluice_library(http COLD
+  SOURCES http_connection.cc http_server.cc transit.cc PUBLIC sluice_api PRIVATE Boost::headers)
 
-sluice_library(server
+sluice_library(server COLD
   SOURCES access.cc delivery.cc dispatcher.cc metrics.cc page.cc records.cc routes.cc script.cc
           server.cc
   PUBLIC sluice_http

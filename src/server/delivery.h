@@ -20,6 +20,7 @@ struct Client {
   api::Vendor vendor;
   std::shared_ptr<Channel> channel;
   Quota::Part place;  // In the queue.
+  Quota::Part memory;
   Stopwatch since;
 };
 

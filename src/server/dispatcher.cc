@@ -32,16 +32,20 @@ void Dispatcher::Post(std::unique_ptr<Delivery> delivery) {
 }
 
 void Dispatcher::Run(const Operator& chief) {
-  const Watcher watcher = {.progress =
-                               [&](Task task, double fraction_done) {
-                                 fraction_loaded_ = fraction_done;
-                                 chief.progress(task, fraction_done);
-                                 Attend(chief);
-                               },
-                           .stop_requested = [&] { return order_ == Order::kStop || ended(); }};
-  if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
-    records_.phase = Phase::kReady;
-    chief.on_ready();
+  const auto progress = [&](Task task, double fraction_done) {
+    fraction_loaded_ = fraction_done;
+    chief.progress(task, fraction_done);
+    Attend(chief);
+  };
+  const Watcher watcher = {progress, [&] { return order_ == Order::kStop || ended(); }};
+  try {
+    if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
+      records_.phase = Phase::kReady;
+      chief.on_ready();
+    }
+  } catch (const Error& error) {
+    fatal_ = error;
+    Attend(chief);
   }
   while (!ended()) {
     scheduler_.idle() ? AwaitArrival() : scheduler_.Step(watcher);
@@ -58,7 +62,8 @@ void Dispatcher::Attend(const Operator& chief) {
                                fraction_loaded_.value_or(0)};
   std::erase_if(deliveries_, [&](const std::unique_ptr<Delivery>& delivery) {
     if (order_ == Order::kStop)
-      delivery->Abandon({api::Status::kUnavailable, "the server was stopped."});
+      delivery->Abandon(
+          {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
     delivery->Attend(keep_alive_seconds_, queue);
     generated_tokens_ += delivery->TakeTokenCount();
     // After a fault a GPU stays useless until the process starts again.

@@ -36,6 +36,8 @@ class Dispatcher {
              double keep_alive_seconds);
 
   Scheduler& scheduler() { return scheduler_; }
+  // What it has set aside for requests.
+  size_t transit_bytes() const { return in_transit_.size().host; }
 
   // From any thread.
   void Post(std::unique_ptr<Delivery> delivery);

@@ -31,7 +31,7 @@ struct HttpHead {
 
 struct HttpBody {
   std::string bytes;
-  Quota::Part held;  // Of what all bodies may take.
+  Quota::Part memory;
 };
 
 struct HttpResponse {
@@ -88,8 +88,9 @@ class HttpServer {
 
   std::string url() const;
 
-  // The handler must live until Stop, and the server until all channels and bodies are gone.
-  void Start(HttpHandler& handler);
+  // All requests together may take `memory_bytes`. Stop must follow. The handler must live until
+  // then, and the server until all channels and bodies are gone.
+  void Start(HttpHandler& handler, size_t memory_bytes);
   // Gives what has been sent a few seconds to leave.
   void Stop();
 

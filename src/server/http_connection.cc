@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "server/ascii.h"
+#include "server/transit.h"
 
 namespace sluice::server {
 namespace {
@@ -76,10 +77,7 @@ class Connection::Outlet final : public Channel {
 };
 
 Connection::Connection(asio::ip::tcp::socket socket, Site& site)
-    : socket_(std::move(socket)),
-      timer_(socket_.get_executor()),
-      site_(site),
-      held_(site.body_bytes) {
+    : socket_(std::move(socket)), timer_(socket_.get_executor()), site_(site), held_(site.memory) {
   site_.open.insert(this);
 }
 
@@ -90,7 +88,7 @@ Connection::~Connection() {
 
 void Connection::Start() {
   ErrorCode ignored;
-  socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
+  std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
   AwaitRequest();
 }
 
@@ -99,7 +97,7 @@ void Connection::Close() {
   site_.open.erase(this);
   if (outlet_) outlet_->HangUp();
   ErrorCode ignored;
-  socket_.close(ignored);
+  std::ignore = socket_.close(ignored);
 }
 
 std::optional<double> Connection::idle_seconds() const {
@@ -172,8 +170,7 @@ void Connection::Parse() {
     if (incomplete && (in_body ? 0 : head_bytes_) + input_.size() > kMostHeadBytes)
       return RefuseMalformed(http::error::header_limit);
     if (error && !incomplete) return RefuseMalformed(error);
-    if (in_body && !held_.Grow(used))
-      return Refuse(api::Status::kBusy, "too many large requests are arriving at once. Try again.");
+    if (const auto fault = Hold(held_, held_.size() + (in_body ? used : 0))) return Refuse(*fault);
     if (incomplete) return;
     if (!in_body) OnHead();
     if (state_ == State::kReading && parser_->is_done()) Dispatch();
@@ -202,22 +199,23 @@ void Connection::Dispatch() {
 
 void Connection::RefuseMalformed(const ErrorCode& error) {
   if (error == http::error::body_limit) {
-    Refuse(api::Status::kTooLarge,
-           fmt::format("the request's body is past the limit of {}, which --max-body sets.",
-                       FormatSize(site_.limits.body_bytes)));
+    Refuse({api::Status::kTooLarge,
+            fmt::format("the request's body is past the limit of {}, which --max-body sets.",
+                        FormatSize(site_.limits.body_bytes))});
   } else if (error == http::error::header_limit) {
-    Refuse(api::Status::kTooLarge,
-           fmt::format("the request's headers are past the limit of {} bytes.", kMostHeadBytes));
+    Refuse({api::Status::kTooLarge,
+            fmt::format("the request's headers are past the limit of {} bytes.", kMostHeadBytes)});
   } else {
-    Refuse(api::Status::kInvalid, fmt::format("this is not plain HTTP/1.1: {}.", error.message()));
+    Refuse(
+        {api::Status::kInvalid, fmt::format("this is not plain HTTP/1.1: {}.", error.message())});
   }
 }
 
-void Connection::Refuse(api::Status status, std::string message) {
+void Connection::Refuse(const api::Fault& fault) {
   keeps_alive_ = false;
   parser_->get().body() = {};
-  held_ = Quota::Part(site_.body_bytes);
-  Send(site_.handler->Refuse(head_, {status, std::move(message)}));
+  held_ = Quota::Part(site_.memory);
+  Send(site_.handler->Refuse(head_, fault));
 }
 
 void Connection::WriteHead(const HttpResponse& response, std::optional<size_t> length) {
@@ -282,7 +280,7 @@ void Connection::OnFlushed() {
   if (keeps_alive_) return AwaitRequest();
   state_ = State::kLingering;
   ErrorCode ignored;
-  socket_.shutdown(asio::socket_base::shutdown_send, ignored);
+  std::ignore = socket_.shutdown(asio::socket_base::shutdown_send, ignored);
   CloseAfter(kLingerSeconds);
 }
 

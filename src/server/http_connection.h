@@ -22,7 +22,7 @@ class Connection;
 // What one server's connections have in common.
 struct Site {
   HttpLimits limits;
-  Quota body_bytes;
+  Quota memory = Quota();
   HttpHandler* handler = nullptr;
   std::set<Connection*> open;
 };
@@ -57,7 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OnHead();
   void Dispatch();
   void RefuseMalformed(const boost::beast::error_code& error);
-  void Refuse(api::Status status, std::string message);
+  void Refuse(const api::Fault& fault);
 
   // A response without a length comes in pieces.
   void WriteHead(const HttpResponse& response, std::optional<size_t> length);

@@ -12,7 +12,6 @@ namespace {
 
 using Tcp = boost::asio::ip::tcp;
 
-constexpr size_t kLargestBodiesAtOnce = 8;
 constexpr double kFlushSeconds = 5;
 constexpr std::chrono::milliseconds kBriefly(50);
 
@@ -45,8 +44,7 @@ bool IsLoopback(const std::string& host) {
 
 class HttpServer::Listener {
  public:
-  Listener(const Tcp::endpoint& endpoint, const HttpLimits& limits)
-      : site_{limits, Quota(kLargestBodiesAtOnce * limits.body_bytes)} {
+  Listener(const Tcp::endpoint& endpoint, const HttpLimits& limits) : site_{limits} {
     try {
       acceptor_ = Tcp::acceptor(context_, endpoint);
       endpoint_ = acceptor_.local_endpoint();
@@ -58,7 +56,8 @@ class HttpServer::Listener {
 
   const Tcp::endpoint& endpoint() const { return endpoint_; }
 
-  void Start(HttpHandler& handler) {
+  void Start(HttpHandler& handler, size_t memory_bytes) {
+    site_.memory.set_limit(memory_bytes);
     site_.handler = &handler;
     Accept();
     thread_ = std::thread([this] {
@@ -72,7 +71,6 @@ class HttpServer::Listener {
   }
 
   void Stop() {
-    if (!thread_.joinable()) return;
     boost::asio::post(context_, [this] {
       acceptor_.close();
       StopOnceFlushed(Stopwatch());
@@ -126,7 +124,7 @@ class HttpServer::Listener {
 HttpServer::HttpServer(const std::string& host, uint16_t port, const HttpLimits& limits)
     : listener_(std::make_unique<Listener>(EndpointOf(host, port), limits)) {}
 
-HttpServer::~HttpServer() { Stop(); }
+HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const {
   const Tcp::endpoint& endpoint = listener_->endpoint();
@@ -135,7 +133,9 @@ std::string HttpServer::url() const {
                      endpoint.port());
 }
 
-void HttpServer::Start(HttpHandler& handler) { listener_->Start(handler); }
+void HttpServer::Start(HttpHandler& handler, size_t memory_bytes) {
+  listener_->Start(handler, memory_bytes);
+}
 void HttpServer::Stop() { listener_->Stop(); }
 
 }  // namespace sluice::server

@@ -21,13 +21,16 @@ class Quota {
     }
     ~Part() { quota_->used_ -= size_; }
 
+    size_t size() const { return size_; }
+    size_t limit() const { return quota_->limit_; }
+
     // False, and no change, if that would pass the limit.
-    bool Grow(size_t more) {
+    bool Resize(size_t size) {
       size_t used = quota_->used_;
       do {
-        if (more > quota_->limit_ - used) return false;
-      } while (!quota_->used_.compare_exchange_weak(used, used + more));
-      size_ += more;
+        if (size > limit() - (used - size_)) return false;
+      } while (!quota_->used_.compare_exchange_weak(used, used - size_ + size));
+      size_ = size;
       return true;
     }
 
@@ -36,13 +39,15 @@ class Quota {
     size_t size_ = 0;
   };
 
-  explicit Quota(size_t limit) : limit_(limit) {}
+  explicit Quota(size_t limit = 0) : limit_(limit) {}
 
+  // Before there is a part.
+  void set_limit(size_t limit) { limit_ = limit; }
   size_t limit() const { return limit_; }
   size_t used() const { return used_; }
 
  private:
-  const size_t limit_;
+  size_t limit_;
   std::atomic<size_t> used_ = 0;
 };
 

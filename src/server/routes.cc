@@ -11,6 +11,7 @@
 #include "server/ascii.h"
 #include "server/metrics.h"
 #include "server/page.h"
+#include "server/transit.h"
 
 namespace sluice::server {
 namespace {
@@ -89,7 +90,8 @@ std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
   if (head.path == "/metrics")
     return HttpResponse{200, MetricsText(records_), "text/plain; version=0.0.4; charset=utf-8"};
   if (head.path == "/status") return HttpResponse{200, StatusJson(records_, offer_)};
-  if (head.path == "/v1/models") return json(api::ModelsJson(offer_, VendorOf(head)));
+  if (head.path == "/v1/models" || head.path == "/v1/models/")
+    return json(api::ModelsJson(offer_, VendorOf(head)));
   // As in requests, any name means the one model.
   if (head.path.starts_with("/v1/models/")) return json(api::ModelJson(offer_, VendorOf(head)));
   if (head.path == "/tokenizer_info" && offer_.lexicon.has_tokenizer())
@@ -100,7 +102,7 @@ std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
 void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) {
   // The place comes first: a draining server ends once none is taken.
   Quota::Part place(queue_);
-  if (!place.Grow(1)) {
+  if (!place.Resize(1)) {
     return channel->Send(Refuse(
         head, {Status::kBusy, fmt::format("{} requests are under way, which is the limit that "
                                           "--max-queue sets. Try again later.",
@@ -108,12 +110,12 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
   }
   if (records_.phase == Phase::kDraining)
     return channel->Send(Refuse(head, {Status::kUnavailable, "the server is shutting down."}));
-  const auto task = std::make_shared<std::pair<HttpBody, Client>>(
-      std::move(body),
-      Client{PostRouteAt(head.path)->path, VendorOf(head), std::move(channel), std::move(place)});
+  const auto task = std::make_shared<std::pair<std::string, Client>>(
+      std::move(body.bytes), Client{PostRouteAt(head.path)->path, VendorOf(head),
+                                    std::move(channel), std::move(place), std::move(body.memory)});
   decoder_.Add([this, task] {
     Client& client = task->second;
-    const std::optional<Fault> fault = Decode(task->first.bytes, client);
+    const std::optional<Fault> fault = Decode(task->first, client);
     if (!fault) return;
     records_.NoteResponse(client.route, static_cast<int>(fault->status));
     client.channel->Send(FaultResponse(client.vendor, *fault));
@@ -121,6 +123,7 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
 }
 
 std::optional<Fault> Routes::Decode(const std::string& body, Client& client) try {
+  if (std::optional<Fault> fault = Hold(client.memory, DecodingBytes(body))) return fault;
   if (!IsValidUtf8(body)) return Fault{Status::kInvalid, "the body is not valid UTF-8."};
   const Json json = ParseJson(body, api::kMostBodyValues);
   const PostRoute& route = *PostRouteAt(client.route);
@@ -131,6 +134,7 @@ std::optional<Fault> Routes::Decode(const std::string& body, Client& client) try
   }
   api::Call call = route.read(json, offer_, UniqueKey());
   std::optional<Fault> fault = api::FitContext(call, client.vendor, offer_.context);
+  if (!fault) fault = Hold(client.memory, WaitingBytes(call.query));
   if (!fault)
     dispatcher_.Post(std::make_unique<Delivery>(std::move(call), offer_.lexicon, client, records_));
   return fault;

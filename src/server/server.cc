@@ -40,7 +40,7 @@ void Server::Run(Engine& engine, const std::string& model_name, const Operator& 
   offer.context = ContextOf(options_, dispatcher.scheduler());
   Routes routes(access_, offer, queue, records, dispatcher);
 
-  http_.Start(routes);
+  http_.Start(routes, dispatcher.transit_bytes());
   struct Stopper {
     HttpServer& http;
     ~Stopper() { http.Stop(); }

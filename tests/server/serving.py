@@ -125,10 +125,10 @@ class ServerCase(Case):
             server.process.kill()
         self.assertNotIn("Sanitizer", server.log())
 
-    def serve_breakable(self, *flags):
+    def serve_breakable(self, *flags, slow=None, **options):
         """Returns a function after which every pass fails."""
         shards = [path.name for path in TINY.glob("model*.safetensors")]
         for name in shards:
             self.replace(name, (TINY / name).read_bytes())
-        self.serve(*self.slow(), *flags, script={"": "x" * 5000})
+        self.serve(*(slow or self.slow()), *flags, script={"": "x" * 5000}, **options)
         return lambda: [(self.model / name).write_bytes(b"") for name in shards]

@@ -72,6 +72,24 @@ class Anthropic(ServerCase):
         full = self.both_ways(messages=user("Plain" + "." * (98 - prompt_tokens(cut))))
         self.assertEqual(summary(full), (["One"], "model_context_window_exceeded"))
 
+    def test_no_tokens_only_save_the_prompt(self):
+        self.serve()
+        self.assertEqual(
+            summary(self.both_ways(messages=user("a"), max_tokens=0)), ([], "max_tokens")
+        )
+
+    def test_a_failed_tool_is_marked_as_such(self):
+        self.serve()
+        call = {"type": "tool_use", "id": "1", "name": "weather", "input": {}}
+        document = {"type": "document", "source": {"type": "text", "data": "no"}}
+
+        def count(**result):
+            messages = [*user("Hi"), {"role": "assistant", "content": [call]}]
+            messages += user([{"type": "tool_result", "tool_use_id": "1", **result}])
+            return self.client().messages.count_tokens(model="m", messages=messages).input_tokens
+
+        self.assertEqual(count(content=[document], is_error=True), count(content="Error: no"))
+
     def test_a_last_assistant_message_is_continued(self):
         server = self.serve()
         messages = [*user("Hi"), {"role": "assistant", "content": "Well,"}]
@@ -99,7 +117,7 @@ class Anthropic(ServerCase):
             r"prompt is too long: \d+ tokens > 200 maximum": {"messages": user("x" * 200)},
             "messages.0..content.0..type": {"messages": user(picture)},
             "tools.0..type": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
-            "max_tokens": {"max_tokens": 0},
+            "max_tokens": {"max_tokens": -1},
         }.items():
             with self.assertRaisesRegex(anthropic.BadRequestError, name) as caught:
                 client.messages.create(

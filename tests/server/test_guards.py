@@ -100,6 +100,16 @@ class Limits(ServerCase):
         self.assertEqual(server.ask("/tokenize", iter([b" " * 1000] * 101)).status, 413)
         self.assertEqual(server.json("/tokenize", iter([b'{"prompt"', b': "ab"}']))["count"], 2)
 
+    def test_requests_are_held_to_their_part_of_the_memory(self):
+        server = self.serve(*self.slow(), "--memory", "1G")
+        many = {"prompt": "x" * 21000, "n": 128, "stream": True}
+        for body in {"prompt": "x" * 8_000_000}, many | {"prompt": "x" * 100_000}:
+            self.assertIn("--memory", server.json("/v1/completions", body)["error"]["message"])
+        waiting = [server.send("/v1/completions", many) for _ in range(3)]
+        self.assertEqual(sorted(each.getresponse().status for each in waiting), [200, 200, 429])
+        for each in waiting:
+            each.close()
+
     def test_bodies_that_are_no_request(self):
         server = self.serve()
         for body, part in [

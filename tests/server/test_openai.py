@@ -102,7 +102,7 @@ class OpenAi(ServerCase):
         self.serve()
         create = self.client(strict=False).completions.create  # Its types lack the API's nulls.
         golden = GOLDEN[0]
-        fields = {"model": "m", "prompt": golden["tokens"], "max_tokens": 8, "temperature": 0}
+        fields = {"model": "m", "prompt": golden["tokens"], "max_tokens": 8, "top_p": 0}
         fields |= {"echo": True, "logprobs": 2, "extra_body": {"return_token_ids": True}}
         [plain] = create(**fields).choices
         self.assertEqual(plain.token_ids, golden["greedy_tokens"][:8])
@@ -138,8 +138,15 @@ class OpenAi(ServerCase):
             self.assertIn("maximum context length is 120 tokens", caught.exception.message)
         full = create(**fields, user="u", store=False, extra_body={"novel": 1})
         self.assertEqual((full.choices[0].finish_reason, full.usage.total_tokens), ("length", 121))
-        with self.assertRaisesRegex(openai.BadRequestError, "web_search_options"):
-            create(**fields, web_search_options={"search_context_size": "low"})
+        for name, value in {
+            "web_search_options": {"search_context_size": "low"},
+            "continue_final_message": True,
+            "add_generation_prompt": False,
+            "grammar": "root ::= 'a'",
+            "response_format": {"type": "json_object", "schema": {"type": "object"}},
+        }.items():
+            with self.assertRaisesRegex(openai.BadRequestError, name):
+                create(**fields, extra_body={name: value})
         with self.assertRaises(openai.AuthenticationError):
             self.client(key="secre").models.list()
         with self.assertRaises(openai.NotFoundError):

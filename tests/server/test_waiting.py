@@ -1,3 +1,4 @@
+import contextlib
 import http.client
 import json
 import signal
@@ -59,6 +60,19 @@ class Waiting(ServerCase):
         )
         self.assertEqual((seen[1]["progress"]["stage"], seen[-1]), ("loading", "[DONE]"))
         self.assertEqual(server.json("/health"), {"status": "ok"})
+
+    def test_meanwhile_a_hang_up_frees_its_place_and_a_failure_is_told(self):
+        slow = ["--simulate-drive", f"{self.model}:1M", "--preload"]
+        fail = self.serve_breakable("--max-queue", 1, slow=slow, ready=False, status=1)
+        with contextlib.closing(self.server.send("/v1/completions", ENDLESS)) as connection:
+            self.assertEqual(connection.getresponse().status, 200)
+        until(lambda: "499" in self.server.log())
+        with contextlib.closing(self.server.send("/v1/completions", ENDLESS)) as connection:
+            response = connection.getresponse()
+            self.assertEqual(self.server.json("/health"), {"status": "loading"})
+            fail()
+            self.assertIn("safetensors", events(response.read())[-1]["error"]["message"])
+        self.server.process.wait(60)
 
     def test_a_hang_up_cancels_only_its_request_and_frees_its_place(self):
         server = self.serve(*self.slow(), "--max-queue", 2)

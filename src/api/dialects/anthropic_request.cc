@@ -25,17 +25,25 @@ ChatMessage& TurnOf(Role role, ChatRequest& chat) {
   return chat.messages.back();
 }
 
+std::string TextOfBlock(const Field& block) {
+  const bool plain_document =
+      block["type"].String() == "document" && block["source"]["type"].String() == "text";
+  return plain_document ? block["source"]["data"].String() : ReadTextPart(block, {"text"});
+}
+
 void ReadUserBlock(const Field& block, ChatRequest& chat) {
-  if (block["type"].String() == "tool_result") {
-    chat.messages.push_back(
-        {.role = Role::kTool,
-         .content = ReadTexts(block["content"], {"text"}),
-         .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()});
-  } else if (block["type"].String() == "document" && block["source"]["type"].String() == "text") {
-    TurnOf(Role::kUser, chat).content.push_back(block["source"]["data"].String());
+  if (block["type"].String() != "tool_result")
+    return TurnOf(Role::kUser, chat).content.push_back(TextOfBlock(block));
+  ChatMessage result = {.role = Role::kTool,
+                        .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()};
+  // The chat format has no mark for it.
+  if (block["is_error"].IsTrue()) result.content.emplace_back("Error: ");
+  if (const Field content = block["content"]; content.Is(Json::Type::kString)) {
+    result.content.push_back(content.String());
   } else {
-    TurnOf(Role::kUser, chat).content.push_back(ReadTextPart(block, {"text"}));
+    for (const Field& part : content.Items()) result.content.push_back(TextOfBlock(part));
   }
+  chat.messages.push_back(std::move(result));
 }
 
 void ReadAssistantBlock(const Field& block, ChatRequest& chat) {
@@ -130,7 +138,7 @@ Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& k
   Settings& settings = query.settings;
   ReadSampling(body, offer.lexicon, settings.sampling);
   ReadStopStrings(body["stop_sequences"], settings);
-  settings.max_tokens = body["max_tokens"].Integer(1, INT64_MAX);
+  settings.max_tokens = body["max_tokens"].Integer(0, INT64_MAX);
   std::unique_ptr<Responder> responder = MakeMessageResponder(
       key, body["model"].given() ? body["model"].String() : offer.model, *settings.max_tokens);
   return {std::move(query), std::move(responder), body["stream"].IsTrue()};

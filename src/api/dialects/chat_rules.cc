@@ -29,6 +29,8 @@ void CheckToolChoice(const Field& choice) {
 }  // namespace
 
 void CheckChatBody(const Field& body) {
+  RefuseFields(body, {{"continue_final_message", R"(Give that message "partial": true)"}});
+  if (const Field opens = body["add_generation_prompt"]; opens.IsFalse()) opens.Reject("true");
   std::set<std::string> names;
   CheckTools(body["tools"], names);
   for (const Field& message : body["messages"].Items()) {
@@ -49,6 +51,7 @@ void CheckChatBody(const Field& body) {
 
 void CheckResponseFormat(const Field& format) {
   const std::string type = format["type"].String();
+  if (format["schema"].given()) format["schema"].Reject("within a json_schema, of that type");
   if (type == "json_schema") {
     format["json_schema"]["schema"].Required(Json::Type::kObject);
   } else if (format.given() && type != "text" && type != "json_object") {

@@ -65,6 +65,7 @@ void ReadSampling(const Field& body, const Lexicon& lexicon, Sampling& sampling)
                                     {"repetition_penalty", &sampling.repetition_penalty}}) {
     if (body[name].given()) *value = body[name].Number();
   }
+  if (sampling.top_p == 0) std::tie(sampling.top_p, sampling.temperature) = std::pair(1, 0);
   if (body["top_k"].given())
     sampling.top_k = std::max<int64_t>(body["top_k"].Integer(-1, INT64_MAX), 0);
   if (body["seed"].given()) sampling.seed = ReadSeed(body["seed"]);

@@ -22,6 +22,8 @@ void RefuseUnsupported(const Field& body) {
                       {"allowed_token_ids", "Use logit_bias"},
                       {"bad_words", "Use logit_bias"},
                       {"structured_outputs", "Use response_format"},
+                      {"grammar", "Use response_format"},
+                      {"json_schema", "Use response_format"},
                       {"guided_json", "Use response_format"},
                       {"guided_choice", "Use response_format"},
                       {"guided_regex", "Use response_format"},

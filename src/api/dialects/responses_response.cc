@@ -44,7 +44,7 @@ class ItemResponder final : public BlockResponder {
 
   std::string Open() override {
     const Block& block = blocks().back();
-    const std::string added = AboutItem("added", ItemJson(blocks().size() - 1, /*open=*/true));
+    std::string added = AboutItem("added", ItemJson(blocks().size() - 1, /*open=*/true));
     if (block.kind == Kind::kCall) return added;
     return added + AboutText("content_part.added", {{"part", PartJson(block)}});
   }
