@@ -80,6 +80,7 @@ class Bench {
     const auto few = [&](size_t rows) {
       return Seconds(200, [&] {
         std::vector<Product> products;
+        products.reserve(c.together);
         for (size_t i = 0; i < c.together; ++i) {
           products.push_back(
               {copies[turn++ % copies.size()], in.Rows(0, rows), out.Rows(i * rows, rows)});

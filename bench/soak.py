@@ -136,9 +136,8 @@ def soak(port: int, args: argparse.Namespace) -> bool:
     crowd.run(args.clients, go_on)
     watcher.join()
     print(f"{crowd.answered} answers, {crowd.hung_up} hang-ups, faults: {crowd.faults}")
-    print(
-        f"/health: median {1e3 * statistics.median(waits):.1f} ms, slowest {1e3 * max(waits):.0f} ms of {len(waits)}"
-    )
+    usual, worst = 1e3 * statistics.median(waits), 1e3 * max(waits)
+    print(f"/health, {len(waits)} times: median {usual:.1f} ms, slowest {worst:.0f} ms")
     fifth = len(sizes) // 5
     medians = [statistics.median(sizes[i * fifth : (i + 1) * fifth]) / 1e6 for i in range(5)]
     print("Memory in each fifth of the time, MB:", ", ".join(f"{each:.1f}" for each in medians))

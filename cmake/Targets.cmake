@@ -29,13 +29,17 @@ if(SLUICE_SANITIZE)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
 endif()
 
-# sluice_library(NAME [FUZZED] SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
-# libFuzzer sees the branches of the FUZZED ones, which makes them slower.
+# sluice_library(NAME [FUZZED] [COLD] SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
+# libFuzzer sees the branches of the FUZZED ones, which makes them slower. The COLD ones take
+# longer to optimise than to run in a sanitizer's tests.
 function(sluice_library name)
-  cmake_parse_arguments(ARG "FUZZED" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "FUZZED;COLD" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(sluice_${name} STATIC ${ARG_SOURCES})
   target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  if(ARG_COLD AND SLUICE_SANITIZE)
+    target_compile_options(sluice_${name} PRIVATE -O0)
+  endif()
   if(ARG_FUZZED AND SLUICE_FUZZ)
     target_compile_options(sluice_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
-sluice_library(commands
+sluice_library(commands COLD
   SOURCES answer_printer.cc batch.cc bench.cc bench_sharing.cc chat.cc console.cc dumps.cc input.cc
           interrupt.cc line_editor.cc place.cc prompt.cc report.cc run.cc serve.cc synth.cc
           tokenize.cc verify.cc

@@ -70,6 +70,7 @@ nlohmann::ordered_json PlacingJson(const PlaceReport& report) {
 int PlaceCommand(const PlaceArgs& args) {
   std::vector<PlaceTarget> targets;
   std::vector<std::filesystem::path> folders;
+  folders.reserve(args.folders.size());
   for (const std::string& text : args.folders) {
     folders.push_back(targets.emplace_back(ParseTarget(text)).folder);
   }

@@ -13,6 +13,7 @@ bool IsStrictTool(const Json* tool) { return (*tool)["function"]["strict"].is_tr
 
 std::vector<const Json*> ToolsOf(const ChatRequest& request) {
   std::vector<const Json*> tools;
+  tools.reserve(request.tools.size());
   for (const Json& tool : request.tools) tools.push_back(&tool);
   for (const ChatMessage& message : request.messages) {
     for (const Json& tool : message.tools) tools.push_back(&tool);

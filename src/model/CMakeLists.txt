@@ -1,4 +1,4 @@
-sluice_library(model
+sluice_library(model COLD
   SOURCES
     latent_heads.cc model.cc pass.cc rotary.cc routed_experts.cc routing.cc sequence.cc state.cc
     vectors.cc dspark/dspark.cc

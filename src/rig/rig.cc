@@ -19,6 +19,7 @@ std::vector<std::shared_ptr<SimulatedDrive>> MakeDrives(const RigOptions& option
          options.drives.size());
   }
   std::vector<std::shared_ptr<SimulatedDrive>> drives;
+  drives.reserve(options.drives.size());
   for (const RigDrive& drive : options.drives) {
     drives.push_back(std::make_shared<SimulatedDrive>(drives.size(), drive.bytes_per_second));
   }

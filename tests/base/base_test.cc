@@ -41,6 +41,7 @@ TEST(Units, Formats) {
 // Stored sums depend on it. These are from the library's one-shot function.
 TEST(Checksum, IsXxh3) {
   std::vector<std::byte> bytes;
+  bytes.reserve(20001);
   for (size_t i = 0; i < 20001; ++i) bytes.push_back(std::byte(i * i % 251));
   EXPECT_EQ(Checksum({}), 0x2d06800538d394c2);
   EXPECT_EQ(Checksum({bytes.data(), 240}), 0x2599f7836101b7c7);

@@ -19,6 +19,7 @@ ByteRange PageRange(uint64_t first, uint64_t count) {
 // Each has a page in common with the next, as K3's have.
 ChunkMap K3Experts(size_t count) {
   std::vector<Region> regions;
+  regions.reserve(count);
   for (size_t i = 0; i < count; ++i)
     regions.push_back({PageRange(i * (kExpertPages - 1), kExpertPages), Use::kExpert});
   return ChunkMap(regions);

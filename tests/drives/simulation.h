@@ -34,11 +34,13 @@ class DriveSimulation {
   explicit DriveSimulation(std::vector<double> drive_rates, double room_bytes = 1e15)
       : rates(std::move(drive_rates)), free_at_(rates.size()) {
     std::vector<Region> regions;
+    regions.reserve(kExperts);
     for (size_t i = 0; i < kExperts; ++i)
       regions.push_back({{i * kExpertBytes, kExpertBytes}, Use::kExpert});
     source_ = std::make_shared<Source>(
         Source{"", std::make_shared<NamedFile>("0/shard", 0), ChunkMap(regions)});
     std::vector<PlannedDrive> drives;
+    drives.reserve(rates.size());
     for (const double rate : rates) drives.push_back({rate, room_bytes});
     const Load load = {0, Use::kExpert, kExperts * kExpertBytes, 1};
     const SharePlan plan = PlanShares(drives, {&load, 1});

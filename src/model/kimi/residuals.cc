@@ -23,6 +23,7 @@ Tensor ResidualInput::operator()(const Tile& tile) const {
 
 void ResidualInput::Mix(const Tile& tile, size_t pass_row, Tensor out) const {
   std::vector<Tensor> candidates;
+  candidates.reserve(saved_);
   for (size_t i = 0; i < saved_; ++i) {
     candidates.push_back(tile.activations.saved[i].Rows(pass_row, out.rows));
   }
