@@ -1,10 +1,10 @@
 #include "base/units.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace sluice {
@@ -25,9 +25,8 @@ double UnitBytes(std::string_view unit) {
 
 uint64_t ParseSize(std::string_view text) {
   const std::string number(text.substr(0, text.find_first_not_of("0123456789.")));
-  std::string unit(text.substr(number.size()));
+  std::string unit = Lowered(std::string(text.substr(number.size())));
   std::erase(unit, ' ');
-  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
 
   char* end = nullptr;
   const double bytes = std::strtod(number.c_str(), &end) * UnitBytes(unit);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "server/ascii.h"
+#include "base/ascii.h"
 
 namespace sluice::server {
 namespace {

@@ -4,8 +4,8 @@
 #include <boost/asio/post.hpp>
 #include <boost/beast/http/status.hpp>
 
+#include "base/ascii.h"
 #include "base/units.h"
-#include "server/ascii.h"
 #include "server/transit.h"
 
 namespace sluice::server {

@@ -3,7 +3,7 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include "server/ascii.h"
+#include "base/ascii.h"
 #include "server/http.h"
 #include "server/http_connection.h"
 

@@ -1,14 +1,13 @@
 #include "server/routes.h"
 
-#include <random>
-
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/anthropic_request.h"
 #include "api/dialects/lookups.h"
 #include "api/dialects/openai_stream.h"
 #include "api/dialects/responses_request.h"
-#include "server/ascii.h"
+#include "base/ascii.h"
+#include "base/unique_key.h"
 #include "server/metrics.h"
 #include "server/page.h"
 #include "server/transit.h"
@@ -44,11 +43,6 @@ api::Vendor VendorOf(const HttpHead& head) {
   const bool anthropic =
       head.path.starts_with("/v1/messages") || head.headers.contains("anthropic-version");
   return anthropic ? api::Vendor::kAnthropic : api::Vendor::kOpenAi;
-}
-
-std::string UniqueKey() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
 }
 
 }  // namespace

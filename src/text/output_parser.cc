@@ -1,10 +1,10 @@
 #include "text/output_parser.h"
 
-#include <random>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "base/unique_key.h"
 #include "text/json.h"
 
 namespace sluice {
@@ -13,10 +13,7 @@ namespace {
 using Kind = OutputDelta::Kind;
 
 // Ids made from a call's name and index would repeat across turns, which traps agents in loops.
-std::string RandomCallId() {
-  thread_local std::random_device random;
-  return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
-}
+std::string RandomCallId() { return "call_" + UniqueKey(); }
 
 }  // namespace
 

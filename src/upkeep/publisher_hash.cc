@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "text/text_file.h"
 
@@ -24,8 +25,7 @@ constexpr size_t kSha256Digits = 64;
 std::optional<PublisherHash> AsHash(std::string text, const fs::path& found_in) {
   const auto is_digit = [](unsigned char c) { return std::isxdigit(c) != 0; };
   if (text.size() != kSha256Digits || !std::ranges::all_of(text, is_digit)) return std::nullopt;
-  for (char& c : text) c = static_cast<char>(std::tolower(c));
-  return PublisherHash{std::move(text), found_in};
+  return PublisherHash{Lowered(std::move(text)), found_in};
 }
 
 // Those that are not blank, cut into words. None if there is no such file.
