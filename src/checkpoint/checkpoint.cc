@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "checkpoint/kimi_layout.h"
+#include "checkpoint/layout.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
 #include "checkpoint/tensor_catalog.h"
@@ -44,11 +44,11 @@ std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
          folder.string(), problem);
 }
 
-KimiConfig ReadConfig(Storage& storage, const fs::path& folder, std::string& text) {
+ModelConfig ReadConfig(Storage& storage, const fs::path& folder, std::string& text) {
   const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
   if (file == nullptr) RefuseFolder(folder);
   text = ReadWholeFile(*file, kMaxConfigBytes);
-  KimiConfig config = ParseKimiConfig(text, file->path().string());
+  ModelConfig config = ParseModelConfig(text, file->path().string());
   if (const auto generation = OpenModelFile(storage, folder / kGenerationConfigFile)) {
     ApplyGenerationConfig(ReadWholeFile(*generation, kMaxConfigBytes), generation->path().string(),
                           config);
@@ -129,11 +129,11 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
   std::string config_text;
   checkpoint.config = ReadConfig(storage, folder, config_text);
-  const KimiConfig& config = checkpoint.config;
+  const ModelConfig& config = checkpoint.config;
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,
                         options.allow_holes || checkpoint.stand_in == kHollowStandIn);
-  checkpoint.tensors = BindKimiTensors(config, [&](const TensorSpec& spec) {
+  checkpoint.tensors = BindTensors(config, [&](const TensorSpec& spec) {
     const TensorRef tensor = ClaimTensor(catalog, spec);
     if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role)) {
       checkpoint.lookups.push_back(tensor);

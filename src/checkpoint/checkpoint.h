@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_tensors.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_tensors.h"
 #include "io/storage.h"
 
 namespace sluice {
@@ -22,8 +22,8 @@ struct CheckpointOptions {
 // checked, and no weight has been loaded. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
 struct Checkpoint {
   std::filesystem::path folder;  // The one with config.json.
-  KimiConfig config;
-  KimiTensors tensors;
+  ModelConfig config;
+  ModelTensors tensors;
   std::vector<std::shared_ptr<const File>> shards;
   // The tensors that are never multiplied: vectors, and the embedding.
   std::vector<TensorRef> lookups;

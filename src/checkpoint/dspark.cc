@@ -44,7 +44,7 @@ void RefuseOtherDrafters(const ConfigObject& json) {
   }
 }
 
-YarnConfig ParseYarn(const ConfigObject& json) {
+RopeConfig ParseYarn(const ConfigObject& json) {
   if (json.Text("rope_type") != "yarn") json.Unsupported("rope_type", "yarn");
   if (json.Positive("rope_theta") <= 1) json.Invalid("rope_theta", "it must be above 1");
   return {json.Positive("rope_theta"),
@@ -56,7 +56,7 @@ YarnConfig ParseYarn(const ConfigObject& json) {
           json.Positive("mscale_all_dim")};
 }
 
-DsparkConfig ParseDspark(const ConfigObject& json, const KimiConfig& target) {
+DsparkConfig ParseDspark(const ConfigObject& json, const ModelConfig& target) {
   RefuseOtherDrafters(json);
   RequireTargets(json, "hidden_size", target.hidden);
   RequireTargets(json, "target_hidden_size", target.hidden);
@@ -119,7 +119,7 @@ DsparkLayerTensors ClaimLayer(TensorCatalog& catalog, const DsparkConfig& config
 }  // namespace
 
 DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,
-                            const KimiConfig& target, const CheckpointOptions& options) {
+                            const ModelConfig& target, const CheckpointOptions& options) {
   const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
   if (file == nullptr) {
     Refuse("{} has no config.json. --draft takes auto, off, copy, or a DSpark drafter's folder.",

@@ -11,7 +11,7 @@
 namespace sluice {
 
 // YaRN's stretching of rotary frequencies.
-struct YarnConfig {
+struct RopeConfig {
   double theta = 0;
   double factor = 1;
   size_t original_positions = 0;
@@ -26,7 +26,7 @@ struct DsparkConfig {
   float norm_epsilon = 0;
   TokenId mask_token = 0;
   MlaConfig mla;
-  YarnConfig yarn;
+  RopeConfig yarn;
   std::vector<size_t> taps;  // The target's layers whose results it reads, ascending.
 };
 
@@ -50,6 +50,6 @@ struct DsparkCheckpoint {
 
 // Throws kCheckpoint or kIo. `storage` must outlive the result.
 DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,
-                            const KimiConfig& target, const CheckpointOptions& options = {});
+                            const ModelConfig& target, const CheckpointOptions& options = {});
 
 }  // namespace sluice

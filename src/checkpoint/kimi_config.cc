@@ -1,4 +1,4 @@
-#include "checkpoint/kimi_config.h"
+#include "checkpoint/model_config.h"
 
 #include <algorithm>
 #include <limits>
@@ -154,7 +154,7 @@ size_t ParseMaxPositions(const ConfigObject& text) {
 }
 
 // An id beyond the vocabulary can never be generated, so it is left out.
-void AddEndTokens(const ConfigObject& object, KimiConfig& config) {
+void AddEndTokens(const ConfigObject& object, ModelConfig& config) {
   std::vector<TokenId>& tokens = config.end_tokens;
   for (const size_t id : object.Integers("eos_token_id", 0, kMaxTokenOrPosition)) {
     if (id < config.vocabulary) tokens.push_back(static_cast<TokenId>(id));
@@ -174,13 +174,13 @@ bool IsNested(const ConfigObject& root) {
 
 }  // namespace
 
-KimiConfig ParseKimiConfig(std::string_view json, const std::string& source) {
+ModelConfig ParseModelConfig(std::string_view json, const std::string& source) {
   const ConfigObject root = ConfigObject::Parse(json, source);
   const bool nested = IsNested(root);
   const ConfigObject text = nested ? root.Object("text_config") : root;
   if (text.Has("model_type")) RequireText(text, "model_type", "kimi_linear");
 
-  KimiConfig config;
+  ModelConfig config;
   config.tensor_prefix = nested ? "language_model." : "";
   config.hidden = text.Size("hidden_size");
   config.vocabulary = text.Size("vocab_size");
@@ -212,7 +212,7 @@ KimiConfig ParseKimiConfig(std::string_view json, const std::string& source) {
   return config;
 }
 
-void ApplyGenerationConfig(std::string_view json, const std::string& source, KimiConfig& config) {
+void ApplyGenerationConfig(std::string_view json, const std::string& source, ModelConfig& config) {
   AddEndTokens(ConfigObject::Parse(json, source), config);
 }
 

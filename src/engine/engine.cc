@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
 #include "io/system.h"
-#include "model/kimi/kimi.h"
+#include "model/decoder/decoder.h"
 
 namespace sluice {
 namespace {
@@ -78,9 +78,9 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
       backend_(MakeBackend(options_)),
       memory_bytes_(ChooseBudget(options_)),
       state_(options_.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options_))),
-      store_(kimi::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
+      store_(decoder::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
              SettingOf(state_, options_, *backend_)),
-      model_(kimi::MakeModel(checkpoint_, store_, *backend_)) {
+      model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
   const std::filesystem::path drafter = options_.drafts ? DrafterFolder(checkpoint_, options_) : "";
   if (!drafter.empty()) LoadDrafter(drafter);

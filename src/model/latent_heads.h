@@ -2,7 +2,7 @@
 
 #include "backend/backend.h"
 #include "backend/scratch.h"
-#include "checkpoint/kimi_config.h"
+#include "checkpoint/model_config.h"
 
 namespace sluice {
 

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-Rotary::Rotary(const YarnConfig& yarn, size_t width) : frequencies_(width / 2) {
+Rotary::Rotary(const RopeConfig& yarn, size_t width) : frequencies_(width / 2) {
   const auto channels = static_cast<double>(width);
   // The pair that turns so many times within the original context.
   const auto pair_of = [&](double turns) {

@@ -10,7 +10,7 @@ namespace sluice {
 // Rotary position codes over `width` channels, stretched by YaRN.
 class Rotary {
  public:
-  Rotary(const YarnConfig& yarn, size_t width);
+  Rotary(const RopeConfig& yarn, size_t width);
 
   const std::vector<float>& frequencies() const { return frequencies_; }
   // What attention's scores are multiplied by, besides the usual.

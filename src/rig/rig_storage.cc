@@ -127,7 +127,7 @@ std::shared_ptr<const File> ShardFile(const fs::path& path, ShardPlan shard, Poo
 RigStorage::RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive>> homes) {
   const std::string config = K3ConfigJson({.layers = layers});
   const std::vector<ShardPlan> shards =
-      PlanShards(ParseKimiConfig(config, std::string(kConfigFile)));
+      PlanShards(ParseModelConfig(config, std::string(kConfigFile)));
   for (const auto& [name, text] :
        {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards)),
         std::pair(kStandInFile, std::string("rig\n"))}) {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/kimi_tensors.h"
+#include "checkpoint/model_tensors.h"
 #include "drives/source.h"
 #include "store/block.h"
 

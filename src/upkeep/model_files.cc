@@ -1,7 +1,7 @@
 #include "upkeep/model_files.h"
 
 #include "drives/attach.h"
-#include "model/kimi/kimi.h"
+#include "model/decoder/decoder.h"
 
 namespace sluice {
 
@@ -26,7 +26,7 @@ ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& 
     : storage(*options.storage),
       checkpoint(OpenCheckpoint(storage, model, options.checkpoint)),
       state(StateOf(model, options)) {
-  shards = SourcesOf(kimi::MakeCatalog(checkpoint));
+  shards = SourcesOf(decoder::MakeCatalog(checkpoint));
   // Sums that are damaged are about to be recorded anew.
   AttachSums(storage, state, shards, [](const std::string&) {});
   for (const std::shared_ptr<Source>& shard : shards) {
@@ -39,7 +39,7 @@ ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& 
 void ModelFiles::OpenPackedSpine() {
   packed_spine = nullptr;
   try {
-    const auto packed = PackedSpine::Open(storage, state, kimi::MakeCatalog(checkpoint), shards);
+    const auto packed = PackedSpine::Open(storage, state, decoder::MakeCatalog(checkpoint), shards);
     if (packed) packed_spine = packed->source;
   } catch (const Error&) {
     storage.Remove(PackedSpinePath(state));

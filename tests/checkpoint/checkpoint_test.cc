@@ -218,7 +218,7 @@ TEST_F(TinyCopy, TakesVectorsInEitherFloatAndAnyShapeOfALog) {
 
 TEST_F(TinyCopy, TiesTheHeadEvenIfOneIsStored) {
   EditJson("config.json", [](Json& json) { json["text_config"]["tie_word_embeddings"] = true; });
-  const KimiTensors tensors = Open().tensors;
+  const ModelTensors tensors = Open().tensors;
   EXPECT_EQ(tensors.head.offset, tensors.embedding.offset);
 }
 

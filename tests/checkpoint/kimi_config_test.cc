@@ -1,4 +1,4 @@
-#include "checkpoint/kimi_config.h"
+#include "checkpoint/model_config.h"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -13,21 +13,21 @@ using Json = nlohmann::json;
 using testing::ElementsAre;
 
 // The tiny config after a JSON merge patch to its text_config: null removes a key.
-KimiConfig ParsePatched(const std::string& patch) {
+ModelConfig ParsePatched(const std::string& patch) {
   Json json = Json::parse(TinyConfigJson());
   json["text_config"].merge_patch(Json::parse(patch));
-  return ParseKimiConfig(json.dump(), "dir/config.json");
+  return ParseModelConfig(json.dump(), "dir/config.json");
 }
 
 // K for KDA and M for MLA; lower case if dense.
-std::string Pattern(const KimiConfig& config) {
+std::string Pattern(const ModelConfig& config) {
   std::string pattern;
   for (const LayerKind kind : config.layers) pattern += "mkMK"[kind.kda + 2 * kind.moe];
   return pattern;
 }
 
-TEST(KimiConfig, ReadsEveryValue) {
-  const KimiConfig config = ParseKimiConfig(TinyConfigJson(), "config.json");
+TEST(ModelConfig, ReadsEveryValue) {
+  const ModelConfig config = ParseModelConfig(TinyConfigJson(), "config.json");
   EXPECT_EQ(config.tensor_prefix, "language_model.");
   EXPECT_EQ(Pattern(config), "kKKMKKKMKMM");
   EXPECT_THAT((std::vector{config.hidden, config.vocabulary, config.dense_width,
@@ -51,8 +51,8 @@ TEST(KimiConfig, ReadsEveryValue) {
   EXPECT_THAT(config.end_tokens, ElementsAre(258));
 }
 
-TEST(KimiConfig, AbsentKeysSwitchPartsOff) {
-  const KimiConfig config = ParsePatched(R"({
+TEST(ModelConfig, AbsentKeysSwitchPartsOff) {
+  const ModelConfig config = ParsePatched(R"({
       "attn_res_block_size": null, "q_lora_rank": null, "mla_use_output_gate": null,
       "linear_attn_config": {"gate_lower_bound": null, "use_full_rank_gate": null},
       "routed_expert_hidden_size": null, "num_shared_experts": null, "quantization_config": null,
@@ -64,32 +64,32 @@ TEST(KimiConfig, AbsentKeysSwitchPartsOff) {
   EXPECT_EQ(config.activation.gate_cap, 1.0f);
 }
 
-TEST(KimiConfig, SiluIgnoresTheBetas) {
+TEST(ModelConfig, SiluIgnoresTheBetas) {
   const ActivationConfig activation = ParsePatched(R"({"hidden_act": "silu"})").activation;
   EXPECT_FALSE(activation.gate_cap || activation.up_cap);
 }
 
-TEST(KimiConfig, PlacesExpertLayers) {
+TEST(ModelConfig, PlacesExpertLayers) {
   EXPECT_EQ(Pattern(ParsePatched(R"({"first_k_dense_replace": 0})")), "KKKMKKKMKMM");
   EXPECT_EQ(Pattern(ParsePatched(R"({"first_k_dense_replace": 99})")), "kkkmkkkmkmm");
   EXPECT_EQ(Pattern(ParsePatched(R"({"first_k_dense_replace": 4, "moe_layer_freq": 3})")),
             "kkkmkkKmkMm");
 }
 
-TEST(KimiConfig, TakesTheFlatFormAByteOrderMarkAndCrlf) {
+TEST(ModelConfig, TakesTheFlatFormAByteOrderMarkAndCrlf) {
   const std::string flat = Json::parse(TinyConfigJson())["text_config"].dump();
-  const KimiConfig config = ParseKimiConfig("\xEF\xBB\xBF\r\n" + flat + "\r\n", "config.json");
+  const ModelConfig config = ParseModelConfig("\xEF\xBB\xBF\r\n" + flat + "\r\n", "config.json");
   EXPECT_EQ(config.tensor_prefix, "");
   EXPECT_EQ(config.hidden, 128);
 }
 
-TEST(KimiConfig, JoinsTheEndTokensOfBothFiles) {
-  KimiConfig config = ParsePatched(R"({"eos_token_id": [9, 258]})");
+TEST(ModelConfig, JoinsTheEndTokensOfBothFiles) {
+  ModelConfig config = ParsePatched(R"({"eos_token_id": [9, 258]})");
   ApplyGenerationConfig(R"({"eos_token_id": [300, 9, 512]})", "generation_config.json", config);
   EXPECT_THAT(config.end_tokens, ElementsAre(9, 258, 300));
 }
 
-TEST(KimiConfig, RefusesByName) {
+TEST(ModelConfig, RefusesByName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"model_type": "llama"})", R"(model_type is "llama")"},
       {R"({"num_expert_group": 8})", "num_expert_group is 8"},
@@ -135,12 +135,12 @@ TEST(KimiConfig, RefusesByName) {
   }
 }
 
-TEST(KimiConfig, RefusesWhatIsNoKimiConfig) {
+TEST(ModelConfig, RefusesWhatIsNoModelConfig) {
   for (const std::string& json : {std::string(), std::string("[]"), TinyConfigJson().substr(0, 999),
                                   std::string(100'000, '[')}) {
-    EXPECT_THAT([&] { ParseKimiConfig(json, "f"); }, FailsWith(ErrorKind::kCheckpoint, "damaged"));
+    EXPECT_THAT([&] { ParseModelConfig(json, "f"); }, FailsWith(ErrorKind::kCheckpoint, "damaged"));
   }
-  EXPECT_THAT([] { ParseKimiConfig(R"({"model_type": "qwen3"})", "f"); },
+  EXPECT_THAT([] { ParseModelConfig(R"({"model_type": "qwen3"})", "f"); },
               FailsWith(ErrorKind::kCheckpoint, "qwen3", "architectures", "kimi_k3"));
 }
 

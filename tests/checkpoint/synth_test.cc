@@ -134,7 +134,7 @@ TEST(Hollow, HasThePublishedLayoutAndOpensWithThePublishedMetadata) {
 }
 
 TEST(Slab, HasFourRealLayersAndCanBeCancelledBeforeItWrites) {
-  const KimiConfig config = ParseKimiConfig(K3ConfigJson({4, 64, 8192}), "slab");
+  const ModelConfig config = ParseModelConfig(K3ConfigJson({4, 64, 8192}), "slab");
   EXPECT_TRUE(config.layers[2].kda && !config.layers[3].kda && !config.layers[0].moe);
   EXPECT_EQ(config.end_tokens, std::vector<TokenId>{7938});
 

@@ -8,7 +8,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "checkpoint/synth/synth.h"
-#include "model/kimi/kimi.h"
+#include "model/decoder/decoder.h"
 #include "oracle/golden.h"
 #include "oracle/oracle.h"
 #include "oracle/variants.h"
@@ -55,8 +55,8 @@ struct Rig {
       : settings(chosen),
         checkpoint(OpenCheckpoint(storage, folder)),
         backend(MakeCpuBackend(settings.cpu)),
-        store(kimi::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
-        model(kimi::MakeModel(checkpoint, store, *backend)),
+        store(decoder::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
+        model(decoder::MakeModel(checkpoint, store, *backend)),
         states(*backend, model.state) {
     store.Fit({1'000'000'000});
     storage.most_delay_microseconds = settings.read_delay_microseconds;

@@ -242,8 +242,8 @@ class Oracle {
     return y;
   }
 
-  const KimiConfig& config_;
-  const KimiTensors& tensors_;
+  const ModelConfig& config_;
+  const ModelTensors& tensors_;
   ExactWeights weights_;
   std::vector<Memory> memories_;
 };

@@ -92,7 +92,7 @@ TEST_F(VerifyTest, SharesDoNotHideThatAnOriginalWasWritten) {
 
 TEST_F(VerifyTest, OnceSumsAreRecordedARunChecksEveryWeightThatItReads) {
   Check();
-  const KimiTensors tensors = OpenCheckpoint(SystemStorage(), model_).tensors;
+  const ModelTensors tensors = OpenCheckpoint(SystemStorage(), model_).tensors;
   TensorRef row_three = tensors.embedding;
   row_three.offset += size_t{3} * row_three.cols * 2;
   for (const TensorRef& tensor :

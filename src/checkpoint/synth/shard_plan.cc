@@ -18,7 +18,7 @@ namespace {
 
 // K3 pads A_log with zeros to a head's width. Kimi-Linear, whose config is flat, gives it four
 // dimensions instead, and keeps only it and dt_bias in F32.
-PlannedTensor PlanTensor(const TensorSpec& spec, const KimiConfig& config) {
+PlannedTensor PlanTensor(const TensorSpec& spec, const ModelConfig& config) {
   PlannedTensor tensor{.name = std::string(spec.name),
                        .role = spec.role,
                        .dtype = spec.dtype,
@@ -64,10 +64,10 @@ uint64_t PlannedTensor::elements() const {
   return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
 }
 
-std::vector<ShardPlan> PlanShards(const KimiConfig& config,
+std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further) {
   std::vector<std::vector<PlannedTensor>> groups(config.layers.size() + 1);
-  BindKimiTensors(config, [&](const TensorSpec& spec) {
+  BindTensors(config, [&](const TensorSpec& spec) {
     groups[spec.layer.value_or(config.layers.size())].push_back(PlanTensor(spec, config));
     return TensorRef{};
   });

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_layout.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/layout.h"
 #include "checkpoint/safetensors.h"
 
 // Which bytes go where, in the layout that Moonshot publishes.
@@ -34,7 +34,7 @@ struct ShardPlan {
 };
 
 // A shard for each layer, one for the text model's other tensors, and one for each of `further`.
-std::vector<ShardPlan> PlanShards(const KimiConfig& config,
+std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further = {});
 
 // The contents of model.safetensors.index.json.

@@ -34,7 +34,7 @@ struct StandIn {
 
 StandIn PlanStandIn(std::string_view kind, std::string_view config_json,
                     std::vector<std::vector<PlannedTensor>> further_shards = {}) {
-  const KimiConfig config = ParseKimiConfig(config_json, std::string(kConfigFile));
+  const ModelConfig config = ParseModelConfig(config_json, std::string(kConfigFile));
   StandIn stand_in{.kind = kind, .shards = PlanShards(config, std::move(further_shards))};
   stand_in.metadata[kConfigFile] = config_json;
   stand_in.metadata[kIndexFile] = IndexJson(stand_in.shards);
@@ -54,8 +54,8 @@ void CopyMetadata(const fs::path& from, StandIn& stand_in) {
       stand_in.metadata[name] = ReadWholeFile(*file, kMaxMetadataBytes);
     }
   }
-  const KimiConfig config =
-      ParseKimiConfig(stand_in.metadata[kConfigFile], (from / kConfigFile).string());
+  const ModelConfig config =
+      ParseModelConfig(stand_in.metadata[kConfigFile], (from / kConfigFile).string());
   if (!std::ranges::equal(PlanShards(config, K3VisionShards()), stand_in.shards, {},
                           &ShardPlan::header, &ShardPlan::header)) {
     Fail(ErrorKind::kInput, "{} describes another model. Name a folder with Kimi K3's files.",

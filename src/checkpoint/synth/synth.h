@@ -30,7 +30,7 @@ bool WriteSlab(const std::filesystem::path& folder, const SynthOptions& options 
 // All 96 shards of K3 at their real size, as sparse files whose weights are zero.
 bool WriteHollow(const std::filesystem::path& folder, const SynthOptions& options = {});
 
-// Random weights for the text model of any config.json that ParseKimiConfig accepts.
+// Random weights for the text model of any config.json that ParseModelConfig accepts.
 bool WriteRandomCheckpoint(const std::filesystem::path& folder, std::string_view config_json,
                            const SynthOptions& options = {});
 

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 
-#include "checkpoint/kimi_tensors.h"
+#include "checkpoint/model_tensors.h"
 #include "model/tile.h"
 #include "model/vectors.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 // What a sublayer reads: a softmax mixture of the saved residuals and the running sum, normed.
 // With none saved, that is the ordinary pre-norm of the running sum.
@@ -28,4 +28,4 @@ class ResidualInput {
   float epsilon_;
 };
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <vector>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_tensors.h"
-#include "model/kimi/attention.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_tensors.h"
+#include "model/decoder/attention.h"
 #include "model/vectors.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 // Multi-head latent attention, in its absorbed form: keys and values are never expanded.
 class Mla final : public Attention {
@@ -16,7 +16,7 @@ class Mla final : public Attention {
   static std::vector<TensorRef> Matrices(const MlaTensors& tensors);
 
   // Adds its part to `state`. The configuration and the tensors must outlive it.
-  Mla(const KimiConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state);
+  Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state);
 
   RowCost cost() const override;
   Tensor Forward(const Tile& tile, const Tensor& x) const override;
@@ -31,4 +31,4 @@ class Mla final : public Attention {
   size_t cache_layer_;
 };
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -4,12 +4,12 @@
 #include <cstddef>
 #include <vector>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_tensors.h"
-#include "model/kimi/attention.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_tensors.h"
+#include "model/decoder/attention.h"
 #include "model/vectors.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 // Kimi Delta Attention, in its recurrent form for every kind of row.
 class Kda final : public Attention {
@@ -17,7 +17,7 @@ class Kda final : public Attention {
   static std::vector<TensorRef> Matrices(const KdaTensors& tensors);
 
   // Adds its part to `state`. The configuration and the tensors must outlive it.
-  Kda(const KimiConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state);
+  Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state);
 
   RowCost cost() const override;
   Tensor Forward(const Tile& tile, const Tensor& x) const override;
@@ -45,4 +45,4 @@ class Kda final : public Attention {
   size_t journal_offset_;
 };
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -5,7 +5,7 @@
 #include "model/model.h"
 #include "store/store.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 // The checkpoint must outlive the store that is made from this.
 Catalog MakeCatalog(const Checkpoint& checkpoint);
@@ -13,4 +13,4 @@ Catalog MakeCatalog(const Checkpoint& checkpoint);
 // Reads the small tensors. `store` must come from MakeCatalog, and all three outlive the result.
 Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend);
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

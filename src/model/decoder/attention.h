@@ -3,7 +3,7 @@
 #include "model/model.h"
 #include "model/tile.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 // The part of a layer that looks across positions.
 class Attention {
@@ -15,4 +15,4 @@ class Attention {
   virtual Tensor Forward(const Tile& tile, const Tensor& x) const = 0;
 };
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -51,7 +51,7 @@ struct LayerTensors {
   MoeTensors moe;
 };
 
-struct KimiTensors {
+struct ModelTensors {
   TensorRef embedding;
   std::vector<LayerTensors> layers;
   MixerTensors output_mixer;

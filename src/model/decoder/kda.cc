@@ -1,10 +1,10 @@
-#include "model/kimi/kda.h"
+#include "model/decoder/kda.h"
 
 #include <algorithm>
 
 #include "base/rounding.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 namespace {
 
 template <size_t kCount>
@@ -19,7 +19,7 @@ std::vector<TensorRef> Kda::Matrices(const KdaTensors& t) {
   return {t.q, t.k, t.v, t.f_a, t.f_b, t.beta, t.gate_a, t.gate, t.out};
 }
 
-Kda::Kda(const KimiConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state)
+Kda::Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state)
     : config_(config.kda),
       t_(tensors),
       epsilon_(config.norm_epsilon),
@@ -111,4 +111,4 @@ void Kda::Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const T
                  .out = out});
 }
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -1,12 +1,12 @@
-#include "model/kimi/feed_forward.h"
+#include "model/decoder/feed_forward.h"
 
 #include <algorithm>
 
 #include "base/thread_pool.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
-SituCaps CapsOf(const KimiConfig& config) {
+SituCaps CapsOf(const ModelConfig& config) {
   return {config.activation.gate_cap, config.activation.up_cap};
 }
 
@@ -22,7 +22,7 @@ std::vector<TensorRef> Moe::Matrices(const MoeTensors& t) {
   return {t.router, t.latent_down, t.latent_up, t.shared.gate, t.shared.up, t.shared.down};
 }
 
-Moe::Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer)
+Moe::Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer)
     : config_(config),
       t_(tensors),
       moe_layer_(moe_layer),
@@ -113,4 +113,4 @@ RowCost Moe::share_cost() const {
 
 RowCost Moe::combine_cost() const { return RowCost::OfProducts({t_.latent_up}); }
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <vector>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_tensors.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_tensors.h"
 #include "model/model.h"
 #include "model/vectors.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
-SituCaps CapsOf(const KimiConfig& config);
+SituCaps CapsOf(const ModelConfig& config);
 
 std::vector<TensorRef> MlpMatrices(const MlpTensors& tensors);
 // down * situ(gate * x, up * x), in a temporary.
@@ -22,7 +22,7 @@ class Moe {
   static std::vector<TensorRef> Matrices(const MoeTensors& tensors);
 
   // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
-  Moe(const KimiConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
+  Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
 
   // Votes for the experts that `x` would be routed to.
   void Guess(const Tile& tile, const Tensor& x) const;
@@ -42,11 +42,11 @@ class Moe {
   // top_k for each row, best first.
   std::vector<uint32_t> Choices(const Tile& tile, std::span<const float> scores) const;
 
-  const KimiConfig& config_;
+  const ModelConfig& config_;
   const MoeTensors& t_;
   size_t moe_layer_;
   std::vector<float> bias_;
   Buffer latent_gain_;
 };
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

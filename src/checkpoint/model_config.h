@@ -56,7 +56,7 @@ struct LayerKind {
 
 // The text model of a Kimi checkpoint, from its config.json. Where no layer uses `kda`, `mla`,
 // `moe` or `dense_width`, its sizes are zero.
-struct KimiConfig {
+struct ModelConfig {
   std::string tensor_prefix;  // "language_model." where the text model is nested.
   size_t hidden = 0;
   size_t vocabulary = 0;
@@ -75,9 +75,9 @@ struct KimiConfig {
 };
 
 // `source` names the file in errors. Throws kCheckpoint for what is malformed or not supported.
-KimiConfig ParseKimiConfig(std::string_view json, const std::string& source);
+ModelConfig ParseModelConfig(std::string_view json, const std::string& source);
 
 // Adds the end tokens that a generation_config.json names. Throws kCheckpoint.
-void ApplyGenerationConfig(std::string_view json, const std::string& source, KimiConfig& config);
+void ApplyGenerationConfig(std::string_view json, const std::string& source, ModelConfig& config);
 
 }  // namespace sluice

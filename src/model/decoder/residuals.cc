@@ -1,8 +1,8 @@
-#include "model/kimi/residuals.h"
+#include "model/decoder/residuals.h"
 
 #include <vector>
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 
 ResidualInput::ResidualInput(VectorLoader& load, const MixerTensors& mixer, const TensorRef& gain,
                              size_t saved, float epsilon)
@@ -32,4 +32,4 @@ void ResidualInput::Mix(const Tile& tile, size_t pass_row, Tensor out) const {
   tile.ops.RmsNorm(saved_ > 0 ? out : candidates.back(), gain_, epsilon_, out);
 }
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -1,14 +1,14 @@
-#include "model/kimi/kimi.h"
+#include "model/decoder/decoder.h"
 
 #include <functional>
 #include <memory>
 
-#include "model/kimi/feed_forward.h"
-#include "model/kimi/kda.h"
-#include "model/kimi/mla.h"
-#include "model/kimi/residuals.h"
+#include "model/decoder/feed_forward.h"
+#include "model/decoder/kda.h"
+#include "model/decoder/mla.h"
+#include "model/decoder/residuals.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 namespace {
 
 // The spine's blocks: two for each layer, then the head. The embedding is read a row at a time.
@@ -156,8 +156,8 @@ class Builder {
         });
   }
 
-  const KimiConfig& config_;
-  const KimiTensors& tensors_;
+  const ModelConfig& config_;
+  const ModelTensors& tensors_;
   Store& store_;
   VectorLoader load_;
   Model model_;
@@ -182,4 +182,4 @@ Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend) {
   return Builder(checkpoint, store, backend).Build();
 }
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -1,10 +1,10 @@
-#include "model/kimi/mla.h"
+#include "model/decoder/mla.h"
 
 #include <cmath>
 
 #include "model/latent_heads.h"
 
-namespace sluice::kimi {
+namespace sluice::decoder {
 namespace {
 
 // The reference does not pass rms_norm_eps to the two norms inside this layer.
@@ -16,7 +16,7 @@ std::vector<TensorRef> Mla::Matrices(const MlaTensors& t) {
   return {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out};
 }
 
-Mla::Mla(const KimiConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
+Mla::Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
     : config_(config.mla),
       t_(tensors),
       q_gain_(load.Row(t_.q_norm)),
@@ -74,4 +74,4 @@ Tensor Mla::CacheRows(const Tile& tile, const Tensor& x) const {
   return rows;
 }
 
-}  // namespace sluice::kimi
+}  // namespace sluice::decoder

@@ -1,4 +1,4 @@
-#include "checkpoint/kimi_layout.h"
+#include "checkpoint/layout.h"
 
 #include <initializer_list>
 #include <string>
@@ -36,7 +36,7 @@ class Scope {
   std::optional<size_t> layer_;
 };
 
-MixerTensors BindMixer(const Scope& scope, const std::string& name, const KimiConfig& config) {
+MixerTensors BindMixer(const Scope& scope, const std::string& name, const ModelConfig& config) {
   if (config.residual_block == 0) return {};
   return {.norm = scope.Gain(name + "_res_norm", config.hidden),
           .proj = scope.Tensor(name + "_res_proj.weight", kMixerRow, kBf16, {1, config.hidden})};
@@ -130,7 +130,7 @@ MoeTensors BindMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
   return moe;
 }
 
-LayerTensors BindLayer(const Scope& scope, LayerKind kind, const KimiConfig& config) {
+LayerTensors BindLayer(const Scope& scope, LayerKind kind, const ModelConfig& config) {
   LayerTensors layer;
   layer.attention_mixer = BindMixer(scope, "self_attention", config);
   layer.attention_norm = scope.Gain("input_layernorm", config.hidden);
@@ -151,10 +151,10 @@ LayerTensors BindLayer(const Scope& scope, LayerKind kind, const KimiConfig& con
 
 }  // namespace
 
-KimiTensors BindKimiTensors(const KimiConfig& config, const TensorBinder& bind) {
+ModelTensors BindTensors(const ModelConfig& config, const TensorBinder& bind) {
   const Scope root(bind, config.tensor_prefix);
   const Scope model = root.In("model");
-  KimiTensors tensors;
+  ModelTensors tensors;
   tensors.embedding =
       model.Tensor("embed_tokens.weight", kEmbedding, kBf16, {config.vocabulary, config.hidden});
   for (size_t l = 0; l < config.layers.size(); ++l) {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string_view>
 
-#include "checkpoint/kimi_config.h"
-#include "checkpoint/kimi_tensors.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_tensors.h"
 
 namespace sluice {
 
@@ -42,6 +42,6 @@ using TensorBinder = std::function<TensorRef(const TensorSpec&)>;
 
 // The one description of a Kimi text model's tensors: calls `bind` for each that `config` implies,
 // and puts what it returns in that tensor's place.
-KimiTensors BindKimiTensors(const KimiConfig& config, const TensorBinder& bind);
+ModelTensors BindTensors(const ModelConfig& config, const TensorBinder& bind);
 
 }  // namespace sluice
