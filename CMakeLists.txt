@@ -31,6 +31,8 @@ add_subdirectory(src/batch)
 add_subdirectory(src/server)
 add_subdirectory(src/upkeep)
 add_subdirectory(src/rig)
+add_subdirectory(src/plan)
+add_subdirectory(src/compare)
 add_subdirectory(src/cli)
 add_subdirectory(bench)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import mxfp4
 import shape
 import torch
-from model import K3
 from safetensors.torch import save_file
 from torch import Tensor
+
+from model import K3
 
 FLOAT32 = ("conv1d.weight", "A_log", "dt_bias", "o_norm.weight", "e_score_correction_bias")
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from books import Topics, passages
 from shape import END, PAD, RANKS, ROW, SPECIAL_TOKENS
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from export import export
-from model import K3
 from safetensors.torch import save_file
 from shape import PAD
 from torch import Tensor
+
+from model import K3
 
 PEAK_RATE = 4e-3
 CHECKED_POSITIONS = 48

@@ -1,7 +1,8 @@
 #include "api/lexicon.h"
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "text/chat_encoder.h"
 
 namespace sluice::api {
 
@@ -12,23 +13,32 @@ Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<To
   if (static_cast<size_t>(loaded.size()) > vocabulary_) {
     Fail(ErrorKind::kCheckpoint,
          "the tokenizer in {} has {} ids, but the model only {}. Use the model's own "
-         "tiktoken.model.",
+         "tokenizer.",
          folder_.string(), loaded.size(), vocabulary_);
   }
-  for (const TokenId id : ChatEncoder(loaded).stop_tokens()) end_tokens_.push_back(id);
+  format_ = ChatFormat::Of(loaded);
+  if (format_) std::ranges::copy(format_->stop_tokens(), std::back_inserter(end_tokens_));
 }
 
 const Tokenizer& Lexicon::tokenizer() const {
   if (tokenizer_) return *tokenizer_;
   Fail(ErrorKind::kCheckpoint,
-       "{} has no tiktoken.model, so it cannot read text. Download that file and "
+       "{} has no tiktoken.model or tokenizer.json, so it cannot read text. Download its own and "
        "tokenizer_config.json, or give token ids, as `sluice run` takes them with --ids.",
        folder_.string());
 }
 
+const ChatFormat& Lexicon::format() const {
+  if (!format_) ChatFormat::Require(tokenizer());
+  return *format_;
+}
+
 const SortedTokens& Lexicon::sorted() const {
   const Tokenizer& tokens = tokenizer();
-  std::call_once(sorting_, [&] { sorted_.emplace(tokens); });
+  if (end_tokens_.empty())
+    Fail(ErrorKind::kCheckpoint, "{} names no end token, so no JSON could end.", folder_.string());
+  const ControlTokens plain(kNoToken, kNoToken, kNoToken, end_tokens_.front());
+  std::call_once(sorting_, [&] { sorted_.emplace(tokens, format_ ? format_->control() : plain); });
   return *sorted_;
 }
 

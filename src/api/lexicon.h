@@ -8,6 +8,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "grammar/token_filter.h"
+#include "text/chat_format.h"
 #include "text/tokenizer.h"
 
 namespace sluice::api {
@@ -22,8 +23,10 @@ class Lexicon {
 
   // A model without one can still continue token ids.
   bool has_tokenizer() const { return tokenizer_.has_value(); }
-  // These two throw kCheckpoint if there is none.
+  bool has_format() const { return format_ != nullptr; }
+  // These three throw kCheckpoint if there is none.
   const Tokenizer& tokenizer() const;
+  const ChatFormat& format() const;
   const SortedTokens& sorted() const;
 
   // Empty if there is none.
@@ -39,6 +42,7 @@ class Lexicon {
   size_t vocabulary_;
   std::vector<TokenId> end_tokens_;
   std::optional<Tokenizer> tokenizer_;
+  std::unique_ptr<ChatFormat> format_;
   mutable std::once_flag sorting_;
   mutable std::optional<SortedTokens> sorted_;
 };

@@ -3,17 +3,17 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "grammar/turn_grammar.h"
-#include "text/chat_encoder.h"
 #include "text/utf8.h"
 
 namespace sluice::api {
 
-Opening OpenChat(const Lexicon& lexicon, const ChatRequest& chat, std::vector<TokenId> ids) {
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, std::vector<TokenId> ids) {
+  const ChatFormat& format = lexicon.format();
+  chat.effort = format.EffortFor(chat.effort);
   const bool reasons = chat.StartsInReasoning();
-  Opening opening = OpenText(
-      lexicon, ids.empty() ? ChatEncoder(lexicon.tokenizer()).Encode(chat) : std::move(ids));
+  Opening opening = OpenText(lexicon, ids.empty() ? format.Encode(chat) : std::move(ids));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
-  opening.grammar = TurnGrammar(chat);
+  opening.grammar = TurnGrammar(chat, format.syntax());
   opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;
@@ -24,7 +24,7 @@ Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids, ResponseForma
   Opening opening = {.ids = std::move(ids),
                      .grammar = TextGrammar(format, schema),
                      .promises_form = format != ResponseFormat::kText};
-  if (lexicon.has_tokenizer()) opening.marks = FindTurnMarks(lexicon.tokenizer(), opening.ids);
+  if (lexicon.has_format()) opening.marks = lexicon.format().FindMarks(opening.ids);
   return opening;
 }
 

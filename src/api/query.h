@@ -33,7 +33,7 @@ struct Opening {
 };
 
 // These throw kInput. `ids` stands in for the encoded messages, if the caller has them.
-Opening OpenChat(const Lexicon& lexicon, const ChatRequest& chat, std::vector<TokenId> ids = {});
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, std::vector<TokenId> ids = {});
 Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids,
                  ResponseFormat format = ResponseFormat::kText, const Json& schema = {});
 

@@ -7,7 +7,7 @@ ReplyText::ReplyText(const Lexicon& lexicon, Opening::Form form,
     : tokenizer_(lexicon.has_tokenizer() || !stop_strings.empty() ? &lexicon.tokenizer() : nullptr),
       stops_(std::move(stop_strings)) {
   if (form != Opening::Form::kPlain)
-    parser_.emplace(lexicon.tokenizer(), form == Opening::Form::kReasoning);
+    parser_ = lexicon.format().NewParser(form == Opening::Form::kReasoning);
 }
 
 std::vector<OutputDelta> ReplyText::Push(TokenId id, bool last) {

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "api/query.h"
-#include "text/output_parser.h"
 #include "text/stop_strings.h"
+#include "text/turn_parser.h"
+#include "text/utf8.h"
 
 namespace sluice::api {
 
@@ -32,7 +33,7 @@ class ReplyText {
   void AddContent(std::string text, std::vector<OutputDelta>& deltas);
 
   const Tokenizer* tokenizer_;
-  std::optional<OutputParser> parser_;
+  std::unique_ptr<TurnParser> parser_;
   Utf8Decoder decoder_;
   StopStrings stops_;
   std::string content_;

@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 
 sluice_library(backend
-  SOURCES backend.cc cargo.cc conveyor.cc device_limits.cc product_sharer.cc scratch.cc
+  SOURCES backend.cc cargo.cc conveyor.cc device_limits.cc int8.cc product_sharer.cc scratch.cc
           cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc
           cpu/products.cc
   PUBLIC sluice_base sluice_io

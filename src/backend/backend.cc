@@ -23,6 +23,16 @@ std::vector<Product> FeedForwardArgs::Narrowings() const {
   return products;
 }
 
+LatentAttentionArgs LatentAttentionArgs::Group(size_t group, std::vector<Tensor>& blocks) const {
+  const auto own = [&](const Tensor& all) {
+    return all.Cols(all.cols / groups * group, all.cols / groups);
+  };
+  blocks.clear();
+  for (const Tensor& block : cache) blocks.push_back(own(block));
+  return {heads / groups, own(absorbed), own(query), blocks,
+          first_position, scale,         own(out),   precision};
+}
+
 void Backend::FeedForwards(const FeedForwardArgs& args) {
   Multiply(args.Widenings());
   Situ(args.gate, args.up, args.caps);

@@ -68,11 +68,15 @@ struct FeedForwardArgs {
   std::vector<Product> Narrowings() const;
 };
 
-// For Backend::Rotate, on any processor.
-constexpr void TurnPair(float* pair, const float* turn) {
-  const float even = pair[0], odd = pair[1];
-  pair[0] = even * turn[0] - odd * turn[1];
-  pair[1] = even * turn[1] + odd * turn[0];
+enum class Pairing : uint8_t { kNeighbours, kHalves };
+
+// For Backend::Rotate, on any processor. `turns` has a cosine and a sine for each of `pairs`.
+constexpr void TurnPair(float* x, const float* turns, size_t pair, size_t pairs, Pairing pairing) {
+  float& first = x[pairing == Pairing::kHalves ? pair : 2 * pair];
+  float& second = x[pairing == Pairing::kHalves ? pairs + pair : 2 * pair + 1];
+  const float a = first, b = second, cosine = turns[2 * pair], sine = turns[2 * pair + 1];
+  first = a * cosine - b * sine;
+  second = a * sine + b * cosine;
 }
 
 // Consecutive rows of one sequence through the gated delta rule. H heads of d channels; P = H * d.
@@ -98,7 +102,7 @@ inline constexpr size_t kLatentBlockPositions = 128;
 // Consecutive rows of one sequence through causal attention on its latent cache. A heads.
 struct LatentAttentionArgs {
   size_t heads = 0;
-  Tensor absorbed;                // [rows, A * rank]: meets the cache's first `rank` columns.
+  Tensor absorbed;                // [rows, A * rank or 0]: meets the cache's first `rank` columns.
   Tensor query;                   // [rows, A * any]: each head's last columns meet the others.
   std::span<const Tensor> cache;  // Blocks of [kLatentBlockPositions, rank + shared key].
   size_t first_position = 0;      // Of row 0. The cache already holds these rows.
@@ -106,8 +110,12 @@ struct LatentAttentionArgs {
   Tensor out;  // [rows, A * rank]
   Precision precision = Precision::kFloat32;
 
+  size_t groups = 1;  // Of heads. Each has such columns of the cache to itself.
+
+  // As a call of its own, whose cache is then `blocks`.
+  LatentAttentionArgs Group(size_t group, std::vector<Tensor>& blocks) const;
   void CheckShapes() const {
-    CheckSameShape(absorbed, out);
+    SLUICE_CHECK(absorbed.rows == out.rows && (absorbed.cols == out.cols || absorbed.cols == 0));
     SLUICE_CHECK(first_position + out.rows <= cache.size() * kLatentBlockPositions);
   }
 };
@@ -160,7 +168,7 @@ class Backend {
 
   // out = weights * in for each row. No product's output may be another's input.
   virtual void Multiply(std::span<const Product> products) = 0;
-  // out = transpose(weights) * in. Meant for many small matrices, and not for MXFP4.
+  // out = transpose(weights) * in. Meant for many small matrices, of BF16, packed or not.
   virtual void MultiplyTransposed(std::span<const Product> products) = 0;
 
   // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
@@ -169,17 +177,17 @@ class Backend {
   // epsilon).
   virtual void MixResiduals(std::span<const Tensor> candidates, Tensor probe, float epsilon,
                             Tensor out) = 0;
-  // sum += x.
-  virtual void Add(Tensor x, Tensor sum) = 0;
+  // sum += weight * x, fused.
+  virtual void Add(Tensor x, Tensor sum, float weight) = 0;
   // x = sigmoid(x).
   virtual void Sigmoid(Tensor x) = 0;
   // x *= sigmoid(gate).
   virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
   // gate = situ(gate, up).
   virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
-  // Turns neighbouring pairs at the end of each of a row's heads. `turns` has the same rows, with a
+  // Turns pairs at the end of each of a row's heads. `turns` has the same rows, with a
   // cosine and a sine for each pair.
-  virtual void Rotate(Tensor x, size_t heads, Tensor turns) = 0;
+  virtual void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) = 0;
 
   // One operation, so that a back end can fetch the later weights early.
   virtual void FeedForwards(const FeedForwardArgs& args);

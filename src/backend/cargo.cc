@@ -34,7 +34,7 @@ Contents PackedContents(const Matrix& matrix) {
   return {{lines, std::as_bytes(starts), std::as_bytes(extras)}, view};
 }
 
-// MXFP4's codes come in blocks of 16 bytes, which leaves the scales aligned too.
+// Codes come in blocks of 16 bytes or more, which leaves the scales aligned too.
 Contents ContentsOf(const Matrix& matrix) {
   SLUICE_CHECK(!matrix.on_device);
   if (matrix.format == WeightFormat::kPacked) return PackedContents(matrix);
@@ -63,7 +63,7 @@ Matrix Cargo::Add(const Matrix& matrix) {
   auto [parts, view] = ContentsOf(matrix);
   view.on_device = true;
   view.data = room_.data();
-  if (view.format == WeightFormat::kMxfp4) view.scales = view.data + parts[0].size();
+  if (view.row_scales() != 0) view.scales = view.data + parts[0].size();
 
   // Only a matrix's own parts are joined: a shipment must not span two pinned buffers.
   std::byte* to = room_.data();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "backend/int8.h"
 #include "base/check.h"
 #include "base/mxfp4.h"
 
@@ -56,6 +57,7 @@ enum class WeightFormat : uint8_t {
   kBf16,
   kMxfp4,   // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
   kPacked,  // BF16 in the form of backend/packed.h.
+  kInt8,    // That of backend/int8.h.
 };
 
 // A view of a row-major weight matrix [outputs, inputs]. Published bytes may have any alignment;
@@ -72,9 +74,14 @@ struct Matrix {
   size_t first_extra = 0;  // Where those tiles are a copy of some, the extras that it left out.
   bool on_device = false;
 
-  // Of the published formats.
-  size_t row_bytes() const { return format == WeightFormat::kMxfp4 ? cols / 2 : cols * 2; }
+  // These two are in bytes, and not for a packed one.
+  size_t row_bytes() const {
+    return format == WeightFormat::kMxfp4  ? cols / 2
+           : format == WeightFormat::kInt8 ? cols
+                                           : cols * 2;
+  }
   size_t row_scales() const {
+    if (format == WeightFormat::kInt8) return int8::ScaleBytes(cols);
     return format == WeightFormat::kMxfp4 ? cols / kMxfp4GroupColumns : 0;
   }
 

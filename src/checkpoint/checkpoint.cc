@@ -44,18 +44,6 @@ std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
          folder.string(), problem);
 }
 
-ModelConfig ReadConfig(Storage& storage, const fs::path& folder, std::string& text) {
-  const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
-  if (file == nullptr) RefuseFolder(folder);
-  text = ReadWholeFile(*file, kMaxConfigBytes);
-  ModelConfig config = ParseModelConfig(text, file->path().string());
-  if (const auto generation = OpenModelFile(storage, folder / kGenerationConfigFile)) {
-    ApplyGenerationConfig(ReadWholeFile(*generation, kMaxConfigBytes), generation->path().string(),
-                          config);
-  }
-  return config;
-}
-
 std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view stored) {
   if (stored == DTypeName(spec.dtype)) return spec.dtype;
   for (const DType dtype : {DType::kF32, DType::kBf16}) {
@@ -65,7 +53,11 @@ std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view store
 }
 
 TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
-  const std::optional<StoredTensor> stored = catalog.Claim(spec.name);
+  std::optional<StoredTensor> stored = catalog.Claim(spec.name);
+  // Transformers saves Kimi-Linear's dense layer under the name of the others.
+  if (const size_t at = stored ? std::string::npos : spec.name.find(".mlp.");
+      at != std::string::npos)
+    stored = catalog.Claim(std::string(spec.name).replace(at + 1, 3, "block_sparse_moe"));
   if (!stored) {
     Refuse(
         "{} lacks tensor {}, which config.json calls for. Download both again, from the same "
@@ -122,13 +114,25 @@ bool CheckLeftovers(const TensorCatalog& catalog) {
 
 }  // namespace
 
+ModelConfig ReadModelConfig(Storage& storage, const fs::path& folder, std::string& text) {
+  const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
+  if (file == nullptr) RefuseFolder(folder);
+  text = ReadWholeFile(*file, kMaxConfigBytes);
+  ModelConfig config = ParseModelConfig(text, file->path().string());
+  if (const auto generation = OpenModelFile(storage, folder / kGenerationConfigFile)) {
+    ApplyGenerationConfig(ReadWholeFile(*generation, kMaxConfigBytes), generation->path().string(),
+                          config);
+  }
+  return config;
+}
+
 Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
                           const CheckpointOptions& options) {
   const std::vector<fs::path> folders = ModelFolders(storage, model);
   const fs::path& folder = folders.front();
   Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
   std::string config_text;
-  checkpoint.config = ReadConfig(storage, folder, config_text);
+  checkpoint.config = ReadModelConfig(storage, folder, config_text);
   const ModelConfig& config = checkpoint.config;
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,

@@ -34,6 +34,10 @@ struct Checkpoint {
   std::string stand_in;              // What `sluice synth` made it as; empty for a real model.
 };
 
+// From the folder with config.json, whose contents go into `text`. Throws kCheckpoint or kIo.
+ModelConfig ReadModelConfig(Storage& storage, const std::filesystem::path& folder,
+                            std::string& text);
+
 // `model` is as ModelFolders takes it. Throws kCheckpoint or kIo. `storage` must outlive the
 // result.
 Checkpoint OpenCheckpoint(Storage& storage, const std::filesystem::path& model,

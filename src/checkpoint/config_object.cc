@@ -105,14 +105,30 @@ std::vector<size_t> ConfigObject::Integers(const char* key, size_t min, size_t m
   return values;
 }
 
+void ConfigObject::RequireText(const char* key, std::string_view supported) const {
+  if (!Has(key) || Text(key) != supported) Unsupported(key, Quoted(supported));
+}
+
+void ConfigObject::RequireAllTexts(const char* key, std::string_view supported) const {
+  const Json* list = Find(key);
+  if (list == nullptr) return;
+  for (const Json& value : *list) {
+    if (value != Json(supported)) Unsupported(key, fmt::format("a list of \"{}\"", supported));
+  }
+}
+
+void ConfigObject::CheckProduct(const char* key, size_t product) const {
+  if (product > kMaxConfigSize)
+    Invalid(key, fmt::format("that makes a width of {}, above {}", product, kMaxConfigSize));
+}
+
 void ConfigObject::Invalid(const char* key, std::string_view expectation) const {
   Refuse("{}{} is {}, but {}. Correct the file, or download it again.", where_, key,
          Describe(Find(key)), expectation);
 }
 
 void ConfigObject::Unsupported(const char* key, std::string_view supported) const {
-  Refuse("{}{} is {}, but Sluice supports only {}. Use a Kimi K3 or Kimi-Linear checkpoint.",
-         where_, key, Describe(Find(key)), supported);
+  Refuse("{}{} is {}, but Sluice supports only {}.", where_, key, Describe(Find(key)), supported);
 }
 
 }  // namespace sluice

@@ -39,6 +39,12 @@ class ConfigObject {
   // A list, or one integer by itself. Empty if absent.
   std::vector<size_t> Integers(const char* key, size_t min, size_t max) const;
 
+  void RequireText(const char* key, std::string_view supported) const;
+  // Of a list, if there is one.
+  void RequireAllTexts(const char* key, std::string_view supported) const;
+  // A width that is `key` times something else must be a size too.
+  void CheckProduct(const char* key, size_t product) const;
+
   // "KEY is VALUE, but `expectation`", for a value that no model can have.
   [[noreturn]] void Invalid(const char* key, std::string_view expectation) const;
   // "KEY is VALUE, but Sluice supports only `supported`".

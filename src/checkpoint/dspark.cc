@@ -118,12 +118,22 @@ DsparkLayerTensors ClaimLayer(TensorCatalog& catalog, const DsparkConfig& config
 
 }  // namespace
 
+bool IsDspark(Storage& storage, const std::filesystem::path& folder) {
+  const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
+  if (file == nullptr) return true;
+  const ConfigObject json =
+      ConfigObject::Parse(ReadWholeFile(*file, kMaxConfigBytes), file->path().string());
+  return json.Has("markov_head_type") || json.Text("model_type").ends_with("dspark");
+}
+
 DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,
                             const ModelConfig& target, const CheckpointOptions& options) {
   const std::unique_ptr<File> file = OpenModelFile(storage, folder / kConfigFile);
   if (file == nullptr) {
-    Refuse("{} has no config.json. --draft takes auto, off, copy, or a DSpark drafter's folder.",
-           folder.string());
+    Refuse(
+        "{} has no config.json. --draft takes auto, off, copy, or the folder of a DSpark or a "
+        "small model.",
+        folder.string());
   }
   const std::string text = ReadWholeFile(*file, kMaxConfigBytes);
   const ConfigObject json = ConfigObject::Parse(text, file->path().string());

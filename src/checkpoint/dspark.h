@@ -10,15 +10,6 @@
 
 namespace sluice {
 
-// YaRN's stretching of rotary frequencies.
-struct RopeConfig {
-  double theta = 0;
-  double factor = 1;
-  size_t original_positions = 0;
-  double beta_fast = 0, beta_slow = 0;
-  double mscale = 0, mscale_all_dim = 0;
-};
-
 struct DsparkConfig {
   size_t hidden = 0;
   size_t mlp_width = 0;
@@ -47,6 +38,9 @@ struct DsparkCheckpoint {
   TensorRef confidence, confidence_bias;
   std::vector<DsparkLayerTensors> layers;
 };
+
+// By its config.json. True also if that is missing, which OpenDspark then reports.
+bool IsDspark(Storage& storage, const std::filesystem::path& folder);
 
 // Throws kCheckpoint or kIo. `storage` must outlive the result.
 DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,

@@ -87,6 +87,16 @@ MlaTensors BindMla(const Scope& scope, size_t hidden, const MlaConfig& config) {
   return mla;
 }
 
+GqaTensors BindGqa(const Scope& scope, size_t hidden, const GqaConfig& config) {
+  const size_t width = config.heads * config.head_dim, shared = config.groups * config.head_dim;
+  return {.q = scope.Matrix("q_proj", width, hidden),
+          .k = scope.Matrix("k_proj", shared, hidden),
+          .v = scope.Matrix("v_proj", shared, hidden),
+          .out = scope.Matrix("o_proj", hidden, width),
+          .q_norm = config.head_norms ? scope.Gain("q_norm", config.head_dim) : TensorRef(),
+          .k_norm = config.head_norms ? scope.Gain("k_norm", config.head_dim) : TensorRef()};
+}
+
 MlpTensors BindMlp(const Scope& scope, size_t hidden, size_t width) {
   return {.gate = scope.Matrix("gate_proj", width, hidden),
           .up = scope.Matrix("up_proj", width, hidden),
@@ -109,7 +119,7 @@ ExpertTensors BindExpert(const Scope& scope, size_t input, const MoeConfig& conf
                      scope.Tensor("w2.weight_scale", kMxfp4Scales, kU8, {input, width / kGroup})}};
 }
 
-MoeTensors BindMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
+MoeTensors BindKimiMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
   MoeTensors moe;
   moe.router = scope.Matrix("gate", config.experts, hidden);
   moe.router_bias =
@@ -130,19 +140,52 @@ MoeTensors BindMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
   return moe;
 }
 
+MoeTensors BindQwenMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
+  MoeTensors moe = {.router = scope.Matrix("gate", config.experts, hidden)};
+  for (size_t e = 0; e < config.experts; ++e)
+    moe.experts.push_back(
+        {BindMlp(scope.In("experts." + std::to_string(e)), hidden, config.expert_width)});
+  return moe;
+}
+
+// All experts lie in two tensors. The first has each one's gate, then its up projection.
+MoeTensors BindGraniteMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
+  const size_t count = config.experts, width = config.expert_width;
+  const TensorRef in =
+      scope.Tensor("input_linear.weight", kMatrix, kBf16, {count, 2 * width, hidden});
+  const TensorRef out =
+      scope.Tensor("output_linear.weight", kMatrix, kBf16, {count, hidden, width});
+  MoeTensors moe = {.router = scope.Matrix("router.layer", count, hidden)};
+  for (size_t e = 0; e < count; ++e) {
+    moe.experts.push_back({{.gate = in.Part(2 * e, width, hidden),
+                            .up = in.Part(2 * e + 1, width, hidden),
+                            .down = out.Part(e, hidden, width)}});
+  }
+  return moe;
+}
+
+MoeTensors BindMoe(const Scope& layer, const ModelConfig& config) {
+  if (config.family == Family::kQwen3)
+    return BindQwenMoe(layer.In("mlp"), config.hidden, config.moe);
+  const auto bind = config.family == Family::kGranite ? BindGraniteMoe : BindKimiMoe;
+  return bind(layer.In("block_sparse_moe"), config.hidden, config.moe);
+}
+
 LayerTensors BindLayer(const Scope& scope, LayerKind kind, const ModelConfig& config) {
   LayerTensors layer;
   layer.attention_mixer = BindMixer(scope, "self_attention", config);
   layer.attention_norm = scope.Gain("input_layernorm", config.hidden);
   if (kind.kda) {
     layer.kda = BindKda(scope.In("self_attn"), config.hidden, config.kda);
+  } else if (config.family != Family::kKimi) {
+    layer.gqa = BindGqa(scope.In("self_attn"), config.hidden, config.gqa);
   } else {
     layer.mla = BindMla(scope.In("self_attn"), config.hidden, config.mla);
   }
   layer.mlp_mixer = BindMixer(scope, "mlp", config);
   layer.mlp_norm = scope.Gain("post_attention_layernorm", config.hidden);
   if (kind.moe) {
-    layer.moe = BindMoe(scope.In("block_sparse_moe"), config.hidden, config.moe);
+    layer.moe = BindMoe(scope, config);
   } else {
     layer.dense = BindMlp(scope.In("mlp"), config.hidden, config.dense_width);
   }

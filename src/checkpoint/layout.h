@@ -40,7 +40,7 @@ struct TensorSpec {
 
 using TensorBinder = std::function<TensorRef(const TensorSpec&)>;
 
-// The one description of a Kimi text model's tensors: calls `bind` for each that `config` implies,
+// The one description of a text model's tensors: calls `bind` for each that `config` implies,
 // and puts what it returns in that tensor's place.
 ModelTensors BindTensors(const ModelConfig& config, const TensorBinder& bind);
 

@@ -31,6 +31,28 @@ struct MlaConfig {
   bool output_gate = false;
 };
 
+// Rotary positions, and how their slow frequencies are stretched for a longer context.
+struct RopeConfig {
+  enum class Stretch { kNone, kYarn, kLlama3 };
+
+  double theta = 0;
+  double factor = 1;
+  size_t original_positions = 0;
+  double beta_fast = 0, beta_slow = 0;  // Turns within those: more are left, fewer fully stretched.
+  double mscale = 0, mscale_all_dim = 0;
+  Stretch stretch = Stretch::kYarn;
+};
+
+// Grouped-query attention.
+struct GqaConfig {
+  size_t heads = 0;
+  size_t groups = 0;  // Each has one key and one value.
+  size_t head_dim = 0;
+  bool head_norms = false;
+  std::optional<float> scale;  // Of the scores, if it is not the usual.
+  RopeConfig rope;
+};
+
 struct MoeConfig {
   size_t experts = 0;
   size_t top_k = 0;
@@ -38,6 +60,7 @@ struct MoeConfig {
   size_t latent = 0;        // 0: the experts work on the hidden state itself.
   size_t shared_width = 0;  // Of all shared experts together; 0 if there are none.
   bool latent_norm = false;
+  bool softmax = false;  // Otherwise the scores are sigmoids, with a bias for choosing.
   bool renormalize = false;
   float scale = 1;
   bool mxfp4 = false;  // Otherwise the experts are BF16.
@@ -50,13 +73,16 @@ struct ActivationConfig {
 };
 
 struct LayerKind {
-  bool kda = false;  // Otherwise MLA.
+  bool kda = false;  // Otherwise MLA for Kimi, and GQA for the others.
   bool moe = false;  // Otherwise a dense MLP.
 };
 
-// The text model of a Kimi checkpoint, from its config.json. Where no layer uses `kda`, `mla`,
-// `moe` or `dense_width`, its sizes are zero.
+enum class Family { kKimi, kLlama, kQwen3, kGranite };
+
+// A checkpoint's text model, from its config.json. Where no layer uses `kda`, `mla`, `gqa`, `moe`
+// or `dense_width`, its sizes are zero.
 struct ModelConfig {
+  Family family = Family::kKimi;
   std::string tensor_prefix;  // "language_model." where the text model is nested.
   size_t hidden = 0;
   size_t vocabulary = 0;
@@ -64,11 +90,13 @@ struct ModelConfig {
   size_t residual_block = 0;  // Layers per block of attention residuals; 0: ordinary residuals.
   size_t max_positions = 0;
   float norm_epsilon = 0;
+  float embedding_scale = 1, residual_scale = 1, logit_divisor = 1;
   bool tied_embeddings = false;
   bool sparse_attention = false;  // K3.1's indexer is announced.
   std::vector<LayerKind> layers;
   KdaConfig kda;
   MlaConfig mla;
+  GqaConfig gqa;
   MoeConfig moe;
   ActivationConfig activation;
   std::vector<TokenId> end_tokens;

@@ -4,7 +4,7 @@
 
 #include "checkpoint/tensor.h"
 
-// The tensors of a Kimi text model. Those that a configuration does not have are empty.
+// The tensors of a text model. Those that a configuration does not have are empty.
 namespace sluice {
 
 // Scores the saved residuals of a token.
@@ -24,6 +24,10 @@ struct MlaTensors {
   TensorRef q_a, q_norm;  // Only where the query has two factors.
   TensorRef q;            // The query's only or second factor.
   TensorRef kv_a, kv_norm, kv_b, gate, out;
+};
+
+struct GqaTensors {
+  TensorRef q, k, v, out, q_norm, k_norm;
 };
 
 struct MlpTensors {
@@ -47,6 +51,7 @@ struct LayerTensors {
   TensorRef attention_norm, mlp_norm;
   KdaTensors kda;
   MlaTensors mla;
+  GqaTensors gqa;
   MlpTensors dense;
   MoeTensors moe;
 };

@@ -15,15 +15,19 @@ struct TensorRef {
   uint32_t cols = 0;
   uint32_t shard = 0;  // Index into the checkpoint's files.
   DType dtype = DType::kU8;
+  bool rounded = false;  // In a catalog: it is to be held as int8.
 
   // False for a tensor that this configuration does not have.
   explicit operator bool() const { return rows != 0; }
   uint64_t elements() const { return uint64_t{rows} * cols; }
   size_t element_bytes() const { return dtype == DType::kF32 ? 4 : dtype == DType::kBf16 ? 2 : 1; }
   uint64_t bytes() const { return elements() * element_bytes(); }
-  TensorRef Row(size_t row) const {
-    return {offset + row * cols * element_bytes(), 1, cols, shard, dtype};
+  // One of the matrices of that shape that it consists of.
+  TensorRef Part(size_t index, size_t part_rows, size_t part_cols) const {
+    return {offset + index * part_rows * part_cols * element_bytes(),
+            static_cast<uint32_t>(part_rows), static_cast<uint32_t>(part_cols), shard, dtype};
   }
+  TensorRef Row(size_t row) const { return Part(row, 1, cols); }
 };
 
 }  // namespace sluice

@@ -34,8 +34,8 @@ void AddBatch(const BatchResult& r, double first_rate, Results& results) {
   const double rate = r.tokens_per_second();
   const ExpertTraffic& experts = r.decode.experts;
   const uint64_t read_bytes = (experts.bytes_read + r.decode.spine_bytes) / r.tokens;
-  const double hits =
-      static_cast<double>(experts.hits) / static_cast<double>(experts.hits + experts.misses);
+  const double hits = static_cast<double>(experts.hits) /
+                      std::max(static_cast<double>(experts.hits + experts.misses), 1.0);
   results.Append("batch",
                  {{"sequences", r.texts},
                   {"tokens_per_second", rate},

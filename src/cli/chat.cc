@@ -6,7 +6,6 @@
 #include "cli/prompt.h"
 #include "cli/report.h"
 #include "engine/session.h"
-#include "text/chat_encoder.h"
 
 namespace sluice::cli {
 namespace {
@@ -56,7 +55,7 @@ class Conversation {
   Conversation(Engine& engine, const api::Lexicon& lexicon, const GenerationArgs& args)
       : engine_(engine),
         lexicon_(lexicon),
-        encoder_(lexicon.tokenizer()),
+        format_(lexicon.format()),
         args_(args),
         session_(engine) {}
 
@@ -97,16 +96,17 @@ class Conversation {
   // Empty for the first.
   std::vector<TokenId> LaterPrompt(const std::string& message) const {
     if (prompt_.empty()) return {};
-    const auto next = encoder_.EncodeNextTurn(answer_, message, args_.defaults.effort);
+    const auto next = format_.EncodeNextTurn(answer_, message, args_.defaults.effort);
     std::vector<TokenId> ids = prompt_;
     ids.insert(ids.end(), answer_.begin(), answer_.end());
     ids.insert(ids.end(), next.begin(), next.end());
+    format_.DropOldReasoning(ids);
     return ids;
   }
 
   Engine& engine_;
   const api::Lexicon& lexicon_;
-  ChatEncoder encoder_;
+  const ChatFormat& format_;
   const GenerationArgs& args_;
   Session session_;
   ProgressMeter meter_;

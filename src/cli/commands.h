@@ -10,6 +10,7 @@
 
 #include "api/query.h"
 #include "engine/engine.h"
+#include "plan/costs.h"
 #include "rig/rig.h"
 #include "server/options.h"
 
@@ -109,6 +110,29 @@ struct VerifyArgs {
   bool json = false;
 };
 int VerifyCommand(const VerifyArgs& args);
+
+struct CompareArgs {
+  std::string model;
+  std::string text;  // Its file.
+  size_t max_tokens = UINT32_MAX;
+  size_t context = 512;
+  EngineOptions engine;
+  plan::Description machine;
+  bool json = false;
+};
+int CompareCommand(const CompareArgs& args);
+
+struct PlanArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  plan::Description machine;
+  size_t context = 1024;
+  std::set<size_t> prompt_tokens;
+  plan::Workload workload;
+  plan::Prices prices;
+  bool json = false;
+};
+int PlanCommand(const PlanArgs& args);
 
 struct BenchArgs {
   std::optional<std::string> model;

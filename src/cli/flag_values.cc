@@ -46,9 +46,12 @@ CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& 
       ->allow_extra_args(false);
 }
 
-void AddFixedChoice(CLI::App& app, const std::string& name, const std::vector<std::string>& values,
-                    const std::string& help) {
-  AddValue(app, name, "", help, [](const std::string&) {})->check(CLI::IsMember(values));
+double ParseNumber(const std::string& text, double least, double most) {
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != 0 || !(number >= least && number <= most))
+    Fail(ErrorKind::kUsage, "'{}' is not a number from {} to {}.", text, least, most);
+  return number;
 }
 
 uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most) {

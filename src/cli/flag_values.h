@@ -23,12 +23,10 @@ CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string&
                      std::optional<std::string>& to, const std::string& help);
 void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& to,
              const std::string& help);
-// For a flag whose other values this build cannot honour.
-void AddFixedChoice(CLI::App& app, const std::string& name, const std::vector<std::string>& values,
-                    const std::string& help);
 
 // CLI11's own would wrap -1 around, and read 010 as 8.
 uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most);
+double ParseNumber(const std::string& text, double least, double most);
 double ParseRate(std::string_view text);
 
 template <typename T>

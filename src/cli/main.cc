@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
+#include "cli/plan_flags.h"
 #include "cli/serve_flags.h"
 #include "cli/shared_flags.h"
 
@@ -138,6 +139,40 @@ CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args) {
   return &app;
 }
 
+CLI::App* AddCompare(CLI::App& parent, CompareArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("compare", "Measure what a lossy setting costs, on a text");
+  AddModel(app, args.model);
+  app.add_option("--text", args.text, "The text's file; - is standard input")
+      ->type_name("FILE")
+      ->required();
+  AddSpineForm(app, args.engine)->required();
+  AddCount(app, "-n,--max-tokens", args.max_tokens, 1, UINT32_MAX,
+           "Most tokens to score (default: all)");
+  AddCount(app, "--context", args.context, 1, 1 << 24,
+           "The text is cut into windows of so many (default: 512)");
+  AddBudgetFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
+  AddMachineFlags(app, args.machine);
+  app.footer("The speeds describe the machine for which the time of a token is predicted.");
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddPlan(CLI::App& parent, PlanArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("plan", "Predict speed and cost, here or on another machine");
+  AddText(app, "MODEL", "TEXT", args.model,
+          "A folder with at least config.json (default: Kimi K3)");
+  AddSpineFlags(app, args.engine);
+  AddSpineForm(app, args.engine);
+  AddExpertCache(app, args.engine);
+  AddPlanFlags(app, args);
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
 void AddRig(CLI::App& app, BenchArgs& args) {
   RigOptions& rig = args.rig;
   AddEach(app, "--rig", "RATE[:ROOM],...",
@@ -193,6 +228,8 @@ int Main(int argc, char** argv) {
   SynthArgs synth;
   PlaceArgs place;
   VerifyArgs verify;
+  CompareArgs compare;
+  PlanArgs plan;
   BenchArgs bench;
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
       {AddRun(app, run), [&] { return RunCommand(run); }},
@@ -202,6 +239,8 @@ int Main(int argc, char** argv) {
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPlace(app, place), [&] { return PlaceCommand(place); }},
       {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
+      {AddPlan(app, plan), [&] { return PlanCommand(plan); }},
+      {AddCompare(app, compare), [&] { return CompareCommand(compare); }},
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
       {AddBench(app, bench), [&] { return BenchCommand(bench); }},
   };

@@ -40,6 +40,9 @@ std::string DescribePlacing(const PlaceReport& report) {
     text += fmt::format("Together they give {:.0f}% of their sum: some may share a link.\n",
                         100 * together / alone);
   }
+  if (report.bytes_per_second == 0)
+    return text +
+           "There is nothing to share: the model has no experts, and its spine fits in memory.\n";
   text += fmt::format("Wrote {}. {} should now come at {}, against {} without shares.\n",
                       FormatSize(report.written_bytes),
                       report.spine_shared ? "Experts and the streamed spine" : "Experts",

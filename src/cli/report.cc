@@ -67,6 +67,10 @@ nlohmann::ordered_json DrivesJson(std::span<const DriveTraffic> drives) {
 std::string FolderName(const Checkpoint& checkpoint) {
   std::filesystem::path folder = std::filesystem::absolute(checkpoint.folder).lexically_normal();
   if (!folder.has_filename()) folder = folder.parent_path();
+  // Hugging Face's cache has models--OWNER--NAME/snapshots/COMMIT.
+  const std::string cached = folder.parent_path().parent_path().filename().string();
+  if (folder.parent_path().filename() == "snapshots" && cached.starts_with("models--"))
+    return cached.substr(cached.rfind("--") + 2);
   return folder.filename().string();
 }
 
@@ -81,14 +85,17 @@ std::string DescribeMemory(Engine& engine) {
   const Spine& spine = engine.store().spine();
   const std::string& advice = engine.store().advice();
   return fmt::format(
-      "Memory: peak {} of {}. Spine{}: {} resident, {} streamed. Cache: {} of {} experts.{}{}{}",
+      "Memory: peak {} of {}. Spine{}: {} resident, {} streamed.{}{}{}{}",
       FormatSize(PeakResidentBytes()), FormatSize(engine.memory_bytes()),
-      spine.file() != nullptr ? ", packed"
-      : spine.packed()        ? ", packed in memory only"
-                              : "",
+      spine.rounded()           ? ", rounded to int8"
+      : spine.file() != nullptr ? ", packed"
+      : spine.packed()          ? ", packed in memory only"
+                                : "",
       FormatSize(spine.plan().resident_bytes), FormatSize(spine.plan().streamed_bytes),
-      experts.capacity(), experts.expert_count(), DescribeGpuMemory(engine),
-      advice.empty() ? "" : "\n", advice);
+      experts.expert_count() == 0
+          ? ""
+          : fmt::format(" Cache: {} of {} experts.", experts.capacity(), experts.expert_count()),
+      DescribeGpuMemory(engine), advice.empty() ? "" : "\n", advice);
 }
 
 std::string DescribeAnswer(const Answer& answer) {
@@ -150,6 +157,7 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
   };
   AddPhase("prefill_", answer.prefill, stats);
   AddPhase("decode_", answer.decode, stats);
+  stats["spine"] = SpineFormName(engine.options().spine);
   stats["spine_resident_bytes"] = engine.store().spine().plan().resident_bytes;
   stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
   const Device* device = engine.backend().device();

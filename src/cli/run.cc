@@ -61,9 +61,7 @@ api::Opening OpeningOf(const RunArgs& args, const api::Lexicon& lexicon, const s
     return api::OpenText(lexicon, ParseIds(*args.prompt.ids, lexicon.vocabulary()), format, schema);
   const Tokenizer& tokenizer = lexicon.tokenizer();
   if (text.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
-  if (args.prompt.raw)
-    return api::OpenText(lexicon, tokenizer.Encode(text, Tokenizer::Mode::kSpecial), format,
-                         schema);
+  if (args.prompt.raw) return api::OpenText(lexicon, tokenizer.EncodePrompt(text), format, schema);
   ChatRequest chat = FirstTurn(args.generation, text);
   chat.response_format = format;
   chat.response_schema = schema;

@@ -21,12 +21,7 @@ void AddAccessFlags(CLI::App& app, server::AccessOptions& access) {
 
 void AddSeconds(CLI::App& app, const char* name, double& to, const char* help) {
   AddValue(app, name, "SECONDS", fmt::format("{} (default: {})", help, to),
-           [&to](const std::string& value) {
-             char* end = nullptr;
-             to = std::strtod(value.c_str(), &end);
-             if (*end != 0 || !(to >= 0.01 && to <= 1e6))
-               Fail(ErrorKind::kUsage, "give a number of seconds from 0.01 to 1000000.");
-           });
+           [&to](const std::string& value) { to = ParseNumber(value, 0.01, 1e6); });
 }
 
 }  // namespace

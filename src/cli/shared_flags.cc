@@ -68,7 +68,7 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
   AddQuiet(app);
 }
 
-void AddSpineFlags(CLI::App& app, EngineOptions& options) {
+void AddBudgetFlags(CLI::App& app, EngineOptions& options) {
   AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
   static const std::map<std::string, DeviceChoice> kDevices = {
       {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
@@ -77,6 +77,10 @@ void AddSpineFlags(CLI::App& app, EngineOptions& options) {
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   AddSize(app, "--gpu-memory", options.gpu_memory_bytes,
           "The GPU's budget (default: what is free)");
+}
+
+void AddSpineFlags(CLI::App& app, EngineOptions& options) {
+  AddBudgetFlags(app, options);
   AddSize(app, "--spine-cache", options.store.spine_cache_bytes,
           "Cap on the spine in the host's memory; 0 streams all that a GPU does not hold");
   static const std::map<std::string, Packing> kPackings = {
@@ -86,10 +90,23 @@ void AddSpineFlags(CLI::App& app, EngineOptions& options) {
       ->check(CLI::IsMember({"auto", "memory", "off"}));
 }
 
-void AddEngineFlags(CLI::App& app, EngineOptions& options) {
-  AddSpineFlags(app, options);
+CLI::Option* AddSpineForm(CLI::App& app, EngineOptions& options) {
+  return AddValue(app, "--spine", "", "How the spine is held; int8 is smaller, and not exact",
+                  [&options](const std::string& name) {
+                    options.spine = name == "int8" ? SpineForm::kInt8 : SpineForm::kExact;
+                  })
+      ->check(CLI::IsMember({"exact", "int8"}));
+}
+
+void AddExpertCache(CLI::App& app, EngineOptions& options) {
   AddSize(app, "--expert-cache", options.store.expert_cache_bytes,
           "Cap on cached experts, a GPU's included; 0 keeps none between passes");
+}
+
+void AddEngineFlags(CLI::App& app, EngineOptions& options) {
+  AddSpineFlags(app, options);
+  AddSpineForm(app, options);
+  AddExpertCache(app, options);
   app.add_flag("--preload", options.preload_experts, "Fill the expert cache while loading");
   app.add_flag_callback(
       "--no-prefetch", [&options] { options.store.prefetch = false; },
@@ -102,11 +119,10 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
       if (name == IsaName(isa)) options.isa = isa;
     }
   })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
-  AddFixedChoice(app, "--spine", {"exact"}, "How the spine's weights are held");
   app.add_flag("--strict", options.strict,
                "The CPU's bits on any device; a GPU's prompts are slower");
   AddValue(app, "--draft", "auto|off|copy|DIR",
-           "Where drafts come from; DIR is a DSpark model, which auto takes from MODEL/dspark",
+           "Where drafts come from; DIR is a small model or a DSpark one; auto takes MODEL/dspark",
            [&options](const std::string& value) {
              if (value.empty()) Fail(ErrorKind::kUsage, "give auto, off, copy or a folder.");
              options.drafts = value != "off";

@@ -12,6 +12,9 @@ void AddFileFlags(CLI::App& app, EngineOptions& options);
 // Those that decide whether the spine streams.
 void AddSpineFlags(CLI::App& app, EngineOptions& options);
 // Both of those, and the rest.
+void AddBudgetFlags(CLI::App& app, EngineOptions& options);
+CLI::Option* AddSpineForm(CLI::App& app, EngineOptions& options);
+void AddExpertCache(CLI::App& app, EngineOptions& options);
 void AddEngineFlags(CLI::App& app, EngineOptions& options);
 void AddMaxSequences(CLI::App& app, EngineOptions& options);
 void AddAlwaysShare(CLI::App& app, EngineOptions& options);

@@ -3,6 +3,7 @@ sluice_library(engine COLD
           roster.cc route_trace.cc sampler.cc scheduler.cc session.cc shared_pass.cc
           sharing_benchmark.cc stats.cc turn_taking.cc
           drafts/acceptance.cc drafts/drafting.cc drafts/gate.cc drafts/proposals.cc
+          drafts/small_drafter.cc drafts/translation.cc
           prefixes/prefix_file.cc prefixes/prefix_folder.cc prefixes/prefixes.cc
-  PUBLIC sluice_cuda sluice_model
+  PUBLIC sluice_cuda sluice_model sluice_text
   PRIVATE nlohmann_json::nlohmann_json)

@@ -32,21 +32,6 @@ uint64_t ExpertBytesPerToken(Engine& engine) {
   return bytes;
 }
 
-// The part of the spine that is multiplied between a routing and its experts.
-double SpinePartDuringReads(const Model& model) {
-  double during = 0, all = 0;
-  bool reading = false;
-  for (const Stage& stage : model.stages) {
-    if (stage.kind != StageKind::kExperts) all += stage.cost.flops;
-    if (stage.kind != StageKind::kRows) {
-      reading = stage.kind == StageKind::kRouting;
-    } else if (reading) {
-      during += stage.cost.flops;
-    }
-  }
-  return during / all;
-}
-
 // Of the shards' and the shares' drives together, at the best of several queue depths.
 double MeasureAllDrives(const Sources& shards) {
   std::map<uint64_t, DriveSample> by_device;
@@ -86,6 +71,20 @@ uint64_t UsedExpertBytes(const PhaseStats& phase) {
 }
 
 }  // namespace
+
+double SpinePartDuringReads(const Model& model) {
+  double during = 0, all = 0;
+  bool reading = false;
+  for (const Stage& stage : model.stages) {
+    if (stage.kind != StageKind::kExperts) all += stage.cost.flops;
+    if (stage.kind != StageKind::kRows) {
+      reading = stage.kind == StageKind::kRouting;
+    } else if (reading) {
+      during += stage.cost.flops;
+    }
+  }
+  return during / all;
+}
 
 Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text) {
   Request request = {.sampling = {.seed = text}, .use_prefixes = false, .use_drafts = false};

@@ -15,6 +15,9 @@ namespace sluice {
 // One that uses neither prefixes nor drafts.
 Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text = 0);
 
+// The part of the spine that is multiplied between a routing and its experts.
+double SpinePartDuringReads(const Model& model);
+
 struct MachineLimits {
   std::string backend;
   double memory_bytes_per_second = 0;

@@ -19,13 +19,10 @@ constexpr double kStepSeconds = 0.4;
 constexpr double kPollSeconds = 0.05;
 
 uint64_t ChooseBudget(const EngineOptions& options) {
+  if (!options.memory_bytes) return UsualBudget();
   const uint64_t free = AvailableMemoryBytes();
-  const uint64_t ours = ResidentBytes();
-  // Running into swap is several times slower than a smaller cache, so leave others some room.
-  const uint64_t usual = ours + free - std::min<uint64_t>(free / 10, 4'000'000'000);
-  if (!options.memory_bytes) return usual;
   // Page tables are not part of the budget, but a cgroup counts them.
-  const uint64_t most = ours + free - free / 100;
+  const uint64_t most = ResidentBytes() + free - free / 100;
   if (*options.memory_bytes <= most) return *options.memory_bytes;
   options.warn(fmt::format("only {} of memory is available, not {}; using that.", FormatSize(most),
                            FormatSize(*options.memory_bytes)));
@@ -50,6 +47,7 @@ void WarnOfCachedReads(const Checkpoint& checkpoint, const EngineOptions& option
 }
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+  CheckSpineOptions(options);
   StoreOptions store = options.store;
   // Its point is to take no room.
   if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
@@ -78,20 +76,21 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
       backend_(MakeBackend(options_)),
       memory_bytes_(ChooseBudget(options_)),
       state_(options_.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options_))),
-      store_(decoder::MakeCatalog(checkpoint_), StoreOptionsOf(checkpoint_, options_),
-             SettingOf(state_, options_, *backend_)),
+      store_(decoder::MakeCatalog(checkpoint_, options_.spine),
+             StoreOptionsOf(checkpoint_, options_), SettingOf(state_, options_, *backend_)),
       model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
+  if (options_.spine != SpineForm::kExact)
+    options_.warn(
+        "the spine is rounded to int8, so answers are not exact. `sluice compare` measures the "
+        "cost.");
   const std::filesystem::path drafter = options_.drafts ? DrafterFolder(checkpoint_, options_) : "";
   if (!drafter.empty()) LoadDrafter(drafter);
 }
 
 // Its bytes are used once a pass, like the spine's, so a GPU that is short of room gains nothing
 // by holding them.
-void Engine::LoadDrafter(const std::filesystem::path& folder) {
-  DsparkCheckpoint drafter =
-      OpenDspark(*options_.storage, folder, checkpoint_.config, options_.checkpoint);
-  const uint64_t bytes = Dspark::WeightBytes(drafter);
+Place Engine::PlaceForDrafter(uint64_t bytes) const {
   const Device* device = backend_->device();
   const bool on_device =
       device != nullptr && 4 * bytes < device->budget_bytes() - device->used_bytes();
@@ -101,8 +100,19 @@ void Engine::LoadDrafter(const std::filesystem::path& folder) {
          "copy.",
          FormatSize(memory_bytes_), FormatSize(bytes));
   }
-  drafter_ = std::make_unique<Dspark>(
-      std::move(drafter), on_device ? Place::kBackend : Place::kHost, model_, store_, *backend_);
+  return on_device ? Place::kBackend : Place::kHost;
+}
+
+void Engine::LoadDrafter(const std::filesystem::path& folder) {
+  if (IsDspark(*options_.storage, folder)) {
+    DsparkCheckpoint drafter =
+        OpenDspark(*options_.storage, folder, checkpoint_.config, options_.checkpoint);
+    const Place place = PlaceForDrafter(Dspark::WeightBytes(drafter));
+    drafter_ = std::make_unique<Dspark>(std::move(drafter), place, model_, store_, *backend_);
+    return;
+  }
+  small_drafter_ = std::make_unique<SmallDrafter>(folder, checkpoint_, options_, *backend_);
+  small_drafter_->Load(PlaceForDrafter(small_drafter_->weight_bytes()));
 }
 
 PhaseStats Engine::Totals() {
@@ -129,14 +139,16 @@ MemoryBudget& Engine::budget() {
   // Code not yet run, stacks, the heap's small things, and embedding rows on their way.
   const uint64_t scratch_bytes = Pass::LargestScratchBytes(model_, *backend_);
   const uint64_t loose_bytes = 8'000'000 + scratch_bytes / 4;
-  fixed_.host = ResidentBytes() + loose_bytes + backend_->OverheadBytes(scratch_bytes);
+  const MemorySize drafting = small_drafter_ ? small_drafter_->working_size() : MemorySize();
+  fixed_.host = ResidentBytes() + drafting.host + loose_bytes +
+                backend_->OverheadBytes(Pass::LargestInputBytes(model_, *backend_));
   MemorySize left = {memory_bytes_ - std::min(fixed_.host + store_.least_bytes(), memory_bytes_)};
   if (const Device* device = backend_->device()) {
     // Twice the files is more than their weights and all buffers.
     uint64_t file_bytes = 0;
     for (const std::shared_ptr<const File>& shard : checkpoint_.shards) file_bytes += shard->size();
     fixed_.device =
-        device->used_bytes() +
+        device->used_bytes() + drafting.device +
         device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.least_bytes()));
     left.device = device->budget_bytes() - std::min(fixed_.device, device->budget_bytes());
   }

@@ -13,6 +13,7 @@
 #include "base/memory_budget.h"
 #include "base/stopwatch.h"
 #include "checkpoint/checkpoint.h"
+#include "engine/drafts/small_drafter.h"
 #include "engine/options.h"
 #include "engine/route_trace.h"
 #include "engine/stats.h"
@@ -41,7 +42,9 @@ class Engine {
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Model& model() const { return model_; }
-  Dspark* drafter() { return drafter_.get(); }  // Null if there is none.
+  // At least one of these two is null.
+  Dspark* drafter() { return drafter_.get(); }
+  SmallDrafter* small_drafter() { return small_drafter_.get(); }
   const std::optional<ModelState>& state() const { return state_; }
   RouteShape route_shape() const;
   Backend& backend() { return *backend_; }
@@ -72,6 +75,7 @@ class Engine {
  private:
   bool Repeat(Task task, const Watcher& watcher, const std::function<Spine::Progress()>& step);
   bool Preload(const Watcher& watcher);
+  Place PlaceForDrafter(uint64_t bytes) const;  // Throws kMemory if there is none.
   void LoadDrafter(const std::filesystem::path& folder);
 
   EngineOptions options_;
@@ -82,6 +86,7 @@ class Engine {
   Store store_;
   Model model_;
   std::unique_ptr<Dspark> drafter_;
+  std::unique_ptr<SmallDrafter> small_drafter_;
   MemorySize fixed_;  // The program, the small tensors and the back end.
   std::optional<MemoryBudget> budget_;
   bool preloaded_ = false;

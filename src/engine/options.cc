@@ -49,6 +49,18 @@ ModelState StateOf(const std::filesystem::path& model, const EngineOptions& opti
   return {options.state_dir, ModelFolders(*options.storage, model).front()};
 }
 
+// Running into swap is several times slower than a smaller cache.
+uint64_t UsualBudget() {
+  const uint64_t free = AvailableMemoryBytes();
+  return ResidentBytes() + free - std::min<uint64_t>(free / 10, 4'000'000'000);
+}
+
+void CheckSpineOptions(const EngineOptions& options) {
+  if (options.spine != SpineForm::kExact && options.store.packing == Packing::kOff)
+    Fail(ErrorKind::kUsage,
+         "--pack off holds the spine as published, so it excludes --spine int8.");
+}
+
 CpuOptions CpuOptionsOf(const EngineOptions& options) {
   return {options.threads != 0 ? options.threads : UsableCores(), options.isa};
 }

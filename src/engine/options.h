@@ -32,6 +32,7 @@ struct EngineOptions {
   std::optional<uint64_t> memory_bytes;
   std::optional<uint64_t> gpu_memory_bytes;  // Likewise.
   DeviceChoice device = DeviceChoice::kAuto;
+  SpineForm spine = SpineForm::kExact;
   bool strict = false;  // Prompt rows too have the CPU's bits on a GPU.
   size_t threads = 0;   // 0: one for each usable core.
   std::optional<Isa> isa;
@@ -40,7 +41,8 @@ struct EngineOptions {
   size_t max_sequences = 32;     // Texts that are computed at once.
   bool always_share = false;     // Every pass takes them all, even where that is slower.
   bool drafts = true;
-  // A DSpark model's folder; empty for none. Absent: the folder `dspark` within the model, if any.
+  // A DSpark or a small model's folder; empty for none. Absent: the folder `dspark` within the
+  // model, if any.
   std::optional<std::filesystem::path> drafter;
   PrefixOptions prefixes;
   // Where checksums, the record of shares, the packed spine and prefixes are kept. Empty: nowhere.
@@ -54,6 +56,10 @@ struct EngineOptions {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
+// What is free now, less some room for others.
+uint64_t UsualBudget();
+// Throws kUsage if they contradict each other.
+void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);
 // Throws kUsage if the options name no state folder, or one within the model.
 ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);

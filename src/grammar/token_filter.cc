@@ -14,9 +14,11 @@ constexpr size_t kMostForcedSymbols = 512;
 
 }  // namespace
 
-SortedTokens::SortedTokens(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
-  for (TokenId id = 0; id < tokenizer.size() && !tokenizer.IsSpecial(id); ++id)
-    entries_.push_back({id, 0});
+SortedTokens::SortedTokens(const Tokenizer& tokenizer, const ControlTokens& control)
+    : tokenizer_(tokenizer), control_(control) {
+  for (TokenId id = 0; id < tokenizer.size(); ++id) {
+    if (!tokenizer.IsSpecial(id) && !tokenizer.Bytes(id).empty()) entries_.push_back({id, 0});
+  }
   std::ranges::sort(entries_, {}, [&](const Entry& entry) { return tokenizer.Bytes(entry.id); });
   std::string_view before;
   for (Entry& entry : entries_) {
@@ -29,7 +31,7 @@ SortedTokens::SortedTokens(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
 TokenFilter::TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
                          std::optional<size_t> thinking_budget)
     : tokens_(tokens),
-      control_(tokens.tokenizer()),
+      control_(tokens.control()),
       grammar_(std::move(grammar)),
       matcher_(*grammar_),
       state_(matcher_.start()),
@@ -72,8 +74,9 @@ void TokenFilter::Restrict(std::span<float> logits) {
     const auto goes = [&](Symbol symbol) {
       return matcher_.Next(state_, symbol) != Matcher::kDead;
     };
-    for (Symbol symbol = kOpenSymbol; symbol <= kEndSymbol; ++symbol)
-      allowed[TokenOf(symbol)] = goes(symbol);
+    for (Symbol symbol = kOpenSymbol; symbol <= kEndSymbol; ++symbol) {
+      if (TokenOf(symbol) != kNoToken) allowed[TokenOf(symbol)] = goes(symbol);
+    }
     allowed[control_.end_of_sequence] = goes(kEndSymbol);
   }
   for (size_t id = 0; id < logits.size(); ++id) {

@@ -23,13 +23,15 @@ class SortedTokens {
     uint32_t shared_bytes;  // With the one before.
   };
 
-  explicit SortedTokens(const Tokenizer& tokenizer);
+  SortedTokens(const Tokenizer& tokenizer, const ControlTokens& control);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const ControlTokens& control() const { return control_; }
   std::span<const Entry> entries() const { return entries_; }
 
  private:
   const Tokenizer& tokenizer_;
+  ControlTokens control_;
   std::vector<Entry> entries_;
 };
 

@@ -50,8 +50,8 @@ class TurnBuilder {
     const Id end = Close("message", End());
     Id calls = Grammar::kNever;
     if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
-      const bool several = request.parallel_tool_calls && request.tool_choice != ToolChoice::kNamed;
-      calls = Open("tools", g_.Repeat(AnyCall(request, tools), 1, several ? Grammar::kUnbounded : 1,
+      calls = Open("tools", g_.Repeat(AnyCall(request, tools, &TurnBuilder::TaggedCall), 1,
+                                      AllowsSeveral(request) ? Grammar::kUnbounded : 1,
                                       Close("tools", end)));
     }
     const Id only_calls = Close("response", calls);
@@ -61,7 +61,30 @@ class TurnBuilder {
                                           request.response_schema_path, after)});
   }
 
+  // These two are for RoleFormat.
+  Id RoleReasoning(Id next) { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
+
+  Id RoleResponse(const ChatRequest& request, std::span<const Json* const> tools) {
+    Id calls = Grammar::kNever;
+    if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
+      const Id call = AnyCall(request, tools, &TurnBuilder::JsonCall);
+      calls = g_.Call(call, AllowsSeveral(request)
+                                ? g_.Repeat(g_.One('\n', g_.Call(call, Grammar::kReturn)), 0,
+                                            Grammar::kUnbounded, End())
+                                : End());
+    }
+    if (request.ForcesCall()) return calls;
+    return g_.Choice({calls, Content(request.response_format, request.response_schema,
+                                     request.response_schema_path, g_.Choice({End(), calls}))});
+  }
+
  private:
+  using CallBuilder = Id (TurnBuilder::*)(const std::string& name, const Schema& parameters);
+
+  static bool AllowsSeveral(const ChatRequest& request) {
+    return request.parallel_tool_calls && request.tool_choice != ToolChoice::kNamed;
+  }
+
   Id Text(Id next) {
     return g_.Repeat(g_.Range(0, 0xFF, Grammar::kReturn), 0, Grammar::kUnbounded, next);
   }
@@ -72,9 +95,24 @@ class TurnBuilder {
     return g_.One(kCloseSymbol, g_.Literal(name, g_.One(kSeparatorSymbol, next)));
   }
 
-  // A rule.
-  Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools) {
+  // These two are the rest of a rule, after its opening symbol.
+  Id TaggedCall(const std::string& name, const Schema& parameters) {
     const Id digit = g_.Range('0', '9', Grammar::kReturn), end = Close("call", Grammar::kReturn);
+    const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
+    return g_.Literal(fmt::format(R"(call tool="{}" index=")", EscapeAttribute(name)),
+                      g_.Repeat(digit, 1, 3, body));
+  }
+
+  Id JsonCall(const std::string& name, const Schema& parameters) {
+    const Id end = g_.Literal("}\n", g_.One(kSeparatorSymbol, Grammar::kReturn));
+    return g_.Literal(fmt::format("\n{{\"name\": {}, \"arguments\": ", QuoteJson(name)),
+                      parameters.value().members().empty()
+                          ? g_.Literal("{}", end)
+                          : ArgumentValue(parameters, {kObjectType}, end));
+  }
+
+  // A rule.
+  Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools, CallBuilder build) {
     std::vector<Id> calls;
     for (const Json* tool : tools) {
       const Json& function = (*tool)["function"];
@@ -84,9 +122,7 @@ class TurnBuilder {
       const Schema parameters(function["parameters"],
                               fmt::format("tool {}: parameters", QuoteJson(name)),
                               IsStrictTool(tool));
-      const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
-      calls.push_back(g_.Literal(fmt::format(R"(call tool="{}" index=")", EscapeAttribute(name)),
-                                 g_.Repeat(digit, 1, 3, body)));
+      calls.push_back((this->*build)(name, parameters));
     }
     if (calls.empty() && request.ForcesCall()) {
       Fail(ErrorKind::kInput, "tool_choice asks for {}, but tools has no such function.",
@@ -171,7 +207,7 @@ class TurnBuilder {
 
 }  // namespace
 
-std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request) {
+std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatFormat::Syntax syntax) {
   const std::vector<const Json*> tools = ToolsOf(request);
   if (tools.empty() && request.ForcesCall())
     Fail(ErrorKind::kInput, "tool_choice asks for a call, but there are no tools.");
@@ -188,6 +224,11 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request) {
          "or a thinking budget.");
   }
   TurnBuilder builder;
+  if (syntax == ChatFormat::Syntax::kRoles) {
+    const Grammar::Id response =
+        limits_response ? builder.RoleResponse(request, tools) : builder.Anything();
+    return builder.Finish(thinking ? builder.RoleReasoning(response) : response);
+  }
   const Grammar::Id response =
       limits_response ? builder.Response(request, tools) : builder.Anything();
   return builder.Finish(thinking ? builder.Reasoning(response) : response);

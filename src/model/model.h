@@ -37,6 +37,7 @@ struct Stage {
   size_t block = 0;  // Of the spine: what Tile::weights holds.
   RowCost cost;
   std::function<void(const Tile&)> run;
+  size_t variant = 0;  // It runs on the segments of the same, but for kExperts, which takes all.
 };
 
 // A forward pass, as any family's builder gives it to Pass. It holds no text's state.

@@ -65,6 +65,14 @@ uint64_t Pass::LargestScratchBytes(const Model& model, const Backend& backend) {
   return ScratchFloats(model, backend, SIZE_MAX) * sizeof(float);
 }
 
+uint64_t Pass::LargestInputBytes(const Model& model, const Backend& backend) {
+  size_t widest = model.hidden;
+  for (const Stage& stage : model.stages) {
+    if (stage.kind != StageKind::kLogits) widest = std::max(widest, stage.cost.scratch_floats);
+  }
+  return widest * backend.tile_rows() * sizeof(float);
+}
+
 Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments)
     : model_(model),
       backend_(backend),
@@ -80,13 +88,14 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
   }
   if (model.tap_width > 0) activations_.taps = backend.Allocate(rows_, model.tap_width);
   size_t row = 0;
-  for (const auto& [sequence, tokens, logit_rows, listener, precision, tentative, parent] :
+  for (const auto& [sequence, tokens, logit_rows, listener, precision, tentative, parent, variant] :
        segments) {
     SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
     if (parent != nullptr) sequence->Follow(*parent);
     members_.push_back(
         {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size(), precision},
-         logit_rows});
+         logit_rows,
+         variant});
     sequence->Extend(tokens, tentative);
     row += tokens.size();
     for (const Stage& stage : model.stages) {
@@ -114,7 +123,8 @@ Run Pass::Remaining(const Member& member, const Stage& stage, size_t from) {
   Run run = member.all;
   size_t skipped = std::clamp(from, run.pass_row, run.pass_row + run.rows) - run.pass_row;
   if (stage.kind == StageKind::kLogits) skipped = std::max(skipped, run.rows - member.logit_rows);
-  if (member.dropped) skipped = run.rows;
+  const bool others = member.variant != stage.variant && stage.kind != StageKind::kExperts;
+  if (member.dropped || others) skipped = run.rows;
   run.position += skipped;
   run.pass_row += skipped;
   run.rows -= skipped;

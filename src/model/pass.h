@@ -22,6 +22,7 @@ struct Segment {
   // An earlier segment's sequence, from whose end this one, which is empty, goes on. It may be
   // dropped only after this one.
   const Sequence* parent = nullptr;
+  size_t variant = 0;  // For a model with several spines.
 };
 
 // One sweep of the model over a ragged batch of rows: prompts, generated tokens, or any mixture.
@@ -34,8 +35,10 @@ class Pass {
   // All that a pass of so many rows allocates; sequences and weights are extra.
   static MemorySize Size(const Model& model, const Backend& backend, size_t rows);
   static PassOutline Outline(const Model& model, const Backend& backend, size_t rows);
-  // The most that any pass gives the back end in one call.
+  // Of any pass.
   static uint64_t LargestScratchBytes(const Model& model, const Backend& backend);
+  // Of one call to the back end. Logits, which may be far wider, are only outputs.
+  static uint64_t LargestInputBytes(const Model& model, const Backend& backend);
 
   // The sequences must be distinct and settled, and the tokens inside the vocabulary.
   Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments);
@@ -58,6 +61,7 @@ class Pass {
   struct Member {
     Run all;
     size_t logit_rows;
+    size_t variant;
     bool dropped = false;
   };
 

@@ -3,14 +3,14 @@
 #include <cstddef>
 #include <vector>
 
-#include "checkpoint/dspark.h"
+#include "checkpoint/model_config.h"
 
 namespace sluice {
 
-// Rotary position codes over `width` channels, stretched by YaRN.
+// Rotary position codes over `width` channels.
 class Rotary {
  public:
-  Rotary(const RopeConfig& yarn, size_t width);
+  Rotary(const RopeConfig& rope, size_t width);
 
   const std::vector<float>& frequencies() const { return frequencies_; }
   // What attention's scores are multiplied by, besides the usual.

@@ -3,9 +3,31 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <utility>
 
 namespace sluice {
+
+namespace {
+
+// For x <= 0. The C library's last bit differs between systems.
+double PortableExp(double x) {
+  if (!(x > -700)) return std::isnan(x) ? x : 0;
+  const double doublings = std::floor(x / std::numbers::ln2),
+               rest = x - doublings * std::numbers::ln2;
+  double sum = 1;
+  for (int term = 12; term > 0; --term) sum = 1 + sum * rest / term;
+  return std::ldexp(sum, static_cast<int>(doublings));
+}
+
+}  // namespace
+
+void Softmax(std::span<float> scores) {
+  const double highest = std::ranges::max(scores);
+  double total = 0;
+  for (float& score : scores) total += score = static_cast<float>(PortableExp(score - highest));
+  for (float& score : scores) score = static_cast<float>(score / total);
+}
 
 void Votes::Add(std::span<const uint32_t> experts) {
   for (size_t rank = 0; rank < experts.size(); ++rank) {
@@ -41,7 +63,7 @@ void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
 void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,
                   bool renormalize, float scale, std::span<float> weights) {
   float total = 1;
-  if (renormalize && experts.size() > 1) {
+  if (renormalize) {
     // By number, so that a forced route gives the same bits in whatever order it is listed.
     std::vector<uint32_t> ascending(experts.begin(), experts.end());
     std::sort(ascending.begin(), ascending.end());

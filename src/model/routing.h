@@ -27,6 +27,9 @@ class Votes {
   std::vector<float> votes_;  // By expert.
 };
 
+// In place, with the same bits on any machine.
+void Softmax(std::span<float> scores);
+
 // The experts with the highest score plus bias, best first; of equals, the lower number.
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts);

@@ -48,6 +48,11 @@ Snapshot Sequence::Save() && {
           PlaceBlocks(memory_, std::move(blocks_), tokens_.size(), Place::kHost)};
 }
 
+void Sequence::CutTo(size_t positions) {
+  SLUICE_CHECK(memory_.shape().recurrent_floats == 0 && settled_ && positions <= firm());
+  tokens_.resize(positions);
+}
+
 void Sequence::Follow(const Sequence& parent) {
   SLUICE_CHECK(tokens_.empty() && !parent.settled_ && parent.tentative_ == 0);
   tokens_ = parent.tokens_;

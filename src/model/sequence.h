@@ -30,6 +30,9 @@ class Sequence {
   Snapshot Save() const&;
   Snapshot Save() &&;
 
+  // Forgets all later tokens. Only without recurrent state, and if it has never been saved.
+  void CutTo(size_t positions);
+
   // For passes. Follow makes an empty text go on from `parent`, which the same pass is advancing.
   void Follow(const Sequence& parent);
   void Extend(std::span<const TokenId> tokens, size_t tentative = 0);

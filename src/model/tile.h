@@ -89,7 +89,7 @@ struct Tile {
   Tensor Project(const TensorRef& matrix, const Tensor& x) const {
     return ProjectAll(x, matrix)[0];
   }
-  void AddToSum(const Tensor& x) const { ops.Add(x, Of(activations.sum)); }
+  void AddToSum(const Tensor& x, float weight) const { ops.Add(x, Of(activations.sum), weight); }
 };
 
 }  // namespace sluice

@@ -3,7 +3,7 @@
 namespace sluice {
 
 std::vector<float> VectorLoader::Floats(const TensorRef& tensor) {
-  return tensor ? store_.ReadFloats({&tensor, 1}) : std::vector<float>();
+  return tensor ? read_({&tensor, 1}) : std::vector<float>();
 }
 
 Buffer VectorLoader::Row(const TensorRef& tensor) { return Upload(Floats(tensor), 1); }

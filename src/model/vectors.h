@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "backend/backend.h"
@@ -7,10 +8,13 @@
 
 namespace sluice {
 
+// Gives small tensors as floats, one after another, as Store::ReadFloats does.
+using FloatReader = std::function<std::vector<float>(std::span<const TensorRef>)>;
+
 // Brings a model's small tensors into the back end's memory as floats, where they stay.
 class VectorLoader {
  public:
-  VectorLoader(Store& store, Backend& backend) : store_(store), backend_(backend) {}
+  VectorLoader(FloatReader read, Backend& backend) : read_(std::move(read)), backend_(backend) {}
 
   // One row. An empty tensor gives an empty buffer, here and below.
   Buffer Row(const TensorRef& tensor);
@@ -23,7 +27,7 @@ class VectorLoader {
  private:
   Buffer Upload(std::span<const float> floats, size_t rows);
 
-  Store& store_;
+  FloatReader read_;
   Backend& backend_;
 };
 

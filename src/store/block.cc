@@ -56,8 +56,11 @@ Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) co
   SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
   if (!matrices_.empty()) return matrices_[block_->IndexOf(weights)];
   if (packed_ != nullptr) {
+    const size_t index = block_->IndexOf(weights);
+    const std::byte* data = memory_ + packed_->offsets[index];
+    if (block_->tensors()[index].rounded) return Int8Matrix(weights, data);
     return {.format = WeightFormat::kPacked,
-            .data = memory_ + packed_->offsets[block_->IndexOf(weights)],
+            .data = data,
             .rows = weights.rows,
             .cols = weights.cols,
             .tiles = packed::Parts::For(weights.elements()).tiles};
@@ -72,6 +75,10 @@ std::vector<Matrix> Weights::All() const {
   std::vector<Matrix> matrices;
   for (const TensorRef& tensor : block_->tensors()) matrices.push_back((*this)(tensor));
   return matrices;
+}
+
+Matrix Int8Matrix(const TensorRef& tensor, const std::byte* data) {
+  return {WeightFormat::kInt8, data, data + tensor.elements(), tensor.rows, tensor.cols};
 }
 
 std::vector<float> Widened(const Matrix& matrix) {

@@ -59,7 +59,7 @@ class Weights {
   Weights(const Block& block, std::span<const Matrix> matrices)
       : block_(&block), matrices_(matrices) {}
 
-  // BF16, packed or not; or MXFP4 if it has `scales`.
+  // BF16, packed, rounded or neither; or MXFP4 if it has `scales`.
   Matrix operator()(const TensorRef& weights, const TensorRef& scales = {}) const;
   // Of a block of BF16 tensors.
   std::vector<Matrix> All() const;
@@ -70,6 +70,9 @@ class Weights {
   const PackedLayout* packed_ = nullptr;
   std::span<const Matrix> matrices_;
 };
+
+// `data` is what MatrixPacker has rounded the tensor to.
+Matrix Int8Matrix(const TensorRef& tensor, const std::byte* data);
 
 // Of a BF16 matrix in the host's memory.
 std::vector<float> Widened(const Matrix& matrix);

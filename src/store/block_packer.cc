@@ -16,7 +16,9 @@ constexpr size_t kMatrixAlignment = 128;
 size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes)() const) {
   size_t sum = 0;
   for (const TensorRef& tensor : tensors) {
-    sum += RoundUp((packed::Parts::For(tensor.elements()).*bytes)(), kMatrixAlignment);
+    const size_t weights = tensor.elements();
+    sum += RoundUp(tensor.rounded ? int8::Bytes(weights) : (packed::Parts::For(weights).*bytes)(),
+                   kMatrixAlignment);
   }
   return sum;
 }
@@ -102,7 +104,8 @@ void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
     const TensorRef& tensor = block_.tensors()[tensors_done_];
     if (!matrix_) {
       result_.layout.offsets.push_back(end_);
-      matrix_.emplace(tensor.elements(), result_.memory.data() + end_, isa_);
+      matrix_.emplace(tensor.elements(), result_.memory.data() + end_, isa_,
+                      tensor.rounded ? WeightFormat::kInt8 : WeightFormat::kPacked);
     }
     const uint64_t next = tensor.offset + tensor.bytes() - matrix_->missing_bytes();
     if (shards_[tensor.shard] != read.source || next >= read.pages.end()) return;

@@ -12,12 +12,12 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kSpineTag = "SLspin01";
 constexpr std::string_view kSpineIndexTag = "SLspix01";
-constexpr std::string_view kSpineName = "spine.packed";
+constexpr std::string_view kSpineNames[] = {"spine.packed", "spine.int8"};  // By SpineForm.
 // Holds the model's folder.
 constexpr std::string_view kOwnerName = "model.txt";
 
 uint64_t OriginOf(const Catalog& catalog) {
-  uint64_t hash = 0;
+  auto hash = static_cast<uint64_t>(catalog.form);
   for (const Block& block : catalog.spine) {
     // Some archives give every file the same time, and a fine-tune has the same sizes.
     const TensorRef& first = block.tensors().front();
@@ -45,8 +45,10 @@ void RemoveOrphans(Storage& storage, const fs::path& state_dir) {
       if (owner == nullptr || fs::exists(ReadWholeFile(*owner, kPageBytes), unknown) || unknown) {
         continue;
       }
-      storage.Remove(at->path() / kSpineName);
-      storage.Remove((at->path() / kSpineName) += kStagedSuffix);
+      for (const std::string_view name : kSpineNames) {
+        storage.Remove(at->path() / name);
+        storage.Remove((at->path() / name) += kStagedSuffix);
+      }
     } catch (const Error&) {
       continue;  // Another user's, most likely.
     }
@@ -55,11 +57,13 @@ void RemoveOrphans(Storage& storage, const fs::path& state_dir) {
 
 }  // namespace
 
-fs::path PackedSpinePath(const ModelState& state) { return state.folder() / kSpineName; }
+fs::path PackedSpinePath(const ModelState& state, SpineForm form) {
+  return state.folder() / kSpineNames[static_cast<int>(form)];
+}
 
 std::optional<PackedSpine> PackedSpine::Open(Storage& storage, const ModelState& state,
                                              const Catalog& catalog, const Sources& shards) {
-  std::shared_ptr<const File> file = storage.Open(PackedSpinePath(state));
+  std::shared_ptr<const File> file = storage.Open(PackedSpinePath(state, catalog.form));
   const auto header = file ? ReadRecord(*file, 0, kSpineTag) : std::nullopt;
   if (!header || header->size() != 2 || header->front() != OriginOf(catalog)) return std::nullopt;
   const auto index = ReadRecord(*file, header->back(), kSpineIndexTag);
@@ -94,7 +98,7 @@ std::unique_ptr<PackedSpineWriter> PackedSpineWriter::Begin(Storage& storage,
                                                             const Catalog& catalog) {
   std::unique_ptr<FileLock> lock = FileLock::TryToTake(state.folder() / "spine.lock");
   if (lock == nullptr) return nullptr;
-  const fs::path path = PackedSpinePath(state);
+  const fs::path path = PackedSpinePath(state, catalog.form);
   storage.Remove(path);
   storage.Remove(fs::path(path) += kStagedSuffix);
   RemoveOrphans(storage, state.folder().parent_path());

@@ -15,7 +15,7 @@
 // The packed spine on disk: a pure cache, tied to the shards as they are now.
 namespace sluice {
 
-std::filesystem::path PackedSpinePath(const ModelState& state);
+std::filesystem::path PackedSpinePath(const ModelState& state, SpineForm form = SpineForm::kExact);
 
 struct PackedSpine {
   static constexpr std::string_view kSourceName = "spine";

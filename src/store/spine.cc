@@ -16,6 +16,7 @@ Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> block
       stream_([this](size_t block, Pages memory) { return StartRead(block, std::move(memory)); }) {
   for (const Block& block : blocks_) {
     const size_t bytes = block.memory_bytes();
+    rounded_ |= std::ranges::any_of(block.tensors(), &TensorRef::rounded);
     sizes_.push_back({bytes, packing ? BlockPacker::UsualBytes(block) : bytes, bytes});
     largest_bytes_ = std::max({largest_bytes_, bytes, packing ? BlockPacker::MostBytes(block) : 0});
     if (packing) packing_bytes_ = std::max(packing_bytes_, BlockPacker::BufferBytes(block));
@@ -225,10 +226,20 @@ Spine::Progress Spine::Load() {
   });
 }
 
+std::optional<Weights> Spine::RoundAnew(size_t block) {
+  PackedBlock* result = StepPacking(block);
+  if (result == nullptr) return std::nullopt;
+  Pin(result->memory);
+  return Weights(blocks_[block], result->memory.data(), &result->layout);
+}
+
 std::optional<Weights> Spine::Get(size_t block) {
   return Recovering([&]() -> std::optional<Weights> {
+    const bool cannot_stream = rounded_ && !file_;
+    if (cannot_stream && plan_.streamed[block]) return RoundAnew(block);
     if (in_packing_ && (in_packing_->block != block || !plan_.resident[block])) in_packing_.reset();
     if (plan_.resident[block]) Fetch(block);
+    if (cannot_stream) return Peek(block);
     const Transfer* streamed = stream_.Advance(block);
     if (!plan_.streamed[block]) return Peek(block);
     if (!streamed->Done()) return std::nullopt;

@@ -20,7 +20,7 @@ namespace sluice {
 // rest is read ahead of the block last asked for. Not thread-safe.
 //
 // With a packed file, all blocks come from it. Without, resident blocks are packed as they are
-// read, and the others stream as published.
+// read, and the others stream as published. If it is rounded, those are rounded each time.
 class Spine {
  public:
   struct Progress {
@@ -35,8 +35,8 @@ class Spine {
     kDevice,
   };
 
-  // `packing` is absent to keep BF16. The memory of all weights is pinned for `device`, if there is
-  // one. That, `shards` and `blocks` must outlive it.
+  // `packing` is absent to keep BF16, which no rounded block can be. The memory of all weights is
+  // pinned for `device`, if there is one. That, `shards` and `blocks` must outlive it.
   Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
         const std::optional<CpuOptions>& packing, Device* device);
 
@@ -45,6 +45,7 @@ class Spine {
   const PackedSpine* file() const { return file_ ? &*file_ : nullptr; }
 
   bool packed() const { return packing_.has_value(); }
+  bool rounded() const { return rounded_; }
   size_t least_bytes() const {
     return (device_ != nullptr ? 2 : 1) * largest_bytes_ + packing_bytes_;
   }
@@ -99,6 +100,7 @@ class Spine {
   std::unique_ptr<Transfer> StartRead(size_t block, Pages memory);
   PackedBlock* StepPacking(size_t block);
   void Pin(Pages& memory) const;
+  std::optional<Weights> RoundAnew(size_t block);
   // Takes a resident or owed block a step further. True if it is there.
   bool Fetch(size_t block);
   template <typename Fn>
@@ -108,6 +110,7 @@ class Spine {
   const Sources& shards_;
   std::span<const Block> blocks_;
   std::optional<CpuOptions> packing_;
+  bool rounded_ = false;
   Device* device_;
   std::optional<PackedSpine> file_;
   std::function<void()> on_file_failure_;

@@ -30,7 +30,7 @@ void SpineKeeper::Open(bool shared) {
     should_write_ = false;
     if (!shared && SlowerThanShards(*file)) {
       warn_(fmt::format("{} is not used: the model's own drive is faster. Put --state-dir on that.",
-                        PackedSpinePath(state_).string()));
+                        PackedSpinePath(state_, catalog_.form).string()));
       return;
     }
   } catch (const Error&) {
@@ -38,11 +38,11 @@ void SpineKeeper::Open(bool shared) {
   }
   spine_.UseFile(std::move(*file), [this] {
     std::error_code ignored;
-    std::filesystem::remove(PackedSpinePath(state_), ignored);
+    std::filesystem::remove(PackedSpinePath(state_, catalog_.form), ignored);
     warn_(
         fmt::format("{} is damaged or cannot be read. The model's own files are read instead, and "
                     "the next start writes it anew.",
-                    PackedSpinePath(state_).string()));
+                    PackedSpinePath(state_, catalog_.form).string()));
   });
 }
 

@@ -39,7 +39,7 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
              setting_.device),
       experts_(reader_, shards_, catalog_.experts, setting_.device) {
-  if (setting_.device != nullptr) {
+  if (setting_.device != nullptr && options_.keep_on_device) {
     device_spine_.emplace(*setting_.device, spine_, catalog_.spine,
                           [this] { Fit(allowance_, pass_); });
   }
@@ -71,7 +71,8 @@ void Store::AttachDerived(const ModelState& state) {
     };
     keeper_.emplace(storage, state, catalog_, shards_, spine_, setting_.warn)
         .Open(std::ranges::any_of(placement.folders, holds_spine));
-    if (spine_.file() != nullptr) sources.push_back(spine_.file()->source);
+    // Shares hold only the exact one.
+    if (spine_.file() != nullptr && !spine_.rounded()) sources.push_back(spine_.file()->source);
   }
   AttachShares(storage, state, placement, sources, options_.patience, setting_.warn);
 }

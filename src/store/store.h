@@ -29,6 +29,7 @@ struct StoreOptions {
   Packing packing = Packing::kAuto;
   bool prefetch = true;
   bool use_shares = true;
+  bool keep_on_device = true;  // Otherwise a GPU gets all weights from the host, as it needs them.
   Patience patience;
 };
 
@@ -58,6 +59,7 @@ class Store {
   // The host's part.
   const Spine& spine() const { return spine_; }
   ExpertCache& experts() { return experts_; }
+  const ExpertCache& experts() const { return experts_; }
   Reader& reader() { return reader_; }
   const Sources& shards() const { return shards_; }
   const StoreOptions& options() const { return options_; }

@@ -5,10 +5,17 @@ list(TRANSFORM ranges REPLACE "^([0-9A-F]+) ([0-9A-F]+) ([A-Z]+)$" "{0x\\1, 0x\\
 list(JOIN ranges "\n" ranges)
 file(CONFIGURE OUTPUT unicode_classes.inc CONTENT "${ranges}\n")
 
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+
 sluice_library(text FUZZED
-  SOURCES char_class.cc chat_encoder.cc chat_request.cc json.cc json_field.cc json_parser.cc
-          json_printer.cc markup.cc merger.cc output_parser.cc splitter.cc stop_strings.cc
-          terminal.cc text_file.cc token_table.cc tokenize_line.cc tokenizer.cc tokenizer_files.cc
-          turn_closer.cc turn_marks.cc utf8.cc
-  PUBLIC sluice_base sluice_io)
+  SOURCES char_class.cc chat_encoder.cc chat_format.cc chat_request.cc json.cc json_field.cc
+          json_parser.cc json_printer.cc markup.cc merger.cc output_parser.cc special_names.cc
+          splitter.cc stop_strings.cc terminal.cc text_file.cc tiktoken.cc tiktoken_files.cc
+          token_table.cc tokenize_line.cc tokenizer.cc turn_closer.cc turn_marks.cc turn_parser.cc
+          utf8.cc
+          roles/role_format.cc roles/role_parser.cc roles/role_style.cc
+          tokenizer_json/json_scheme.cc tokenizer_json/merge_list.cc tokenizer_json/pre_tokenizer.cc
+  PUBLIC sluice_base sluice_io
+  PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 target_include_directories(sluice_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

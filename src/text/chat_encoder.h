@@ -5,33 +5,31 @@
 #include <vector>
 
 #include "base/token.h"
+#include "text/chat_format.h"
 #include "text/chat_request.h"
 #include "text/markup.h"
+#include "text/output_parser.h"
 #include "text/tokenizer.h"
 
 namespace sluice {
 
-// Turns conversations into Kimi K3's prompts. The tokenizer must outlive it.
-// Immutable: any number of threads may call it at once.
-class ChatEncoder {
+// Kimi K3's format.
+class ChatEncoder final : public ChatFormat {
  public:
   // Throws kCheckpoint if the tokenizer lacks the format's control tokens.
   explicit ChatEncoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer), control_(tokenizer) {}
 
-  // The whole prompt, up to where the model starts to write.
+  Syntax syntax() const override { return Syntax::kTags; }
+  const ControlTokens& control() const override { return control_; }
   // Throws kInput if there is no telling which tool a result came from.
-  std::vector<TokenId> Encode(const ChatRequest& request) const;
-
-  // Goes on with a conversation without encoding it again, so that the model's state stays valid.
-  // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
-  // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
-  // put after `generated`: what its turn lacks to be closed, the user's message, and a new opening.
+  std::vector<TokenId> Encode(const ChatRequest& request) const override;
   std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
-                                      std::string_view user_text, Effort effort) const;
-
-  // The ids that end the model's turn.
-  std::vector<TokenId> stop_tokens() const {
-    return {control_.end_of_message, control_.end_of_sequence};
+                                      std::string_view user_text, Effort effort) const override;
+  TurnMarks FindMarks(std::span<const TokenId> prompt) const override {
+    return FindTurnMarks(tokenizer_, prompt);
+  }
+  std::unique_ptr<TurnParser> NewParser(bool thinking) const override {
+    return std::make_unique<OutputParser>(tokenizer_, thinking);
   }
 
  private:

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "text/token_table.h"
 #include "text/tokenizer.h"
 
 namespace sluice {
@@ -18,6 +19,13 @@ namespace sluice {
 struct ControlTokens {
   // Throws kCheckpoint if the tokenizer lacks one of them.
   explicit ControlTokens(const Tokenizer& tokenizer);
+  // For other formats. Those that one lacks are kNoToken.
+  ControlTokens(TokenId open_id, TokenId close_id, TokenId separator_id, TokenId end)
+      : open(open_id),
+        close(close_id),
+        separator(separator_id),
+        end_of_message(end),
+        end_of_sequence(end) {}
 
   bool IsStop(TokenId id) const { return id == end_of_message || id == end_of_sequence; }
 

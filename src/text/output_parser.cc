@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "base/unique_key.h"
 #include "text/json.h"
 
 namespace sluice {
@@ -12,15 +11,7 @@ namespace {
 
 using Kind = OutputDelta::Kind;
 
-// Ids made from a call's name and index would repeat across turns, which traps agents in loops.
-std::string RandomCallId() { return "call_" + UniqueKey(); }
-
 }  // namespace
-
-std::string_view FinishReasonName(FinishReason reason) {
-  constexpr std::string_view kNames[] = {"stop", "tool_calls", "length"};
-  return kNames[static_cast<int>(reason)];
-}
 
 OutputParser::OutputParser(const Tokenizer& tokenizer, bool thinking)
     : control_(tokenizer),
@@ -43,17 +34,12 @@ std::vector<OutputDelta> OutputParser::Push(TokenId id) {
   } else {
     OnText(utf8_.Push(step.text));
   }
-  return std::exchange(deltas_, {});
+  return TakeDeltas();
 }
 
 std::vector<OutputDelta> OutputParser::Finish() {
   OnText(utf8_.Finish());
-  return std::exchange(deltas_, {});
-}
-
-FinishReason OutputParser::finish_reason() const {
-  if (!stopped_) return FinishReason::kLength;
-  return message_.tool_calls.empty() ? FinishReason::kStop : FinishReason::kToolCalls;
+  return TakeDeltas();
 }
 
 void OutputParser::OnOpen(const Tag& tag) {
@@ -79,8 +65,8 @@ void OutputParser::OnClose(std::string_view name) {
   } else if (name == "response") {
     // In long conversations the model often answers without leaving its reasoning.
     if (sink_ == Sink::kReasoning) {
-      Emit(Kind::kContent, std::string_view(message_.reasoning).substr(reasoning_copied_));
-      reasoning_copied_ = message_.reasoning.size();
+      Emit(Kind::kContent, std::string_view(message().reasoning).substr(reasoning_copied_));
+      reasoning_copied_ = message().reasoning.size();
     }
     sink_ = Sink::kNone;
   } else if (name == "argument" || name == "json") {
@@ -111,8 +97,7 @@ void OutputParser::OnText(std::string_view text) {
 void OutputParser::StartCall(const Tag& tag) {
   const std::string name = tag.Attribute("tool").value_or("");
   if (name.empty()) return;
-  deltas_.push_back({Kind::kCallStart, name, message_.tool_calls.size()});
-  message_.tool_calls.push_back({.id = RandomCallId(), .name = name});
+  EmitCall(name);
   call_ = Call::kEmpty;
 }
 
@@ -149,18 +134,6 @@ void OutputParser::FinishCall() {
   if (call_ == Call::kEmpty) EmitArguments("{}");
   if (call_ == Call::kMembers) EmitArguments("}");
   call_ = Call::kNone;
-}
-
-void OutputParser::Emit(Kind kind, std::string_view text) {
-  if (text.empty()) return;
-  OutputDelta delta{kind, std::string(text)};
-  if (kind == Kind::kCallArguments) {
-    delta.call = message_.tool_calls.size() - 1;
-    message_.tool_calls.back().arguments += text;
-  } else {
-    (kind == Kind::kReasoning ? message_.reasoning : message_.content) += text;
-  }
-  deltas_.push_back(std::move(delta));
 }
 
 }  // namespace sluice

@@ -1,7 +1,7 @@
 #include "text/tokenize_line.h"
 
 #include "base/error.h"
-#include "text/chat_encoder.h"
+#include "text/chat_format.h"
 #include "text/chat_request.h"
 #include "text/json.h"
 
@@ -11,7 +11,7 @@ std::vector<TokenId> TokenizeLine(const Tokenizer& tokenizer, std::string_view l
                                   Tokenizer::Mode mode) {
   const Json input = ParseJson(line);
   if (const Json& request = input["request"]; !request.is_null()) {
-    return ChatEncoder(tokenizer).Encode(ParseChatRequest(request));
+    return ChatFormat::Require(tokenizer)->Encode(ParseChatRequest(request));
   }
   if (const Json& text = input["text"]; text.type() == Json::Type::kString) {
     return tokenizer.Encode(text.text(), mode);

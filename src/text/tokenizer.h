@@ -1,7 +1,7 @@
 #pragma once
 
-#include <bitset>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,12 +10,11 @@
 
 #include "base/token.h"
 #include "io/storage.h"
-#include "text/token_table.h"
+#include "text/scheme.h"
 
 namespace sluice {
 
-// Kimi's byte-level BPE. The ids are the ranks of tiktoken.model and then 256 special ones.
-// Immutable: any number of threads may call it at once.
+// A model's byte-level BPE. Immutable: any number of threads may call it at once.
 class Tokenizer {
  public:
   enum class Mode {
@@ -23,45 +22,44 @@ class Tokenizer {
     kSpecial,   // A special token's name becomes its id. Only for text that may write markers.
   };
 
-  // Whether `folder` is meant to have a tokenizer: it holds tiktoken.model.
+  // Whether `folder` is meant to have a tokenizer: it holds tiktoken.model or tokenizer.json.
   static bool Present(Storage& storage, const std::filesystem::path& folder);
-  // Reads tiktoken.model and tokenizer_config.json. A missing or damaged one throws kCheckpoint.
+  // A missing or damaged file throws kCheckpoint.
   static Tokenizer Load(Storage& storage, const std::filesystem::path& folder);
-  // The same from the two files' contents. `folder` only appears in errors.
+  // From the contents of tiktoken.model and tokenizer_config.json.
   static Tokenizer FromContents(std::string_view model, std::string_view config,
                                 const std::filesystem::path& folder = {});
 
-  Tokenizer(Tokenizer&&) = default;
-  Tokenizer& operator=(Tokenizer&&) = default;
+  explicit Tokenizer(std::unique_ptr<TokenScheme> scheme, std::string chat_template = "")
+      : scheme_(std::move(scheme)),
+        size_(scheme_->size()),
+        chat_template_(std::move(chat_template)) {}
 
   // Adds no BOS. Invalid UTF-8 is read as U+FFFD.
   std::vector<TokenId> Encode(std::string_view text, Mode mode = Mode::kOrdinary) const;
+  // For the beginning of a text: with the BOS, if the model wants one.
+  std::vector<TokenId> EncodePrompt(std::string_view text, Mode mode = Mode::kSpecial) const;
 
   // A token's bytes, which may be part of a character; a special token's name; nothing for an id
-  // outside [0, size()). Valid until the tokenizer is moved or destroyed.
-  std::string_view Bytes(TokenId id) const;
+  // outside [0, size()). Valid until the tokenizer is destroyed.
+  std::string_view Bytes(TokenId id) const { return has(id) ? scheme_->Bytes(id) : ""; }
   // The tokens' bytes as valid UTF-8. To stream, give Bytes() to a Utf8Decoder.
   std::string Decode(std::span<const TokenId> ids) const;
 
-  TokenId size() const { return ordinary_.size() + special_.size(); }
-  bool IsSpecial(TokenId id) const { return id >= ordinary_.size() && id < size(); }
-  std::optional<TokenId> FindSpecial(std::string_view name) const;
+  TokenId size() const { return size_; }
+  bool IsSpecial(TokenId id) const { return has(id) && scheme_->IsSpecial(id); }
+  std::optional<TokenId> FindSpecial(std::string_view name) const {
+    return scheme_->FindSpecial(name);
+  }
+  // The Jinja that came with a tokenizer.json, if any. It is searched, and never run.
+  const std::string& chat_template() const { return chat_template_; }
 
  private:
-  struct SpecialMatch {
-    size_t offset;
-    TokenId id;
-  };
+  bool has(TokenId id) const { return id >= 0 && id < size_; }
 
-  Tokenizer(TokenTable ordinary, TokenTable special);
-
-  // The first name of a special token in `text`; the longest, if several start there.
-  std::optional<SpecialMatch> NextSpecial(std::string_view text) const;
-
-  TokenTable ordinary_;
-  TokenTable special_;                // Numbered from 0, not from ordinary_.size().
-  std::bitset<256> name_initials_;    // The bytes that start a special name.
-  std::vector<size_t> name_lengths_;  // Their distinct lengths, longest first.
+  std::unique_ptr<TokenScheme> scheme_;
+  TokenId size_;
+  std::string chat_template_;
 };
 
 }  // namespace sluice

@@ -15,7 +15,7 @@ struct TurnMarks {
   size_t history_end = 0;   // Only if notes follow, which the next turn lacks.
 };
 
-// From the ids alone, so it serves a client that writes the format itself too.
+// In K3's format.
 TurnMarks FindTurnMarks(const Tokenizer& tokenizer, std::span<const TokenId> prompt);
 
 }  // namespace sluice

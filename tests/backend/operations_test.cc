@@ -82,12 +82,12 @@ TEST(Operations, GateAndAdd) {
   const Table out = OnEveryBackend([&](Machine& device) {
     const Tensor tensor = device.Put(x);
     device->SigmoidGate(device.Put(gate), tensor);
-    device->Add(device.Put(gate), tensor);
+    device->Add(device.Put(gate), tensor, 0.25f);
     device->Zero(tensor.Cols(36, 1));
     return tensor;
   });
   const auto expected = [&](size_t r, size_t c) {
-    return c == 36 ? 0 : x(r, c) * Sigmoid(gate(r, c)) + gate(r, c);
+    return c == 36 ? 0 : x(r, c) * Sigmoid(gate(r, c)) + gate(r, c) / 4;
   };
   ExpectClose(out, expected, 4 * kUlp);
 }
@@ -104,6 +104,28 @@ TEST(Operations, RmsNorm) {
     const std::vector rms = {Rms(x, 0, 1e-4), Rms(x, 1, 1e-4), Rms(x, 2, 1e-4)};
     ExpectClose(
         out, [&](size_t r, size_t c) { return gain(0, c) * x(r, c) / rms[r]; }, 8 * kUlp);
+  }
+}
+
+TEST(Operations, RotateTurnsTheEndOfEachHead) {
+  constexpr size_t kPairs = 3, kWidth = 8, kPlain = kWidth - 2 * kPairs;
+  std::mt19937 random(8);
+  const Table x = RandomTable(random, 5, 2 * kWidth), turns = RandomTable(random, 5, 2 * kPairs);
+  for (const bool halves : {false, true}) {
+    const Table out = OnEveryBackend([&](Machine& device) {
+      const Tensor tensor = device.Put(x);
+      device->Rotate(tensor, 2, device.Put(turns),
+                     halves ? Pairing::kHalves : Pairing::kNeighbours);
+      return tensor;
+    });
+    const auto expected = [&](size_t row, size_t col) {
+      if (col % kWidth < kPlain) return x(row, col);
+      const size_t at = col % kWidth - kPlain, gap = halves ? kPairs : 1;
+      const size_t pair = halves ? at % kPairs : at / 2;
+      const double other = at / gap % 2 == 0 ? -x(row, col + gap) : x(row, col - gap);
+      return x(row, col) * turns(row, 2 * pair) + other * turns(row, 2 * pair + 1);
+    };
+    ExpectClose(out, expected, 4 * kUlp);
   }
 }
 
@@ -280,6 +302,44 @@ TEST(Operations, LatentAttentionAcrossCacheBlocks) {
     ExpectClose(out, expected, 5e-6);
     EXPECT_TRUE(run(1).Bits() == out.Bits());
   }
+}
+
+TEST(Operations, GroupsOfHeadsAttendToTheirOwnKeysAndValues) {
+  constexpr size_t kGroups = 2, kHeads = 6, kWidth = 10, kFirst = 120, kRows = 13;
+  std::mt19937 random(9);
+  const Table cache = RandomTable(random, 2 * kLatentBlockPositions, kGroups * 2 * kWidth);
+  const Table query = RandomTable(random, kRows, kHeads * kWidth);
+  const auto run = [&](size_t rows_at_once) {
+    return OnEveryBackend([&](Machine& device) {
+      const Tensor all = device.Put(cache), out = device.Empty(kRows, kHeads * kWidth);
+      const std::vector blocks = {all.Rows(0, 128), all.Rows(128, 128)};
+      for (size_t row = 0; row < kRows; row += rows_at_once) {
+        device->LatentAttention({.heads = kHeads,
+                                 .absorbed = {.rows = rows_at_once},
+                                 .query = device.Put(query).Rows(row, rows_at_once),
+                                 .cache = blocks,
+                                 .first_position = kFirst + row,
+                                 .out = out.Rows(row, rows_at_once),
+                                 .groups = kGroups});
+      }
+      return out;
+    });
+  };
+  const auto expected = [&](size_t row, size_t col) {
+    const size_t head = col / kWidth, values = head / (kHeads / kGroups) * 2 * kWidth;
+    std::vector<double> scores(kFirst + row + 1);
+    for (size_t s = 0; s < scores.size(); ++s) {
+      for (size_t i = 0; i < kWidth; ++i)
+        scores[s] += query(row, head * kWidth + i) * cache(s, values + kWidth + i);
+    }
+    const std::vector<double> weights = Softmax(scores);
+    double sum = 0;
+    for (size_t s = 0; s < weights.size(); ++s) sum += weights[s] * cache(s, values + col % kWidth);
+    return sum;
+  };
+  const Table out = run(kRows);
+  ExpectClose(out, expected, 5e-6);
+  EXPECT_TRUE(run(1).Bits() == out.Bits());
 }
 
 }  // namespace

@@ -38,6 +38,14 @@ Packed RandomWeights(std::mt19937& random, WeightFormat format, size_t rows, siz
     values[i] = Mxfp4Value(codes % 16, static_cast<int>(packed.scales.back()));
     values[i + 1] = Mxfp4Value(codes / 16, static_cast<int>(packed.scales.back()));
   }
+  for (size_t i = 0; format == WeightFormat::kInt8 && i < values.size(); ++i) {
+    const auto scale = static_cast<uint32_t>(0x3b80 + i / 32 % 0x80);
+    if (i % 32 == 0)
+      packed.scales.insert(packed.scales.end(), {std::byte(scale), std::byte(scale >> 8)});
+    const auto code = static_cast<int8_t>(random());
+    packed.data.push_back(std::byte(code));
+    values[i] = static_cast<float>(code) * std::bit_cast<float>(scale << 16);
+  }
   packed.data.shrink_to_fit();
   return packed;
 }
@@ -81,11 +89,13 @@ TEST(Multiply, HasTheFixedOrdersBitsAtEveryShape) {
   struct Shape {
     size_t rows, outputs, cols;
   };
-  constexpr Shape kShapes[] = {{1, 1, 1},      {1, 101, 96},   {2, 7, 33},    {3, 50, 2080},
-                               {4, 17, 31},    {5, 97, 64},    {6, 5, 1030},  {7, 200, 32},
-                               {13, 49, 2100}, {67, 25, 1056}, {150, 110, 70}};
+  constexpr Shape kShapes[] = {{1, 1, 1},      {1, 101, 96},   {2, 7, 33},     {3, 50, 2080},
+                               {4, 17, 31},    {5, 97, 64},    {6, 5, 1030},   {7, 200, 32},
+                               {13, 49, 2100}, {67, 25, 1056}, {150, 110, 70}, {1, 19, 256},
+                               {9, 30, 1280}};
   std::mt19937 random(1);
-  for (const WeightFormat format : {WeightFormat::kBf16, WeightFormat::kMxfp4}) {
+  for (const WeightFormat format :
+       {WeightFormat::kBf16, WeightFormat::kMxfp4, WeightFormat::kInt8}) {
     for (const Shape& shape : kShapes) {
       const size_t cols = format == WeightFormat::kBf16 ? shape.cols : (shape.cols + 31) / 32 * 32;
       const Packed weights = RandomWeights(random, format, shape.outputs, cols);
@@ -144,6 +154,26 @@ TEST(Multiply, DecodesEveryCodeAtEveryFiniteScale) {
   const Tensor out = device.Empty(1, 1);
   device->Multiply({{all.matrix().Rows(0, 1), device.Empty(1, 32), out}});
   EXPECT_TRUE(std::isnan(device.Get(out)(0, 0)));
+}
+
+TEST(Int8, EachWeightIsWithinHalfAStepOfItsGroups) {
+  std::mt19937 random(5);
+  Packed plain = RandomWeights(random, WeightFormat::kBf16, 50, 32);
+  std::fill_n(&plain.data[1], 64, std::byte{});
+  std::fill_n(plain.values.values.begin(), 32, 0);
+  std::vector<std::byte> codes(plain.values.values.size()), scales(int8::ScaleBytes(codes.size()));
+  int8::Round(std::span(plain.data).subspan(1), codes.data(), scales.data());
+  const Table rounded =
+      DecodeByMultiplying({WeightFormat::kInt8, codes.data(), scales.data(), 50, 32});
+  for (size_t row = 0; row < 50; ++row) {
+    double largest = 0;
+    for (size_t col = 0; col < 32; ++col)
+      largest = std::max(largest, std::abs(plain.values(row, col)));
+    // The scale is rounded up to eight bits.
+    const double step = largest / 127 * (1 + 0x1p-7);
+    for (size_t col = 0; col < 32; ++col)
+      ASSERT_NEAR(rounded(col, row), plain.values(row, col), step / 2) << row << ", " << col;
+  }
 }
 
 TEST(Multiply, DecodesRealExpertBytesBitForBit) {

@@ -140,8 +140,8 @@ TEST(ModelConfig, RefusesWhatIsNoModelConfig) {
                                   std::string(100'000, '[')}) {
     EXPECT_THAT([&] { ParseModelConfig(json, "f"); }, FailsWith(ErrorKind::kCheckpoint, "damaged"));
   }
-  EXPECT_THAT([] { ParseModelConfig(R"({"model_type": "qwen3"})", "f"); },
-              FailsWith(ErrorKind::kCheckpoint, "qwen3", "architectures", "kimi_k3"));
+  EXPECT_THAT([] { ParseModelConfig(R"({"model_type": "mistral"})", "f"); },
+              FailsWith(ErrorKind::kCheckpoint, "mistral", "architectures", "kimi_k3"));
 }
 
 }  // namespace

@@ -23,11 +23,15 @@ def command(*args):
     return [SLUICE, *map(str, args)]
 
 
-def golden_floats(key):
-    data = (TINY / "expected.safetensors").read_bytes()
+def stored_tensor(path, key):
+    data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
     begin, end = json.loads(data[8:start])[key]["data_offsets"]
-    return array.array("f", data[start + begin : start + end])
+    return data[start + begin : start + end]
+
+
+def golden_floats(key):
+    return array.array("f", stored_tensor(TINY / "expected.safetensors", key))
 
 
 def read_npy(path):

@@ -161,4 +161,4 @@ class Fields(BatchCase):
         (self.model / "dspark").mkdir()
         self.assert_fails(["run", self.model, "--ids", "1"], 1, "dspark", "config.json")
         self.run_json(self.model, "--ids", "1", "-n", 1, "--draft", "copy")
-        self.assert_fails(["run", self.model, "--ids", "1", "--draft", TINY], 1, TINY)
+        self.assert_fails(["run", self.model, "--ids", "1", "--draft", TINY], 2, TINY)

@@ -197,11 +197,13 @@ class SimulatedGpu final : public Backend {
   void MixResiduals(std::span<const Tensor> all, Tensor probe, float epsilon, Tensor out) override {
     Now().MixResiduals(all, probe, epsilon, out);
   }
-  void Add(Tensor x, Tensor sum) override { Now().Add(x, sum); }
+  void Add(Tensor x, Tensor sum, float weight) override { Now().Add(x, sum, weight); }
   void Sigmoid(Tensor x) override { Now().Sigmoid(x); }
   void SigmoidGate(Tensor gate, Tensor x) override { Now().SigmoidGate(gate, x); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { Now().Situ(gate, up, caps); }
-  void Rotate(Tensor x, size_t heads, Tensor turns) override { Now().Rotate(x, heads, turns); }
+  void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
+    Now().Rotate(x, heads, turns, pairing);
+  }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     Now().GatherRows(from, rows, to);
   }

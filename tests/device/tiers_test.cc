@@ -41,8 +41,11 @@ Logits LogitsOf(Engine& engine, Request request, Answer* answer = nullptr) {
   return logits;
 }
 
-Logits OnCpu(const Request& request, const std::filesystem::path& model = Tiny()) {
-  Engine engine(model, {.device = DeviceChoice::kCpu, .threads = 2});
+Logits OnCpu(const Request& request, const std::filesystem::path& model = Tiny(),
+             SpineForm spine = SpineForm::kExact) {
+  EngineOptions options = {.device = DeviceChoice::kCpu, .threads = 2};
+  options.spine = spine;
+  Engine engine(model, options);
   return LogitsOf(engine, request);
 }
 
@@ -133,6 +136,29 @@ TEST_P(Tiers, AndAtOtherSizes) {
     for (const uint64_t room : {uint64_t{500'000}, kPlenty}) {
       Engine engine = Open(room, {.strict = true}, dir.path());
       EXPECT_TRUE(SameBits(LogitsOf(engine, request), expected)) << variant.name << ", " << room;
+    }
+  }
+}
+
+TEST_P(Tiers, AndInOtherFamiliesWithEitherSpine) {
+  const Request request = AskAtLength(140, 3);
+  for (const char* family : {"qwen3_moe", "granitemoe"}) {
+    const std::filesystem::path model = Tiny().parent_path() / "families" / family;
+    for (const SpineForm spine : {SpineForm::kExact, SpineForm::kInt8}) {
+      const Logits expected = OnCpu(request, model, spine);
+      EngineOptions options = {.strict = true};
+      options.spine = spine;
+      for (const uint64_t room : {uint64_t{900'000}, kPlenty}) {
+        Engine engine = Open(room, options, model);
+        EXPECT_TRUE(SameBits(LogitsOf(engine, request), expected)) << family << ", " << room;
+      }
+      options.strict = false;
+      Engine engine = Open(kPlenty, options, model);
+      const Logits rounded = LogitsOf(engine, request);
+      double distance = 0;
+      const size_t count = request.prompt.size() * engine.model().vocabulary;
+      for (size_t i = 0; i < count; ++i) distance += std::abs(rounded[i] - expected[i]);
+      EXPECT_LT(distance / static_cast<double>(count), 0.03) << family;
     }
   }
 }

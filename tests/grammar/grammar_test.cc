@@ -109,7 +109,7 @@ class TurnTest : public testing::Test {
   }
 
   Tokenizer tokenizer_ = MakeTokenizer({"12"});
-  SortedTokens sorted_{tokenizer_};
+  SortedTokens sorted_{tokenizer_, ControlTokens(tokenizer_)};
 };
 
 TEST_F(TurnTest, ANamedCallIsForcedButForItsValues) {

@@ -1,4 +1,4 @@
-// Any bytes, as text, as a text file, and as either of a tokenizer's files.
+// Any bytes, as text, as a text file, and as any of a tokenizer's files.
 
 #include "base/error.h"
 #include "text/terminal.h"
@@ -33,6 +33,24 @@ void CheckTokenizerFiles(std::string_view model, std::string_view config, std::s
   }
 }
 
+// The bytes go between two sound halves of a tokenizer.json, and into its pattern.
+void CheckTokenizerJson(std::string_view bytes) {
+  const std::string_view first = bytes.substr(0, bytes.find('\n'));
+  const std::string json = fmt::format(
+      R"({{"pre_tokenizer": {{"type": "Sequence", "pretokenizers": [
+            {{"type": "Split", "behavior": "Isolated", "pattern": {{"Regex": "a+|{}"}}}},
+            {{"type": "ByteLevel", "add_prefix_space": false}}]}},
+          "model": {{"type": "BPE", "vocab": {{"a": 0, "b": 1, "ab": 2}}, "merges": ["a b"]}},
+          "added_tokens": [{{"id": 3, "content": "<s>"}}]{}}})",
+      first, bytes.substr(first.size()));
+  try {
+    const Tokenizer tokenizer(JsonScheme(json, ""));
+    SLUICE_CHECK(IsValidUtf8(tokenizer.Decode(tokenizer.EncodePrompt(bytes))));
+  } catch (const Error& error) {
+    SLUICE_CHECK(error.kind() == ErrorKind::kCheckpoint || error.kind() == ErrorKind::kInput);
+  }
+}
+
 void Check(std::string_view bytes) {
   static const Tokenizer tokenizer =
       test::MakeTokenizer({"aa", "ab", "aab", "aaaa", "aaaaaaaa", "aaaaaaaaaaaa", "  ", "\n\n",
@@ -45,6 +63,8 @@ void Check(std::string_view bytes) {
     CheckTokenizerFiles(extended, R"({"added_tokens_decoder": {}})", bytes);
   } else if (bytes.starts_with("config")) {
     CheckTokenizerFiles(model, R"({"added_tokens_decoder":)" + std::string(bytes.substr(6)), bytes);
+  } else if (bytes.starts_with("json")) {
+    CheckTokenizerJson(bytes.substr(4));
   }
   CheckRoundTrip(tokenizer, bytes);
   CheckTextFile(bytes);

@@ -123,7 +123,7 @@ Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
 
 Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults) {
   if (!chat.thinking_budget && !chat.prefill) chat.thinking_budget = defaults.thinking_budget;
-  return OpenChat(lexicon, chat);
+  return OpenChat(lexicon, std::move(chat));
 }
 
 }  // namespace sluice::api

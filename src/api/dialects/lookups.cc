@@ -6,7 +6,6 @@
 
 #include "api/dialects/chat_rules.h"
 #include "api/dialects/fields.h"
-#include "text/chat_encoder.h"
 
 namespace sluice::api {
 
@@ -42,7 +41,7 @@ Values Tokenize(const Json& json, const Offer& offer) {
   if (body["messages"].given()) {
     const ChatRequest chat = ParseChatRequest(json, offer.defaults.effort);
     CheckChatBody(body);
-    ids = ChatEncoder(tokenizer).Encode(chat);
+    ids = offer.lexicon.format().Encode(chat);
   } else {
     const Field text = body[body["content"].given() ? "content" : "prompt"];  // As llama.cpp too.
     ids = tokenizer.Encode(text.Required(Json::Type::kString).text(), Tokenizer::Mode::kSpecial);

@@ -75,10 +75,9 @@ void ReadCompletions(const Field& body, const Lexicon& lexicon, Query& query) {
          prompts.size(), query.replies_each, kMostReplies);
   }
   for (const Field& prompt : prompts) {
-    std::vector<TokenId> ids =
-        prompt.Is(Json::Type::kString)
-            ? lexicon.tokenizer().Encode(prompt.String(), Tokenizer::Mode::kSpecial)
-            : ReadIds(prompt, lexicon);
+    std::vector<TokenId> ids = prompt.Is(Json::Type::kString)
+                                   ? lexicon.tokenizer().EncodePrompt(prompt.String())
+                                   : ReadIds(prompt, lexicon);
     query.openings.push_back(OpenText(lexicon, std::move(ids), kind, schema));
   }
   Settings& settings = query.settings;

@@ -94,10 +94,11 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void Add(Tensor x, Tensor sum) override {
+  void Add(Tensor x, Tensor sum, float weight) override {
     CheckSameShape(x, sum);
-    ForRows(x,
-            [&](size_t row, size_t) { kernels_.add_scaled(x.row(row), 1, x.cols, sum.row(row)); });
+    ForRows(x, [&](size_t row, size_t) {
+      kernels_.add_scaled(x.row(row), weight, x.cols, sum.row(row));
+    });
   }
 
   void Sigmoid(Tensor x) override {
@@ -116,13 +117,14 @@ class CpuBackend final : public Backend {
             [&](size_t row, size_t) { kernels_.situ(gate.row(row), up.row(row), up.cols, caps); });
   }
 
-  void Rotate(Tensor x, size_t heads, Tensor turns) override {
+  void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
     const size_t width = x.cols / heads;
     SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
     ForRows(x, [&](size_t row, size_t) {
       for (size_t head = 1; head <= heads; ++head) {
         float* pairs = x.row(row) + head * width - turns.cols;
-        for (size_t i = 0; i < turns.cols; i += 2) TurnPair(pairs + i, turns.row(row) + i);
+        for (size_t i = 0; i < turns.cols / 2; ++i)
+          TurnPair(pairs, turns.row(row), i, turns.cols / 2, pairing);
       }
     });
   }
@@ -163,18 +165,34 @@ class CpuBackend final : public Backend {
 
   void LatentAttention(const LatentAttentionArgs& args) override {
     args.CheckShapes();
-    // Three vectors of heads fill the registers; one gives more tasks where rows are few.
-    size_t group = 3 * kernels_.lanes;
-    if (args.out.rows * DivideUp(args.heads, group) < pool_->size()) group = kernels_.lanes;
-    const size_t groups = DivideUp(args.heads, group);
-    pool_->Run(args.out.rows * groups, [&](size_t index, size_t worker) {
-      const size_t first_head = index % groups * group;
-      kernels_.attend(args, index / groups, first_head, std::min(group, args.heads - first_head),
+    std::vector<std::vector<Tensor>> blocks(args.groups);
+    std::vector<LatentAttentionArgs> groups(args.groups);
+    for (size_t g = 0; g < args.groups; ++g) groups[g] = args.Group(g, blocks[g]);
+    const std::vector<cpu::Queries> tasks = SplitQueries(groups.front(), args.groups);
+    pool_->Run(tasks.size() * groups.size(), [&](size_t index, size_t worker) {
+      kernels_.attend(groups[index % groups.size()], tasks[index / groups.size()],
                       workspaces_[worker]);
     });
   }
 
  private:
+  // Three vectors of queries fill the registers; one gives more tasks where rows are few.
+  std::vector<cpu::Queries> SplitQueries(const LatentAttentionArgs& group, size_t groups) const {
+    size_t most = 3 * kernels_.lanes;
+    if (groups * DivideUp(group.out.rows * group.heads, most) < pool_->size())
+      most = kernels_.lanes;
+    std::vector<cpu::Queries> tasks;
+    for (size_t row = 0, rows = 0; row < group.out.rows; row += rows) {
+      const size_t in_block =
+          kLatentBlockPositions - (group.first_position + row) % kLatentBlockPositions;
+      rows = std::min({most / group.heads, in_block, group.out.rows - row});
+      rows = std::max<size_t>(rows, 1);
+      for (size_t head = 0; head < group.heads; head += most)
+        tasks.push_back({row, rows, head, std::min(most, group.heads - head)});
+    }
+    return tasks;
+  }
+
   // Calls fn(row, worker) for each row of `x`.
   template <typename Fn>
   void ForRows(const Tensor& x, const Fn& fn) {

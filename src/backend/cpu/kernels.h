@@ -33,6 +33,11 @@ class alignas(64) Workspace {
   Pages pages_;
 };
 
+// Some heads of some rows, whose positions lie in one block of the cache.
+struct Queries {
+  size_t first_row, rows, first_head, heads;
+};
+
 // The single-threaded kernels of one instruction set. Backend says what they compute.
 struct Kernels {
   Isa isa;
@@ -58,8 +63,7 @@ struct Kernels {
 
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
-  void (*attend)(const LatentAttentionArgs& args, size_t row, size_t first_head, size_t heads,
-                 Workspace& workspace);
+  void (*attend)(const LatentAttentionArgs& args, const Queries& queries, Workspace& workspace);
 
   // For measuring the machine. Their results only keep the work from being optimised away.
   float (*read_memory)(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes);

@@ -13,13 +13,21 @@ constexpr size_t kTaskTiles = 128;
 
 }  // namespace
 
-MatrixPacker::MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> isa)
-    : parts_(packed::Parts::For(weights)), out_(out), isa_(isa), missing_bytes_(2 * weights) {
+MatrixPacker::MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> isa,
+                           WeightFormat format)
+    : weights_(weights),
+      format_(format),
+      parts_(packed::Parts::For(weights)),
+      out_(out),
+      isa_(isa),
+      missing_bytes_(2 * weights) {
+  if (format == WeightFormat::kInt8) return;
   SLUICE_CHECK(parts_.tiles <= std::numeric_limits<uint32_t>::max() / packed::kMostExtraWords);
   reinterpret_cast<uint32_t*>(out_ + parts_.starts_offset())[0] = 0;
 }
 
 size_t MatrixPacker::bytes() const {
+  if (format_ == WeightFormat::kInt8) return int8::Bytes(weights_);
   const packed::Parts rest = {parts_.tiles - tiles_};
   return parts_.extras_offset() + 2 * extra_words_ + rest.usual_bytes() - rest.extras_offset();
 }
@@ -39,7 +47,19 @@ void MatrixPacker::Append(std::span<const std::byte> bf16, ThreadPool& pool) {
   partial_tile_.assign(bf16.begin() + static_cast<ptrdiff_t>(ready), bf16.end());
 }
 
+void MatrixPacker::RoundTiles(std::span<const std::byte> bf16, ThreadPool& pool) {
+  constexpr size_t kTaskBytes = kTaskTiles * kBf16TileBytes;
+  pool.Run(DivideUp(bf16.size(), kTaskBytes), [&](size_t task, size_t) {
+    const auto rest = bf16.subspan(task * kTaskBytes);
+    const size_t first = (tiles_ + task * kTaskTiles) * packed::kTileWeights;
+    int8::Round(rest.first(std::min(rest.size(), kTaskBytes)), out_ + first,
+                out_ + weights_ + int8::ScaleBytes(first));
+  });
+  tiles_ += DivideUp(bf16.size(), kBf16TileBytes);
+}
+
 void MatrixPacker::PackTiles(std::span<const std::byte> bf16, ThreadPool& pool) {
+  if (format_ == WeightFormat::kInt8) return RoundTiles(bf16, pool);
   const cpu::Kernels& kernels = cpu::KernelsFor(isa_);
   const size_t tiles = DivideUp(bf16.size(), kBf16TileBytes);
   // Each tile's entry holds its length until those before it are known.

@@ -8,16 +8,18 @@
 
 #include "backend/cpu/isa.h"
 #include "backend/packed.h"
+#include "backend/tensor.h"
 #include "base/thread_pool.h"
 
 namespace sluice {
 
-// Packs a BF16 matrix that arrives in pieces. The bytes depend on the weights alone.
+// Packs or rounds a BF16 matrix that arrives in pieces. The bytes depend on the weights alone.
 class MatrixPacker {
  public:
-  // `out` is aligned to 4 bytes, and has room for packed::Parts::most_bytes. It touches no more of
-  // them than it needs.
-  MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> isa = {});
+  // `format` is kPacked or kInt8. `out` is aligned to 4 bytes, and has room for the most that the
+  // format takes. It touches no more of that than it needs.
+  MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> isa = {},
+               WeightFormat format = WeightFormat::kPacked);
 
   // The next bytes of the matrix, however many.
   void Append(std::span<const std::byte> bf16, ThreadPool& pool);
@@ -29,6 +31,10 @@ class MatrixPacker {
  private:
   void PackTiles(std::span<const std::byte> bf16, ThreadPool& pool);
 
+  void RoundTiles(std::span<const std::byte> bf16, ThreadPool& pool);
+
+  size_t weights_;
+  WeightFormat format_;
   packed::Parts parts_;
   std::byte* out_;
   std::optional<Isa> isa_;

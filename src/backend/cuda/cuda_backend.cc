@@ -77,12 +77,12 @@ class CudaBackend final : public Backend {
                     Tensor out) override {
     cuda::MixResiduals(queue_, candidates, probe, epsilon, out);
   }
-  void Add(Tensor x, Tensor sum) override { cuda::Add(queue_, x, sum); }
+  void Add(Tensor x, Tensor sum, float weight) override { cuda::Add(queue_, x, sum, weight); }
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { device_.Situ(gate, up, caps); }
-  void Rotate(Tensor x, size_t heads, Tensor turns) override {
-    cuda::Rotate(queue_, x, heads, turns);
+  void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
+    cuda::Rotate(queue_, x, heads, turns, pairing);
   }
   void FeedForwards(const FeedForwardArgs& args) override { sharer_.FeedForwards(args); }
 
@@ -99,7 +99,9 @@ class CudaBackend final : public Backend {
   }
   void DeltaRule(const DeltaRuleArgs& args) override { cuda::DeltaRule(queue_, args); }
   void LatentAttention(const LatentAttentionArgs& args) override {
-    cuda::LatentAttention(queue_, args);
+    std::vector<Tensor> blocks;
+    for (size_t group = 0; group < args.groups; ++group)
+      cuda::LatentAttention(queue_, args.Group(group, blocks));
   }
 
  private:

@@ -33,11 +33,11 @@ void Multiply(const Queue& queue, std::span<const Product> products, Orientation
 void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor out);
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
                   float epsilon, Tensor out);
-void Add(const Queue& queue, Tensor x, Tensor sum);
+void Add(const Queue& queue, Tensor x, Tensor sum, float weight);
 void Sigmoid(const Queue& queue, Tensor x);
 void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
 void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps);
-void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns);
+void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pairing);
 
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);

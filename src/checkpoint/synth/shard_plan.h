@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/model_config.h"
 #include "checkpoint/layout.h"
+#include "checkpoint/model_config.h"
 #include "checkpoint/safetensors.h"
 
 // Which bytes go where, in the layout that Moonshot publishes.

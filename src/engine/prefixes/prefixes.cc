@@ -15,7 +15,8 @@ constexpr uint64_t kArithmeticVersion = 1;
 constexpr size_t kMostKeptPrefixes = 256;
 
 PrefixOrigin OriginOf(Engine& engine) {
-  uint64_t arithmetic = Scramble(kArithmeticVersion);
+  uint64_t arithmetic =
+      Scramble(kArithmeticVersion) + static_cast<uint64_t>(engine.options().spine);
   if (engine.prompt_precision() != Precision::kFloat32) {
     const std::string card = engine.backend().device()->name();
     arithmetic = Scramble(arithmetic ^ TextChecksum(card));

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "model/decoder/feed_forward.h"
+#include "model/decoder/gqa.h"
 #include "model/decoder/kda.h"
 #include "model/decoder/mla.h"
 #include "model/decoder/residuals.h"
@@ -19,11 +20,11 @@ constexpr size_t HeadBlock(size_t layers) { return 2 * layers; }
 // Lists the stages, which share the ownership of the layers that they run.
 class Builder {
  public:
-  Builder(const Checkpoint& checkpoint, Store& store, Backend& backend)
+  Builder(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend)
       : config_(checkpoint.config),
         tensors_(checkpoint.tensors),
-        store_(store),
-        load_(store, backend) {
+        read_(read),
+        load_(read, backend) {
     const MoeConfig& moe = config_.moe;
     model_.hidden = config_.hidden;
     model_.vocabulary = config_.vocabulary;
@@ -65,14 +66,17 @@ class Builder {
 
   void AddEmbedding() {
     Add(StageKind::kRows, 0, AttentionBlock(0), {},
-        [&store = store_, table = tensors_.embedding](const Tile& tile) {
+        [read = read_, table = tensors_.embedding,
+         scale = config_.embedding_scale](const Tile& tile) {
           std::vector<TensorRef> rows;
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
               rows.push_back(table.Row(run.sequence->tokens()[run.position + i]));
             }
           }
-          tile.ops.Upload(store.ReadFloats(rows), tile.Of(tile.activations.sum));
+          std::vector<float> floats = read(rows);
+          for (float& each : floats) each *= scale;
+          tile.ops.Upload(floats, tile.Of(tile.activations.sum));
         });
   }
 
@@ -93,12 +97,15 @@ class Builder {
       const auto kda = std::make_shared<Kda>(config_, t.kda, load_, model_.state);
       model_.replays.emplace_back(std::bind_front(&Kda::Replay, kda));
       attention = kda;
+    } else if (t.gqa.q) {
+      attention = std::make_shared<Gqa>(config_, t.gqa, load_, model_.state);
     } else {
       attention = std::make_shared<Mla>(config_, t.mla, load_, model_.state);
     }
     const auto input = Input(t.attention_mixer, t.attention_norm);
     const bool starts_block = config_.residual_block != 0 && layer % config_.residual_block == 0;
     const size_t slot = model_.saved_residuals;
+    const float scale = config_.residual_scale;
     if (starts_block) ++model_.saved_residuals;
 
     Add(StageKind::kRows, layer, AttentionBlock(layer), attention->cost(), [=](const Tile& tile) {
@@ -108,7 +115,7 @@ class Builder {
         tile.ops.Copy(sum, tile.Of(tile.activations.saved[slot]));
         tile.ops.Zero(sum);
       }
-      tile.AddToSum(attention->Forward(tile, x));
+      tile.AddToSum(attention->Forward(tile, x), scale);
     });
   }
 
@@ -116,9 +123,8 @@ class Builder {
     const LayerTensors& t = tensors_.layers[layer];
     const auto input = Input(t.mlp_mixer, t.mlp_norm);
     Add(StageKind::kRows, layer, FeedForwardBlock(layer), RowCost::OfProducts(MlpMatrices(t.dense)),
-        [input, dense = t.dense, caps = CapsOf(config_)](const Tile& tile) {
-          tile.AddToSum(Mlp(tile, dense, caps, (*input)(tile)));
-        });
+        [input, dense = t.dense, caps = CapsOf(config_), scale = config_.residual_scale](
+            const Tile& tile) { tile.AddToSum(Mlp(tile, dense, caps, (*input)(tile)), scale); });
   }
 
   // Routing comes first, so that the drives work while the shared experts compute. Mixing the input
@@ -144,12 +150,15 @@ class Builder {
     const size_t layers = config_.layers.size();
     const auto input = Input(tensors_.output_mixer, tensors_.output_norm);
     Add(StageKind::kLogits, layers, model_.head_block, RowCost::OfProducts({tensors_.head}),
-        [input, head = tensors_.head](const Tile& tile) {
+        [input, head = tensors_.head, divisor = config_.logit_divisor](const Tile& tile) {
           const Tensor logits = tile.Project(head, (*input)(tile));
           std::vector<float> row(logits.cols);
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
               tile.ops.Download(run.Of(logits).Rows(i, 1), row);
+              if (divisor != 1) {
+                for (float& logit : row) logit /= divisor;
+              }
               run.listener->OnLogits(run.position + i, row);
             }
           }
@@ -158,28 +167,46 @@ class Builder {
 
   const ModelConfig& config_;
   const ModelTensors& tensors_;
-  Store& store_;
+  FloatReader read_;
   VectorLoader load_;
   Model model_;
 };
 
+// Routers stay exact, as other engines keep them, and so does the one matrix that is also
+// multiplied transposed.
+Block SpineBlock(std::vector<TensorRef> matrices, SpineForm form, const TensorRef& exact) {
+  for (TensorRef& each : matrices) {
+    const bool spared = exact && each.shard == exact.shard && each.offset == exact.offset;
+    each.rounded = form == SpineForm::kInt8 && !spared && each.cols % int8::kGroupWeights == 0;
+  }
+  return Block(std::move(matrices));
+}
+
 }  // namespace
 
-Catalog MakeCatalog(const Checkpoint& checkpoint) {
-  Catalog catalog = {.shards = checkpoint.shards, .lookups = checkpoint.lookups};
+Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form) {
+  Catalog catalog = {.shards = checkpoint.shards, .lookups = checkpoint.lookups, .form = form};
   for (size_t layer = 0; layer < checkpoint.config.layers.size(); ++layer) {
     const LayerKind kind = checkpoint.config.layers[layer];
     const LayerTensors& t = checkpoint.tensors.layers[layer];
-    catalog.spine.emplace_back(kind.kda ? Kda::Matrices(t.kda) : Mla::Matrices(t.mla));
-    catalog.spine.emplace_back(kind.moe ? Moe::Matrices(t.moe) : MlpMatrices(t.dense));
+    catalog.spine.push_back(SpineBlock(kind.kda  ? Kda::Matrices(t.kda)
+                                       : t.gqa.q ? Gqa::Matrices(t.gqa)
+                                                 : Mla::Matrices(t.mla),
+                                       form, t.mla.kv_b));
+    catalog.spine.push_back(
+        SpineBlock(kind.moe ? Moe::Matrices(t.moe) : MlpMatrices(t.dense), form, t.moe.router));
     catalog.experts.emplace_back(t.moe.experts);
   }
-  catalog.spine.emplace_back(std::vector{checkpoint.tensors.head});
+  catalog.spine.push_back(SpineBlock({checkpoint.tensors.head}, form, {}));
   return catalog;
 }
 
 Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend) {
-  return Builder(checkpoint, store, backend).Build();
+  return MakeModel(checkpoint, std::bind_front(&Store::ReadFloats, &store), backend);
+}
+
+Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend) {
+  return Builder(checkpoint, read, backend).Build();
 }
 
 }  // namespace sluice::decoder

@@ -27,13 +27,17 @@ Moe::Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& loa
       t_(tensors),
       moe_layer_(moe_layer),
       bias_(load.Floats(t_.router_bias)),
-      latent_gain_(load.Row(t_.latent_norm)) {}
+      latent_gain_(load.Row(t_.latent_norm)) {
+  bias_.resize(config.moe.experts);
+}
 
 std::vector<float> Moe::Scores(const Tile& tile, const Tensor& x) const {
   const Tensor device_scores = tile.Project(t_.router, x);
-  tile.ops.Sigmoid(device_scores);
+  if (!config_.moe.softmax) tile.ops.Sigmoid(device_scores);
   std::vector<float> scores(tile.rows * config_.moe.experts);
   tile.ops.Download(device_scores, scores);
+  for (size_t at = 0; config_.moe.softmax && at < scores.size(); at += config_.moe.experts)
+    Softmax(std::span(scores).subspan(at, config_.moe.experts));
   return scores;
 }
 
@@ -96,13 +100,13 @@ void Moe::Share(const Tile& tile, const Tensor& x) const {
   if (!t_.latent_down) tile.ops.Copy(x, inputs);
   if (!t_.shared.gate) return;
   tile.ops.Situ(gate, up, CapsOf(config_));
-  tile.AddToSum(tile.Project(t_.shared.down, gate));
+  tile.AddToSum(tile.Project(t_.shared.down, gate), config_.residual_scale);
 }
 
 void Moe::Combine(const Tile& tile) const {
   const Tensor sums = tile.Of(tile.activations.experts.sums());
   if (t_.latent_norm) tile.ops.RmsNorm(sums, latent_gain_, config_.norm_epsilon, sums);
-  tile.AddToSum(t_.latent_up ? tile.Project(t_.latent_up, sums) : sums);
+  tile.AddToSum(t_.latent_up ? tile.Project(t_.latent_up, sums) : sums, config_.residual_scale);
 }
 
 RowCost Moe::route_cost() const { return RowCost::OfProducts({t_.router}); }

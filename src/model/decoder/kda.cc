@@ -19,7 +19,8 @@ std::vector<TensorRef> Kda::Matrices(const KdaTensors& t) {
   return {t.q, t.k, t.v, t.f_a, t.f_b, t.beta, t.gate_a, t.gate, t.out};
 }
 
-Kda::Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state)
+Kda::Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load,
+         StateShape& state)
     : config_(config.kda),
       t_(tensors),
       epsilon_(config.norm_epsilon),

@@ -16,7 +16,8 @@ std::vector<TensorRef> Mla::Matrices(const MlaTensors& t) {
   return {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out};
 }
 
-Mla::Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
+Mla::Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& load,
+         StateShape& state)
     : config_(config.mla),
       t_(tensors),
       q_gain_(load.Row(t_.q_norm)),

@@ -110,7 +110,7 @@ void Dspark::Remember(const Tile& tile) const {
 void Dspark::FinishEntries(const Layer& layer, const Tensor& turns, const Tensor& entries) const {
   const Tensor latent = entries.Cols(0, config_.mla.kv_rank);
   ops_.RmsNorm(latent, layer.kv_gain, config_.norm_epsilon, latent);
-  ops_.Rotate(entries, 1, turns);
+  ops_.Rotate(entries, 1, turns, Pairing::kNeighbours);
 }
 
 std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Text> texts) {
@@ -125,8 +125,8 @@ std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Text> texts) {
 
   for (const Layer& layer : layers_) {
     const Scratch::Scope scope(scratch_);
-    ops_.Add(Attend(layer, texts, turns, Normed(hidden, layer.attention_gain)), hidden);
-    ops_.Add(Mlp(layer, Normed(hidden, layer.mlp_gain)), hidden);
+    ops_.Add(Attend(layer, texts, turns, Normed(hidden, layer.attention_gain)), hidden, 1);
+    ops_.Add(Mlp(layer, Normed(hidden, layer.mlp_gain)), hidden, 1);
   }
   const Tensor result = Normed(hidden, final_gain_);
   while (!(head = store_.GetSpine(target_.head_block))) store_.reader().AwaitAny(0.05);
@@ -174,7 +174,7 @@ Tensor Dspark::Attend(const Layer& layer, std::span<const Text> texts, const Ten
   const Tensor factor = Project(layer.q_a, x);
   ops_.RmsNorm(factor, layer.q_gain, config_.norm_epsilon, factor);
   const Tensor query = Project(layer.q_b, factor);
-  ops_.Rotate(query, a.heads, turns);
+  ops_.Rotate(query, a.heads, turns, Pairing::kNeighbours);
   const Tensor entries = Project(layer.kv_a, x);
   FinishEntries(layer, turns, entries);
 
@@ -218,7 +218,7 @@ Dspark::Proposal Dspark::Choose(const Text& text, const Tensor& hidden, const Te
     const std::vector<float> code = Widened(markov_in_.Rows(previous, 1));
     const Tensor input = scratch_.Take(1, code.size());
     ops_.Upload(code, input);
-    ops_.Add(Project(markov_out_, input), logits.Rows(slot, 1));
+    ops_.Add(Project(markov_out_, input), logits.Rows(slot, 1), 1);
     ops_.Download(logits.Rows(slot, 1), row);
 
     features.resize(hidden.cols);

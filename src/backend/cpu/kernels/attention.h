@@ -1,9 +1,9 @@
-// Part of kernels.cc: attention of one row on a latent cache.
+// Part of kernels.cc: attention on a latent cache.
 //
-// All heads read the same cache, so vectors run across heads and no sum crosses lanes. Each block
+// All heads read the same cache, so vectors run across queries and no sum crosses lanes. Each block
 // of the cache has a softmax of its own, and the blocks are merged from first to last.
 
-// Softmax-weighted sums that are not yet divided by their total. Columns are heads.
+// Softmax-weighted sums that are not yet divided by their total. Columns are queries.
 struct Attended {
   float* highest;  // The score whose exponential counts as 1.
   float* total;
@@ -40,13 +40,19 @@ void Merge(const Attended& block, float scale, const Attended& all) {
   }
 }
 
-void Attend(const LatentAttentionArgs& args, size_t row, size_t first_head, size_t heads,
-            Workspace& workspace) {
-  const size_t rank = args.absorbed.cols / args.heads;
-  const size_t width = args.cache.front().cols;
-  const size_t query_width = args.query.cols / args.heads;
-  const size_t cols = RoundUp(heads, kLanes);
+// A query's weight for what it may not see is zero, which changes no sum.
+void HideLaterPositions(Tensor last_scores, const Queries& own) {
+  for (size_t later = 1; later < own.rows; ++later)
+    std::fill_n(last_scores.row(last_scores.rows - own.rows + later), later * own.heads, -INFINITY);
+}
 
+void Attend(const LatentAttentionArgs& args, const Queries& own, Workspace& workspace) {
+  const size_t rank = args.out.cols / args.heads;
+  const size_t absorbed_width = args.absorbed.cols / args.heads;
+  const size_t shared_width = args.cache.front().cols - rank;
+  const size_t width = absorbed_width + shared_width;
+  const size_t query_width = args.query.cols / args.heads;
+  const size_t count = own.rows * own.heads, cols = RoundUp(count, kLanes);
   float* memory = workspace.Floats((width + kLatentBlockPositions + 2 * (rank + 2)) * cols);
   const auto take = [&](size_t rows) {
     return Tensor{std::exchange(memory, memory + rows * cols), rows, cols, cols};
@@ -56,28 +62,31 @@ void Attend(const LatentAttentionArgs& args, size_t row, size_t first_head, size
   const Attended all = {take(1).data, take(1).data, take(rank)};
   const Attended block = {take(1).data, take(1).data, take(rank)};
 
-  if (heads < cols) std::fill_n(queries.data, width * cols, 0.0f);
-  for (size_t h = 0; h < heads; ++h) {
-    const float* absorbed = args.absorbed.row(row) + (first_head + h) * rank;
-    const float* query_end = args.query.row(row) + (first_head + h + 1) * query_width;
-    for (size_t i = 0; i < rank; ++i) queries.row(i)[h] = absorbed[i];
-    for (size_t i = rank; i < width; ++i) queries.row(i)[h] = *(query_end - (width - i));
+  if (count < cols) std::fill_n(queries.data, width * cols, 0.0f);
+  for (size_t q = 0; q < count; ++q) {
+    const size_t row = own.first_row + q / own.heads, head = own.first_head + q % own.heads;
+    const float* absorbed = args.absorbed.row(row) + head * absorbed_width;
+    const float* query_end = args.query.row(row) + (head + 1) * query_width;
+    for (size_t i = 0; i < absorbed_width; ++i) queries.row(i)[q] = absorbed[i];
+    for (size_t i = absorbed_width; i < width; ++i) queries.row(i)[q] = *(query_end - (width - i));
   }
 
-  const size_t positions = args.first_position + row + 1;
+  const size_t positions = args.first_position + own.first_row + own.rows;
   for (size_t first = 0; first < positions; first += kLatentBlockPositions) {
     const Tensor& cache = args.cache[first / kLatentBlockPositions];
     const Tensor scores = all_scores.Rows(0, std::min(kLatentBlockPositions, positions - first));
     const Attended& result = first == 0 ? all : block;
-    OuterProduct({cache.data, cache.stride, 1}, queries, scores);
+    OuterProduct({cache.data + (rank - absorbed_width), cache.stride, 1}, queries, scores);
+    if (first + scores.rows == positions) HideLaterPositions(scores, own);
     Exponentiate(scores, args.scale, result);
     OuterProduct({cache.data, 1, cache.stride}, scores, result.values);
     if (first > 0) Merge(block, args.scale, all);
   }
 
-  for (size_t h = 0; h < heads; ++h) {
-    float* out = args.out.row(row) + (first_head + h) * rank;
-    const float factor = 1 / all.total[h];
-    for (size_t i = 0; i < rank; ++i) out[i] = all.values.row(i)[h] * factor;
+  for (size_t q = 0; q < count; ++q) {
+    float* out =
+        args.out.row(own.first_row + q / own.heads) + (own.first_head + q % own.heads) * rank;
+    const float factor = 1 / all.total[q];
+    for (size_t i = 0; i < rank; ++i) out[i] = all.values.row(i)[q] * factor;
   }
 }

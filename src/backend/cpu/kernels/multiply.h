@@ -277,6 +277,8 @@ void Multiply(const Matrix& weights, const float* packed, Tensor out, Workspace&
       return MultiplyAs<PlainStream<Bf16Row>>(weights, packed, out, workspace);
     case WeightFormat::kMxfp4:
       return MultiplyAs<PlainStream<Mxfp4Row>>(weights, packed, out, workspace);
+    case WeightFormat::kInt8:
+      return MultiplyAs<PlainStream<Int8Row>>(weights, packed, out, workspace);
     case WeightFormat::kPacked:
       if (weights.cols % packed::kTileWeights == 0) {
         return MultiplyAs<WholeTileStream>(weights, packed, out, workspace);

@@ -80,7 +80,7 @@ void WidenRows(const Matrix& weights, Tensor widened) {
 
 void MultiplyTransposed(const Product& product, Workspace& workspace) {
   const auto& [weights, in, out, precision] = product;
-  SLUICE_CHECK(weights.format != WeightFormat::kMxfp4);
+  SLUICE_CHECK(weights.row_scales() == 0);
   constexpr size_t kRowsAtOnce = 4 * kOuterRows;
   const size_t cols = RoundUp(weights.cols, kLanes);
   const size_t stride = cols + kChains;  // A power of two would crowd a column into few cache sets.

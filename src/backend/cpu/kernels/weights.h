@@ -155,6 +155,40 @@ struct Mxfp4Row {
   const std::byte* scales;
 };
 
+struct Int8Row {
+  static constexpr size_t kBlockBytes = kBlockCols;
+  static constexpr bool kMayBeRagged = false;
+  static constexpr size_t kStreams = 4;
+
+  static Int8Row Of(const Matrix& matrix, size_t row, size_t col) {
+    return {matrix.data + row * matrix.row_bytes() + col,
+            matrix.scales + row * matrix.row_scales() + int8::ScaleBytes(col)};
+  }
+
+  template <typename Fn>
+  HWY_INLINE static void ForEachBlock(size_t blocks, const Fn& fn) {
+    Bf16Row::ForEachBlock(blocks, fn);
+  }
+
+  HWY_INLINE WeightPair Decode(BlockIndex block, size_t part) const {
+    const hn::RebindToSigned<Floats> wide;
+    const auto* codes = reinterpret_cast<const int16_t*>(data + block.number * kBlockBytes);
+    const auto pairs =
+        hn::PromoteTo(wide, hn::LoadU(hn::Rebind<int16_t, Floats>(), codes + part * kLanes));
+    const uint32_t bits = reinterpret_cast<const uint16_t*>(scales)[block.number];
+    const Vec scale = hn::BitCast(Floats(), hn::Set(Words(), bits << 16));
+    return {hn::Mul(hn::ConvertTo(Floats(), hn::ShiftRight<24>(hn::ShiftLeft<24>(pairs))), scale),
+            hn::Mul(hn::ConvertTo(Floats(), hn::ShiftRight<8>(pairs)), scale)};
+  }
+
+  HWY_INLINE void PrefetchAfter(BlockIndex block) const {
+    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
+  }
+
+  const std::byte* data;
+  const std::byte* scales;
+};
+
 template <typename RowType>
 struct PlainStream {
   using Row = RowType;

@@ -19,7 +19,7 @@ struct Queries {
         query(args.query.Rows(first, count)),
         out(args.out.Rows(first, count)),
         heads(args.heads),
-        rank(args.absorbed.cols / args.heads),
+        rank(args.out.cols / args.heads),
         width(args.cache.front().cols),
         query_width(args.query.cols / args.heads),
         first_position(args.first_position + first),
@@ -33,6 +33,7 @@ struct Queries {
     return end <= first ? 0 : end - first < most ? end - first : most;
   }
   __device__ float At(uint32_t row, uint32_t head, uint32_t i) const {
+    if (i < rank && absorbed.cols == 0) return 0;
     return i < rank ? absorbed.row(row)[head * rank + i]
                     : query.row(row)[(head + 1) * query_width - (width - i)];
   }
@@ -224,7 +225,7 @@ size_t Fitting(const Queue& queue, size_t bytes, size_t other_bytes = 0) {
 }
 
 void AttendInFloat32(const Queue& queue, const LatentAttentionArgs& args) {
-  const size_t rank = args.absorbed.cols / args.heads;
+  const size_t rank = args.out.cols / args.heads;
   const size_t fitting = Fitting(queue, args.heads * (PartBytes(rank) + Merger::kQueryBytes));
   const size_t most_parts = std::min({fitting, size_t{CacheBlocks::kMost},
                                       DivideUp(args.first_position + args.out.rows, kPositions)});
@@ -323,7 +324,7 @@ void AttendToSpans(const Queue& queue, const Queries& queries, std::span<const T
 }
 
 void AttendOnTensorCores(const Queue& queue, const LatentAttentionArgs& args) {
-  const size_t rank = args.absorbed.cols / args.heads, width = args.cache.front().cols;
+  const size_t rank = args.out.cols / args.heads, width = args.cache.front().cols;
   const size_t panel_bytes = Panel::Bytes(1, width, 1) + Panel::Bytes(1, kSpanPositions, 1);
   const size_t query_bytes =
       panel_bytes + kSpanPositions * sizeof(float) + PartBytes(rank) + Merger::kQueryBytes;

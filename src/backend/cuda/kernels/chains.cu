@@ -160,6 +160,87 @@ struct FromMxfp4 {
   }
 };
 
+// A line's threads load eight blocks as they lie, and take their own pairs from shared memory.
+struct FromWideInt8 {
+  using Weights = Matrix;
+  static constexpr uint32_t kLineThreads = kChains, kStepBlocks = 8,
+                            kStepCols = kStepBlocks * kBlockCols;
+  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
+
+  static bool Takes(const Product& product) {
+    return product.weights.cols % kStepCols == 0 && Aligned(product.in, sizeof(float2));
+  }
+
+  // Placed in a float's low bits, which is several times as fast as a conversion.
+  __device__ static float Code(uint32_t pair, uint32_t byte) {
+    return __uint_as_float(__byte_perm(pair ^ 0x8080, 0x4b000000, 0x7440 + byte)) - 0x1.0001p23f;
+  }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    // The gap keeps a warp's two lines in different banks.
+    __shared__ uint4 staged[kThreads / kChains][kChains + 2];
+    uint4* own = staged[threadIdx.x / kChains];
+    const uint32_t steps = weights.cols / kStepCols;
+    const size_t first = size_t{task.line} * steps;
+    const auto* all_codes =
+        reinterpret_cast<const uint4*>(weights.data) + first * kChains + Chain();
+    const auto* all_scales = reinterpret_cast<const uint4*>(weights.scales) + first;
+
+    float chains[kInputs] = {};
+    uint4 next_codes = LoadOnce(all_codes),
+          later_codes = LoadOnce(all_codes + min(1U, steps - 1) * kChains);
+    uint4 next_scales = __ldg(all_scales);
+    for (uint32_t step = 0; step < steps; ++step) {
+      __syncwarp();
+      own[Chain()] = next_codes;
+      __syncwarp();
+      const uint32_t scales[] = {next_scales.x, next_scales.y, next_scales.z, next_scales.w};
+      next_codes = later_codes;
+      later_codes = LoadOnce(all_codes + min(step + 2, steps - 1) * kChains);
+      next_scales = __ldg(all_scales + min(step + 1, steps - 1));
+#pragma unroll
+      for (uint32_t block = 0; block < kStepBlocks; ++block) {
+        const uint32_t pair = reinterpret_cast<const uint16_t*>(own)[block * kChains + Chain()];
+        const float scale = block % 2 == 0 ? EvenOf(scales[block / 2]) : OddOf(scales[block / 2]);
+        const float even = Code(pair, 0) * scale, odd = Code(pair, 1) * scale;
+#pragma unroll
+        for (uint32_t input = 0; input < kInputs; ++input) {
+          const float* from = task.in[input] + step * kStepCols + block * kBlockCols;
+          const float2 x = __ldg(reinterpret_cast<const float2*>(from) + Chain());
+          chains[input] = fmaf(odd, x.y, fmaf(even, x.x, chains[input]));
+        }
+      }
+    }
+    task.StoreChains(chains);
+  }
+};
+
+struct FromInt8 {
+  using Weights = Matrix;
+  static constexpr uint32_t kLineThreads = kChains;
+  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    const size_t first = task.line * weights.cols;
+    const uint32_t cols = weights.cols;
+    float chains[kInputs] = {};
+#pragma unroll 16 / kInputs
+    for (uint32_t col = 2 * Chain(); col < cols; col += kBlockCols) {
+      const char2 codes = __ldg(reinterpret_cast<const char2*>(weights.data + first + col));
+      const float scale = Int8Scale(weights, first + col);
+#pragma unroll
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const float* x = task.in[input] + col;
+        chains[input] = fmaf(codes.x * scale, __ldg(x), chains[input]);
+        chains[input] = fmaf(codes.y * scale, __ldg(x + 1), chains[input]);
+      }
+    }
+    task.StoreChains(chains);
+  }
+};
+
 // Published rows of whole blocks, or a panel's of any length.
 template <typename Source>
 struct FromBf16 {
@@ -271,6 +352,8 @@ bool CanMultiplyDirectly(const Product& product) {
       return weights.cols % FromMxfp4::kStepCols == 0 && Aligned(product.in, sizeof(float4));
     case WeightFormat::kBf16:
       return weights.cols % kBlockCols == 0;
+    case WeightFormat::kInt8:
+      return true;  // A panel would round it.
   }
   return false;
 }
@@ -283,6 +366,10 @@ void MultiplyDirectly(const Queue& queue, std::span<const Product> products) {
       return Start<FromMxfp4, 1, 2, 4, 8>(queue, products);
     case WeightFormat::kBf16:
       return Start<FromBf16<Matrix>, 1, 8>(queue, products);
+    case WeightFormat::kInt8:
+      if (std::ranges::all_of(products, FromWideInt8::Takes))
+        return Start<FromWideInt8, 1, 8>(queue, products);
+      return Start<FromInt8, 1, 8>(queue, products);
   }
 }
 

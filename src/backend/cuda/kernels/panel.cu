@@ -86,8 +86,10 @@ __global__ void __launch_bounds__(kFillThreads)
   if (job.from.format == WeightFormat::kPacked) return WidenPacked(job, block);
   if (job.from.format == WeightFormat::kMxfp4) return WidenMxfp4(job, block);
   FillValues(job.to, block, [&](uint32_t row, uint32_t col) {
-    return EvenOf(
-        reinterpret_cast<const uint16_t*>(job.from.data)[size_t{row} * job.to.cols + col]);
+    const size_t place = size_t{row} * job.to.cols + col;
+    if (job.from.format == WeightFormat::kInt8)
+      return static_cast<int8_t>(job.from.data[place]) * Int8Scale(job.from, place);
+    return EvenOf(reinterpret_cast<const uint16_t*>(job.from.data)[place]);
   });
 }
 

@@ -163,9 +163,11 @@ void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor
          out);
 }
 
-void Add(const Queue& queue, Tensor x, Tensor sum) {
+void Add(const Queue& queue, Tensor x, Tensor sum, float weight) {
   CheckSameShape(x, sum);
-  Map(queue, x, [=] __device__(size_t row, size_t col) { sum.row(row)[col] += x.row(row)[col]; });
+  Map(queue, x, [=] __device__(size_t row, size_t col) {
+    sum.row(row)[col] = fmaf(x.row(row)[col], weight, sum.row(row)[col]);
+  });
 }
 
 void Sigmoid(const Queue& queue, Tensor x) {
@@ -188,12 +190,12 @@ void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps) {
   });
 }
 
-void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns) {
+void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pairing) {
   const size_t width = x.cols / heads, pairs = turns.cols / 2;
   SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
   Map(queue, x.Cols(0, heads * pairs), [=] __device__(size_t row, size_t pair) {
-    const size_t head_end = (pair / pairs + 1) * width, i = 2 * (pair % pairs);
-    TurnPair(x.row(row) + head_end - turns.cols + i, turns.row(row) + i);
+    const size_t head_end = (pair / pairs + 1) * width;
+    TurnPair(x.row(row) + head_end - turns.cols, turns.row(row), pair % pairs, pairs, pairing);
   });
 }
 

@@ -41,6 +41,12 @@ __device__ inline float Mxfp4Weight(uint32_t codes, uint32_t index, float scale)
   return __uint_as_float(spread & 0x81c00000) * 0x1p126f * scale;
 }
 
+// Of a weight's place among all of an int8 matrix's.
+__device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
+  return EvenOf(
+      __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
+}
+
 // The form of backend/packed.h. Half a warp decodes a group, and thread j gets the pair in columns
 // 2j and 2j + 1 of each slice: its chain's.
 inline constexpr uint32_t kGroupWeights = packed::kGroupSlices * packed::kSliceWeights;

@@ -1,4 +1,4 @@
-#include "text/tokenizer_files.h"
+#include "text/tiktoken_files.h"
 
 #include <algorithm>
 #include <array>

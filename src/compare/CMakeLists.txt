@@ -1,0 +1,1 @@
+sluice_library(compare COLD SOURCES compare.cc estimate.cc twin_model.cc PUBLIC sluice_engine)

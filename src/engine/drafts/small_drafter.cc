@@ -1,0 +1,126 @@
+#include "engine/drafts/small_drafter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/decoder/decoder.h"
+
+namespace sluice {
+namespace {
+
+constexpr size_t kWindowTokens = 1536;
+constexpr size_t kDrafterPositions = 2048;
+constexpr size_t kDrafterPassRows = 128;
+constexpr float kLeastUsefulChance = 0.25;
+
+Checkpoint OpenSmallModel(const std::filesystem::path& folder, const EngineOptions& options) {
+  Checkpoint checkpoint = OpenCheckpoint(*options.storage, folder, options.checkpoint);
+  if (std::ranges::any_of(checkpoint.config.layers, &LayerKind::kda)) {
+    Fail(ErrorKind::kUsage,
+         "{} cannot draft, since KDA cannot take a token back. Give --draft a DSpark model, or a "
+         "small one such as Qwen3-0.6B.",
+         folder.string());
+  }
+  return checkpoint;
+}
+
+// With the buffers to read a layer's.
+uint64_t ExpertBytes(const Store& store) {
+  const ExpertCache& experts = store.experts();
+  return (experts.expert_count() + 2 * experts.experts_per_layer()) * experts.buffer_bytes();
+}
+
+// Between half and all of `most`, so that the beginning seldom moves.
+std::span<const TokenId> EndOf(std::span<const TokenId> text, size_t most) {
+  return text.subspan(RoundUp(text.size() - std::min(text.size(), most), DivideUp(most, 2)));
+}
+
+float ChanceOf(TokenId token, std::span<const float> logits) {
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit - logits[token]);
+  return std::isfinite(total) ? static_cast<float>(1 / total) : 0;
+}
+
+}  // namespace
+
+SmallDrafter::SmallDrafter(const std::filesystem::path& folder, const Checkpoint& target,
+                           const EngineOptions& options, Backend& backend)
+    : checkpoint_(OpenSmallModel(folder, options)),
+      translation_(*options.storage, target.folder, checkpoint_.folder,
+                   target.config.vocabulary == checkpoint_.config.vocabulary),
+      backend_(backend),
+      store_(decoder::MakeCatalog(checkpoint_), {.packing = Packing::kMemory, .prefetch = false},
+             {options.storage, std::nullopt, CpuOptionsOf(options), options.warn, backend.device(),
+              backend.threads()}),
+      model_(decoder::MakeModel(checkpoint_, store_, backend)),
+      states_(backend, model_.state) {}
+
+uint64_t SmallDrafter::weight_bytes() const {
+  uint64_t bytes = ExpertBytes(store_);
+  for (const BlockSizes& block : store_.spine().sizes()) bytes += block.resident;
+  return bytes;
+}
+
+MemorySize SmallDrafter::working_size() const {
+  return model_.state.Size(backend_, kDrafterPositions) * kMostTexts +
+         Pass::Size(model_, backend_, kDrafterPassRows) + MemorySize{ExpertBytes(store_)};
+}
+
+void SmallDrafter::Load(Place place) {
+  const uint64_t plenty = 2 * (weight_bytes() + store_.least_bytes()) + working_size().host;
+  store_.Fit({plenty, place == Place::kBackend ? plenty : 0});
+  while (!store_.LoadSpine().done) store_.reader().AwaitAny(0.01);
+}
+
+void SmallDrafter::CatchUp(const void* key, std::span<const TokenId> text) {
+  const std::vector<TokenId> translated = translation_.ToDrafter(EndOf(text, kWindowTokens));
+  const std::span ids =
+      EndOf(translated, std::min(kDrafterPositions - kMostTokens, checkpoint_.max_positions));
+  next_.reset();
+  if (ids.empty() || static_cast<size_t>(std::ranges::max(ids)) >= model_.vocabulary) return;
+
+  std::erase_if(texts_, [](const Text& each) { return !each.sequence.settled(); });
+  auto own = std::ranges::find(texts_, key, &Text::key);
+  if (own == texts_.end()) {
+    if (texts_.size() < kMostTexts) texts_.push_back({key, Sequence(states_)});
+    (own = std::prev(texts_.end()))->key = key;
+  }
+  texts_.splice(texts_.begin(), texts_, own);
+
+  const std::span known = ids.first(ids.size() - 1);
+  own->sequence.CutTo(std::ranges::mismatch(known, own->sequence.tokens()).in1 - known.begin());
+  for (size_t at = own->sequence.tokens().size(); at < known.size(); at += kDrafterPassRows)
+    Advance(known.subspan(at, std::min(kDrafterPassRows, known.size() - at)),
+            /*wants_logits=*/false);
+  next_ = ids.back();
+}
+
+std::vector<Guess> SmallDrafter::Propose(const Chooser& choose) {
+  std::vector<Guess> guesses;
+  float chance = 1;
+  for (std::optional<TokenId> token = next_;
+       token && guesses.size() < kMostTokens && chance >= kLeastUsefulChance;) {
+    std::vector<float> logits = Advance({&*token, 1}, /*wants_logits=*/true);
+    token = translation_.identical() ? choose(logits)
+                                     : std::ranges::max_element(logits) - logits.begin();
+    chance *= guesses.emplace_back(Guess{*token, ChanceOf(*token, logits)}).confidence;
+    if (translation_.Ends(*token)) token.reset();
+  }
+  return translation_.ToTarget(guesses, guesses.size() == kMostTokens);
+}
+
+std::vector<float> SmallDrafter::Advance(std::span<const TokenId> tokens, bool wants_logits) {
+  struct Keeper : RowListener {
+    void OnLogits(size_t /*position*/, std::span<const float> row) override {
+      logits.assign(row.begin(), row.end());
+    }
+    std::vector<float> logits;
+  } keeper;
+  const Segment segment = {&texts_.front().sequence, tokens, wants_logits ? 1U : 0U, &keeper};
+  for (Pass pass(model_, backend_, store_, {&segment, 1}); !pass.done();) {
+    if (!pass.Step(INFINITY)) store_.reader().AwaitAny(0.01);
+  }
+  return std::move(keeper.logits);
+}
+
+}  // namespace sluice

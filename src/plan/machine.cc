@@ -1,0 +1,125 @@
+#include "plan/machine.h"
+
+#include <unistd.h>
+
+#include <random>
+
+#include "backend/device.h"
+#include "base/units.h"
+#include "checkpoint/model_folder.h"
+#include "drives/speed.h"
+#include "engine/benchmark.h"
+#include "engine/engine.h"
+
+namespace sluice::plan {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Of a desktop with eight cores, and of a card like the RTX 4090.
+constexpr double kUsualFlops = 800e9;
+constexpr DeviceLimits kUsualGpu = {900e9, 25e9, 120e12};
+
+DriveSample WeightFiles(Storage& storage, const fs::path& folder) {
+  DriveSample files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    std::shared_ptr<const File> file =
+        entry.path().extension() == ".safetensors" ? storage.Open(entry.path()) : nullptr;
+    if (file && file->size() >= kPageBytes && !file->FindHole()) files.push_back(std::move(file));
+  }
+  return files;
+}
+
+// Random, since a drive may compress. It stays open, and has no name.
+std::shared_ptr<const File> WriteProbe(Storage& storage, const fs::path& folder) {
+  constexpr size_t kPieces = 32;
+  std::vector<uint64_t> piece(1 << 20);
+  const fs::path path = folder / fmt::format("probe-{}", getpid());
+  const std::unique_ptr<StagedFile> staged = storage.Stage(path);
+  std::mt19937_64 random;
+  for (size_t i = 0; i < kPieces; ++i) {
+    std::ranges::generate(piece, std::ref(random));
+    staged->Write(i * piece.size() * sizeof(uint64_t), std::as_bytes(std::span(piece)));
+  }
+  staged->Commit();
+  std::shared_ptr<const File> file = storage.Open(path);
+  storage.Remove(path);
+  return file;
+}
+
+void MeasureDrive(const EngineOptions& options, const std::optional<fs::path>& model,
+                  Machine& machine) {
+  Storage& storage = *options.storage;
+  fs::path folder = model ? ModelFolders(storage, *model).front() : "";
+  DriveSample files = WeightFiles(storage, folder);
+  if (files.empty()) {
+    folder = options.state_dir;
+    if (folder.empty())
+      Fail(ErrorKind::kUsage, "there is no drive to measure. Pass --drives or --state-dir.");
+    files = {WriteProbe(storage, folder)};
+    machine.disk_bytes = machine.disk_bytes.value_or(storage.SpaceAt(folder).free_bytes);
+  }
+  machine.drives = MeasureDrives({&files, 1}, 1);
+  machine.assumptions.push_back(fmt::format(
+      "One drive was measured, that of {}. --drives describes others.", folder.string()));
+}
+
+void MeasureProcessors(const EngineOptions& options, Machine& machine) {
+  const MachineLimits limits = MeasureMachine(options);
+  machine.memory_bytes_per_second = limits.memory_bytes_per_second;
+  machine.peak_flops = limits.peak_flops;
+  if (limits.gpu) machine.gpu = {MakeBackend(options)->device()->budget_bytes(), *limits.gpu};
+  machine.assumptions.push_back(
+      fmt::format("Speeds that were not given are this machine's: {}.", limits.backend));
+}
+
+}  // namespace
+
+void CheckDescription(const Description& description, const EngineOptions& options) {
+  if (description.memory_bytes_per_second &&
+      (!options.memory_bytes || description.drives.empty())) {
+    Fail(ErrorKind::kUsage,
+         "--memory-speed describes another machine, which also needs --memory and --drives.");
+  }
+}
+
+Machine Complete(const Description& description, const EngineOptions& options,
+                 const std::optional<fs::path>& model) {
+  CheckDescription(description, options);
+  Machine machine = {.peak_flops = kUsualFlops,
+                     .drives = description.drives,
+                     .disk_bytes = description.disk_bytes};
+  if (!description.memory_bytes_per_second) {
+    EngineOptions present = options;
+    present.gpu_memory_bytes.reset();
+    MeasureProcessors(present, machine);
+    if (machine.drives.empty()) MeasureDrive(options, model, machine);
+  } else if (!description.peak_flops) {
+    machine.assumptions.push_back(fmt::format(
+        "The CPU is taken to peak at {:.0f} GFLOP/s; see --gflops.", kUsualFlops / 1e9));
+  }
+  machine.memory_bytes = options.memory_bytes.value_or(UsualBudget());
+  machine.memory_bytes_per_second =
+      description.memory_bytes_per_second.value_or(machine.memory_bytes_per_second);
+  machine.peak_flops = description.peak_flops.value_or(machine.peak_flops);
+  if (options.gpu_memory_bytes && !machine.gpu && options.device != DeviceChoice::kCpu) {
+    machine.gpu = {0, kUsualGpu};
+    if (!description.gpu_bytes_per_second || !description.link_bytes_per_second ||
+        !description.gpu_flops)
+      machine.assumptions.emplace_back(
+          "The GPU's speeds that were not given are about an RTX 4090's.");
+  }
+  if (machine.gpu) {
+    auto& [bytes, limits] = *machine.gpu;
+    bytes = options.gpu_memory_bytes.value_or(bytes);
+    limits = {description.gpu_bytes_per_second.value_or(limits.memory_bytes_per_second),
+              description.link_bytes_per_second.value_or(limits.link_bytes_per_second),
+              description.gpu_flops.value_or(limits.flops)};
+  }
+  return machine;
+}
+
+Gpu UsualGpu() { return {24'000'000'000, kUsualGpu}; }
+
+}  // namespace sluice::plan

@@ -1,0 +1,35 @@
+#include "plan/upgrades.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/units.h"
+
+namespace sluice::plan {
+
+std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& machine,
+                                  const Setting& setting) {
+  constexpr double kUsualDriveRate = 7e9;  // PCIe 4.0, four lanes.
+  std::vector<Upgrade> upgrades;
+  const auto consider = [&](std::string change, const std::function<void(Machine&)>& apply) {
+    Machine better = machine;
+    apply(better);
+    if (const std::optional<Decoding> decoding = forecaster.Decode(better, setting))
+      upgrades.push_back({std::move(change), decoding->token.seconds});
+  };
+  const double drive = std::max(kUsualDriveRate, std::ranges::max(machine.drives));
+  consider("one more drive of " + FormatRate(drive),
+           [&](Machine& m) { m.drives.push_back(drive); });
+  consider("twice the memory", [](Machine& m) { m.memory_bytes *= 2; });
+  consider("memory twice as fast", [](Machine& m) { m.memory_bytes_per_second *= 2; });
+  if (machine.gpu) {
+    consider("twice the GPU's memory", [](Machine& m) { m.gpu->memory_bytes *= 2; });
+  } else {
+    consider("a GPU of " + FormatSize(UsualGpu().memory_bytes),
+             [](Machine& m) { m.gpu = UsualGpu(); });
+  }
+  std::ranges::stable_sort(upgrades, {}, &Upgrade::token_seconds);
+  return upgrades;
+}
+
+}  // namespace sluice::plan

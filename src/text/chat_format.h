@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "text/chat_request.h"
+#include "text/markup.h"
+#include "text/turn_marks.h"
+#include "text/turn_parser.h"
+
+namespace sluice {
+
+// How one model's conversations are written and read. Its tokenizer must outlive it.
+// Immutable: any number of threads may call it at once.
+class ChatFormat {
+ public:
+  enum class Syntax { kTags, kRoles };  // K3's; ChatML and its like.
+
+  // By the tokenizer's special tokens. Null if they are of no known format.
+  static std::unique_ptr<ChatFormat> Of(const Tokenizer& tokenizer);
+  // Throws kCheckpoint in place of that.
+  static std::unique_ptr<ChatFormat> Require(const Tokenizer& tokenizer);
+
+  virtual ~ChatFormat() = default;
+
+  virtual Syntax syntax() const = 0;
+  virtual const ControlTokens& control() const = 0;
+  // What the model will do when it is asked for that.
+  virtual Effort EffortFor(Effort asked) const { return asked; }
+
+  // The whole prompt, up to where the model starts to write. Throws kInput for what the format
+  // cannot express.
+  virtual std::vector<TokenId> Encode(const ChatRequest& request) const = 0;
+  // Goes on with a conversation without encoding it again, so that the model's state stays valid.
+  // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
+  // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
+  // put after `generated`: what its turn lacks to be closed, the user's message, and a new opening.
+  virtual std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
+                                              std::string_view user_text, Effort effort) const = 0;
+  // Of the turn before, in such a prompt, if the model expects that.
+  virtual void DropOldReasoning(std::vector<TokenId>& /*prompt*/) const {}
+
+  // From the ids alone, so it serves a client that writes the format itself too.
+  virtual TurnMarks FindMarks(std::span<const TokenId> prompt) const = 0;
+  // `thinking` says whether the prompt opened the reasoning, rather than the response.
+  virtual std::unique_ptr<TurnParser> NewParser(bool thinking) const = 0;
+
+  // The ids that end the model's turn.
+  std::vector<TokenId> stop_tokens() const {
+    return {control().end_of_message, control().end_of_sequence};
+  }
+};
+
+}  // namespace sluice

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "text/chat_format.h"
+#include "text/roles/role_style.h"
+
+namespace sluice {
+
+// Among its control tokens, `open` and `separator` are those around a call, and `close` ends the
+// reasoning.
+class RoleFormat final : public ChatFormat {
+ public:
+  RoleFormat(const Tokenizer& tokenizer, RoleStyle style);
+
+  Syntax syntax() const override { return Syntax::kRoles; }
+  const ControlTokens& control() const override { return control_; }
+  Effort EffortFor(Effort asked) const override;
+  std::vector<TokenId> Encode(const ChatRequest& request) const override;
+  std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
+                                      std::string_view user_text, Effort effort) const override;
+  void DropOldReasoning(std::vector<TokenId>& prompt) const override;
+  TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
+  std::unique_ptr<TurnParser> NewParser(bool thinking) const override;
+
+ private:
+  const Tokenizer& tokenizer_;
+  RoleStyle style_;
+  ControlTokens control_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,46 @@
+"""Downloads a model of 270 MB; with SLUICE_LARGE_MODELS, one of 2.7 GB too."""
+
+import json
+import os
+import unittest
+
+from family_case import DATA, FamilyCase
+from harness import read_npy
+from hub import GRANITE, SMOL, download
+
+
+class Public(FamilyCase):
+    def check(self, name, *flags):
+        try:
+            model = download(name)
+        except OSError as error:
+            if os.environ.get("SLUICE_REQUIRE_REFERENCE"):
+                raise
+            self.skipTest(f"it cannot be downloaded: {error}")
+        stem = DATA / name.split("/")[1]
+        expected = json.loads(stem.with_name(stem.name + ".json").read_text())
+        lines = [{"request": {"messages": expected["messages"]}}]
+        lines += [{"text": text} for text in expected["texts"]]
+        self.assertEqual(
+            self.tokenize(model, lines), [expected["ids"], *expected["texts"].values()]
+        )
+
+        half = (model / "model.safetensors").stat().st_size // 2
+        result, rows = self.logits(
+            model, expected["ids"], len(expected["greedy"]), "--memory", half, *flags
+        )
+        self.assertEqual((result["ids"], result["text"]), (expected["greedy"], expected["text"]))
+        self.assert_close(
+            [row[::97] for row in rows], read_npy(stem.with_name(stem.name + ".npy"))[1]
+        )
+        stats = result["stats"]
+        self.assertLessEqual(stats["peak_memory_bytes"], half)
+        self.assertGreater(stats["decode_spine_bytes"] + stats["decode_expert_bytes"], 0)
+
+    def test_smollm2_matches_transformers_in_half_its_size(self):
+        # Its head alone is a fifth of it, and packing that would take as much again.
+        self.check(SMOL, "--pack", "off")
+
+    @unittest.skipUnless(os.environ.get("SLUICE_LARGE_MODELS"), "set SLUICE_LARGE_MODELS")
+    def test_so_does_granite(self):
+        self.check(GRANITE)
