@@ -33,7 +33,7 @@ double DriveRate(const Machine& machine) {
 }
 
 std::string_view Largest(std::initializer_list<std::pair<double, std::string_view>> parts) {
-  return std::ranges::max(parts).second;
+  return std::max(parts).second;
 }
 
 RowCost CostOfRow(const Model& model, bool with_head) {
