@@ -1,20 +1,16 @@
 #include "api/token_score.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <tuple>
+
+#include "engine/log_softmax.h"
 
 namespace sluice::api {
 
 TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alternatives) {
-  const double largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  const auto odds = [&](TokenId id) {
-    return Odds{id, static_cast<float>(logits[id] - largest - std::log(sum))};
-  };
-
+  const LogSoftmax chances(logits);
+  const auto odds = [&](TokenId id) { return Odds{id, static_cast<float>(chances[id])}; };
   std::vector<TokenId> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);
   const std::span best = std::span(ids).first(std::min(alternatives, ids.size()));

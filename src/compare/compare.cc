@@ -6,6 +6,7 @@
 
 #include "base/bisect.h"
 #include "compare/twin_model.h"
+#include "engine/log_softmax.h"
 #include "engine/request.h"
 
 namespace sluice {
@@ -20,13 +21,6 @@ EngineOptions OptionsForTwins(EngineOptions options) {
                    .packing = Packing::kOff,
                    .keep_on_device = false};
   return options;
-}
-
-double LogSumExp(std::span<const float> logits) {
-  const double highest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - highest);
-  return highest + std::log(sum);
 }
 
 // One window in both forms. In each stage the exact one comes first.
@@ -80,17 +74,15 @@ class Window {
 
   void Score(size_t position, std::span<const float> logits) {
     const std::vector<float> exact = std::move(exact_logits_[position]);
-    const double exact_total = LogSumExp(exact), total = LogSumExp(logits);
+    const LogSoftmax before(exact), after(logits);
     double divergence = 0;
-    for (size_t id = 0; id < logits.size(); ++id) {
-      const double log_chance = exact[id] - exact_total;
-      divergence += std::exp(log_chance) * (log_chance - (logits[id] - total));
-    }
+    for (size_t id = 0; id < logits.size(); ++id)
+      divergence += std::exp(before[id]) * (before[id] - after[id]);
     const auto top = [](std::span<const float> row) {
       return std::ranges::max_element(row) - row.begin();
     };
-    results_.exact_loss.push_back(exact_total - exact[tokens_[position + 1]]);
-    results_.loss.push_back(total - logits[tokens_[position + 1]]);
+    results_.exact_loss.push_back(-before[tokens_[position + 1]]);
+    results_.loss.push_back(-after[tokens_[position + 1]]);
     results_.divergence.push_back(divergence);
     results_.same_top.push_back(top(exact) == top(logits) ? 1 : 0);
     if (choices_per_row_ > 0)

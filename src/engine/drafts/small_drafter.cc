@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/log_softmax.h"
 #include "model/decoder/decoder.h"
 
 namespace sluice {
@@ -36,9 +37,8 @@ std::span<const TokenId> EndOf(std::span<const TokenId> text, size_t most) {
 }
 
 float ChanceOf(TokenId token, std::span<const float> logits) {
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - logits[token]);
-  return std::isfinite(total) ? static_cast<float>(1 / total) : 0;
+  const double chance = std::exp(LogSoftmax(logits)[token]);
+  return std::isfinite(chance) ? static_cast<float>(chance) : 0;
 }
 
 }  // namespace
