@@ -1,4 +1,4 @@
-# Compiler settings, and the three kinds of target: library, test, fuzzer.
+# Compiler settings, and the kinds of target: library, test, fuzzer.
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -75,4 +75,25 @@ function(sluice_fuzzer name source)
     add_library(${name}_fuzzer OBJECT ${source})
   endif()
   target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
+endfunction()
+
+# sluice_python_tests(LABEL [CLIENTS] NAMES ...) makes the test LABEL.NAME of each test_NAME.py, which
+# runs the real binary. With CLIENTS, Python is the one that has the packages of requirements.txt.
+function(sluice_python_tests label)
+  cmake_parse_arguments(ARG "CLIENTS" "" "NAMES" ${ARGN})
+  set(python ${Python3_EXECUTABLE})
+  if(ARG_CLIENTS)
+    set(python ${SLUICE_CLIENTS_PYTHON})
+  endif()
+  set(environment SLUICE=$<TARGET_FILE:sluice>
+                  PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli:${PROJECT_SOURCE_DIR}/bench)
+  if(SLUICE_SANITIZE)
+    list(APPEND environment SLUICE_SANITIZED=1)
+  endif()
+  foreach(name IN LISTS ARG_NAMES)
+    add_test(NAME ${label}.${name} COMMAND ${python} -B -m unittest -v test_${name}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${label}.${name} PROPERTIES
+      COST 100 LABELS ${label} TIMEOUT 600 ENVIRONMENT "${environment}")
+  endforeach()
 endfunction()

@@ -1,4 +1,7 @@
 find_package(GTest REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(SLUICE_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILEPATH
+    "A Python that has the clients in server/requirements.txt")
 include(GoogleTest)
 add_custom_target(threaded_tests)
 
