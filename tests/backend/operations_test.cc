@@ -214,11 +214,10 @@ struct DeltaCase {
   }
 
   // A value channel's column of the state depends on no other.
-  double Expected(size_t last_row, size_t col) const {
+  std::vector<double> ExpectedColumn(size_t col) const {
     const size_t head = col / size, first = head * size;
-    std::vector<double> state(size);
-    double out = 0;
-    for (size_t row = 0; row <= last_row; ++row) {
+    std::vector<double> state(size), out(kRows);
+    for (size_t row = 0; row < kRows; ++row) {
       const double k_norm = std::sqrt(SumOfSquares(k, row, first, size) + 1e-6);
       const double q_norm = std::sqrt((SumOfSquares(q, row, first, size) + 1e-6) * size);
       double predicted = 0;
@@ -226,11 +225,10 @@ struct DeltaCase {
         state[i] *= Decay(row, head, first + i);
         predicted += state[i] * k(row, first + i) / k_norm;
       }
-      out = 0;
       for (size_t i = 0; i < size; ++i) {
         state[i] +=
             k(row, first + i) / k_norm * Sigmoid(beta(row, head)) * (v(row, col) - predicted);
-        out += state[i] * q(row, first + i) / q_norm;
+        out[row] += state[i] * q(row, first + i) / q_norm;
       }
     }
     return out;
@@ -258,8 +256,10 @@ TEST(Operations, DeltaRule) {
   for (const DeltaCase& c :
        {DeltaCase(5, -5), DeltaCase(24, std::nullopt), DeltaCase(70, -2), DeltaCase(128, -5)}) {
     const Table out = c.Run(DeltaCase::kRows);
+    std::vector<std::vector<double>> expected(DeltaCase::kHeads * c.size);
+    for (size_t col = 0; col < expected.size(); ++col) expected[col] = c.ExpectedColumn(col);
     ExpectClose(
-        out, [&](size_t row, size_t col) { return c.Expected(row, col); }, 5e-7);
+        out, [&](size_t row, size_t col) { return expected[col][row]; }, 5e-7);
     EXPECT_TRUE(c.Run(5).Bits() == out.Bits());
   }
 }
