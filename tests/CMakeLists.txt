@@ -4,6 +4,7 @@ set(SLUICE_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python CACHE FILE
     "A Python that has the clients in server/requirements.txt")
 include(GoogleTest)
 add_custom_target(threaded_tests)
+sluice_header_set(test OPTIONS ${SLUICE_UNOPTIMISED} HEADERS <gmock/gmock.h> LIBRARIES GTest::gmock)
 
 add_subdirectory(support)
 add_subdirectory(base)

@@ -7,7 +7,7 @@ sluice_library(backend
   PUBLIC sluice_base sluice_io
   PRIVATE hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.
-set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 if(SLUICE_SANITIZE MATCHES undefined)
   # These two triple the time to compile them, and AddressSanitizer checks each access anyway.
   set_property(SOURCE cpu/kernels.cc APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=null,pointer-overflow)

@@ -12,5 +12,5 @@ sluice_library(commands COLD
 add_executable(sluice flag_values.cc main.cc plan_flags.cc serve_flags.cc shared_flags.cc)
 target_link_libraries(sluice PRIVATE sluice_commands CLI11::CLI11)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
-target_compile_options(sluice PRIVATE -O0)
+sluice_unoptimised(sluice plain)
 set_target_properties(sluice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,6 @@
 add_library(sluice_crowd STATIC crowd.cc)
 target_link_libraries(sluice_crowd PUBLIC sluice_engine sluice_test_support)
-target_compile_options(sluice_crowd PRIVATE -O0)
+sluice_unoptimised(sluice_crowd test)
 
 sluice_test(engine THREADED
   SOURCES drafts_test.cc prefixes_test.cc sampler_test.cc scheduler_test.cc session_test.cc
