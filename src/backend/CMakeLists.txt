@@ -14,3 +14,8 @@ if(SLUICE_SANITIZE MATCHES undefined)
 endif()
 
 add_subdirectory(cuda)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Highway's pragma asks for this, but GCC's implicit constructors do not see it. The kernels use
+  # none of those instructions.
+  set_property(SOURCE cpu/kernels.cc APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
+endif()

@@ -1,9 +1,10 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 sluice_library(base
-  SOURCES error.cc hash.cc thread_pool.cc units.cc worker.cc
+  SOURCES digest.cc error.cc hash.cc thread_pool.cc units.cc worker.cc
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE PkgConfig::XXHASH)
+  PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
 # Where the library has it, this picks AVX2 or AVX-512 at run time: twice the speed.
 include(CheckCXXSymbolExists)

@@ -10,9 +10,14 @@ namespace sluice {
 // long as a small product. False if it is time to sleep instead.
 template <typename Done>
 bool SpinUntil(const Done& done) {
+#if defined(__aarch64__) || defined(__APPLE__)
+  // These share one budget of power and heat, which a waiting core would take from the others.
+  constexpr double kSpinSeconds = 0;
+#else
   constexpr double kSpinSeconds = 2e-3;
+#endif
   for (const Stopwatch watch; !done();) {
-    if (watch.seconds() > kSpinSeconds) return false;
+    if (watch.seconds() >= kSpinSeconds) return false;
       // Leaves the core to its other hardware thread, and then to any thread that is waiting for
       // it.
 #if defined(__x86_64__)

@@ -40,8 +40,10 @@ std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
   const char* problem = fs::is_directory(status) ? "has no config.json"
                         : fs::exists(status)     ? "is not a folder"
                                                  : "does not exist";
-  Refuse("{} {}. Name the folder that holds the model's config.json and .safetensors files.",
-         folder.string(), problem);
+  Refuse(
+      "{} {}. Name the folder that holds the model's config.json and .safetensors files. `sluice "
+      "pull` fetches them.",
+      folder.string(), problem);
 }
 
 std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view stored) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -32,6 +33,9 @@ struct Checkpoint {
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
   std::string stand_in;              // What `sluice synth` made it as; empty for a real model.
+
+  // Whether some experts have yet to come over the network.
+  bool on_demand() const { return std::ranges::any_of(shards, &File::remote); }
 };
 
 // From the folder with config.json, whose contents go into `text`. Throws kCheckpoint or kIo.

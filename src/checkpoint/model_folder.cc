@@ -99,6 +99,7 @@ std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::pat
 }
 
 void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries) {
+  if (shard.remote()) return;
   CheckNoHole(shard, entries);
   CheckTailIsWritten(shard, entries);
 }

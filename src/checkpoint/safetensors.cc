@@ -13,8 +13,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "the files are little-endian");
 
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
-
 [[noreturn]] void RefuseHeader(const std::string& source, std::string_view problem) {
   Refuse("{} has a damaged header: {}. Download it again.", source, problem);
 }

@@ -16,6 +16,7 @@
 namespace sluice {
 
 inline constexpr size_t kHeaderLengthBytes = sizeof(uint64_t);
+inline constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
 using Shape = std::vector<uint64_t>;
 

@@ -24,8 +24,9 @@ void ReadScheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks,
   ChunkSet lost = piece.waiting;
   for (const Order::Copy& each : piece.copies) lost &= ~each.untried;
   if (lost == 0) return;
-  of.order->error.emplace(ErrorKind::kIo,
-                          piece.original_fault + " There is no good copy. Run `sluice verify`.");
+  const char* advice =
+      piece.source->file->remote() ? "" : " There is no good copy. Run `sluice verify`.";
+  of.order->error.emplace(ErrorKind::kIo, piece.original_fault + advice);
   Dequeue(*of.order);
 }
 

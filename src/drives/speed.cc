@@ -8,6 +8,7 @@
 #include "base/rounding.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
+#include "base/unique_key.h"
 #include "drives/chunks.h"
 #include "io/pages.h"
 
@@ -51,19 +52,39 @@ uint64_t ReadAnywhere(const DriveSample& files, uint64_t place, const Pages& buf
   }
   const uint64_t size = RoundDown((*file)->size(), kPageBytes);
   const uint64_t bytes = std::min<uint64_t>(size, buffer.size());
-  (*file)->ReadPages(std::min(RoundDown(place, kPageBytes), size - bytes), {buffer.data(), bytes});
+  (*file)->ReadPages(std::min<uint64_t>(RoundDown(place, kPageBytes), size - bytes),
+                     {buffer.data(), bytes});
   return bytes;
 }
 
 }  // namespace
+
+// Random, since a drive may compress.
+std::shared_ptr<const File> WriteProbe(Storage& storage, const std::filesystem::path& folder) {
+  constexpr size_t kPieces = 32;
+  std::vector<uint64_t> piece(1 << 20);
+  const std::filesystem::path path = folder / fmt::format("sluice-probe-{}", UniqueKey());
+  const std::unique_ptr<StagedFile> staged = storage.Stage(path);
+  std::mt19937_64 random;
+  for (size_t i = 0; i < kPieces; ++i) {
+    std::ranges::generate(piece, std::ref(random));
+    staged->Write(i * piece.size() * sizeof(uint64_t), std::as_bytes(std::span(piece)));
+  }
+  staged->Commit();
+  std::shared_ptr<const File> file = storage.Open(path);
+  storage.Remove(path);
+  return file;
+}
 
 std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double seconds,
                                   size_t depth) {
   std::vector<Tally> tallies(drives.size());
   std::vector<Pages> buffers;
   for (size_t d = 0; d < drives.size(); ++d) {
-    for (const auto& file : drives[d])
+    for (const auto& file : drives[d]) {
+      RefuseRemote(*file);
       tallies[d].sample_bytes += RoundDown(file->size(), kPageBytes);
+    }
     for (size_t i = 0; i < depth; ++i) {
       buffers.emplace_back(
           std::min<uint64_t>(tallies[d].sample_bytes, ChunkMap::kLargestStripeBytes));

@@ -5,18 +5,15 @@
 
 #include <fmt/core.h>
 
+#include "base/environment.h"
 #include "base/hash.h"
 #include "io/paths.h"
 
 namespace sluice {
 
 std::filesystem::path DefaultStateDir() {
-  // The XDG specification has relative paths ignored.
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && cache[0] == '/') return std::filesystem::path(cache) / "sluice";
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && home[0] == '/') return std::filesystem::path(home) / ".cache" / "sluice";
-  return {};
+  const std::filesystem::path cache = UserFolder("XDG_CACHE_HOME", ".cache");
+  return cache.empty() ? cache : cache / "sluice";
 }
 
 ModelState::ModelState(const std::filesystem::path& state_dir,

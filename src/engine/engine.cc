@@ -18,15 +18,33 @@ namespace {
 constexpr double kStepSeconds = 0.4;
 constexpr double kPollSeconds = 0.05;
 
-uint64_t ChooseBudget(const EngineOptions& options) {
-  if (!options.memory_bytes) return UsualBudget();
-  const uint64_t free = AvailableMemoryBytes();
+uint64_t ChooseBudget(const EngineOptions& options, uint64_t claimed) {
+  const uint64_t available = AvailableMemoryBytes(),
+                 free = available - std::min(claimed, available);
+  if (claimed > available / 2 && options.memory_bytes.value_or(UINT64_MAX) > free) {
+    options.warn(fmt::format(
+        "other Sluice processes have claimed {} of the free memory. Give each a --memory.",
+        FormatSize(claimed)));
+  }
+  if (!options.memory_bytes) return UsualBudget(claimed);
   // Page tables are not part of the budget, but a cgroup counts them.
   const uint64_t most = ResidentBytes() + free - free / 100;
   if (*options.memory_bytes <= most) return *options.memory_bytes;
   options.warn(fmt::format("only {} of memory is available, not {}; using that.", FormatSize(most),
                            FormatSize(*options.memory_bytes)));
   return most;
+}
+
+// A small model leaves most of its budget unused, and to others.
+uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
+                     std::optional<MemoryClaim>& claim) {
+  if (options.claims_dir.empty()) return ChooseBudget(options, 0);
+  claim.emplace(options.claims_dir);
+  const uint64_t budget = ChooseBudget(options, MemoryClaim::Outstanding(options.claims_dir));
+  uint64_t weights = 0;
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) weights += shard->size();
+  claim->Set(std::min(budget, ResidentBytes() + weights + weights / 4 + budget / 16));
+  return budget;
 }
 
 // Rounded up past what one run's own size differs from the next's.
@@ -53,6 +71,11 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
     store.packing = Packing::kMemory;
   }
+  if (checkpoint.on_demand()) {
+    store.prefetch = false;
+    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
+    store.patience.give_up_seconds = 24 * 3600;
+  }
   return store;
 }
 
@@ -74,12 +97,16 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
     : options_(std::move(options)),
       checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
       backend_(MakeBackend(options_)),
-      memory_bytes_(ChooseBudget(options_)),
+      memory_bytes_(ClaimBudget(options_, checkpoint_, claim_)),
       state_(options_.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options_))),
       store_(decoder::MakeCatalog(checkpoint_, options_.spine),
              StoreOptionsOf(checkpoint_, options_), SettingOf(state_, options_, *backend_)),
       model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfCachedReads(checkpoint_, options_);
+  if (checkpoint_.on_demand())
+    options_.warn(
+        "experts come on demand, at the network's speed and unchecked. `sluice pull` completes the "
+        "files.");
   if (options_.spine != SpineForm::kExact)
     options_.warn(
         "the spine is rounded to int8, so answers are not exact. `sluice compare` measures the "

@@ -17,6 +17,7 @@
 #include "engine/options.h"
 #include "engine/route_trace.h"
 #include "engine/stats.h"
+#include "io/memory_claim.h"
 #include "model/dspark/dspark.h"
 #include "model/model.h"
 #include "model/pass.h"
@@ -81,6 +82,7 @@ class Engine {
   EngineOptions options_;
   Checkpoint checkpoint_;
   std::unique_ptr<Backend> backend_;
+  std::optional<MemoryClaim> claim_;
   uint64_t memory_bytes_;
   std::optional<ModelState> state_;
   Store store_;

@@ -50,8 +50,9 @@ ModelState StateOf(const std::filesystem::path& model, const EngineOptions& opti
 }
 
 // Running into swap is several times slower than a smaller cache.
-uint64_t UsualBudget() {
-  const uint64_t free = AvailableMemoryBytes();
+uint64_t UsualBudget(uint64_t claimed_bytes) {
+  const uint64_t available = AvailableMemoryBytes(),
+                 free = available - std::min(claimed_bytes, available);
   return ResidentBytes() + free - std::min<uint64_t>(free / 10, 4'000'000'000);
 }
 

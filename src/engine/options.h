@@ -47,6 +47,8 @@ struct EngineOptions {
   PrefixOptions prefixes;
   // Where checksums, the record of shares, the packed spine and prefixes are kept. Empty: nowhere.
   std::filesystem::path state_dir;
+  // Where processes claim memory from each other. Empty: this one takes no part.
+  std::filesystem::path claims_dir;
   StoreOptions store;
   CheckpointOptions checkpoint;
   Storage* storage = &SystemStorage();
@@ -56,8 +58,8 @@ struct EngineOptions {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
-// What is free now, less some room for others.
-uint64_t UsualBudget();
+// What is free now and not claimed, less some room for others.
+uint64_t UsualBudget(uint64_t claimed_bytes = 0);
 // Throws kUsage if they contradict each other.
 void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);

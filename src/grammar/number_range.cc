@@ -6,6 +6,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "text/json.h"
+
 namespace sluice {
 namespace {
 
@@ -85,9 +87,10 @@ Grammar::Id Magnitudes(Grammar& grammar, const Bound& least, const std::optional
 }  // namespace
 
 std::optional<Bound> Bound::Of(std::string_view literal, bool exclusive) {
-  double value = 0;
-  if (std::from_chars(literal.data(), literal.data() + literal.size(), value).ec != std::errc())
-    return std::nullopt;
+  const double value = NumberValue(std::string(literal));
+  const bool vanishes =
+      value == 0 && literal.find_first_of("123456789") < literal.find_first_of("eE");
+  if (std::isinf(value) || vanishes) return std::nullopt;
   std::array<char, 400> buffer;
   if (literal.find_first_of(".eE") != std::string_view::npos) {
     char* const first = buffer.data();

@@ -32,12 +32,9 @@ Types TypesOfKeyword(std::string_view keyword) {
 }
 
 std::optional<double> ValueOfNumber(const Json& value) {
-  double number = 0;
-  const std::string& text = value.text();
-  if (value.type() != Json::Type::kNumber ||
-      std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
-    return std::nullopt;
-  }
+  if (value.type() != Json::Type::kNumber) return std::nullopt;
+  const double number = NumberValue(value.text());
+  if (std::isinf(number)) return std::nullopt;
   return number;
 }
 

@@ -1,4 +1,8 @@
+set(system linux)
+if(APPLE)
+  set(system macos)
+endif()
 sluice_library(io
-  SOURCES file_lock.cc line_log.cc linux_system.cc output_file.cc pages.cc posix_storage.cc posix_writing.cc
-          simulated_drives.cc storage.cc
+  SOURCES file_lock.cc line_log.cc memory_claim.cc output_file.cc pages.cc posix_storage.cc
+          posix_writing.cc simulated_drives.cc storage.cc ${system}_files.cc ${system}_system.cc
   PUBLIC sluice_base)

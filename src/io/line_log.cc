@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "io/paths.h"
+#include "io/platform.h"
 #include "io/storage.h"
 
 namespace sluice {
@@ -60,7 +61,7 @@ void LineLog::Append(std::string_view line) const {
     if (wrote > 0) line.remove_prefix(static_cast<size_t>(wrote));
     good = wrote > 0 || errno == EINTR;
   }
-  good = good && fsync(fd) == 0;
+  good = good && platform::Sync(fd);
   const int code = errno;
   if (fd >= 0) close(fd);
   if (!good) Fail(ErrorKind::kIo, "cannot write {}: {}.", path_.string(), ErrnoText(code));

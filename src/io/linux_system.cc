@@ -104,6 +104,13 @@ uint64_t AvailableMemoryBytes(const fs::path& root) {
   return available;
 }
 
+uint64_t InstalledMemoryBytes() { return Number("/proc/meminfo", "MemTotal:").value_or(0) * 1024; }
+
+uint64_t SwappedBytes() {
+  const uint64_t total = Number("/proc/meminfo", "SwapTotal:").value_or(0);
+  return (total - std::min(total, Number("/proc/meminfo", "SwapFree:").value_or(0))) * 1024;
+}
+
 size_t UsableCores(const fs::path& root) {
   size_t cores = PhysicalCores(root);
   const auto limit = [&](std::optional<uint64_t> quota, std::optional<uint64_t> period) {
@@ -119,6 +126,7 @@ size_t UsableCores(const fs::path& root) {
 
 std::string ProcessorName() {
   const std::string rest = After("/proc/cpuinfo", "model name");
+  if (rest.empty()) return "an unnamed processor";  // As on Arm.
   return rest.substr(std::min(rest.size(), rest.find_first_not_of("\t: ")));
 }
 
@@ -127,6 +135,10 @@ uint64_t ResidentBytes() {
   malloc_trim(0);
 #endif
   return Number("/proc/self/status", "VmRSS:").value_or(0) * 1024;
+}
+
+uint64_t ResidentBytesOf(int process) {
+  return Number(fmt::format("/proc/{}/status", process), "VmRSS:").value_or(0) * 1024;
 }
 
 uint64_t PeakResidentBytes() { return Number("/proc/self/status", "VmHWM:").value_or(0) * 1024; }

@@ -8,12 +8,16 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/rounding.h"
+#include "io/platform.h"
 
 namespace sluice {
 
-OutputFile::OutputFile(std::filesystem::path path, uint64_t bytes)
+OutputFile::OutputFile(std::filesystem::path path, uint64_t bytes, Existing existing)
     : path_(std::move(path)),
-      fd_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+      fd_(open(path_.c_str(),
+               O_WRONLY | O_CREAT | O_CLOEXEC | (existing == Existing::kKeep ? O_NOFOLLOW : O_EXCL),
+               0666)) {
   if (fd_ < 0) FailWith(errno);
   if (ftruncate(fd_, static_cast<off_t>(bytes)) != 0) {
     const int code = errno;
@@ -32,16 +36,16 @@ void OutputFile::Write(uint64_t offset, std::span<const std::byte> bytes) const 
     if (wrote <= 0) FailWith(wrote < 0 ? errno : ENOSPC);
     done += static_cast<size_t>(wrote);
   }
-#if defined(__linux__)
-  // Starts the drive now, so that it works while we generate and Sync has little to wait for.
-  sync_file_range(fd_, static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
-                  SYNC_FILE_RANGE_WRITE);
-#endif
+  platform::StartWriting(fd_, {offset, bytes.size()});
 }
 
 void OutputFile::Sync() const {
-  if (fsync(fd_) != 0) FailWith(errno);
-  posix_fadvise(fd_, 0, 0, POSIX_FADV_DONTNEED);
+  if (!platform::Sync(fd_)) FailWith(errno);
+  platform::DropFromCache(fd_, {});
+}
+
+void OutputFile::Punch(ByteRange range) const {
+  if (!platform::PunchHole(fd_, {range.offset, RoundUp(range.bytes, kPageBytes)})) FailWith(errno);
 }
 
 void OutputFile::FailWith(int code) const {

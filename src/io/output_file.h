@@ -6,13 +6,17 @@
 #include <span>
 #include <string_view>
 
+#include "io/storage.h"
+
 namespace sluice {
 
-// A new file. Any number of threads may write to it at once. Failures throw kIo.
+// A file to write. Any number of threads may write to it at once. Failures throw kIo.
 class OutputFile {
  public:
-  // Fails if `path` exists. What is never written of its `bytes` stays a hole.
-  OutputFile(std::filesystem::path path, uint64_t bytes);
+  enum class Existing { kRefuse, kKeep };
+
+  // What is never written of its `bytes` stays a hole.
+  OutputFile(std::filesystem::path path, uint64_t bytes, Existing existing = Existing::kRefuse);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -23,6 +27,8 @@ class OutputFile {
   }
   // Returns once the drive has it all. Weights are read past the page cache, so it leaves that.
   void Sync() const;
+  // Frees the room of whole pages.
+  void Punch(ByteRange range) const;
 
  private:
   [[noreturn]] void FailWith(int code) const;

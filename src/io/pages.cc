@@ -41,7 +41,12 @@ void Pages::Shrink(size_t bytes) {
 
 void Pages::Discard() {
   pin_.reset();
+#ifdef MADV_FREE_REUSABLE
+  // On macOS the other is only a hint.
+  if (data_ != nullptr) madvise(data_, size_, MADV_FREE_REUSABLE);
+#else
   if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
+#endif
 }
 
 }  // namespace sluice

@@ -1,44 +1,46 @@
 #include <fcntl.h>
-#include <linux/fiemap.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <new>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "io/pages.h"
+#include "io/platform.h"
 #include "io/posix_writing.h"
 #include "io/storage.h"
 
 namespace sluice {
 namespace {
 
-int OpenForReading(const std::filesystem::path& path, int flags) {
-  // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
-  flags |= O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-  const int fd = open(path.c_str(), flags);
+int OpenForReading(const std::filesystem::path& path, bool uncached) {
+  const auto attempt = [&] {
+    // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
+    constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+    return uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags);
+  };
+  const int fd = attempt();
   rlimit limit{};
   if (fd >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0) return fd;
-  // K3's shards and their shares on a few drives pass the usual soft limit of 1,024.
-  limit.rlim_cur = limit.rlim_max;
+  // K3's shards and their shares on a few drives pass the usual soft limit. macOS refuses more.
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 10240));
   setrlimit(RLIMIT_NOFILE, &limit);
-  return open(path.c_str(), flags);
+  return attempt();
 }
 
 uint64_t StampOf(const struct stat& status) {
-  return Scramble(Scramble(Scramble(status.st_size) ^ status.st_mtim.tv_sec) ^
-                  status.st_mtim.tv_nsec);
+  const timespec written = platform::WriteTime(status);
+  return Scramble(Scramble(Scramble(status.st_size) ^ written.tv_sec) ^ written.tv_nsec);
 }
 
 class Descriptor {
  public:
-  Descriptor(const std::filesystem::path& path, int flags) : fd_(OpenForReading(path, flags)) {}
+  Descriptor(const std::filesystem::path& path, bool uncached)
+      : fd_(OpenForReading(path, uncached)) {}
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   ~Descriptor() {
     if (fd_ >= 0) close(fd_);
@@ -56,29 +58,12 @@ bool ReadsDirectly(const Descriptor& descriptor) {
   return descriptor.get() >= 0 && pread(descriptor.get(), page.data(), kPageBytes, 0) >= 0;
 }
 
-// Space that was reserved but never written. SEEK_HOLE misses it once it is in the page cache.
-std::optional<ByteRange> FindReservedRange(const Descriptor& file, uint64_t size, uint32_t flags) {
-  constexpr uint32_t kBatch = 256;
-  alignas(fiemap) std::byte buffer[sizeof(fiemap) + kBatch * sizeof(fiemap_extent)] = {};
-  for (uint64_t at = 0; at < size;) {
-    auto* map = new (buffer) fiemap{
-        .fm_start = at, .fm_length = size - at, .fm_flags = flags, .fm_extent_count = kBatch};
-    if (ioctl(file.get(), FS_IOC_FIEMAP, map) != 0 || map->fm_mapped_extents == 0) break;
-    for (const fiemap_extent& extent : std::span(&map->fm_extents[0], map->fm_mapped_extents)) {
-      at = std::min<uint64_t>(extent.fe_logical + extent.fe_length, size);
-      if ((extent.fe_flags & FIEMAP_EXTENT_UNWRITTEN) == 0) continue;
-      return ByteRange{extent.fe_logical, at - extent.fe_logical};
-    }
-  }
-  return std::nullopt;
-}
-
 class PosixFile final : public File {
  public:
   PosixFile(std::filesystem::path path, Descriptor cached, const struct stat& status)
       : path_(std::move(path)),
         cached_(std::move(cached)),
-        uncached_(path_, O_DIRECT),
+        uncached_(path_, /*uncached=*/true),
         direct_(ReadsDirectly(uncached_)),
         size_(static_cast<uint64_t>(status.st_size)),
         device_(status.st_dev),
@@ -92,11 +77,8 @@ class PosixFile final : public File {
 
   std::optional<ByteRange> FindHole() const override {
     const off_t hole = lseek(cached_.get(), 0, SEEK_HOLE);
-    if (hole < 0 || static_cast<uint64_t>(hole) >= size_) {
-      // Data that is only waiting to be written out looks reserved too.
-      if (!FindReservedRange(cached_, size_, 0)) return std::nullopt;
-      return FindReservedRange(cached_, size_, FIEMAP_FLAG_SYNC);
-    }
+    if (hole < 0 || static_cast<uint64_t>(hole) >= size_)
+      return platform::FindReservedRange(cached_.get(), size_);
     const off_t data = lseek(cached_.get(), hole, SEEK_DATA);
     const auto offset = static_cast<uint64_t>(hole);
     return ByteRange{offset, (data < 0 ? size_ : static_cast<uint64_t>(data)) - offset};
@@ -114,8 +96,7 @@ class PosixFile final : public File {
     ReadAtLeast(direct_ ? uncached_ : cached_, offset, out, wanted);
     if (!direct_) {
       // We hold these bytes ourselves now; a second copy would only push out other programs' pages.
-      posix_fadvise(cached_.get(), static_cast<off_t>(offset), static_cast<off_t>(out.size()),
-                    POSIX_FADV_DONTNEED);
+      platform::DropFromCache(cached_.get(), {offset, out.size()});
     }
   }
 
@@ -147,7 +128,7 @@ class PosixFile final : public File {
 class PosixStorage final : public Storage {
  public:
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
-    Descriptor cached(path, 0);
+    Descriptor cached(path, /*uncached=*/false);
     if (cached.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return nullptr;
     struct stat status {};
     if (cached.get() < 0 || fstat(cached.get(), &status) != 0) {

@@ -38,11 +38,8 @@ class PosixStagedFile final : public StagedFile {
 
   void Commit() override {
     file_.Sync();
-    std::error_code error;
-    fs::rename(staged_, path_, error);
-    CheckChange(error, "write", path_);
+    Rename(staged_, path_);
     committed_ = true;
-    SyncFolder(path_.parent_path());
   }
 
  private:
@@ -67,6 +64,13 @@ std::unique_ptr<StagedFile> Stage(const fs::path& path) {
   return std::make_unique<PosixStagedFile>(path, staged);
 }
 
+void Rename(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  CheckChange(error, "write", to);
+  SyncFolder(to.parent_path());
+}
+
 void Remove(const fs::path& path) {
   std::error_code error;
   fs::remove(path, error);
@@ -84,7 +88,7 @@ Space SpaceAt(const fs::path& path) {
   for (struct stat above{}; at.has_relative_path(); at = at.parent_path()) {
     if (stat(at.parent_path().c_str(), &above) != 0 || above.st_dev != status.st_dev) break;
   }
-  return {status.st_dev, at, space.available, space.capacity};
+  return {static_cast<uint64_t>(status.st_dev), at, space.available, space.capacity};
 }
 
 }  // namespace sluice::posix

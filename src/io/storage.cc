@@ -37,6 +37,13 @@ std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesyst
   return file;
 }
 
+void RefuseRemote(const File& file) {
+  if (!file.remote()) return;
+  Fail(ErrorKind::kCheckpoint,
+       "{} comes on demand, and this needs it whole. Run `sluice pull` without --on-demand.",
+       file.path().string());
+}
+
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path) {
   if (!contents.starts_with("version https://git-lfs")) return;
   Fail(ErrorKind::kCheckpoint,

@@ -36,6 +36,8 @@ class File {
   virtual uint64_t stamp() const = 0;
   // Whether ReadPages bypasses the page cache.
   virtual bool direct() const = 0;
+  // Whether reads may have to fetch it over the network.
+  virtual bool remote() const { return false; }
   // The first range that was never written, if the file system tells.
   virtual std::optional<ByteRange> FindHole() const = 0;
 
@@ -90,6 +92,9 @@ void WriteWholeFile(Storage& storage, const std::filesystem::path& path, std::st
 // Only its owner may then use the file or folder. Both throw kIo.
 void MakePrivate(const std::filesystem::path& path);
 std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path);
+
+// For work that would read all of a file, or time it. Throws kCheckpoint if it is remote.
+void RefuseRemote(const File& file);
 
 // Throws kCheckpoint if `contents` are what git leaves at `path` in place of a large file.
 void RefuseLfsPointer(std::string_view contents, const std::filesystem::path& path);

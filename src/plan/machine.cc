@@ -1,9 +1,5 @@
 #include "plan/machine.h"
 
-#include <unistd.h>
-
-#include <random>
-
 #include "backend/device.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
@@ -29,23 +25,6 @@ DriveSample WeightFiles(Storage& storage, const fs::path& folder) {
     if (file && file->size() >= kPageBytes && !file->FindHole()) files.push_back(std::move(file));
   }
   return files;
-}
-
-// Random, since a drive may compress. It stays open, and has no name.
-std::shared_ptr<const File> WriteProbe(Storage& storage, const fs::path& folder) {
-  constexpr size_t kPieces = 32;
-  std::vector<uint64_t> piece(1 << 20);
-  const fs::path path = folder / fmt::format("probe-{}", getpid());
-  const std::unique_ptr<StagedFile> staged = storage.Stage(path);
-  std::mt19937_64 random;
-  for (size_t i = 0; i < kPieces; ++i) {
-    std::ranges::generate(piece, std::ref(random));
-    staged->Write(i * piece.size() * sizeof(uint64_t), std::as_bytes(std::span(piece)));
-  }
-  staged->Commit();
-  std::shared_ptr<const File> file = storage.Open(path);
-  storage.Remove(path);
-  return file;
 }
 
 void MeasureDrive(const EngineOptions& options, const std::optional<fs::path>& model,

@@ -41,8 +41,9 @@ class RigFile final : public File {
       const auto next = std::ranges::upper_bound(stretches_, offset, {}, &Stretch::offset);
       const Stretch& stretch = *(next - 1);
       const size_t within = (offset - stretch.offset) % stretch.pool->size();
-      const size_t bytes = std::min({out.size(), stretch.pool->size() - within,
-                                     (next == stretches_.end() ? size_ : next->offset) - offset});
+      const size_t bytes =
+          std::min<uint64_t>({out.size(), stretch.pool->size() - within,
+                              (next == stretches_.end() ? size_ : next->offset) - offset});
       const char* from = stretch.pool->data() + within;
       if (!stretch.experts || !SeemsEqual(from, out.first(bytes)))
         std::memcpy(out.data(), from, bytes);

@@ -59,6 +59,9 @@ std::string_view JsonTypeName(Json::Type type);
 // Parses standard JSON after an optional byte-order mark, or throws kInput with the offset.
 // Lone surrogates and invalid UTF-8 in strings become U+FFFD.
 Json ParseJson(std::string_view text, size_t most_values = SIZE_MAX);
+// Of a JSON number. Beyond a double's range it is zero or infinite.
+double NumberValue(std::string literal);
+
 // Whether `text` is exactly one standard JSON value.
 bool IsJson(std::string_view text);
 

@@ -11,11 +11,9 @@
 namespace sluice {
 namespace {
 
-std::string PrintNumber(std::string literal) {
+std::string PrintNumber(const std::string& literal) {
   if (literal.find_first_of(".eE") == std::string::npos) return literal == "-0" ? "0" : literal;
-  // Unlike from_chars, strtod rounds to zero or infinity, but it follows the locale.
-  std::replace(literal.begin(), literal.end(), '.', *std::localeconv()->decimal_point);
-  const double value = std::strtod(literal.c_str(), nullptr);
+  const double value = NumberValue(literal);
   if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
   // fmt turns to exponents where Python does: below 1e-4 and from 1e16.
   std::string shortest = fmt::format("{}", value);
@@ -78,6 +76,12 @@ void Print(const Json& value, JsonStyle style, std::string& out) {
 }
 
 }  // namespace
+
+// Not from_chars, which Apple's library lacks for doubles. strtod follows the locale.
+double NumberValue(std::string literal) {
+  std::replace(literal.begin(), literal.end(), '.', *std::localeconv()->decimal_point);
+  return std::strtod(literal.c_str(), nullptr);
+}
 
 std::string PrintJson(const Json& value, JsonStyle style) {
   std::string out;

@@ -1,7 +1,5 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 sluice_library(upkeep COLD
   SOURCES drive_survey.cc model_files.cc original_check.cc place.cc publisher_hash.cc remove.cc
           scan.cc share_folder.cc share_layout.cc verify.cc work.cc
   PUBLIC sluice_engine
-  PRIVATE sluice_text OpenSSL::Crypto)
+  PRIVATE sluice_text)

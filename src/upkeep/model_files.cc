@@ -26,6 +26,7 @@ ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& 
     : storage(*options.storage),
       checkpoint(OpenCheckpoint(storage, model, options.checkpoint)),
       state(StateOf(model, options)) {
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) RefuseRemote(*shard);
   shards = SourcesOf(decoder::MakeCatalog(checkpoint));
   // Sums that are damaged are about to be recorded anew.
   AttachSums(storage, state, shards, [](const std::string&) {});

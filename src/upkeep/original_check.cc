@@ -1,5 +1,7 @@
 #include "upkeep/original_check.h"
 
+#include "base/digest.h"
+
 namespace sluice {
 namespace {
 
@@ -18,7 +20,7 @@ std::optional<Finding> CheckOriginal(const ModelFiles& files, Source& source,
   const auto published = files.publisher_hashes.find(source.name);
   const bool hashing = published != files.publisher_hashes.end() &&
                        (options.thorough || source.sums.empty() || !source.checked_as_it_is());
-  Sha256 hash;
+  Digest hash;
   std::optional<std::vector<uint64_t>> sums = Scan(
       source, {[&](auto bytes) { hashing ? hash.Add(bytes) : void(); }, options.on_chunk}, work);
   if (!sums) return std::nullopt;

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -94,20 +93,6 @@ std::optional<PublisherHash> FindPublisherHash(Storage& storage, const fs::path&
   if (auto hash = FromBlobName(file)) return hash;
   if (auto hash = FromDownloadRecord(storage, file)) return hash;
   return FromSumsList(storage, file, warn);
-}
-
-Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  SLUICE_CHECK(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
-}
-
-void Sha256::Add(std::span<const std::byte> bytes) {
-  SLUICE_CHECK(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
-}
-
-std::string Sha256::Finish() {
-  std::array<unsigned char, kSha256Digits / 2> digest{};
-  SLUICE_CHECK(EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr) == 1);
-  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 }  // namespace sluice

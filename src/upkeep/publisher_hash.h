@@ -10,8 +10,6 @@
 #include "drives/reader.h"
 #include "io/storage.h"
 
-struct evp_md_ctx_st;
-
 namespace sluice {
 
 struct PublisherHash {
@@ -23,16 +21,5 @@ struct PublisherHash {
 // the record of `hf download --local-dir`, or a line of SHA256SUMS beside it.
 std::optional<PublisherHash> FindPublisherHash(Storage& storage, const std::filesystem::path& file,
                                                const Warner& warn);
-
-class Sha256 {
- public:
-  Sha256();
-
-  void Add(std::span<const std::byte> bytes);
-  std::string Finish();
-
- private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
-};
 
 }  // namespace sluice

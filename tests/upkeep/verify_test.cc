@@ -1,3 +1,4 @@
+#include "base/digest.h"
 #include "upkeep/placed_model.h"
 #include "upkeep/publisher_hash.h"
 
@@ -7,7 +8,7 @@ namespace {
 using testing::AllOf, testing::ElementsAre, testing::HasSubstr, testing::IsEmpty;
 
 std::string Sha256Of(const std::string& bytes) {
-  Sha256 hash;
+  Digest hash;
   hash.Add(std::as_bytes(std::span(bytes)));
   return hash.Finish();
 }
@@ -22,7 +23,7 @@ class VerifyTest : public PlacedModel {
   }
 };
 
-TEST(Sha256, MatchesTheStandardsExample) {
+TEST(Digest, MatchesTheStandardsExample) {
   EXPECT_EQ(Sha256Of("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 

@@ -15,14 +15,20 @@
 #include "backend/packed.h"
 #include "base/rounding.h"
 
+#if defined(__aarch64__)
+// Every such processor has NEON. SVE's vectors have no size that the compiler knows.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_COMPILE_ONLY_STATIC
+#else
 // The older targets do not fuse the multiply-add, and the newer ones add nothing that we use.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels.cc"
 #include <hwy/foreach_target.h>
+#endif
 #include <hwy/highway.h>
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if defined(__aarch64__) || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::cpu::HWY_NAMESPACE {
@@ -44,7 +50,7 @@ namespace {
 // clang-format on
 
 constexpr Kernels kKernels = {
-    .isa = kWide ? Isa::kAvx512 : Isa::kAvx2,
+    .isa = kIsa,
     .lanes = kLanes,
     .tile_rows = kTileInputs,
     .pack_tile = PackTile,
@@ -75,6 +81,9 @@ namespace sluice {
 namespace {
 
 std::vector<const cpu::Kernels*> SupportedKernels() {
+#if defined(__aarch64__)
+  return {&cpu::HWY_NAMESPACE::kKernels};
+#else
   std::vector<const cpu::Kernels*> supported;
   const auto add = [&](int64_t target, const cpu::Kernels* kernels) {
     if (kernels != nullptr && (hwy::SupportedTargets() & target) != 0) supported.push_back(kernels);
@@ -83,6 +92,7 @@ std::vector<const cpu::Kernels*> SupportedKernels() {
   add(HWY_AVX3, HWY_CHOOSE_AVX3(kKernels));
   add(HWY_AVX2, HWY_CHOOSE_AVX2(kKernels));
   return supported;
+#endif
 }
 
 }  // namespace
@@ -98,7 +108,8 @@ const cpu::Kernels& cpu::KernelsFor(std::optional<Isa> isa) {
     if (!isa || kernels->isa == *isa) return *kernels;
   }
   if (isa) Fail(ErrorKind::kUsage, "this processor has no {}. Leave out --isa.", IsaName(*isa));
-  Fail(ErrorKind::kUsage, "Sluice needs an x86-64 processor with AVX2 and FMA; this one has not.");
+  Fail(ErrorKind::kUsage,
+       "this processor has neither AVX2 with FMA, nor NEON. Sluice needs one of them.");
 }
 
 }  // namespace sluice

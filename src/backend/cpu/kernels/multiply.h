@@ -5,12 +5,12 @@
 // chain: step 2b takes block b's even columns, and step 2b + 1 its odd ones.
 
 // The register tile.
-constexpr size_t kTileInputs = kWide ? 4 : 3;
-constexpr size_t kTileWeights = kWide ? 6 : 4;
+constexpr size_t kTileInputs = kManyRegisters ? 4 : 3;
+constexpr size_t kTileWeights = kManyRegisters ? 6 : 4;
 // A tile's weights stay in L1 as floats for this many blocks, while the inputs pass from L2.
 constexpr size_t kPanelBlocks = 32;
 // Inputs that share one decoding of the weights.
-constexpr size_t kGroupInputs = kWide ? 64 : 66;
+constexpr size_t kGroupInputs = kManyRegisters ? 64 : 66;
 
 // Unfinished sums lie as [input][weight row][chain].
 constexpr size_t kChainsStride = kMostTaskRows * kChains;
@@ -76,7 +76,7 @@ HWY_INLINE void AccumulateBlocks(const Row (&rows)[kWeights], size_t blocks, con
 template <typename Stream, size_t kInputs>
 HWY_NOINLINE void MultiplyFew(const Matrix& weights, const float* inputs, float* chains) {
   using Row = typename Stream::Row;
-  constexpr size_t kWeights = kInputs == 1 ? Row::kStreams : kWide ? 4 : 2;
+  constexpr size_t kWeights = kInputs == 1 ? Row::kStreams : kWide ? 4 : kInputs < 4 ? 2 : 1;
   constexpr size_t kBlockFloats = 2 * kInputs * kLanes;
   const size_t part_stride = RoundUp(weights.cols, kBlockCols) / kParts * kInputs;
   // Rows taken together lie far apart, so that each follows on from one before it in memory.

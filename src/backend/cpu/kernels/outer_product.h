@@ -1,7 +1,7 @@
 // Part of kernels.cc: products whose vectors run along the outputs, so that each output is one
 // chain of multiply-adds in the order of the inputs.
 
-constexpr size_t kOuterRows = kWide ? 8 : 4;
+constexpr size_t kOuterRows = kManyRegisters ? 8 : 4;
 constexpr size_t kOuterVectors = 3;
 
 // A matrix of floats that may be read along either dimension.

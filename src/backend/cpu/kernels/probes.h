@@ -1,7 +1,6 @@
 // Part of kernels.cc: loops that only read memory or only multiply, to find the machine's limits.
 
 float ReadMemory(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes) {
-  constexpr size_t kLineBytes = 64;
   const size_t stream_bytes = RoundDown(bytes.size() / streams, kLineBytes);
   Vec seen = Zeros();
   for (size_t at = 0; at < stream_bytes; at += kLineBytes) {

@@ -2,8 +2,12 @@
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr bool kWide = HWY_TARGET == HWY_AVX3;
-constexpr size_t kLanes = kWide ? 16 : 8;
+constexpr Isa kIsa = HWY_TARGET == HWY_AVX3   ? Isa::kAvx512
+                     : HWY_TARGET == HWY_AVX2 ? Isa::kAvx2
+                                              : Isa::kNeon;
+constexpr bool kWide = kIsa == Isa::kAvx512;
+constexpr bool kManyRegisters = kIsa != Isa::kAvx2;  // 32, in place of 16.
+constexpr size_t kLanes = kWide ? 16 : kIsa == Isa::kAvx2 ? 8 : 4;
 // A narrow vector holds only a part of the chains.
 constexpr size_t kParts = kChains / kLanes;
 

@@ -88,8 +88,8 @@ HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t /*p
 
 #else
 
-// Shuffles across lanes are slow here. Every value is exact in BF16, so byte shuffles look up its
-// two bytes: for each scale the 16 codes' low bytes, then their high ones.
+// Shuffles across lanes are slow or narrow here. Every value is exact in BF16, so byte shuffles
+// look up its two bytes: for each scale the 16 codes' low bytes, then their high ones.
 alignas(64) constexpr auto kMxfp4Tables = [] {
   std::array<uint8_t, 256 * 32> tables{};
   for (uint32_t i = 0; i < tables.size(); ++i) {
@@ -97,6 +97,8 @@ alignas(64) constexpr auto kMxfp4Tables = [] {
   }
   return tables;
 }();
+
+#if HWY_TARGET == HWY_AVX2
 
 // The two parts share all but the last step, which the compiler sees.
 HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t part) {
@@ -117,6 +119,29 @@ HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t par
   const WeightPair odd = SplitBf16(hn::BitCast(Words(), hn::InterleaveUpper(bytes, low, high)));
   return part == 0 ? WeightPair{even.even, odd.even} : WeightPair{even.odd, odd.odd};
 }
+
+#else
+
+// The four parts share the look-ups.
+HWY_INLINE WeightPair DecodeMxfp4(const uint8_t* block, size_t scale, size_t part) {
+  // Each word gets its chain of two parts.
+  alignas(16) static constexpr uint8_t kOrder[] = {0, 4,  1, 5,  2,  6,  3,  7,
+                                                   8, 12, 9, 13, 10, 14, 11, 15};
+  const hn::Repartition<uint8_t, Floats> bytes;
+  const auto pairs = hn::TableLookupBytes(hn::LoadU(bytes, block), hn::Load(bytes, kOrder));
+  const uint8_t* table = &kMxfp4Tables[scale * 32];
+  const auto values = [&](auto codes) SLUICE_INLINE_LAMBDA {
+    const auto low = hn::TableLookupBytes(hn::Load(bytes, table), codes);
+    const auto high = hn::TableLookupBytes(hn::Load(bytes, table + 16), codes);
+    const WeightPair both =
+        SplitBf16(hn::BitCast(Words(), part < 2 ? hn::InterleaveLower(bytes, low, high)
+                                                : hn::InterleaveUpper(bytes, low, high)));
+    return part % 2 == 0 ? both.even : both.odd;
+  };
+  return {values(hn::And(pairs, hn::Set(bytes, 15))), values(hn::ShiftRight<4>(pairs))};
+}
+
+#endif  // HWY_AVX2
 
 #endif
 
