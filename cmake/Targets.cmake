@@ -8,6 +8,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The same objects make the shared library. Hidden, they are as fast as the program's own would be.
+# Programs get the same flag as libraries, so that they can share precompiled headers.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fPIC> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fPIC>)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 function(sluice_cxx_options)
@@ -17,6 +22,8 @@ endfunction()
 # The compiler must not fuse a multiply and an add by itself: that would change the logits' bits.
 sluice_cxx_options(-ffp-contract=off -Wall -Wextra -Wshadow
                    $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wthread-safety>)
+# On Arm Linux a char is unsigned, unless told otherwise.
+sluice_cxx_options(-fsigned-char)
 # Designated initialisers leave fields at their defaults on purpose.
 sluice_cxx_options(-Wno-missing-field-initializers)
 # GCC 12 reports overlaps that do not exist inside std::string (its bug 105329).
@@ -113,6 +120,6 @@ function(sluice_python_tests label)
     add_test(NAME ${label}.${name} COMMAND ${python} -B -m unittest -v test_${name}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(${label}.${name} PROPERTIES
-      COST 100 LABELS ${label} TIMEOUT 600 ENVIRONMENT "${environment}")
+      COST 100 LABELS ${label} TIMEOUT 900 ENVIRONMENT "${environment}")
   endforeach()
 endfunction()

@@ -150,7 +150,7 @@ int BenchCommand(const BenchArgs& args) {
   Results results(args.json);
   if (args.model) {
     const std::string name =
-        ModelName(OpenCheckpoint(SystemStorage(), *args.model, args.engine.checkpoint));
+        ModelName(OpenCheckpoint(*args.engine.storage, *args.model, args.engine.checkpoint));
     results.Add("model", name, name);
   }
   const MachineLimits machine = MeasureMachine(args.engine);

@@ -10,6 +10,7 @@
 
 #include "api/query.h"
 #include "engine/engine.h"
+#include "hub/pull.h"
 #include "plan/costs.h"
 #include "rig/rig.h"
 #include "server/options.h"
@@ -22,6 +23,8 @@ inline constexpr int kExitDone = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitInterrupted = 130;
+
+inline constexpr const char* kVersion = SLUICE_VERSION;
 
 struct GenerationArgs {
   api::Defaults defaults;
@@ -93,6 +96,22 @@ struct SynthArgs {
   bool json = false;
 };
 int SynthCommand(const SynthArgs& args);
+
+struct PullArgs {
+  hub::PullOptions pull;
+  std::vector<std::string> folders;
+  bool json = false;
+};
+int PullCommand(PullArgs args);
+
+struct DoctorArgs {
+  std::optional<std::string> model;
+  std::vector<std::string> folders;
+  bool self_test = false;
+  EngineOptions engine;
+  bool json = false;
+};
+int DoctorCommand(const DoctorArgs& args);
 
 struct PlaceArgs {
   std::string model;

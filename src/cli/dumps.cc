@@ -17,10 +17,12 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
   if (fs::is_regular_file(path_, absent)) path_ = fs::canonical(path_);  // Keeps a link a link.
   if (fs::is_regular_file(path_, absent) || !fs::exists(path_, absent)) {
     temporary_ = fmt::format("{}.{}.partial", path_.string(), getpid());
+#ifdef O_TMPFILE
     const fs::path folder = fs::absolute(path_).parent_path();
     const int fd = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     nameless_ = fd >= 0;
     if (nameless_) file_ = fdopen(fd, "wb");
+#endif
   }
   if (!nameless_) file_ = std::fopen((temporary_.empty() ? path_ : temporary_).c_str(), "wb");
   Check(file_ != nullptr);

@@ -2,17 +2,29 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/config_flags.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
 #include "cli/plan_flags.h"
 #include "cli/serve_flags.h"
+#include "cli/setup_flags.h"
 #include "cli/shared_flags.h"
+#include "hub/cache.h"
 
 namespace sluice::cli {
 namespace {
 
 void AddModel(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "The folder of a checkpoint, or several: A:B")->required();
+  app.add_option("MODEL", model,
+                 "The folder of a checkpoint; several, as A:B; or a name in Hugging Face's cache")
+      ->required();
+}
+
+// The config file may name it.
+void AddUsualModel(CLI::App& app, std::string& model) {
+  AddModel(app, model);
+  app.get_option("MODEL")->required(false);
 }
 
 void AddPrompt(CLI::App& app, PromptArgs& args) {
@@ -54,7 +66,7 @@ CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
 
 CLI::App* AddChat(CLI::App& parent, ChatArgs& args) {
   CLI::App& app = *parent.add_subcommand("chat", "Hold a conversation in the terminal");
-  AddModel(app, args.model);
+  AddUsualModel(app, args.model);
   AddGenerationFlags(app, args.generation);
   AddSystem(app, args.generation);
   AddEngineFlags(app, args.engine);
@@ -81,7 +93,7 @@ CLI::App* AddBatch(CLI::App& parent, BatchArgs& args) {
 CLI::App* AddServe(CLI::App& parent, ServeArgs& args) {
   CLI::App& app =
       *parent.add_subcommand("serve", "Serve OpenAI's and Anthropic's APIs, and a page");
-  AddModel(app, args.model);
+  AddUsualModel(app, args.model);
   AddServeFlags(app, args);
   AddGenerationFlags(app, args.generation);
   app.footer("The generation flags are defaults for what a request leaves open.");
@@ -114,6 +126,20 @@ CLI::App* AddSynth(CLI::App& parent, SynthArgs& args) {
   AddCount(app, "--seed", args.seed, 0, UINT64_MAX, "For the slab's weights (default: 0)");
   AddJson(app, args.json);
   AddQuiet(app);
+  return &app;
+}
+
+CLI::App* AddPull(CLI::App& parent, PullArgs& args) {
+  CLI::App& app = *parent.add_subcommand("pull", "Download a model from the Hugging Face Hub");
+  AddPullFlags(app, args);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddDoctor(CLI::App& parent, DoctorArgs& args) {
+  CLI::App& app = *parent.add_subcommand("doctor", "Check this machine, and a model's files");
+  AddDoctorFlags(app, args);
+  AddJson(app, args.json);
   return &app;
 }
 
@@ -218,7 +244,7 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
 
 int Main(int argc, char** argv) {
   CLI::App app("Runs Kimi K3 exactly, streamed from disk.", "sluice");
-  app.set_version_flag("--version", "sluice " SLUICE_VERSION);
+  app.set_version_flag("--version", std::string("sluice ") + kVersion);
   app.require_subcommand(0, 1);
   RunArgs run;
   ChatArgs chat;
@@ -226,6 +252,8 @@ int Main(int argc, char** argv) {
   ServeArgs serve;
   TokenizeArgs tokenize;
   SynthArgs synth;
+  PullArgs pull;
+  DoctorArgs doctor;
   PlaceArgs place;
   VerifyArgs verify;
   CompareArgs compare;
@@ -237,6 +265,8 @@ int Main(int argc, char** argv) {
       {AddBatch(app, batch), [&] { return BatchCommand(batch); }},
       {AddServe(app, serve), [&] { return ServeCommand(serve); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
+      {AddPull(app, pull), [&] { return PullCommand(pull); }},
+      {AddDoctor(app, doctor), [&] { return DoctorCommand(doctor); }},
       {AddPlace(app, place), [&] { return PlaceCommand(place); }},
       {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
       {AddPlan(app, plan), [&] { return PlanCommand(plan); }},
@@ -244,12 +274,30 @@ int Main(int argc, char** argv) {
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
       {AddBench(app, bench), [&] { return BenchCommand(bench); }},
   };
+  std::optional<std::string> config;
+  for (const auto& [subcommand, command] : commands) {
+    AddText(*subcommand, "--config", "FILE", config,
+            "Defaults for flags (default: ~/.config/sluice/config.toml)");
+    if (CLI::Option* model = subcommand->get_option_no_throw("MODEL"))
+      model->transform(hub::FindInCache);
+  }
+  if (argc > 1 && argv[1] == std::string_view("__complete")) {
+    Print(Completions(app, std::vector<std::string>(argv + 2, argv + argc)));
+    return kExitDone;
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     Fail(ErrorKind::kUsage, "{}\nSee --help.", error.what());
+  }
+  for (CLI::App* subcommand : app.get_subcommands()) {
+    ApplyConfig(ReadConfigFile(config), app, *subcommand);
+    const bool needs_model = subcommand->get_name() == "chat" || subcommand->get_name() == "serve";
+    if (needs_model && subcommand->count("MODEL") == 0)
+      Fail(ErrorKind::kUsage,
+           "MODEL is required, unless the config file has a model.\nSee --help.");
   }
   for (const GenerationArgs* args :
        {&run.generation, &chat.generation, &batch.generation, &serve.generation}) {

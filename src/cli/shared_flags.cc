@@ -6,6 +6,8 @@
 
 #include "base/units.h"
 #include "cli/console.h"
+#include "hub/cache.h"
+#include "hub/on_demand.h"
 #include "io/paths.h"
 #include "io/simulated_drives.h"
 
@@ -49,6 +51,9 @@ void AddQuiet(CLI::App& app) {
 void AddFileFlags(CLI::App& app, EngineOptions& options) {
   options.warn = Warn;
   options.state_dir = DefaultStateDir();
+  options.claims_dir = MemoryClaim::UsualFolder();
+  static hub::OnDemandStorage on_demand;
+  options.storage = &on_demand;
   AddValue(app, "--state-dir", "DIR", "Where derived files go (default: ~/.cache/sluice)",
            [&options](const std::string& folder) { options.state_dir = folder; });
   AddCount(app, "--threads", options.threads, 1, 1024, "Compute threads (default: one a core)");
@@ -56,7 +61,7 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
                "Take holes in a shard for zeros, not for an unfinished download");
   AddEach(app, "--simulate-drive", "DIR:RATE", "Treat a folder as a drive of that speed",
           [&options](const std::string& value) {
-            static SimulatedDrives drives;
+            static SimulatedDrives drives(on_demand);
             const size_t colon = value.rfind(':');
             if (colon == std::string::npos) Fail(ErrorKind::kUsage, "write it like /mnt/a:400M.");
             const std::string folder = value.substr(0, colon);
@@ -115,10 +120,10 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
            "Most prompt tokens in one sweep (default: as many as fit)");
   AddValue(app, "--isa", "", "Instruction set of the kernels", [&options](const std::string& name) {
     options.isa.reset();
-    for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
+    for (const Isa isa : {Isa::kAvx2, Isa::kAvx512, Isa::kNeon}) {
       if (name == IsaName(isa)) options.isa = isa;
     }
-  })->check(CLI::IsMember({"auto", "avx2", "avx512"}));
+  })->check(CLI::IsMember({"auto", "avx2", "avx512", "neon"}));
   app.add_flag("--strict", options.strict,
                "The CPU's bits on any device; a GPU's prompts are slower");
   AddValue(app, "--draft", "auto|off|copy|DIR",
@@ -126,10 +131,10 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
            [&options](const std::string& value) {
              if (value.empty()) Fail(ErrorKind::kUsage, "give auto, off, copy or a folder.");
              options.drafts = value != "off";
-             options.drafter =
-                 value == "auto"
-                     ? std::nullopt
-                     : std::optional<std::filesystem::path>(value == "copy" ? "" : value);
+             options.drafter = value == "auto"
+                                   ? std::nullopt
+                                   : std::optional<std::filesystem::path>(
+                                         value == "copy" ? "" : hub::FindInCache(value));
            });
   AddSize(app, "--prefix-memory", options.prefixes.memory_bytes,
           "Cap on saved prefixes in memory (default: a sixteenth of the budget)");

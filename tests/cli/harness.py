@@ -48,7 +48,11 @@ class Case(unittest.TestCase):
         self.folder = Path(tempfile.mkdtemp(prefix="sluice-test-"))
         self.addCleanup(shutil.rmtree, self.folder)
         environment = mock.patch.dict(
-            os.environ, XDG_CACHE_HOME=str(self.folder / "cache"), CUDA_VISIBLE_DEVICES=""
+            os.environ,
+            XDG_CACHE_HOME=str(self.folder / "cache"),
+            CUDA_VISIBLE_DEVICES="",
+            SLUICE_CLAIMS_DIR=str(self.folder),
+            SLUICE_CONFIG="",
         )
         environment.start()
         self.addCleanup(environment.stop)

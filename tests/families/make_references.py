@@ -9,7 +9,8 @@ import numpy
 import tokenizers
 import torch
 import transformers
-from hub import MODELS, download
+from hub import MODELS
+from huggingface_hub import snapshot_download
 
 OUT = Path(__file__).resolve().parents[1] / "data" / "families"
 TEXTS = [
@@ -113,7 +114,8 @@ def write_random_model(kind, values):
 
 
 def write_real_model(name):
-    folder = download(name)
+    files = ["config.json", "generation_config.json", "tokenizer*.json", "model.safetensors"]
+    folder = Path(snapshot_download(name, revision=MODELS[name], allow_patterns=files))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     system = [{"role": "system", "content": "Be brief."}] if "granite" in name else []
     messages = [*system, {"role": "user", "content": "Why is the sky blue?"}]

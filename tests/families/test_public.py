@@ -1,22 +1,25 @@
-"""Downloads a model of 270 MB; with SLUICE_LARGE_MODELS, one of 2.7 GB too."""
+"""Pulls a model of 270 MB; with SLUICE_LARGE_MODELS, one of 2.7 GB too."""
 
 import json
 import os
+import subprocess
 import unittest
 
 from family_case import DATA, FamilyCase
-from harness import read_npy
-from hub import GRANITE, SMOL, download
+from harness import ROOT, command, read_npy
+from hub import GRANITE, MODELS, SMOL
 
 
 class Public(FamilyCase):
     def check(self, name, *flags):
-        try:
-            model = download(name)
-        except OSError as error:
-            if os.environ.get("SLUICE_REQUIRE_REFERENCE"):
-                raise
-            self.skipTest(f"it cannot be downloaded: {error}")
+        model = ROOT / "build" / "models" / name.split("/")[1]
+        model.parent.mkdir(parents=True, exist_ok=True)
+        if not (model / "model.safetensors").exists():
+            pull = command("pull", name, model, "--revision", MODELS[name], "--retries", 4)
+            result = subprocess.run(pull, capture_output=True, text=True)
+            if result.returncode != 0 and not os.environ.get("SLUICE_REQUIRE_REFERENCE"):
+                self.skipTest(result.stderr)
+            self.assertEqual(result.returncode, 0, result.stderr)
         stem = DATA / name.split("/")[1]
         expected = json.loads(stem.with_name(stem.name + ".json").read_text())
         lines = [{"request": {"messages": expected["messages"]}}]

@@ -5,7 +5,7 @@ from family_case import DATA, DEMO, GREEDY, FamilyCase
 from harness import ids, read_npy
 
 KINDS = ["llama", "qwen3", "qwen3_moe", "granitemoe", "kimi_linear"]
-STREAMED = ["--spine-cache", 0, "--expert-cache", 0, "--pass-rows", 50, "--isa", "avx2"]
+STREAMED = ["--spine-cache", 0, "--expert-cache", 0, "--pass-rows", 50, "--threads", 3]
 
 
 def expected_of(kind):

@@ -1,0 +1,36 @@
+#include "cli/setup_flags.h"
+
+#include "base/units.h"
+#include "cli/shared_flags.h"
+
+namespace sluice::cli {
+
+void AddPullFlags(CLI::App& app, PullArgs& args) {
+  hub::PullOptions& pull = args.pull;
+  app.add_option("REPO", pull.repository, "Such as moonshotai/Kimi-K3")->required();
+  app.add_option("DIR", args.folders, "With several, the shards are spread by their room")
+      ->required();
+  AddText(app, "--revision", "NAME", pull.revision, "A branch, tag or commit (default: main)");
+  AddText(app, "--drafter", "REPO", pull.drafter,
+          "Also this one, into DIR/dspark; for K3, Inferact/Kimi-K3-DSpark");
+  app.add_flag("--on-demand", pull.on_demand, "Only the spine; experts come when they are needed");
+  AddSize(app, "--keep", pull.keep_bytes, "Most that is kept of those (default: half the room)");
+  app.get_option("--keep")->needs("--on-demand");
+  AddCount(app, "--connections", pull.connections, 1, 64, "At once (default: 8)");
+  AddCount(app, "--retries", pull.retries, 0, 100000,
+           "Failures in a row before it gives up (default: 12)");
+  AddQuiet(app);
+  app.footer("It reads HF_TOKEN, HF_ENDPOINT and https_proxy. Run again, it resumes.");
+}
+
+void AddDoctorFlags(CLI::App& app, DoctorArgs& args) {
+  AddText(app, "MODEL", "TEXT", args.model, "Also check this one, and its drives");
+  AddEach(app, "--drive", "DIR", "Also measure this folder's drive; may repeat",
+          [&args](const std::string& folder) { args.folders.push_back(folder); });
+  app.add_flag("--self-test", args.self_test, "Run five tokens; Kimi K3 has a published result")
+      ->needs("MODEL");
+  AddBudgetFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
+}
+
+}  // namespace sluice::cli

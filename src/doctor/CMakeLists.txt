@@ -1,0 +1,1 @@
+sluice_library(doctor COLD SOURCES machine_checks.cc model_checks.cc self_test.cc PUBLIC sluice_engine)

@@ -1,0 +1,135 @@
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "base/units.h"
+#include "checkpoint/model_folder.h"
+#include "checkpoint/shard_index.h"
+#include "doctor/doctor.h"
+#include "drives/placement.h"
+#include "drives/speed.h"
+#include "io/paths.h"
+#include "text/tokenizer.h"
+
+namespace sluice::doctor {
+namespace {
+
+Finding CheckDrive(const std::filesystem::path& folder, const DriveSample& files,
+                   Storage& storage) {
+  constexpr double kNvmeRate = 1.5e9;
+  const double rate = MeasureDrives({&files, 1}, 1).front();
+  const bool direct = files.front()->direct();
+  const uint64_t free = storage.SpaceAt(folder).free_bytes;
+  Finding finding = {
+      .topic = "drive",
+      .text = fmt::format("{}: {}, {} direct reads; {} is free.", folder.string(), FormatRate(rate),
+                          direct ? "with" : "without", FormatSize(free)),
+      .figures = {{"bytes_per_second", rate}, {"direct", direct}, {"free_bytes", free}}};
+  if (!direct) {
+    finding.remedy =
+        "Reads go through the page cache, which is slower and may flatter this figure. ext4 and "
+        "XFS have direct reads.";
+  } else if (rate < kNvmeRate) {
+    finding.remedy =
+        "An NVMe drive gives 3 to 14 GB/s. If this is one, check its slot, its enclosure and its "
+        "heat. `sluice place` adds further drives.";
+  }
+  if (!finding.remedy.empty()) finding.level = Level::kWarning;
+  return finding;
+}
+
+// All of them, where opening the model names only the first.
+std::optional<Finding> FindMissingShards(const std::filesystem::path& model, Storage& storage) {
+  const std::vector<std::filesystem::path> folders = ModelFolders(storage, model);
+  const std::unique_ptr<File> index = OpenModelFile(storage, folders, kIndexFile);
+  if (index == nullptr) return std::nullopt;
+  std::set<std::string, std::less<>> names;
+  ReadShardIndex(*index, [&](std::string_view, std::string_view shard) {
+    if (!names.contains(shard)) names.emplace(shard);
+  });
+  const size_t all = names.size();
+  std::erase_if(names, [&](const std::string& name) {
+    return OpenModelFile(storage, folders, name) != nullptr;
+  });
+  if (names.empty()) return std::nullopt;
+  return Finding{
+      "shards",
+      fmt::format("{} of {} are missing: {}.", names.size(), all, fmt::join(names, ", ")),
+      Level::kWarning,
+      "`sluice pull` finishes a download. A model in several folders is named as A:B.",
+      {{"missing", names.size()}, {"all", all}}};
+}
+
+void CheckShardDrives(const Checkpoint& checkpoint, Storage& storage, Findings& findings) {
+  std::map<uint64_t, DriveSample> drives;
+  size_t remote = 0;
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
+    remote += shard->remote() ? 1 : 0;
+    if (!shard->remote() && shard->size() >= kPageBytes && !shard->FindHole())
+      drives[shard->device()].push_back(shard);
+  }
+  if (remote > 0) {
+    findings.push_back({"shards",
+                        fmt::format("{} of {} get their experts on demand, at the network's speed.",
+                                    remote, checkpoint.shards.size()),
+                        Level::kWarning, "`sluice pull` without --on-demand completes them."});
+  }
+  for (const auto& [device, files] : drives)
+    findings.push_back(CheckDrive(files.front()->path().parent_path(), files, storage));
+}
+
+void CheckShareDrives(const ModelState& state, Storage& storage, Findings& findings) {
+  for (const Placement::Folder& folder : LoadPlacement(storage, state).folders) {
+    DriveSample files;
+    std::error_code ignored;
+    for (const auto& entry :
+         std::filesystem::directory_iterator(state.ShareFolder(folder.path), ignored)) {
+      if (entry.path().extension() != ModelState::kShareSuffix) continue;
+      if (auto file = storage.Open(entry.path()); file && file->size() >= kPageBytes)
+        files.push_back(std::move(file));
+    }
+    if (!files.empty()) {
+      findings.push_back(CheckDrive(folder.path, files, storage));
+    } else if (!folder.cuts.empty()) {
+      findings.push_back({"drive", fmt::format("{} lacks its share.", folder.path.string()),
+                          Level::kWarning,
+                          "Mount its drive. `sluice verify` repairs a share, and `sluice place` "
+                          "does without it."});
+    }
+  }
+}
+
+}  // namespace
+
+Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& options) {
+  try {
+    return CheckDrive(folder, {WriteProbe(*options.storage, folder)}, *options.storage);
+  } catch (const Error& error) {
+    return ProblemOf("drive", error);
+  }
+}
+
+Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options) {
+  Storage& storage = *options.storage;
+  Findings findings;
+  try {
+    if (std::optional<Finding> missing = FindMissingShards(model, storage))
+      findings.push_back(std::move(*missing));
+    const Checkpoint checkpoint = OpenCheckpoint(storage, model, options.checkpoint);
+    findings.push_back({"model", fmt::format("{} opens. `sluice verify` checks its bytes.",
+                                             checkpoint.folder.string())});
+    if (Tokenizer::Present(storage, checkpoint.folder)) {
+      Tokenizer::Load(storage, checkpoint.folder);
+    } else {
+      findings.push_back({"model", "It has no tokenizer, so it takes only --ids.", Level::kWarning,
+                          "`sluice pull` fetches the files that it lacks."});
+    }
+    CheckShardDrives(checkpoint, storage, findings);
+    if (!options.state_dir.empty()) CheckShareDrives(StateOf(model, options), storage, findings);
+  } catch (const Error& error) {
+    findings.push_back(ProblemOf("model", error));
+  }
+  return findings;
+}
+
+}  // namespace sluice::doctor

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/mutex.h"
+#include "base/stopwatch.h"
+#include "hub/http_get.h"
+
+namespace sluice::hub {
+
+// The Hugging Face Hub, or what $HF_ENDPOINT names, with the token of $HF_TOKEN or `hf auth login`.
+// It follows redirects, renews links, and tries again. Thread-safe. Failures throw kIo.
+class Hub {
+ public:
+  struct Page {
+    std::string body;
+    std::string next_url;  // Empty on the last.
+  };
+  enum class Ending { kDone, kStopped, kRangeIgnored };
+  using Sink = std::function<void(uint64_t offset, std::span<const std::byte>)>;
+
+  // `retries` counts failures in a row. Throws kUsage for a variable that makes no sense.
+  explicit Hub(size_t retries);
+
+  // From any thread. All calls then return soon, with nothing.
+  void Stop() { stopped_ = true; }
+  bool stopped() const { return stopped_; }
+  // The last thing that it had to wait out, if that was just now.
+  std::string Trouble() const;
+
+  std::string Url(const std::string& path) const { return endpoint_ + path; }
+
+  // `subject` names what is asked for, in errors.
+  Page GetPage(const std::string& url, const std::string& subject);
+  // `sink` gets the range in order. Only the whole of a file can come from a server that ignores
+  // ranges, and it may then start over.
+  Ending GetRange(const std::string& url, const std::string& subject, uint64_t file_bytes,
+                  ByteRange range, const Sink& sink);
+
+ private:
+  // Follows redirects, and leaves in `get` the last URL.
+  HttpResult Follow(HttpGet& get) const;
+  // Waits before a further try, or throws.
+  void BackOff(const HttpResult& result, const std::string& url, const std::string& subject,
+               size_t failures);
+  [[noreturn]] void Refuse(const HttpHead& head, const std::string& subject) const;
+  void AwaitTurn();
+  std::string LinkFor(const std::string& url);
+
+  std::string endpoint_, origin_, token_;
+  size_t retries_;
+  std::atomic<bool> stopped_ = false;
+  const Stopwatch clock_;
+  mutable Mutex mutex_;
+  // Where files were redirected to. The Hub limits requests, and its storage does not.
+  std::map<std::string, std::string> links_ SLUICE_GUARDED_BY(mutex_);
+  double paused_until_ SLUICE_GUARDED_BY(mutex_) = 0;
+  std::string trouble_ SLUICE_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::hub

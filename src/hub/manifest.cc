@@ -1,0 +1,69 @@
+#include "hub/manifest.h"
+
+#include "base/error.h"
+#include "text/json_field.h"
+
+namespace sluice::hub {
+namespace {
+
+constexpr std::string_view kManifestFile = "sluice-pull.json";
+constexpr int kManifestVersion = 1;
+
+Manifest ParseManifest(const Field& root) {
+  const auto size = [](const Field& field) {
+    return static_cast<uint64_t>(field.Integer(0, int64_t{1} << 53));
+  };
+  if (size(root["version"]) != kManifestVersion)
+    root["version"].Reject("1; a later Sluice has written it");
+  Manifest manifest = {{root["repository"].String(), root["commit"].String()},
+                       size(root["folders"])};
+  if (root["keep_bytes"].given()) manifest.keep_bytes = size(root["keep_bytes"]);
+  for (const Field& file : root["files"].Items())
+    manifest.repository.files.push_back(
+        {file["name"].String(), size(file["bytes"]), file["hash"].String()});
+  manifest.repository.Check("it");
+  return manifest;
+}
+
+}  // namespace
+
+std::optional<Manifest> LoadManifest(const std::filesystem::path& folder) {
+  const std::unique_ptr<File> file = SystemStorage().Open(folder / kManifestFile);
+  if (file == nullptr) return std::nullopt;
+  try {
+    return ParseManifest(Field(ParseJson(ReadWholeFile(*file, 64 << 20)), ""));
+  } catch (const Error& error) {
+    Fail(ErrorKind::kIo, "{} cannot be used: {} Remove it, and run `sluice pull` again.",
+         file->path().string(), error.what());
+  }
+}
+
+void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest) {
+  const Repository& repository = manifest.repository;
+  std::string files, sums;
+  for (const RemoteFile& file : repository.files) {
+    files += fmt::format(R"({}  {{"name": {}, "bytes": {}, "hash": "{}"}})",
+                         files.empty() ? "\n" : ",\n", QuoteJson(file.name), file.bytes, file.hash);
+    if (file.has_sha256()) sums += fmt::format("{}  {}\n", file.hash, file.name);
+  }
+  Storage& storage = SystemStorage();
+  if (!storage.Open(folder / "SHA256SUMS")) WriteWholeFile(storage, folder / "SHA256SUMS", sums);
+  WriteWholeFile(
+      storage, folder / kManifestFile,
+      fmt::format(
+          R"({{"version": {}, "repository": "{}", "commit": "{}", "folders": {}, "keep_bytes": {}, "files": [{}]}})"
+          "\n",
+          kManifestVersion, repository.name, repository.commit, manifest.folders,
+          manifest.keep_bytes ? std::to_string(*manifest.keep_bytes) : "null", files));
+}
+
+std::unique_ptr<FileLock> LockFolder(const std::filesystem::path& folder) {
+  std::unique_ptr<FileLock> lock = FileLock::TryToTake(folder / "sluice-pull.lock");
+  if (lock != nullptr) return lock;
+  Fail(ErrorKind::kIo,
+       "another Sluice process is fetching into {}, or running it on demand. Wait for that, or "
+       "stop it.",
+       folder.string());
+}
+
+}  // namespace sluice::hub

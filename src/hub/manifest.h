@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "hub/repository.h"
+#include "io/file_lock.h"
+
+namespace sluice::hub {
+
+// What a folder is being filled with. It pins the commit for every later pull and fetch.
+struct Manifest {
+  Repository repository;
+  size_t folders = 1;                  // That the shards are spread over.
+  std::optional<uint64_t> keep_bytes;  // If present, missing experts come on demand.
+};
+
+// Absent if there is none. These three throw kIo.
+std::optional<Manifest> LoadManifest(const std::filesystem::path& folder);
+// And SHA256SUMS, unless the folder has one.
+void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest);
+// One process at a time may use a folder's partial files, since it may drop ranges from them.
+std::unique_ptr<FileLock> LockFolder(const std::filesystem::path& folder);
+
+}  // namespace sluice::hub

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "base/mutex.h"
+#include "io/forwarding.h"
+
+namespace sluice::hub {
+
+class SparseFolder;
+
+// Opens the partial shards that `pull --on-demand` has left as if they were whole. Reading what
+// they lack fetches it, and keeps it in place of what has been unused for longest.
+class OnDemandStorage final : public ForwardingStorage {
+ public:
+  using ForwardingStorage::ForwardingStorage;
+
+  std::unique_ptr<File> Open(const std::filesystem::path& path) override;
+
+ private:
+  Mutex mutex_;
+  std::map<std::filesystem::path, std::weak_ptr<SparseFolder>> folders_ SLUICE_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::hub

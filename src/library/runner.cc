@@ -1,0 +1,89 @@
+#include "api/reply.h"
+#include "engine/session.h"
+#include "hub/cache.h"
+#include "hub/on_demand.h"
+#include "io/memory_claim.h"
+#include "sluice/sluice.h"
+
+namespace sluice {
+namespace {
+
+EngineOptions EngineOptionsOf(const RunnerOptions& given, Storage& storage) {
+  EngineOptions options = {.memory_bytes = given.memory_bytes,
+                           .device = given.use_gpu ? DeviceChoice::kAuto : DeviceChoice::kCpu,
+                           .threads = given.threads,
+                           .state_dir = given.state_dir.value_or(DefaultStateDir().string()),
+                           .claims_dir = MemoryClaim::UsualFolder(),
+                           .storage = &storage};
+  if (given.on_warning) options.warn = given.on_warning;
+  return options;
+}
+
+Role RoleNamed(const std::string& name) {
+  if (name == "system") return Role::kSystem;
+  if (name == "user") return Role::kUser;
+  if (name == "assistant") return Role::kAssistant;
+  Fail(ErrorKind::kInput, "'{}' is not system, user or assistant.", name);
+}
+
+}  // namespace
+
+struct __attribute__((visibility("hidden"))) Runner::Parts {
+  Parts(const std::string& model, const RunnerOptions& options)
+      : engine(hub::FindInCache(model), EngineOptionsOf(options, storage)) {}
+
+  Completion Generate(const api::Opening& opening, const Generation& generation) {
+    api::Settings settings = {.max_tokens = generation.max_tokens};
+    settings.sampling.temperature = generation.temperature;
+    settings.sampling.top_p = generation.top_p;
+    settings.sampling.seed = generation.seed;
+    api::CheckSettings(settings);
+    api::Reply reply(lexicon, opening, settings);
+    reply.on_progress = [&](std::span<const OutputDelta> deltas) {
+      for (const OutputDelta& delta : deltas) {
+        if (delta.kind == OutputDelta::Kind::kContent && generation.on_text)
+          generation.on_text(delta.text);
+      }
+    };
+    Request request = reply.MakeRequest();
+    if (generation.should_stop) request.watcher.stop_requested = generation.should_stop;
+    if (generation.on_logits)
+      request.on_logits = [&](size_t, std::span<const float> logits) {
+        generation.on_logits(logits);
+      };
+    reply.Finish(session.Generate(request));
+    const std::optional<Error>& error = reply.answer().error;
+    return {reply.tokens(), reply.message().content, reply.message().reasoning,
+            std::string(reply.finish_reason()), error ? error->what() : ""};
+  }
+
+  hub::OnDemandStorage storage;
+  Engine engine;
+  api::Lexicon lexicon{engine.checkpoint()};
+  Session session{engine};
+};
+
+Runner::Runner(const std::string& model, const RunnerOptions& options)
+    : parts_(std::make_unique<Parts>(model, options)) {}
+
+Runner::~Runner() = default;
+
+Completion Runner::Chat(const std::vector<Turn>& turns, const Generation& generation) {
+  const std::optional<Effort> effort = ParseEffort(generation.effort);
+  if (!effort) Fail(ErrorKind::kUsage, "'{}' is not none, low, high or max.", generation.effort);
+  if (turns.empty()) Fail(ErrorKind::kInput, "a chat needs at least one turn.");
+  ChatRequest chat = {.effort = *effort};
+  for (const Turn& turn : turns)
+    chat.messages.push_back({.role = RoleNamed(turn.role), .content = {turn.content}});
+  return parts_->Generate(api::OpenChat(parts_->lexicon, chat), generation);
+}
+
+Completion Runner::Continue(const std::vector<int32_t>& ids, const Generation& generation) {
+  return parts_->Generate(api::OpenText(parts_->lexicon, ids), generation);
+}
+
+std::vector<int32_t> Runner::Tokenize(std::string_view text) const {
+  return parts_->lexicon.tokenizer().EncodePrompt(text, Tokenizer::Mode::kOrdinary);
+}
+
+}  // namespace sluice

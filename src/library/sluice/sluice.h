@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Sluice as a library. Failures throw std::runtime_error, whose message names the cause and the
+// remedy. Later versions only add to this header, so name the fields that you set.
+namespace sluice {
+
+struct RunnerOptions {
+  std::optional<uint64_t> memory_bytes;  // For the whole process. Absent: what is available.
+  size_t threads = 0;                    // 0: one for each core.
+  bool use_gpu = true;                   // If there is one.
+  std::optional<std::string> state_dir;  // Absent: ~/.cache/sluice. Empty: nothing is written.
+  std::function<void(const std::string&)> on_warning;
+};
+
+struct Turn {
+  std::string role;  // "system", "user" or "assistant".
+  std::string content;
+};
+
+struct Generation {
+  std::optional<size_t> max_tokens;  // Absent: until the model stops.
+  double temperature = 1;            // 0 is greedy.
+  double top_p = 0.95;
+  uint64_t seed = 0;
+  std::string effort = "max";  // Of reasoning: "none", "low", "high" or "max".
+  // The answer, piece by piece, without the reasoning.
+  std::function<void(std::string_view)> on_text;
+  // Each position's, from the prompt's first on.
+  std::function<void(std::span<const float>)> on_logits;
+  // Asked a few times a second.
+  std::function<bool()> should_stop;
+};
+
+struct Completion {
+  std::vector<int32_t> ids;
+  std::string text, reasoning;
+  std::string finish_reason;  // "stop", "length", "interrupted" or "error".
+  std::string error;          // What ended an answer that had begun.
+};
+
+// One model. One thread may use it at a time, and the callbacks come on that thread. What calls
+// have in common at their beginning is computed once.
+class __attribute__((visibility("default"))) Runner {
+ public:
+  // `model` is as on the command line. The weights are loaded by the first answer.
+  explicit Runner(const std::string& model, const RunnerOptions& options = {});
+  ~Runner();
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  Completion Chat(const std::vector<Turn>& turns, const Generation& generation = {});
+  // Without the chat format. It needs no tokenizer.
+  Completion Continue(const std::vector<int32_t>& ids, const Generation& generation = {});
+  std::vector<int32_t> Tokenize(std::string_view text) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,1 @@
+sluice_test(doctor SOURCES self_test_test.cc LIBRARIES sluice_doctor)
