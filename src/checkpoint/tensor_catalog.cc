@@ -82,7 +82,8 @@ void TensorCatalog::OpenShards(Storage& storage, std::span<const std::filesystem
   const auto first = std::find(shards_.begin(), shards_.end(), nullptr);
   if (first == shards_.end()) return;
   Refuse(
-      "{} is missing ({} of the {} shards needed). Finish the download, or name all of "
+      "{} is missing ({} of the {} shards needed). Finish the download with `sluice pull`, or name "
+      "all of "
       "the model's folders, as in /a/model:/b/model.",
       (folders.front() / names[first - shards_.begin()]).string(),
       std::count(first, shards_.end(), nullptr), shards_.size());

@@ -10,6 +10,9 @@ namespace {
 CLI::Option* OptionFor(const ConfigSetting& setting, CLI::App& command) {
   if (!setting.command.empty() && setting.command != command.get_name()) return nullptr;
   if (setting.key == "help" || setting.key == "config") return nullptr;
+  // To these two it means something else than an answer's length.
+  const bool measures = command.get_name() == "compare" || command.get_name() == "bench";
+  if (setting.key == "max-tokens" && setting.command.empty() && measures) return nullptr;
   if (setting.key != "model") return command.get_option_no_throw("--" + setting.key);
   // Elsewhere it is needed to tell the arguments apart, or its absence has a meaning.
   const bool takes_model = command.get_name() == "chat" || command.get_name() == "serve";
@@ -40,6 +43,12 @@ void ApplyConfig(const std::vector<ConfigSetting>& settings, CLI::App& program, 
     if (std::ranges::any_of(commands,
                             [&](CLI::App* each) { return OptionFor(setting, *each) != nullptr; }))
       continue;
+    if (!setting.command.empty() &&
+        std::ranges::count(commands, setting.command, &CLI::App::get_name) == 0)
+      Fail(ErrorKind::kUsage, "{}: there is no command '{}'. See --help.", setting.place,
+           setting.command);
+    if (setting.key == "model")
+      Fail(ErrorKind::kUsage, "{}: only chat and serve take their model from here.", setting.place);
     Fail(ErrorKind::kUsage,
          "{}: there is no setting '{}'{}. The keys are the long flags of --help.", setting.place,
          setting.key, setting.command.empty() ? "" : " for a command '" + setting.command + "'");

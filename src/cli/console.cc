@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <atomic>
 #include "base/units.h"
 #include "cli/interrupt.h"
 #include "text/terminal.h"
@@ -17,7 +18,7 @@ namespace sluice::cli {
 namespace {
 
 bool quiet_mode = false;
-bool progress_on_screen = false;
+std::atomic<bool> progress_on_screen = false;
 
 bool StderrIsTerminal() {
   static const bool terminal = [] {
@@ -30,7 +31,7 @@ bool StderrIsTerminal() {
 void ToStderr(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
 
 void EraseProgress() {
-  if (std::exchange(progress_on_screen, false)) ToStderr("\r\x1b[K");
+  if (progress_on_screen.exchange(false)) ToStderr("\r\x1b[K");
 }
 
 void ToStdout(std::string_view bytes) {

@@ -8,7 +8,8 @@
 #include "engine/engine.h"
 
 // All that the commands show. Text that came from a model or a file is made safe for terminals
-// here, also on its way into a pipe, which may well end in one. For the main thread only.
+// here, also on its way into a pipe, which may well end in one. For the main thread only, but for
+// Warn.
 namespace sluice::cli {
 
 // A stream that the caller closed must not give its descriptor to the next file opened.

@@ -37,7 +37,7 @@ nlohmann::ordered_json FindingJson(const doctor::Finding& finding) {
 int DoctorCommand(const DoctorArgs& args) {
   for (const std::string& folder : args.folders) {
     if (!std::filesystem::is_directory(folder))
-      Fail(ErrorKind::kUsage, "{} is not a folder.", folder);
+      Fail(ErrorKind::kUsage, "{} is not a folder. Make it, or mount its drive.", folder);
   }
   nlohmann::ordered_json findings = nlohmann::ordered_json::array();
   bool sound = true;

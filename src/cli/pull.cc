@@ -20,7 +20,11 @@ std::vector<std::filesystem::path> FoldersNamed(const std::vector<std::string>& 
     const bool whole = std::filesystem::exists(text);
     for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
       end = whole ? text.size() : std::min(text.find(':', at), text.size());
-      if (end > at) folders.emplace_back(text.substr(at, end - at));
+      const std::string name = text.substr(at, end - at);
+      if (at > 0 && name.find_first_of("0123456789") == 0 && name.find('/') == name.npos)
+        Fail(ErrorKind::kUsage,
+             "pull takes no size for a folder. If '{0}' is a folder, write ./{0}.", name);
+      if (!name.empty()) folders.emplace_back(name);
     }
   }
   if (folders.empty()) Fail(ErrorKind::kUsage, "name a folder for the model.");
@@ -63,6 +67,8 @@ int PullCommand(PullArgs args) {
   Print(fmt::format("{} at {}: {} files of {}; {} fetched now.\n", options.repository,
                     report->commit.substr(0, 12), report->files, FormatSize(report->bytes),
                     FormatSize(report->fetched_bytes)));
+  if (report->fetched_bytes == 0)
+    Print("Shards that were there were not read again. To fetch a damaged one anew, remove it.\n");
   if (report->missing_bytes > 0) {
     Print(
         fmt::format("{} of experts will come when they are needed, at the network's speed, and up "

@@ -52,7 +52,7 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
   options.warn = Warn;
   options.state_dir = DefaultStateDir();
   options.claims_dir = MemoryClaim::UsualFolder();
-  static hub::OnDemandStorage on_demand;
+  static hub::OnDemandStorage on_demand(Warn);
   options.storage = &on_demand;
   AddValue(app, "--state-dir", "DIR", "Where derived files go (default: ~/.cache/sluice)",
            [&options](const std::string& folder) { options.state_dir = folder; });

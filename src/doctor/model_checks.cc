@@ -2,12 +2,14 @@
 
 #include <fmt/ranges.h>
 
+#include <unistd.h>
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/shard_index.h"
 #include "doctor/doctor.h"
 #include "drives/placement.h"
 #include "drives/speed.h"
+#include "hub/manifest.h"
 #include "io/paths.h"
 #include "text/tokenizer.h"
 
@@ -102,6 +104,12 @@ void CheckShareDrives(const ModelState& state, Storage& storage, Findings& findi
 }  // namespace
 
 Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& options) {
+  if (access(folder.c_str(), W_OK) != 0 && errno != ENOENT) {
+    return {"drive", fmt::format("{} cannot be written, so it is not timed.", folder.string()),
+            Level::kWarning,
+            "A model there is timed if it is named as MODEL. A download, a share or the state "
+            "needs to write."};
+  }
   try {
     return CheckDrive(folder, {WriteProbe(*options.storage, folder)}, *options.storage);
   } catch (const Error& error) {
@@ -113,6 +121,10 @@ Findings CheckModel(const std::filesystem::path& model, const EngineOptions& opt
   Storage& storage = *options.storage;
   Findings findings;
   try {
+    if (std::ranges::any_of(ModelFolders(storage, model), hub::IsLocked)) {
+      return {{"model", "Another Sluice process is fetching into it, so it is not checked.",
+               Level::kWarning, "Look again when that has ended."}};
+    }
     if (std::optional<Finding> missing = FindMissingShards(model, storage))
       findings.push_back(std::move(*missing));
     const Checkpoint checkpoint = OpenCheckpoint(storage, model, options.checkpoint);

@@ -249,7 +249,8 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
     }
   }
   // Of an original that nothing covers for, the error says it all.
-  const bool covered = outcome.bad == 0 || (!order.error && !order.cancelled);
+  const bool covered =
+      (outcome.bad == 0 || (!order.error && !order.cancelled)) && !job.source->file->remote();
   if (!outcome.fault.empty() && (job.share != nullptr || covered))
     Warn(flight.drive, outcome.fault);
   return order.ended();

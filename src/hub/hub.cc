@@ -50,8 +50,11 @@ bool LinkMayHaveExpired(long status) { return status / 100 == 4 && status != 408
 
 }  // namespace
 
-Hub::Hub(size_t retries)
-    : endpoint_(Variable("HF_ENDPOINT")), token_(FindToken()), retries_(retries) {
+Hub::Hub(size_t retries, std::function<void(const std::string&)> on_trouble)
+    : endpoint_(Variable("HF_ENDPOINT")),
+      token_(FindToken()),
+      retries_(retries),
+      on_trouble_(std::move(on_trouble)) {
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
   origin_ = OriginOf(endpoint_);
@@ -117,6 +120,7 @@ void Hub::BackOff(const HttpResult& result, const std::string& url, const std::s
   const MutexLock lock(mutex_);
   paused_until_ = std::max(paused_until_, clock_.seconds() + seconds);
   trouble_ = fmt::format("{}; trying again in {}", fault, FormatDuration(seconds));
+  if (on_trouble_) on_trouble_(trouble_);
 }
 
 // All threads wait together: what holds up one would hold up the others.

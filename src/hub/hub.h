@@ -22,8 +22,9 @@ class Hub {
   enum class Ending { kDone, kStopped, kRangeIgnored };
   using Sink = std::function<void(uint64_t offset, std::span<const std::byte>)>;
 
-  // `retries` counts failures in a row. Throws kUsage for a variable that makes no sense.
-  explicit Hub(size_t retries);
+  // `retries` counts failures in a row. `on_trouble` hears of each wait, on any thread. Throws
+  // kUsage for a variable that makes no sense.
+  explicit Hub(size_t retries, std::function<void(const std::string&)> on_trouble = nullptr);
 
   // From any thread. All calls then return soon, with nothing.
   void Stop() { stopped_ = true; }
@@ -52,6 +53,7 @@ class Hub {
 
   std::string endpoint_, origin_, token_;
   size_t retries_;
+  std::function<void(const std::string&)> on_trouble_;
   std::atomic<bool> stopped_ = false;
   const Stopwatch clock_;
   mutable Mutex mutex_;

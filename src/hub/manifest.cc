@@ -7,6 +7,7 @@ namespace sluice::hub {
 namespace {
 
 constexpr std::string_view kManifestFile = "sluice-pull.json";
+constexpr std::string_view kLockFile = "sluice-pull.lock";
 constexpr int kManifestVersion = 1;
 
 Manifest ParseManifest(const Field& root) {
@@ -57,8 +58,13 @@ void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest)
           manifest.keep_bytes ? std::to_string(*manifest.keep_bytes) : "null", files));
 }
 
+bool IsLocked(const std::filesystem::path& folder) {
+  return SystemStorage().Open(folder / kLockFile) &&
+         !FileLock::TryToTake(folder / kLockFile, FileLock::Access::kAny);
+}
+
 std::unique_ptr<FileLock> LockFolder(const std::filesystem::path& folder) {
-  std::unique_ptr<FileLock> lock = FileLock::TryToTake(folder / "sluice-pull.lock");
+  std::unique_ptr<FileLock> lock = FileLock::TryToTake(folder / kLockFile, FileLock::Access::kAny);
   if (lock != nullptr) return lock;
   Fail(ErrorKind::kIo,
        "another Sluice process is fetching into {}, or running it on demand. Wait for that, or "

@@ -22,5 +22,6 @@ std::optional<Manifest> LoadManifest(const std::filesystem::path& folder);
 void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest);
 // One process at a time may use a folder's partial files, since it may drop ranges from them.
 std::unique_ptr<FileLock> LockFolder(const std::filesystem::path& folder);
+bool IsLocked(const std::filesystem::path& folder);
 
 }  // namespace sluice::hub

@@ -8,8 +8,10 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/rounding.h"
+#include "base/units.h"
 #include "hub/manifest.h"
 #include "hub/partial_file.h"
+#include "hub/spread.h"
 #include "io/pages.h"
 #include "io/paths.h"
 
@@ -18,10 +20,11 @@ namespace sluice::hub {
 // The partial shards of one folder. Thread-safe.
 class SparseFolder {
  public:
-  SparseFolder(const std::filesystem::path& folder, Manifest manifest)
-      : lock_(LockFolder(folder)),
+  SparseFolder(const std::filesystem::path& folder, Manifest manifest, OnDemandStorage::Warner warn)
+      : warn_(std::move(warn)),
+        lock_(LockFolder(folder)),
         manifest_(std::move(manifest)),
-        keep_bytes_(manifest_.keep_bytes.value_or(0)) {
+        keep_bytes_(manifest_.keep_bytes.value_or(0) / std::max<size_t>(manifest_.folders, 1)) {
     for (const RemoteFile& remote : manifest_.repository.files) {
       PartialFile file(folder, remote);
       if (file.pieces().empty()) continue;
@@ -30,6 +33,13 @@ class SparseFolder {
         kept_bytes_ += piece.last_use != 0 ? piece.bytes : 0;
       }
       files_.emplace(remote.name, std::move(file));
+    }
+  }
+
+  ~SparseFolder() {
+    try {
+      for (auto& [name, file] : files_) file.SaveUses();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they only order what is dropped.
     }
   }
 
@@ -74,15 +84,20 @@ class SparseFolder {
     const MutexLock writing(writing_);
     try {
       if (kept_bytes_ + range.bytes > keep_bytes_) MakeRoom(range.bytes);
+      if (UsableRoom(std::array{SystemStorage().SpaceAt(file.data_path())}) < range.bytes)
+        Fail(ErrorKind::kIo, "the drive of {} is nearly full.", file.path().string());
       file.Create();
       file.Write(range.offset, bytes);
       file.Sync();
       const MutexLock lock(mutex_);
       for (const ByteRange& gap : file.Missing(range)) kept_bytes_ += gap.bytes;
       file.Record(range, ++clock_);
-    } catch (const Error&) {
-      // A full drive must not end the answer. It keeps no more than it has.
+    } catch (const Error& error) {
+      // That must not end the answer.
       keep_bytes_ = std::min<uint64_t>(keep_bytes_, kept_bytes_);
+      if (!std::exchange(warned_of_room_, true))
+        warn_(fmt::format("{} No more than {} of experts are kept.", error.what(),
+                          FormatSize(keep_bytes_)));
     }
   }
 
@@ -90,27 +105,26 @@ class SparseFolder {
   void MakeRoom(uint64_t bytes) SLUICE_REQUIRES(writing_) {
     const std::unique_lock no_reading(dropping_);
     const MutexLock lock(mutex_);
-    std::vector<std::tuple<uint64_t, PartialFile*, uint64_t, uint64_t>> pieces;
-    for (auto& [name, file] : files_) {
-      for (const auto& [offset, piece] : file.pieces()) {
-        if (piece.last_use != 0) pieces.emplace_back(piece.last_use, &file, offset, piece.bytes);
-      }
-    }
-    std::ranges::sort(pieces);
-    std::map<PartialFile*, std::vector<uint64_t>> dropped;
-    for (const auto& [last_use, file, offset, size] : pieces) {
-      if (kept_bytes_ + bytes <= keep_bytes_ - keep_bytes_ / 100) break;
-      dropped[file].push_back(offset);
-      kept_bytes_ -= size;
-    }
-    for (const auto& [file, offsets] : dropped) file->Drop(offsets);
+    std::vector<PartialFile*> files;
+    for (auto& [name, file] : files_) files.push_back(&file);
+    const uint64_t most = keep_bytes_ - keep_bytes_ / 100;
+    kept_bytes_ = DropOldest(files, most - std::min(bytes, most));
+  }
+
+  // The hub calls it under its own lock.
+  void WarnOfTrouble(const std::string& trouble) {
+    if (since_trouble_ && since_trouble_->seconds() < 60) return;
+    since_trouble_.emplace();
+    warn_(fmt::format("an expert cannot be fetched: {}.", trouble));
   }
 
   static constexpr size_t kRetries = 6;
 
+  OnDemandStorage::Warner warn_;
+  std::optional<Stopwatch> since_trouble_;
   std::unique_ptr<FileLock> lock_;
   Manifest manifest_;
-  Hub hub_{kRetries};
+  Hub hub_{kRetries, std::bind_front(&SparseFolder::WarnOfTrouble, this)};
   std::map<std::string, PartialFile> files_;
   // Taken in this order. The last guards the files' pieces too.
   Mutex writing_;
@@ -118,6 +132,7 @@ class SparseFolder {
   Mutex mutex_;
   std::atomic<uint64_t> keep_bytes_;
   uint64_t kept_bytes_ SLUICE_GUARDED_BY(writing_) = 0;
+  bool warned_of_room_ SLUICE_GUARDED_BY(writing_) = false;
   uint64_t clock_ SLUICE_GUARDED_BY(mutex_) = 0;
 };
 
@@ -168,7 +183,7 @@ std::unique_ptr<File> OnDemandStorage::Open(const std::filesystem::path& path) {
   if (folder == nullptr) {
     std::optional<Manifest> manifest = LoadManifest(where);
     if (!manifest || !manifest->keep_bytes) return nullptr;
-    folders_[where] = folder = std::make_shared<SparseFolder>(where, std::move(*manifest));
+    folders_[where] = folder = std::make_shared<SparseFolder>(where, std::move(*manifest), warn_);
   }
   PartialFile* file = folder->Find(path.filename().string());
   return file == nullptr ? nullptr : std::make_unique<OnDemandFile>(folder, *file, data);

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include <functional>
 #include "base/mutex.h"
 #include "io/forwarding.h"
 
@@ -14,11 +15,15 @@ class SparseFolder;
 // they lack fetches it, and keeps it in place of what has been unused for longest.
 class OnDemandStorage final : public ForwardingStorage {
  public:
-  using ForwardingStorage::ForwardingStorage;
+  using Warner = std::function<void(const std::string&)>;
+
+  // `warn` is called on the threads that read.
+  explicit OnDemandStorage(Warner warn = [](const std::string&) {}) : warn_(std::move(warn)) {}
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override;
 
  private:
+  Warner warn_;
   Mutex mutex_;
   std::map<std::filesystem::path, std::weak_ptr<SparseFolder>> folders_ SLUICE_GUARDED_BY(mutex_);
 };

@@ -1,8 +1,11 @@
 #include "hub/partial_file.h"
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/rounding.h"
 #include "drives/record.h"
+#include "io/pages.h"
 #include "io/posix_writing.h"
 
 namespace sluice::hub {
@@ -78,8 +81,49 @@ void PartialFile::Record(ByteRange range, uint64_t last_use) {
 void PartialFile::Touch(ByteRange range, uint64_t last_use) {
   for (auto piece = FirstAfter(pieces_, range.offset);
        piece != pieces_.end() && piece->first < range.end(); ++piece) {
-    if (piece->second.last_use != 0) piece->second.last_use = last_use;
+    if (piece->second.last_use == 0) continue;
+    piece->second.last_use = last_use;
+    touched_ = true;
   }
+}
+
+void PartialFile::SaveUses() {
+  if (std::exchange(touched_, false)) SaveMap();
+}
+
+void PartialFile::FixOnly(std::span<const ByteRange> ranges) {
+  Pieces pieces;
+  auto range = ranges.begin();
+  for (const auto& [offset, piece] : pieces_) {
+    for (uint64_t at = offset, end = 0; at < offset + piece.bytes; at = end) {
+      while (range != ranges.end() && range->end() <= at) ++range;
+      const bool fixed = range != ranges.end() && range->offset <= at;
+      end = std::min(offset + piece.bytes, range == ranges.end() ? UINT64_MAX
+                                           : fixed               ? range->end()
+                                                                 : range->offset);
+      pieces[at] = {end - at, fixed ? 0 : std::max<uint64_t>(piece.last_use, 1)};
+    }
+  }
+  pieces_ = std::move(pieces);
+  SaveMap();
+}
+
+void PartialFile::MoveInto(PartialFile& other) {
+  other.Remove();
+  other.Create();
+  const std::unique_ptr<File> data = SystemStorage().Open(data_path());
+  const Pages buffer(8 << 20);
+  for (const auto& [offset, piece] : pieces_) {
+    for (uint64_t done = 0; done < piece.bytes; done += buffer.size()) {
+      const size_t count = std::min<uint64_t>(buffer.size(), piece.bytes - done);
+      data->ReadPages(offset + done, {buffer.data(), RoundUp(count, kPageBytes)});
+      other.Write(offset + done, {buffer.data(), count});
+    }
+  }
+  other.Sync();
+  other.pieces_ = pieces_;
+  other.SaveMap();
+  Remove();
 }
 
 void PartialFile::Drop(std::span<const uint64_t> offsets) {
@@ -103,6 +147,27 @@ void PartialFile::Remove() {
   posix::Remove(map_path());
   posix::Remove(map_path() += kStagedSuffix);
   posix::Remove(data_path());
+}
+
+uint64_t DropOldest(std::span<PartialFile* const> files, uint64_t most_bytes) {
+  std::vector<std::tuple<uint64_t, PartialFile*, uint64_t, uint64_t>> pieces;
+  uint64_t bytes = 0;
+  for (PartialFile* file : files) {
+    for (const auto& [offset, piece] : file->pieces()) {
+      if (piece.last_use == 0) continue;
+      pieces.emplace_back(piece.last_use, file, offset, piece.bytes);
+      bytes += piece.bytes;
+    }
+  }
+  std::ranges::sort(pieces);
+  std::map<PartialFile*, std::vector<uint64_t>> dropped;
+  for (const auto& [last_use, file, offset, size] : pieces) {
+    if (bytes <= most_bytes) break;
+    dropped[file].push_back(offset);
+    bytes -= size;
+  }
+  for (const auto& [file, offsets] : dropped) file->Drop(offsets);
+  return bytes;
 }
 
 }  // namespace sluice::hub

@@ -42,9 +42,15 @@ class PartialFile {
   // What has been written and synced. Ranges must be whole pages, but at the file's end.
   void Record(ByteRange range, uint64_t last_use = 0);
   void Touch(ByteRange range, uint64_t last_use);
+  // Saves the uses, which otherwise reach the map with its next change.
+  void SaveUses();
+  // From now on these ranges, which are in order, are never dropped, and all else may be.
+  void FixOnly(std::span<const ByteRange> ranges);
   // Frees the room of these pieces.
   void Drop(std::span<const uint64_t> offsets);
 
+  // Copies its pieces into the same file in another folder, and is then removed.
+  void MoveInto(PartialFile& other);
   // Gives it its name.
   void Finish();
   void Remove();
@@ -56,7 +62,12 @@ class PartialFile {
   RemoteFile remote_;
   std::filesystem::path path_;
   Pieces pieces_;
+  bool touched_ = false;
   std::unique_ptr<OutputFile> data_;
 };
+
+// Of the pieces that may be dropped, drops those unused for longest until the others have at most
+// `most_bytes`. Returns what they have.
+uint64_t DropOldest(std::span<PartialFile* const> files, uint64_t most_bytes);
 
 }  // namespace sluice::hub

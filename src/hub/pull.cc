@@ -10,6 +10,7 @@
 #include "checkpoint/checkpoint.h"
 #include "hub/cache.h"
 #include "hub/download.h"
+#include "hub/folder_set.h"
 #include "hub/manifest.h"
 #include "hub/spine_ranges.h"
 #include "hub/spread.h"
@@ -20,24 +21,12 @@ namespace {
 
 using Path = std::filesystem::path;
 
-// The model, or its drafter.
-struct Part {
-  std::vector<Path> folders;
-  Manifest manifest;
-  std::vector<bool>
-      known;  // For each folder: it had the manifest, so its whole files were checked.
-  bool on_demand = false;
-};
-
 void CheckPullOptions(const PullOptions& options) {
   for (const std::string& name : {options.repository, options.drafter.value_or("a")}) {
     if (!IsRepositoryName(name))
       Fail(ErrorKind::kUsage, "'{}' is not a repository's name. Write it like moonshotai/Kimi-K3.",
            name);
   }
-  if (options.on_demand && options.folders.size() > 1)
-    Fail(ErrorKind::kUsage,
-         "--on-demand takes one folder. The pull that completes it may name more.");
   std::set<Path> seen;
   for (const Path& folder : options.folders) {
     CheckFolderOrParent(Resolved(folder));
@@ -51,12 +40,11 @@ class Puller {
   explicit Puller(const PullOptions& options) : options_(options), hub_(options.retries) {}
 
   std::optional<PullReport> Run() {
-    Watch("Listing", [&] {
-      AddPart(options_.repository, options_.revision, options_.folders, options_.on_demand);
-      if (options_.drafter)
-        AddPart(*options_.drafter, std::nullopt, {options_.folders.front() / "dspark"}, false);
-    });
+    Watch("Listing", [&] { List(); });
     Watch("Checking the files that are there", [&] { Plan(); });
+    for (const std::string& path : changed_)
+      options_.warn(fmt::format(
+          "{} is not as published. If you did not change it, remove it and pull again.", path));
     Watch("Fetching the small files",
           [&] { Fetch([](const RemoteFile& file) { return !file.is_shard(); }); });
     WarnIfUnsupported();
@@ -86,116 +74,107 @@ class Puller {
     result.get();
   }
 
-  void AddPart(const std::string& name, const std::optional<std::string>& revision,
-               std::vector<Path> folders, bool on_demand) {
-    Part part = {.folders = std::move(folders), .on_demand = on_demand};
-    std::optional<Manifest> begun;
-    if (revision) part.manifest.repository = ListRepository(hub_, name, *revision);
-    if (hub_.stopped()) return;
-    for (const Path& folder : part.folders) {
-      const std::optional<Manifest> own = LoadManifest(folder);
-      part.known.push_back(own.has_value());
-      if (!own) continue;
-      const std::string& commit =
-          begun ? begun->repository.commit : part.manifest.repository.commit;
-      if (own->repository.name != name || (!commit.empty() && own->repository.commit != commit)) {
-        Fail(ErrorKind::kUsage, "{} holds {} at commit {}. Name another folder.", folder.string(),
-             own->repository.name, own->repository.commit);
-      }
-      if (own->folders > part.folders.size())
-        Fail(ErrorKind::kUsage, "{} is one of {} folders of that model. Name them all.",
-             folder.string(), own->folders);
-      if (!begun) begun = own;
-    }
-    if (begun) part.manifest = *begun;
-    if (!begun && !revision) part.manifest.repository = ListRepository(hub_, name, "main");
-    part.manifest.folders = part.folders.size();
-    parts_.push_back(std::move(part));
+  FolderSet& model() { return sets_.front(); }
+
+  void List() {
+    sets_.emplace_back(hub_, options_.repository, options_.revision, options_.folders);
+    if (options_.on_demand && options_.folders.size() > 1 && !model().known())
+      Fail(ErrorKind::kUsage,
+           "--on-demand begins in one folder. The pull that completes it may name more.");
+    if (options_.drafter)
+      sets_.emplace_back(hub_, *options_.drafter, std::nullopt,
+                         std::vector{model().folders().front() / "dspark"});
   }
 
-  // A file that is there is never replaced.
-  bool IsThere(const Part& part, const RemoteFile& remote) {
-    for (size_t i = 0; i < part.folders.size(); ++i) {
-      const Path path = part.folders[i] / remote.name;
-      const std::unique_ptr<File> file = SystemStorage().Open(path);
-      if (file == nullptr) continue;
-      // People edit the small ones.
-      const bool trusted = part.known[i] && (file->size() == remote.bytes || !remote.is_shard());
-      if (!trusted && !HasHash(path, remote, hub_, &meter_.done_bytes) && !hub_.stopped()) {
+  // A file that is there is never replaced. People edit the small ones.
+  void CheckFound(const FolderSet& set, const RemoteFile& remote, const FolderSet::Found& found) {
+    const bool trusted = found.checked && remote.is_shard();
+    if (!trusted && !HasHash(found.path, remote, hub_, &meter_.done_bytes) && !hub_.stopped()) {
+      const Repository& repository = set.manifest.repository;
+      if (!found.checked) {
         Fail(ErrorKind::kIo,
              "{} is there already, and is not the file of {} at commit {}. Remove it, or name "
              "another folder.",
-             path.string(), part.manifest.repository.name, part.manifest.repository.commit);
+             found.path.string(), repository.name, repository.commit);
       }
-      PartialFile(part.folders[i], remote).Remove();
-      return true;
+      changed_.push_back(found.path.string());
     }
-    return false;
+    for (const Path& folder : set.folders()) PartialFile(folder, remote).Remove();
   }
 
-  Parcel ParcelOf(const Part& part, const RemoteFile& remote) const {
-    const bool movable = remote.is_shard() && &part == &parts_.front();
+  Parcel ParcelOf(const FolderSet& set, const RemoteFile& remote) {
+    const bool spread = remote.is_shard() && &set == &model();
     Parcel parcel = {.bytes = remote.bytes,
-                     .folder = movable ? std::nullopt : std::optional<size_t>(0),
-                     .movable = movable};
-    for (size_t i = 0; i < (movable ? part.folders.size() : 1); ++i) {
-      const uint64_t held = PartialFile(part.folders[i], remote).held_bytes();
+                     .folder = spread ? std::nullopt : std::optional<size_t>(0),
+                     .movable = spread};
+    for (size_t i = 0; i < (spread ? set.folders().size() : 1); ++i) {
+      const uint64_t held = PartialFile(set.folders()[i], remote).held_bytes();
       if (held > parcel.held_bytes) std::tie(parcel.held_bytes, parcel.folder) = std::pair(held, i);
     }
     // Its header says how much is needed.
-    if (part.on_demand && remote.is_shard()) parcel.bytes = parcel.held_bytes;
+    if (spread && options_.on_demand) parcel.bytes = parcel.held_bytes;
     return parcel;
   }
 
   std::vector<Space> Spaces() const {
     std::vector<Space> spaces(options_.folders.size());
-    std::ranges::transform(options_.folders, spaces.begin(),
+    std::ranges::transform(sets_.front().folders(), spaces.begin(),
                            [](const Path& folder) { return SystemStorage().SpaceAt(folder); });
     return spaces;
   }
 
   [[noreturn]] void RefuseForRoom(uint64_t bytes) const {
-    Fail(ErrorKind::kIo, "{} needs {} more, and there is room for {}. {}", options_.repository,
+    Fail(ErrorKind::kIo, "{} needs {} more, and there is room for {}{}. {}", options_.repository,
          FormatSize(bytes), FormatSize(UsableRoom(Spaces())),
+         bytes > UsableRoom(Spaces()) ? "" : ", but not in whole shards",
          options_.on_demand
              ? "Make room, or name a folder on another drive."
              : "Make room, name further folders on other drives, or pass --on-demand.");
   }
 
-  void Plan() {
-    std::vector<std::pair<const Part*, const RemoteFile*>> lacking;
-    for (const Part& part : parts_) {
-      for (const Path& folder : part.folders) locks_.push_back(LockFolder(folder));
-      for (const RemoteFile& remote : part.manifest.repository.files)
-        meter_.total_bytes += remote.bytes;
-    }
-    std::vector<Parcel> parcels;
-    uint64_t bytes = 0;
-    for (const Part& part : parts_) {
-      for (const RemoteFile& remote : part.manifest.repository.files) {
-        if (IsThere(part, remote)) continue;
-        lacking.emplace_back(&part, &remote);
-        parcels.push_back(ParcelOf(part, remote));
-        bytes += parcels.back().bytes - parcels.back().held_bytes;
+  using Lacking = std::vector<std::pair<const FolderSet*, const RemoteFile*>>;
+
+  Lacking CheckFolders() {
+    Lacking lacking;
+    std::vector<std::function<void()>> checks;
+    for (const FolderSet& set : sets_) {
+      for (const Path& folder : set.folders()) locks_.push_back(LockFolder(folder));
+      for (const RemoteFile& remote : set.manifest.repository.files) {
+        const std::optional<FolderSet::Found> found = set.Find(remote);
+        if (!found) {
+          lacking.emplace_back(&set, &remote);
+          continue;
+        }
+        if (!found->checked) meter_.total_bytes += remote.bytes;
+        checks.emplace_back(
+            [this, &set, &remote, file = *found] { CheckFound(set, remote, file); });
       }
     }
-    if (hub_.stopped()) return;
-    const std::optional<std::vector<size_t>> folders = Spread(parcels, Spaces());
-    if (!folders) RefuseForRoom(bytes);
-    for (const Part& part : parts_) Save(part);
-    for (size_t i = 0; i < lacking.size(); ++i) {
-      const auto [part, remote] = lacking[i];
-      const size_t folder = (*folders)[i], begun = parcels[i].folder.value_or(folder);
-      if (begun != folder) PartialFile(part->folders[begun], *remote).Remove();
-      Download& download = downloads_.emplace_back(
-          part->folders[folder], *remote, hub_.Url(part->manifest.repository.PathOf(*remote)));
-      download.wanted = {{0, remote->bytes}};
-      if (part->on_demand && remote->is_shard()) sparse_.push_back(&download);
-    }
+    for (const std::function<void()>& check : checks) check();
+    return lacking;
   }
 
-  static void Save(const Part& part) {
-    for (const Path& folder : part.folders) SaveManifest(folder, part.manifest);
+  void Plan() {
+    const Lacking lacking = CheckFolders();
+    if (hub_.stopped()) return;
+    std::vector<Parcel> parcels;
+    uint64_t bytes = 0;
+    for (const auto& [set, remote] : lacking) {
+      parcels.push_back(ParcelOf(*set, *remote));
+      bytes += parcels.back().bytes - parcels.back().held_bytes;
+    }
+    const std::optional<std::vector<size_t>> folders = Spread(parcels, Spaces());
+    if (!folders) RefuseForRoom(bytes);
+    for (FolderSet& set : sets_) set.Save();
+    for (size_t i = 0; i < lacking.size() && !hub_.stopped(); ++i) {
+      const auto [set, remote] = lacking[i];
+      const size_t folder = (*folders)[i], begun = parcels[i].folder.value_or(folder);
+      Download& download = downloads_.emplace_back(
+          set->folders()[folder], *remote, hub_.Url(set->manifest.repository.PathOf(*remote)));
+      if (begun != folder) PartialFile(set->folders()[begun], *remote).MoveInto(download.file);
+      download.wanted = {{0, remote->bytes}};
+      if (options_.on_demand && remote->is_shard() && set == &model()) sparse_.push_back(&download);
+    }
   }
 
   void Fetch(const std::function<bool(const RemoteFile&)>& chosen) {
@@ -210,7 +189,7 @@ class Puller {
   void WarnIfUnsupported() const {
     try {
       std::string text;
-      if (!hub_.stopped()) ReadModelConfig(SystemStorage(), options_.folders.front(), text);
+      if (!hub_.stopped()) ReadModelConfig(SystemStorage(), sets_.front().folders().front(), text);
     } catch (const Error& error) {
       options_.warn(fmt::format("Sluice will not run this model: {}", error.what()));
     }
@@ -244,33 +223,46 @@ class Puller {
     if (!hub_.stopped() && bytes > UsableRoom(Spaces())) RefuseForRoom(bytes);
   }
 
+  // Lets experts give way, and makes them fit. Returns how much may be kept.
+  uint64_t SettleKept(uint64_t all_bytes) {
+    std::vector<PartialFile*> files;
+    for (Download* each : sparse_) {
+      if (each->finished) continue;
+      each->file.FixOnly(each->wanted);
+      files.push_back(&each->file);
+    }
+    const uint64_t room = UsableRoom(Spaces()) + DropOldest(files, UINT64_MAX);
+    const uint64_t asked = std::min(
+        options_.keep_bytes.value_or(model().manifest.keep_bytes.value_or(room / 2)), all_bytes);
+    if (asked > room)
+      options_.warn(fmt::format("there is room to keep only {} of experts.", FormatSize(room)));
+    DropOldest(files, std::min(asked, room));
+    return std::min(asked, room);
+  }
+
   PullReport Conclude() {
-    Manifest& manifest = parts_.front().manifest;
+    Manifest& manifest = model().manifest;
     PullReport report = {.commit = manifest.repository.commit,
                          .fetched_bytes = meter_.fetched_bytes};
-    for (const Part& part : parts_) {
-      report.files += part.manifest.repository.files.size();
-      for (const RemoteFile& file : part.manifest.repository.files) report.bytes += file.bytes;
+    for (const FolderSet& set : sets_) {
+      report.files += set.manifest.repository.files.size();
+      for (const RemoteFile& file : set.manifest.repository.files) report.bytes += file.bytes;
     }
+    const bool whole = std::ranges::all_of(sparse_, &Download::finished);
+    report.keep_bytes = whole ? 0 : SettleKept(report.bytes);
+    manifest.keep_bytes = whole ? std::nullopt : std::optional(report.keep_bytes);
     for (const Download* each : sparse_)
       report.missing_bytes +=
           each->finished ? 0 : each->file.remote().bytes - each->file.held_bytes();
-    if (report.missing_bytes == 0) {
-      manifest.keep_bytes.reset();
-    } else {
-      report.keep_bytes = std::min(
-          options_.keep_bytes.value_or(manifest.keep_bytes.value_or(UsableRoom(Spaces()) / 2)),
-          report.bytes);
-      manifest.keep_bytes = report.keep_bytes;
-    }
-    Save(parts_.front());
+    model().Save();
     return report;
   }
 
   const PullOptions& options_;
   Hub hub_;
   Meter meter_;
-  std::vector<Part> parts_;
+  std::deque<FolderSet> sets_;  // The model's, and its drafter's.
+  std::vector<std::string> changed_;
   std::vector<std::unique_ptr<FileLock>> locks_;
   std::deque<Download> downloads_;
   std::vector<Download*> sparse_;  // Of those, the shards that are wanted without their experts.

@@ -28,6 +28,10 @@ std::optional<std::vector<size_t>> Spread(std::span<const Parcel> parcels,
                                           std::span<const Space> spaces) {
   const std::map<uint64_t, uint64_t> first_room = RoomByDevice(spaces);
   std::map<uint64_t, uint64_t> room = first_room;
+  // What has begun moves with its file.
+  for (const Parcel& parcel : parcels) {
+    if (parcel.folder) room[spaces[*parcel.folder].device] += parcel.held_bytes;
+  }
   std::vector<uint64_t> given(spaces.size());
   std::vector<size_t> order(parcels.size()), folders(parcels.size());
   std::iota(order.begin(), order.end(), 0);
@@ -36,10 +40,7 @@ std::optional<std::vector<size_t>> Spread(std::span<const Parcel> parcels,
   });
   for (const size_t i : order) {
     const Parcel& parcel = parcels[i];
-    const auto need = [&](size_t folder) {
-      return parcel.bytes - (folder == parcel.folder ? parcel.held_bytes : 0);
-    };
-    const auto fits = [&](size_t folder) { return need(folder) <= room[spaces[folder].device]; };
+    const auto fits = [&](size_t folder) { return parcel.bytes <= room[spaces[folder].device]; };
     const auto fullness = [&](size_t folder) {
       const uint64_t device = spaces[folder].device;
       return static_cast<double>(given[folder] + parcel.bytes) *
@@ -56,8 +57,8 @@ std::optional<std::vector<size_t>> Spread(std::span<const Parcel> parcels,
     }
     if (choices.empty()) return std::nullopt;
     const size_t best = std::ranges::min(choices, {}, fullness);
-    room[spaces[best].device] -= need(best);
-    given[best] += need(best);
+    room[spaces[best].device] -= parcel.bytes;
+    given[best] += parcel.bytes;
     folders[i] = best;
   }
   return folders;

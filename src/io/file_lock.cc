@@ -11,10 +11,12 @@
 
 namespace sluice {
 
-std::unique_ptr<FileLock> FileLock::TryToTake(const std::filesystem::path& path) {
+std::unique_ptr<FileLock> FileLock::TryToTake(const std::filesystem::path& path, Access access) {
   posix::MakeFolders(path.parent_path());
-  const int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (fd < 0) Fail(ErrorKind::kIo, "cannot write {}: {}.", path.string(), ErrnoText(errno));
+  int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  const int cause = errno;
+  if (fd < 0 && access == Access::kAny) fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) Fail(ErrorKind::kIo, "cannot write {}: {}.", path.string(), ErrnoText(cause));
   auto lock = std::make_unique<FileLock>(fd);
   // Where the file system has no locks, going on without one is better than refusing.
   if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return nullptr;

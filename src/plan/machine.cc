@@ -6,6 +6,7 @@
 #include "drives/speed.h"
 #include "engine/benchmark.h"
 #include "engine/engine.h"
+#include "io/memory_claim.h"
 
 namespace sluice::plan {
 namespace {
@@ -78,7 +79,8 @@ Machine Complete(const Description& description, const EngineOptions& options,
     machine.assumptions.push_back(fmt::format(
         "The CPU is taken to peak at {:.0f} GFLOP/s; see --gflops.", kUsualFlops / 1e9));
   }
-  machine.memory_bytes = options.memory_bytes.value_or(UsualBudget());
+  machine.memory_bytes = options.memory_bytes.value_or(
+      UsualBudget(options.claims_dir.empty() ? 0 : MemoryClaim::Outstanding(options.claims_dir)));
   machine.memory_bytes_per_second =
       description.memory_bytes_per_second.value_or(machine.memory_bytes_per_second);
   machine.peak_flops = description.peak_flops.value_or(machine.peak_flops);

@@ -51,11 +51,12 @@ class Case(unittest.TestCase):
             os.environ,
             XDG_CACHE_HOME=str(self.folder / "cache"),
             CUDA_VISIBLE_DEVICES="",
-            SLUICE_CLAIMS_DIR=str(self.folder),
+            SLUICE_CLAIMS_DIR=str(self.folder / "cache"),
             SLUICE_CONFIG="",
         )
         environment.start()
         self.addCleanup(environment.stop)
+        (self.folder / "cache").mkdir()
         self.model = self.folder / "model"
         self.model.mkdir()
         for path in [*TINY.iterdir(), *(TINY.parent / "tiny-tokenizer").iterdir()]:

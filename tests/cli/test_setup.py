@@ -62,7 +62,7 @@ class Claims(Case):
         with self.holding(self.model):
             self.assertLess(self.budget(), 0.5 * alone)
         self.assertGreater(self.budget(), 0.7 * alone)
-        self.assertEqual(list(self.folder.glob("sluice-claim-*")), [])
+        self.assertEqual(list(self.folder.rglob("sluice-claim-*")), [])
 
 
 class Config(Case):
@@ -92,6 +92,7 @@ class Config(Case):
             'device = "tpu"': "tpu",
             "strict = 1": "true or false",
             "run.port = 1": "port",
+            "server.port = 1": "no command",
             "temperature = 2020-01-01": "a number",
         }.items():
             self.assert_fails(

@@ -17,6 +17,7 @@ class NamedFile final : public ForwardingFile {
       : ForwardingFile(nullptr), path_(std::move(path)), device_(device) {}
 
   const std::filesystem::path& path() const override { return path_; }
+  bool remote() const override { return false; }
   uint64_t device() const override { return device_; }
 
  private:

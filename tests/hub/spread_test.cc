@@ -26,7 +26,9 @@ TEST(Spread, MovesOnlyWhatCannotEndWhereItBegan) {
   const std::vector<Parcel> parcels = {{10, 1, 0}, {10, 6, 0}, {2, 0, 0, false}};
   EXPECT_THAT(Spread(parcels, std::array{Drive(1, 7), Drive(2, 900)}).value(),
               testing::ElementsAre(1, 0, 0));
-  EXPECT_FALSE(Spread(parcels, std::array{Drive(1, 1), Drive(2, 900)}));
+  EXPECT_THAT(Spread(parcels, std::array{Drive(1, 1), Drive(2, 900)}).value(),
+              testing::ElementsAre(1, 1, 0));
+  EXPECT_FALSE(Spread(parcels, std::array{Drive(1, 1), Drive(2, 19)}));
 }
 
 }  // namespace

@@ -75,8 +75,16 @@ class OnDemand(HubCase):
         for _ in range(2):
             self.assertEqual(self.logits(self.to, "--expert-cache", 0), expected)
             self.assertTrue(50_000 < self.stored_bytes() - before < 150_000)
+        self.pull("--on-demand", "--keep", 0)
+        self.assertLess(self.stored_bytes() - before, 20_000)
         self.pull()
         self.assert_whole()
+
+    def test_a_failing_network_is_reported_at_once(self):
+        self.pull("--on-demand")
+        faults = [503]
+        self.hub.fault = lambda *_: faults.pop() if faults else None
+        self.assertIn(b"status 503", self.sluice("run", self.to, "--ids", 1, "-n", 1).stderr)
 
     def test_a_wrong_range_is_found_once_the_file_is_whole(self):
         self.pull("--on-demand")
@@ -100,6 +108,7 @@ class OnDemand(HubCase):
         with subprocess.Popen(command("chat", self.to), **pipes) as chat:
             self.assertIn(b"on demand", chat.stderr.readline())
             self.assert_fails(["pull", REPO, self.to], 1, "another Sluice process")
+            self.assertIn(b"not checked", self.sluice("doctor", self.to).stdout)
             chat.communicate()
         os.environ["HF_HUB_OFFLINE"] = "1"
         error = self.assert_fails(["run", self.to, "--ids", 1], 1, "cannot fetch", "HF_HUB_OFFLINE")

@@ -119,6 +119,10 @@ class Pull(HubCase):
         report = self.pull(second, "--drafter", "owner/drafter")
         self.assertTrue(all(list(each.glob("*.safetensors")) for each in (self.to, second)))
         self.run_json(report["model"], "--ids", 1, "-n", 2)
+        again = ["pull", REPO, second, self.to, "--drafter", "owner/drafter", "--json"]
+        self.assertEqual(json.loads(self.sluice(*again).stdout)["fetched_bytes"], 0)
+        self.assert_fails(["pull", REPO, self.to, self.folder / "mistyped"], 2, "2 folders")
+        self.assert_fails(["pull", REPO, f"{self.to}:400G"], 2, "no size")
         (self.to / "dspark").rename(self.folder / "dspark")
         self.assert_whole(self.to, second)
         self.assert_fails(["pull", REPO, self.to], 2, "2 folders")
@@ -131,6 +135,10 @@ class Pull(HubCase):
         path.write_bytes(self.files[path.name])
         self.pull()
         self.assertNotIn(path.name, [name for name, _, _ in self.hub.ranges])
+        (self.to / "tiktoken.model").write_text("")
+        self.assertIn(
+            b"tiktoken.model is not as published", self.sluice("pull", REPO, self.to).stderr
+        )
         self.assert_fails(["pull", "owner/other", self.to], 2, REPO)
 
     def test_a_proxy_is_used(self):
