@@ -9,8 +9,8 @@ import numpy
 import tokenizers
 import torch
 import transformers
-from hub import MODELS
 from huggingface_hub import snapshot_download
+from public_models import MODELS
 
 OUT = Path(__file__).resolve().parents[1] / "data" / "families"
 TEXTS = [

@@ -7,7 +7,7 @@ import unittest
 
 from family_case import DATA, FamilyCase
 from harness import ROOT, command, read_npy
-from hub import GRANITE, MODELS, SMOL
+from public_models import GRANITE, MODELS, SMOL
 
 
 class Public(FamilyCase):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import re
@@ -36,7 +37,16 @@ class OnDemand(HubCase):
         }
 
     def stored_bytes(self):
-        return sum(path.stat().st_blocks * 512 for path in self.to.glob("*.partial"))
+        """Not st_blocks, which counts the file system's own tables."""
+        total = 0
+        for path in self.to.glob("*.partial"):
+            with path.open("rb") as file, contextlib.suppress(OSError):  # After the last data.
+                end = 0
+                while True:
+                    start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+                    end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+                    total += end - start
+        return total
 
     def test_it_has_the_same_bits_from_just_the_experts_that_it_uses(self):
         routes = self.folder / "routes.jsonl"
@@ -74,9 +84,9 @@ class OnDemand(HubCase):
         self.hub.fault = lambda _, first: "drop" if first % (3 * PAGE) == 0 else None
         for _ in range(2):
             self.assertEqual(self.logits(self.to, "--expert-cache", 0), expected)
-            self.assertTrue(50_000 < self.stored_bytes() - before < 150_000)
+            self.assertIn(self.stored_bytes() - before, range(50_000, 100_001))
         self.pull("--on-demand", "--keep", 0)
-        self.assertLess(self.stored_bytes() - before, 20_000)
+        self.assertEqual(self.stored_bytes(), before)
         self.pull()
         self.assert_whole()
 

@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import random
@@ -76,7 +75,8 @@ class Pull(HubCase):
 
     def test_killed_at_any_moment_it_resumes_at_the_same_commit(self):
         draw, total = random.Random(2), sum(map(len, self.files.values()))
-        for kills in itertools.count():
+        kills = 0
+        while True:
             arguments = command("pull", REPO, self.to, "--connections", 2, "-q")
             with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
                 goal = len(self.hub.ranges) + draw.randint(1, 5)
@@ -87,6 +87,7 @@ class Pull(HubCase):
             self.hub.main = "b2" * 20
             if process.returncode == 0:
                 break
+            kills += 1
             for name, data in self.files.items():
                 path = self.to / name
                 self.assertTrue(not path.exists() or path.read_bytes() == data)
