@@ -106,6 +106,7 @@ class SparseFolder {
     const std::unique_lock no_reading(dropping_);
     const MutexLock lock(mutex_);
     std::vector<PartialFile*> files;
+    files.reserve(files_.size());
     for (auto& [name, file] : files_) files.push_back(&file);
     const uint64_t most = keep_bytes_ - keep_bytes_ / 100;
     kept_bytes_ = DropOldest(files, most - std::min(bytes, most));

@@ -35,7 +35,7 @@ bool ClaimIsHeld(const std::filesystem::path& path) {
 }  // namespace
 
 std::filesystem::path MemoryClaim::UsualFolder() {
-  if (const std::string named = Variable("SLUICE_CLAIMS_DIR"); !named.empty()) return named;
+  if (std::string named = Variable("SLUICE_CLAIMS_DIR"); !named.empty()) return named;
   return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
 }
 
