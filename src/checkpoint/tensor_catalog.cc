@@ -83,8 +83,7 @@ void TensorCatalog::OpenShards(Storage& storage, std::span<const std::filesystem
   if (first == shards_.end()) return;
   Refuse(
       "{} is missing ({} of the {} shards needed). Finish the download with `sluice pull`, or name "
-      "all of "
-      "the model's folders, as in /a/model:/b/model.",
+      "all of the model's folders, as in /a/model:/b/model.",
       (folders.front() / names[first - shards_.begin()]).string(),
       std::count(first, shards_.end(), nullptr), shards_.size());
 }

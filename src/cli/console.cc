@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
-#include <atomic>
 #include "base/units.h"
 #include "cli/interrupt.h"
 #include "text/terminal.h"

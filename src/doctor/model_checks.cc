@@ -1,8 +1,9 @@
+#include <unistd.h>
+
 #include <set>
 
 #include <fmt/ranges.h>
 
-#include <unistd.h>
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/shard_index.h"

@@ -17,7 +17,7 @@ FolderSet::FolderSet(Hub& hub, const std::string& name, const std::optional<std:
 
   Repository& repository = manifest.repository;
   if (revision) repository = ListRepository(hub, name, *revision);
-  size_t count = 1;
+  size_t count = 1, found = 0;
   for (const std::filesystem::path& folder : folders_) {
     const std::optional<Manifest> own = LoadManifest(folder);
     had_manifest_.push_back(own.has_value());
@@ -27,13 +27,12 @@ FolderSet::FolderSet(Hub& hub, const std::string& name, const std::optional<std:
       Fail(ErrorKind::kUsage, "{} holds {} at commit {}. Name another folder.", folder.string(),
            own->repository.name, own->repository.commit);
     }
-    if (std::ranges::count(had_manifest_, true) == 1) manifest = *own;
+    if (++found == 1) manifest = *own;
     count = std::max(count, own->folders);
   }
-  const auto found = std::ranges::count(had_manifest_, true);
   if (found == 0 && !revision) repository = ListRepository(hub, name, "main");
   // A drive that is not mounted must not have its shards fetched onto the one beneath.
-  if (found > 0 && static_cast<size_t>(found) < count) {
+  if (found > 0 && found < count) {
     Fail(ErrorKind::kUsage,
          "that model is in {} folders, and only {} of those named is one. Name and mount them all. "
          "To replace a lost one, copy sluice-pull.json into the new folder.",

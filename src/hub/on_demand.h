@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 
-#include <functional>
 #include "base/mutex.h"
 #include "io/forwarding.h"
 

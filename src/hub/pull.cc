@@ -136,7 +136,8 @@ class Puller {
 
   Lacking CheckFolders() {
     Lacking lacking;
-    std::vector<std::function<void()>> checks;
+    // Checked once their total is known, for the meter.
+    std::vector<std::tuple<const FolderSet*, const RemoteFile*, FolderSet::Found>> present;
     for (const FolderSet& set : sets_) {
       for (const Path& folder : set.folders()) locks_.push_back(LockFolder(folder));
       for (const RemoteFile& remote : set.manifest.repository.files) {
@@ -146,11 +147,10 @@ class Puller {
           continue;
         }
         if (!found->checked) meter_.total_bytes += remote.bytes;
-        checks.emplace_back(
-            [this, &set, &remote, file = *found] { CheckFound(set, remote, file); });
+        present.emplace_back(&set, &remote, *found);
       }
     }
-    for (const std::function<void()>& check : checks) check();
+    for (const auto& [set, remote, found] : present) CheckFound(*set, *remote, found);
     return lacking;
   }
 
