@@ -5,7 +5,7 @@ if(NOT CPACK_GENERATOR STREQUAL "TGZ" OR CMAKE_HOST_APPLE)
 endif()
 set(root ${CPACK_TEMPORARY_DIRECTORY})
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sluice RESOLVED_DEPENDENCIES_VAR libraries
-     PRE_INCLUDE_REGEXES "^lib(fmt|hwy|simdjson|tomlplusplus|utf8proc)" PRE_EXCLUDE_REGEXES ".")
+     PRE_INCLUDE_REGEXES "^lib(fmt|hwy|jpeg|simdjson|tomlplusplus|utf8proc)" PRE_EXCLUDE_REGEXES ".")
 foreach(library IN LISTS libraries)
   file(INSTALL ${library} DESTINATION ${root}/${CPACK_SLUICE_LIBDIR}/sluice FOLLOW_SYMLINK_CHAIN)
   string(REGEX MATCH "lib[a-z0-9]+\\.so" name ${library})

@@ -20,6 +20,12 @@ Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<To
   if (format_) std::ranges::copy(format_->stop_tokens(), std::back_inserter(end_tokens_));
 }
 
+Lexicon::Lexicon(const Checkpoint& checkpoint)
+    : Lexicon(checkpoint.folder, checkpoint.config.vocabulary, checkpoint.config.end_tokens) {
+  sight_ = checkpoint.sight;
+  max_positions_ = checkpoint.max_positions;
+}
+
 const Tokenizer& Lexicon::tokenizer() const {
   if (tokenizer_) return *tokenizer_;
   Fail(ErrorKind::kCheckpoint,

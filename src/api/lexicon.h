@@ -18,8 +18,7 @@ class Lexicon {
  public:
   // Throws kCheckpoint if the tokenizer is damaged, or has ids that the model lacks.
   Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens);
-  explicit Lexicon(const Checkpoint& checkpoint)
-      : Lexicon(checkpoint.folder, checkpoint.config.vocabulary, checkpoint.config.end_tokens) {}
+  explicit Lexicon(const Checkpoint& checkpoint);
 
   // A model without one can still continue token ids.
   bool has_tokenizer() const { return tokenizer_.has_value(); }
@@ -34,6 +33,8 @@ class Lexicon {
     return tokenizer_ ? tokenizer_->Decode(ids) : "";
   }
 
+  const Sight& sight() const { return sight_; }
+  size_t max_positions() const { return max_positions_; }
   size_t vocabulary() const { return vocabulary_; }
   const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
 
@@ -41,6 +42,8 @@ class Lexicon {
   std::filesystem::path folder_;
   size_t vocabulary_;
   std::vector<TokenId> end_tokens_;
+  Sight sight_;
+  size_t max_positions_ = SIZE_MAX;
   std::optional<Tokenizer> tokenizer_;
   std::unique_ptr<ChatFormat> format_;
   mutable std::once_flag sorting_;

@@ -7,11 +7,12 @@
 
 namespace sluice::api {
 
-Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, std::vector<TokenId> ids) {
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage) {
   const ChatFormat& format = lexicon.format();
   chat.effort = format.EffortFor(chat.effort);
   const bool reasons = chat.StartsInReasoning();
-  Opening opening = OpenText(lexicon, ids.empty() ? format.Encode(chat) : std::move(ids));
+  Opening opening =
+      OpenText(lexicon, passage.ids.empty() ? PassageOf(lexicon, chat) : std::move(passage));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat, format.syntax());
   opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
@@ -19,9 +20,10 @@ Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, std::vector<TokenId> 
   return opening;
 }
 
-Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids, ResponseFormat format,
+Opening OpenText(const Lexicon& lexicon, Passage passage, ResponseFormat format,
                  const Json& schema) {
-  Opening opening = {.ids = std::move(ids),
+  Opening opening = {.ids = std::move(passage.ids),
+                     .pictures = std::move(passage.pictures),
                      .grammar = TextGrammar(format, schema),
                      .promises_form = format != ResponseFormat::kText};
   if (lexicon.has_format()) opening.marks = lexicon.format().FindMarks(opening.ids);

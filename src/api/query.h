@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/lexicon.h"
+#include "api/passage.h"
 #include "engine/sampler.h"
 #include "text/chat_request.h"
 #include "text/turn_marks.h"
@@ -25,6 +26,7 @@ struct Opening {
   enum class Form { kPlain, kReasoning, kResponse };  // The last two are in the chat format.
 
   std::vector<TokenId> ids;
+  std::vector<PlacedPicture> pictures;
   Form form = Form::kPlain;
   TurnMarks marks;
   std::shared_ptr<const Grammar> grammar;  // May be null.
@@ -32,9 +34,9 @@ struct Opening {
   std::optional<size_t> thinking_budget;
 };
 
-// These throw kInput. `ids` stands in for the encoded messages, if the caller has them.
-Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, std::vector<TokenId> ids = {});
-Opening OpenText(const Lexicon& lexicon, std::vector<TokenId> ids,
+// These throw kInput. `passage` stands in for the encoded messages, if the caller has one.
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage = {});
+Opening OpenText(const Lexicon& lexicon, Passage passage,
                  ResponseFormat format = ResponseFormat::kText, const Json& schema = {});
 
 struct Settings {

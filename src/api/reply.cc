@@ -36,6 +36,7 @@ Reply::Reply(const Lexicon& lexicon, const Opening& opening, Settings settings)
 Request Reply::MakeRequest() {
   const auto [system_end, last_message, history_end] = opening_.marks;
   Request request = {.prompt = opening_.ids,
+                     .pictures = opening_.pictures,
                      .max_tokens = settings_.max_tokens,
                      .stop_tokens = settings_.stop_tokens,
                      .sampling = settings_.sampling,

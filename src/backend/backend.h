@@ -68,6 +68,8 @@ struct FeedForwardArgs {
   std::vector<Product> Narrowings() const;
 };
 
+enum class GeluForm : uint8_t { kTanh, kErf };
+
 enum class Pairing : uint8_t { kNeighbours, kHalves };
 
 // For Backend::Rotate, on any processor. `turns` has a cosine and a sine for each of `pairs`.
@@ -183,6 +185,9 @@ class Backend {
   virtual void Sigmoid(Tensor x) = 0;
   // x *= sigmoid(gate).
   virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
+  // x = gelu(x).
+  virtual void Gelu(Tensor x, GeluForm form) = 0;
+
   // gate = situ(gate, up).
   virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
   // Turns pairs at the end of each of a row's heads. `turns` has the same rows, with a

@@ -18,6 +18,7 @@ enum class ErrorKind {
   kIo,          // The operating system failed a read or a write.
   kMemory,      // The work does not fit the budget.
   kDevice,      // The GPU or its driver is missing, or failed.
+  kCluster,     // Another rank failed, is silent, or does not match this one.
 };
 
 // The one exception type. Its message names the file or number at fault, and the remedy.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace sluice {
@@ -20,5 +21,9 @@ struct MemorySize {
   MemorySize operator*(uint64_t times) const { return {host * times, device * times}; }
   bool operator==(const MemorySize&) const = default;
 };
+
+inline MemorySize Larger(const MemorySize& a, const MemorySize& b) {
+  return {std::max(a.host, b.host), std::max(a.device, b.device)};
+}
 
 }  // namespace sluice

@@ -13,4 +13,9 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+inline std::chrono::steady_clock::time_point After(double seconds) {
+  return std::chrono::steady_clock::now() +
+         std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+}
+
 }  // namespace sluice

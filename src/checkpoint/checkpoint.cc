@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/hash.h"
 #include "checkpoint/layout.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
@@ -136,6 +137,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   std::string config_text;
   checkpoint.config = ReadModelConfig(storage, folder, config_text);
   const ModelConfig& config = checkpoint.config;
+  checkpoint.sight = Sight(storage, folder, config_text, config, options.image_tokens);
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,
                         options.allow_holes || checkpoint.stand_in == kHollowStandIn);
@@ -152,6 +154,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
     checkpoint.shards.push_back(std::move(shard));
   }
+  checkpoint.config_checksum = TextChecksum(config_text);
   checkpoint.identity = IdentityOf(config_text, checkpoint.shards);
 
   if (sparse && config.max_positions > kIndexerPositions) {

@@ -10,6 +10,7 @@
 
 #include "checkpoint/model_config.h"
 #include "checkpoint/model_tensors.h"
+#include "checkpoint/vision.h"
 #include "io/storage.h"
 
 namespace sluice {
@@ -17,6 +18,7 @@ namespace sluice {
 struct CheckpointOptions {
   // Holes usually mean an unfinished download, but a file system may also store zeros that way.
   bool allow_holes = false;
+  std::optional<size_t> image_tokens;  // Larger images are scaled down to about so many.
 };
 
 // A model's published files, opened in place. Every tensor's name, type, shape and extent has been
@@ -24,12 +26,14 @@ struct CheckpointOptions {
 struct Checkpoint {
   std::filesystem::path folder;  // The one with config.json.
   ModelConfig config;
+  Sight sight;  // Its tensors are not opened here.
   ModelTensors tensors;
   std::vector<std::shared_ptr<const File>> shards;
   // The tensors that are never multiplied: vectors, and the embedding.
   std::vector<TensorRef> lookups;
 
   uint64_t identity = 0;  // Changes when the config or a shard does.
+  uint64_t config_checksum = 0;
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
   std::string stand_in;              // What `sluice synth` made it as; empty for a real model.

@@ -84,21 +84,9 @@ DsparkConfig ParseDspark(const ConfigObject& json, const ModelConfig& target) {
   return config;
 }
 
-TensorRef ClaimBf16(TensorCatalog& catalog, const std::string& name, const Shape& shape) {
-  const std::optional<StoredTensor> stored = catalog.Claim(name);
-  if (!stored) Refuse("{} lacks tensor {}. Download it again.", catalog.source(), Quoted(name));
-  if (stored->form->dtype != DTypeName(DType::kBf16) || stored->form->shape != shape) {
-    Refuse("{}: tensor {} is {} [{}], but config.json calls for BF16 [{}]. Download both again.",
-           catalog.source(), Quoted(name), Quoted(stored->form->dtype),
-           fmt::join(stored->form->shape, ", "), fmt::join(shape, ", "));
-  }
-  return {stored->offset, static_cast<uint32_t>(shape[0]),
-          static_cast<uint32_t>(shape.size() > 1 ? shape[1] : 1), stored->shard, DType::kBf16};
-}
-
 DsparkLayerTensors ClaimLayer(TensorCatalog& catalog, const DsparkConfig& config, size_t layer) {
   const auto claim = [&](std::string_view name, const Shape& shape) {
-    return ClaimBf16(catalog, fmt::format("layers.{}.{}.weight", layer, name), shape);
+    return catalog.ClaimBf16(fmt::format("layers.{}.{}.weight", layer, name), shape);
   };
   const MlaConfig& a = config.mla;
   const size_t hidden = config.hidden;
@@ -142,15 +130,13 @@ DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folde
   const size_t hidden = config.hidden, rank = config.markov_rank;
 
   TensorCatalog catalog(storage, {&folder, 1}, "", options.allow_holes);
-  drafter.context =
-      ClaimBf16(catalog, "context_proj.weight", {hidden, config.taps.size() * hidden});
-  drafter.context_norm = ClaimBf16(catalog, "context_norm.weight", {hidden});
-  drafter.final_norm = ClaimBf16(catalog, "final_norm.weight", {hidden});
-  drafter.markov_in = ClaimBf16(catalog, "markov_head.markov_w1.weight", {target.vocabulary, rank});
-  drafter.markov_out =
-      ClaimBf16(catalog, "markov_head.markov_w2.weight", {target.vocabulary, rank});
-  drafter.confidence = ClaimBf16(catalog, "confidence_head.proj.weight", {1, hidden + rank});
-  drafter.confidence_bias = ClaimBf16(catalog, "confidence_head.proj.bias", {1});
+  drafter.context = catalog.ClaimBf16("context_proj.weight", {hidden, config.taps.size() * hidden});
+  drafter.context_norm = catalog.ClaimBf16("context_norm.weight", {hidden});
+  drafter.final_norm = catalog.ClaimBf16("final_norm.weight", {hidden});
+  drafter.markov_in = catalog.ClaimBf16("markov_head.markov_w1.weight", {target.vocabulary, rank});
+  drafter.markov_out = catalog.ClaimBf16("markov_head.markov_w2.weight", {target.vocabulary, rank});
+  drafter.confidence = catalog.ClaimBf16("confidence_head.proj.weight", {1, hidden + rank});
+  drafter.confidence_bias = catalog.ClaimBf16("confidence_head.proj.bias", {1});
   while (drafter.layers.size() < json.Integer("num_hidden_layers", 1, kMostDrafterLayers)) {
     drafter.layers.push_back(ClaimLayer(catalog, config, drafter.layers.size()));
   }

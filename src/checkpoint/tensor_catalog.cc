@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
@@ -107,6 +108,20 @@ std::optional<StoredTensor> TensorCatalog::Claim(std::string_view name) {
   if (!number) return std::nullopt;
   claimed_[*number] = true;
   return tensors_[*number];
+}
+
+TensorRef TensorCatalog::ClaimBf16(const std::string& name, const Shape& shape) {
+  const std::optional<StoredTensor> stored = Claim(name);
+  if (!stored) Refuse("{} lacks tensor {}. Download it again.", source_, Quoted(name));
+  if (stored->form->dtype != DTypeName(DType::kBf16) || stored->form->shape != shape) {
+    Refuse("{}: tensor {} is {} [{}], but config.json calls for BF16 [{}]. Download both again.",
+           source_, Quoted(name), Quoted(stored->form->dtype), fmt::join(stored->form->shape, ", "),
+           fmt::join(shape, ", "));
+  }
+  const uint64_t cols =
+      std::accumulate(shape.begin() + 1, shape.end(), uint64_t{1}, std::multiplies());
+  return {stored->offset, static_cast<uint32_t>(shape[0]), static_cast<uint32_t>(cols),
+          stored->shard, DType::kBf16};
 }
 
 std::vector<std::string_view> TensorCatalog::Unclaimed() const {

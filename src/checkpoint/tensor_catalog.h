@@ -46,6 +46,8 @@ class TensorCatalog {
 
   // Absent if there is no such tensor.
   std::optional<StoredTensor> Claim(std::string_view name);
+  // Throws kCheckpoint unless it is there, in that shape.
+  TensorRef ClaimBf16(const std::string& name, const Shape& shape);
   // The views last as long as the catalog.
   std::vector<std::string_view> Unclaimed() const;
 

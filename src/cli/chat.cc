@@ -1,6 +1,8 @@
+#include "base/environment.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
 #include "cli/prompt.h"
@@ -11,7 +13,8 @@ namespace sluice::cli {
 namespace {
 
 constexpr std::string_view kHelp =
-    "Ctrl-C stops an answer. /new starts over; /exit or Ctrl-D leaves. For several lines, "
+    "Ctrl-C stops an answer. /image FILE shows it with the next message; /new starts over; /exit "
+    "or Ctrl-D leaves. For several lines, "
     R"(put """ on a line before and after them.)";
 constexpr std::string_view kFence = R"(""")";
 // What Load leaves room for; a longer first message makes its own.
@@ -48,6 +51,17 @@ std::string_view CommandIn(std::string_view message) {
   return command ? word : "";
 }
 
+// Of "/image FILE", without the quotes and backslashes that dropping a file on a terminal adds.
+std::optional<std::string> ImageIn(std::string_view message) {
+  constexpr std::string_view kCommand = "/image ", kAround = " \t'\"";
+  if (!message.starts_with(kCommand)) return std::nullopt;
+  message.remove_prefix(
+      std::min(message.find_first_not_of(kAround, kCommand.size()), message.size()));
+  std::string path(message.substr(0, message.find_last_not_of(kAround) + 1));
+  std::erase(path, '\\');
+  return path.starts_with("~/") ? Variable("HOME") + path.substr(1) : path;
+}
+
 // Keeps the ids that the model really wrote, which encoding its text again need not give, so that
 // each turn computes only its own tokens.
 class Conversation {
@@ -65,13 +79,22 @@ class Conversation {
   }
 
   Prefixes& prefixes() { return session_.scheduler().prefixes(); }
-  void Clear() { prompt_.clear(); }
+  void Clear() {
+    so_far_ = {};
+    images_.clear();
+  }
+
+  // With the next message.
+  void Show(ImagePtr image) {
+    lexicon_.sight().config();
+    images_.push_back(std::move(image));
+  }
 
   // A message that gets no answer at all is forgotten.
   Finish Say(const std::string& message) {
     const InterruptScope interrupt_scope;
-    const api::Opening opening =
-        api::OpenChat(lexicon_, FirstTurn(args_, message), LaterPrompt(message));
+    const ChatMessage user = UserMessage(std::exchange(images_, {}), message);
+    const api::Opening opening = api::OpenChat(lexicon_, FirstTurn(args_, user), LaterPrompt(user));
     api::Reply reply(lexicon_, opening, args_.defaults.settings);
     Request request = reply.MakeRequest();
     AnswerPrinter printer;
@@ -85,7 +108,7 @@ class Conversation {
     WarnIfOutOfPositions(engine_.checkpoint(), request, answer);
     Note(DescribeAnswer(answer));
     if (!answer.tokens.empty()) {
-      prompt_ = request.prompt;
+      so_far_ = {request.prompt, request.pictures};
       answer_ = answer.tokens;
     }
     if (answer.error) throw Error(*answer.error);
@@ -94,14 +117,13 @@ class Conversation {
 
  private:
   // Empty for the first.
-  std::vector<TokenId> LaterPrompt(const std::string& message) const {
-    if (prompt_.empty()) return {};
-    const auto next = format_.EncodeNextTurn(answer_, message, args_.defaults.effort);
-    std::vector<TokenId> ids = prompt_;
-    ids.insert(ids.end(), answer_.begin(), answer_.end());
-    ids.insert(ids.end(), next.begin(), next.end());
-    format_.DropOldReasoning(ids);
-    return ids;
+  api::Passage LaterPrompt(const ChatMessage& user) const {
+    if (so_far_.ids.empty()) return {};
+    api::Passage passage = so_far_;
+    passage.Append(lexicon_, {answer_});
+    passage.Append(lexicon_, format_.ComposeNextTurn(answer_, user, args_.defaults.effort));
+    format_.DropOldReasoning(passage.ids);
+    return passage;
   }
 
   Engine& engine_;
@@ -110,17 +132,20 @@ class Conversation {
   const GenerationArgs& args_;
   Session session_;
   ProgressMeter meter_;
-  std::vector<TokenId> prompt_;  // Of the last turn.
+  std::vector<ImagePtr> images_;
+  api::Passage so_far_;  // The prompt of the last turn.
   std::vector<TokenId> answer_;
 };
 
 }  // namespace
 
 int ChatCommand(const ChatArgs& args) {
+  const std::vector<ImagePtr> images = ReadImages(args.generation.images);
   Engine engine(args.model, args.engine);
   const api::Lexicon lexicon(engine.checkpoint());
   LineEditor editor;
   Conversation conversation(engine, lexicon, args.generation);
+  for (const ImagePtr& image : images) conversation.Show(image);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
                    engine.backend().description()));
   if (!conversation.Load()) return kExitInterrupted;
@@ -133,12 +158,16 @@ int ChatCommand(const ChatArgs& args) {
     if (command == "/new" || command == "/clear") {
       conversation.Clear();
     } else if (!command.empty()) {
-      if (command != "/help") Warn(fmt::format("there is no command {}.", command));
+      if (command != "/help" && command != "/image")
+        Warn(fmt::format("there is no command {}.", command));
       Note(kHelp);
     } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
       try {
-        const Finish finish = conversation.Say(*message);
-        if (finish == Finish::kInterrupted && !editor.interactive()) return kExitInterrupted;
+        if (const std::optional<std::string> path = ImageIn(*message)) {
+          conversation.Show(ReadImage(*path));
+        } else if (conversation.Say(*message) == Finish::kInterrupted && !editor.interactive()) {
+          return kExitInterrupted;
+        }
       } catch (const Error& error) {
         // A person can go on with a shorter message; a script should not go on unaware.
         if (!editor.interactive()) throw;

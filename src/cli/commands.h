@@ -29,6 +29,7 @@ inline constexpr const char* kVersion = SLUICE_VERSION;
 struct GenerationArgs {
   api::Defaults defaults;
   std::optional<std::string> system;
+  std::vector<std::string> images;  // Files, for the first message.
 };
 
 // At most one of `text`, `file` and `ids`. With none, the text is standard input.

@@ -47,6 +47,10 @@ std::string ReadBytes(const std::string& path) {
 
 }  // namespace
 
+ImagePtr ReadImage(const std::string& path) {
+  return std::make_shared<ImageFile>(NameOf(path), ReadBytes(path));
+}
+
 std::string ReadUserFile(const std::string& path) {
   return DecodeTextFile(ReadBytes(path), NameOf(path));
 }

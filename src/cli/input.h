@@ -4,12 +4,15 @@
 #include <sstream>
 #include <string>
 #include <vector>
+#include "image/image_file.h"
 
 // Users' files, as UTF-8 whatever their encoding. Failures throw kInput or kIo.
 namespace sluice::cli {
 
 // "-" is standard input.
 std::string ReadUserFile(const std::string& path);
+// Only its header is decoded.
+ImagePtr ReadImage(const std::string& path);
 // As SplitTextFile gives them.
 std::vector<std::string> ReadUserLines(const std::string& path);
 

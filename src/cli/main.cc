@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/interrupt.h"
 #include "cli/plan_flags.h"
+#include "cli/ranks.h"
 #include "cli/serve_flags.h"
 #include "cli/setup_flags.h"
 #include "cli/shared_flags.h"
@@ -41,6 +42,11 @@ CLI::Option* AddSystem(CLI::App& app, GenerationArgs& args) {
   return AddText(app, "--system", "TEXT", args.system, "A system message");
 }
 
+void AddImage(CLI::App& app, GenerationArgs& args) {
+  AddEach(app, "--image", "FILE", "A PNG, JPEG or WebP, before the text; may repeat",
+          [&args](const std::string& path) { args.images.push_back(path); });
+}
+
 CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
   CLI::App& app = *parent.add_subcommand("run", "Answer one prompt");
   AddModel(app, args.model);
@@ -50,6 +56,7 @@ CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
   app.add_flag("--raw", args.prompt.raw, "Continue the text, without the chat format");
   AddGenerationFlags(app, args.generation);
   AddSystem(app, args.generation)->excludes("--raw", "--ids");
+  AddImage(app, args.generation);
   app.add_flag("--json-object", args.json_object, "The answer is a JSON object");
   AddText(app, "--json-schema", "FILE", args.schema_file, "The answer fits this JSON Schema")
       ->excludes("--json-object");
@@ -69,6 +76,7 @@ CLI::App* AddChat(CLI::App& parent, ChatArgs& args) {
   AddUsualModel(app, args.model);
   AddGenerationFlags(app, args.generation);
   AddSystem(app, args.generation);
+  AddImage(app, args.generation);
   AddEngineFlags(app, args.engine);
   return &app;
 }
@@ -259,11 +267,15 @@ int Main(int argc, char** argv) {
   CompareArgs compare;
   PlanArgs plan;
   BenchArgs bench;
+  std::vector<double> rank_weights;
+  const auto pooled = [&](auto& args, const auto& command) {
+    return OnFirstRank(args.model, args.engine, rank_weights, [&] { return command(args); });
+  };
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
-      {AddRun(app, run), [&] { return RunCommand(run); }},
-      {AddChat(app, chat), [&] { return ChatCommand(chat); }},
-      {AddBatch(app, batch), [&] { return BatchCommand(batch); }},
-      {AddServe(app, serve), [&] { return ServeCommand(serve); }},
+      {AddRun(app, run), [&] { return pooled(run, RunCommand); }},
+      {AddChat(app, chat), [&] { return pooled(chat, ChatCommand); }},
+      {AddBatch(app, batch), [&] { return pooled(batch, BatchCommand); }},
+      {AddServe(app, serve), [&] { return pooled(serve, ServeCommand); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPull(app, pull), [&] { return PullCommand(pull); }},
       {AddDoctor(app, doctor), [&] { return DoctorCommand(doctor); }},
@@ -274,6 +286,8 @@ int Main(int argc, char** argv) {
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
       {AddBench(app, bench), [&] { return BenchCommand(bench); }},
   };
+  for (const char* name : {"run", "chat", "batch", "serve"})
+    AddRankWeights(*app.get_subcommand(name), rank_weights);
   std::optional<std::string> config;
   for (const auto& [subcommand, command] : commands) {
     AddText(*subcommand, "--config", "FILE", config,

@@ -64,7 +64,12 @@ class PlanReport {
                {"memory_bytes_per_second", machine_.memory_bytes_per_second},
                {"peak_flops", machine_.peak_flops},
                {"drive_bytes_per_second", machine_.drives},
+               {"ranks", machine_.network.ranks},
+               {"network_bytes_per_second", machine_.network.bytes_per_second},
                {"gpu", nullptr}}}};
+    if (machine_.network.ranks > 1)
+      Line("  {} of them, on a network of {}.", machine_.network.ranks,
+           FormatRate(machine_.network.bytes_per_second));
     if (!machine_.gpu) return;
     const auto& [bytes, limits] = *machine_.gpu;
     Line("  A GPU of {} at {}, {:.0f} TFLOP/s, over a link of {}.", FormatSize(bytes),
@@ -188,6 +193,10 @@ class PlanReport {
       assumptions.emplace_back(
           "Routing is synthetic, fitted to K3's published statistics, and prefetch gains nothing.");
     if (!machine_.disk_bytes) assumptions.emplace_back("There is room for the files; see --disk.");
+    if (machine_.network.ranks > 1)
+      assumptions.emplace_back(
+          "The machines are alike. The disk, the spine, the cache and the costs above are the "
+          "first one's; upgrades are for all.");
     if (machine_.drives.size() > 1)
       assumptions.emplace_back("`sluice place` has had room for a full share on each drive.");
     assumptions.emplace_back(

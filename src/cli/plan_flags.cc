@@ -58,6 +58,10 @@ void AddMachineFlags(CLI::App& app, plan::Description& machine) {
 
 void AddPlanFlags(CLI::App& app, PlanArgs& args) {
   AddMachineFlags(app, args.machine);
+  plan::Network& network = args.machine.network;
+  AddCount(app, "--ranks", network.ranks, 1, 64, "So many such machines, under mpirun");
+  AddValue(app, "--network-speed", "RATE", "Bytes a second between them (default: 115M, a gigabit)",
+           [&network](const std::string& value) { network.bytes_per_second = ParseRate(value); });
   AddSize(app, "--disk", args.machine.disk_bytes, "Free room for the model");
   AddCount(app, "--context", args.context, 1, 1 << 24,
            "The length of the text while it decodes (default: 1024)");

@@ -58,11 +58,23 @@ std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {
   return ids;
 }
 
-ChatRequest FirstTurn(const GenerationArgs& args, std::string_view user_text) {
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths) {
+  std::vector<ImagePtr> images(paths.size());
+  std::ranges::transform(paths, images.begin(), ReadImage);
+  return images;
+}
+
+ChatMessage UserMessage(std::span<const ImagePtr> images, std::string text) {
+  ChatMessage message = {.role = Role::kUser, .content = {images.begin(), images.end()}};
+  message.content.emplace_back(std::move(text));
+  return message;
+}
+
+ChatRequest FirstTurn(const GenerationArgs& args, ChatMessage user) {
   ChatRequest chat = {.effort = args.defaults.effort,
                       .thinking_budget = args.defaults.thinking_budget};
   if (args.system) chat.messages.push_back({.role = Role::kSystem, .content = {*args.system}});
-  chat.messages.push_back({.role = Role::kUser, .content = {std::string(user_text)}});
+  chat.messages.push_back(std::move(user));
   return chat;
 }
 

@@ -17,6 +17,10 @@ void WarnOfUnreadInput(const PromptArgs& args);
 // "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);
 
-ChatRequest FirstTurn(const GenerationArgs& args, std::string_view user_text);
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths);
+
+// The images come first.
+ChatMessage UserMessage(std::span<const ImagePtr> images, std::string text);
+ChatRequest FirstTurn(const GenerationArgs& args, ChatMessage user);
 
 }  // namespace sluice::cli

@@ -69,6 +69,12 @@ int PullCommand(PullArgs args) {
                     FormatSize(report->fetched_bytes)));
   if (report->fetched_bytes == 0)
     Print("Shards that were there were not read again. To fetch a damaged one anew, remove it.\n");
+  if (options.experts && report->missing_bytes > 0) {
+    Print(fmt::format(
+        "{} are left to the other ranks. Parts of a shard cannot be checked against its hash.\n",
+        FormatSize(report->missing_bytes)));
+    return kExitDone;
+  }
   if (report->missing_bytes > 0) {
     Print(
         fmt::format("{} of experts will come when they are needed, at the network's speed, and up "

@@ -167,7 +167,7 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
   stats["gpu_experts"] = engine.store().experts().device_size();
   stats["memory_budget_bytes"] = engine.memory_bytes();
   stats["peak_memory_bytes"] = PeakResidentBytes();
-  stats["drives"] = DrivesJson(engine.store().reader().traffic());
+  stats["drives"] = DrivesJson(engine.Totals().drives);
   return stats;
 }
 

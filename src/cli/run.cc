@@ -55,16 +55,20 @@ std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args) {
   }
 }
 
-api::Opening OpeningOf(const RunArgs& args, const api::Lexicon& lexicon, const std::string& text) {
-  const auto [format, schema] = FormatOf(args);
-  if (args.prompt.ids)
-    return api::OpenText(lexicon, ParseIds(*args.prompt.ids, lexicon.vocabulary()), format, schema);
+api::Opening OpeningOf(const RunArgs& args, const api::Lexicon& lexicon, const std::string& text,
+                       std::span<const ImagePtr> images) {
+  const std::pair<ResponseFormat, Json> form = FormatOf(args);
+  const auto open = [&](std::vector<TokenId> ids) {
+    return api::OpenText(lexicon, api::PassageOf(lexicon, std::move(ids), images), form.first,
+                         form.second);
+  };
+  if (args.prompt.ids) return open(ParseIds(*args.prompt.ids, lexicon.vocabulary()));
   const Tokenizer& tokenizer = lexicon.tokenizer();
-  if (text.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
-  if (args.prompt.raw) return api::OpenText(lexicon, tokenizer.EncodePrompt(text), format, schema);
-  ChatRequest chat = FirstTurn(args.generation, text);
-  chat.response_format = format;
-  chat.response_schema = schema;
+  if (text.empty() && images.empty())
+    Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
+  if (args.prompt.raw) return open(tokenizer.EncodePrompt(text));
+  ChatRequest chat = FirstTurn(args.generation, UserMessage(images, text));
+  std::tie(chat.response_format, chat.response_schema) = form;
   return api::OpenChat(lexicon, chat);
 }
 
@@ -87,6 +91,7 @@ nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& repl
 
 int RunCommand(const RunArgs& args) {
   const std::string text = args.prompt.ids ? "" : ReadPromptText(args.prompt);
+  const std::vector<ImagePtr> images = ReadImages(args.generation.images);
   const Stopwatch opening;
   Engine engine(args.model, args.engine);
   const Checkpoint& checkpoint = engine.checkpoint();
@@ -95,7 +100,7 @@ int RunCommand(const RunArgs& args) {
   WarnOfUnreadInput(args.prompt);
 
   const api::Settings& settings = args.generation.defaults.settings;
-  const api::Opening prompt = OpeningOf(args, lexicon, text);
+  const api::Opening prompt = OpeningOf(args, lexicon, text, images);
   api::Reply reply(lexicon, prompt, settings);
   Request request = reply.MakeRequest();
   std::optional<RouteTrace> forced;

@@ -1,9 +1,27 @@
 #include "cli/setup_flags.h"
 
+#include "base/error.h"
 #include "base/units.h"
 #include "cli/shared_flags.h"
 
 namespace sluice::cli {
+
+namespace {
+
+SpotRange ParseSpots(const std::string& text) {
+  const size_t dash = text.find('-', 1);
+  const auto spot = [](const std::string& percent) {
+    return static_cast<uint32_t>(std::lround(ParseNumber(percent, 0, 100) * kSpots / 100));
+  };
+  const SpotRange range = dash == text.npos
+                              ? SpotRange{0, 0}
+                              : SpotRange{spot(text.substr(0, dash)), spot(text.substr(dash + 1))};
+  if (range.begin >= range.end)
+    Fail(ErrorKind::kUsage, "'{}' is not a range of per cent. Write it like 0-50.", text);
+  return range;
+}
+
+}  // namespace
 
 void AddPullFlags(CLI::App& app, PullArgs& args) {
   hub::PullOptions& pull = args.pull;
@@ -16,6 +34,12 @@ void AddPullFlags(CLI::App& app, PullArgs& args) {
   app.add_flag("--on-demand", pull.on_demand, "Only the spine; experts come when they are needed");
   AddSize(app, "--keep", pull.keep_bytes, "Most that is kept of those (default: half the room)");
   app.get_option("--keep")->needs("--on-demand");
+  AddValue(app, "--experts", "FROM-TO",
+           "Only these per cent of the experts, for one of several machines",
+           [&pull](const std::string& value) {
+             pull.experts = ParseSpots(value);
+             pull.on_demand = true;
+           });
   AddCount(app, "--connections", pull.connections, 1, 64, "At once (default: 8)");
   AddCount(app, "--retries", pull.retries, 0, 100000,
            "Failures in a row before it gives up (default: 12)");

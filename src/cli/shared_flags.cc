@@ -136,6 +136,8 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
                                    : std::optional<std::filesystem::path>(
                                          value == "copy" ? "" : hub::FindInCache(value));
            });
+  AddCount(app, "--image-tokens", options.checkpoint.image_tokens, 1, 1 << 24,
+           "Scale larger images down to about so many (default: the model's 16384)");
   AddSize(app, "--prefix-memory", options.prefixes.memory_bytes,
           "Cap on saved prefixes in memory (default: a sixteenth of the budget)");
   AddValue(
@@ -145,6 +147,13 @@ void AddEngineFlags(CLI::App& app, EngineOptions& options) {
       "--no-prefixes", [&options] { options.prefixes = {.memory_bytes = 0, .disk_bytes = 0}; },
       "Neither save nor use any prefix");
   AddFileFlags(app, options);
+}
+
+void AddRankWeights(CLI::App& app, std::vector<double>& weights) {
+  AddEach(app, "--rank-weights", "X,...",
+          "Under mpirun, each rank's part of the experts (default: by its speed)",
+          [&weights](const std::string& value) { weights.push_back(ParseNumber(value, 0, 1e12)); })
+      ->delimiter(',');
 }
 
 void AddMaxSequences(CLI::App& app, EngineOptions& options) {

@@ -16,6 +16,7 @@ void AddBudgetFlags(CLI::App& app, EngineOptions& options);
 CLI::Option* AddSpineForm(CLI::App& app, EngineOptions& options);
 void AddExpertCache(CLI::App& app, EngineOptions& options);
 void AddEngineFlags(CLI::App& app, EngineOptions& options);
+void AddRankWeights(CLI::App& app, std::vector<double>& weights);
 void AddMaxSequences(CLI::App& app, EngineOptions& options);
 void AddAlwaysShare(CLI::App& app, EngineOptions& options);
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args);

@@ -15,11 +15,6 @@ namespace {
 
 constexpr double kWatchSeconds = 0.05;
 
-std::chrono::steady_clock::time_point After(double seconds) {
-  return std::chrono::steady_clock::now() +
-         std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
-}
-
 }  // namespace
 
 // What the threads share. Each holds on to it, so one that hangs can outlive the reader.
@@ -137,6 +132,12 @@ void Reader::AwaitAny(double seconds) {
   }
   waited_seconds_ += watch.seconds();
   Report();
+}
+
+void Reader::Wake() {
+  const MutexLock lock(crew_->mutex);
+  crew_->news = true;
+  crew_->ended.notify_all();
 }
 
 void Reader::Report() {

@@ -33,6 +33,9 @@ class Reader {
   // Returns once a transfer has ended since the last call returned, or after `seconds`. One that
   // fails by hanging is no news, so callers look again after a short time.
   void AwaitAny(double seconds);
+  // Any thread may call it: AwaitAny returns as if a transfer had ended.
+  void Wake();
+
   // Passes on the warnings so far, as waiting does.
   void Report();
 

@@ -8,6 +8,7 @@
 #include "base/stopwatch.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
+#include "engine/setup.h"
 #include "io/system.h"
 #include "model/decoder/decoder.h"
 
@@ -18,65 +19,10 @@ namespace {
 constexpr double kStepSeconds = 0.4;
 constexpr double kPollSeconds = 0.05;
 
-uint64_t ChooseBudget(const EngineOptions& options, uint64_t claimed) {
-  const uint64_t available = AvailableMemoryBytes(),
-                 free = available - std::min(claimed, available);
-  if (claimed > available / 2 && options.memory_bytes.value_or(UINT64_MAX) > free) {
-    options.warn(fmt::format(
-        "other Sluice processes have claimed {} of the free memory. Give each a --memory.",
-        FormatSize(claimed)));
-  }
-  if (!options.memory_bytes) return UsualBudget(claimed);
-  // Page tables are not part of the budget, but a cgroup counts them.
-  const uint64_t most = ResidentBytes() + free - free / 100;
-  if (*options.memory_bytes <= most) return *options.memory_bytes;
-  options.warn(fmt::format("only {} of memory is available, not {}; using that.", FormatSize(most),
-                           FormatSize(*options.memory_bytes)));
-  return most;
-}
-
-// A small model leaves most of its budget unused, and to others.
-uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
-                     std::optional<MemoryClaim>& claim) {
-  if (options.claims_dir.empty()) return ChooseBudget(options, 0);
-  claim.emplace(options.claims_dir);
-  const uint64_t budget = ChooseBudget(options, MemoryClaim::Outstanding(options.claims_dir));
-  uint64_t weights = 0;
-  for (const std::shared_ptr<const File>& shard : checkpoint.shards) weights += shard->size();
-  claim->Set(std::min(budget, ResidentBytes() + weights + weights / 4 + budget / 16));
-  return budget;
-}
-
 // Rounded up past what one run's own size differs from the next's.
 uint64_t EnoughMegabytes(uint64_t bytes) {
   bytes += 2'000'000;
   return RoundUp(bytes, bytes < 1'000'000'000 ? 1'000'000 : 100'000'000) / 1'000'000;
-}
-
-void WarnOfCachedReads(const Checkpoint& checkpoint, const EngineOptions& options) {
-  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
-    if (shard->direct()) continue;
-    options.warn(fmt::format(
-        "the file system of {} offers no direct reads; falling back to the page cache, which is "
-        "slower. ext4 and XFS offer them.",
-        shard->path().string()));
-    return;
-  }
-}
-
-StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
-  CheckSpineOptions(options);
-  StoreOptions store = options.store;
-  // Its point is to take no room.
-  if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
-    store.packing = Packing::kMemory;
-  }
-  if (checkpoint.on_demand()) {
-    store.prefetch = false;
-    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
-    store.patience.give_up_seconds = 24 * 3600;
-  }
-  return store;
 }
 
 std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOptions& options) {
@@ -85,34 +31,30 @@ std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOp
   return options.drafter.value_or(std::filesystem::is_directory(usual, ignored) ? usual : "");
 }
 
-StoreSetting SettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
-                       Backend& backend) {
-  return {options.storage,  state, CpuOptionsOf(options), options.warn, backend.device(),
-          backend.threads()};
-}
-
 }  // namespace
 
 Engine::Engine(const std::filesystem::path& model, EngineOptions options)
     : options_(std::move(options)),
+      folders_(model),
       checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
       backend_(MakeBackend(options_)),
       memory_bytes_(ClaimBudget(options_, checkpoint_, claim_)),
-      state_(options_.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options_))),
+      state_(StateIfAny(model, options_)),
       store_(decoder::MakeCatalog(checkpoint_, options_.spine),
-             StoreOptionsOf(checkpoint_, options_), SettingOf(state_, options_, *backend_)),
+             StoreOptionsOf(checkpoint_, options_), StoreSettingOf(model, options_, *backend_)),
       model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
-  WarnOfCachedReads(checkpoint_, options_);
-  if (checkpoint_.on_demand())
-    options_.warn(
-        "experts come on demand, at the network's speed and unchecked. `sluice pull` completes the "
-        "files.");
+  WarnOfSlowReads(checkpoint_, options_);
   if (options_.spine != SpineForm::kExact)
     options_.warn(
         "the spine is rounded to int8, so answers are not exact. `sluice compare` measures the "
         "cost.");
   const std::filesystem::path drafter = options_.drafts ? DrafterFolder(checkpoint_, options_) : "";
   if (!drafter.empty()) LoadDrafter(drafter);
+  if (!options_.make_peers) return;
+  peers_ = options_.make_peers(*this);
+  model_.peers = peers_.get();
+  options_.pass_rows =
+      std::min(options_.pass_rows != 0 ? options_.pass_rows : SIZE_MAX, peers_->most_rows());
 }
 
 // Its bytes are used once a pass, like the spine's, so a GPU that is short of room gains nothing
@@ -142,15 +84,24 @@ void Engine::LoadDrafter(const std::filesystem::path& folder) {
   small_drafter_->Load(PlaceForDrafter(small_drafter_->weight_bytes()));
 }
 
+const VisionCheckpoint& Engine::vision() {
+  if (vision_) return *vision_;
+  return vision_.emplace(
+      OpenVision(*options_.storage, folders_, checkpoint_.sight.config(),
+                 options_.checkpoint.allow_holes || checkpoint_.stand_in == kHollowStandIn));
+}
+
 PhaseStats Engine::Totals() {
-  return {age_.seconds(),
-          store_.reader().waited_seconds(),
-          /*passes=*/0,
-          flops_,
-          store_.spine().bytes_read(),
-          store_.experts().traffic(),
-          backend_->traffic(),
-          store_.reader().traffic()};
+  PhaseStats totals = {age_.seconds(),
+                       store_.reader().waited_seconds(),
+                       /*passes=*/0,
+                       flops_,
+                       store_.spine().bytes_read(),
+                       store_.experts().traffic(),
+                       backend_->traffic(),
+                       store_.reader().traffic()};
+  if (peers_) peers_->AddTraffic(totals.experts, totals.drives);
+  return totals;
 }
 
 RouteShape Engine::route_shape() const {
@@ -235,8 +186,10 @@ bool Engine::Preload(const Watcher& watcher) {
   std::vector<std::vector<uint32_t>> experts;
   size_t room = store_.experts().capacity();
   for (const auto& layer : store_.experts().table()) {
-    std::vector<uint32_t>& first = experts.emplace_back(std::min(layer.size(), room));
-    std::iota(first.begin(), first.end(), 0);
+    std::vector<uint32_t>& first = experts.emplace_back();
+    for (uint32_t expert = 0; expert < layer.size() && first.size() < room; ++expert) {
+      if (store_.experts().owns(expert)) first.push_back(expert);
+    }
     room -= first.size();
   }
   return LoadExperts(experts, watcher);
@@ -258,20 +211,26 @@ bool Engine::LoadExperts(std::span<const std::vector<uint32_t>> experts, const W
 }
 
 bool Engine::Step(Pass& pass) {
-  const double flops_before = pass.flops_done();
-  const Stopwatch watch;
-  const bool worked = pass.Step(kStepSeconds * recent_flops_ / recent_seconds_);
-  if (!worked) {
-    store_.reader().AwaitAny(kPollSeconds);
-  } else if (const double flops = pass.flops_done() - flops_before; flops > 0) {
-    const double seconds = watch.seconds();
-    const double kept = std::exp(-seconds / kStepSeconds);
-    recent_flops_ = kept * recent_flops_ + flops;
-    recent_seconds_ = kept * recent_seconds_ + seconds;
-    flops_ += flops;
-  }
+  bool worked = false;
+  Pace([&](double flops) {
+    const double before = pass.flops_done();
+    worked = pass.Step(flops);
+    return pass.flops_done() - before;
+  });
+  if (!worked) store_.reader().AwaitAny(kPollSeconds);
   if (pass.done()) store_.reader().Report();
   return worked;
+}
+
+double Engine::Pace(const std::function<double(double)>& work) {
+  const Stopwatch watch;
+  const double flops = work(kStepSeconds * recent_flops_ / recent_seconds_);
+  if (flops <= 0) return 0;
+  const double seconds = watch.seconds(), kept = std::exp(-seconds / kStepSeconds);
+  recent_flops_ = kept * recent_flops_ + flops;
+  recent_seconds_ = kept * recent_seconds_ + seconds;
+  flops_ += flops;
+  return flops;
 }
 
 }  // namespace sluice

@@ -46,6 +46,8 @@ class Engine {
   // At least one of these two is null.
   Dspark* drafter() { return drafter_.get(); }
   SmallDrafter* small_drafter() { return small_drafter_.get(); }
+  // Opened by the first call. Throws kInput if the model has none, or kCheckpoint.
+  const VisionCheckpoint& vision();
   const std::optional<ModelState>& state() const { return state_; }
   RouteShape route_shape() const;
   Backend& backend() { return *backend_; }
@@ -72,6 +74,8 @@ class Engine {
   bool LoadExperts(std::span<const std::vector<uint32_t>> experts, const Watcher& watcher);
   // Works on the pass, or waits for its weights, for a fraction of a second. False if it waited.
   bool Step(Pass& pass);
+  // Gives `work` the operations that take such a fraction. Both return how many were done.
+  double Pace(const std::function<double(double flops)>& work);
 
  private:
   bool Repeat(Task task, const Watcher& watcher, const std::function<Spine::Progress()>& step);
@@ -80,13 +84,16 @@ class Engine {
   void LoadDrafter(const std::filesystem::path& folder);
 
   EngineOptions options_;
+  std::filesystem::path folders_;
   Checkpoint checkpoint_;
+  std::optional<VisionCheckpoint> vision_;
   std::unique_ptr<Backend> backend_;
   std::optional<MemoryClaim> claim_;
   uint64_t memory_bytes_;
   std::optional<ModelState> state_;
   Store store_;
   Model model_;
+  std::unique_ptr<Peers> peers_;
   std::unique_ptr<Dspark> drafter_;
   std::unique_ptr<SmallDrafter> small_drafter_;
   MemorySize fixed_;  // The program, the small tensors and the back end.

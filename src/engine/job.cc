@@ -11,7 +11,8 @@ Job::Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
       on_answer_(std::move(on_answer)),
       engine_(engine),
       proposals_(acceptance),
-      tokens_(request_.prompt),
+      tokens_(MarkedPrompt(request_.prompt, request_.pictures, engine.model().vocabulary,
+                           request_.pictures.empty() ? 0 : engine.vision().identity)),
       answer_{.prompt_tokens = tokens_.size()} {}
 
 bool Job::takes_prefixes() const { return answering() ? gives_prefixes() : shares(); }

@@ -21,7 +21,7 @@ class Job {
       Acceptance& acceptance);
 
   const Request& request() const { return request_; }
-  // The prompt, and the answer so far.
+  // The prompt, as MarkedPrompt gives it, and the answer so far.
   const std::vector<TokenId>& tokens() const { return tokens_; }
   bool answering() const { return tokens_.size() > request_.prompt.size(); }
   // It has ended, whether or not its caller knows yet.

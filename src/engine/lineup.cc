@@ -59,7 +59,11 @@ MemorySize Lineup::Size(Room& room, size_t vocabulary) const {
   }
   // Prompts that share a first leg give up all states but one, which makes room for later legs'.
   size_t made = 0, freed = 0;
+  MemorySize pictures;
   for (const PromptLeg& leg : legs) {
+    pictures = Larger(
+        pictures,
+        room.PicturesSize(prompters[leg.through.front()]->request().pictures, leg.from, leg.to));
     if (leg.parent) {
       ++made;
       extend(leg.from / kLatentBlockPositions, leg.to);
@@ -69,7 +73,7 @@ MemorySize Lineup::Size(Room& room, size_t vocabulary) const {
     }
     if (!leg.ending.empty()) size.host += StateMemory::HostBytes(vocabulary);
   }
-  return size + shape.BlockSize(backend) * blocks +
+  return size + pictures + shape.BlockSize(backend) * blocks +
          shape.RecurrentSize(backend) * (made - std::min(made, freed));
 }
 

@@ -14,6 +14,9 @@
 
 namespace sluice {
 
+class Engine;
+class Peers;
+
 enum class DeviceChoice {
   kAuto,  // A GPU if there is one that works.
   kCpu,
@@ -54,6 +57,10 @@ struct EngineOptions {
   Storage* storage = &SystemStorage();
   // If set, it takes the place of `device`.
   std::function<std::unique_ptr<Backend>()> make_backend;
+  // If set, it is called once the rest of the engine is there.
+  std::function<std::unique_ptr<Peers>(Engine&)> make_peers;
+  // Whether other ranks have the experts that its partial files lack, so that none is fetched.
+  std::function<bool(const Checkpoint&)> has_only_a_part;
   // Told of what works, but not as well as it could.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };

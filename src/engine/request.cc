@@ -23,6 +23,9 @@ void CheckRequest(const Request& request, const Engine& engine) {
   if (request.max_tokens == size_t{0}) Fail(ErrorKind::kUsage, "ask for at least one token.");
   if (request.prompt.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
   for (const TokenId id : request.prompt) CheckId(id, engine.model().vocabulary);
+  for (size_t end = 0; const PlacedPicture& each : request.pictures) {
+    SLUICE_CHECK(std::exchange(end, each.end()) <= each.position && end <= request.prompt.size());
+  }
   for (const auto& each : request.sampling.logit_bias)
     CheckId(each.first, engine.model().vocabulary);
   // The last token that is generated takes no position.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/placed_picture.h"
 #include "engine/route_trace.h"
 #include "engine/sampler.h"
 
@@ -31,7 +32,8 @@ class Guide {
 // throws ends only this request.
 struct Request {
   std::vector<TokenId> prompt;
-  std::optional<size_t> max_tokens;  // Absent: until a stop token or the model's last position.
+  std::vector<PlacedPicture> pictures;  // Within it, in order.
+  std::optional<size_t> max_tokens;     // Absent: until a stop token or the model's last position.
   std::vector<TokenId> stop_tokens;
   Sampling sampling;
   std::shared_ptr<Guide> guide;

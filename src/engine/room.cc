@@ -2,16 +2,13 @@
 
 #include <algorithm>
 #include <set>
+#include "engine/picture_queue.h"
 
 namespace sluice {
 namespace {
 
 // Drafts make each pass's need differ, and the store drops weights whenever it has to shrink.
 constexpr size_t kSteadyPasses = 16;
-
-MemorySize Larger(const MemorySize& a, const MemorySize& b) {
-  return {std::max(a.host, b.host), std::max(a.device, b.device)};
-}
 
 }  // namespace
 
@@ -57,9 +54,19 @@ MemorySize Room::SizeAlone(size_t positions) const {
   return shape_.Size(engine_.backend(), positions) + PassSize(1) + sampling_ + logits;
 }
 
-void Room::Require(size_t positions) const {
-  engine_.CheckRoom(claim_, SizeAlone(positions),
-                    fmt::format("a text of {} token{}", positions, positions == 1 ? "" : "s"));
+void Room::Require(size_t positions, std::span<const PlacedPicture> pictures) const {
+  engine_.CheckRoom(claim_, SizeAlone(positions) + PicturesSize(pictures, 0, positions),
+                    fmt::format("a text of {} token{}{}", positions, positions == 1 ? "" : "s",
+                                pictures.empty() ? "" : " with its images"));
+}
+
+MemorySize Room::PicturesSize(std::span<const PlacedPicture> pictures, size_t from,
+                              size_t to) const {
+  MemorySize size;
+  for (const PlacedPicture& each : pictures) {
+    if (each.Overlaps(from, to)) size = Larger(size, PictureQueue::Size(engine_, each.picture));
+  }
+  return size;
 }
 
 MemorySize Room::Clear(const MemorySize& more) {

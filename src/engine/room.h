@@ -7,6 +7,7 @@
 #include <string>
 
 #include "engine/engine.h"
+#include "engine/placed_picture.h"
 #include "engine/prefixes/prefixes.h"
 
 namespace sluice {
@@ -25,6 +26,9 @@ class Room {
   // Of a pass, without its texts' states.
   MemorySize PassSize(size_t rows) const;
 
+  // What encoding those that lie between two positions takes, beside the pass.
+  MemorySize PicturesSize(std::span<const PlacedPicture> pictures, size_t from, size_t to) const;
+
   // Whether so much would fit beside the passes under way, once no prefix is kept.
   bool Fits(const MemorySize& size) const { return (size + others_).Within(claim_.room()); }
   // And leave a quarter for growth, and for weights.
@@ -32,12 +36,12 @@ class Room {
   // Whether a text of that length could be computed alone.
   bool CouldHold(size_t positions) const { return SizeAlone(positions).Within(claim_.room()); }
   // Throws kMemory, with the numbers, if not.
-  void Require(size_t positions) const;
+  void Require(size_t positions, std::span<const PlacedPicture> pictures = {}) const;
 
   // Before a pass of so many rows, which will allocate `more`.
   void Prepare(const MemorySize& more, size_t rows, bool decoding);
-  void BeginPass(size_t rows) { others_ = others_ + PassSize(rows); }
-  void EndPass(size_t rows) { others_ = others_ - PassSize(rows); }
+  void BeginPass(const MemorySize& size) { others_ = others_ + size; }
+  void EndPass(const MemorySize& size) { others_ = others_ - size; }
 
   // These make room as they go, and give nothing if there is none.
   std::unique_ptr<Sequence> NewText();

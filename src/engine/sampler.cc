@@ -89,7 +89,8 @@ void AdjustLogits(std::span<float> logits, std::span<const TokenId> text, size_t
   for (const auto& [id, bias] : sampling.logit_bias) logits[id] += static_cast<float>(bias);
   if (const auto penalty = static_cast<float>(sampling.repetition_penalty); penalty != 1) {
     std::vector<bool> seen(logits.size());
-    for (const TokenId id : text) {
+    for (const TokenId each : text) {
+      const TokenId id = Unmarked(each, logits.size());
       if (!seen[id]) logits[id] = logits[id] > 0 ? logits[id] / penalty : logits[id] * penalty;
       seen[id] = true;
     }

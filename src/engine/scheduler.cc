@@ -23,7 +23,8 @@ size_t PassRowCap(const Engine& engine) {
 
 void Scheduler::Check(const Request& request) const {
   CheckRequest(request, engine_);
-  room_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1);
+  if (!request.pictures.empty()) engine_.vision();
+  room_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1, request.pictures);
 }
 
 Scheduler::Ticket Scheduler::Submit(Request request, std::function<void(Answer)> on_answer) {

@@ -43,14 +43,15 @@ SharedPass::SharedPass(Engine& engine, Room& room, const Lineup& lineup)
     segments.push_back(Seat(leg, rows[i], rows[i].size() - 1));
   }
   pass_.emplace(engine.model(), engine.backend(), engine.store(), segments);
-  room.BeginPass(rows_);
+  for (const Leg& leg : legs_) QueuePictures(leg);
+  room.BeginPass(size());
   for (const Leg& leg : legs_) {
     for (const JobPtr& job : leg.ending) job->in_pass = true;
   }
 }
 
 void SharedPass::EndPass() {
-  if (pass_) room_.EndPass(rows_);
+  if (pass_) room_.EndPass(size());
   pass_.reset();
 }
 
@@ -81,22 +82,63 @@ Segment SharedPass::Seat(Leg& leg, std::span<const TokenId> tokens, size_t draft
           .parent = leg.parent != nullptr ? leg.parent->sequence.get() : nullptr};
 }
 
+void SharedPass::QueuePictures(const Leg& leg) {
+  for (const PlacedPicture& each : leg.through.front()->request().pictures) {
+    if (!each.Overlaps(leg.from, leg.to)) continue;
+    const size_t from = std::max(each.position, leg.from), to = std::min(each.end(), leg.to);
+    pictures_.Add(each.picture, from - each.position,
+                  pass_->EmbeddingsOf(*leg.sequence).Rows(from - leg.from, to - from),
+                  *leg.sequence);
+  }
+}
+
+// A damaged picture fails only the texts that have it, and nothing of theirs may be saved.
+void SharedPass::StepPictures() {
+  worked_ = true;
+  try {
+    pictures_.Step();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInput) throw;
+    std::vector<Leg*> spoiled;
+    for (Leg& leg : legs_) {
+      if (pictures_.NextIsFor(*leg.sequence) || std::ranges::count(spoiled, leg.parent) > 0)
+        spoiled.push_back(&leg);
+    }
+    for (auto leg = spoiled.rbegin(); leg != spoiled.rend(); ++leg) {
+      for (const JobPtr& job : (*leg)->through) job->Fail(error);
+      Drop(**leg);
+    }
+  }
+}
+
+void SharedPass::Drop(Leg& leg) {
+  leg.dropped = true;
+  pictures_.Drop(*leg.sequence);
+  pass_->Drop(*leg.sequence);
+}
+
+double SharedPass::fraction_done() const {
+  return (pass_->flops_done() + pictures_.flops_done()) /
+         (pass_->flops_total() + pictures_.flops_total());
+}
+
 void SharedPass::Step() {
-  worked_ = engine_.Step(*pass_);
-  const double fraction_done = pass_->flops_done() / pass_->flops_total();
+  if (pass_->embedded() && !pictures_.done()) {
+    StepPictures();
+  } else {
+    worked_ = engine_.Step(*pass_);
+  }
   for (const Leg& leg : legs_) {
     const Leg* first = &leg;
     while (first->parent != nullptr) first = first->parent;
     const auto rows = static_cast<double>(leg.to - first->from);
     for (const JobPtr& job : leg.ending) {
-      job->OnProgress(static_cast<double>(first->from) + fraction_done * rows);
+      job->OnProgress(static_cast<double>(first->from) + fraction_done() * rows);
     }
   }
 }
 
-double SharedPass::rows_left() const {
-  return static_cast<double>(rows_) * (1 - pass_->flops_done() / pass_->flops_total());
-}
+double SharedPass::rows_left() const { return static_cast<double>(rows_) * (1 - fraction_done()); }
 
 void SharedPass::ListSequences(std::vector<const Sequence*>& sequences) const {
   for (const Leg& leg : legs_) sequences.push_back(leg.sequence.get());
@@ -112,9 +154,7 @@ void SharedPass::DropUnwanted() {
   for (auto leg = legs_.rbegin(); leg != legs_.rend(); ++leg) {
     const bool worth_saving = (leg->decodes || (under_way && leg->may_return())) &&
                               room_.prefixes().enabled() && leg->through.front()->gives_ends();
-    if (leg->dropped || leg->wanted() || worth_saving) continue;
-    leg->dropped = true;
-    pass_->Drop(*leg->sequence);
+    if (!leg->dropped && !leg->wanted() && !worth_saving) Drop(*leg);
   }
 }
 

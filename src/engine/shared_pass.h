@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/lineup.h"
+#include "engine/picture_queue.h"
 
 namespace sluice {
 
@@ -77,6 +78,11 @@ class SharedPass {
   };
 
   Segment Seat(Leg& leg, std::span<const TokenId> tokens, size_t drafts);
+  void QueuePictures(const Leg& leg);
+  void StepPictures();
+  void Drop(Leg& leg);
+  double fraction_done() const;
+  MemorySize size() const { return room_.PassSize(rows_) + pictures_.size(); }
   size_t KeepDrafts(Leg& leg);
   void ReportRoutes(const Leg& leg);
   void HandBack(Leg& leg);
@@ -90,6 +96,7 @@ class SharedPass {
   bool worked_ = false;
   std::deque<Leg> legs_;  // A parent comes before its children.
   std::optional<Pass> pass_;
+  PictureQueue pictures_{engine_};
 };
 
 }  // namespace sluice

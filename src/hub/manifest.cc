@@ -19,6 +19,10 @@ Manifest ParseManifest(const Field& root) {
   Manifest manifest = {{root["repository"].String(), root["commit"].String()},
                        size(root["folders"])};
   if (root["keep_bytes"].given()) manifest.keep_bytes = size(root["keep_bytes"]);
+  if (const Field experts = root["experts"]; experts.given()) {
+    manifest.experts = {static_cast<uint32_t>(experts["begin"].Integer(0, kSpots)),
+                        static_cast<uint32_t>(experts["end"].Integer(0, kSpots))};
+  }
   for (const Field& file : root["files"].Items())
     manifest.repository.files.push_back(
         {file["name"].String(), size(file["bytes"]), file["hash"].String()});
@@ -47,15 +51,19 @@ void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest)
                          files.empty() ? "\n" : ",\n", QuoteJson(file.name), file.bytes, file.hash);
     if (file.has_sha256()) sums += fmt::format("{}  {}\n", file.hash, file.name);
   }
+  const std::string experts = manifest.experts
+                                  ? fmt::format(R"({{"begin": {}, "end": {}}})",
+                                                manifest.experts->begin, manifest.experts->end)
+                                  : "null";
   Storage& storage = SystemStorage();
   if (!storage.Open(folder / "SHA256SUMS")) WriteWholeFile(storage, folder / "SHA256SUMS", sums);
   WriteWholeFile(
       storage, folder / kManifestFile,
       fmt::format(
-          R"({{"version": {}, "repository": "{}", "commit": "{}", "folders": {}, "keep_bytes": {}, "files": [{}]}})"
+          R"({{"version": {}, "repository": "{}", "commit": "{}", "folders": {}, "keep_bytes": {}, "experts": {}, "files": [{}]}})"
           "\n",
           kManifestVersion, repository.name, repository.commit, manifest.folders,
-          manifest.keep_bytes ? std::to_string(*manifest.keep_bytes) : "null", files));
+          manifest.keep_bytes ? std::to_string(*manifest.keep_bytes) : "null", experts, files));
 }
 
 bool IsLocked(const std::filesystem::path& folder) {

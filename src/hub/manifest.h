@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "checkpoint/expert_spot.h"
 #include "hub/repository.h"
 #include "io/file_lock.h"
 
@@ -14,6 +15,7 @@ struct Manifest {
   Repository repository;
   size_t folders = 1;                  // That the shards are spread over.
   std::optional<uint64_t> keep_bytes;  // If present, missing experts come on demand.
+  std::optional<SpotRange> experts;    // If present, the folder is a rank's, and has these.
 };
 
 // Absent if there is none. These three throw kIo.

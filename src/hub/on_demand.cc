@@ -48,6 +48,11 @@ class SparseFolder {
     return found == files_.end() ? nullptr : &found->second;
   }
 
+  bool Holds(const PartialFile& file, ByteRange range) {
+    const MutexLock lock(mutex_);
+    return file.Missing(range).empty();
+  }
+
   // As File::ReadPages. `data` is the file's sparse data.
   void Read(PartialFile& file, const File& data, uint64_t offset, std::span<std::byte> out) {
     const ByteRange range = {offset, std::min<uint64_t>(out.size(), data.size() - offset)};
@@ -148,6 +153,7 @@ class OnDemandFile final : public ForwardingFile {
   const std::filesystem::path& path() const override { return file_.path(); }
   uint64_t stamp() const override { return TextChecksum(file_.remote().hash); }
   bool remote() const override { return true; }
+  bool Holds(ByteRange range) const override { return folder_->Holds(file_, range); }
   std::optional<ByteRange> FindHole() const override { return std::nullopt; }
 
   void Read(uint64_t offset, std::span<std::byte> out) const override {

@@ -12,8 +12,8 @@
 #include "hub/download.h"
 #include "hub/folder_set.h"
 #include "hub/manifest.h"
-#include "hub/spine_ranges.h"
 #include "hub/spread.h"
+#include "hub/wanted_ranges.h"
 #include "io/paths.h"
 
 namespace sluice::hub {
@@ -48,7 +48,7 @@ class Puller {
     Watch("Fetching the small files",
           [&] { Fetch([](const RemoteFile& file) { return !file.is_shard(); }); });
     WarnIfUnsupported();
-    if (options_.on_demand) Watch("Fetching the headers", [&] { WantSpines(); });
+    if (options_.on_demand) Watch("Fetching the headers", [&] { WantParts(); });
     Watch("Fetching", [&] { Fetch([](const RemoteFile&) { return true; }); });
     return hub_.stopped() ? std::nullopt : std::optional(Conclude());
   }
@@ -80,7 +80,8 @@ class Puller {
     sets_.emplace_back(hub_, options_.repository, options_.revision, options_.folders);
     if (options_.on_demand && options_.folders.size() > 1 && !model().known())
       Fail(ErrorKind::kUsage,
-           "--on-demand begins in one folder. The pull that completes it may name more.");
+           "--on-demand and --experts begin in one folder. The pull that completes it may name "
+           "more.");
     if (options_.drafter)
       sets_.emplace_back(hub_, *options_.drafter, std::nullopt,
                          std::vector{model().folders().front() / "dspark"});
@@ -195,7 +196,7 @@ class Puller {
     }
   }
 
-  void WantSpines() {
+  void WantParts() {
     const auto want = [&](const std::function<std::vector<ByteRange>(const File&)>& ranges) {
       for (Download* each : sparse_) {
         if (each->finished || hub_.stopped()) continue;
@@ -212,7 +213,9 @@ class Puller {
     FetchAll(hub_, sparse_, options_.connections, meter_);
     want([](const File& shard) { return std::vector{HeaderPages(shard)}; });
     FetchAll(hub_, sparse_, options_.connections, meter_);
-    want(SpineRanges);
+    want([&](const File& shard) {
+      return WantedRanges(shard, options_.experts.value_or(SpotRange{0, 0}));
+    });
 
     uint64_t bytes = 0;
     for (const Download& each : downloads_) {
@@ -251,6 +254,7 @@ class Puller {
     const bool whole = std::ranges::all_of(sparse_, &Download::finished);
     report.keep_bytes = whole ? 0 : SettleKept(report.bytes);
     manifest.keep_bytes = whole ? std::nullopt : std::optional(report.keep_bytes);
+    manifest.experts = whole ? std::nullopt : options_.experts;
     for (const Download* each : sparse_)
       report.missing_bytes +=
           each->finished ? 0 : each->file.remote().bytes - each->file.held_bytes();
@@ -265,7 +269,7 @@ class Puller {
   std::vector<std::string> changed_;
   std::vector<std::unique_ptr<FileLock>> locks_;
   std::deque<Download> downloads_;
-  std::vector<Download*> sparse_;  // Of those, the shards that are wanted without their experts.
+  std::vector<Download*> sparse_;  // Of those, the shards of which only parts are wanted.
 };
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/expert_spot.h"
+
 namespace sluice::hub {
 
 struct PullOptions {
@@ -14,6 +16,7 @@ struct PullOptions {
   std::vector<std::filesystem::path> folders;  // The small files go into the first.
   std::optional<std::string> drafter;          // A repository, for the folder `dspark` in that.
   bool on_demand = false;
+  std::optional<SpotRange> experts;  // With that: one rank's, to be fetched now and kept for good.
   std::optional<uint64_t> keep_bytes;  // Of experts that come on demand. Absent: half the room.
   size_t connections = 8;
   size_t retries = 12;

@@ -17,6 +17,7 @@ class ForwardingFile : public File {
   uint64_t stamp() const override { return file_->stamp(); }
   bool direct() const override { return file_->direct(); }
   bool remote() const override { return file_->remote(); }
+  bool Holds(ByteRange range) const override { return file_->Holds(range); }
   std::optional<ByteRange> FindHole() const override { return file_->FindHole(); }
   void Read(uint64_t offset, std::span<std::byte> out) const override { file_->Read(offset, out); }
   void ReadPages(uint64_t offset, std::span<std::byte> out) const override {

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include <cstring>
 #include "base/error.h"
 #include "base/rounding.h"
 #include "io/system.h"
@@ -122,6 +123,12 @@ size_t UsableCores(const fs::path& root) {
     limit(Number(folder / "cpu.cfs_quota_us"), Number(folder / "cpu.cfs_period_us"));
   }
   return std::max<size_t>(cores, 1);
+}
+
+void UseAllCores() {
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);  // It keeps to the cgroup's. A failure is only slower.
 }
 
 std::string ProcessorName() {

@@ -65,6 +65,8 @@ size_t UsableCores(const std::filesystem::path& /*root*/) {
   return cores > 0 ? cores : std::max(SystemValue<int32_t>("hw.physicalcpu"), 1);
 }
 
+void UseAllCores() {}  // Nothing can be bound here.
+
 std::string ProcessorName() { return SystemText("machdep.cpu.brand_string"); }
 
 // The footprint, unlike the resident size, keeps what has been compressed.

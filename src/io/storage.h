@@ -38,6 +38,8 @@ class File {
   virtual bool direct() const = 0;
   // Whether reads may have to fetch it over the network.
   virtual bool remote() const { return false; }
+  // Whether those bytes can be read without the network.
+  virtual bool Holds(ByteRange /*range*/) const { return true; }
   // The first range that was never written, if the file system tells.
   virtual std::optional<ByteRange> FindHole() const = 0;
 

@@ -17,6 +17,9 @@ uint64_t SwappedBytes();
 // Physical cores that this process may run on, or fewer under a cgroup's quota.
 size_t UsableCores(const std::filesystem::path& root = "/");
 
+// Undoes a launcher's binding, for this thread and those that it starts.
+void UseAllCores();
+
 std::string ProcessorName();
 
 // Returns the heap's free pages to the system first, since they would count.

@@ -73,13 +73,18 @@ Completion Runner::Chat(const std::vector<Turn>& turns, const Generation& genera
   if (!effort) Fail(ErrorKind::kUsage, "'{}' is not none, low, high or max.", generation.effort);
   if (turns.empty()) Fail(ErrorKind::kInput, "a chat needs at least one turn.");
   ChatRequest chat = {.effort = *effort};
-  for (const Turn& turn : turns)
-    chat.messages.push_back({.role = RoleNamed(turn.role), .content = {turn.content}});
+  for (size_t count = 0; const Turn& turn : turns) {
+    ChatMessage& message = chat.messages.emplace_back(ChatMessage{RoleNamed(turn.role)});
+    for (const std::string& bytes : turn.images)
+      message.content.emplace_back(
+          std::make_shared<const ImageFile>(fmt::format("image {}", ++count), bytes));
+    message.content.emplace_back(turn.content);
+  }
   return parts_->Generate(api::OpenChat(parts_->lexicon, chat), generation);
 }
 
 Completion Runner::Continue(const std::vector<int32_t>& ids, const Generation& generation) {
-  return parts_->Generate(api::OpenText(parts_->lexicon, ids), generation);
+  return parts_->Generate(api::OpenText(parts_->lexicon, {ids}), generation);
 }
 
 std::vector<int32_t> Runner::Tokenize(std::string_view text) const {

@@ -48,6 +48,7 @@ struct Model {
   size_t saved_residuals = 0;
   size_t moe_layers = 0;
   ExpertShape experts;
+  Peers* peers = nullptr;  // If other machines have some of the experts.
   StateShape state;
   // For each layer with recurrent state: takes it through so many of the tentative rows.
   std::vector<std::function<void(Backend&, const Sequence&, size_t rows)>> replays;

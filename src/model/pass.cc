@@ -53,6 +53,7 @@ MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
          (model.tap_width > 0 ? backend.BufferSize(rows, model.tap_width) : MemorySize()) +
          Scratch::Size(backend, ScratchFloats(model, backend, rows)) +
          RoutedExperts::Size(backend, model.experts, rows) +
+         (model.peers != nullptr ? model.peers->Size(rows) : MemorySize()) +
          MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes};
 }
 
@@ -81,7 +82,7 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
       scratch_floats_(ScratchFloats(model, backend, rows_)),
       scratch_(backend, scratch_floats_),
       activations_{.sum = backend.Allocate(rows_, model.hidden),
-                   .experts = RoutedExperts(backend, store.experts(), model.experts,
+                   .experts = RoutedExperts(backend, store.experts(), model.peers, model.experts,
                                             RowPrecisions(segments))} {
   for (size_t i = 0; i < model.saved_residuals; ++i) {
     activations_.saved.push_back(backend.Allocate(rows_, model.hidden));
@@ -112,6 +113,13 @@ bool Pass::Step(double flops) {
       stage.kind == StageKind::kExperts ? StepExperts(flops) : StepRows(stage, flops);
   SkipFinishedStages();
   return worked;
+}
+
+Tensor Pass::EmbeddingsOf(const Sequence& sequence) const {
+  const Run& run = std::ranges::find(members_, &sequence, [](const Member& each) {
+                     return each.all.sequence;
+                   })->all;
+  return activations_.sum.Rows(run.pass_row, run.rows);
 }
 
 void Pass::Drop(const Sequence& sequence) {
@@ -203,7 +211,9 @@ void Pass::SkipFinishedStages() {
       return;
     }
     if (stage.kind == StageKind::kGuess) {
-      store_.experts().Guess(stage.layer, rows_, activations_.votes.TakeRanking());
+      const std::vector<uint32_t> ranking = activations_.votes.TakeRanking();
+      if (model_.peers != nullptr) model_.peers->Guess(stage.layer, rows_, ranking);
+      store_.experts().Guess(stage.layer, rows_, ranking);
     }
     if (stage.kind == StageKind::kRouting) {
       activations_.experts.Begin(stage.layer, std::exchange(activations_.routing, {}));

@@ -51,6 +51,10 @@ class Pass {
   // Whether it holds read buffers, which another pass would have to do without.
   bool reading_experts() const { return !activations_.experts.done(); }
 
+  // Once the tokens are embedded, and until the next step, other rows may be put in their place.
+  bool embedded() const { return stage_ > 0; }
+  Tensor EmbeddingsOf(const Sequence& sequence) const;
+
   // Spends nothing more on the sequence, which stays unsettled, and touches it no more.
   void Drop(const Sequence& sequence);
 

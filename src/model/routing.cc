@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 namespace sluice {
@@ -27,6 +28,24 @@ void Softmax(std::span<float> scores) {
   double total = 0;
   for (float& score : scores) total += score = static_cast<float>(PortableExp(score - highest));
   for (float& score : scores) score = static_cast<float>(score / total);
+}
+
+// A counting sort.
+SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts) {
+  std::vector<size_t> next(experts + 1);
+  for (const uint32_t expert : routing.experts) ++next[expert + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  SortedUses uses = {std::vector<uint32_t>(routing.experts.size()), routing.weights};
+  for (uint32_t expert = 0; expert < experts; ++expert) {
+    if (next[expert] < next[expert + 1])
+      uses.experts.push_back({expert, next[expert], next[expert + 1]});
+  }
+  for (size_t i = 0; i < routing.experts.size(); ++i) {
+    const size_t use = next[routing.experts[i]]++;
+    uses.rows[use] = routing.rows[i / top_k];
+    if (!uses.weights.empty()) uses.weights[use] = routing.weights[i];
+  }
+  return uses;
 }
 
 void Votes::Add(std::span<const uint32_t> experts) {

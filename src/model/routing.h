@@ -15,6 +15,21 @@ struct Routing {
   std::vector<size_t> texts;      // How many of the rows belong to each sequence, in turn.
 };
 
+// A use is one row through one expert. These are the numbers of an expert's that are left.
+struct ExpertUses {
+  uint32_t expert;
+  size_t next;
+  size_t end;
+};
+
+struct SortedUses {
+  std::vector<uint32_t> rows;       // Of each use.
+  std::vector<float> weights;       // Likewise, if the routing has them.
+  std::vector<ExpertUses> experts;  // Those that have any, by number.
+};
+
+SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts);
+
 // Which experts the rows of a pass are expected to choose.
 class Votes {
  public:

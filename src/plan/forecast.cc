@@ -7,6 +7,7 @@
 #include "engine/benchmark.h"
 #include "model/decoder/decoder.h"
 #include "model/pass.h"
+#include "plan/cluster.h"
 #include "store/block_packer.h"
 
 namespace sluice::plan {
@@ -20,16 +21,20 @@ constexpr double kGpuFloat32Part = 0.1;
 // A prompt's activations go through memory too.
 constexpr double kFlopsForEachByte = 28;
 
+// A rank without the spine holds this beside its cache: the program, and buffers for reads.
+constexpr uint64_t kMemberBytes = 400'000'000;
 // Beside the small tensors: the program and a vocabulary; a GPU's driver and workspaces.
 constexpr uint64_t kProgramBytes = 60'000'000, kDriverHostBytes = 600'000'000,
                    kDriverGpuBytes = 1'200'000'000;
 
-// Two things that run at once, a layer at a time, and hold each other up where they are about
-// equal.
-double Together(double a, double b) { return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25); }
-
 double DriveRate(const Machine& machine) {
   return std::accumulate(machine.drives.begin(), machine.drives.end(), 0.0);
+}
+
+// Of sending an expert's input or result.
+double RowSeconds(const Model& model, const Machine& machine) {
+  return static_cast<double>(model.experts.io_width * sizeof(float)) /
+         machine.network.bytes_per_second;
 }
 
 std::string_view Largest(std::initializer_list<std::pair<double, std::string_view>> parts) {
@@ -103,7 +108,7 @@ std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& set
   // They come from the packed file.
   for (size_t i = 0; i < spine.sizes().size(); ++i)
     layout.streamed_spine_bytes += spine.plan().streamed[i] ? spine.sizes()[i].resident : 0;
-  const double all_bytes = experts_ * expert_bytes_;
+  const double all_bytes = experts_ * expert_bytes_ / static_cast<double>(machine.network.ranks);
   const double cached = std::min(
       {static_cast<double>(store.experts().capacity()) * expert_bytes_ +
            static_cast<double>(gpu_bytes),
@@ -113,6 +118,16 @@ std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& set
   layout.gpu_expert_part =
       cached > 0 ? std::min(static_cast<double>(gpu_bytes), cached) / all_bytes : 0;
   return layout;
+}
+
+double Forecaster::MemberCachedPart(const Machine& machine, const Setting& setting) const {
+  const MemorySize room = {machine.memory_bytes, machine.gpu ? machine.gpu->memory_bytes : 0};
+  const MemorySize fixed = {kMemberBytes + (machine.gpu ? kDriverHostBytes : 0), kDriverGpuBytes};
+  const MemorySize left = Larger(room, fixed) - fixed;
+  const uint64_t cached =
+      std::min(left.host + left.device, setting.store.expert_cache_bytes.value_or(UINT64_MAX));
+  return std::min(static_cast<double>(cached * machine.network.ranks) / (experts_ * expert_bytes_),
+                  1.0);
 }
 
 std::optional<Decoding> Forecaster::Decode(const Machine& machine, const Setting& setting) const {
@@ -152,6 +167,25 @@ std::optional<Decoding> Forecaster::Decode(const Machine& machine, const Setting
   const double last =
       2 * std::min(missed, static_cast<double>(model.moe_layers) * expert_bytes_) / host_rate;
   const double serial = gpu + arithmetic + state + spine;
+  if (const size_t ranks = machine.network.ranks; ranks > 1 && model.moe_layers > 0) {
+    const auto layers = static_cast<double>(model.moe_layers), count = static_cast<double>(ranks);
+    const double member_hits = routing_.HitRate(MemberCachedPart(machine, setting));
+    const SlowestRank layer =
+        WaitForSlowest({ranks, model.experts.top_k, hits, member_hits, expert_bytes_ / drive_rate,
+                        expert_bytes_ / host_rate, meanwhile / layers, RowSeconds(model, machine)});
+    const double all_hits = (hits + (count - 1) * member_hits) / count,
+                 streaming = (missed / count + streamed) / drive_rate;
+    const double token = serial - meanwhile + layers * layer.seconds;
+    return Decoding{
+        *layout,
+        all_hits,
+        {streamed > 0 ? Together(token, streaming) : token, used * (1 - all_hits) + streamed,
+         Largest({{std::max(layers * layer.reading, streaming), "drives"},
+                  {layers * layer.sending, "network"},
+                  {state + spine + experts / count, "memory"},
+                  {arithmetic, "arithmetic"},
+                  {gpu, "gpu"}})}};
+  }
   double seconds = serial - meanwhile + Together(meanwhile + experts, missed / drive_rate + last);
   if (streamed > 0) seconds = Together(serial + experts, drives);
   return Decoding{*layout,
@@ -177,14 +211,20 @@ std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& 
   if (!layout) return std::nullopt;
 
   const auto count = static_cast<double>(tokens), sweeps = static_cast<double>(passes);
+  const Model& model = sketch_.model();
+  const auto ranks = static_cast<double>(machine.network.ranks);
   const double used =
-      sweeps * routing_.UsedPart(DivideUp(tokens, passes)) * experts_ * expert_bytes_;
+      sweeps * routing_.UsedPart(DivideUp(tokens, passes)) * experts_ * expert_bytes_ / ranks;
   const double streamed = sweeps * static_cast<double>(layout->streamed_spine_bytes);
   const double read = used * (1 - layout->cached_part) + streamed;
   const double from_host = used * (1 - layout->gpu_expert_part) + streamed +
                            sweeps * static_cast<double>(layout->host_spine_bytes);
   const RowCost cost = CostOfRow(sketch_.model(), /*with_head=*/false);
-  const double flops = count * (cost.flops + cost.flops_per_position * count / 2);
+  const double layer_rows = count * static_cast<double>(model.moe_layers),
+               top_k = static_cast<double>(model.experts.top_k);
+  const double expert_flops = layer_rows * top_k * model.experts.use_flops() / ranks;
+  const double flops =
+      count * (cost.flops + cost.flops_per_position * count / 2) - (ranks - 1) * expert_flops;
 
   const double memory_rate = machine.memory_bytes_per_second;
   const double moving = from_host / (machine.gpu ? machine.gpu->limits.link_bytes_per_second
@@ -193,9 +233,18 @@ std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& 
                                         : flops / (kOfPeakFlops * machine.peak_flops) +
                                               flops / (kFlopsForEachByte * memory_rate);
   const double drives = read / DriveRate(machine);
-  return Timing{Together(moving + arithmetic, drives), read,
+  // Inputs are sent before the experts can begin, and results while they work.
+  const double inputs = layer_rows * (ranks - 1) * RowSeconds(model, machine),
+               results = inputs * top_k / ranks;
+  const double with_experts = moving + arithmetic * expert_flops / flops;
+  const double computing =
+      moving + arithmetic - with_experts + inputs + Together(with_experts, results);
+  const double others_read =
+      ranks > 1 ? (ranks - 1) * used * (1 - MemberCachedPart(machine, setting)) : 0;
+  return Timing{Together(computing, drives), read + others_read,
                 Largest({{drives, "drives"},
                          {moving, machine.gpu ? "link" : "memory"},
+                         {inputs + results, "network"},
                          {arithmetic, "arithmetic"}})};
 }
 

@@ -20,7 +20,7 @@ struct Setting {
 struct Layout {
   uint64_t gpu_spine_bytes = 0, host_spine_bytes = 0, streamed_spine_bytes = 0;
   uint64_t cached_expert_bytes = 0;
-  double cached_part = 0;  // Of all experts.
+  double cached_part = 0;  // Of the experts that this machine owns, as is the next.
   double gpu_expert_part = 0;
 
   uint64_t spine_bytes() const { return gpu_spine_bytes + host_spine_bytes + streamed_spine_bytes; }
@@ -29,7 +29,7 @@ struct Layout {
 struct Timing {
   double seconds = 0;
   double read_bytes = 0;
-  std::string_view bottleneck;  // "drives", "memory", "link", "arithmetic" or "gpu".
+  std::string_view bottleneck;  // "drives", "memory", "link", "network", "arithmetic" or "gpu".
 };
 
 struct Decoding {
@@ -54,6 +54,8 @@ class Forecaster {
   std::optional<Timing> Prompt(const Machine& machine, const Setting& setting, size_t tokens) const;
 
  private:
+  // What a rank without the spine caches of its experts.
+  double MemberCachedPart(const Machine& machine, const Setting& setting) const;
   // Beside the weights.
   MemorySize Working(const Machine& machine, size_t positions, size_t rows) const;
   std::optional<Layout> Lay(const Machine& machine, const Setting& setting, size_t positions,

@@ -69,7 +69,8 @@ Machine Complete(const Description& description, const EngineOptions& options,
   CheckDescription(description, options);
   Machine machine = {.peak_flops = kUsualFlops,
                      .drives = description.drives,
-                     .disk_bytes = description.disk_bytes};
+                     .disk_bytes = description.disk_bytes,
+                     .network = description.network};
   if (!description.memory_bytes_per_second) {
     EngineOptions present = options;
     present.gpu_memory_bytes.reset();

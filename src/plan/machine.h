@@ -19,6 +19,12 @@ struct Gpu {
 // Like an RTX 4090.
 Gpu UsualGpu();
 
+// Of machines that are all alike.
+struct Network {
+  size_t ranks = 1;
+  double bytes_per_second = 115e6;  // Gigabit Ethernet.
+};
+
 struct Machine {
   uint64_t memory_bytes = 0;  // The budget.
   double memory_bytes_per_second = 0;
@@ -26,6 +32,7 @@ struct Machine {
   std::vector<double> drives;  // Bytes a second.
   std::optional<uint64_t> disk_bytes;
   std::optional<Gpu> gpu;
+  Network network;
   std::vector<std::string> assumptions;  // Where each figure that was not given comes from.
 };
 
@@ -35,6 +42,7 @@ struct Description {
   std::vector<double> drives;
   std::optional<uint64_t> disk_bytes;
   std::optional<double> gpu_bytes_per_second, link_bytes_per_second, gpu_flops;
+  Network network;
 };
 
 // Throws kUsage if it is of another machine, and says too little.

@@ -22,6 +22,10 @@ std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& m
            [&](Machine& m) { m.drives.push_back(drive); });
   consider("twice the memory", [](Machine& m) { m.memory_bytes *= 2; });
   consider("memory twice as fast", [](Machine& m) { m.memory_bytes_per_second *= 2; });
+  if (machine.network.ranks > 1) {
+    consider("one more machine", [](Machine& m) { ++m.network.ranks; });
+    consider("a network ten times as fast", [](Machine& m) { m.network.bytes_per_second *= 10; });
+  }
   if (machine.gpu) {
     consider("twice the GPU's memory", [](Machine& m) { m.gpu->memory_bytes *= 2; });
   } else {

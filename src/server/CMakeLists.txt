@@ -2,7 +2,8 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 # The page's files become string literals.
-set(web_files chat.js dom.js icon.svg index.html machine.js main.js markdown.js page.css server.js)
+set(web_files chat.js dom.js icon.svg images.js index.html machine.js main.js
+              markdown.js page.css server.js)
 list(TRANSFORM web_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
 find_file(SLUICE_MARKED marked.min.js PATH_SUFFIXES share/javascript/marked)
 if(SLUICE_MARKED)

@@ -66,9 +66,10 @@ void Dispatcher::Attend(const Operator& chief) {
           {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
     delivery->Attend(keep_alive_seconds_, queue);
     generated_tokens_ += delivery->TakeTokenCount();
-    // After a fault a GPU stays useless until the process starts again.
+    // After a fault a GPU or a rank stays useless until the process starts again.
     const std::optional<Error>& error = delivery->error();
-    if (error && error->kind() == ErrorKind::kDevice) fatal_ = error;
+    if (error && (error->kind() == ErrorKind::kDevice || error->kind() == ErrorKind::kCluster))
+      fatal_ = error;
     return delivery->done();
   });
   for (const std::string& line : records_.TakeLog()) chief.log(line);

@@ -14,7 +14,8 @@ const WebFile kWebFiles[] = {
 
 // Whatever a text manages to put into the page, it can neither run nor load anything.
 constexpr const char* kPagePolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' "
+    "data:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 const char* TypeOfFile(std::string_view path) {

@@ -34,8 +34,11 @@ size_t WaitingBytes(const api::Query& query) {
   const size_t token_bytes =
       sizeof(TokenId) + query.replies_each * (2 * sizeof(TokenId) + scores * kScoreBytes);
   size_t bytes = 0;
-  for (const api::Opening& opening : query.openings)
-    bytes += query.replies_each * kReplyBytes + opening.ids.size() * token_bytes;
+  for (const api::Opening& opening : query.openings) {
+    bytes += query.replies_each * kReplyBytes * (1 + opening.pictures.size()) +
+             opening.ids.size() * token_bytes;
+    for (const PlacedPicture& each : opening.pictures) bytes += each.picture.held_bytes;
+  }
   return bytes;
 }
 

@@ -14,6 +14,11 @@ size_t WidestLayer(const ExpertTable& table) {
 
 }  // namespace
 
+ExpertTraffic ExpertTraffic::operator+(const ExpertTraffic& more) const {
+  return {hits + more.hits, misses + more.misses, bytes_read + more.bytes_read,
+          right_guesses + more.right_guesses, wasted_bytes + more.wasted_bytes};
+}
+
 ExpertTraffic ExpertTraffic::operator-(const ExpertTraffic& before) const {
   return {hits - before.hits, misses - before.misses, bytes_read - before.bytes_read,
           right_guesses - before.right_guesses, wasted_bytes - before.wasted_bytes};
@@ -104,7 +109,7 @@ void ExpertCache::Guess(size_t layer, size_t rows, std::span<const uint32_t> exp
   const size_t most = std::min(Depth(), read_buffers_) * 2 / 3;
   for (size_t rank = 0; rank < experts.size() && guess_.transfers.size() < most; ++rank) {
     const uint32_t expert = experts[rank];
-    if (policy_.kept(policy_.Key(layer, expert))) continue;
+    if (!owns(expert) || policy_.kept(policy_.Key(layer, expert))) continue;
     if (!record_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
     std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
     if (!memory) return;
@@ -123,7 +128,7 @@ ExpertCache::Transfers ExpertCache::SettleGuess(size_t layer, std::span<const ui
   for (size_t rank = guess.experts.size(); rank-- > 0;) {
     const uint32_t expert = guess.experts[rank];
     // Those in the cache are the easy ones, and would flatter the record.
-    if (decided && !policy_.kept(policy_.Key(layer, expert))) {
+    if (decided && owns(expert) && !policy_.kept(policy_.Key(layer, expert))) {
       record_.Note(guess.rows, rank, guess.experts.size(), is_needed[expert]);
     }
     auto read = guess.transfers.extract(expert);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "checkpoint/expert_spot.h"
 #include "drives/reader.h"
 #include "store/cache_policy.h"
 #include "store/catalog.h"
@@ -25,6 +26,7 @@ struct ExpertTraffic {
   uint64_t right_guesses = 0;  // Misses whose read was asked for before their router ran.
   uint64_t wasted_bytes = 0;   // Read for wrong guesses.
 
+  ExpertTraffic operator+(const ExpertTraffic& more) const;
   ExpertTraffic operator-(const ExpertTraffic& before) const;
 };
 
@@ -56,6 +58,10 @@ class ExpertCache {
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
   std::vector<Firing> Firings(size_t layer) const;
+
+  // The others are other machines' to read, so it guesses at none of them.
+  void Own(SpotRange spots) { owned_ = spots; }
+  bool owns(uint32_t expert) const { return owned_.Has(expert); }
 
   // Keeps at most `capacity` experts on the host. Frees what no longer fits, unless a request holds
   // it.
@@ -108,6 +114,7 @@ class ExpertCache {
   const Sources& shards_;
   ExpertTable table_;
   Device* device_;
+  SpotRange owned_;
   size_t experts_per_layer_ = 0;
   size_t expert_count_ = 0;
   size_t buffer_bytes_ = 0;

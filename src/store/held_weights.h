@@ -10,7 +10,7 @@
 
 namespace sluice {
 
-// BF16 tensors of a small model beside the store's, read at once and never given up.
+// BF16 tensors of a small model beside the store's, read at once and held while this lives.
 class HeldWeights {
  public:
   // `device` may be null. It and the files must outlive this.

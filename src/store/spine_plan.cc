@@ -13,6 +13,7 @@ namespace {
 // The largest first, since transit takes twice the largest that streams. Blocks of about one
 // size are spread over the pass, so that the drives work while resident ones are computed.
 std::vector<size_t> KeepingOrder(std::span<const BlockSizes> sizes) {
+  if (sizes.empty()) return {};
   const size_t grain = std::ranges::max(sizes, {}, &BlockSizes::published).published / 64 + 1;
   const auto key = [&](size_t block) {
     // Any stretch of the multiples of the golden ratio covers the circle evenly.

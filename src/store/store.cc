@@ -35,12 +35,12 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       setting_(std::move(setting)),
       shards_(SourcesOf(catalog_)),
       reader_(setting_.warn, options_.patience, setting_.helpers),
-      spine_(reader_, shards_, catalog_.spine,
+      spine_(reader_, shards_, SpineBlocks(),
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
              setting_.device),
       experts_(reader_, shards_, catalog_.experts, setting_.device) {
   if (setting_.device != nullptr && options_.keep_on_device) {
-    device_spine_.emplace(*setting_.device, spine_, catalog_.spine,
+    device_spine_.emplace(*setting_.device, spine_, SpineBlocks(),
                           [this] { Fit(allowance_, pass_); });
   }
   if (setting_.state) AttachDerived(*setting_.state);

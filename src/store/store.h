@@ -27,6 +27,7 @@ struct StoreOptions {
   std::optional<uint64_t> spine_cache_bytes;   // Raised to the largest block.
   std::optional<uint64_t> expert_cache_bytes;  // Besides the buffers that take reads.
   Packing packing = Packing::kAuto;
+  bool holds_spine = true;  // Otherwise it serves only experts.
   bool prefetch = true;
   bool use_shares = true;
   bool keep_on_device = true;  // Otherwise a GPU gets all weights from the host, as it needs them.
@@ -85,6 +86,9 @@ class Store {
 
  private:
   void AttachDerived(const ModelState& state);
+  std::span<const Block> SpineBlocks() const {
+    return std::span(catalog_.spine).first(options_.holds_spine ? catalog_.spine.size() : 0);
+  }
   void FitDevice();
   void FitHost();
   // How many experts the options let it keep.

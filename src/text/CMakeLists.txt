@@ -16,6 +16,6 @@ sluice_library(text FUZZED
           utf8.cc
           roles/role_format.cc roles/role_parser.cc roles/role_style.cc
           tokenizer_json/json_scheme.cc tokenizer_json/merge_list.cc tokenizer_json/pre_tokenizer.cc
-  PUBLIC sluice_base sluice_io
+  PUBLIC sluice_image
   PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 target_include_directories(sluice_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

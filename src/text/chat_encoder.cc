@@ -42,7 +42,8 @@ std::string_view FirstChannel(Effort effort) {
 }
 
 void WriteContent(const ChatMessage& message, MarkupWriter& out) {
-  for (const std::string& part : message.content) out.Text(part);
+  for (const ContentPart& part : message.content)
+    part.image ? out.Image(part.image) : out.Text(part.text);
 }
 
 void OpenMessage(std::string_view role, const std::string& name, MarkupWriter& out) {
@@ -222,7 +223,7 @@ void WritePrefill(const ChatMessage& message, Effort effort, MarkupWriter& out) 
 
 }  // namespace
 
-std::vector<TokenId> ChatEncoder::Encode(const ChatRequest& request) const {
+ChatPrompt ChatEncoder::Compose(const ChatRequest& request) const {
   SLUICE_CHECK(!request.prefill || !request.messages.empty());
   const size_t history_size = request.messages.size() - (request.prefill ? 1 : 0);
 
@@ -238,11 +239,11 @@ std::vector<TokenId> ChatEncoder::Encode(const ChatRequest& request) const {
   return out.Take();
 }
 
-std::vector<TokenId> ChatEncoder::EncodeNextTurn(std::span<const TokenId> generated,
-                                                 std::string_view user_text, Effort effort) const {
+ChatPrompt ChatEncoder::ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                                        Effort effort) const {
   MarkupWriter out(tokenizer_, control_);
   CloseTurn(tokenizer_, FirstChannel(effort), generated, out);
-  WriteSystemOrUser({.role = Role::kUser, .content = {std::string(user_text)}}, out);
+  WriteSystemOrUser(user, out);
   WriteGenerationPrompt(effort, out);
   return out.Take();
 }

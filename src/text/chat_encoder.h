@@ -22,9 +22,9 @@ class ChatEncoder final : public ChatFormat {
   Syntax syntax() const override { return Syntax::kTags; }
   const ControlTokens& control() const override { return control_; }
   // Throws kInput if there is no telling which tool a result came from.
-  std::vector<TokenId> Encode(const ChatRequest& request) const override;
-  std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
-                                      std::string_view user_text, Effort effort) const override;
+  ChatPrompt Compose(const ChatRequest& request) const override;
+  ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                             Effort effort) const override;
   TurnMarks FindMarks(std::span<const TokenId> prompt) const override {
     return FindTurnMarks(tokenizer_, prompt);
   }

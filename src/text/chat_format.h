@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/chat_prompt.h"
 #include "text/chat_request.h"
 #include "text/markup.h"
 #include "text/turn_marks.h"
@@ -32,13 +33,14 @@ class ChatFormat {
 
   // The whole prompt, up to where the model starts to write. Throws kInput for what the format
   // cannot express.
-  virtual std::vector<TokenId> Encode(const ChatRequest& request) const = 0;
+  virtual ChatPrompt Compose(const ChatRequest& request) const = 0;
+  std::vector<TokenId> Encode(const ChatRequest& request) const { return Compose(request).ids; }
   // Goes on with a conversation without encoding it again, so that the model's state stays valid.
   // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
   // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
   // put after `generated`: what its turn lacks to be closed, the user's message, and a new opening.
-  virtual std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
-                                              std::string_view user_text, Effort effort) const = 0;
+  virtual ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                                     Effort effort) const = 0;
   // Of the turn before, in such a prompt, if the model expects that.
   virtual void DropOldReasoning(std::vector<TokenId>& /*prompt*/) const {}
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "image/data_url.h"
 
 namespace sluice {
 namespace {
@@ -25,19 +26,19 @@ Role ParseRole(const Field& field) {
   field.Reject("system, developer, user, assistant or tool");
 }
 
-std::vector<std::string> ParseContent(const Field& field) {
+ContentPart ParsePart(const Field& part) {
+  const Field type = part["type"];
+  if (type.String() == "image_url" || type.String() == "image")
+    return ParseImageUrl(part[part["image"].given() ? "image" : "image_url"]);
+  if (type.given() && type.String() != "text") type.Reject(R"("text" or "image_url")");
+  return part["text"].Required(Type::kString).text();
+}
+
+std::vector<ContentPart> ParseContent(const Field& field) {
   if (field.Is(Type::kString)) return {field.String()};
   if (field.given() && !field.Is(Type::kArray)) field.Reject("a string or an array of parts");
-  std::vector<std::string> parts;
-  for (const Field& part : field.Items()) {
-    const Field type = part["type"];
-    if (type.String() == "image_url" || type.String() == "image") {
-      Fail(ErrorKind::kInput, "{} is an image, and images are not supported. Send text only.",
-           part.path());
-    }
-    if (type.given() && type.String() != "text") type.Reject("\"text\"");
-    parts.push_back(part["text"].Required(Type::kString).text());
-  }
+  std::vector<ContentPart> parts;
+  for (const Field& part : field.Items()) parts.push_back(ParsePart(part));
   return parts;
 }
 
@@ -138,9 +139,19 @@ std::string_view EffortName(Effort effort) {
   return kNames[static_cast<int>(effort)];
 }
 
+ImagePtr ParseImageUrl(const Field& field) {
+  const Field url = field.Is(Type::kObject) ? field["url"] : field;
+  return ImageFromDataUrl(url.path(), url.Required(Type::kString).text());
+}
+
 bool ChatMessage::HasContent() const {
-  return std::any_of(content.begin(), content.end(),
-                     [](const auto& part) { return !part.empty(); });
+  return std::ranges::any_of(
+      content, [](const ContentPart& part) { return part.image || !part.text.empty(); });
+}
+
+bool ChatMessage::HasImages() const {
+  return std::ranges::any_of(content,
+                             [](const ContentPart& part) { return part.image != nullptr; });
 }
 
 bool ChatRequest::StartsInReasoning() const {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "image/image_file.h"
 #include "text/json_field.h"
 
 namespace sluice {
@@ -27,9 +28,21 @@ struct ToolCall {
   bool operator==(const ToolCall&) const = default;
 };
 
+// A text, which is tokenized by itself, or an image.
+struct ContentPart {
+  // NOLINTBEGIN(google-explicit-constructor)
+  ContentPart(std::string words) : text(std::move(words)) {}
+  ContentPart(const char* words) : text(words) {}
+  ContentPart(ImagePtr file) : image(std::move(file)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::string text;
+  ImagePtr image;
+};
+
 struct ChatMessage {
   Role role = Role::kUser;
-  std::vector<std::string> content;  // Parts, each tokenized by itself.
+  std::vector<ContentPart> content;
   std::string name;                  // The speaker's, or for kTool the tool's. May be empty.
   std::string reasoning;             // kAssistant only.
   std::vector<ToolCall> tool_calls;  // kAssistant only.
@@ -37,6 +50,7 @@ struct ChatMessage {
   std::vector<Json> tools;           // kSystem only: declared here, in place of the content.
 
   bool HasContent() const;
+  bool HasImages() const;
 };
 
 enum class ToolChoice { kAuto, kNone, kRequired, kNamed };
@@ -72,6 +86,9 @@ struct ChatRequest {
 // Reads a chat-completions body, ignoring the fields that are not among those.
 // Throws kInput, naming the field.
 ChatRequest ParseChatRequest(const Json& body, Effort usual_effort = Effort::kMax);
+// Likewise for a data URL, alone or as an object's "url".
+ImagePtr ParseImageUrl(const Field& field);
+
 // Likewise for its response_format: the kind, and the schema.
 std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field);
 

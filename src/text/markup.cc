@@ -47,6 +47,16 @@ void MarkupWriter::Text(std::string_view text) {
   ids_.insert(ids_.end(), ids.begin(), ids.end());
 }
 
+void MarkupWriter::Image(const ImagePtr& image) {
+  const auto add = [&](std::string_view name) { ids_.push_back(RequireSpecial(tokenizer_, name)); };
+  add("<|media_begin|>");
+  Text(fmt::format("image {}x{}", image->size().width, image->size().height));
+  add("<|media_content|>");
+  slots_.push_back({ids_.size(), image});
+  add("<|media_pad|>");
+  add("<|media_end|>");
+}
+
 void MarkupWriter::Open(std::string_view name, const std::vector<Attribute>& attributes) {
   ids_.push_back(control_.open);
   Text(name);

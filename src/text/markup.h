@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "text/chat_prompt.h"
 #include "text/token_table.h"
 #include "text/tokenizer.h"
 
@@ -51,6 +52,8 @@ class MarkupWriter {
       : tokenizer_(tokenizer), control_(control) {}
 
   void Text(std::string_view text);
+  // Throws kCheckpoint if the tokenizer lacks the tokens for one.
+  void Image(const ImagePtr& image);
   void Open(std::string_view name, const std::vector<Attribute>& attributes = {});
   void Close(std::string_view name);
   // Open, Text and Close.
@@ -59,12 +62,13 @@ class MarkupWriter {
   void EndHeader() { ids_.push_back(control_.separator); }
   void EndMessage() { ids_.push_back(control_.end_of_message); }
 
-  std::vector<TokenId> Take() { return std::exchange(ids_, {}); }
+  ChatPrompt Take() { return {std::exchange(ids_, {}), std::exchange(slots_, {})}; }
 
  private:
   const Tokenizer& tokenizer_;
   ControlTokens control_;
   std::vector<TokenId> ids_;
+  std::vector<ChatPrompt::Slot> slots_;
 };
 
 struct Tag {

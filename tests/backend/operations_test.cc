@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <numbers>
 
 #include "backend/fixture.h"
 
@@ -73,6 +74,24 @@ TEST(Operations, SituWithAndWithoutCaps) {
       return cap(gate(r, c), caps.gate) * Sigmoid(gate(r, c)) * cap(up(r, c), caps.up);
     };
     ExpectClose(out, expected, 8 * kUlp, 0);
+  }
+}
+
+TEST(Operations, GeluInBothForms) {
+  const Table x = Sweep();
+  for (const GeluForm form : {GeluForm::kTanh, GeluForm::kErf}) {
+    const Table out = OnEveryBackend([&](Machine& device) {
+      const Tensor tensor = device.Put(x);
+      device->Gelu(tensor, form);
+      return tensor;
+    });
+    const auto expected = [&](size_t r, size_t c) {
+      const double u = x(r, c),
+                   inner = std::sqrt(2 / std::numbers::pi) * (u + 0.044715 * u * u * u);
+      return u / 2 *
+             (1 + (form == GeluForm::kErf ? std::erf(u / std::numbers::sqrt2) : std::tanh(inner)));
+    };
+    ExpectClose(out, expected, 8 * kUlp, 4 * kUlp);
   }
 }
 

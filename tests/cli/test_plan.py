@@ -26,6 +26,15 @@ class Plan(Case):
         self.assertAlmostEqual(costs["hardware_cost_a_million"], hours_a_million / 12 * 5)
         self.assertEqual(costs["api_cost_a_million"], 21)
 
+    def test_machines_add_up_their_drives_and_a_long_prompt_needs_the_network(self):
+        host = [*HOST[:-1], "2G", "--gpu-memory", "24G", "--prompt-tokens", 16384]
+        one, two, eight = (self.plan(*host, "--ranks", ranks) for ranks in (1, 2, 8))
+        speeds = [each["decode"]["tokens_per_second"] for each in (one, two, eight)]
+        self.assertTrue(1.4 * speeds[0] < speeds[1] < speeds[2], speeds)
+        self.assertEqual(two["prompts"][0]["bottleneck"], "network")
+        fast = self.plan(*host, "--ranks", 2, "--network-speed", "3G")
+        self.assertLess(fast["prompts"][0]["seconds"], one["prompts"][0]["seconds"])
+
     def test_the_bottleneck_names_the_upgrade(self):
         slow = self.plan(*HOST[:-1], "1G")
         self.assertEqual(slow["decode"]["bottleneck"], "drives")

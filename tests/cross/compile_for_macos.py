@@ -12,7 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 OUT = ROOT / "build" / "macos"
 HEADERS = "boost CLI curl fmt histedit.h hwy nlohmann openssl pcre2.h simdjson.h toml++"
-HEADERS += " utf8proc.h xxhash.h"
+HEADERS += " jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h utf8proc.h webp"
+HEADERS += " xxhash.h"
 
 
 def link_headers():
@@ -26,7 +27,7 @@ def link_headers():
 
 
 def is_for_macos(path):
-    return not path.name.startswith("linux_") and ("cuda" not in path.parts or "no_" in path.name)
+    return not path.name.startswith(("linux_", "mpi_")) and ("cuda" not in path.parts or "no_" in path.name)
 
 
 def compile_folder(folder, flags):

@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "device/need_gpu.h"
-#include "device/simulated_gpu.h"
+#include "device/each_backend.h"
 #include "engine/crowd.h"
 #include "engine/requests.h"
 #include "oracle/golden.h"
@@ -12,26 +11,8 @@
 namespace sluice::test {
 namespace {
 
-class Sharing : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override {
-    if (GetParam() == "cuda") {
-      SLUICE_NEED_GPU();
-    }
-  }
+class Sharing : public OnEachBackend {};
 
-  Engine Open(EngineOptions options) {
-    options.threads = 2;
-    options.device = GetParam() == "cpu" ? DeviceChoice::kCpu : DeviceChoice::kCuda;
-    options.gpu_memory_bytes = gpu_.budget_bytes;
-    if (GetParam() == "simulated") options.make_backend = [this] { return MakeSimulatedGpu(gpu_); };
-    return {Tiny(), std::move(options)};
-  }
-
-  GpuSimulation gpu_ = {2'000'000'000};
-};
-
-const auto kParamName = [](const auto& each) { return each.param; };
 INSTANTIATE_TEST_SUITE_P(On, Sharing, testing::Values("cpu", "simulated", "cuda"), kParamName);
 
 TEST_P(Sharing, TheDrafterMatchesItsReference) {

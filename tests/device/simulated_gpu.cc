@@ -198,6 +198,7 @@ class SimulatedGpu final : public Backend {
     Now().MixResiduals(all, probe, epsilon, out);
   }
   void Add(Tensor x, Tensor sum, float weight) override { Now().Add(x, sum, weight); }
+  void Gelu(Tensor x, GeluForm form) override { Now().Gelu(x, form); }
   void Sigmoid(Tensor x) override { Now().Sigmoid(x); }
   void SigmoidGate(Tensor gate, Tensor x) override { Now().SigmoidGate(gate, x); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { Now().Situ(gate, up, caps); }

@@ -1,7 +1,7 @@
 sluice_fuzzer(calls calls_fuzzer.cc sluice_api sluice_test_support)
 
 # End-to-end tests of the real binary, through the clients in requirements.txt.
-set(names anthropic crowd guards openai responses waiting)
+set(names anthropic crowd guards images openai responses waiting)
 if(NOT SLUICE_SANITIZE)
   list(APPEND names page programs)
 endif()

@@ -115,7 +115,7 @@ class Anthropic(ServerCase):
         picture = [{"type": "image", "source": {"type": "base64", "data": ""}}]
         for name, wrong in {
             r"prompt is too long: \d+ tokens > 200 maximum": {"messages": user("x" * 200)},
-            "messages.0..content.0..type": {"messages": user(picture)},
+            "messages.0..content.0..source.data is empty": {"messages": user(picture)},
             "tools.0..type": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
             "max_tokens": {"max_tokens": -1},
         }.items():

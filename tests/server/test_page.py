@@ -1,6 +1,7 @@
 import shutil
 import unittest
 
+from pictures import png
 from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from serving import ServerCase, turn, until
@@ -72,6 +73,20 @@ class Page(ServerCase):
     def fired_in_each_layer(self):
         layers = self.server.json("/status")["layers"]
         return [sum(state not in ".k" for state in layer["experts"]) for layer in layers]
+
+    def test_an_image_goes_with_its_message_and_another_file_does_not(self):
+        self.open()
+        (self.folder / "a.png").write_bytes(png(56, 84))
+        (self.folder / "<b>.txt").write_text("words")
+        self.find("#picker").send_keys(str(self.folder / "<b>.txt"))
+        self.shows("#attached", "<b>.txt is not a PNG")
+        self.find("#picker").send_keys(str(self.folder / "a.png"))
+        until(lambda: self.texts("#attached img"))
+        self.say("Markdown")
+        self.shows(".note", "tokens/s")
+        self.assertEqual(self.find(".user img").get_property("naturalWidth"), 56)
+        self.assertEqual(self.texts("#attached img"), [])
+        self.assertEqual(self.browser.get_log("browser"), [])
 
     def test_markdown_folded_reasoning_and_the_machine(self):
         self.open("--draft", "off")

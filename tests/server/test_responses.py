@@ -91,7 +91,7 @@ class Responses(ServerCase):
             "background": {"background": True},
             "truncation": {"truncation": "auto"},
             "tools.0..type.*web_search": {"tools": [{"type": "web_search"}]},
-            "input.0..content.0..type": {"input": user(picture)},
+            "input.0..content.0..image_url": {"input": user(picture)},
             "text.format.schema.*pattern": {"text": pattern},
             "maximum context length is 400": {"input": "x" * 400},
         }.items():

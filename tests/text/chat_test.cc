@@ -58,9 +58,10 @@ test::ParsedOutput Parse(std::string_view shorthand, bool thinking = true) {
   return test::ParseOutput(Bytes(), thinking, Ids(shorthand));
 }
 
-// What EncodeNextTurn puts before the user's message.
+// What ComposeNextTurn puts before the user's message.
 std::string Closing(std::span<const TokenId> generated, Effort effort = Effort::kMax) {
-  const std::string next = Shorthand(ChatEncoder(Bytes()).EncodeNextTurn(generated, "", effort));
+  const std::string next =
+      Shorthand(ChatEncoder(Bytes()).ComposeNextTurn(generated, {}, effort).ids);
   return next.substr(0, next.find(R"(<message role="user")"));
 }
 
@@ -89,7 +90,8 @@ TEST(ChatRequest, ErrorsNameTheField) {
       {"1", "", "messages[0] must be a JSON object, but is 1"},
       {R"({"role": "robot"})", "", "messages[0].role must be system, developer"},
       {R"({"role": "user", "content": 1})", "", "messages[0].content must be a string or"},
-      {R"({"role": "user", "content": [{"type": "image_url"}]})", "", "content[0] is an image"},
+      {R"({"role": "user", "content": [{"type": "image_url"}]})", "",
+       "content[0].image_url must be"},
       {R"({"role": "user", "content": [{"type": "audio"}]})", "", "content[0].type must be"},
       {R"({"role": "assistant", "tool_calls": [{}]})", "", "tool_calls[0].function.name must"},
       {R"({"role": "tool", "tool_call_id": "x"})", "", "messages[0] is a tool result that"},
@@ -173,7 +175,7 @@ TEST(NextTurn, EqualsEncodingAgainWhereverTheAnswerIsCut) {
       ChatRequest request{.messages = {{.content = {"Hi"}}}, .effort = effort};
       const std::string continued =
           Shorthand(encoder.Encode(request)) + generated +
-          Shorthand(encoder.EncodeNextTurn(Ids(generated), "More", effort));
+          Shorthand(encoder.ComposeNextTurn(Ids(generated), {.content = {"More"}}, effort).ids);
       request.messages.push_back(test::AsHistory(Parse(generated, thinking).message));
       request.messages.push_back({.content = {"More"}});
       EXPECT_EQ(continued, Shorthand(encoder.Encode(request)));

@@ -51,7 +51,6 @@ TEST(Golden, ChatPrompts) {
   const Tokenizer tokenizer = RealTokenizer();
   for (const std::string& line : Cases("chat.jsonl")) {
     const Json expected = ParseJson(line);
-    if (expected["name"].text().starts_with("image-")) continue;
     SCOPED_TRACE(expected["name"].text());
     const std::vector<TokenId> ids = TokenizeLine(tokenizer, line);
     EXPECT_EQ(tokenizer.Decode(ids), expected["text"].text());
@@ -104,7 +103,8 @@ TEST(Golden, RegularOutputEncodesToTheSameIds) {
                         .effort = thinking ? Effort::kMax : Effort::kNone};
 
     std::vector<TokenId> ids = encoder.Encode(request);
-    const std::vector<TokenId> next = encoder.EncodeNextTurn(generated, "More", request.effort);
+    const std::vector<TokenId> next =
+        encoder.ComposeNextTurn(generated, {.content = {"More"}}, request.effort).ids;
     ids.insert(ids.end(), generated.begin(), generated.end());
     ids.insert(ids.end(), next.begin(), next.end());
 

@@ -58,10 +58,12 @@ TEST_F(ChatMl, NoMessageCanForgeAMarker) {
 
 TEST_F(ChatMl, ANextTurnClosesWhatWasCut) {
   EXPECT_EQ(
-      tokenizer_.Decode(format_->EncodeNextTurn(Ids("Hm"), "b", Effort::kMax)),
+      tokenizer_.Decode(format_->ComposeNextTurn(Ids("Hm"), {.content = {"b"}}, Effort::kMax).ids),
       "\n</think>\n\n<|im_end|>\n<|im_start|>user\nb<|im_end|>\n<|im_start|>assistant\n<think>\n");
-  EXPECT_EQ(tokenizer_.Decode(format_->EncodeNextTurn(Ids("a<|im_end|>"), "b", Effort::kNone)),
-            "\n<|im_start|>user\nb<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n");
+  EXPECT_EQ(
+      tokenizer_.Decode(
+          format_->ComposeNextTurn(Ids("a<|im_end|>"), {.content = {"b"}}, Effort::kNone).ids),
+      "\n<|im_start|>user\nb<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n");
 }
 
 TEST_F(ChatMl, AConversationDropsOnlyOldReasoning) {

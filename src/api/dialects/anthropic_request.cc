@@ -4,6 +4,7 @@
 
 #include "api/dialects/anthropic_response.h"
 #include "api/dialects/fields.h"
+#include "image/data_url.h"
 
 namespace sluice::api {
 namespace {
@@ -16,7 +17,8 @@ void ReadSystem(const Field& field, ChatRequest& chat) {
     return text.empty() ||
            (text.starts_with("x-anthropic-billing-header:") && text.find('\n') == text.npos);
   });
-  if (!texts.empty()) chat.messages.push_back({.role = Role::kSystem, .content = std::move(texts)});
+  if (!texts.empty())
+    chat.messages.push_back({.role = Role::kSystem, .content = {texts.begin(), texts.end()}});
 }
 
 // Turns of one role that follow each other are one.
@@ -25,7 +27,15 @@ ChatMessage& TurnOf(Role role, ChatRequest& chat) {
   return chat.messages.back();
 }
 
-std::string TextOfBlock(const Field& block) {
+ImagePtr ImageOfSource(const Field& source) {
+  if (source["type"].String() == "url") return ParseImageUrl(source);
+  if (source["type"].String() != "base64") source["type"].Reject(R"("base64")");
+  return ImageFromBase64(source["data"].path(),
+                         source["data"].Required(Json::Type::kString).text());
+}
+
+ContentPart PartOfBlock(const Field& block) {
+  if (block["type"].String() == "image") return ImageOfSource(block["source"]);
   const bool plain_document =
       block["type"].String() == "document" && block["source"]["type"].String() == "text";
   return plain_document ? block["source"]["data"].String() : ReadTextPart(block, {"text"});
@@ -33,15 +43,15 @@ std::string TextOfBlock(const Field& block) {
 
 void ReadUserBlock(const Field& block, ChatRequest& chat) {
   if (block["type"].String() != "tool_result")
-    return TurnOf(Role::kUser, chat).content.push_back(TextOfBlock(block));
+    return TurnOf(Role::kUser, chat).content.push_back(PartOfBlock(block));
   ChatMessage result = {.role = Role::kTool,
                         .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()};
   // The chat format has no mark for it.
   if (block["is_error"].IsTrue()) result.content.emplace_back("Error: ");
   if (const Field content = block["content"]; content.Is(Json::Type::kString)) {
-    result.content.push_back(content.String());
+    result.content.emplace_back(content.String());
   } else {
-    for (const Field& part : content.Items()) result.content.push_back(TextOfBlock(part));
+    for (const Field& part : content.Items()) result.content.push_back(PartOfBlock(part));
   }
   chat.messages.push_back(std::move(result));
 }
@@ -56,7 +66,7 @@ void ReadAssistantBlock(const Field& block, ChatRequest& chat) {
         {block["id"].String(), block["name"].Required(Json::Type::kString).text(),
          PrintJson(block["input"].Required(Json::Type::kObject), JsonStyle::kSpaced)});
   } else if (type != "redacted_thinking") {
-    turn.content.push_back(ReadTextPart(block, {"text"}));
+    turn.content.emplace_back(ReadTextPart(block, {"text"}));
   }
 }
 
@@ -69,7 +79,7 @@ void ReadTurn(const Field& message, ChatRequest& chat) {
   if (role == "system") return ReadSystem(content, chat);
   if (content.value().items().empty()) {
     TurnOf(role == "user" ? Role::kUser : Role::kAssistant, chat)
-        .content.push_back(content.Is(Json::Type::kArray) ? "" : content.String());
+        .content.emplace_back(content.Is(Json::Type::kArray) ? "" : content.String());
     return;
   }
   for (const Field& block : content.Items())

@@ -41,7 +41,7 @@ Values Tokenize(const Json& json, const Offer& offer) {
   if (body["messages"].given()) {
     const ChatRequest chat = ParseChatRequest(json, offer.defaults.effort);
     CheckChatBody(body);
-    ids = offer.lexicon.format().Encode(chat);
+    ids = PassageOf(offer.lexicon, chat).ids;
   } else {
     const Field text = body[body["content"].given() ? "content" : "prompt"];  // As llama.cpp too.
     ids = tokenizer.Encode(text.Required(Json::Type::kString).text(), Tokenizer::Mode::kSpecial);

@@ -78,7 +78,7 @@ void ReadCompletions(const Field& body, const Lexicon& lexicon, Query& query) {
     std::vector<TokenId> ids = prompt.Is(Json::Type::kString)
                                    ? lexicon.tokenizer().EncodePrompt(prompt.String())
                                    : ReadIds(prompt, lexicon);
-    query.openings.push_back(OpenText(lexicon, std::move(ids), kind, schema));
+    query.openings.push_back(OpenText(lexicon, {std::move(ids)}, kind, schema));
   }
   Settings& settings = query.settings;
   settings.max_tokens = settings.max_tokens.value_or(kUsualCompletionTokens);

@@ -36,14 +36,28 @@ ChatMessage& AssistantTurn(ChatRequest& chat) {
   return chat.messages.back();
 }
 
+std::vector<ContentPart> ReadParts(const Field& field) {
+  if (field.Is(Json::Type::kString)) return {field.String()};
+  std::vector<ContentPart> parts;
+  for (const Field& part : field.Items()) {
+    if (part["type"].String() != "input_image") {
+      parts.emplace_back(ReadTextPart(part, {"input_text", "output_text", "text"}));
+    } else if (part["file_id"].given()) {
+      part["file_id"].Reject("absent, since nothing is stored; put a data URL in image_url");
+    } else {
+      parts.emplace_back(ParseImageUrl(part["image_url"]));
+    }
+  }
+  return parts;
+}
+
 void ReadMessageItem(const Field& item, ChatRequest& chat) {
   const std::string role = item["role"].String();
-  std::vector<std::string> texts =
-      ReadTexts(item["content"], {"input_text", "output_text", "text"});
+  std::vector<ContentPart> parts = ReadParts(item["content"]);
   if (role == "assistant") {
-    std::ranges::move(texts, std::back_inserter(AssistantTurn(chat).content));
+    std::ranges::move(parts, std::back_inserter(AssistantTurn(chat).content));
   } else if (role == "user" || role == "system" || role == "developer") {
-    chat.messages.push_back({role == "user" ? Role::kUser : Role::kSystem, std::move(texts)});
+    chat.messages.push_back({role == "user" ? Role::kUser : Role::kSystem, std::move(parts)});
   } else {
     item["role"].Reject("user, assistant, system or developer");
   }
@@ -63,7 +77,7 @@ void ReadItem(const Field& item, ChatRequest& chat) {
                                               item["arguments"].String()});
   } else if (type == "function_call_output") {
     chat.messages.push_back({.role = Role::kTool,
-                             .content = ReadTexts(item["output"], {"input_text"}),
+                             .content = ReadParts(item["output"]),
                              .name = item["name"].String(),
                              .tool_call_id = item["call_id"].String()});
   } else {

@@ -111,6 +111,10 @@ class CpuBackend final : public Backend {
             [&](size_t row, size_t) { kernels_.sigmoid_gate(gate.row(row), x.cols, x.row(row)); });
   }
 
+  void Gelu(Tensor x, GeluForm form) override {
+    ForRows(x, [&](size_t row, size_t) { kernels_.gelu(x.row(row), x.cols, form); });
+  }
+
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
     CheckSameShape(gate, up);
     ForRows(up,

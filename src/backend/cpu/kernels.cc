@@ -62,6 +62,7 @@ constexpr Kernels kKernels = {
     .add_scaled = AddScaled,
     .sigmoid = SigmoidInPlace,
     .sigmoid_gate = SigmoidGate,
+    .gelu = Gelu,
     .situ = Situ,
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,

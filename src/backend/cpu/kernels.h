@@ -59,6 +59,7 @@ struct Kernels {
   void (*add_scaled)(const float* x, float weight, size_t size, float* sum);
   void (*sigmoid)(float* x, size_t size);
   void (*sigmoid_gate)(const float* gate, size_t size, float* x);
+  void (*gelu)(float* x, size_t size, GeluForm form);
   void (*situ)(float* gate, const float* up, size_t size, const SituCaps& caps);
 
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);

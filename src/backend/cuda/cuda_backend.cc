@@ -80,6 +80,7 @@ class CudaBackend final : public Backend {
   void Add(Tensor x, Tensor sum, float weight) override { cuda::Add(queue_, x, sum, weight); }
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
+  void Gelu(Tensor x, GeluForm form) override { cuda::Gelu(queue_, x, form); }
   void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { device_.Situ(gate, up, caps); }
   void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
     cuda::Rotate(queue_, x, heads, turns, pairing);

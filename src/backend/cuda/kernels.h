@@ -36,6 +36,7 @@ void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor
 void Add(const Queue& queue, Tensor x, Tensor sum, float weight);
 void Sigmoid(const Queue& queue, Tensor x);
 void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
+void Gelu(const Queue& queue, Tensor x, GeluForm form);
 void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps);
 void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pairing);
 

@@ -20,6 +20,7 @@ std::vector<Draft> CopyFromContext(std::span<const TokenId> text) {
   for (size_t i = 0; longest > 0 && i < kMostDrafts; ++i) {
     // Past the text's end, a repetition goes on with its own drafts.
     const TokenId token = text[next + i % (text.size() - next)];
+    if (token < 0) break;  // A picture's.
     drafts.push_back({token, draft_kind::Copied(longest + i)});
   }
   return drafts;

@@ -73,7 +73,10 @@ void SmallDrafter::Load(Place place) {
 }
 
 void SmallDrafter::CatchUp(const void* key, std::span<const TokenId> text) {
-  const std::vector<TokenId> translated = translation_.ToDrafter(EndOf(text, kWindowTokens));
+  std::vector<TokenId> words;  // It cannot see pictures.
+  std::ranges::copy_if(EndOf(text, kWindowTokens), std::back_inserter(words),
+                       [](TokenId id) { return id >= 0; });
+  const std::vector<TokenId> translated = translation_.ToDrafter(words);
   const std::span ids =
       EndOf(translated, std::min(kDrafterPositions - kMostTokens, checkpoint_.max_positions));
   next_.reset();

@@ -24,6 +24,7 @@ struct RunnerOptions {
 struct Turn {
   std::string role;  // "system", "user" or "assistant".
   std::string content;
+  std::vector<std::string> images = {};  // The bytes of PNG, JPEG or WebP files. They come first.
 };
 
 struct Generation {

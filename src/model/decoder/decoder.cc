@@ -25,14 +25,12 @@ class Builder {
         tensors_(checkpoint.tensors),
         read_(read),
         load_(read, backend) {
-    const MoeConfig& moe = config_.moe;
     model_.hidden = config_.hidden;
     model_.vocabulary = config_.vocabulary;
     model_.embedding = tensors_.embedding;
     model_.head = tensors_.head;
     model_.head_block = HeadBlock(config_.layers.size());
-    model_.experts = {moe.top_k, moe.latent != 0 ? moe.latent : config_.hidden, moe.expert_width,
-                      CapsOf(config_)};
+    model_.experts = ExpertShapeOf(config_);
   }
 
   Model Build() && {
@@ -71,7 +69,8 @@ class Builder {
           std::vector<TensorRef> rows;
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
-              rows.push_back(table.Row(run.sequence->tokens()[run.position + i]));
+              rows.push_back(
+                  table.Row(Unmarked(run.sequence->tokens()[run.position + i], table.rows)));
             }
           }
           std::vector<float> floats = read(rows);
@@ -183,6 +182,12 @@ Block SpineBlock(std::vector<TensorRef> matrices, SpineForm form, const TensorRe
 }
 
 }  // namespace
+
+ExpertShape ExpertShapeOf(const ModelConfig& config) {
+  const MoeConfig& moe = config.moe;
+  return {moe.top_k, moe.latent != 0 ? moe.latent : config.hidden, moe.expert_width,
+          CapsOf(config)};
+}
 
 Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form) {
   Catalog catalog = {.shards = checkpoint.shards, .lookups = checkpoint.lookups, .form = form};

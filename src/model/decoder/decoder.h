@@ -8,6 +8,8 @@
 
 namespace sluice::decoder {
 
+ExpertShape ExpertShapeOf(const ModelConfig& config);
+
 // The checkpoint must outlive the store that is made from this.
 Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form = SpineForm::kExact);
 

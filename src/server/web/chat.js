@@ -1,6 +1,7 @@
 // The conversation. It lives in this tab alone, and outlasts a reload.
 
 import { byId, element, formatDuration } from "./dom.js";
+import { imageView, putBackImages, startImages, takeImages } from "./images.js";
 import { markdown } from "./markdown.js";
 import { streamChat } from "./server.js";
 
@@ -66,7 +67,10 @@ class AnswerView {
   }
 }
 
-const userView = (message) => element("div", { className: "user" }, message.content);
+function userView({ content }) {
+  const parts = Array.isArray(content) ? content.map((part) => part.text ?? imageView(part.image_url.url)) : [content];
+  return element("div", { className: "user" }, ...parts);
+}
 
 function summary({ completion_tokens: tokens, prompt_tokens: prompt, prompt_tokens_details: details }, seconds) {
   const speed = tokens > 1 ? ` at ${Number(((tokens - 1) / seconds).toPrecision(3))} tokens/s` : "";
@@ -103,8 +107,9 @@ function setBusy(controller) {
   byId("send").hidden = byId("new").disabled = Boolean(controller);
 }
 
-async function send(text) {
-  const question = { role: "user", content: text };
+async function send(text, images) {
+  const parts = [...images.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text }];
+  const question = { role: "user", content: images.length > 0 ? parts : text };
   const answer = { role: "assistant", content: "", reasoning_content: "" };
   const asked = userView(question);
   const view = new AnswerView(answer);
@@ -127,6 +132,7 @@ async function send(text) {
   } else {
     // The message goes back to its author.
     asked.remove();
+    putBackImages(images);
     view.node.classList.add("unanswered");
     byId("message").value = [text, byId("message").value].filter(Boolean).join("\n");
   }
@@ -135,12 +141,15 @@ async function send(text) {
 export function startChat() {
   const views = messages.map((each) => (each.role === "user" ? userView(each) : new AnswerView(each).node));
   byId("turns").append(...views);
+  startImages();
   byId("composer").onsubmit = (event) => {
     event.preventDefault();
     const text = byId("message").value;
-    if (stopper || !text.trim()) return;
+    if (stopper) return;
+    const images = takeImages();
+    if (!text.trim() && images.length === 0) return;
     byId("message").value = "";
-    send(text);
+    send(text, images);
   };
   byId("message").onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;

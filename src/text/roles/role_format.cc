@@ -1,7 +1,6 @@
 #include "text/roles/role_format.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 #include "text/roles/role_parser.h"
@@ -21,7 +20,11 @@ constexpr std::string_view kToolsAfterword =
     "<args-json-object>}\n</tool_call>";
 
 std::string TextOf(const ChatMessage& message) {
-  return std::accumulate(message.content.begin(), message.content.end(), std::string());
+  if (message.HasImages())
+    Fail(ErrorKind::kInput, "this model's chat format has no images. Send text only.");
+  std::string text;
+  for (const ContentPart& part : message.content) text += part.text;
+  return text;
 }
 
 std::string_view WithoutLineEnds(std::string_view text) {
@@ -191,7 +194,7 @@ Effort RoleFormat::EffortFor(Effort asked) const {
   return must && asked == Effort::kNone ? Effort::kLow : asked;
 }
 
-std::vector<TokenId> RoleFormat::Encode(const ChatRequest& request) const {
+ChatPrompt RoleFormat::Compose(const ChatRequest& request) const {
   CheckTools(request, style_);
   std::span messages =
       std::span(request.messages).first(request.messages.size() - (request.prefill ? 1 : 0));
@@ -204,11 +207,11 @@ std::vector<TokenId> RoleFormat::Encode(const ChatRequest& request) const {
   const Effort effort = EffortFor(request.effort);
   request.prefill ? WritePartial(request.messages.back(), effort, style_, out)
                   : out.OpenAnswer(effort);
-  return out.Take();
+  return {out.Take()};
 }
 
-std::vector<TokenId> RoleFormat::EncodeNextTurn(std::span<const TokenId> generated,
-                                                std::string_view user_text, Effort effort) const {
+ChatPrompt RoleFormat::ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                                       Effort effort) const {
   effort = EffortFor(effort);
   RoleWriter out(tokenizer_, style_);
   if (generated.empty() || generated.back() != control_.end_of_message) {
@@ -217,9 +220,9 @@ std::vector<TokenId> RoleFormat::EncodeNextTurn(std::span<const TokenId> generat
     out.Markup(style_.end);
   }
   out.Markup(style_.after_end);
-  out.Message(style_.user, user_text);
+  out.Message(style_.user, TextOf(user));
   out.OpenAnswer(effort);
-  return out.Take();
+  return {out.Take()};
 }
 
 void RoleFormat::DropOldReasoning(std::vector<TokenId>& prompt) const {

@@ -14,9 +14,9 @@ class RoleFormat final : public ChatFormat {
   Syntax syntax() const override { return Syntax::kRoles; }
   const ControlTokens& control() const override { return control_; }
   Effort EffortFor(Effort asked) const override;
-  std::vector<TokenId> Encode(const ChatRequest& request) const override;
-  std::vector<TokenId> EncodeNextTurn(std::span<const TokenId> generated,
-                                      std::string_view user_text, Effort effort) const override;
+  ChatPrompt Compose(const ChatRequest& request) const override;
+  ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                             Effort effort) const override;
   void DropOldReasoning(std::vector<TokenId>& prompt) const override;
   TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
   std::unique_ptr<TurnParser> NewParser(bool thinking) const override;

@@ -1,5 +1,6 @@
 // Part of kernels.cc: elementary functions, built only from operations that IEEE 754 defines
-// exactly, so that every processor gives the same bits. Each is within 4 units in the last place.
+// exactly, so that every processor gives the same bits. Each is within 4 units in the last place,
+// unless it says otherwise.
 
 // Beyond this exp is cut off, which keeps slow subnormal numbers out of the sums that follow.
 constexpr float kExpLimit = 80;
@@ -52,4 +53,21 @@ HWY_INLINE Vec Softplus(Vec x) {
     series = hn::MulAdd(series, square, Splat(2 / odd));
   }
   return hn::MulAdd(series, s, hn::Max(x, Zeros()));
+}
+
+// The normal distribution up to x, within 2e-7: Abramowitz and Stegun, 7.1.26.
+HWY_INLINE Vec NormalBelow(Vec x) {
+  const Vec z = hn::Mul(hn::Abs(x), Splat(0.707106781f));
+  const Vec t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911f), Splat(1)));
+  Vec series = Splat(1.061405429f);
+  for (const float factor : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) {
+    series = hn::MulAdd(series, t, Splat(factor));
+  }
+  const Vec tail = hn::Mul(hn::Mul(hn::Mul(series, t), Splat(0.5f)), Exp(hn::Neg(hn::Mul(z, z))));
+  return hn::IfThenElse(hn::Lt(x, Zeros()), tail, hn::Sub(Splat(1), tail));
+}
+
+// Its usual approximation, (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, as a sigmoid.
+HWY_INLINE Vec RoughlyNormalBelow(Vec x) {
+  return Sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163f), Splat(1.59576912f))));
 }

@@ -49,6 +49,14 @@ void SigmoidGate(const float* gate, size_t size, float* x) {
   }
 }
 
+void Gelu(float* x, size_t size, GeluForm form) {
+  for (size_t i = 0; i < size; i += kLanes) {
+    const Vec u = Load(x + i, size - i);
+    Store(hn::Mul(u, form == GeluForm::kErf ? NormalBelow(u) : RoughlyNormalBelow(u)), x + i,
+          size - i);
+  }
+}
+
 HWY_INLINE Vec Capped(Vec x, std::optional<float> cap) {
   return cap ? hn::Mul(Splat(*cap), Tanh(hn::Mul(x, Splat(1 / *cap)))) : x;
 }

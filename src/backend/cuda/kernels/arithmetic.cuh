@@ -71,4 +71,18 @@ __device__ inline float Softplus(float x) {
   return fmaf(series, s, fmaxf(x, 0));
 }
 
+__device__ inline float NormalBelow(float x) {
+  const float z = fabsf(x) * 0.707106781f;
+  const float t = 1 / fmaf(z, 0.3275911f, 1);
+  constexpr float kFactors[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+  float series = 1.061405429f;
+  for (const float factor : kFactors) series = fmaf(series, t, factor);
+  const float tail = series * t * 0.5f * Exp(-(z * z));
+  return x < 0 ? tail : 1 - tail;
+}
+
+__device__ inline float RoughlyNormalBelow(float x) {
+  return Logistic(x * fmaf(x * x, 0.0713548163f, 1.59576912f));
+}
+
 }  // namespace sluice::cuda

@@ -181,6 +181,13 @@ void SigmoidGate(const Queue& queue, Tensor gate, Tensor x) {
       [=] __device__(size_t row, size_t col) { x.row(row)[col] *= Logistic(gate.row(row)[col]); });
 }
 
+void Gelu(const Queue& queue, Tensor x, GeluForm form) {
+  Map(queue, x, [=] __device__(size_t row, size_t col) {
+    const float u = x.row(row)[col];
+    x.row(row)[col] = u * (form == GeluForm::kErf ? NormalBelow(u) : RoughlyNormalBelow(u));
+  });
+}
+
 void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps) {
   CheckSameShape(gate, up);
   const float gate_cap = caps.gate.value_or(0), up_cap = caps.up.value_or(0);

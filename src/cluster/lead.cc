@@ -1,0 +1,224 @@
+#include "cluster/lead.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/units.h"
+#include "cluster/division.h"
+#include "cluster/hello.h"
+
+namespace sluice::cluster {
+namespace {
+
+constexpr size_t kInputRowsOfLetter = 256;
+
+class Members final : public Peers {
+ public:
+  Members(Link& link, Engine& engine, const LeadOptions& options)
+      : link_(link),
+        backend_(engine.backend()),
+        shape_(engine.model().experts),
+        news_(link, [&reader = engine.store().reader()] { reader.Wake(); }),
+        progress_(link.ranks()) {
+    const std::vector<Hello> hellos = AwaitHellos(engine, options.version);
+    std::vector<double> speeds;
+    std::vector<SpotRange> held;
+    for (const Hello& hello : hellos) {
+      speeds.push_back(hello.bytes_per_second);
+      held.push_back(hello.held);
+      most_rows_ = std::min<uint64_t>(most_rows_, hello.most_rows);
+    }
+    owned_ = DivideExperts(options.weights.empty() ? speeds : options.weights, held);
+    engine.store().experts().Own(owned_.front());
+    for (size_t rank = 0; rank < link.ranks(); ++rank) {
+      if (rank > 0) link.Send(rank, Writer(Kind::kOwn).One(owned_[rank]).Take());
+      options.note(fmt::format("{} reads {}, and has the experts {}.", link.Name(rank),
+                               FormatRate(speeds[rank]), owned_[rank].Text()));
+    }
+  }
+
+  size_t most_rows() const override { return most_rows_; }
+
+  MemorySize Size(size_t rows) const override {
+    const size_t results =
+        std::min(rows * shape_.top_k, kUsesAhead + RoutedExperts::MostWaveUses(backend_));
+    return {.host = (rows + results) * shape_.io_width * sizeof(float)};
+  }
+
+  void AddTraffic(ExpertTraffic& experts, std::vector<DriveTraffic>& drives) const override {
+    for (size_t rank = link_.ranks(); --rank > 0;) {
+      experts = experts + progress_[rank].experts;
+      drives.insert(drives.begin(),
+                    {link_.Name(rank), progress_[rank].drive_bytes, progress_[rank].busy_seconds});
+    }
+  }
+
+  void Guess(size_t layer, size_t rows, std::span<const uint32_t> experts) override {
+    SendToAll(Writer(Kind::kGuess).One(layer).One(rows).Many(experts).Take());
+  }
+
+  std::unique_ptr<Errand> Begin(size_t layer, const Routing& routing,
+                                std::span<const Precision> precisions) override {
+    SendToAll(Writer(Kind::kRoute)
+                  .One(++errands_)
+                  .One(layer)
+                  .Many(precisions)
+                  .Many(routing.rows)
+                  .Many(routing.experts)
+                  .Many(routing.texts)
+                  .Take());
+    return std::make_unique<OpenErrand>(*this, errands_, routing.experts);
+  }
+
+ private:
+  // The results of some consecutive uses.
+  struct Piece {
+    Bytes letter;
+    std::span<const float> floats;
+  };
+  using Pieces = std::map<size_t, Piece>;  // By their first use.
+
+  class OpenErrand final : public Errand {
+   public:
+    OpenErrand(Members& members, uint64_t number, std::span<const uint32_t> experts)
+        : members_(members),
+          number_(number),
+          all_uses_(experts.size()),
+          pieces_(members.arrived_[number]) {
+      for (size_t rank = 1; rank < members.owned_.size(); ++rank) {
+        const auto uses =
+            std::ranges::count_if(experts, std::bind_front(&SpotRange::Has, members.owned_[rank]));
+        if (uses > 0) ranks_.push_back(rank);
+        uses_left_ += uses;
+      }
+    }
+
+    ~OpenErrand() override {
+      members_.arrived_.erase(number_);
+      if (uses_left_ > 0) Send(Writer(Kind::kCancel).One(number_).Take());
+    }
+
+    size_t Collect(Tensor inputs, size_t first_use, Tensor results) override {
+      if (uses_left_ == 0) return 0;
+      if (!std::exchange(has_sent_inputs_, true)) SendInputs(inputs);
+      const size_t end = first_use + results.rows;
+      if (allowed_ < std::min(all_uses_, end + kUsesAhead))
+        Send(Writer(Kind::kAllow).One(number_).One(allowed_ = end + kUsesAhead).Take());
+      members_.SortArrivals();
+      const size_t before = uses_left_;
+      while (!pieces_.empty() && pieces_.begin()->first < end) {
+        auto node = pieces_.extract(pieces_.begin());
+        std::span<const float>& floats = node.mapped().floats;
+        const size_t count = std::min(floats.size() / results.cols, end - node.key());
+        members_.backend_.Upload(floats.first(count * results.cols),
+                                 results.Rows(node.key() - first_use, count));
+        uses_left_ -= count;
+        node.key() += count;
+        floats = floats.subspan(count * results.cols);
+        if (!floats.empty()) pieces_.insert(std::move(node));
+      }
+      return before - uses_left_;
+    }
+
+   private:
+    void SendInputs(const Tensor& inputs) {
+      for (size_t first = 0; first < inputs.rows; first += kInputRowsOfLetter) {
+        const Tensor rows = inputs.Rows(first, std::min(kInputRowsOfLetter, inputs.rows - first));
+        Writer letter(Kind::kInputs);
+        members_.backend_.Download(
+            rows, letter.One(number_).One(first).Room<float>(rows.rows * rows.cols));
+        Send(letter.Take());
+      }
+    }
+
+    void Send(const std::shared_ptr<const Bytes>& bytes) {
+      for (const size_t rank : ranks_) members_.link_.Send(rank, bytes);
+    }
+
+    Members& members_;
+    uint64_t number_;
+    size_t all_uses_;
+    Pieces& pieces_;
+    std::vector<size_t> ranks_;  // That have any use.
+    size_t uses_left_ = 0;       // Of theirs.
+    size_t allowed_ = kUsesAhead;
+    bool has_sent_inputs_ = false;
+  };
+
+  void SendToAll(const std::shared_ptr<const Bytes>& bytes) {
+    for (size_t rank = 1; rank < link_.ranks(); ++rank) link_.Send(rank, bytes);
+  }
+
+  // The next letter, which must be of that kind. A member's failure is thrown, now and from now on.
+  std::optional<Letter> Receive(Kind expected) {
+    if (failure_) throw Error(*failure_);
+    std::optional<Letter> letter = link_.Receive();
+    if (!letter) return letter;
+    Fields fields(letter->bytes);
+    const auto kind = fields.One<Kind>();
+    if (kind == Kind::kFailure)
+      throw Error(
+          failure_.emplace(ErrorKind::kCluster, link_.Name(letter->from) + ": " + fields.Text()));
+    Fields::Require(kind == expected);
+    return letter;
+  }
+
+  static Fields Contents(const Letter& letter) {
+    Fields fields(letter.bytes);
+    fields.One<Kind>();
+    return fields;
+  }
+
+  std::vector<Hello> AwaitHellos(Engine& engine, const std::string& version) {
+    std::vector<Hello> hellos(link_.ranks());
+    const Hello& own = hellos.front() = Hello::Of(version, engine.checkpoint(), engine.store());
+    for (size_t heard = 1; heard < hellos.size();) {
+      if (const std::optional<Letter> letter = Receive(Kind::kHello)) {
+        Fields fields = Contents(*letter);
+        CheckAlike(own, engine.checkpoint(), hellos[letter->from] = Hello::Read(fields, own),
+                   link_.Name(letter->from));
+        ++heard;
+      } else {
+        engine.store().reader().AwaitAny(0.05);
+      }
+    }
+    return hellos;
+  }
+
+  void SortArrivals() {
+    while (std::optional<Letter> letter = Receive(Kind::kResults)) {
+      Fields fields = Contents(*letter);
+      const auto errand = arrived_.find(fields.One<uint64_t>());
+      const auto first_use = fields.One<size_t>();
+      progress_[letter->from] = fields.One<Progress>();
+      const std::span<const float> floats = fields.Many<float>();
+      Fields::Require(floats.size() % shape_.io_width == 0);
+      if (errand != arrived_.end()) errand->second[first_use] = {std::move(letter->bytes), floats};
+    }
+  }
+
+  Link& link_;
+  Backend& backend_;
+  ExpertShape shape_;
+  NewsScope news_;
+  std::vector<SpotRange> owned_;  // By rank, as is the next.
+  std::vector<Progress> progress_;
+  size_t most_rows_ = SIZE_MAX;
+  uint64_t errands_ = 0;
+  std::map<uint64_t, Pieces> arrived_;  // For each open errand.
+  std::optional<Error> failure_;
+};
+
+}  // namespace
+
+std::unique_ptr<Peers> Lead(Link& link, Engine& engine, const LeadOptions& options) {
+  if (engine.model().moe_layers == 0)
+    Fail(ErrorKind::kUsage,
+         "this model has no experts for other ranks to take. Run it as one process.");
+  if (!options.weights.empty() && options.weights.size() != link.ranks())
+    Fail(ErrorKind::kUsage, "--rank-weights has {} numbers for {} ranks. Give one for each.",
+         options.weights.size(), link.ranks());
+  return std::make_unique<Members>(link, engine, options);
+}
+
+}  // namespace sluice::cluster

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "image/picture.h"
+
+namespace sluice {
+
+// Its embeddings take the place of a prompt's tokens from `position` on.
+struct PlacedPicture {
+  size_t position = 0;
+  Picture picture;
+
+  size_t end() const { return position + picture.tokens; }
+  bool Overlaps(size_t from, size_t to) const {
+    return std::max(position, from) < std::min(end(), to);
+  }
+};
+
+// All that shares work between texts compares only their tokens. So those of each picture are
+// marked with bits of its digest, and so are the few before it: by its first row, texts with
+// different pictures differ in far more bits than one id could hold.
+std::vector<TokenId> MarkedPrompt(std::vector<TokenId> prompt,
+                                  std::span<const PlacedPicture> pictures, size_t vocabulary,
+                                  uint64_t tower_identity);
+
+}  // namespace sluice

@@ -1,0 +1,90 @@
+#include "engine/setup.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "checkpoint/model_folder.h"
+#include "io/system.h"
+
+namespace sluice {
+namespace {
+
+uint64_t ChooseBudget(const EngineOptions& options, uint64_t claimed) {
+  const uint64_t available = AvailableMemoryBytes(),
+                 free = available - std::min(claimed, available);
+  if (claimed > available / 2 && options.memory_bytes.value_or(UINT64_MAX) > free) {
+    options.warn(fmt::format(
+        "other Sluice processes have claimed {} of the free memory. Give each a --memory.",
+        FormatSize(claimed)));
+  }
+  if (!options.memory_bytes) return UsualBudget(claimed);
+  // Page tables are not part of the budget, but a cgroup counts them.
+  const uint64_t most = ResidentBytes() + free - free / 100;
+  if (*options.memory_bytes <= most) return *options.memory_bytes;
+  options.warn(fmt::format("only {} of memory is available, not {}; using that.", FormatSize(most),
+                           FormatSize(*options.memory_bytes)));
+  return most;
+}
+
+bool Fetches(const Checkpoint& checkpoint, const EngineOptions& options) {
+  return checkpoint.on_demand() &&
+         !(options.has_only_a_part && options.has_only_a_part(checkpoint));
+}
+
+}  // namespace
+
+// A small model leaves most of its budget unused, and to others.
+uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
+                     std::optional<MemoryClaim>& claim) {
+  if (options.claims_dir.empty()) return ChooseBudget(options, 0);
+  claim.emplace(options.claims_dir);
+  const uint64_t budget = ChooseBudget(options, MemoryClaim::Outstanding(options.claims_dir));
+  uint64_t weights = 0;
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) weights += shard->size();
+  claim->Set(std::min(budget, ResidentBytes() + weights + weights / 4 + budget / 16));
+  return budget;
+}
+
+std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
+                                     const EngineOptions& options) {
+  return options.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options));
+}
+
+StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+  CheckSpineOptions(options);
+  StoreOptions store = options.store;
+  // Its point is to take no room.
+  if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
+    store.packing = Packing::kMemory;
+  }
+  if (Fetches(checkpoint, options)) {
+    store.prefetch = false;
+    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
+    store.patience.give_up_seconds = 24 * 3600;
+  }
+  return store;
+}
+
+StoreSetting StoreSettingOf(const std::filesystem::path& model, const EngineOptions& options,
+                            Backend& backend) {
+  return {options.storage, StateIfAny(model, options), CpuOptionsOf(options),
+          options.warn,    backend.device(),           backend.threads()};
+}
+
+void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options) {
+  if (Fetches(checkpoint, options))
+    options.warn(
+        "experts come on demand, at the network's speed and unchecked. `sluice pull` completes the "
+        "files.");
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
+    if (shard->direct()) continue;
+    options.warn(fmt::format(
+        "the file system of {} offers no direct reads; falling back to the page cache, which is "
+        "slower. ext4 and XFS offer them.",
+        shard->path().string()));
+    return;
+  }
+}
+
+}  // namespace sluice

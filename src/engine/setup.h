@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "engine/options.h"
+#include "io/memory_claim.h"
+
+// From options to a budget and a store, for an engine and for a rank that has only experts.
+namespace sluice {
+
+// Returns the budget of the whole process, and takes `claim` for it where the options say so.
+uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
+                     std::optional<MemoryClaim>& claim);
+
+// Absent if there is no state folder.
+std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
+                                     const EngineOptions& options);
+
+StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options);
+StoreSetting StoreSettingOf(const std::filesystem::path& model, const EngineOptions& options,
+                            Backend& backend);
+
+void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options);
+
+}  // namespace sluice

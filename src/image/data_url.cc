@@ -1,0 +1,42 @@
+#include "image/data_url.h"
+
+#include <openssl/evp.h>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/rounding.h"
+
+namespace sluice {
+
+ImagePtr ImageFromDataUrl(const std::string& name, std::string_view url) {
+  const size_t comma = url.substr(0, 256).find(',');
+  const std::string label = Lowered(std::string(url.substr(0, comma == url.npos ? 0 : comma)));
+  if (!label.starts_with("data:") || !label.ends_with(";base64")) {
+    Fail(ErrorKind::kInput,
+         "{} must be like data:image/png;base64,... Sluice fetches no URL, so put the image itself "
+         "there.",
+         name);
+  }
+  return ImageFromBase64(name, url.substr(comma + 1));
+}
+
+ImagePtr ImageFromBase64(const std::string& name, std::string_view text) {
+  std::string digits;
+  digits.reserve(text.size() + 3);
+  for (const char c : text.substr(0, text.find_last_not_of("= \t\r\n") + 1)) {
+    if (c != ' ' && c != '\t' && c != '\r' && c != '\n')
+      digits += c == '-' ? '+' : c == '_' ? '/' : c;
+  }
+  const size_t size = digits.size() * 3 / 4;
+  digits.resize(RoundUp(digits.size(), 4), 'A');
+  std::string bytes(digits.size() / 4 * 3, '\0');
+  if (digits.size() > INT32_MAX ||
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(digits.data()),
+                      static_cast<int>(digits.size())) < 0)
+    Fail(ErrorKind::kInput, "{} is not valid base64. Encode the image's file again.", name);
+  bytes.resize(size);
+  return std::make_shared<ImageFile>(name, std::move(bytes));
+}
+
+}  // namespace sluice

@@ -1,0 +1,60 @@
+#include "image/image_file.h"
+
+#include <algorithm>
+
+#include "image/codec.h"
+
+namespace sluice {
+namespace {
+
+const image::Codec& CodecOf(std::string_view file) {
+  const auto has = [&](size_t at, std::string_view mark) {
+    return file.substr(std::min(at, file.size())).starts_with(mark);
+  };
+  if (has(0, "\x89PNG")) return image::kPng;
+  if (has(0, "\xff\xd8\xff")) return image::kJpeg;
+  if (has(0, "RIFF") && has(8, "WEBP")) return image::kWebp;
+  if (file.empty()) Fail(ErrorKind::kInput, "is empty. Save or send it again.");
+  const char* kind = has(0, "GIF8")   ? "a GIF, "
+                     : has(0, "%PDF") ? "a PDF, "
+                     : has(4, "ftyp") ? "HEIC, AVIF or a video, "
+                                      : "";
+  Fail(ErrorKind::kInput, "is {}not a PNG, JPEG or WebP image. Convert it to one of those.", kind);
+}
+
+template <typename Work>
+void Naming(const std::string& name, const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInput) throw;
+    Fail(ErrorKind::kInput, "{} {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+ImageFile::ImageFile(std::string name, std::string bytes)
+    : name_(std::move(name)), bytes_(std::move(bytes)) {
+  Naming(name_, [&] {
+    codec_ = &CodecOf(bytes_);
+    const image::Header header = codec_->inspect(bytes_);
+    size_ = header.size;
+    if (std::max(size_.width, size_.height) > kMostImageSide || size_.area() > kMostImagePixels) {
+      Fail(ErrorKind::kInput,
+           "claims {} x {} pixels; the limits are {} on a side and {} million in all. Scale it "
+           "down.",
+           size_.width, size_.height, kMostImageSide, kMostImagePixels / 1'000'000);
+    }
+    if (!header.has_end) image::FailCutOff();
+    decoding_bytes_ = size_.area() * (Pixels::kChannels + header.working_bytes_per_pixel);
+  });
+}
+
+Pixels ImageFile::Decode() const {
+  Pixels pixels(size_);
+  Naming(name_, [&] { codec_->decode(bytes_, pixels); });
+  return pixels;
+}
+
+}  // namespace sluice

@@ -1,0 +1,39 @@
+#include <webp/decode.h>
+
+#include <cstring>
+
+#include "image/codec.h"
+
+namespace sluice::image {
+namespace {
+
+const uint8_t* BytesOf(std::string_view file) {
+  return reinterpret_cast<const uint8_t*>(file.data());
+}
+
+Header InspectWebp(std::string_view file) {
+  WebPBitstreamFeatures features;
+  const VP8StatusCode status = WebPGetFeatures(BytesOf(file), file.size(), &features);
+  if (status == VP8_STATUS_NOT_ENOUGH_DATA) FailCutOff();
+  if (status != VP8_STATUS_OK) FailDamaged("its header is damaged");
+  if (features.has_animation != 0)
+    Fail(ErrorKind::kInput, "is an animation. Send one of its frames.");
+  uint32_t riff_bytes = 0;  // After the first eight.
+  std::memcpy(&riff_bytes, file.data() + 4, sizeof riff_bytes);
+  return {{static_cast<size_t>(features.width), static_cast<size_t>(features.height)},
+          /*working_bytes_per_pixel=*/5,
+          riff_bytes <= file.size() - 8};
+}
+
+void DecodeWebp(std::string_view file, const Pixels& out) {
+  if (WebPDecodeRGBAInto(BytesOf(file), file.size(), out.row(0),
+                         out.size().height * out.row_bytes(),
+                         static_cast<int>(out.row_bytes())) == nullptr)
+    FailDamaged("its data is damaged");
+}
+
+}  // namespace
+
+const Codec kWebp = {InspectWebp, DecodeWebp};
+
+}  // namespace sluice::image

@@ -1,0 +1,242 @@
+#include "model/vision/image_encoder.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/device.h"
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+// PyTorch's default, which the tower's config leaves in force.
+constexpr float kTowerEpsilon = 0x1p-23f;
+// Without it K3's rows would be a multiple of 4 kB apart, and crowd into a few sets of the L1
+// cache.
+constexpr size_t kCachePadding = 16;
+
+size_t PatchesOfToken(const VisionConfig& config) {
+  return config.patches.merge * config.patches.merge;
+}
+
+size_t MostTilePatches(const VisionConfig& config, const Backend& backend, size_t patches) {
+  return std::min(patches, RoundUp(backend.tile_rows(), PatchesOfToken(config)));
+}
+
+// More than any one stage takes.
+size_t TileFloats(const VisionConfig& config, const Backend& backend, size_t patches) {
+  return MostTilePatches(config, backend, patches) *
+         (config.patches.patch_floats() + 4 * config.hidden + 4 * config.attention_width() +
+          config.head_dim + config.mlp_width + config.text_hidden);
+}
+
+size_t CacheCols(const VisionConfig& config) {
+  return 2 * config.attention_width() + kCachePadding;
+}
+
+}  // namespace
+
+MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
+                              const Picture& picture) {
+  constexpr size_t kMostHeld = 6;
+  const size_t patches = picture.grid.area(), hidden = config.hidden;
+  const size_t weight_bytes =
+      2 * kMostHeld * kPageBytes +
+      2 * std::max({hidden * config.patches.patch_floats(),
+                    hidden * (4 * config.attention_width() + 2 * config.mlp_width),
+                    config.merged_width() * (config.merged_width() + config.text_hidden)});
+  const size_t position_bytes =
+      (config.table.area() * 3 / 2 + backend.tile_rows()) * hidden * sizeof(float);
+  const Device* device = backend.device();
+  return backend.BufferSize(patches, hidden) +
+         backend.BufferSize(RoundUp(patches, kLatentBlockPositions), CacheCols(config)) +
+         Scratch::Size(backend, TileFloats(config, backend, patches)) +
+         backend.BufferSize(1, std::max(hidden, config.text_hidden)) * 2 +
+         MemorySize{picture.making_bytes + position_bytes + weight_bytes,
+                    device != nullptr ? 4 * DeviceBlock::MostBytes(*device, 0, 1) +
+                                            DeviceBlock::MostBytes(*device, weight_bytes, 4)
+                                      : 0};
+}
+
+double ImageEncoder::PatchFlops(const VisionConfig& config, size_t patches, Stage stage) {
+  const size_t hidden = config.hidden, width = config.attention_width();
+  const size_t products = stage == Stage::kEmbed      ? hidden * config.patches.patch_floats()
+                          : stage == Stage::kRemember ? 2 * hidden * width
+                          : stage == Stage::kAttend
+                              ? 2 * (hidden * (width + config.mlp_width) + patches * width)
+                              : hidden * (config.merged_width() + config.text_hidden);
+  return 2 * static_cast<double>(products);
+}
+
+double ImageEncoder::Flops(const VisionConfig& config, const Picture& picture) {
+  const auto of = [&](Stage stage) { return PatchFlops(config, picture.grid.area(), stage); };
+  return static_cast<double>(picture.grid.area()) *
+         (of(Stage::kEmbed) +
+          static_cast<double>(config.layers) * (of(Stage::kRemember) + of(Stage::kAttend)) +
+          of(Stage::kProject));
+}
+
+ImageEncoder::ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
+                           const Picture& picture, Precision precision, Sink sink)
+    : checkpoint_(checkpoint),
+      config_(checkpoint.config),
+      ops_(backend),
+      grid_(picture.grid),
+      precision_(precision),
+      sink_(std::move(sink)),
+      rotary_(config_.head_dim, grid_),
+      patches_(picture.patches()),
+      hidden_(backend.Allocate(grid_.area(), config_.hidden)),
+      cache_(backend.Allocate(RoundUp(grid_.area(), kLatentBlockPositions), CacheCols(config_))),
+      scratch_(backend, TileFloats(config_, backend, grid_.area())) {
+  SLUICE_CHECK(patches_.size() == grid_.area() * config_.patches.patch_floats());
+}
+
+double ImageEncoder::Step(double flops) {
+  SLUICE_CHECK(!done());
+  // Whole tokens, and whole vectors of queries.
+  const size_t unit = 12 * PatchesOfToken(config_);
+  const double each = PatchFlops(config_, grid_.area(), stage_);
+  const size_t most = MostTilePatches(config_, ops_, grid_.area() - next_);
+  const size_t count = std::min(
+      most,
+      RoundUp(static_cast<size_t>(std::clamp(flops / each, 1.0, static_cast<double>(most))), unit));
+  const Scratch::Scope scope(scratch_);
+  if (stage_ == Stage::kEmbed) Embed(count);
+  if (stage_ == Stage::kRemember) Remember(count);
+  if (stage_ == Stage::kAttend) Attend(count);
+  if (stage_ == Stage::kProject) Project(count);
+  ops_.Finish();
+  next_ += count;
+  if (next_ == grid_.area()) NextStage();
+  return each * static_cast<double>(count);
+}
+
+void ImageEncoder::NextStage() {
+  next_ = 0;
+  if (stage_ == Stage::kEmbed)
+    std::tie(patches_, table_) = std::pair<std::vector<float>, std::vector<float>>();
+  const bool further_layer = stage_ == Stage::kAttend && ++layer_ < config_.layers;
+  stage_ = further_layer ? Stage::kRemember : static_cast<Stage>(static_cast<int>(stage_) + 1);
+}
+
+void ImageEncoder::Embed(size_t count) {
+  if (next_ == 0) {
+    Hold({checkpoint_.patch_embedding}, {});
+    table_ = HeldWeights(checkpoint_.shards, nullptr).Floats(checkpoint_.position_table);
+  }
+  const size_t width = config_.patches.patch_floats();
+  const Tensor h = hidden_.Rows(next_, count);
+  ops_.Multiply(
+      {{matrices_[0], Uploaded({&patches_[next_ * width], count * width}, count), h, precision_}});
+  ops_.Add(Uploaded(vision::PositionRows(config_, table_, grid_, next_, count), count), h, 1);
+}
+
+void ImageEncoder::Remember(size_t count) {
+  const VisionLayerTensors& t = checkpoint_.layers[layer_];
+  if (next_ == 0) Hold({t.qkv, t.out, t.up, t.down}, {t.attention_norm, t.mlp_norm});
+  const size_t width = config_.attention_width(), head = config_.head_dim;
+  const Tensor x = Normed(hidden_.Rows(next_, count), gains_[0]);
+  const Tensor keys = Times(matrices_[0].Rows(width, width), x),
+               values = Times(matrices_[0].Rows(2 * width, width), x);
+  Turn(keys);
+  const Tensor entries = scratch_.Take(count, 2 * width), pairs = entries.Reshaped(2 * head);
+  ops_.Copy(values.Reshaped(head), pairs.Cols(0, head));
+  ops_.Copy(keys.Reshaped(head), pairs.Cols(head, head));
+  ops_.Copy(entries, cache_.Rows(next_, count).Cols(0, entries.cols));
+}
+
+void ImageEncoder::Attend(size_t count) {
+  const Tensor h = hidden_.Rows(next_, count);
+  const Tensor queries =
+      Times(matrices_[0].Rows(0, config_.attention_width()), Normed(h, gains_[0]));
+  Turn(queries);
+  ops_.Add(Times(matrices_[1], AttendToAll(queries)), h, 1);
+  const Tensor inner = Times(matrices_[2], Normed(h, gains_[1]));
+  ops_.Gelu(inner, GeluForm::kTanh);
+  ops_.Add(Times(matrices_[3], inner), h, 1);
+}
+
+// Every patch sees all, so the queries of a head go as so many heads of the last position.
+Tensor ImageEncoder::AttendToAll(const Tensor& queries) {
+  const size_t count = queries.rows, head = config_.head_dim, floats = count * queries.cols;
+  const Tensor in = scratch_.Take(1, floats), out = scratch_.Take(1, floats);
+  const auto of_head = [&](const Tensor& row, size_t index) {
+    return row.Reshaped(head).Rows(index * count, count);
+  };
+  for (size_t i = 0; i < config_.heads; ++i)
+    ops_.Copy(queries.Cols(i * head, head), of_head(in, i));
+  std::vector<Tensor> blocks;
+  for (size_t first = 0; first < cache_.rows; first += kLatentBlockPositions)
+    blocks.push_back(cache_.Rows(first, kLatentBlockPositions).Cols(0, 2 * queries.cols));
+  ops_.LatentAttention({.heads = config_.heads * count,
+                        .absorbed = {.rows = 1},
+                        .query = in,
+                        .cache = blocks,
+                        .first_position = grid_.area() - 1,
+                        .scale = 1 / std::sqrt(static_cast<float>(head)),
+                        .out = out,
+                        .precision = precision_,
+                        .groups = config_.heads});
+  for (size_t i = 0; i < config_.heads; ++i)
+    ops_.Copy(of_head(out, i), queries.Cols(i * head, head));
+  return queries;
+}
+
+void ImageEncoder::Project(size_t count) {
+  if (next_ == 0)
+    Hold({checkpoint_.projector_in, checkpoint_.projector_out},
+         {checkpoint_.final_norm, checkpoint_.projector_norm});
+  const size_t merge = config_.patches.merge, each = merge * merge, across = grid_.width / merge;
+  std::vector<uint32_t> patches;
+  for (size_t at = next_; at < next_ + count; ++at) {
+    const size_t token = at / each, y = token / across * merge + at % each / merge,
+                 x = token % across * merge + at % merge;
+    patches.push_back(static_cast<uint32_t>(y * grid_.width + x));
+  }
+  const Tensor gathered = scratch_.Take(count, config_.hidden);
+  ops_.GatherRows(hidden_, patches, gathered);
+  const size_t width = config_.merged_width();
+  const Tensor merged = {Normed(gathered, gains_[0]).data, count / each, width, width};
+  const Tensor inner = Times(matrices_[0], merged);
+  ops_.Gelu(inner, GeluForm::kErf);
+  const Tensor embeddings = Times(matrices_[1], inner);
+  ops_.RmsNorm(embeddings, gains_[1], config_.projector_epsilon, embeddings);
+  sink_(next_ / each, merged, embeddings);
+}
+
+void ImageEncoder::Hold(std::initializer_list<TensorRef> matrices,
+                        std::initializer_list<TensorRef> gains) {
+  matrices_.clear();
+  gains_.clear();
+  HeldWeights& weights = weights_.emplace(checkpoint_.shards, ops_.device());
+  for (const TensorRef& each : matrices)
+    matrices_.push_back(ops_.device() != nullptr ? weights.OnDevice(each) : weights.OnHost(each));
+  for (const TensorRef& each : gains)
+    ops_.Upload(weights.Floats(each), gains_.emplace_back(ops_.Allocate(1, each.elements())));
+}
+
+Tensor ImageEncoder::Times(const Matrix& weights, const Tensor& x) {
+  const Tensor out = scratch_.Take(x.rows, weights.rows);
+  ops_.Multiply({{weights, x, out, precision_}});
+  return out;
+}
+
+Tensor ImageEncoder::Normed(const Tensor& x, const Tensor& gain) {
+  const Tensor out = scratch_.Take(x.rows, x.cols);
+  ops_.RmsNorm(x, gain, kTowerEpsilon, out);
+  return out;
+}
+
+Tensor ImageEncoder::Uploaded(std::span<const float> floats, size_t rows) {
+  const Tensor out = scratch_.Take(rows, floats.size() / rows);
+  ops_.Upload(floats, out);
+  return out;
+}
+
+void ImageEncoder::Turn(const Tensor& heads) {
+  ops_.Rotate(heads, config_.heads, Uploaded(rotary_.Turns(next_, heads.rows), heads.rows),
+              Pairing::kNeighbours);
+}
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "device/need_gpu.h"
+#include "device/simulated_gpu.h"
+#include "engine/engine.h"
+#include "support/files.h"
+
+namespace sluice::test {
+
+// Its parameter is "cpu", "simulated" or "cuda".
+class OnEachBackend : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "cuda") {
+      SLUICE_NEED_GPU();
+    }
+  }
+
+  Engine Open(EngineOptions options) {
+    options.threads = 2;
+    options.device = GetParam() == "cpu" ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+    options.gpu_memory_bytes = gpu_.budget_bytes;
+    if (GetParam() == "simulated") options.make_backend = [this] { return MakeSimulatedGpu(gpu_); };
+    return {Tiny(), std::move(options)};
+  }
+
+  GpuSimulation gpu_ = {2'000'000'000};
+};
+
+inline const auto kParamName = [](const auto& each) { return each.param; };
+
+}  // namespace sluice::test

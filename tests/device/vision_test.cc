@@ -1,0 +1,149 @@
+// Pictures, on each kind of back end.
+
+#include "device/each_backend.h"
+#include "engine/requests.h"
+#include "engine/room.h"
+#include "model/vision/image_encoder.h"
+#include "oracle/golden.h"
+#include "support/bits.h"
+#include "support/errors.h"
+
+namespace sluice::test {
+namespace {
+
+constexpr TokenId kPlaceholder = 277;
+
+Picture PictureWith(ImageSize grid, std::vector<float> patches, char digest) {
+  return {.grid = grid,
+          .tokens = grid.area() / 4,
+          .digest = std::string(64, digest),
+          .patches = [patches = std::move(patches)] { return patches; }};
+}
+
+Picture Noise(ImageSize grid, char digest) {
+  std::mt19937 random(digest);
+  std::vector<float> patches(grid.area() * PatchRules().patch_floats());
+  for (float& value : patches) value = static_cast<float>(random() % 256) / 127.5f - 1;
+  return PictureWith(grid, std::move(patches), digest);
+}
+
+// Each picture takes the place of a placeholder.
+Request Showing(const Tokens& tokens, const std::vector<Picture>& pictures) {
+  Request request = Ask({});
+  for (const TokenId id : tokens) {
+    if (id == kPlaceholder)
+      request.pictures.push_back({request.prompt.size(), pictures.at(request.pictures.size())});
+    request.prompt.resize(
+        id == kPlaceholder ? request.pictures.back().end() : request.prompt.size() + 1, id);
+  }
+  return request;
+}
+
+std::vector<float> LogitsOf(Engine& engine, Request request) {
+  std::vector<float> logits;
+  request.max_tokens = 1;
+  request.on_logits = [&](size_t, std::span<const float> row) {
+    logits.insert(logits.end(), row.begin(), row.end());
+  };
+  Session(engine).Generate(request);
+  return logits;
+}
+
+class Vision : public OnEachBackend {
+ protected:
+  Picture GoldenPicture() const {
+    const std::vector<int32_t> grid = golden_.Ints("vision.grid");
+    return PictureWith({static_cast<size_t>(grid[2]), static_cast<size_t>(grid[1])},
+                       golden_.Floats("vision.patches"), 'a');
+  }
+
+  auto Near(const char* key) const {
+    return testing::Pointwise(testing::FloatNear(1e-3f), golden_.Floats(key));
+  }
+
+  const Golden golden_{Tiny()};
+  const Tokens around_ = RandomTokens(40, 1) + Tokens{kPlaceholder} + RandomTokens(20, 2);
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Vision, testing::Values("cpu", "simulated", "cuda"), kParamName);
+
+TEST_P(Vision, TheTowerAndTheProjectorMatchMoonshots) {
+  Engine engine = Open({});
+  std::vector<float> merged, embeddings;
+  const auto append = [&](const Tensor& rows, std::vector<float>& to) {
+    to.resize(to.size() + rows.rows * rows.cols);
+    engine.backend().Download(rows, std::span(to).last(rows.rows * rows.cols));
+  };
+  ImageEncoder encoder(engine.vision(), engine.backend(), GoldenPicture(), Precision::kFloat32,
+                       [&](size_t, Tensor before, Tensor after) {
+                         append(before, merged);
+                         append(after, embeddings);
+                       });
+  while (!encoder.done()) encoder.Step(1);
+  EXPECT_THAT(merged, Near("vision.tower_out"));
+  EXPECT_THAT(embeddings, Near("vision.embeddings"));
+}
+
+TEST_P(Vision, TheLogitsMatchMoonshots) {
+  Engine engine = Open({.strict = true});
+  EXPECT_THAT(LogitsOf(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()})),
+              Near("vision.logits"));
+}
+
+TEST_P(Vision, StrictBitsDoNotDependOnWherePassesCutThePictures) {
+  const Request request = Showing(around_ + Tokens{kPlaceholder, kPlaceholder},
+                                  {Noise({18, 16}, 'a'), Noise({2, 2}, 'b'), Noise({2, 2}, 'b')});
+  Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
+  Engine engine = Open({.strict = true, .pass_rows = 50});
+  EXPECT_TRUE(SameBits(LogitsOf(engine, request), LogitsOf(cpu, request)));
+}
+
+TEST_P(Vision, RoundedPromptsStayClose) {
+  Engine engine = Open({});
+  const std::vector<float> logits =
+      LogitsOf(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()}));
+  const std::vector<float> expected = golden_.Floats("vision.logits");
+  ASSERT_EQ(logits.size(), expected.size());
+  double error = 0, size = 0;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    error += std::abs(logits[i] - expected[i]);
+    size += std::abs(expected[i]);
+  }
+  EXPECT_LT(error, size / 10);
+}
+
+TEST_P(Vision, APrefixServesOnlyTheSamePictureWhichIsThenNotDecoded) {
+  Engine engine = Open({.strict = true});
+  Session session(engine);
+  Request first = Showing(around_, {Noise({4, 6}, 'a')}),
+          other = Showing(around_, {Noise({4, 6}, 'b')});
+  const Tokens answer = session.Generate(first).tokens;
+  const Answer to_other = session.Generate(other);
+  EXPECT_LE(to_other.cached_tokens, 40);
+  first.pictures[0].picture.patches = nullptr;
+  const Answer again = session.Generate(first);
+  EXPECT_GT(again.cached_tokens, 46);
+  EXPECT_EQ(again.tokens, answer);
+  Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
+  EXPECT_EQ(to_other.tokens, Alone(cpu, other));
+}
+
+TEST_P(Vision, ADamagedPictureFailsOnlyItsOwnRequest) {
+  Engine engine = Open({.strict = true, .always_share = true});
+  const Request sound = Showing(around_, {Noise({4, 6}, 'a')});
+  const Tokens expected = Alone(engine, sound);
+  Request damaged = Showing(RandomTokens(9, 3) + around_, {Noise({4, 6}, 'b')});
+  damaged.pictures[0].picture.patches = []() -> std::vector<float> {
+    Fail(ErrorKind::kInput, "damaged");
+  };
+  Scheduler scheduler(engine);
+  Answer good, bad;
+  scheduler.Submit(damaged, [&](Answer answer) { bad = std::move(answer); });
+  scheduler.Submit(sound, [&](Answer answer) { good = std::move(answer); });
+  while (!scheduler.idle()) scheduler.Step();
+  EXPECT_EQ(bad.finish, Finish::kFailed);
+  EXPECT_EQ(good.tokens, expected);
+}
+
+}  // namespace
+}  // namespace sluice::test
