@@ -1,5 +1,7 @@
 #include "cli/setup_flags.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "cli/shared_flags.h"

@@ -30,17 +30,6 @@ Request AskAtLength(size_t prompt_tokens, size_t max_tokens = 5) {
   return request;
 }
 
-Logits LogitsOf(Engine& engine, Request request, Answer* answer = nullptr) {
-  Logits logits;
-  request.on_logits = [&](size_t, std::span<const float> row) {
-    logits.insert(logits.end(), row.begin(), row.end());
-  };
-  const Answer whole = Session(engine).Generate(request);
-  if (whole.error) throw Error(*whole.error);
-  if (answer != nullptr) *answer = whole;
-  return logits;
-}
-
 Logits OnCpu(const Request& request, const std::filesystem::path& model = Tiny(),
              SpineForm spine = SpineForm::kExact) {
   EngineOptions options = {.device = DeviceChoice::kCpu, .threads = 2};

@@ -39,14 +39,9 @@ Request Showing(const Tokens& tokens, const std::vector<Picture>& pictures) {
   return request;
 }
 
-std::vector<float> LogitsOf(Engine& engine, Request request) {
-  std::vector<float> logits;
+std::vector<float> PromptLogits(Engine& engine, Request request) {
   request.max_tokens = 1;
-  request.on_logits = [&](size_t, std::span<const float> row) {
-    logits.insert(logits.end(), row.begin(), row.end());
-  };
-  Session(engine).Generate(request);
-  return logits;
+  return LogitsOf(engine, request);
 }
 
 class Vision : public OnEachBackend {
@@ -86,7 +81,7 @@ TEST_P(Vision, TheTowerAndTheProjectorMatchMoonshots) {
 
 TEST_P(Vision, TheLogitsMatchMoonshots) {
   Engine engine = Open({.strict = true});
-  EXPECT_THAT(LogitsOf(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()})),
+  EXPECT_THAT(PromptLogits(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()})),
               Near("vision.logits"));
 }
 
@@ -95,13 +90,13 @@ TEST_P(Vision, StrictBitsDoNotDependOnWherePassesCutThePictures) {
                                   {Noise({18, 16}, 'a'), Noise({2, 2}, 'b'), Noise({2, 2}, 'b')});
   Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
   Engine engine = Open({.strict = true, .pass_rows = 50});
-  EXPECT_TRUE(SameBits(LogitsOf(engine, request), LogitsOf(cpu, request)));
+  EXPECT_TRUE(SameBits(PromptLogits(engine, request), PromptLogits(cpu, request)));
 }
 
 TEST_P(Vision, RoundedPromptsStayClose) {
   Engine engine = Open({});
   const std::vector<float> logits =
-      LogitsOf(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()}));
+      PromptLogits(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()}));
   const std::vector<float> expected = golden_.Floats("vision.logits");
   ASSERT_EQ(logits.size(), expected.size());
   double error = 0, size = 0;

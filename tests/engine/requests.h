@@ -43,4 +43,15 @@ inline auto Guessing(
 
 inline std::filesystem::path TinyDrafter() { return DataDir() / "k3-tiny-dspark"; }
 
+inline std::vector<float> LogitsOf(Engine& engine, Request request, Answer* answer = nullptr) {
+  std::vector<float> logits;
+  request.on_logits = [&](size_t, std::span<const float> row) {
+    logits.insert(logits.end(), row.begin(), row.end());
+  };
+  const Answer whole = Session(engine).Generate(request);
+  if (whole.error) throw Error(*whole.error);
+  if (answer != nullptr) *answer = whole;
+  return logits;
+}
+
 }  // namespace sluice::test

@@ -56,7 +56,7 @@ void Check(std::span<const uint8_t> bytes) {
 
   // Closing the turn stops it, and only ever adds to the text that was shown.
   const std::vector<TokenId> next =
-      ChatEncoder(tokenizer).EncodeNextTurn(ids, "", thinking ? Effort::kMax : Effort::kNone);
+      ChatEncoder(tokenizer).ComposeNextTurn(ids, {}, thinking ? Effort::kMax : Effort::kNone).ids;
   ids.insert(ids.end(), next.begin(), next.end());
   const test::ParsedOutput closed = test::ParseOutput(tokenizer, thinking, ids);
   SLUICE_CHECK(closed.finish_reason != FinishReason::kLength);
