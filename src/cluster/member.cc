@@ -52,6 +52,7 @@ class Member {
 
   void Serve(const std::string& version) {
     Hello hello = Hello::Of(version, checkpoint_, store_);
+    before_work_ = ProgressSoFar();
     MeasureRoom();
     // Several passes may be open at once.
     hello.most_rows =
@@ -199,7 +200,9 @@ class Member {
       progress.drive_bytes += drive.bytes;
       progress.busy_seconds = std::max(progress.busy_seconds, drive.busy_seconds);
     }
-    return progress;
+    return {progress.experts - before_work_.experts,
+            progress.drive_bytes - before_work_.drive_bytes,
+            progress.busy_seconds - before_work_.busy_seconds};
   }
 
   Link& link_;
@@ -212,7 +215,8 @@ class Member {
   size_t scratch_floats_;
   Scratch scratch_;
   NewsScope news_;
-  MemorySize room_;  // For tasks, and for the cache.
+  Progress before_work_;  // From timing the drives.
+  MemorySize room_;       // For tasks, and for the cache.
   std::map<uint64_t, Task> tasks_;
 };
 

@@ -87,6 +87,7 @@ void Spine::SetHomes(std::span<const Home> homes) {
 }
 
 void Spine::Replan() {
+  if (sizes_.empty()) return;
   const size_t one_block = std::ranges::max(sizes_, {}, &BlockSizes::streamed).streamed;
   const size_t bytes = std::min(allowance_bytes_ - BufferBytes(), std::max(cap_bytes_, one_block));
   const SpinePlan before = std::exchange(plan_, PlanSpine(sizes_, bytes));

@@ -91,7 +91,11 @@ TEST(Operations, GeluInBothForms) {
       return u / 2 *
              (1 + (form == GeluForm::kErf ? std::erf(u / std::numbers::sqrt2) : std::tanh(inner)));
     };
-    ExpectClose(out, expected, 8 * kUlp, 4 * kUlp);
+    // The error is that of the factor, a probability, so it grows with x and not with the result.
+    for (size_t r = 0; r < x.rows; ++r) {
+      for (size_t c = 0; c < x.cols; ++c)
+        ASSERT_NEAR(out(r, c), expected(r, c), 3e-7 * std::abs(x(r, c))) << x(r, c);
+    }
   }
 }
 

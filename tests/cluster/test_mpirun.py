@@ -40,7 +40,7 @@ class UnderMpirun(HubCase):
             self.assert_same_bits(*[TINY] * count)
 
     def test_a_slower_rank_gets_less(self):
-        slow = [*self.arguments(self.model), "--simulate-drive", f"{self.model}:200K"]
+        slow = [*self.arguments(self.model), "--simulate-drive", f"{self.model}:1M"]
         result = run_ranks(self.arguments(TINY), slow)
         self.assertGreater(float(re.search(r"experts ([\d.]+)-100\.", result.stderr)[1]), 60)
 

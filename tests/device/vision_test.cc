@@ -52,6 +52,26 @@ class Vision : public OnEachBackend {
                        golden_.Floats("vision.patches"), 'a');
   }
 
+  struct Encoded {
+    std::vector<float> merged, embeddings;
+  };
+
+  Encoded EncodeGolden(Precision precision) {
+    Engine engine = Open({});
+    Encoded encoded;
+    const auto append = [&](const Tensor& rows, std::vector<float>& to) {
+      to.resize(to.size() + rows.rows * rows.cols);
+      engine.backend().Download(rows, std::span(to).last(rows.rows * rows.cols));
+    };
+    ImageEncoder encoder(engine.vision(), engine.backend(), GoldenPicture(), precision,
+                         [&](size_t, Tensor before, Tensor after) {
+                           append(before, encoded.merged);
+                           append(after, encoded.embeddings);
+                         });
+    while (!encoder.done()) encoder.Step(1);
+    return encoded;
+  }
+
   auto Near(const char* key) const {
     return testing::Pointwise(testing::FloatNear(1e-3f), golden_.Floats(key));
   }
@@ -63,20 +83,22 @@ class Vision : public OnEachBackend {
 INSTANTIATE_TEST_SUITE_P(On, Vision, testing::Values("cpu", "simulated", "cuda"), kParamName);
 
 TEST_P(Vision, TheTowerAndTheProjectorMatchMoonshots) {
-  Engine engine = Open({});
-  std::vector<float> merged, embeddings;
-  const auto append = [&](const Tensor& rows, std::vector<float>& to) {
-    to.resize(to.size() + rows.rows * rows.cols);
-    engine.backend().Download(rows, std::span(to).last(rows.rows * rows.cols));
-  };
-  ImageEncoder encoder(engine.vision(), engine.backend(), GoldenPicture(), Precision::kFloat32,
-                       [&](size_t, Tensor before, Tensor after) {
-                         append(before, merged);
-                         append(after, embeddings);
-                       });
-  while (!encoder.done()) encoder.Step(1);
-  EXPECT_THAT(merged, Near("vision.tower_out"));
-  EXPECT_THAT(embeddings, Near("vision.embeddings"));
+  const Encoded encoded = EncodeGolden(Precision::kFloat32);
+  EXPECT_THAT(encoded.merged, Near("vision.tower_out"));
+  EXPECT_THAT(encoded.embeddings, Near("vision.embeddings"));
+}
+
+// Not by the logits, which jump wherever rounding changes a route.
+TEST_P(Vision, RoundedEmbeddingsAreWithinAFewStepsOfBf16) {
+  const std::vector<float> actual = EncodeGolden(Open({}).prompt_precision()).embeddings,
+                           expected = golden_.Floats("vision.embeddings");
+  ASSERT_EQ(actual.size(), expected.size());
+  double error = 0, size = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    error += std::abs(actual[i] - expected[i]);
+    size += std::abs(expected[i]);
+  }
+  EXPECT_LT(error / size, 4 * 0x1p-8);
 }
 
 TEST_P(Vision, TheLogitsMatchMoonshots) {
@@ -91,20 +113,6 @@ TEST_P(Vision, StrictBitsDoNotDependOnWherePassesCutThePictures) {
   Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
   Engine engine = Open({.strict = true, .pass_rows = 50});
   EXPECT_TRUE(SameBits(PromptLogits(engine, request), PromptLogits(cpu, request)));
-}
-
-TEST_P(Vision, RoundedPromptsStayClose) {
-  Engine engine = Open({});
-  const std::vector<float> logits =
-      PromptLogits(engine, Showing(golden_.Ints("vision.tokens"), {GoldenPicture()}));
-  const std::vector<float> expected = golden_.Floats("vision.logits");
-  ASSERT_EQ(logits.size(), expected.size());
-  double error = 0, size = 0;
-  for (size_t i = 0; i < logits.size(); ++i) {
-    error += std::abs(logits[i] - expected[i]);
-    size += std::abs(expected[i]);
-  }
-  EXPECT_LT(error, size / 10);
 }
 
 TEST_P(Vision, APrefixServesOnlyTheSamePictureWhichIsThenNotDecoded) {

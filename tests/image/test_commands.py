@@ -45,7 +45,7 @@ class Commands(BatchCase):
 
     def test_what_cannot_be_shown_is_named(self):
         run = ["run", self.model, "Hi", "--image", self.a]
-        self.assert_fails(["run", TINY.parent / "families" / "llama", *run[2:]], 1, "no vision")
+        self.assert_fails(["run", TINY.parents[2] / "demo" / "model", *run[2:]], 1, "no vision")
         self.assert_fails([*run, "--raw"], 1, "<|media_pad|>")
         self.a.write_bytes(png(100, 60)[:-20])
         self.assert_fails(run, 1, self.a, "cut off")

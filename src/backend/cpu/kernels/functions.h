@@ -55,7 +55,7 @@ HWY_INLINE Vec Softplus(Vec x) {
   return hn::MulAdd(series, s, hn::Max(x, Zeros()));
 }
 
-// The normal distribution up to x, within 2e-7: Abramowitz and Stegun, 7.1.26.
+// The normal distribution up to x, within 3e-7: Abramowitz and Stegun, 7.1.26.
 HWY_INLINE Vec NormalBelow(Vec x) {
   const Vec z = hn::Mul(hn::Abs(x), Splat(0.707106781f));
   const Vec t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911f), Splat(1)));
