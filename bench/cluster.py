@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Decode on one to three ranks, each with a network namespace, a host name and a drive of its own.
+"""Ranks that each have a network namespace, a host name and a drive of their own.
 
+`speed` decodes on one to three. `faults` times how soon a job ends after a rank fails.
 Needs Linux, root and iproute2. The drives are simulated; under with-drives they are its devices,
 and the model is copied to each.
 """
@@ -10,9 +11,11 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from stand_ins import BUILD, PLAIN
@@ -67,37 +70,91 @@ def models_of(args: argparse.Namespace) -> list[list[object]]:
     return [[shutil.copytree(args.model, Path(drive) / "model")] for drive in drives]
 
 
+def job(folder: Path, models: list[list[object]], flags: list[object]) -> list[str]:
+    """The command for one rank for each model, on the first one's host."""
+    agent = folder / "agent"
+    agent.write_text(AGENT)
+    agent.chmod(0o755)
+    words: list[object] = [agent, address(0), "mpirun", "--allow-run-as-root"]
+    words += ["--mca", "plm_rsh_agent", agent]
+    for rank, model in enumerate(models):
+        words += [":"] * (rank > 0) + ["-n", 1, "-H", address(rank), BUILD / "sluice", "run"]
+        words += [*model, "--ids", 11, "--seed", 1, "--ignore-eos", *PLAIN, *flags]
+        words += ["--expert-cache", 0, "--pack", "off", "--device", "cpu"]
+        words += ["--memory", "1G" if rank else "10G", "--state-dir", folder / str(rank)]
+    return list(map(str, words))
+
+
+def speed(folder: Path, models: list[list[object]], tokens: int, flags: list[str]) -> None:
+    logits = folder / "logits.npy"
+    for count in range(1, RANKS + 1):
+        words = job(folder, models[:count], ["-n", tokens, "--json", "--dump-logits", logits, *flags])
+        before = sent_bytes()
+        rate = (tokens - 1) / json.loads(subprocess.check_output(words))["stats"]["decode_seconds"]
+        if count == 1:
+            first_rate, first_logits = rate, logits.read_bytes()
+        print(
+            f"{count}: {rate:.3f} tokens/s, {rate / first_rate:.2f} times one; "
+            f"{(sent_bytes() - before) / tokens / 1e3:.0f} KB a token over the network; "
+            f"logits {'equal' if logits.read_bytes() == first_logits else 'DIFFERENT'}",
+            flush=True,
+        )
+
+
+def processes_of(rank: int) -> list[int]:
+    """All on its host: Sluice, and MPI's helper."""
+    listed = subprocess.check_output(["ip", "netns", "pids", f"{PREFIX}host{rank + 1}"])
+    return list(map(int, listed.split()))
+
+
+def signal_sluice(rank: int, fate: signal.Signals) -> None:
+    [process] = (each for each in processes_of(rank) if Path(f"/proc/{each}/comm").read_text() == "sluice\n")
+    os.kill(process, fate)
+
+
+def cut_link(rank: int) -> None:
+    subprocess.check_call(["ip", "-n", PREFIX + "switch", "link", "set", f"port{rank}", "down"])
+
+
+def faults(folder: Path, models: list[list[object]], flags: list[str]) -> None:
+    cases: list[tuple[int, str, Callable[[int], None]]] = [
+        (2, "is killed", lambda rank: signal_sluice(rank, signal.SIGKILL)),
+        (0, "is killed", lambda rank: signal_sluice(rank, signal.SIGKILL)),
+        (1, "is stopped", lambda rank: signal_sluice(rank, signal.SIGSTOP)),
+        (0, "is stopped", lambda rank: signal_sluice(rank, signal.SIGSTOP)),
+        (2, "loses its link", cut_link),
+    ]
+    for rank, fate, cause in cases:
+        words = job(folder, models, ["-n", 1000, *flags])
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+            assert running.stdout and running.stdout.read(1), "no token came"
+            cause(rank)
+            start = time.monotonic()
+            errors = running.communicate()[1].decode()
+            seconds = time.monotonic() - start
+        time.sleep(20 if cause is cut_link else 1)
+        print(
+            f"Rank {rank} {fate}: exit {running.returncode} after {seconds:.1f} s; "
+            f"{'named' if f'rank {rank} ' in errors else 'NOT NAMED'}; "
+            f"{sum(len(processes_of(each)) for each in range(RANKS))} processes stay",
+            flush=True,
+        )
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `sluice run`.")
+    parser.add_argument("what", choices=["speed", "faults"])
     parser.add_argument("model", type=Path)
     parser.add_argument("--drive", default="200M")
     parser.add_argument("--link", default="1gbit", help="as tc takes it; empty for no limit")
     parser.add_argument("--tokens", type=int, default=17)
-    args, further = parser.parse_known_args()
-    flags = ["--ids", 11, "-n", args.tokens, "--seed", 1, "--ignore-eos", "--json", *PLAIN]
-    flags += ["--expert-cache", 0, "--pack", "off", "--device", "cpu", *further]
+    args, flags = parser.parse_known_args()
     models = models_of(args)
     with tempfile.TemporaryDirectory() as folder, network(args.link):
-        agent, logits = Path(folder) / "agent", Path(folder) / "logits.npy"
-        agent.write_text(AGENT)
-        agent.chmod(0o755)
-        for count in range(1, RANKS + 1):
-            words = ["mpirun", "--allow-run-as-root", "--mca", "plm_rsh_agent", agent]
-            for rank in range(count):
-                words += [":"] * (rank > 0) + ["-n", 1, "-H", address(rank), BUILD / "sluice"]
-                words += ["run", *models[rank], *flags, "--dump-logits", logits]
-                words += ["--memory", "1G" if rank else "10G", "--state-dir", f"{folder}/{rank}"]
-            before = sent_bytes()
-            output = subprocess.check_output([agent, address(0), *map(str, words)])
-            speed = (args.tokens - 1) / json.loads(output)["stats"]["decode_seconds"]
-            if count == 1:
-                first_speed, first_logits = speed, logits.read_bytes()
-            print(
-                f"{count}: {speed:.3f} tokens/s, {speed / first_speed:.2f} times one; "
-                f"{(sent_bytes() - before) / args.tokens / 1e3:.0f} KB a token over the network; "
-                f"logits {'equal' if logits.read_bytes() == first_logits else 'DIFFERENT'}",
-                flush=True,
-            )
+        if args.what == "speed":
+            speed(Path(folder), models, args.tokens, flags)
+        else:
+            faults(Path(folder), models, flags)
 
 
 if __name__ == "__main__":

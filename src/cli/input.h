@@ -4,6 +4,7 @@
 #include <sstream>
 #include <string>
 #include <vector>
+
 #include "image/image_file.h"
 
 // Users' files, as UTF-8 whatever their encoding. Failures throw kInput or kIo.

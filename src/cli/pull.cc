@@ -68,7 +68,7 @@ int PullCommand(PullArgs args) {
                     report->commit.substr(0, 12), report->files, FormatSize(report->bytes),
                     FormatSize(report->fetched_bytes)));
   if (report->fetched_bytes == 0)
-    Print("Shards that were there were not read again. To fetch a damaged one anew, remove it.\n");
+    Print("A pull checks each shard once, `sluice verify` again. To fetch one anew, remove it.\n");
   if (options.experts && report->missing_bytes > 0) {
     Print(fmt::format(
         "{} are left to the other ranks. Parts of a shard cannot be checked against its hash.\n",

@@ -1,14 +1,17 @@
 #include "cluster/launch.h"
 
 #include "base/environment.h"
+#include "io/system.h"
 
 namespace sluice::cluster {
 
 std::unique_ptr<Link> JoinLaunch() {
-  // Open MPI's launcher; MPICH's and Intel's; Slurm's.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const std::string size = Variable(name); !size.empty())
-      return size == "1" ? nullptr : MakeMpiLink();
+  const std::string open_mpi_ranks = Variable("OMPI_COMM_WORLD_SIZE");
+  if (open_mpi_ranks == "1") UseAllCores();  // As for any rank that is alone on its machine.
+  // The others are from MPICH's and Intel's launcher, and from Slurm's.
+  for (const std::string& ranks :
+       {open_mpi_ranks, Variable("PMI_SIZE"), Variable("SLURM_STEP_NUM_TASKS")}) {
+    if (!ranks.empty()) return ranks == "1" ? nullptr : MakeMpiLink();
   }
   return nullptr;
 }

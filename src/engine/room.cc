@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "engine/picture_queue.h"
 
 namespace sluice {

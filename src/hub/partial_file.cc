@@ -1,6 +1,7 @@
 #include "hub/partial_file.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/rounding.h"

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <optional>
@@ -9,7 +10,6 @@
 #include <thread>
 #include <vector>
 
-#include <cstring>
 #include "base/error.h"
 #include "base/rounding.h"
 #include "io/system.h"

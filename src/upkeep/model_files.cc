@@ -1,5 +1,8 @@
 #include "upkeep/model_files.h"
 
+#include <algorithm>
+
+#include "base/rounding.h"
 #include "drives/attach.h"
 #include "model/decoder/decoder.h"
 
@@ -28,13 +31,38 @@ ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& 
       state(StateOf(model, options)) {
   for (const std::shared_ptr<const File>& shard : checkpoint.shards) RefuseRemote(*shard);
   shards = SourcesOf(decoder::MakeCatalog(checkpoint));
-  // Sums that are damaged are about to be recorded anew.
-  AttachSums(storage, state, shards, [](const std::string&) {});
-  for (const std::shared_ptr<Source>& shard : shards) {
-    if (auto hash = FindPublisherHash(storage, shard->file->path(), options.warn))
-      publisher_hashes[shard->name] = std::move(*hash);
-  }
+  AttachWhatIsKnown(shards, options.warn);
   OpenPackedSpine();
+}
+
+void ModelFiles::AttachWhatIsKnown(const Sources& sources, const Warner& warn) {
+  // Sums that are damaged are about to be recorded anew.
+  AttachSums(storage, state, sources, [](const std::string&) {});
+  for (const std::shared_ptr<Source>& source : sources) {
+    if (auto hash = FindPublisherHash(storage, source->file->path(), warn))
+      publisher_hashes[source->name] = std::move(*hash);
+  }
+}
+
+Sources ModelFiles::OpenVisionShards(const std::filesystem::path& model, const Warner& warn) {
+  if (!checkpoint.sight.present()) return {};
+  Sources sources;
+  try {
+    const VisionCheckpoint vision =
+        OpenVision(storage, model, checkpoint.sight.config(), /*allow_holes=*/true);
+    for (const std::shared_ptr<const File>& file : vision.shards) {
+      const auto same = [&](const auto& source) { return source->file->path() == file->path(); };
+      if (std::ranges::any_of(shards, same) || std::ranges::any_of(sources, same)) continue;
+      RefuseRemote(*file);
+      const Region whole = {{0, RoundUp(file->size(), kPageBytes)}, Use::kLookup};
+      sources.push_back(std::make_shared<Source>(
+          Source{fmt::format("vision-{:03}", sources.size() + 1), file, ChunkMap({whole})}));
+    }
+  } catch (const Error& error) {
+    warn(fmt::format("this copy can read text, but no images: {}", error.what()));
+  }
+  AttachWhatIsKnown(sources, warn);
+  return sources;
 }
 
 void ModelFiles::OpenPackedSpine() {

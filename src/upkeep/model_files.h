@@ -26,6 +26,8 @@ struct ModelFiles {
   Sources All() const;
   // Anew: it must agree with the shards' sums.
   void OpenPackedSpine();
+  // Those that only images need. A fault is a warning, since text does without them.
+  Sources OpenVisionShards(const std::filesystem::path& model, const Warner& warn);
 
   Storage& storage;
   Checkpoint checkpoint;
@@ -33,6 +35,9 @@ struct ModelFiles {
   Sources shards;
   std::shared_ptr<Source> packed_spine;
   std::map<std::string, PublisherHash> publisher_hashes;  // By source.
+
+ private:
+  void AttachWhatIsKnown(const Sources& sources, const Warner& warn);
 };
 
 }  // namespace sluice

@@ -31,7 +31,7 @@ class ShareChecker {
     const Sources sources = files.All();
     for (size_t i = 0; i < sources.size(); ++i) {
       const bool damaged =
-          i < report.originals.size() && report.originals[i].verdict == Verdict::kDamaged;
+          i < files.shards.size() && report.originals[i].verdict == Verdict::kDamaged;
       items_.push_back({sources[i], damaged});
     }
   }
@@ -134,11 +134,13 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
                                    const UpkeepOptions& options) {
   ModelFiles files(model, options.engine);
   const std::unique_ptr<FileLock> lock = LockUpkeep(files.state);
-  VerifyReport report = {.originals = std::vector<Finding>(files.shards.size())};
+  Sources shards = files.shards;
+  for (auto& shard : files.OpenVisionShards(model, options.engine.warn)) shards.push_back(shard);
+  VerifyReport report = {.originals = std::vector<Finding>(shards.size())};
   uint64_t bytes = 0;
-  for (const std::shared_ptr<Source>& shard : files.shards) bytes += shard->file->size();
+  for (const std::shared_ptr<Source>& shard : shards) bytes += shard->file->size();
   const auto check_shard = [&](size_t i, Work& work) {
-    Source& shard = *files.shards[i];
+    Source& shard = *shards[i];
     try {
       report.originals[i] =
           CheckOriginal(files, shard, {true, accept_changes}, work).value_or(Finding());
@@ -146,7 +148,7 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
       report.originals[i] = {shard.file->path(), Verdict::kDamaged, error.what()};
     }
   };
-  if (!RunWork(options, "Checking the originals", files.shards.size(), bytes, check_shard))
+  if (!RunWork(options, "Checking the originals", shards.size(), bytes, check_shard))
     return std::nullopt;
 
   if (const std::shared_ptr<Source> packed = files.packed_spine) {

@@ -55,6 +55,16 @@ class Drives(Case):
         verdicts = [each["verdict"] for each in json.loads(result.stdout)["originals"]]
         self.assertEqual(verdicts[:3], ["unchanged", "damaged", "unchanged"])
 
+    def test_verify_covers_the_shards_that_only_images_need(self):
+        self.assertIn(b"14 of 14 shards", self.sluice("verify", self.model).stdout)
+        name = "model-00014-of-000014.safetensors"
+        contents = bytearray((self.model / name).read_bytes())
+        contents[-9] ^= 1
+        self.replace(name, contents)
+        self.assertIn(name, self.sluice("verify", self.model, status=1).stderr.decode())
+        (self.model / name).unlink()
+        self.assertIn(b"but no images", self.sluice("verify", self.model).stderr)
+
     def test_a_model_in_several_folders_on_simulated_drives(self):
         plain, _, _ = self.logits(self.model)
         second = self.folder / "second"
