@@ -5,8 +5,10 @@ if(OPENBLAS_FOUND)
   target_link_libraries(sgemm PRIVATE sluice_io PkgConfig::OPENBLAS)
 endif()
 
-add_executable(in_turns in_turns.cc)
-target_link_libraries(in_turns PRIVATE sluice_engine)
+foreach(name in_turns tower)
+  add_executable(${name} ${name}.cc)
+  target_link_libraries(${name} PRIVATE sluice_engine)
+endforeach()
 
 # cuBLAS is only a yardstick, too.
 if(TARGET CUDA::cublas)

@@ -27,6 +27,8 @@ AGENT = f"""#!/bin/sh
 name=host${{1##*.}}; shift
 exec ip netns exec {PREFIX}$name unshare --uts sh -c "hostname $name; $*"
 """
+# As docs/cluster.md sets them. Or mpirun outlives the ranks, waiting for a machine that is gone.
+KEEPALIVE = {"time": 5, "intvl": 2, "probes": 3}
 
 
 def address(rank: int) -> str:
@@ -40,11 +42,16 @@ def network(rate: str) -> Iterator[None]:
     def run(command: str) -> None:
         subprocess.run(command.split(), check=True)
 
+    def remove(name: str) -> None:
+        for process in processes_on(name):
+            os.kill(process, signal.SIGKILL)
+        run(f"ip netns delete {name}")
+
     with contextlib.ExitStack() as stack:
         switch, *hosts = [PREFIX + "switch"] + [f"{PREFIX}host{i + 1}" for i in range(RANKS)]
         for name in switch, *hosts:
             run(f"ip netns add {name}")
-            stack.callback(run, f"ip netns delete {name}")
+            stack.callback(remove, name)
         run(f"ip -n {switch} link add name hub up type bridge")
         for rank, host in enumerate(hosts):
             run(f"ip -n {host} link add eth0 type veth peer name port{rank} netns {switch}")
@@ -77,6 +84,8 @@ def job(folder: Path, models: list[list[object]], flags: list[object]) -> list[s
     agent.chmod(0o755)
     words: list[object] = [agent, address(0), "mpirun", "--allow-run-as-root"]
     words += ["--mca", "plm_rsh_agent", agent]
+    for name, value in KEEPALIVE.items():
+        words += ["--mca", f"oob_tcp_keepalive_{name}", value]
     for rank, model in enumerate(models):
         words += [":"] * (rank > 0) + ["-n", 1, "-H", address(rank), BUILD / "sluice", "run"]
         words += [*model, "--ids", 11, "--seed", 1, "--ignore-eos", *PLAIN, *flags]
@@ -101,15 +110,19 @@ def speed(folder: Path, models: list[list[object]], tokens: int, flags: list[str
         )
 
 
-def processes_of(rank: int) -> list[int]:
-    """All on its host: Sluice, and MPI's helper."""
-    listed = subprocess.check_output(["ip", "netns", "pids", f"{PREFIX}host{rank + 1}"])
-    return list(map(int, listed.split()))
+def processes_on(namespace: str) -> dict[int, str]:
+    """Their names. MPI's helper is among them."""
+    listed = subprocess.check_output(["ip", "netns", "pids", namespace], text=True).split()
+    return {int(each): Path(f"/proc/{each}/comm").read_text().strip() for each in listed}
+
+
+def sluices_of(rank: int) -> list[int]:
+    found = processes_on(f"{PREFIX}host{rank + 1}")
+    return [process for process, name in found.items() if name == "sluice"]
 
 
 def signal_sluice(rank: int, fate: signal.Signals) -> None:
-    [process] = (each for each in processes_of(rank) if Path(f"/proc/{each}/comm").read_text() == "sluice\n")
-    os.kill(process, fate)
+    os.kill(sluices_of(rank)[0], fate)
 
 
 def cut_link(rank: int) -> None:
@@ -126,17 +139,22 @@ def faults(folder: Path, models: list[list[object]], flags: list[str]) -> None:
     ]
     for rank, fate, cause in cases:
         words = job(folder, models, ["-n", 1000, *flags])
-        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+        with (
+            (folder / "errors").open("wb") as log,
+            subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log) as running,
+        ):
             assert running.stdout and running.stdout.read(1), "no token came"
             cause(rank)
             start = time.monotonic()
-            errors = running.communicate()[1].decode()
+            running.wait()
             seconds = time.monotonic() - start
-        time.sleep(20 if cause is cut_link else 1)
+        errors = (folder / "errors").read_text()
+        named = f"rank {rank} " in errors or f"node {address(rank)}" in errors
+        time.sleep(1)
         print(
             f"Rank {rank} {fate}: exit {running.returncode} after {seconds:.1f} s; "
-            f"{'named' if f'rank {rank} ' in errors else 'NOT NAMED'}; "
-            f"{sum(len(processes_of(each)) for each in range(RANKS))} processes stay",
+            f"{'named' if named else 'NOT NAMED'}; "
+            f"{sum(len(sluices_of(each)) for each in range(RANKS))} ranks stay",
             flush=True,
         )
 
