@@ -39,4 +39,27 @@ void Backend::FeedForwards(const FeedForwardArgs& args) {
   Multiply(args.Narrowings());
 }
 
+// The last position sees all, so the queries of a head go as so many heads of that position.
+void Backend::FullAttention(const FullAttentionArgs& args) {
+  const size_t rows = args.query.rows, width = args.query.cols / args.heads;
+  const Tensor in = args.spare.Rows(0, 1), out = args.spare.Rows(1, 1);
+  const auto of_head = [&](const Tensor& row, size_t head) {
+    return row.Reshaped(width).Rows(head * rows, rows);
+  };
+  for (size_t i = 0; i < args.heads; ++i) Copy(args.query.Cols(i * width, width), of_head(in, i));
+  std::vector<Tensor> blocks;
+  for (size_t first = 0; first < args.positions; first += kLatentBlockPositions)
+    blocks.push_back(args.cache.Rows(first, kLatentBlockPositions));
+  LatentAttention({.heads = args.heads * rows,
+                   .absorbed = {.rows = 1},
+                   .query = in,
+                   .cache = blocks,
+                   .first_position = args.positions - 1,
+                   .scale = args.scale,
+                   .out = out,
+                   .precision = args.precision,
+                   .groups = args.heads});
+  for (size_t i = 0; i < args.heads; ++i) Copy(of_head(out, i), args.out.Cols(i * width, width));
+}
+
 }  // namespace sluice

@@ -122,6 +122,18 @@ struct LatentAttentionArgs {
   }
 };
 
+// Some rows' attention to all positions, with no mask. A heads of e channels.
+struct FullAttentionArgs {
+  size_t heads = 0;
+  Tensor query;  // [rows, A * e]
+  Tensor cache;  // [whole blocks of positions, A * 2e]: each head's value, and then its key.
+  size_t positions = 0;
+  float scale = 1;
+  Tensor out;    // [rows, A * e]; may be `query`.
+  Tensor spare;  // [2, rows * A * e], which it may overwrite.
+  Precision precision = Precision::kFloat32;
+};
+
 // Bytes of the weights that a GPU's products found in the host's memory.
 struct WeightTraffic {
   uint64_t sent = 0;
@@ -208,6 +220,7 @@ class Backend {
   virtual void ShortConvolution(Tensor x, Tensor taps, Tensor history) = 0;
   virtual void DeltaRule(const DeltaRuleArgs& args) = 0;
   virtual void LatentAttention(const LatentAttentionArgs& args) = 0;
+  virtual void FullAttention(const FullAttentionArgs& args);
 
   void Multiply(std::initializer_list<Product> products) {
     Multiply(std::span(products.begin(), products.size()));

@@ -135,6 +135,30 @@ TEST_F(Cuda, AttentionAtK3sWidthsOverSeveralSpans) {
   }
 }
 
+TEST_F(Cuda, FullAttentionIsCloseAndIgnoresTheBatchAndWhatLiesPastTheEnd) {
+  constexpr size_t kHeads = 3, kRows = 150, kPositions = 333;
+  for (const size_t width : {128, 32, 48}) {
+    Table cache = Rounded(RandomTable(random_, 3 * kLatentBlockPositions, 2 * kHeads * width));
+    std::ranges::fill(std::span(cache.values).subspan(kPositions * cache.cols), NAN);
+    const Table query = Rounded(RandomTable(random_, kRows, kHeads * width));
+    const auto attend = [&](std::unique_ptr<Backend> backend, Precision precision, size_t at_once) {
+      Machine device(std::move(backend));
+      const Tensor all = device.Put(cache), rows = device.Put(query);
+      for (size_t row = 0; row < kRows; row += at_once) {
+        device->FullAttention({kHeads, rows.Rows(row, at_once), all, kPositions, 0.2f,
+                               rows.Rows(row, at_once), device.Empty(2, at_once * rows.cols),
+                               precision});
+      }
+      return device.Get(rows);
+    };
+    const Table expected = attend(MakeCpuBackend({}), Precision::kFloat32, kRows);
+    EXPECT_TRUE(attend(MakeCudaBackend({}), Precision::kFloat32, kRows).Bits() == expected.Bits());
+    const Table rounded = attend(MakeCudaBackend({}), Precision::kBf16, kRows);
+    ExpectClose(rounded, expected, 0.01);
+    EXPECT_TRUE(attend(MakeCudaBackend({}), Precision::kBf16, 25).Bits() == rounded.Bits());
+  }
+}
+
 using CudaFailure = Cuda;
 
 TEST_F(CudaFailure, ABudgetBelowTheDriversOwnIsRefusedOrLeftToTheCpu) {

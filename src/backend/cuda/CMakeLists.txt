@@ -7,7 +7,7 @@ endif()
 sluice_library(cuda
   SOURCES
     cuda_backend.cc cuda_device.cc status.cc
-    kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu kernels/panel.cu
-    kernels/products.cu kernels/rowwise.cu kernels/tensor_cores.cu
+    kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu
+    kernels/full_attention.cu kernels/panel.cu kernels/products.cu kernels/rowwise.cu kernels/tensor_cores.cu
   PUBLIC sluice_backend
   PRIVATE CUDA::cudart_static)

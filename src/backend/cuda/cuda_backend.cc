@@ -105,6 +105,10 @@ class CudaBackend final : public Backend {
       cuda::LatentAttention(queue_, args.Group(group, blocks));
   }
 
+  void FullAttention(const FullAttentionArgs& args) override {
+    if (!cuda::TryFullAttention(queue_, args)) Backend::FullAttention(args);
+  }
+
  private:
   void Transfer(Tensor from, Tensor to, std::string_view doing) {
     if (to.rows * to.cols == 0) return;

@@ -43,5 +43,7 @@ void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pa
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);
 void LatentAttention(const Queue& queue, const LatentAttentionArgs& args);
+// False, with nothing queued, where it has no kernel for that precision and width.
+bool TryFullAttention(const Queue& queue, const FullAttentionArgs& args);
 
 }  // namespace sluice::cuda

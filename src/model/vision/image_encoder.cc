@@ -19,15 +19,17 @@ size_t PatchesOfToken(const VisionConfig& config) {
   return config.patches.merge * config.patches.merge;
 }
 
-size_t MostTilePatches(const VisionConfig& config, const Backend& backend, size_t patches) {
-  return std::min(patches, RoundUp(backend.tile_rows(), PatchesOfToken(config)));
+// The tower is narrow, so it takes more rows than the text model to fill a GPU.
+size_t MostTilePatches(const VisionConfig& config, Backend& backend, size_t patches) {
+  const size_t rows = backend.tile_rows() * (backend.device() != nullptr ? 4 : 1);
+  return std::min(patches, RoundUp(rows, PatchesOfToken(config)));
 }
 
 // More than any one stage takes.
-size_t TileFloats(const VisionConfig& config, const Backend& backend, size_t patches) {
+size_t TileFloats(const VisionConfig& config, Backend& backend, size_t patches) {
   return MostTilePatches(config, backend, patches) *
          (config.patches.patch_floats() + 4 * config.hidden + 4 * config.attention_width() +
-          config.head_dim + config.mlp_width + config.text_hidden);
+          config.head_dim + config.mlp_width + config.text_hidden / PatchesOfToken(config));
 }
 
 size_t CacheCols(const VisionConfig& config) {
@@ -46,7 +48,8 @@ MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
                     hidden * (4 * config.attention_width() + 2 * config.mlp_width),
                     config.merged_width() * (config.merged_width() + config.text_hidden)});
   const size_t position_bytes =
-      (config.table.area() * 3 / 2 + backend.tile_rows()) * hidden * sizeof(float);
+      (config.table.area() * 3 / 2 + MostTilePatches(config, backend, patches)) * hidden *
+      sizeof(float);
   const Device* device = backend.device();
   return backend.BufferSize(patches, hidden) +
          backend.BufferSize(RoundUp(patches, kLatentBlockPositions), CacheCols(config)) +
@@ -151,36 +154,18 @@ void ImageEncoder::Attend(size_t count) {
   const Tensor queries =
       Times(matrices_[0].Rows(0, config_.attention_width()), Normed(h, gains_[0]));
   Turn(queries);
-  ops_.Add(Times(matrices_[1], AttendToAll(queries)), h, 1);
+  ops_.FullAttention({.heads = config_.heads,
+                      .query = queries,
+                      .cache = cache_.Cols(0, 2 * queries.cols),
+                      .positions = grid_.area(),
+                      .scale = 1 / std::sqrt(static_cast<float>(config_.head_dim)),
+                      .out = queries,
+                      .spare = scratch_.Take(2, count * queries.cols),
+                      .precision = precision_});
+  ops_.Add(Times(matrices_[1], queries), h, 1);
   const Tensor inner = Times(matrices_[2], Normed(h, gains_[1]));
   ops_.Gelu(inner, GeluForm::kTanh);
   ops_.Add(Times(matrices_[3], inner), h, 1);
-}
-
-// Every patch sees all, so the queries of a head go as so many heads of the last position.
-Tensor ImageEncoder::AttendToAll(const Tensor& queries) {
-  const size_t count = queries.rows, head = config_.head_dim, floats = count * queries.cols;
-  const Tensor in = scratch_.Take(1, floats), out = scratch_.Take(1, floats);
-  const auto of_head = [&](const Tensor& row, size_t index) {
-    return row.Reshaped(head).Rows(index * count, count);
-  };
-  for (size_t i = 0; i < config_.heads; ++i)
-    ops_.Copy(queries.Cols(i * head, head), of_head(in, i));
-  std::vector<Tensor> blocks;
-  for (size_t first = 0; first < cache_.rows; first += kLatentBlockPositions)
-    blocks.push_back(cache_.Rows(first, kLatentBlockPositions).Cols(0, 2 * queries.cols));
-  ops_.LatentAttention({.heads = config_.heads * count,
-                        .absorbed = {.rows = 1},
-                        .query = in,
-                        .cache = blocks,
-                        .first_position = grid_.area() - 1,
-                        .scale = 1 / std::sqrt(static_cast<float>(head)),
-                        .out = out,
-                        .precision = precision_,
-                        .groups = config_.heads});
-  for (size_t i = 0; i < config_.heads; ++i)
-    ops_.Copy(of_head(out, i), queries.Cols(i * head, head));
-  return queries;
 }
 
 void ImageEncoder::Project(size_t count) {

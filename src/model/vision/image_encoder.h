@@ -38,7 +38,6 @@ class ImageEncoder {
   void Remember(size_t count);
   void Attend(size_t count);
   void Project(size_t count);
-  Tensor AttendToAll(const Tensor& queries);
   void NextStage();
 
   void Hold(std::initializer_list<TensorRef> matrices, std::initializer_list<TensorRef> gains);

@@ -1,5 +1,6 @@
 // Products of two panels. Tiles lie in the workspace as in shared memory, so loading is copying.
 
+#include "backend/cuda/kernels/fragments.cuh"
 #include "backend/cuda/kernels/panel.cuh"
 
 namespace sluice::cuda {
@@ -19,8 +20,6 @@ struct TilePlace {
 
   uint32_t in, weights;
 };
-
-__device__ uint32_t SharedAddress(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // A warp's 16 by 8 sums, of which a thread holds two neighbours in each of two rows.
 __device__ void StoreSums(const TensorJob& job, uint32_t first_row, uint32_t first_col,
@@ -54,18 +53,8 @@ __device__ void StartCopy(const uint16_t* tile, uint32_t to) {
   }
 }
 
-__device__ void LoadFragments(uint32_t tile, uint32_t row, uint32_t col, uint32_t (&to)[4]) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(tile + 2 * Panel::Within(row, col)));
-}
-
-__device__ void MultiplyAdd(const uint32_t (&a)[4], const uint32_t* b, float (&sums)[4]) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-      "{%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+__device__ void LoadFromTile(uint32_t tile, uint32_t row, uint32_t col, uint32_t (&to)[4]) {
+  LoadFragments(tile + 2 * Panel::Within(row, col), to);
 }
 
 __global__ void __launch_bounds__(kThreads, 2)
@@ -99,12 +88,12 @@ __global__ void __launch_bounds__(kThreads, 2)
       uint32_t a[4][4], b[2][4];
 #pragma unroll
       for (uint32_t m = 0; m < 4; ++m) {
-        LoadFragments(stage(step), first_row + 16 * m + lane % 16, k + lane / 16 * 8, a[m]);
+        LoadFromTile(stage(step), first_row + 16 * m + lane % 16, k + lane / 16 * 8, a[m]);
       }
 #pragma unroll
       for (uint32_t n = 0; n < 2; ++n) {
-        LoadFragments(stage(step) + Panel::kTileBytes,
-                      first_col + 16 * n + lane / 16 * 8 + lane % 8, k + (lane & 8), b[n]);
+        LoadFromTile(stage(step) + Panel::kTileBytes, first_col + 16 * n + lane / 16 * 8 + lane % 8,
+                     k + (lane & 8), b[n]);
       }
 #pragma unroll
       for (uint32_t i = 0; i < 16; ++i)
