@@ -97,7 +97,9 @@ def job(folder: Path, models: list[list[object]], flags: list[object]) -> list[s
 def speed(folder: Path, models: list[list[object]], tokens: int, flags: list[str]) -> None:
     logits = folder / "logits.npy"
     for count in range(1, RANKS + 1):
-        words = job(folder, models[:count], ["-n", tokens, "--json", "--dump-logits", logits, *flags])
+        words = job(
+            folder, models[:count], ["-n", tokens, "--json", "--dump-logits", logits, *flags]
+        )
         before = sent_bytes()
         rate = (tokens - 1) / json.loads(subprocess.check_output(words))["stats"]["decode_seconds"]
         if count == 1:

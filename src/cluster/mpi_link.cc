@@ -212,7 +212,8 @@ class MpiLink final : public Link {
 
   void Watch(double seconds) {
     for (auto& [rank, other] : others_) {
-      if (!other.left && (other.silent_seconds += seconds) > kSilenceSeconds) Abort(rank);
+      other.silent_seconds += seconds;
+      if (!other.left && other.silent_seconds > kSilenceSeconds) Abort(rank);
     }
   }
 

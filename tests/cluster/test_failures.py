@@ -18,7 +18,10 @@ def process_of(job, rank):
 
 class Failures(BatchCase):
     def answers(self):
-        return sorted((each["custom_id"], each["response"]["body"]["choices"][0]["token_ids"]) for each in self.results())
+        return sorted(
+            (each["custom_id"], each["response"]["body"]["choices"][0]["token_ids"])
+            for each in self.results()
+        )
 
     def test_a_batch_outlives_ranks_that_die_or_hang(self):
         self.choices(*(completion(str(i), [i, 7], max_tokens=3) for i in range(40)))

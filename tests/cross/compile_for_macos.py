@@ -27,7 +27,9 @@ def link_headers():
 
 
 def is_for_macos(path):
-    return not path.name.startswith(("linux_", "mpi_")) and ("cuda" not in path.parts or "no_" in path.name)
+    return not path.name.startswith(("linux_", "mpi_")) and (
+        "cuda" not in path.parts or "no_" in path.name
+    )
 
 
 def compile_folder(folder, flags):

@@ -30,7 +30,9 @@ class Commands(BatchCase):
         self.assertEqual(choice["token_ids"], answer["ids"])
         said = self.sluice("run", self.model, "What is it?", "--image", self.a, *FLAGS).stdout
         lines = f"/image {self.a}\nWhat is it?\n/image {self.b}\nAnd this?\n".encode()
-        self.assertTrue(self.sluice("chat", self.model, *FLAGS, stdin=lines).stdout.startswith(said))
+        self.assertTrue(
+            self.sluice("chat", self.model, *FLAGS, stdin=lines).stdout.startswith(said)
+        )
 
     def test_a_saved_prefix_goes_by_content_and_not_by_name(self):
         first = self.about(self.a)
@@ -41,7 +43,9 @@ class Commands(BatchCase):
 
     def test_a_limit_on_tokens_scales_it_down(self):
         self.a.write_bytes(png(560, 280))
-        self.assertEqual(self.about(self.a, flags=["--image-tokens", 8])["prompt_ids"].count(277), 8)
+        self.assertEqual(
+            self.about(self.a, flags=["--image-tokens", 8])["prompt_ids"].count(277), 8
+        )
 
     def test_what_cannot_be_shown_is_named(self):
         run = ["run", self.model, "Hi", "--image", self.a]

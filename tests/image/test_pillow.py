@@ -41,7 +41,10 @@ def files():
     turned = Image.Exif()
     turned[0x0112] = 6
     return {
-        **{f"{mode} png": saved(rgba.convert(mode), "PNG") for mode in "1 L LA RGB RGBA".split()},
+        **{
+            f"{mode} png": saved(rgba.convert(mode), "PNG")
+            for mode in ["1", "L", "LA", "RGB", "RGBA"]
+        },
         "palette": saved(rgb.quantize(200), "PNG"),
         "palette of 4 bits": saved(rgb.quantize(16), "PNG", bits=4),
         "palette with alpha": saved(rgba.quantize(200), "PNG"),

@@ -18,13 +18,18 @@ def bodies(url):
         },
         "/v1/responses": common
         | {
-            "input": user([{"type": "input_image", "image_url": url}, text | {"type": "input_text"}]),
+            "input": user(
+                [{"type": "input_image", "image_url": url}, text | {"type": "input_text"}]
+            ),
             "max_output_tokens": 16,
         },
         "/v1/messages": common
         | {
             "messages": user(
-                [{"type": "image", "source": source if data else {"type": "url", "url": kind}}, text]
+                [
+                    {"type": "image", "source": source if data else {"type": "url", "url": kind}},
+                    text,
+                ]
             ),
             "max_tokens": 16,
         },
@@ -33,7 +38,9 @@ def bodies(url):
 
 class Images(ServerCase):
     def answers(self, image):
-        chat, response, message = (self.server.json(*each) for each in bodies(data_url(image)).items())
+        chat, response, message = (
+            self.server.json(*each) for each in bodies(data_url(image)).items()
+        )
         return [
             chat["choices"][0]["message"]["content"],
             response["output"][0]["content"][0]["text"],
