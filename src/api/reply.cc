@@ -41,6 +41,8 @@ Request Reply::MakeRequest() {
                      .stop_tokens = settings_.stop_tokens,
                      .sampling = settings_.sampling,
                      .marks = {system_end, last_message, history_end}};
+  // For another question about the same images.
+  if (!request.pictures.empty()) request.marks.push_back(request.pictures.back().end());
   if (opening_.grammar) request.guide = std::make_shared<GrammarGuide>(lexicon_, opening_);
   if (settings_.max_tokens == size_t{0}) {
     request.max_tokens = 1;

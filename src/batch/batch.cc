@@ -149,8 +149,13 @@ void Batch::Record(const Running& running) {
     tally_.usage += exchange.usage();
   }
   for (size_t i = 0; const api::Reply& reply : exchange.replies()) {
-    outlook_.NoteEnded(reply.opening().ids.size(), exchange.query().settings.max_tokens,
-                       reply.tokens().size());
+    const size_t prompt_tokens = reply.opening().ids.size();
+    const std::optional<size_t> limit = exchange.query().settings.max_tokens;
+    if (exchange.error()) {
+      outlook_.NoteFailed(prompt_tokens, limit);
+    } else {
+      outlook_.NoteEnded(prompt_tokens, limit, reply.tokens().size());
+    }
     unfinished_.Forget(Unfinished::Key(running.entry.key, i++));
   }
 }

@@ -24,6 +24,11 @@ void Outlook::NoteEnded(size_t prompt_tokens, std::optional<size_t> max_tokens, 
   if (tokens != max_tokens) ++stopped_;
 }
 
+void Outlook::NoteFailed(size_t prompt_tokens, std::optional<size_t> max_tokens) {
+  --open_[max_tokens];
+  prompt_tokens_ -= static_cast<double>(prompt_tokens);
+}
+
 // Answers that were cut count as tokens without a stop, as they do for a constant chance to stop.
 double Outlook::Usual(std::optional<size_t> max_tokens) const {
   const double usual = stopped_ == 0 ? std::max(kFirstGuessTokens, ended_tokens_)

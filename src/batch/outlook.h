@@ -13,6 +13,8 @@ class Outlook {
   // Each of these is for one reply.
   void Expect(size_t prompt_tokens, std::optional<size_t> max_tokens);
   void NoteEnded(size_t prompt_tokens, std::optional<size_t> max_tokens, size_t tokens);
+  // It says nothing of how long answers are.
+  void NoteFailed(size_t prompt_tokens, std::optional<size_t> max_tokens);
 
   struct Partial {
     double prompt_tokens = 0;

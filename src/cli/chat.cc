@@ -151,6 +151,9 @@ int ChatCommand(const ChatArgs& args) {
   if (!conversation.Load()) return kExitInterrupted;
   Note(DescribeMemory(engine));
   if (editor.interactive()) Note(kHelp);
+  // mpirun hands on what a person types through a pipe.
+  const bool relayed = args.engine.make_peers != nullptr;
+  int status = kExitDone;
 
   while (const std::optional<std::string> message = ReadMessage(editor)) {
     const std::string_view command = CommandIn(*message);
@@ -170,13 +173,16 @@ int ChatCommand(const ChatArgs& args) {
         }
       } catch (const Error& error) {
         // A person can go on with a shorter message; a script should not go on unaware.
-        if (!editor.interactive()) throw;
+        if (!editor.interactive()) {
+          if (!relayed || error.kind() == ErrorKind::kCluster) throw;
+          status = kExitFailed;
+        }
         ReportError(error.what());
       }
     }
   }
   NoteWear(conversation.prefixes());
-  return kExitDone;
+  return status;
 }
 
 }  // namespace sluice::cli

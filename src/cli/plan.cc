@@ -68,7 +68,7 @@ class PlanReport {
                {"network_bytes_per_second", machine_.network.bytes_per_second},
                {"gpu", nullptr}}}};
     if (machine_.network.ranks > 1)
-      Line("  {} of them, on a network of {}.", machine_.network.ranks,
+      Line("  {} such machines, on a network of {}.", machine_.network.ranks,
            FormatRate(machine_.network.bytes_per_second));
     if (!machine_.gpu) return;
     const auto& [bytes, limits] = *machine_.gpu;

@@ -15,7 +15,7 @@ constexpr size_t kSampledPages = 64;
 constexpr size_t kMarksOfShard = 2 + kSampledPages;
 
 // Two partial copies may have no weight in common, but both know the publisher's hash.
-void MarkShard(const File& shard, std::span<uint64_t> marks) {
+void MarkShard(const File& shard, std::span<uint64_t> marks, const std::function<void()>& on_read) {
   marks[0] = shard.size();
   marks[1] = shard.remote() ? shard.stamp() : 0;
   const uint64_t pages = DivideUp(shard.size(), kPageBytes),
@@ -26,6 +26,7 @@ void MarkShard(const File& shard, std::span<uint64_t> marks) {
     const std::span bytes(page.data(), std::min<uint64_t>(kPageBytes, shard.size() - offset));
     if (!shard.Holds({offset, bytes.size()})) continue;
     shard.ReadPages(offset, {page.data(), page.size()});
+    on_read();
     const bool hole = std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes);
     marks[2 + i] = hole ? 0 : Checksum(bytes);
   }
@@ -60,12 +61,14 @@ std::optional<SpotRange> PulledExperts(const std::filesystem::path& folder) {
   return manifest ? manifest->experts : std::nullopt;
 }
 
-Hello Hello::Of(std::string_view version, const Checkpoint& checkpoint, Store& store) {
+Hello Hello::Of(std::string_view version, const Checkpoint& checkpoint, Store& store,
+                const std::function<void()>& on_read) {
   Hello hello = {fmt::format("{} (protocol {})", version, kProtocol), checkpoint.config_checksum,
                  std::vector<uint64_t>(checkpoint.shards.size() * kMarksOfShard),
                  PulledExperts(checkpoint.folder).value_or(SpotRange())};
   ThreadPool(8).Run(checkpoint.shards.size(), [&](size_t shard, size_t) {
-    MarkShard(*checkpoint.shards[shard], std::span(hello.marks).subspan(shard * kMarksOfShard));
+    MarkShard(*checkpoint.shards[shard], std::span(hello.marks).subspan(shard * kMarksOfShard),
+              on_read);
   });
   hello.bytes_per_second = ReadingSpeed(store, hello.held);
   return hello;
@@ -79,6 +82,7 @@ std::shared_ptr<const Bytes> Hello::Write() const {
       .One(held)
       .One(bytes_per_second)
       .One(most_rows)
+      .One(has_gpu)
       .Take();
 }
 
@@ -90,7 +94,8 @@ Hello Hello::Read(Fields& fields, const Hello& own) {
           fields.Copy<uint64_t>(),
           fields.One<SpotRange>(),
           fields.One<double>(),
-          fields.One<uint64_t>()};
+          fields.One<uint64_t>(),
+          fields.One<bool>()};
 }
 
 void CheckAlike(const Hello& own, const Checkpoint& checkpoint, const Hello& other,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +15,9 @@ namespace sluice::cluster {
 // What a rank says of itself at the start.
 struct Hello {
   // Samples the shards, and times the store's reads for up to a second or two. Throws Error.
-  static Hello Of(std::string_view version, const Checkpoint& checkpoint, Store& store);
+  static Hello Of(
+      std::string_view version, const Checkpoint& checkpoint, Store& store,
+      const std::function<void()>& on_read = [] {});
   // Reads no further than a version that is not `own`'s.
   static Hello Read(Fields& fields, const Hello& own);
   std::shared_ptr<const Bytes> Write() const;
@@ -25,6 +28,7 @@ struct Hello {
   SpotRange held;
   double bytes_per_second = 0;  // Of experts, from its drives.
   uint64_t most_rows = UINT64_MAX;
+  bool has_gpu = false;
 };
 
 // The experts that `pull --experts` has put into the model's folder. Absent for any other.

@@ -28,6 +28,7 @@ class Members final : public Peers {
       held.push_back(hello.held);
       most_rows_ = std::min<uint64_t>(most_rows_, hello.most_rows);
     }
+    all_have_gpus_ = std::ranges::all_of(std::span(hellos).subspan(1), &Hello::has_gpu);
     owned_ = DivideExperts(options.weights.empty() ? speeds : options.weights, held);
     engine.store().experts().Own(owned_.front());
     for (size_t rank = 0; rank < link.ranks(); ++rank) {
@@ -38,6 +39,7 @@ class Members final : public Peers {
   }
 
   size_t most_rows() const override { return most_rows_; }
+  bool all_have_gpus() const override { return all_have_gpus_; }
 
   MemorySize Size(size_t rows) const override {
     const size_t results =
@@ -204,6 +206,7 @@ class Members final : public Peers {
   std::vector<SpotRange> owned_;  // By rank, as is the next.
   std::vector<Progress> progress_;
   size_t most_rows_ = SIZE_MAX;
+  bool all_have_gpus_ = false;
   uint64_t errands_ = 0;
   std::map<uint64_t, Pieces> arrived_;  // For each open errand.
   std::optional<Error> failure_;
@@ -218,6 +221,8 @@ std::unique_ptr<Peers> Lead(Link& link, Engine& engine, const LeadOptions& optio
   if (!options.weights.empty() && options.weights.size() != link.ranks())
     Fail(ErrorKind::kUsage, "--rank-weights has {} numbers for {} ranks. Give one for each.",
          options.weights.size(), link.ranks());
+  if (!options.weights.empty() && std::ranges::max(options.weights) == 0)
+    Fail(ErrorKind::kUsage, "--rank-weights are all 0. Give at least one rank a part.");
   return std::make_unique<Members>(link, engine, options);
 }
 

@@ -37,8 +37,9 @@ class Link {
 
   // The first rank has ended.
   virtual bool dismissed() const = 0;
-  // From the first call on, this rank falls silent unless it keeps calling.
-  virtual void Pulse() = 0;
+  // From the first call on, this rank falls silent unless it keeps calling, next after about
+  // `seconds`. Any thread may.
+  virtual void Pulse(double seconds) = 0;
 };
 
 // While it lives, the link's news calls `wake`.

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cluster/hello.h"
 #include "engine/setup.h"
+#include "io/forwarding.h"
 #include "io/system.h"
 #include "model/decoder/decoder.h"
 
@@ -19,6 +20,27 @@ StoreOptions WithoutSpine(StoreOptions options) {
   options.holds_spine = false;
   options.packing = Packing::kOff;
   return options;
+}
+
+// A start that hangs falls silent, and one that is only slow does not.
+class PulsingStorage final : public ForwardingStorage {
+ public:
+  PulsingStorage(Storage& storage, Link& link) : ForwardingStorage(storage), link_(link) {}
+
+  std::unique_ptr<File> Open(const std::filesystem::path& path) override {
+    link_.Pulse(0);
+    return ForwardingStorage::Open(path);
+  }
+
+ private:
+  Link& link_;
+};
+
+std::unique_ptr<Backend> StartBackend(const EngineOptions& options, Link& link) {
+  link.Pulse(120);  // A GPU's driver may have to compile the kernels.
+  std::unique_ptr<Backend> backend = MakeBackend(options);
+  link.Pulse(0);
+  return backend;
 }
 
 // This rank's part of one errand.
@@ -39,7 +61,7 @@ class Member {
       : link_(link),
         checkpoint_(OpenCheckpoint(*options.storage, model, options.checkpoint)),
         shape_(decoder::ExpertShapeOf(checkpoint_.config)),
-        backend_(MakeBackend(options)),
+        backend_(StartBackend(options, link)),
         memory_bytes_(ClaimBudget(options, checkpoint_, claim_)),
         store_(decoder::MakeCatalog(checkpoint_),
                WithoutSpine(StoreOptionsOf(checkpoint_, options)),
@@ -51,7 +73,8 @@ class Member {
   }
 
   void Serve(const std::string& version) {
-    Hello hello = Hello::Of(version, checkpoint_, store_);
+    Hello hello = Hello::Of(version, checkpoint_, store_, [this] { link_.Pulse(0); });
+    hello.has_gpu = backend_->device() != nullptr;
     before_work_ = ProgressSoFar();
     MeasureRoom();
     // Several passes may be open at once.
@@ -64,7 +87,7 @@ class Member {
     Refit();
     link_.Send(0, hello.Write());
     while (!link_.dismissed()) {
-      link_.Pulse();
+      link_.Pulse(0);
       while (const std::optional<Letter> letter = link_.Receive()) Obey(Fields(letter->bytes));
       if (!Step()) store_.reader().AwaitAny(0.05);
     }
@@ -222,14 +245,16 @@ class Member {
 
 }  // namespace
 
-void ServeAsMember(Link& link, const std::filesystem::path& model, const EngineOptions& options,
+void ServeAsMember(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version) {
+  PulsingStorage storage(*options.storage, link);
+  options.storage = &storage;
   try {
     Member(link, model, options).Serve(version);
   } catch (const std::exception& error) {
     link.Send(0, Writer(Kind::kFailure).Many(std::string_view(error.what())).Take());
   }
-  for (; !link.dismissed(); link.Pulse())
+  for (; !link.dismissed(); link.Pulse(0))
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 

@@ -10,7 +10,7 @@ namespace sluice::cluster {
 
 // All that a rank but the first does: it reads, caches and computes its own experts, until it is
 // dismissed. What goes wrong is told to the first rank, and not thrown.
-void ServeAsMember(Link& link, const std::filesystem::path& model, const EngineOptions& options,
+void ServeAsMember(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version);
 
 }  // namespace sluice::cluster

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdio>
 #include <deque>
+#include <limits>
 #include <list>
 #include <map>
 #include <thread>
@@ -93,7 +94,9 @@ class MpiLink final : public Link {
   }
 
   bool dismissed() const override { return dismissed_; }
-  void Pulse() override { pulsed_at_ = clock_.seconds(); }
+  void Pulse(double seconds) override {
+    stale_at_ = clock_.seconds() + seconds + kStalePulseSeconds;
+  }
 
  private:
   using Host = std::array<char, MPI_MAX_PROCESSOR_NAME>;
@@ -119,7 +122,7 @@ class MpiLink final : public Link {
       const bool leaving = SendPosted();
       const double now = clock_.seconds();
       if (leaving && !std::exchange(left, true)) SendToAll(kFarewell);
-      if (!left && now > beat_at && (pulsed_at_ == 0 || now < pulsed_at_ + kStalePulseSeconds)) {
+      if (!left && now > beat_at && now < stale_at_) {
         SendToAll(kBeat);
         beat_at = now + kBeatSeconds;
       }
@@ -237,7 +240,7 @@ class MpiLink final : public Link {
   size_t rank_ = 0;
   std::vector<Host> hosts_;
   const Stopwatch clock_;
-  std::atomic<double> pulsed_at_ = 0;
+  std::atomic<double> stale_at_ = std::numeric_limits<double>::infinity();
   std::atomic<bool> dismissed_ = false;
 
   Mutex mutex_;

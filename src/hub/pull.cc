@@ -76,6 +76,14 @@ class Puller {
 
   FolderSet& model() { return sets_.front(); }
 
+  // Once this pull is done. A range widens an earlier one that it touches, and replaces any other.
+  std::optional<SpotRange> HeldExperts() {
+    const std::optional<SpotRange>&before = model().manifest.experts, &asked = options_.experts;
+    if (!before || !asked) return asked ? asked : before;
+    if (asked->begin > before->end || before->begin > asked->end) return asked;
+    return SpotRange{std::min(before->begin, asked->begin), std::max(before->end, asked->end)};
+  }
+
   void List() {
     sets_.emplace_back(hub_, options_.repository, options_.revision, options_.folders);
     if (options_.on_demand && options_.folders.size() > 1 && !model().known())
@@ -214,7 +222,7 @@ class Puller {
     want([](const File& shard) { return std::vector{HeaderPages(shard)}; });
     FetchAll(hub_, sparse_, options_.connections, meter_);
     want([&](const File& shard) {
-      return WantedRanges(shard, options_.experts.value_or(SpotRange{0, 0}));
+      return WantedRanges(shard, HeldExperts().value_or(SpotRange{0, 0}));
     });
 
     uint64_t bytes = 0;
@@ -254,7 +262,7 @@ class Puller {
     const bool whole = std::ranges::all_of(sparse_, &Download::finished);
     report.keep_bytes = whole ? 0 : SettleKept(report.bytes);
     manifest.keep_bytes = whole ? std::nullopt : std::optional(report.keep_bytes);
-    manifest.experts = whole ? std::nullopt : options_.experts;
+    manifest.experts = whole ? std::nullopt : HeldExperts();
     for (const Download* each : sparse_)
       report.missing_bytes +=
           each->finished ? 0 : each->file.remote().bytes - each->file.held_bytes();

@@ -40,7 +40,8 @@ std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesyst
 void RefuseRemote(const File& file) {
   if (!file.remote()) return;
   Fail(ErrorKind::kCheckpoint,
-       "{} comes on demand, and this needs it whole. Run `sluice pull` without --on-demand.",
+       "{} is only partly here, and this needs it whole. Run `sluice pull` without --on-demand or "
+       "--experts.",
        file.path().string());
 }
 

@@ -9,11 +9,13 @@ namespace sluice {
 namespace {
 
 EngineOptions EngineOptionsOf(const RunnerOptions& given, Storage& storage) {
+  if (given.image_tokens == size_t{0}) Fail(ErrorKind::kUsage, "image_tokens must be at least 1.");
   EngineOptions options = {.memory_bytes = given.memory_bytes,
                            .device = given.use_gpu ? DeviceChoice::kAuto : DeviceChoice::kCpu,
                            .threads = given.threads,
                            .state_dir = given.state_dir.value_or(DefaultStateDir().string()),
                            .claims_dir = MemoryClaim::UsualFolder(),
+                           .checkpoint = {.image_tokens = given.image_tokens},
                            .storage = &storage};
   if (given.on_warning) options.warn = given.on_warning;
   return options;

@@ -9,6 +9,13 @@ size_t WaveUses(const Backend& backend, const ExpertShape& shape, size_t rows) {
   return std::min(rows * shape.top_k, RoutedExperts::MostWaveUses(backend));
 }
 
+// Only GPUs round. If just some ranks did, the bits would depend on how the experts are divided.
+std::vector<Precision> Attainable(std::vector<Precision> precisions, const Peers* peers) {
+  if (peers != nullptr && !peers->all_have_gpus())
+    std::ranges::fill(precisions, Precision::kFloat32);
+  return precisions;
+}
+
 }  // namespace
 
 void AddFeedForwards(const ExpertMatrices& expert, std::span<const uint32_t> rows,
@@ -36,7 +43,7 @@ RoutedExperts::RoutedExperts(Backend& backend, ExpertCache& cache, Peers* peers,
       cache_(cache),
       peers_(peers),
       shape_(shape),
-      precisions_(std::move(precisions)),
+      precisions_(Attainable(std::move(precisions), peers)),
       inputs_(backend.Allocate(precisions_.size(), shape.io_width)),
       sums_(backend.Allocate(inputs_.rows, shape.io_width)),
       results_(backend.Allocate(WaveUses(backend, shape, inputs_.rows), shape.io_width)) {}

@@ -53,7 +53,7 @@ class LocalCluster {
     size_t local_ranks() const override { return ranks(); }
     std::string Name(size_t rank) const override { return fmt::format("rank {}", rank); }
     bool dismissed() const override { return all_.dismissed_; }
-    void Pulse() override {}
+    void Pulse(double /*seconds*/) override {}
 
     void Send(size_t to, std::shared_ptr<const cluster::Bytes> bytes) override {
       all_.sent_bytes_ += bytes->size();

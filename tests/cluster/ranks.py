@@ -11,5 +11,5 @@ def mpirun(*ranks):
     return LAUNCHER + words[1:]
 
 
-def run_ranks(*ranks):
-    return subprocess.run(mpirun(*ranks), input="", capture_output=True, text=True, timeout=300)
+def run_ranks(*ranks, stdin=""):
+    return subprocess.run(mpirun(*ranks), input=stdin, capture_output=True, text=True, timeout=300)

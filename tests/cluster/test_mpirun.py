@@ -54,6 +54,15 @@ class UnderMpirun(HubCase):
         os.environ["HF_HUB_OFFLINE"] = "1"
         self.assertNotIn("on demand", self.assert_same_bits(*folders))
         self.assert_refused(folders[::2], "0-40, 70-100")
+        del os.environ["HF_HUB_OFFLINE"]
+        self.pull("--experts", "40-70")
+        self.assertIn("40-100", self.assert_same_bits(*folders[::2]))
+
+    def test_a_typo_does_not_end_a_chat(self):
+        chat = ["chat", self.model, "-n", 2, "--effort", "none"]
+        result = run_ranks(chat, chat, stdin="/image typo.png\nHello\n")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "(?s)typo.png.*Decode: ")
 
     def test_other_weights_are_refused(self):
         name = "model-00005-of-000014.safetensors"

@@ -18,13 +18,15 @@ class OnEachBackend : public testing::TestWithParam<std::string> {
     }
   }
 
-  Engine Open(EngineOptions options) {
+  EngineOptions On(GpuSimulation& gpu, EngineOptions options) const {
     options.threads = 2;
     options.device = GetParam() == "cpu" ? DeviceChoice::kCpu : DeviceChoice::kCuda;
-    options.gpu_memory_bytes = gpu_.budget_bytes;
-    if (GetParam() == "simulated") options.make_backend = [this] { return MakeSimulatedGpu(gpu_); };
-    return {Tiny(), std::move(options)};
+    options.gpu_memory_bytes = gpu.budget_bytes;
+    if (GetParam() == "simulated") options.make_backend = [&gpu] { return MakeSimulatedGpu(gpu); };
+    return options;
   }
+
+  Engine Open(EngineOptions options) { return {Tiny(), On(gpu_, std::move(options))}; }
 
   GpuSimulation gpu_ = {2'000'000'000};
 };

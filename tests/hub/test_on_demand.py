@@ -70,7 +70,7 @@ class OnDemand(HubCase):
         self.hub.log.clear()
         self.assertEqual(self.logits(self.to), expected)
         self.assertEqual(self.hub.log, [])
-        self.assert_fails(["verify", self.to], 1, "on demand")
+        self.assert_fails(["verify", self.to], 1, "only partly here")
 
         self.assertEqual(self.pull()["missing_bytes"], 0)
         self.assertFalse(self.fetched_pages() & spine)

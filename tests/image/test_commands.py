@@ -41,6 +41,11 @@ class Commands(BatchCase):
         self.assertLessEqual(self.about(self.a)["stats"]["cached_tokens"], start)
         self.assertGreater(self.about(self.b)["stats"]["cached_tokens"], start + 12)
 
+    def test_another_question_does_not_pay_for_the_image_again(self):
+        start = self.about(self.a)["prompt_ids"].index(277)
+        again = self.run_json(self.model, "Count them.", "--image", self.a, *FLAGS)
+        self.assertEqual(again["stats"]["cached_tokens"], start + 12)
+
     def test_a_limit_on_tokens_scales_it_down(self):
         self.a.write_bytes(png(560, 280))
         self.assertEqual(

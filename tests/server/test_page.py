@@ -88,6 +88,17 @@ class Page(ServerCase):
         self.assertEqual(self.texts("#attached img"), [])
         self.assertEqual(self.browser.get_log("browser"), [])
 
+    def test_a_photo_too_large_to_keep_does_not_take_the_conversation_with_it(self):
+        self.open()
+        (self.folder / "a.png").write_bytes(png(56, 84) + bytes(5_000_000))
+        self.find("#picker").send_keys(str(self.folder / "a.png"))
+        until(lambda: self.texts("#attached img"))
+        self.say("Markdown")
+        self.shows(".note", "tokens/s")
+        self.browser.refresh()
+        self.shows(".user", "too large to keep")
+        self.shows(".content h2", "Plan")
+
     def test_markdown_folded_reasoning_and_the_machine(self):
         self.open("--draft", "off")
         self.say("Markdown")

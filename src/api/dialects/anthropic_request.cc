@@ -28,8 +28,10 @@ ChatMessage& TurnOf(Role role, ChatRequest& chat) {
 }
 
 ImagePtr ImageOfSource(const Field& source) {
-  if (source["type"].String() == "url") return ParseImageUrl(source);
-  if (source["type"].String() != "base64") source["type"].Reject(R"("base64")");
+  if (source["type"].String() == "url" && source["url"].String().starts_with("data:"))
+    return ParseImageUrl(source);
+  if (source["type"].String() != "base64")
+    source["type"].Reject(R"("base64", with the image in data, since Sluice fetches no URL)");
   return ImageFromBase64(source["data"].path(),
                          source["data"].Required(Json::Type::kString).text());
 }

@@ -88,7 +88,7 @@ Effort ReadEffort(const Field& field, Effort usual) {
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types) {
   const Field type = part["type"];
   if (std::ranges::count(types, type.String()) == 0)
-    type.Reject(fmt::format(R"("{}" here)", *types.begin()));
+    type.Reject(fmt::format(R"("{}", or in a user's or a tool's turn an image)", *types.begin()));
   return part["text"].Required(Json::Type::kString).text();
 }
 

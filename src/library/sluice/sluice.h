@@ -19,6 +19,7 @@ struct RunnerOptions {
   bool use_gpu = true;                   // If there is one.
   std::optional<std::string> state_dir;  // Absent: ~/.cache/sluice. Empty: nothing is written.
   std::function<void(const std::string&)> on_warning;
+  std::optional<size_t> image_tokens = {};  // Larger images are scaled down to about so many.
 };
 
 struct Turn {

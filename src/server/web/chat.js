@@ -10,11 +10,17 @@ const STAGES = { loading: "Loading weights", queued: "Waiting for its turn", pro
 let messages = JSON.parse(sessionStorage.getItem("messages") ?? "[]");
 let stopper = null; // While an answer is on its way.
 
+const GONE = { type: "text", text: "[An image, too large to keep over a reload]\n" };
+const withoutImages = (key, value) => (value?.type === "image_url" ? GONE : value);
+
+// Browsers give about 5 MB, which one photo can fill.
 function remember() {
-  try {
-    sessionStorage.setItem("messages", JSON.stringify(messages));
-  } catch {
-    sessionStorage.removeItem("messages"); // Too long to keep.
+  for (const replacer of [null, withoutImages]) {
+    try {
+      return sessionStorage.setItem("messages", JSON.stringify(messages, replacer));
+    } catch {
+      sessionStorage.removeItem("messages");
+    }
   }
 }
 

@@ -1,0 +1,1 @@
+sluice_test(batch SOURCES outlook_test.cc LIBRARIES sluice_batch)
