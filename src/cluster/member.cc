@@ -65,7 +65,7 @@ class Member {
         memory_bytes_(ClaimBudget(options, checkpoint_, claim_)),
         store_(decoder::MakeCatalog(checkpoint_),
                WithoutSpine(StoreOptionsOf(checkpoint_, options)),
-               StoreSettingOf(model, options, *backend_)),
+               StoreSettingOf(StateIfAny(model, options), options, *backend_)),
         scratch_floats_(backend_->tile_rows() * (shape_.use_scratch_floats() + shape_.io_width)),
         scratch_(*backend_, scratch_floats_),
         news_(link, [this] { store_.reader().Wake(); }) {

@@ -41,7 +41,7 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
       memory_bytes_(ClaimBudget(options_, checkpoint_, claim_)),
       state_(StateIfAny(model, options_)),
       store_(decoder::MakeCatalog(checkpoint_, options_.spine),
-             StoreOptionsOf(checkpoint_, options_), StoreSettingOf(model, options_, *backend_)),
+             StoreOptionsOf(checkpoint_, options_), StoreSettingOf(state_, options_, *backend_)),
       model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfSlowReads(checkpoint_, options_);
   if (options_.spine != SpineForm::kExact)

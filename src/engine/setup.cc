@@ -66,10 +66,10 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   return store;
 }
 
-StoreSetting StoreSettingOf(const std::filesystem::path& model, const EngineOptions& options,
+StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
                             Backend& backend) {
-  return {options.storage, StateIfAny(model, options), CpuOptionsOf(options),
-          options.warn,    backend.device(),           backend.threads()};
+  return {options.storage,  state, CpuOptionsOf(options), options.warn, backend.device(),
+          backend.threads()};
 }
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options) {

@@ -18,7 +18,7 @@ std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
                                      const EngineOptions& options);
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options);
-StoreSetting StoreSettingOf(const std::filesystem::path& model, const EngineOptions& options,
+StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
                             Backend& backend);
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options);
