@@ -42,6 +42,8 @@ class Engine {
   Engine(const std::filesystem::path& model, EngineOptions options);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
+  // Equal for two engines exactly if they run the same config and weights.
+  uint64_t identity() const { return checkpoint_.identity; }
   const Model& model() const { return model_; }
   // At least one of these two is null.
   Dspark* drafter() { return drafter_.get(); }

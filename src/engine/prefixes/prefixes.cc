@@ -23,7 +23,7 @@ PrefixOrigin OriginOf(Engine& engine) {
   }
   if (const Dspark* drafter = engine.drafter())
     arithmetic = Scramble(arithmetic ^ drafter->identity());
-  return {engine.checkpoint().identity, arithmetic};
+  return {engine.identity(), arithmetic};
 }
 
 // Enough for one turn's prefixes of a short text, however small the budget.
