@@ -3,7 +3,7 @@
 #include <cctype>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/environment.h"
 #include "base/hash.h"

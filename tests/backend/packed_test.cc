@@ -3,7 +3,7 @@
 #include <cstring>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backend/cpu/matrix_packer.h"
 #include "backend/fixture.h"
