@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "io/posix_writing.h"
 
 namespace sluice {
@@ -21,6 +24,14 @@ std::unique_ptr<FileLock> FileLock::TryToTake(const std::filesystem::path& path,
   // Where the file system has no locks, going on without one is better than refusing.
   if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return nullptr;
   return lock;
+}
+
+std::unique_ptr<FileLock> FileLock::Take(const std::filesystem::path& path, double seconds) {
+  for (const Stopwatch watch; watch.seconds() < seconds;) {
+    if (std::unique_ptr<FileLock> lock = TryToTake(path)) return lock;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  Fail(ErrorKind::kIo, "another process holds {}.", path.string());
 }
 
 FileLock::~FileLock() { close(fd_); }

@@ -14,6 +14,9 @@ class FileLock {
   static std::unique_ptr<FileLock> TryToTake(const std::filesystem::path& path,
                                              Access access = Access::kWriting);
 
+  // Waits for the lock, and throws kIo if another process still holds it after `seconds`.
+  static std::unique_ptr<FileLock> Take(const std::filesystem::path& path, double seconds);
+
   explicit FileLock(int fd) : fd_(fd) {}
   ~FileLock();
   FileLock(const FileLock&) = delete;

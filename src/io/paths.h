@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <vector>
 
 #include "base/error.h"
 
@@ -20,6 +21,17 @@ inline std::filesystem::path Resolved(const std::filesystem::path& path) {
 inline bool LiesWithin(const std::filesystem::path& path, const std::filesystem::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
          folder.end();
+}
+
+// The paths in `folder`, in order. Empty if it is missing or cannot be read.
+inline std::vector<std::filesystem::path> ListFolder(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error))
+    paths.push_back(at->path());
+  std::ranges::sort(paths);
+  return paths;
 }
 
 // Throws kInput unless the resolved `folder` is one, or could be made without making its parent.

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "io/file_status.h"
 #include "io/pages.h"
 #include "io/platform.h"
 #include "io/posix_writing.h"
@@ -18,23 +19,28 @@ namespace sluice {
 namespace {
 
 int OpenForReading(const std::filesystem::path& path, bool uncached) {
-  const auto attempt = [&] {
-    // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
-    constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-    return uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags);
-  };
-  const int fd = attempt();
-  rlimit limit{};
-  if (fd >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0) return fd;
-  // K3's shards and their shares on a few drives pass the usual soft limit. macOS refuses more.
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 10240));
-  setrlimit(RLIMIT_NOFILE, &limit);
-  return attempt();
+  // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  return uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags);
 }
 
-uint64_t StampOf(const struct stat& status) {
-  const timespec written = platform::WriteTime(status);
-  return Scramble(Scramble(Scramble(status.st_size) ^ written.tv_sec) ^ written.tv_nsec);
+// K3's shards take 192 descriptors and each share as many, where macOS starts a process with 256.
+// The limit is raised in advance, since the next one may be wanted for a socket or for writing.
+void RaiseOpenFileLimit() {
+  constexpr rlim_t kMostThatMacOsGives = 10240;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kMostThatMacOsGives));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+uint64_t WithTime(uint64_t hash, const timespec& time) {
+  return Scramble(Scramble(hash ^ time.tv_sec) ^ time.tv_nsec);
+}
+
+// Records on disk hold this hash, so it must never change.
+uint64_t WriteStampOf(const struct stat& status) {
+  return WithTime(Scramble(status.st_size), platform::WriteTime(status));
 }
 
 class Descriptor {
@@ -67,7 +73,7 @@ class PosixFile final : public File {
         direct_(ReadsDirectly(uncached_)),
         size_(static_cast<uint64_t>(status.st_size)),
         device_(status.st_dev),
-        stamp_(StampOf(status)) {}
+        stamp_(WithTime(WriteStampOf(status), status.st_ctim)) {}
 
   const std::filesystem::path& path() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -127,6 +133,8 @@ class PosixFile final : public File {
 
 class PosixStorage final : public Storage {
  public:
+  PosixStorage() { RaiseOpenFileLimit(); }
+
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
     Descriptor cached(path, /*uncached=*/false);
     if (cached.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return nullptr;
@@ -152,6 +160,31 @@ class PosixStorage final : public Storage {
 Storage& SystemStorage() {
   static PosixStorage storage;
   return storage;
+}
+
+std::optional<FileStatus> StatusOf(const std::filesystem::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  const timespec changed = status.st_ctim;
+  return FileStatus{
+      .inode = status.st_ino,
+      .write_stamp = WriteStampOf(status),
+      .precise_write_time = platform::WriteTime(status).tv_nsec != 0,
+      .changed = std::chrono::system_clock::time_point(
+          std::chrono::ceil<std::chrono::system_clock::duration>(
+              std::chrono::seconds(changed.tv_sec) + std::chrono::nanoseconds(changed.tv_nsec)))};
+}
+
+std::vector<ByteRange> DataRanges(const std::filesystem::path& path) {
+  const Descriptor file(path, /*uncached=*/false);
+  std::vector<ByteRange> ranges;
+  for (off_t end = 0;;) {
+    const off_t begin = lseek(file.get(), end, SEEK_DATA);
+    if (begin < 0 && errno == ENXIO) return ranges;
+    if (begin < 0 || (end = lseek(file.get(), begin, SEEK_HOLE)) < 0)
+      Fail(ErrorKind::kIo, "cannot find the holes of {}: {}.", path.string(), ErrnoText(errno));
+    ranges.push_back({static_cast<uint64_t>(begin), static_cast<uint64_t>(end - begin)});
+  }
 }
 
 }  // namespace sluice
