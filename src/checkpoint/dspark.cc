@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/hash.h"
 #include "checkpoint/config_object.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
@@ -148,7 +149,7 @@ DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folde
   for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
     drafter.shards.push_back(std::move(shard));
   }
-  drafter.identity = IdentityOf(text, drafter.shards);
+  drafter.config_checksum = TextChecksum(text);
   return drafter;
 }
 

@@ -31,7 +31,8 @@ struct DsparkLayerTensors {
 struct DsparkCheckpoint {
   DsparkConfig config;
   std::vector<std::shared_ptr<const File>> shards;
-  uint64_t identity = 0;  // As Checkpoint's.
+  uint64_t config_checksum = 0;
+  uint64_t identity = 0;  // A hash of the config and the weights, which CheckedModel gives it.
 
   TensorRef context, context_norm, final_norm;
   TensorRef markov_in, markov_out;

@@ -18,6 +18,10 @@ inline constexpr std::string_view kConfigFile = "config.json";
 inline constexpr std::string_view kGenerationConfigFile = "generation_config.json";
 inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 inline constexpr std::string_view kSingleShardFile = "model.safetensors";
+// The folder within a model's where its drafter is looked for.
+inline constexpr std::string_view kDrafterFolder = "dspark";
+// `sluice pull` leaves this file, with the name, size and hash of each file that it fetches.
+inline constexpr std::string_view kPullManifestFile = "sluice-pull.json";
 inline constexpr uint64_t kMaxConfigBytes = 1'000'000;
 
 // `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the

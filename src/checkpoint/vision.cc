@@ -133,7 +133,6 @@ VisionCheckpoint OpenVision(Storage& storage, const std::filesystem::path& model
   vision.projector_out = projector("proj.2", {config.text_hidden, config.merged_width()});
   vision.projector_norm = projector("post_norm", {config.text_hidden});
   projector.Finish();
-  vision.identity = IdentityOf("", vision.shards);
   return vision;
 }
 

@@ -57,7 +57,7 @@ struct VisionCheckpoint {
   std::vector<VisionLayerTensors> layers;
   TensorRef projector_in, projector_out, projector_norm;
   std::vector<std::shared_ptr<const File>> shards;
-  uint64_t identity = 0;
+  uint64_t identity = 0;  // A hash of the weights, which CheckedModel gives it.
 };
 
 // `model` is as ModelFolders takes it. Throws kCheckpoint or kIo.

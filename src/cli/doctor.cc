@@ -55,10 +55,13 @@ int DoctorCommand(const DoctorArgs& args) {
   add(doctor::CheckSwap());
   add(doctor::CheckGpu(options));
   if (options.state_dir.empty()) {
-    add({"drive", "There is no state folder, so each start packs the spine anew.",
+    add({"drive",
+         "There is no state folder, so each start reads the whole model and packs the spine anew.",
          doctor::Level::kWarning, "Set HOME, or pass --state-dir."});
   } else {
     add(doctor::CheckFolder(options.state_dir, options));
+    if (const std::optional<doctor::Finding> leftovers = doctor::FindLeftovers(options))
+      add(*leftovers);
   }
   for (const std::string& folder : args.folders) add(doctor::CheckFolder(folder, options));
   if (args.model) {

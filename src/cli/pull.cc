@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "cli/interrupt.h"
 #include "cli/report.h"
+#include "model/checked_model.h"
 
 namespace sluice::cli {
 namespace {
@@ -44,6 +45,7 @@ int PullCommand(PullArgs args) {
     return !InterruptScope::interrupted() && Terminations() == 0;
   };
   options.warn = Warn;
+  options.chunk_maps = ChunkMapsOf;
   const std::optional<hub::PullReport> report = hub::Pull(options);
   meter.Clear();
   if (!report) {

@@ -45,6 +45,9 @@ void AddPullFlags(CLI::App& app, PullArgs& args) {
   AddCount(app, "--connections", pull.connections, 1, 64, "At once (default: 8)");
   AddCount(app, "--retries", pull.retries, 0, 100000,
            "Failures in a row before it gives up (default: 12)");
+  pull.state_dir = DefaultStateDir();
+  AddValue(app, "--state-dir", "DIR", "Where checksums are recorded (default: ~/.cache/sluice)",
+           [&pull](const std::string& folder) { pull.state_dir = folder; });
   AddQuiet(app);
   app.footer("It reads HF_TOKEN, HF_ENDPOINT and https_proxy. Run again, it resumes.");
 }

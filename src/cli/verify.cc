@@ -19,21 +19,24 @@ struct VerdictText {
 };
 
 constexpr VerdictText kVerdicts[] = {
-    {Verdict::kPublished, "published", "have the publisher's SHA-256"},
+    {Verdict::kPublished, "published", "have the publisher's hash"},
     {Verdict::kUnchanged, "unchanged",
-     "are as when their checksums were recorded; there is no publisher's SHA-256 to compare with"},
+     "are as when their checksums were recorded; there is no publisher's hash to compare with"},
     {Verdict::kRecorded, "recorded",
-     "have nothing to compare with: no download left their SHA-256. Their checksums are now "
-     "recorded, so that later damage will show"},
+     "have nothing to compare with: no download left their hash. They count as they are now, so "
+     "that later damage will show"},
     {Verdict::kDamaged, "damaged", "are damaged"},
 };
 
 std::string DescribeFindings(const VerifyReport& report) {
   std::string text;
-  for (const auto& [verdict, name, meaning] : kVerdicts) {
-    const auto count = std::ranges::count(report.originals, verdict, &Finding::verdict);
-    if (count > 0)
-      text += fmt::format("{} of {} shards {}.\n", count, report.originals.size(), meaning);
+  for (const auto& [findings, kind] :
+       {std::pair(&report.originals, "shards"), std::pair(&report.small_files, "small files")}) {
+    for (const auto& [verdict, name, meaning] : kVerdicts) {
+      const auto count = std::ranges::count(*findings, verdict, &Finding::verdict);
+      if (count > 0)
+        text += fmt::format("{} of {} {} {}.\n", count, findings->size(), kind, meaning);
+    }
   }
   if (report.packed_spine_removed)
     text += "The packed spine was damaged; the next start writes it anew.\n";
@@ -47,17 +50,23 @@ std::string DescribeFindings(const VerifyReport& report) {
   return text;
 }
 
+nlohmann::ordered_json FilesJson(std::span<const Finding> findings) {
+  nlohmann::ordered_json json = nlohmann::ordered_json::array();
+  for (const auto& [path, verdict, fault] : findings) {
+    json.push_back({{"path", path.string()},
+                    {"verdict", std::ranges::find(kVerdicts, verdict, &VerdictText::verdict)->name},
+                    {"fault", fault}});
+  }
+  return json;
+}
+
 nlohmann::ordered_json FindingsJson(const VerifyReport& report) {
   nlohmann::ordered_json json = {{"ok", report.sound()},
-                                 {"originals", nlohmann::ordered_json::array()},
+                                 {"originals", FilesJson(report.originals)},
+                                 {"small_files", FilesJson(report.small_files)},
                                  {"shares", nlohmann::ordered_json::array()},
-                                 {"packed_spine_removed", report.packed_spine_removed}};
-  for (const auto& [path, verdict, fault] : report.originals) {
-    json["originals"].push_back(
-        {{"path", path.string()},
-         {"verdict", std::ranges::find(kVerdicts, verdict, &VerdictText::verdict)->name},
-         {"fault", fault}});
-  }
+                                 {"packed_spine_removed", report.packed_spine_removed},
+                                 {"state_fault", report.state_fault}};
   for (const auto& [folder, files, repaired, fault] : report.shares) {
     json["shares"].push_back(
         {{"path", folder.string()}, {"files", files}, {"repaired", repaired}, {"fault", fault}});
@@ -73,8 +82,16 @@ int VerifyCommand(const VerifyArgs& args) {
   const auto report = Verify(args.model, args.accept_changes, {args.engine, meter.Follow()});
   if (!report) return kExitInterrupted;
   args.json ? PrintJson(FindingsJson(*report)) : Print(DescribeFindings(*report));
-  for (const Finding& original : report->originals) {
-    if (!original.fault.empty()) ReportError(original.fault);
+  for (const std::vector<Finding>* findings : {&report->originals, &report->small_files}) {
+    for (const Finding& finding : *findings) {
+      if (!finding.fault.empty()) ReportError(finding.fault);
+    }
+  }
+  if (!report->state_fault.empty()) {
+    ReportError(fmt::format(
+        "the files were checked, but their checksums are not recorded: {} Make room, or pass "
+        "another --state-dir.",
+        report->state_fault));
   }
   for (const VerifyReport::Share& share : report->shares) {
     if (!share.fault.empty())

@@ -30,6 +30,8 @@ Finding CheckGpu(const EngineOptions& options);
 
 // Of the drive that holds `folder`, by a file that is written there for the purpose.
 Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& options);
+// Absent unless the state folder holds files of models that are gone.
+std::optional<Finding> FindLeftovers(const EngineOptions& options);
 // Its files, and the drives of its shards and shares.
 Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options);
 

@@ -11,6 +11,8 @@
 #include "drives/placement.h"
 #include "drives/speed.h"
 #include "hub/manifest.h"
+#include "integrity/file_history.h"
+#include "integrity/state_lookup.h"
 #include "io/paths.h"
 #include "text/tokenizer.h"
 
@@ -81,6 +83,37 @@ void CheckShardDrives(const Checkpoint& checkpoint, Storage& storage, Findings& 
     findings.push_back(CheckDrive(files.front()->path().parent_path(), files, storage));
 }
 
+// It reads no shard whole, so it tells only what is on record.
+Finding CheckRecords(const Checkpoint& checkpoint, Registry& registry,
+                     const EngineOptions& options) {
+  size_t unread = 0;
+  uint64_t unread_bytes = 0;
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
+    if (shard->remote()) continue;
+    const FileHistory history(registry, *shard);
+    const std::optional<FileHistory::Entry> earlier = history.Earlier();
+    if (earlier && earlier->record.refused_content != 0) {
+      return {"model", fmt::format("{} was damaged when it was last read.", shard->path().string()),
+              Level::kProblem, "Restore it, and run `sluice verify`."};
+    }
+    if (history.untouched()) continue;
+    ++unread;
+    unread_bytes += shard->size();
+    const bool start_will_judge_holes =
+        options.checkpoint.allow_holes || checkpoint.stand_in == kHollowStandIn || earlier ||
+        !FindPublisherHashes(*options.storage, shard->path(), options.warn).empty();
+    if (!start_will_judge_holes) CheckFullyWritten(*shard, ReadSafetensorsHeader(*shard));
+  }
+  const std::string folder = checkpoint.folder.string();
+  return {.topic = "model",
+          .text = unread == 0
+                      ? fmt::format("{} opens, and every read of its weights is checked.", folder)
+                      : fmt::format("{} opens. The next start reads {} of its shards ({}) to check "
+                                    "them and record their checksums.",
+                                    folder, unread, FormatSize(unread_bytes)),
+          .figures = {{"unread_shards", unread}}};
+}
+
 void CheckShareDrives(const ModelState& state, Storage& storage, Findings& findings) {
   for (const Placement::Folder& folder : LoadPlacement(storage, state).folders) {
     DriveSample files;
@@ -118,6 +151,22 @@ Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& op
   }
 }
 
+std::optional<Finding> FindLeftovers(const EngineOptions& options) {
+  Registry registry(*options.storage, options.state_dir);
+  std::vector<std::string> names;
+  for (const ModelState& state : ListStates(registry)) {
+    if (!IsInUse(registry, state)) names.push_back(state.folder().filename().string());
+  }
+  if (names.empty()) return std::nullopt;
+  return Finding{"state",
+                 fmt::format("{} holds what was derived from models that are gone: {}.",
+                             options.state_dir.string(), fmt::join(names, ", ")),
+                 Level::kWarning,
+                 "`sluice clean` removes it. Run a model that was only moved first, and it keeps "
+                 "its shares.",
+                 {{"models", names.size()}}};
+}
+
 Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options) {
   Storage& storage = *options.storage;
   Findings findings;
@@ -128,9 +177,11 @@ Findings CheckModel(const std::filesystem::path& model, const EngineOptions& opt
     }
     if (std::optional<Finding> missing = FindMissingShards(model, storage))
       findings.push_back(std::move(*missing));
-    const Checkpoint checkpoint = OpenCheckpoint(storage, model, options.checkpoint);
-    findings.push_back({"model", fmt::format("{} opens. `sluice verify` checks its bytes.",
-                                             checkpoint.folder.string())});
+    CheckpointOptions with_holes = options.checkpoint;
+    with_holes.allow_holes = true;
+    const Checkpoint checkpoint = OpenCheckpoint(storage, model, with_holes);
+    Registry registry(storage, options.state_dir);
+    findings.push_back(CheckRecords(checkpoint, registry, options));
     if (Tokenizer::Present(storage, checkpoint.folder)) {
       Tokenizer::Load(storage, checkpoint.folder);
     } else {
@@ -138,7 +189,9 @@ Findings CheckModel(const std::filesystem::path& model, const EngineOptions& opt
                           "`sluice pull` fetches the files that it lacks."});
     }
     CheckShardDrives(checkpoint, storage, findings);
-    if (!options.state_dir.empty()) CheckShareDrives(StateOf(model, options), storage, findings);
+    if (options.state_dir.empty()) return findings;
+    if (const std::optional<ModelState> state = FindState(registry, checkpoint.folder))
+      CheckShareDrives(*state, storage, findings);
   } catch (const Error& error) {
     findings.push_back(ProblemOf("model", error));
   }

@@ -67,36 +67,15 @@ std::string AttachFiles(Opening& opening, const std::shared_ptr<Share>& share, b
 
 }  // namespace
 
-void AttachSums(Storage& storage, const ModelState& state, const Sources& sources,
-                const Warner& warn) {
-  std::string fault;
-  for (const std::shared_ptr<Source>& source : sources) {
-    try {
-      const std::unique_ptr<File> file = storage.Open(state.SumsPath(*source));
-      if (file != nullptr && !ReadSums(*file, *source) && fault.empty()) {
-        fault = fmt::format("{} is damaged, or was made for another file than {}.",
-                            file->path().string(), source->file->path().string());
-      }
-    } catch (const Error& error) {
-      if (fault.empty()) fault = error.what();
-    }
-  }
-  if (fault.empty()) return;
-  warn(fmt::format("some weights are not checked: {} Run `sluice verify`.", fault));
-}
-
 void AttachShares(Storage& storage, const ModelState& state, const Placement& placement,
                   const Sources& sources, const Patience& patience, const Warner& warn) {
   if (!placement.finished) warn("the shares are not all written. Run `sluice place` to go on.");
   std::vector<std::shared_ptr<Opening>> openings;
   std::vector<std::thread> threads;
-  bool unchecked = false;
   for (const Placement::Folder& folder : placement.folders) {
     const auto opening = openings.emplace_back(std::make_shared<Opening>());
     for (const std::shared_ptr<Source>& source : sources) {
-      if (folder.CutOf(*source).empty()) continue;
-      unchecked |= source->sums.empty();
-      if (source->sums.empty()) continue;
+      if (folder.CutOf(*source).empty() || source->sums.empty()) continue;
       opening->files.push_back({source, state.SharePath(folder.path, *source)});
     }
     threads.emplace_back([&storage, opening] {
@@ -123,18 +102,6 @@ void AttachShares(Storage& storage, const ModelState& state, const Placement& pl
     warnings.push_back(ShareWarning(share->folder, fault));
   }
   for (const std::string& warning : warnings) warn(warning);
-  const auto changed = std::ranges::find_if(sources, [](const std::shared_ptr<Source>& source) {
-    return !source->shares.empty() && source->checked_stamp && !source->checked_as_it_is();
-  });
-  if (changed != sources.end()) {
-    warn(
-        fmt::format("{} was written after its checksums were recorded, and is read as it was then. "
-                    "Run `sluice verify`.",
-                    (*changed)->file->path().string()));
-  }
-  if (unchecked && placement.finished) {
-    warn("shares are not used where the checksums are missing. Run `sluice verify`.");
-  }
 }
 
 }  // namespace sluice

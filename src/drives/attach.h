@@ -5,11 +5,8 @@
 #include "drives/source.h"
 #include "drives/state.h"
 
-// Gives sources what was derived from them. Anything wrong with that costs only a warning.
+// Gives sources their shares. Anything wrong with a share costs only a warning.
 namespace sluice {
-
-void AttachSums(Storage& storage, const ModelState& state, const Sources& sources,
-                const Warner& warn);
 
 // Opens the shares' files, all drives at once, and leaves out a drive that does not answer. A
 // thread may be left behind in a call to `storage` for that.

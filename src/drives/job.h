@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "base/thread_pool.h"
 #include "drives/source.h"
@@ -34,6 +35,10 @@ struct Outcome {
 };
 
 std::string ChecksumFault(const File& file, ByteRange chunk);
+// Follows the fault of a read that no copy could serve.
+inline constexpr std::string_view kNoGoodCopy =
+    "There is no good copy. If you have replaced the model, start Sluice again. Otherwise run "
+    "`sluice verify`.";
 
 // Reads the chunks and checks them. In between it calls `landed` with whether the drive delivered.
 // `helpers` may be null.

@@ -1,6 +1,8 @@
 #include "drives/placement.h"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -14,25 +16,45 @@ using nlohmann::json;
 constexpr int kPlacementVersion = 1;
 constexpr uint64_t kMostPlacementBytes = 16'000'000;
 
+// The keys of Placement's lists of folders. Only the first is required.
+constexpr std::pair<const char*, std::vector<Placement::Folder> Placement::*> kFolderLists[] = {
+    {"folders", &Placement::folders},
+    {"away", &Placement::away},
+    {"to_remove", &Placement::to_remove}};
+
 // Throws what the JSON library does.
 std::optional<Placement> PlacementOf(const json& record) {
-  if (record.at("version") != kPlacementVersion) return std::nullopt;
+  if (record.at("version") != kPlacementVersion || !record.at("folders").is_array())
+    return std::nullopt;
   Placement placement = {.planned = record.at("planned"),
                          .finished = record.at("finished"),
                          .advice = record.at("advice")};
-  for (const json& entry : record.at("folders")) {
-    Placement::Folder folder = {.path = entry.at("path").get<std::string>(),
-                                .mount = entry.at("mount").get<std::string>()};
-    if (entry.contains("limit_bytes")) folder.limit_bytes = entry["limit_bytes"].get<uint64_t>();
-    for (const auto& [name, arcs] : entry.at("cuts").items()) {
-      const auto numbers = arcs.get<std::array<uint32_t, 4>>();
-      const Cut cut = {{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
-      if (!cut.experts.valid() || !cut.spine.valid()) return std::nullopt;
-      folder.cuts[name] = cut;
+  for (const auto& [key, list] : kFolderLists) {
+    for (const json& entry : record.value(key, json::array())) {
+      Placement::Folder folder = {.path = entry.at("path").get<std::string>(),
+                                  .mount = entry.at("mount").get<std::string>()};
+      if (entry.contains("limit_bytes")) folder.limit_bytes = entry["limit_bytes"].get<uint64_t>();
+      for (const auto& [name, arcs] : entry.at("cuts").items()) {
+        const auto numbers = arcs.get<std::array<uint32_t, 4>>();
+        const Cut cut = {{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+        if (!cut.experts.valid() || !cut.spine.valid()) return std::nullopt;
+        folder.cuts[name] = cut;
+      }
+      (placement.*list).push_back(std::move(folder));
     }
-    placement.folders.push_back(std::move(folder));
   }
   return placement;
+}
+
+json FolderJson(const Placement::Folder& folder) {
+  json entry = {
+      {"path", folder.path.string()}, {"mount", folder.mount.string()}, {"cuts", json::object()}};
+  if (folder.limit_bytes) entry["limit_bytes"] = *folder.limit_bytes;
+  for (const auto& [name, cut] : folder.cuts) {
+    entry["cuts"][name] = {cut.experts.begin, cut.experts.length, cut.spine.begin,
+                           cut.spine.length};
+  }
+  return entry;
 }
 
 }  // namespace
@@ -40,6 +62,12 @@ std::optional<Placement> PlacementOf(const json& record) {
 Cut Placement::Folder::CutOf(const Source& source) const {
   const auto cut = cuts.find(source.name);
   return cut == cuts.end() ? Cut() : cut->second;
+}
+
+bool Placement::Lists(const std::filesystem::path& path) const {
+  return std::ranges::any_of(kFolderLists, [&](const auto& list) {
+    return std::ranges::count(this->*list.second, path, &Folder::path) != 0;
+  });
 }
 
 Placement LoadPlacement(Storage& storage, const ModelState& state) {
@@ -67,15 +95,9 @@ void SavePlacement(Storage& storage, const ModelState& state, const Placement& p
                  {"finished", placement.finished},
                  {"advice", placement.advice},
                  {"folders", json::array()}};
-  for (const Placement::Folder& folder : placement.folders) {
-    json entry = {
-        {"path", folder.path.string()}, {"mount", folder.mount.string()}, {"cuts", json::object()}};
-    if (folder.limit_bytes) entry["limit_bytes"] = *folder.limit_bytes;
-    for (const auto& [name, cut] : folder.cuts) {
-      entry["cuts"][name] = {cut.experts.begin, cut.experts.length, cut.spine.begin,
-                             cut.spine.length};
-    }
-    record["folders"].push_back(std::move(entry));
+  for (const auto& [key, list] : kFolderLists) {
+    for (const Placement::Folder& folder : placement.*list)
+      record[key].push_back(FolderJson(folder));
   }
   try {
     WriteWholeFile(storage, state.placement_path(), record.dump() + '\n');

@@ -23,9 +23,16 @@ struct Placement {
   };
 
   std::vector<Folder> folders;
+  // Folders whose drive was away when the others were planned. They rejoin at the next `place`.
+  std::vector<Folder> away;
+  // Folders whose share was to be removed while its drive was away.
+  std::vector<Folder> to_remove;
   bool planned = false;  // The cuts were made for these folders and limits.
   bool finished = true;  // Their files are all written.
   std::string advice;    // What more room would buy; empty if nothing.
+
+  // Whether `path` is in any of the three lists.
+  bool Lists(const std::filesystem::path& path) const;
 };
 
 // Empty if none was saved. Throws kIo, also if the record is damaged or from a later version.

@@ -45,4 +45,15 @@ std::optional<std::vector<uint64_t>> ReadRecord(const File& file, uint64_t offse
   return words;
 }
 
+std::optional<std::vector<uint64_t>> TryReadRecord(Storage& storage,
+                                                   const std::filesystem::path& path,
+                                                   std::string_view tag) {
+  try {
+    const std::unique_ptr<File> file = storage.Open(path);
+    return file ? ReadRecord(*file, 0, tag) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace sluice

@@ -24,9 +24,10 @@ void ReadScheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks,
   ChunkSet lost = piece.waiting;
   for (const Order::Copy& each : piece.copies) lost &= ~each.untried;
   if (lost == 0) return;
-  const char* advice =
-      piece.source->file->remote() ? "" : " There is no good copy. Run `sluice verify`.";
-  of.order->error.emplace(ErrorKind::kIo, piece.original_fault + advice);
+  of.order->error.emplace(ErrorKind::kIo,
+                          piece.source->file->remote()
+                              ? piece.original_fault
+                              : fmt::format("{} {}", piece.original_fault, kNoGoodCopy));
   Dequeue(*of.order);
 }
 

@@ -5,20 +5,16 @@
 #include <fmt/format.h>
 
 #include "base/hash.h"
+#include "base/rounding.h"
 #include "drives/record.h"
 
 namespace sluice {
 namespace {
 
-constexpr std::string_view kSumsTag = "SLsums01";
 constexpr std::string_view kShareTag = "SLshar01";
 
-uint64_t ShapeOf(const Source& source) {
-  return Scramble(source.chunks.Fingerprint() ^ source.file->size());
-}
-
 uint64_t ContentsOf(const Source& source) {
-  return Scramble(ShapeOf(source) ^ Checksum(std::as_bytes(std::span(source.sums))));
+  return Scramble(source.layout() ^ Checksum(std::as_bytes(std::span(source.sums))));
 }
 
 }  // namespace
@@ -30,26 +26,16 @@ std::string ShareWarning(const std::filesystem::path& folder, std::string_view f
       folder.string(), fault);
 }
 
+uint64_t Source::layout() const { return Scramble(chunks.Fingerprint() ^ file->size()); }
+
 uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes) const {
   const ByteRange pages = stripe.PagesOf(chunk, 1);
   return Checksum({bytes, std::min(pages.bytes, file->size() - pages.offset)});
 }
 
-std::string EncodeSums(const Source& source) {
-  std::vector<uint64_t> words = source.sums;
-  words.insert(words.end(), {source.file->stamp(), ShapeOf(source)});
-  return EncodeRecord(kSumsTag, words);
-}
-
-bool ReadSums(const File& file, Source& source) {
-  std::optional<std::vector<uint64_t>> words = ReadRecord(file, 0, kSumsTag);
-  if (!words || words->size() < 2 || words->back() != ShapeOf(source)) return false;
-  const size_t count = words->size() - 2;
-  if (count != 0 && count != source.chunks.chunk_count()) return false;
-  source.checked_stamp = (*words)[count];
-  words->resize(count);
-  source.sums = std::move(*words);
-  return true;
+std::shared_ptr<Source> WholeFileSource(std::string name, std::shared_ptr<const File> file) {
+  const Region whole = {{0, RoundUp(file->size(), kPageBytes)}, Use::kLookup};
+  return std::make_shared<Source>(Source{std::move(name), std::move(file), ChunkMap({whole})});
 }
 
 std::string EncodeShareHeader(const Source& source, const Cut& cut) {

@@ -37,22 +37,19 @@ struct Source {
   ChunkMap chunks;
   std::vector<uint64_t> sums;  // One for each chunk, or none.
   std::vector<ShareFile> shares;
-  std::optional<uint64_t> checked_stamp;  // The file's, when it was last read whole.
+  // A hash of all of the file's bytes. For a file that is fetched on demand, of its published hash.
+  uint64_t content = 0;
 
-  bool checked_as_it_is() const { return checked_stamp == file->stamp(); }
-  // It is not what its publisher published, and no sums say where.
-  bool condemned() const { return sums.empty() && checked_as_it_is(); }
-
+  // A hash of the file's size and of how it is cut into chunks.
+  uint64_t layout() const;
   // Of one chunk, whose bytes start at `bytes`. What lies past the file's end does not count.
   uint64_t SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes) const;
 };
 
 using Sources = std::vector<std::shared_ptr<Source>>;
 
-// The contents of a file of checksums.
-std::string EncodeSums(const Source& source);
-// Into `source`. False if `file` is damaged, or was made for another file. Throws kIo.
-bool ReadSums(const File& file, Source& source);
+// A source for a file whose tensors are read in no fixed groups, such as a vision tower's.
+std::shared_ptr<Source> WholeFileSource(std::string name, std::shared_ptr<const File> file);
 
 // The first page of a share's file. `source` must have its sums, here and below.
 std::string EncodeShareHeader(const Source& source, const Cut& cut);

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "base/environment.h"
-#include "base/hash.h"
 #include "io/paths.h"
 
 namespace sluice {
@@ -16,16 +15,13 @@ std::filesystem::path DefaultStateDir() {
   return cache.empty() ? cache : cache / "sluice";
 }
 
-ModelState::ModelState(const std::filesystem::path& state_dir,
-                       const std::filesystem::path& model_folder)
-    : model_folder_(Resolved(model_folder)) {
-  // The name is for people, and must suit any file system that a share may go to.
-  std::string name = model_folder_.filename().string().substr(0, 40);
+std::string StateFolderName(const std::filesystem::path& model_folder, uint64_t key) {
+  // Share folders get this name too, so it must suit any file system.
+  std::string name = Resolved(model_folder).filename().string().substr(0, 40);
   for (char& c : name) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
   }
-  const uint64_t hash = TextChecksum(model_folder_.native());
-  folder_ = Resolved(state_dir) / fmt::format("{}-{:016x}", name, hash);
+  return fmt::format("{}-{:016x}", name, key);
 }
 
 }  // namespace sluice

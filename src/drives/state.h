@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "drives/source.h"
 
@@ -10,20 +13,19 @@ namespace sluice {
 // $XDG_CACHE_HOME/sluice or ~/.cache/sluice. Empty if neither variable is set.
 std::filesystem::path DefaultStateDir();
 
-// Where the files that are derived from one model lie. A model is known by its folder, not by its
-// contents: a file that has changed must meet its old checksums.
+// The name for a state folder: that of `model_folder`, for people, and then `key` in hexadecimal.
+std::string StateFolderName(const std::filesystem::path& model_folder, uint64_t key);
+
+// Where the files lie that are derived from one set of weights. integrity/state_lookup.h finds it.
 class ModelState {
  public:
   static constexpr std::string_view kShareSuffix = ".share";
 
-  ModelState(const std::filesystem::path& state_dir, const std::filesystem::path& model_folder);
+  explicit ModelState(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  ModelState(const std::filesystem::path& dir, const std::filesystem::path&) : folder_(dir) {}
 
   const std::filesystem::path& folder() const { return folder_; }
-  const std::filesystem::path& model_folder() const { return model_folder_; }
-
-  std::filesystem::path SumsPath(const Source& source) const {
-    return folder_ / (source.name + ".sums");
-  }
+  std::filesystem::path weights_path() const { return folder_ / "weights.id"; }
   std::filesystem::path placement_path() const { return folder_ / "placement.json"; }
   std::filesystem::path lock_path() const { return folder_ / "upkeep.lock"; }
 
@@ -36,7 +38,6 @@ class ModelState {
   }
 
  private:
-  std::filesystem::path model_folder_;
   std::filesystem::path folder_;
 };
 

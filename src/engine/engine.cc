@@ -10,6 +10,7 @@
 #include "checkpoint/model_folder.h"
 #include "engine/setup.h"
 #include "io/system.h"
+#include "model/checked_model.h"
 #include "model/decoder/decoder.h"
 
 namespace sluice {
@@ -26,7 +27,7 @@ uint64_t EnoughMegabytes(uint64_t bytes) {
 }
 
 std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOptions& options) {
-  const std::filesystem::path usual = checkpoint.folder / "dspark";
+  const std::filesystem::path usual = checkpoint.folder / kDrafterFolder;
   std::error_code ignored;
   return options.drafter.value_or(std::filesystem::is_directory(usual, ignored) ? usual : "");
 }
@@ -35,13 +36,14 @@ std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOp
 
 Engine::Engine(const std::filesystem::path& model, EngineOptions options)
     : options_(std::move(options)),
-      folders_(model),
-      checkpoint_(OpenCheckpoint(*options_.storage, model, options_.checkpoint)),
+      files_(CheckedModel::Open(model, OpenOptionsOf(options_))),
+      checkpoint_(files_->checkpoint()),
       backend_(MakeBackend(options_)),
       memory_bytes_(ClaimBudget(options_, checkpoint_, claim_)),
-      state_(StateIfAny(model, options_)),
+      state_(files_->State()),
       store_(decoder::MakeCatalog(checkpoint_, options_.spine),
-             StoreOptionsOf(checkpoint_, options_), StoreSettingOf(state_, options_, *backend_)),
+             StoreOptionsOf(checkpoint_, options_),
+             StoreSettingOf(state_, options_, *backend_, files_->shards())),
       model_(decoder::MakeModel(checkpoint_, store_, *backend_)) {
   WarnOfSlowReads(checkpoint_, options_);
   if (options_.spine != SpineForm::kExact)
@@ -56,6 +58,10 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
   options_.pass_rows =
       std::min(options_.pass_rows != 0 ? options_.pass_rows : SIZE_MAX, peers_->most_rows());
 }
+
+Engine::~Engine() = default;
+
+uint64_t Engine::identity() const { return files_->identity(); }
 
 // Its bytes are used once a pass, like the spine's, so a GPU that is short of room gains nothing
 // by holding them.
@@ -74,8 +80,7 @@ Place Engine::PlaceForDrafter(uint64_t bytes) const {
 
 void Engine::LoadDrafter(const std::filesystem::path& folder) {
   if (IsDspark(*options_.storage, folder)) {
-    DsparkCheckpoint drafter =
-        OpenDspark(*options_.storage, folder, checkpoint_.config, options_.checkpoint);
+    DsparkCheckpoint drafter = files_->OpenDspark(folder);
     const Place place = PlaceForDrafter(Dspark::WeightBytes(drafter));
     drafter_ = std::make_unique<Dspark>(std::move(drafter), place, model_, store_, *backend_);
     return;
@@ -85,10 +90,7 @@ void Engine::LoadDrafter(const std::filesystem::path& folder) {
 }
 
 const VisionCheckpoint& Engine::vision() {
-  if (vision_) return *vision_;
-  return vision_.emplace(
-      OpenVision(*options_.storage, folders_, checkpoint_.sight.config(),
-                 options_.checkpoint.allow_holes || checkpoint_.stand_in == kHollowStandIn));
+  return vision_ ? *vision_ : vision_.emplace(files_->OpenVision());
 }
 
 PhaseStats Engine::Totals() {

@@ -25,6 +25,8 @@
 
 namespace sluice {
 
+class CheckedModel;
+
 enum class Task { kPacking, kSpine, kExperts, kPrompt };
 
 // How a caller follows and stops long work. Both are called on its thread, a few times a second.
@@ -37,13 +39,14 @@ struct Watcher {
 // to use it. One thread at a time may use an engine and those.
 class Engine {
  public:
-  // Checks the files and reads the small tensors. `model` is as ModelFolders takes it. Throws
-  // Error.
+  // Checks the files and reads the small tensors. Files that are new to the state folder are read
+  // whole, for their checksums. `model` is as ModelFolders takes it. Throws Error.
   Engine(const std::filesystem::path& model, EngineOptions options);
+  ~Engine();
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   // Equal for two engines exactly if they run the same config and weights.
-  uint64_t identity() const { return checkpoint_.identity; }
+  uint64_t identity() const;
   const Model& model() const { return model_; }
   // At least one of these two is null.
   Dspark* drafter() { return drafter_.get(); }
@@ -86,8 +89,8 @@ class Engine {
   void LoadDrafter(const std::filesystem::path& folder);
 
   EngineOptions options_;
-  std::filesystem::path folders_;
-  Checkpoint checkpoint_;
+  std::unique_ptr<CheckedModel> files_;
+  const Checkpoint& checkpoint_;
   std::optional<VisionCheckpoint> vision_;
   std::unique_ptr<Backend> backend_;
   std::optional<MemoryClaim> claim_;

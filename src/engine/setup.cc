@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
+#include "integrity/scan.h"
 #include "io/system.h"
 
 namespace sluice {
@@ -46,6 +47,17 @@ uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
   return budget;
 }
 
+OpenOptions OpenOptionsOf(const EngineOptions& options) {
+  // Files are read before the budget is planned, so the readers' buffers are kept to a part of it.
+  const size_t affordable = options.memory_bytes.value_or(UINT64_MAX) / (8 * kScanWindowBytes);
+  return {.storage = options.storage,
+          .state_dir = options.state_dir,
+          .checkpoint = options.checkpoint,
+          .work = {std::clamp<size_t>(affordable, 1, CpuOptionsOf(options).threads)},
+          .warn = options.warn,
+          .simulated = options.store.simulated_files};
+}
+
 std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
                                      const EngineOptions& options) {
   return options.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options));
@@ -67,16 +79,17 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
 }
 
 StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
-                            Backend& backend) {
-  return {options.storage,  state, CpuOptionsOf(options), options.warn, backend.device(),
-          backend.threads()};
+                            Backend& backend, Sources shards) {
+  return {options.storage,       state,
+          CpuOptionsOf(options), options.warn,
+          backend.device(),      backend.threads(),
+          std::move(shards)};
 }
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options) {
   if (Fetches(checkpoint, options))
     options.warn(
-        "experts come on demand, at the network's speed and unchecked. `sluice pull` completes the "
-        "files.");
+        "experts come on demand, at the network's speed. `sluice pull` completes the files.");
   for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
     if (shard->direct()) continue;
     options.warn(fmt::format(

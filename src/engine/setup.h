@@ -5,6 +5,7 @@
 
 #include "engine/options.h"
 #include "io/memory_claim.h"
+#include "model/checked_model.h"
 
 // From options to a budget and a store, for an engine and for a rank that has only experts.
 namespace sluice {
@@ -13,13 +14,15 @@ namespace sluice {
 uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
                      std::optional<MemoryClaim>& claim);
 
+OpenOptions OpenOptionsOf(const EngineOptions& options);
+
 // Absent if there is no state folder.
 std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
                                      const EngineOptions& options);
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options);
 StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
-                            Backend& backend);
+                            Backend& backend, Sources shards = {});
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options);
 

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <deque>
 
-#include "base/digest.h"
 #include "base/error.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
-#include "io/pages.h"
 
 namespace sluice::hub {
 namespace {
@@ -44,7 +42,7 @@ void AddTasks(Underway& each, uint64_t piece_bytes, std::vector<FetchTask>& task
     }
   }
   if (each.only_whole && tasks.size() > before) {
-    if (each.download.wanted.front().bytes != file.remote().bytes)
+    if (each.download.needs_ranges)
       Fail(ErrorKind::kIo, "the server of {} ignores ranges, so it cannot be fetched on demand.",
            file.remote().name);
     tasks.resize(before);
@@ -89,11 +87,12 @@ void FetchPiece(Hub& hub, const FetchTask& task, Meter& meter) {
   keep();
 }
 
-void CheckIfWhole(Hub& hub, Underway& each) {
+void CheckIfWhole(Hub& hub, Underway& each, DownloadRecorder& recorder) {
   PartialFile& file = each.download.file;
   if (!IsWhole(file)) return;
-  if (HasHash(file.data_path(), file.remote(), hub)) {
-    file.Finish();
+  if (recorder.Check(
+          file.data_path(), file.remote().bytes, file.remote().hash, file.path(),
+          [&] { file.Finish(); }, [&](uint64_t) { return !hub.stopped(); })) {
     each.download.finished = true;
   } else if (!hub.stopped()) {
     file.Remove();
@@ -107,7 +106,8 @@ void CheckIfWhole(Hub& hub, Underway& each) {
 
 }  // namespace
 
-void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections, Meter& meter) {
+void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections, Meter& meter,
+              DownloadRecorder& recorder) {
   std::deque<Underway> all;
   uint64_t bytes = 0;
   for (Download* download : downloads)
@@ -128,33 +128,13 @@ void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections
       try {
         if (hub.stopped()) return;
         FetchPiece(hub, tasks[index], meter);
-        if (--tasks[index].of->open_tasks == 0) CheckIfWhole(hub, *tasks[index].of);
+        if (--tasks[index].of->open_tasks == 0) CheckIfWhole(hub, *tasks[index].of, recorder);
       } catch (...) {
         hub.Stop();
         throw;
       }
     });
   }
-}
-
-bool HasHash(const std::filesystem::path& path, const RemoteFile& remote, const Hub& hub,
-             std::atomic<uint64_t>* done_bytes) {
-  const std::unique_ptr<File> file = SystemStorage().Open(path);
-  if (file == nullptr || file->size() != remote.bytes) return false;
-  Digest digest(remote.has_sha256() ? Digest::Kind::kSha256 : Digest::Kind::kSha1);
-  if (!remote.has_sha256()) {
-    const std::string prefix = fmt::format("blob {}{}", remote.bytes, '\0');
-    digest.Add(std::as_bytes(std::span(prefix)));
-  }
-  const Pages buffer(std::min<uint64_t>(RoundUp(remote.bytes, kPageBytes), 8 << 20));
-  for (uint64_t at = 0; at < remote.bytes; at += buffer.size()) {
-    if (hub.stopped()) return false;
-    const size_t count = std::min<uint64_t>(buffer.size(), remote.bytes - at);
-    file->ReadPages(at, {buffer.data(), buffer.size()});
-    digest.Add({buffer.data(), count});
-    if (done_bytes != nullptr) *done_bytes += count;
-  }
-  return digest.Finish() == remote.hash;
 }
 
 }  // namespace sluice::hub

@@ -6,6 +6,7 @@
 
 #include "base/mutex.h"
 #include "hub/partial_file.h"
+#include "integrity/download_recorder.h"
 
 namespace sluice::hub {
 
@@ -17,6 +18,7 @@ struct Download {
   const std::string url;
   PartialFile file;
   std::vector<ByteRange> wanted;  // Whole pages, but at the end.
+  bool needs_ranges = false;      // If its server ignores ranges, it fails instead of coming whole.
   bool finished = false;          // It has its name.
 };
 
@@ -28,10 +30,7 @@ struct Meter {
 // Fetches what is wanted and missing, in ranges on so many connections. A file that is then whole
 // is checked and gets its name; if it is wrong it is fetched again. Returns early if the hub is
 // stopped, with what has come kept. Throws kIo.
-void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections, Meter& meter);
-
-// Whether the file at `path` is that one. Also false if the hub is stopped meanwhile.
-bool HasHash(const std::filesystem::path& path, const RemoteFile& remote, const Hub& hub,
-             std::atomic<uint64_t>* done_bytes = nullptr);
+void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections, Meter& meter,
+              DownloadRecorder& recorder);
 
 }  // namespace sluice::hub

@@ -1,12 +1,12 @@
 #include "hub/manifest.h"
 
 #include "base/error.h"
+#include "checkpoint/model_folder.h"
 #include "text/json_field.h"
 
 namespace sluice::hub {
 namespace {
 
-constexpr std::string_view kManifestFile = "sluice-pull.json";
 constexpr std::string_view kLockFile = "sluice-pull.lock";
 constexpr int kManifestVersion = 1;
 
@@ -33,7 +33,7 @@ Manifest ParseManifest(const Field& root) {
 }  // namespace
 
 std::optional<Manifest> LoadManifest(const std::filesystem::path& folder) {
-  const std::unique_ptr<File> file = SystemStorage().Open(folder / kManifestFile);
+  const std::unique_ptr<File> file = SystemStorage().Open(folder / kPullManifestFile);
   if (file == nullptr) return std::nullopt;
   try {
     return ParseManifest(Field(ParseJson(ReadWholeFile(*file, 64 << 20)), ""));
@@ -58,7 +58,7 @@ void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest)
   Storage& storage = SystemStorage();
   if (!storage.Open(folder / "SHA256SUMS")) WriteWholeFile(storage, folder / "SHA256SUMS", sums);
   WriteWholeFile(
-      storage, folder / kManifestFile,
+      storage, folder / kPullManifestFile,
       fmt::format(
           R"({{"version": {}, "repository": "{}", "commit": "{}", "folders": {}, "keep_bytes": {}, "experts": {}, "files": [{}]}})"
           "\n",

@@ -8,12 +8,15 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/dspark.h"
+#include "checkpoint/model_folder.h"
 #include "hub/cache.h"
 #include "hub/download.h"
 #include "hub/folder_set.h"
 #include "hub/manifest.h"
 #include "hub/spread.h"
 #include "hub/wanted_ranges.h"
+#include "io/forwarding.h"
 #include "io/paths.h"
 
 namespace sluice::hub {
@@ -35,9 +38,42 @@ void CheckPullOptions(const PullOptions& options) {
   }
 }
 
+// A model's folder is never written with state. One that holds the state folder, such as a home
+// folder, can still be pulled into, and run with another --state-dir.
+Path StateDirOf(const PullOptions& options) {
+  const auto holds_it = [&](const Path& folder) {
+    return LiesWithin(Resolved(options.state_dir), Resolved(folder));
+  };
+  return options.state_dir.empty() || std::ranges::any_of(options.folders, holds_it)
+             ? Path()
+             : options.state_dir;
+}
+
+// Opens a file that is being fetched under the name that it will have.
+class PartialFilesStorage final : public ForwardingStorage {
+ public:
+  std::unique_ptr<File> Open(const Path& path) override {
+    if (std::unique_ptr<File> whole = ForwardingStorage::Open(path)) return whole;
+    std::unique_ptr<File> partial = ForwardingStorage::Open(Path(path) += kStagedSuffix);
+    return partial ? std::make_unique<Renamed>(std::move(partial), path) : nullptr;
+  }
+
+ private:
+  class Renamed final : public ForwardingFile {
+   public:
+    Renamed(std::unique_ptr<File> file, Path path)
+        : ForwardingFile(std::move(file)), path_(std::move(path)) {}
+    const Path& path() const override { return path_; }
+
+   private:
+    Path path_;
+  };
+};
+
 class Puller {
  public:
-  explicit Puller(const PullOptions& options) : options_(options), hub_(options.retries) {}
+  explicit Puller(const PullOptions& options)
+      : options_(options), hub_(options.retries), recorder_(StateDirOf(options)) {}
 
   std::optional<PullReport> Run() {
     Watch("Listing", [&] { List(); });
@@ -48,8 +84,11 @@ class Puller {
     Watch("Fetching the small files",
           [&] { Fetch([](const RemoteFile& file) { return !file.is_shard(); }); });
     WarnIfUnsupported();
-    if (options_.on_demand) Watch("Fetching the headers", [&] { WantParts(); });
+    Watch("Fetching the headers", [&] { FetchHeaders(); });
+    if (options_.on_demand && !hub_.stopped()) WantParts();
     Watch("Fetching", [&] { Fetch([](const RemoteFile&) { return true; }); });
+    if (const std::string fault = recorder_.write_fault(); !fault.empty())
+      options_.warn("checksums are not recorded, so the first start reads the model: " + fault);
     return hub_.stopped() ? std::nullopt : std::optional(Conclude());
   }
 
@@ -92,13 +131,20 @@ class Puller {
            "more.");
     if (options_.drafter)
       sets_.emplace_back(hub_, *options_.drafter, std::nullopt,
-                         std::vector{model().folders().front() / "dspark"});
+                         std::vector{model().folders().front() / kDrafterFolder});
   }
 
   // A file that is there is never replaced. People edit the small ones.
   void CheckFound(const FolderSet& set, const RemoteFile& remote, const FolderSet::Found& found) {
     const bool trusted = found.checked && remote.is_shard();
-    if (!trusted && !HasHash(found.path, remote, hub_, &meter_.done_bytes) && !hub_.stopped()) {
+    const auto go_on = [&](uint64_t bytes) {
+      meter_.done_bytes += bytes;
+      return !hub_.stopped();
+    };
+    if (!trusted &&
+        !recorder_.Check(
+            found.path, remote.bytes, remote.hash, found.path, [] {}, go_on) &&
+        !hub_.stopped()) {
       const Repository& repository = set.manifest.repository;
       if (!found.checked) {
         Fail(ErrorKind::kIo,
@@ -182,7 +228,8 @@ class Puller {
           set->folders()[folder], *remote, hub_.Url(set->manifest.repository.PathOf(*remote)));
       if (begun != folder) PartialFile(set->folders()[begun], *remote).MoveInto(download.file);
       download.wanted = {{0, remote->bytes}};
-      if (options_.on_demand && remote->is_shard() && set == &model()) sparse_.push_back(&download);
+      download.needs_ranges = options_.on_demand && remote->is_shard() && set == &model();
+      if (download.needs_ranges) sparse_.push_back(&download);
     }
   }
 
@@ -191,7 +238,7 @@ class Puller {
     for (Download& download : downloads_) {
       if (chosen(download.file.remote())) some.push_back(&download);
     }
-    FetchAll(hub_, some, options_.connections, meter_);
+    FetchAll(hub_, some, options_.connections, meter_, recorder_);
   }
 
   // Before the large files, while stopping still saves something.
@@ -204,26 +251,52 @@ class Puller {
     }
   }
 
+  // The headers come before the weights, since they say which chunks to record checksums of while a
+  // shard is hashed, and which parts of it are wanted on demand.
+  void FetchHeaders() {
+    std::vector<Download*> shards;
+    for (Download& each : downloads_) {
+      if (!each.file.remote().is_shard()) continue;
+      each.wanted = {{0, std::min<uint64_t>(kPageBytes, each.file.remote().bytes)}};
+      shards.push_back(&each);
+    }
+    if (shards.empty()) return;
+    FetchAll(hub_, shards, options_.connections, meter_, recorder_);
+    for (Download* each : shards) {
+      if (each->finished || hub_.stopped()) continue;
+      each->wanted = {HeaderPages(*SystemStorage().Open(each->file.data_path()))};
+    }
+    FetchAll(hub_, shards, options_.connections, meter_, recorder_);
+    for (Download* each : shards) each->wanted = {{0, each->file.remote().bytes}};
+    for (const FolderSet& set : sets_) LearnChunkMaps(set);
+  }
+
+  void LearnChunkMaps(const FolderSet& set) {
+    if (!options_.chunk_maps || hub_.stopped()) return;
+    PartialFilesStorage storage;
+    std::string folders;
+    for (const Path& folder : set.folders())
+      folders += (folders.empty() ? "" : ":") + folder.string();
+    try {
+      recorder_.SetChunkMaps(set.folders(), IsDspark(storage, set.folders().front())
+                                                ? std::map<std::string, ChunkMap>()
+                                                : options_.chunk_maps(storage, folders));
+    } catch (const Error&) {
+      // A model that Sluice cannot open is still fetched, and checked against its hashes.
+    }
+  }
+
   void WantParts() {
-    const auto want = [&](const std::function<std::vector<ByteRange>(const File&)>& ranges) {
-      for (Download* each : sparse_) {
-        if (each->finished || hub_.stopped()) continue;
-        try {
-          each->wanted = ranges(*SystemStorage().Open(each->file.data_path()));
-        } catch (const Error&) {
-          each->file.Remove();  // Or it would stay wrong.
-          throw;
-        }
+    for (Download* each : sparse_) {
+      if (each->finished) continue;
+      try {
+        each->wanted = WantedRanges(*SystemStorage().Open(each->file.data_path()),
+                                    HeldExperts().value_or(SpotRange{0, 0}));
+      } catch (const Error&) {
+        each->file.Remove();  // Or it would stay wrong.
+        throw;
       }
-    };
-    for (Download* each : sparse_)
-      each->wanted = {{0, std::min<uint64_t>(kPageBytes, each->file.remote().bytes)}};
-    FetchAll(hub_, sparse_, options_.connections, meter_);
-    want([](const File& shard) { return std::vector{HeaderPages(shard)}; });
-    FetchAll(hub_, sparse_, options_.connections, meter_);
-    want([&](const File& shard) {
-      return WantedRanges(shard, HeldExperts().value_or(SpotRange{0, 0}));
-    });
+    }
 
     uint64_t bytes = 0;
     for (const Download& each : downloads_) {
@@ -273,6 +346,7 @@ class Puller {
   const PullOptions& options_;
   Hub hub_;
   Meter meter_;
+  DownloadRecorder recorder_;
   std::deque<FolderSet> sets_;  // The model's, and its drafter's.
   std::vector<std::string> changed_;
   std::vector<std::unique_ptr<FileLock>> locks_;

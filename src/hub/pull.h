@@ -2,11 +2,13 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "checkpoint/expert_spot.h"
+#include "drives/chunks.h"
 
 namespace sluice::hub {
 
@@ -20,6 +22,10 @@ struct PullOptions {
   std::optional<uint64_t> keep_bytes;  // Of experts that come on demand. Absent: half the room.
   size_t connections = 8;
   size_t retries = 12;
+  std::filesystem::path state_dir;  // Where the shards' checksums are recorded. Empty: nowhere.
+  // Says how a model cuts its shards into chunks, by their names, from their headers alone.
+  std::function<std::map<std::string, ChunkMap>(Storage&, const std::filesystem::path& model)>
+      chunk_maps;
   std::function<void(const std::string&)> warn = [](const std::string&) {};
   // On the calling thread, many times a second. False stops it; what has come stays.
   std::function<bool(std::string_view label, double fraction_done, std::string_view detail)>

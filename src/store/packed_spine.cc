@@ -13,46 +13,55 @@ namespace fs = std::filesystem;
 constexpr std::string_view kSpineTag = "SLspin01";
 constexpr std::string_view kSpineIndexTag = "SLspix01";
 constexpr std::string_view kSpineNames[] = {"spine.packed", "spine.int8"};  // By SpineForm.
-// Holds the model's folder.
-constexpr std::string_view kOwnerName = "model.txt";
 
-uint64_t OriginOf(const Catalog& catalog) {
-  auto hash = static_cast<uint64_t>(catalog.form);
-  for (const Block& block : catalog.spine) {
-    // Some archives give every file the same time, and a fine-tune has the same sizes.
-    const TensorRef& first = block.tensors().front();
-    std::vector<std::byte> sample(std::min<uint64_t>(first.bytes(), 512));
-    catalog.shards[first.shard]->Read(first.offset, sample);
-    hash = Scramble(hash ^ Checksum(sample));
-    for (const TensorRef& tensor : block.tensors()) {
-      for (const uint64_t value :
-           {catalog.shards[tensor.shard]->stamp(), tensor.offset, tensor.elements()}) {
-        hash = Scramble(hash ^ value);
-      }
-    }
+// Each block names the checksums of the chunks that it was packed from. Shards that come on demand
+// have none, so the header names those shards instead.
+uint64_t OriginOf(const Sources& shards) {
+  uint64_t hash = 0;
+  for (const std::shared_ptr<Source>& shard : shards) {
+    if (shard->sums.empty()) hash = Scramble(hash ^ shard->content);
   }
   return hash;
 }
 
-// Nobody else would ever free their room.
-void RemoveOrphans(Storage& storage, const fs::path& state_dir) {
-  std::error_code error;
-  for (fs::directory_iterator at(state_dir, error); !error && at != fs::end(at);
-       at.increment(error)) {
-    try {
-      const std::unique_ptr<File> owner = storage.Open(at->path() / kOwnerName);
-      std::error_code unknown;
-      if (owner == nullptr || fs::exists(ReadWholeFile(*owner, kPageBytes), unknown) || unknown) {
-        continue;
-      }
-      for (const std::string_view name : kSpineNames) {
-        storage.Remove(at->path() / name);
-        storage.Remove((at->path() / name) += kStagedSuffix);
-      }
-    } catch (const Error&) {
-      continue;  // Another user's, most likely.
-    }
+// A packed spine as its file describes it, whichever weights it was made from.
+struct StoredSpine {
+  PackedSpine spine;
+  uint64_t origin = 0;
+  std::vector<uint64_t> source_hashes;  // For each block, as RecordedHashOf gives them.
+};
+
+std::optional<StoredSpine> ReadStoredSpine(Storage& storage, const ModelState& state,
+                                           const Catalog& catalog) {
+  std::shared_ptr<const File> file = storage.Open(PackedSpinePath(state, catalog.form));
+  const auto header = file ? ReadRecord(*file, 0, kSpineTag) : std::nullopt;
+  if (!header || header->size() != 2) return std::nullopt;
+  const auto index = ReadRecord(*file, header->back(), kSpineIndexTag);
+  if (!index) return std::nullopt;
+
+  StoredSpine stored = {.origin = header->front()};
+  PackedSpine& spine = stored.spine;
+  std::vector<Region> regions;
+  std::span<const uint64_t> words = *index;
+  uint64_t end = kPageBytes;
+  for (const Block& block : catalog.spine) {
+    const size_t count = 2 + block.tensors().size();
+    if (words.size() < count || words[0] > BlockPacker::MostBytes(block)) return std::nullopt;
+    stored.source_hashes.push_back(words[1]);
+    const auto offsets = words.subspan(2, count - 2);
+    spine.layouts.push_back({words[0], {offsets.begin(), offsets.end()}});
+    regions.push_back({spine.pages.emplace_back(ByteRange{end, words[0]}), Use::kSpine});
+    end += words[0];
+    words = words.subspan(count);
   }
+  spine.source = std::make_shared<Source>(Source{std::string(PackedSpine::kSourceName),
+                                                 std::move(file),
+                                                 ChunkMap(std::move(regions)),
+                                                 {words.begin(), words.end()}});
+  if (end != header->back() || words.size() != spine.source->chunks.chunk_count()) {
+    return std::nullopt;
+  }
+  return stored;
 }
 
 }  // namespace
@@ -63,54 +72,54 @@ fs::path PackedSpinePath(const ModelState& state, SpineForm form) {
 
 std::optional<PackedSpine> PackedSpine::Open(Storage& storage, const ModelState& state,
                                              const Catalog& catalog, const Sources& shards) {
-  std::shared_ptr<const File> file = storage.Open(PackedSpinePath(state, catalog.form));
-  const auto header = file ? ReadRecord(*file, 0, kSpineTag) : std::nullopt;
-  if (!header || header->size() != 2 || header->front() != OriginOf(catalog)) return std::nullopt;
-  const auto index = ReadRecord(*file, header->back(), kSpineIndexTag);
-  if (!index) return std::nullopt;
+  std::optional<StoredSpine> stored = ReadStoredSpine(storage, state, catalog);
+  if (!stored) return std::nullopt;
+  for (size_t i = 0; i < catalog.spine.size(); ++i) {
+    const std::optional<uint64_t> hash = RecordedHashOf(catalog.spine[i], shards);
+    if (hash ? *hash != stored->source_hashes[i] : stored->origin != OriginOf(shards))
+      return std::nullopt;
+  }
+  return std::move(stored->spine);
+}
 
-  PackedSpine spine;
-  std::vector<Region> regions;
-  std::span<const uint64_t> words = *index;
-  uint64_t end = kPageBytes;
-  for (const Block& block : catalog.spine) {
-    const size_t count = 2 + block.tensors().size();
-    if (words.size() < count || words[0] > BlockPacker::MostBytes(block)) return std::nullopt;
-    if (RecordedHashOf(block, shards).value_or(words[1]) != words[1]) return std::nullopt;
-    const auto offsets = words.subspan(2, count - 2);
-    spine.layouts.push_back({words[0], {offsets.begin(), offsets.end()}});
-    regions.push_back({spine.pages.emplace_back(ByteRange{end, words[0]}), Use::kSpine});
-    end += words[0];
-    words = words.subspan(count);
+bool PackedSpineDisputes(Storage& storage, const ModelState& state, const Catalog& catalog,
+                         const Sources& shards, const Source& shard) {
+  std::error_code error;
+  const auto packed_at = fs::last_write_time(PackedSpinePath(state), error);
+  if (error || fs::last_write_time(shard.file->path(), error) > packed_at) return false;
+  std::optional<StoredSpine> stored;
+  try {
+    stored = ReadStoredSpine(storage, state, catalog);
+  } catch (const Error&) {
+    return false;
   }
-  spine.source = std::make_shared<Source>(Source{std::string(kSourceName),
-                                                 std::move(file),
-                                                 ChunkMap(std::move(regions)),
-                                                 {words.begin(), words.end()}});
-  if (end != header->back() || words.size() != spine.source->chunks.chunk_count()) {
-    return std::nullopt;
+  const auto is_in_shard = [&](const Block::Run& run) { return shards[run.shard].get() == &shard; };
+  for (size_t i = 0; stored && i < catalog.spine.size(); ++i) {
+    const Block& block = catalog.spine[i];
+    if (std::ranges::all_of(block.runs(), is_in_shard) &&
+        RecordedHashOf(block, shards) != stored->source_hashes[i])
+      return true;
   }
-  return spine;
+  return false;
 }
 
 std::unique_ptr<PackedSpineWriter> PackedSpineWriter::Begin(Storage& storage,
                                                             const ModelState& state,
-                                                            const Catalog& catalog) {
+                                                            const Catalog& catalog,
+                                                            const Sources& shards) {
   std::unique_ptr<FileLock> lock = FileLock::TryToTake(state.folder() / "spine.lock");
   if (lock == nullptr) return nullptr;
   const fs::path path = PackedSpinePath(state, catalog.form);
   storage.Remove(path);
   storage.Remove(fs::path(path) += kStagedSuffix);
-  RemoveOrphans(storage, state.folder().parent_path());
 
   // A cache must not be what fills a drive.
   const Space space = storage.SpaceAt(path);
   uint64_t needed = std::min<uint64_t>(space.capacity_bytes / 10, 20'000'000'000);
   for (const Block& block : catalog.spine) needed += BlockPacker::UsualBytes(block);
   if (space.free_bytes < needed) return nullptr;
-  WriteWholeFile(storage, state.folder() / kOwnerName, state.model_folder().native());
   return std::make_unique<PackedSpineWriter>(std::move(lock), storage.Stage(path),
-                                             OriginOf(catalog));
+                                             OriginOf(shards));
 }
 
 bool PackedSpineWriter::WriteSome(const PackedBlock& block) {

@@ -12,7 +12,8 @@
 #include "store/block_packer.h"
 #include "store/catalog.h"
 
-// The packed spine on disk: a pure cache, tied to the shards as they are now.
+// The packed spine on disk: a pure cache, tied to the checksums of the weights that it was made
+// from.
 namespace sluice {
 
 std::filesystem::path PackedSpinePath(const ModelState& state, SpineForm form = SpineForm::kExact);
@@ -20,7 +21,7 @@ std::filesystem::path PackedSpinePath(const ModelState& state, SpineForm form = 
 struct PackedSpine {
   static constexpr std::string_view kSourceName = "spine";
 
-  // Absent if there is none, or it is damaged, out of date, or made from a misread. Throws kIo.
+  // Absent if there is none, or it is damaged, or made from other weights. Throws kIo.
   static std::optional<PackedSpine> Open(Storage& storage, const ModelState& state,
                                          const Catalog& catalog, const Sources& shards);
 
@@ -29,13 +30,17 @@ struct PackedSpine {
   std::vector<ByteRange> pages;
 };
 
+// Whether the packed spine in `state` was written after `shard`, which is one of `shards`, and yet
+// made from other bytes than the shard's checksums say. It reads no other shard's checksums.
+bool PackedSpineDisputes(Storage& storage, const ModelState& state, const Catalog& catalog,
+                         const Sources& shards, const Source& shard);
+
 // Takes the blocks in order. Failures throw kIo.
 class PackedSpineWriter {
  public:
-  // Removes an earlier file, and those of models that are gone. Null if there is no room, or
-  // another process is writing it.
+  // Removes an earlier file. Null if there is no room, or another process is writing it.
   static std::unique_ptr<PackedSpineWriter> Begin(Storage& storage, const ModelState& state,
-                                                  const Catalog& catalog);
+                                                  const Catalog& catalog, const Sources& shards);
 
   PackedSpineWriter(std::unique_ptr<FileLock> lock, std::unique_ptr<StagedFile> file,
                     uint64_t origin)

@@ -55,7 +55,7 @@ void SpineKeeper::GiveUpWriting(const Error& error) {
 Spine::Progress SpineKeeper::Write() {
   try {
     if (std::exchange(should_write_, false)) {
-      writer_ = PackedSpineWriter::Begin(storage_, state_, catalog_);
+      writer_ = PackedSpineWriter::Begin(storage_, state_, catalog_, shards_);
     }
   } catch (const Error& error) {
     GiveUpWriting(error);

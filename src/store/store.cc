@@ -33,7 +33,7 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
     : catalog_(std::move(catalog)),
       options_(options),
       setting_(std::move(setting)),
-      shards_(SourcesOf(catalog_)),
+      shards_(setting_.shards.empty() ? SourcesOf(catalog_) : setting_.shards),
       reader_(setting_.warn, options_.patience, setting_.helpers),
       spine_(reader_, shards_, SpineBlocks(),
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
@@ -55,14 +55,6 @@ void Store::AttachDerived(const ModelState& state) {
     setting_.warn(fmt::format("no shares are used: {}", error.what()));
   }
   advice_ = placement.advice;
-  AttachSums(storage, state, shards_, setting_.warn);
-  for (const std::shared_ptr<Source>& shard : shards_) {
-    if (!shard->condemned()) continue;
-    Fail(ErrorKind::kCheckpoint,
-         "{} did not have its publisher's SHA-256 when it was checked. Download it again, and run "
-         "`sluice verify`.",
-         shard->file->path().string());
-  }
 
   Sources sources = shards_;
   if (options_.packing == Packing::kAuto) {

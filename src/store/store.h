@@ -32,6 +32,7 @@ struct StoreOptions {
   bool use_shares = true;
   bool keep_on_device = true;  // Otherwise a GPU gets all weights from the host, as it needs them.
   Patience patience;
+  bool simulated_files = false;
 };
 
 // What a store has to do with besides its weights.
@@ -42,6 +43,7 @@ struct StoreSetting {
   Warner warn = [](const std::string&) {};
   Device* device = nullptr;             // Its memory is the top tier.
   std::shared_ptr<ThreadPool> helpers;  // For checksums.
+  Sources shards;  // The catalog's shards with their checksums. Empty: reads are not checked.
 };
 
 // What a store should get ready for.

@@ -9,7 +9,7 @@
 
 #include "drives/placement.h"
 #include "upkeep/model_files.h"
-#include "upkeep/work.h"
+#include "upkeep/options.h"
 
 namespace sluice {
 

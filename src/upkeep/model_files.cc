@@ -1,18 +1,30 @@
 #include "upkeep/model_files.h"
 
-#include <algorithm>
-
-#include "base/rounding.h"
-#include "drives/attach.h"
+#include "engine/setup.h"
 #include "model/decoder/decoder.h"
 
 namespace sluice {
 
+void RequireStateDir(const EngineOptions& options) {
+  if (options.state_dir.empty())
+    Fail(ErrorKind::kUsage, "there is no state folder. Set HOME, or pass --state-dir.");
+}
+
+std::unique_ptr<CheckedModel> OpenForUpkeep(const std::filesystem::path& model,
+                                            const UpkeepOptions& options, CheckMode mode) {
+  RequireStateDir(options.engine);
+  OpenOptions open = OpenOptionsOf(options.engine);
+  open.work.progress = options.progress;
+  return CheckedModel::Open(model, std::move(open), mode);
+}
+
 std::unique_ptr<FileLock> LockUpkeep(const ModelState& state) {
   std::unique_ptr<FileLock> lock = FileLock::TryToTake(state.lock_path());
   if (lock != nullptr) return lock;
-  Fail(ErrorKind::kIo, "another `sluice place` or `sluice verify` is at work on {}. Wait for it.",
-       state.model_folder().string());
+  Fail(ErrorKind::kIo,
+       "another `sluice place` or `sluice verify` is at work on this model, and holds {}. Wait for "
+       "it.",
+       state.lock_path().string());
 }
 
 Placement LoadOrStartAnew(const ModelState& state, const EngineOptions& options) {
@@ -25,53 +37,16 @@ Placement LoadOrStartAnew(const ModelState& state, const EngineOptions& options)
   }
 }
 
-ModelFiles::ModelFiles(const std::filesystem::path& model, const EngineOptions& options)
-    : storage(*options.storage),
-      checkpoint(OpenCheckpoint(storage, model, options.checkpoint)),
-      state(StateOf(model, options)) {
-  for (const std::shared_ptr<const File>& shard : checkpoint.shards) RefuseRemote(*shard);
-  shards = SourcesOf(decoder::MakeCatalog(checkpoint));
-  AttachWhatIsKnown(shards, options.warn);
-  OpenPackedSpine();
-}
-
-void ModelFiles::AttachWhatIsKnown(const Sources& sources, const Warner& warn) {
-  // Sums that are damaged are about to be recorded anew.
-  AttachSums(storage, state, sources, [](const std::string&) {});
-  for (const std::shared_ptr<Source>& source : sources) {
-    if (auto hash = FindPublisherHash(storage, source->file->path(), warn))
-      publisher_hashes[source->name] = std::move(*hash);
-  }
-}
-
-Sources ModelFiles::OpenVisionShards(const std::filesystem::path& model, const Warner& warn) {
-  if (!checkpoint.sight.present()) return {};
-  Sources sources;
-  try {
-    const VisionCheckpoint vision =
-        OpenVision(storage, model, checkpoint.sight.config(), /*allow_holes=*/true);
-    for (const std::shared_ptr<const File>& file : vision.shards) {
-      const auto same = [&](const auto& source) { return source->file->path() == file->path(); };
-      if (std::ranges::any_of(shards, same) || std::ranges::any_of(sources, same)) continue;
-      RefuseRemote(*file);
-      const Region whole = {{0, RoundUp(file->size(), kPageBytes)}, Use::kLookup};
-      sources.push_back(std::make_shared<Source>(
-          Source{fmt::format("vision-{:03}", sources.size() + 1), file, ChunkMap({whole})}));
-    }
-  } catch (const Error& error) {
-    warn(fmt::format("this copy can read text, but no images: {}", error.what()));
-  }
-  AttachWhatIsKnown(sources, warn);
-  return sources;
-}
-
-void ModelFiles::OpenPackedSpine() {
-  packed_spine = nullptr;
+ModelFiles::ModelFiles(Storage& own_storage, const CheckedModel& model, ModelState own_state)
+    : storage(own_storage),
+      checkpoint(model.checkpoint()),
+      state(std::move(own_state)),
+      shards(model.shards()) {
   try {
     const auto packed = PackedSpine::Open(storage, state, decoder::MakeCatalog(checkpoint), shards);
     if (packed) packed_spine = packed->source;
   } catch (const Error&) {
-    storage.Remove(PackedSpinePath(state));
+    // A packed spine that cannot be read is as good as none, and the next start writes it anew.
   }
 }
 

@@ -1,16 +1,23 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <memory>
-#include <string>
 
 #include "drives/placement.h"
-#include "engine/engine.h"
+#include "integrity/registry.h"
 #include "io/file_lock.h"
-#include "upkeep/publisher_hash.h"
+#include "model/checked_model.h"
+#include "upkeep/options.h"
 
+// What `place`, `verify` and `clean` share: a model's checked files, and the lock on its state.
 namespace sluice {
+
+// Throws kUsage if the options name no state folder.
+void RequireStateDir(const EngineOptions& options);
+
+// As CheckedModel::Open, with the progress that `options` ask for.
+std::unique_ptr<CheckedModel> OpenForUpkeep(const std::filesystem::path& model,
+                                            const UpkeepOptions& options, CheckMode mode);
 
 // Throws kIo while another process is placing or verifying the model.
 std::unique_ptr<FileLock> LockUpkeep(const ModelState& state);
@@ -18,26 +25,19 @@ std::unique_ptr<FileLock> LockUpkeep(const ModelState& state);
 // The saved placement; or, with a warning, none if it cannot be read.
 Placement LoadOrStartAnew(const ModelState& state, const EngineOptions& options);
 
-// A model's files, with the checksums that are recorded for them. No weight is read.
+// The files that shares are cut from, with their checksums.
 struct ModelFiles {
-  ModelFiles(const std::filesystem::path& model, const EngineOptions& options);
+  // `model` must outlive it.
+  ModelFiles(Storage& own_storage, const CheckedModel& model, ModelState own_state);
 
   // The shards, and then the packed spine if there is one.
   Sources All() const;
-  // Anew: it must agree with the shards' sums.
-  void OpenPackedSpine();
-  // Those that only images need. A fault is a warning, since text does without them.
-  Sources OpenVisionShards(const std::filesystem::path& model, const Warner& warn);
 
   Storage& storage;
-  Checkpoint checkpoint;
+  const Checkpoint& checkpoint;
   ModelState state;
   Sources shards;
-  std::shared_ptr<Source> packed_spine;
-  std::map<std::string, PublisherHash> publisher_hashes;  // By source.
-
- private:
-  void AttachWhatIsKnown(const Sources& sources, const Warner& warn);
+  std::shared_ptr<Source> packed_spine;  // Null unless it was made from these very shards.
 };
 
 }  // namespace sluice

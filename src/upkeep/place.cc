@@ -21,17 +21,30 @@ void TryWriting(Storage& storage, const ModelState& state, const fs::path& folde
   storage.Stage(state.ShareFolder(folder) / kProbeSuffix)->Write(0, {&byte, 1});
 }
 
-void UpdateFolders(Placement& placement, const ModelState& state, const fs::path& model,
-                   std::span<const PlaceTarget> targets, const EngineOptions& options) {
-  Storage& storage = *options.storage;
+void CheckTargets(const fs::path& model, std::span<const PlaceTarget> targets, Storage& storage) {
   for (const PlaceTarget& target : targets) {
     const fs::path path = Resolved(target.folder);
     CheckOutsideModel(path, storage, model, "Name another.");
     CheckFolderOrParent(path);
   }
+}
+
+void UpdateFolders(Placement& placement, const ModelState& state,
+                   std::span<const PlaceTarget> targets, const EngineOptions& options) {
+  Storage& storage = *options.storage;
+  std::erase_if(placement.away, [&](const Placement::Folder& folder) {
+    const auto is_it = [&](const PlaceTarget& each) {
+      return Resolved(each.folder) == folder.path;
+    };
+    if (!DriveIsPresent(storage, folder) && std::ranges::none_of(targets, is_it)) return false;
+    placement.folders.push_back(folder);
+    placement.planned = false;
+    return true;
+  });
   for (const auto& [named, limit_bytes] : targets) {
     const fs::path path = Resolved(named);
     TryWriting(storage, state, path);
+    std::erase_if(placement.to_remove, [&](const auto& folder) { return folder.path == path; });
     auto folder = std::ranges::find(placement.folders, path, &Placement::Folder::path);
     if (folder == placement.folders.end()) {
       folder = placement.folders.insert(folder, {.path = path});
@@ -43,9 +56,13 @@ void UpdateFolders(Placement& placement, const ModelState& state, const fs::path
   }
   std::erase_if(placement.folders, [&](const Placement::Folder& folder) {
     std::error_code ignored;
-    if (DriveIsPresent(storage, folder) && fs::is_directory(folder.path, ignored)) return false;
-    options.warn(fmt::format("{} is gone, and is left out. Name it again when it is back.",
-                             folder.path.string()));
+    const bool away = !DriveIsPresent(storage, folder);
+    if (!away && fs::is_directory(folder.path, ignored)) return false;
+    if (away) placement.away.push_back(folder);
+    options.warn(fmt::format("{} is {}", folder.path.string(),
+                             away ? "left out while its drive is away. Run `sluice place` when it "
+                                    "is back."
+                                  : "gone, and is left out."));
     placement.planned = false;
     return true;
   });
@@ -70,7 +87,7 @@ std::optional<double> StreamedPart(const fs::path& model, const UpkeepOptions& o
 }
 
 struct Copying {
-  Source* source;
+  const Source* source;
   std::vector<const Placement::Folder*> folders;
 };
 
@@ -79,15 +96,11 @@ std::vector<Copying> ListCopyings(const ModelFiles& files, const Sources& source
   std::vector<Copying> copyings;
   for (const std::shared_ptr<Source>& source : sources) {
     Copying copying = {source.get()};
-    // One that has been written since may have been repaired, and then its shares are wrong.
-    const bool current =
-        source == files.packed_spine || (!source->sums.empty() && source->checked_as_it_is());
     for (const Placement::Folder& folder : placement.folders) {
-      if (folder.CutOf(*source).empty() || (current && OpenPlannedShare(files, folder, *source)))
-        continue;
-      copying.folders.push_back(&folder);
+      if (!folder.CutOf(*source).empty() && !OpenPlannedShare(files, folder, *source))
+        copying.folders.push_back(&folder);
     }
-    if (!current || !copying.folders.empty()) copyings.push_back(std::move(copying));
+    if (!copying.folders.empty()) copyings.push_back(std::move(copying));
   }
   return copyings;
 }
@@ -131,9 +144,10 @@ std::optional<uint64_t> Realize(const ModelFiles& files, const Sources& sources,
       to_write += ShareMap(source->chunks, folder->CutOf(*source)).file_bytes();
     }
   }
-  if (!RunWork(options, "Writing shares", copyings.size(), to_read, [&](size_t i, Work& work) {
-        WriteShares(files, *copyings[i].source, copyings[i].folders, work);
-      })) {
+  if (!RunWork(options.work(), "Writing shares", copyings.size(), to_read,
+               [&](size_t i, Work& work) {
+                 WriteShares(files, *copyings[i].source, copyings[i].folders, work);
+               })) {
     return std::nullopt;
   }
   placement.finished = true;
@@ -145,21 +159,25 @@ std::optional<uint64_t> Realize(const ModelFiles& files, const Sources& sources,
 
 std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTarget> targets,
                                  const UpkeepOptions& options) {
-  const ModelState state = StateOf(model, options.engine);
-  // A wrong name or device must leave nothing behind, not even a lock.
-  OpenCheckpoint(*options.engine.storage, model, options.engine.checkpoint);
+  // A wrong folder or device is refused before the model is read, which can take minutes.
+  CheckTargets(model, targets, *options.engine.storage);
   if (options.engine.device == DeviceChoice::kCuda) MakeBackend(options.engine);
+  const std::unique_ptr<CheckedModel> checked = OpenForUpkeep(model, options, CheckMode::kOpen);
+  if (!checked) return std::nullopt;
+  for (const std::shared_ptr<const File>& shard : checked->checkpoint().shards)
+    RefuseRemote(*shard);
+  const ModelState state = checked->State().value();
   const std::unique_ptr<FileLock> lock = LockUpkeep(state);
   Placement placement = LoadOrStartAnew(state, options.engine);
-  if (targets.empty() && placement.folders.empty()) {
+  if (targets.empty() && placement.folders.empty() && placement.away.empty()) {
     Fail(ErrorKind::kUsage, "{} has no shares yet. Name a folder on each further drive.",
          model.string());
   }
-  UpdateFolders(placement, state, model, targets, options.engine);
+  UpdateFolders(placement, state, targets, options.engine);
   const std::optional<double> streamed = StreamedPart(model, options);
   if (!streamed) return std::nullopt;
 
-  const ModelFiles files(model, options.engine);
+  const ModelFiles files(*options.engine.storage, *checked, state);
   const bool from_packed =
       *streamed > 0 && files.packed_spine && options.engine.store.packing == Packing::kAuto;
   const Sources sources = from_packed ? files.All() : files.shards;

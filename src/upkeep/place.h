@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "upkeep/drive_survey.h"
-#include "upkeep/work.h"
+#include "upkeep/options.h"
 
 namespace sluice {
 

@@ -6,11 +6,17 @@
 
 #include "engine/engine.h"
 
+// Removes a model's shares from their drives. A share whose drive is away stays on record, so that
+// the same call removes it once the drive is back. Both functions return the bytes freed.
 namespace sluice {
 
-// Of the shares in `folders`, or of all if that is empty. Returns the bytes freed. The model itself
-// may be gone.
+// Removes the shares in `folders`, or all if that is empty. The model may be damaged or gone.
 uint64_t RemoveShares(const std::filesystem::path& model,
                       std::span<const std::filesystem::path> folders, const EngineOptions& options);
+
+// Likewise for the shares that `state` records. The caller holds its lock, and `folders` are
+// resolved paths.
+uint64_t RemoveSharesOf(const ModelState& state, std::span<const std::filesystem::path> folders,
+                        const EngineOptions& options);
 
 }  // namespace sluice

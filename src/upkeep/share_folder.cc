@@ -1,6 +1,8 @@
 #include "upkeep/share_folder.h"
 
-#include "upkeep/original_check.h"
+#include "drives/job.h"
+#include "integrity/scan.h"
+#include "io/paths.h"
 
 namespace sluice {
 
@@ -15,15 +17,11 @@ bool DriveIsPresent(Storage& storage, const Placement::Folder& folder) {
 }
 
 std::vector<fs::path> FilesOfShare(const ModelState& state, const fs::path& named) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator at(state.ShareFolder(named), error); !error && at != fs::end(at);
-       at.increment(error)) {
-    const std::string suffix = at->path().extension().string();
-    if (suffix == ModelState::kShareSuffix || suffix == kStagedSuffix || suffix == kProbeSuffix) {
-      paths.push_back(at->path());
-    }
-  }
+  std::vector<fs::path> paths = ListFolder(state.ShareFolder(named));
+  std::erase_if(paths, [](const fs::path& path) {
+    const std::string suffix = path.extension().string();
+    return suffix != ModelState::kShareSuffix && suffix != kStagedSuffix && suffix != kProbeSuffix;
+  });
   return paths;
 }
 
@@ -41,7 +39,7 @@ std::optional<ShareFile> OpenPlannedShare(const ModelFiles& files, const Placeme
   }
 }
 
-void WriteShares(const ModelFiles& files, Source& source,
+void WriteShares(const ModelFiles& files, const Source& source,
                  std::span<const Placement::Folder* const> folders, Work& work) {
   std::vector<std::pair<ShareMap, std::unique_ptr<StagedFile>>> shares;
   for (const Placement::Folder* folder : folders) {
@@ -58,9 +56,10 @@ void WriteShares(const ModelFiles& files, Source& source,
       file->Write(offset + bytes.size(), std::vector<std::byte>(stripe.chunk_bytes - bytes.size()));
     }
   };
-  const std::optional<Finding> finding = CheckOriginal(files, source, {.on_chunk = write}, work);
-  if (!finding) return;
-  if (finding->verdict == Verdict::kDamaged) Fail(ErrorKind::kIo, "{}", finding->fault);
+  const std::optional<ScanResult> scan = Scan(source, {.on_chunk = write}, work);
+  if (!scan) return;
+  if (const auto bad = DifferingChunks(source, source.sums, scan->sums); !bad.empty())
+    Fail(ErrorKind::kIo, "{} Run `sluice verify`.", ChecksumFault(*source.file, bad.front()));
   for (const auto& [map, file] : shares) {
     const std::string header = EncodeShareHeader(source, map.cut());
     file->Write(0, std::as_bytes(std::span(header)));

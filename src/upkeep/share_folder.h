@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "drives/placement.h"
+#include "integrity/work.h"
 #include "upkeep/model_files.h"
-#include "upkeep/work.h"
 
 // The files in shares' folders. Failures throw kIo.
 namespace sluice {
@@ -28,7 +28,7 @@ std::optional<ShareFile> OpenPlannedShare(const ModelFiles& files, const Placeme
 
 // Reads the original once, and writes its file in each of `folders`. It checks the original
 // on the way, and refuses a damaged one.
-void WriteShares(const ModelFiles& files, Source& source,
+void WriteShares(const ModelFiles& files, const Source& source,
                  std::span<const Placement::Folder* const> folders, Work& work);
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 
 #include "base/mutex.h"
 #include "drives/job.h"
+#include "integrity/saved_texts.h"
 #include "upkeep/share_folder.h"
 
 namespace sluice {
@@ -76,7 +77,7 @@ class ShareChecker {
         bytes += ShareMap(item.source->chunks, folder.CutOf(*item.source)).file_bytes();
       }
     }
-    return RunWork(options_, "Checking the shares", items_.size(), bytes,
+    return RunWork(options_.work(), "Checking the shares", items_.size(), bytes,
                    [&](size_t i, Work& work) {
                      std::erase_if(items_[i].folders, [&](size_t folder) {
                        const auto file =
@@ -101,19 +102,20 @@ class ShareChecker {
       }
     }
     Mutex mutex;
-    return RunWork(options_, "Repairing shares", repairs.size(), bytes, [&](size_t i, Work& work) {
-      const auto [item, number] = repairs[i];
-      const Placement::Folder* folder = &placement_.folders[number];
-      try {
-        files_.storage.Remove(files_.state.SharePath(folder->path, *item->source));
-        WriteShares(files_, *item->source, {&folder, 1}, work);
-        const MutexLock lock(mutex);
-        ++report_.shares[number].repaired;
-      } catch (const Error& error) {
-        const MutexLock lock(mutex);
-        report_.shares[number].fault = error.what();
-      }
-    });
+    return RunWork(options_.work(), "Repairing shares", repairs.size(), bytes,
+                   [&](size_t i, Work& work) {
+                     const auto [item, number] = repairs[i];
+                     const Placement::Folder* folder = &placement_.folders[number];
+                     try {
+                       files_.storage.Remove(files_.state.SharePath(folder->path, *item->source));
+                       WriteShares(files_, *item->source, {&folder, 1}, work);
+                       const MutexLock lock(mutex);
+                       ++report_.shares[number].repaired;
+                     } catch (const Error& error) {
+                       const MutexLock lock(mutex);
+                       report_.shares[number].fault = error.what();
+                     }
+                   });
   }
 
   const ModelFiles& files_;
@@ -123,47 +125,62 @@ class ShareChecker {
   std::vector<Item> items_;
 };
 
+// Text does without the vision tower, so its absence is only a warning.
+void WarnIfTowerIsMissing(const CheckedModel& checked, const std::filesystem::path& model,
+                          const EngineOptions& options) {
+  const Sight& sight = checked.checkpoint().sight;
+  try {
+    if (sight.present()) OpenVision(*options.storage, model, sight.config(), /*allow_holes=*/true);
+  } catch (const Error& error) {
+    options.warn(fmt::format("this copy can read text, but no images: {}", error.what()));
+  }
+}
+
+// False if it was stopped.
+bool CheckPackedSpine(ModelFiles& files, const UpkeepOptions& options, VerifyReport& report) {
+  const std::shared_ptr<Source> packed = files.packed_spine;
+  if (!packed) return true;
+  const auto check = [&](size_t, Work& work) {
+    report.packed_spine_removed = !CopyIsIntact(packed, nullptr, work);
+  };
+  if (!RunWork(options.work(), "Checking the packed spine", 1, packed->file->size(), check))
+    return false;
+  if (!report.packed_spine_removed) return true;
+  files.storage.Remove(PackedSpinePath(files.state));
+  files.packed_spine = nullptr;
+  return true;
+}
+
+bool HasDamage(std::span<const Finding> findings) {
+  return std::ranges::count(findings, Verdict::kDamaged, &Finding::verdict) != 0;
+}
+
 }  // namespace
 
 bool VerifyReport::sound() const {
-  return std::ranges::count(originals, Verdict::kDamaged, &Finding::verdict) == 0 &&
+  return !HasDamage(originals) && !HasDamage(small_files) && state_fault.empty() &&
          std::ranges::all_of(shares, [](const Share& share) { return share.fault.empty(); });
 }
 
 std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool accept_changes,
                                    const UpkeepOptions& options) {
-  ModelFiles files(model, options.engine);
-  const std::unique_ptr<FileLock> lock = LockUpkeep(files.state);
-  Sources shards = files.shards;
-  for (auto& shard : files.OpenVisionShards(model, options.engine.warn)) shards.push_back(shard);
-  VerifyReport report = {.originals = std::vector<Finding>(shards.size())};
-  uint64_t bytes = 0;
-  for (const std::shared_ptr<Source>& shard : shards) bytes += shard->file->size();
-  const auto check_shard = [&](size_t i, Work& work) {
-    Source& shard = *shards[i];
-    try {
-      report.originals[i] =
-          CheckOriginal(files, shard, {true, accept_changes}, work).value_or(Finding());
-    } catch (const Error& error) {
-      report.originals[i] = {shard.file->path(), Verdict::kDamaged, error.what()};
-    }
-  };
-  if (!RunWork(options, "Checking the originals", shards.size(), bytes, check_shard))
-    return std::nullopt;
+  const std::unique_ptr<CheckedModel> checked = OpenForUpkeep(
+      model, options, accept_changes ? CheckMode::kAcceptChanges : CheckMode::kVerify);
+  if (!checked || !checked->CheckDrafter()) return std::nullopt;
+  WarnIfTowerIsMissing(*checked, model, options.engine);
+  const std::optional<ModelState> state = checked->State();
+  VerifyReport report = {.originals = checked->shard_findings(),
+                         .small_files = checked->small_findings(),
+                         .state_fault = checked->write_fault()};
+  std::error_code ignored;
+  if (!state || !std::filesystem::exists(state->folder(), ignored)) return report;
+  // A shard that fails its publisher's hash may have been recorded, and used, as it is.
+  if (HasDamage(report.originals)) RemoveSavedTexts(*state);
 
-  if (const std::shared_ptr<Source> packed = files.packed_spine) {
-    files.OpenPackedSpine();
-    const auto check = [&](size_t, Work& work) {
-      report.packed_spine_removed = !files.packed_spine || !CopyIsIntact(packed, nullptr, work);
-    };
-    if (!RunWork(options, "Checking the packed spine", 1, packed->file->size(), check))
-      return std::nullopt;
-  }
-  if (report.packed_spine_removed) {
-    files.storage.Remove(PackedSpinePath(files.state));
-    files.packed_spine = nullptr;
-  }
-  if (!ShareChecker(files, options, report).Run()) return std::nullopt;
+  const std::unique_ptr<FileLock> lock = LockUpkeep(*state);
+  ModelFiles files(*options.engine.storage, *checked, *state);
+  if (!CheckPackedSpine(files, options, report) || !ShareChecker(files, options, report).Run())
+    return std::nullopt;
   return report;
 }
 

@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "upkeep/original_check.h"
-#include "upkeep/work.h"
+#include "integrity/file_history.h"
+#include "upkeep/options.h"
 
+// `sluice verify`: reads all of a model's files and all that is derived from them.
 namespace sluice {
 
 struct VerifyReport {
@@ -19,15 +20,17 @@ struct VerifyReport {
     std::string fault;  // Why some are still bad.
   };
 
-  std::vector<Finding> originals;
+  std::vector<Finding> originals;    // The shards, the vision tower's and the drafter's included.
+  std::vector<Finding> small_files;  // The config, the tokenizer and the index.
   std::vector<Share> shares;
   bool packed_spine_removed = false;  // It was damaged. The next start writes it anew.
+  std::string state_fault;            // Why the findings could not be recorded.
 
   bool sound() const;
 };
 
-// Checks the originals and records their sums, then checks the shares and repairs them. With
-// `accept_changes`, an original that only differs from its recorded sums counts as a new one.
+// Compares the originals with their publisher's hashes or their records, then checks the shares and
+// repairs them. With `accept_changes`, a file that differs from its record counts as a new one.
 // Absent if stopped.
 std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool accept_changes,
                                    const UpkeepOptions& options);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/log_softmax.h"
+#include "engine/setup.h"
 #include "model/decoder/decoder.h"
 
 namespace sluice {
@@ -14,15 +15,18 @@ constexpr size_t kDrafterPositions = 2048;
 constexpr size_t kDrafterPassRows = 128;
 constexpr float kLeastUsefulChance = 0.25;
 
-Checkpoint OpenSmallModel(const std::filesystem::path& folder, const EngineOptions& options) {
-  Checkpoint checkpoint = OpenCheckpoint(*options.storage, folder, options.checkpoint);
-  if (std::ranges::any_of(checkpoint.config.layers, &LayerKind::kda)) {
+std::unique_ptr<CheckedModel> OpenSmallModel(const std::filesystem::path& folder,
+                                             const EngineOptions& options) {
+  // The config alone decides this, so a large model that is named by mistake is not read first.
+  std::string text;
+  if (std::ranges::any_of(ReadModelConfig(*options.storage, folder, text).layers,
+                          &LayerKind::kda)) {
     Fail(ErrorKind::kUsage,
          "{} cannot draft, since KDA cannot take a token back. Give --draft a DSpark model, or a "
          "small one such as Qwen3-0.6B.",
          folder.string());
   }
-  return checkpoint;
+  return CheckedModel::Open(folder, OpenOptionsOf(options));
 }
 
 // With the buffers to read a layer's.
@@ -45,15 +49,17 @@ float ChanceOf(TokenId token, std::span<const float> logits) {
 
 SmallDrafter::SmallDrafter(const std::filesystem::path& folder, const Checkpoint& target,
                            const EngineOptions& options, Backend& backend)
-    : checkpoint_(OpenSmallModel(folder, options)),
+    : files_(OpenSmallModel(folder, options)),
+      checkpoint_(files_->checkpoint()),
       translation_(*options.storage, target.folder, checkpoint_.folder,
                    target.config.vocabulary == checkpoint_.config.vocabulary),
       backend_(backend),
       store_(decoder::MakeCatalog(checkpoint_), {.packing = Packing::kMemory, .prefetch = false},
-             {options.storage, std::nullopt, CpuOptionsOf(options), options.warn, backend.device(),
-              backend.threads()}),
+             StoreSettingOf(std::nullopt, options, backend, files_->shards())),
       model_(decoder::MakeModel(checkpoint_, store_, backend)),
       states_(backend, model_.state) {}
+
+SmallDrafter::~SmallDrafter() = default;
 
 uint64_t SmallDrafter::weight_bytes() const {
   uint64_t bytes = ExpertBytes(store_);

@@ -13,6 +13,8 @@
 
 namespace sluice {
 
+class CheckedModel;
+
 // An ordinary small model, held in memory, that writes on for a few tokens from the end of a text.
 class SmallDrafter {
  public:
@@ -25,6 +27,7 @@ class SmallDrafter {
   // Checks the files, and reads no matrix yet. `backend` must outlive it. Throws Error.
   SmallDrafter(const std::filesystem::path& folder, const Checkpoint& target,
                const EngineOptions& options, Backend& backend);
+  ~SmallDrafter();
 
   uint64_t weight_bytes() const;
   // What it may take later, beside what Load has read.
@@ -45,7 +48,8 @@ class SmallDrafter {
   // Returns the logits after the last, if they are wanted.
   std::vector<float> Advance(std::span<const TokenId> tokens, bool wants_logits);
 
-  Checkpoint checkpoint_;
+  std::unique_ptr<CheckedModel> files_;
+  const Checkpoint& checkpoint_;
   Translation translation_;
   Backend& backend_;
   Store store_;

@@ -1,4 +1,4 @@
-#include "upkeep/work.h"
+#include "integrity/work.h"
 
 #include <algorithm>
 #include <chrono>
@@ -8,9 +8,10 @@
 
 namespace sluice {
 
-bool RunWork(const UpkeepOptions& options, std::string_view label, size_t count,
-             uint64_t total_bytes, const std::function<void(size_t, Work&)>& task) {
-  const size_t threads = std::min<size_t>(CpuOptionsOf(options.engine).threads, kMostWorkThreads);
+bool RunWork(const WorkOptions& options, std::string_view label, size_t count, uint64_t total_bytes,
+             const std::function<void(size_t, Work&)>& task) {
+  if (count == 0) return true;
+  const size_t threads = std::min({options.threads, kMostWorkThreads, count});
   Work work;
   std::future<void> result = std::async(std::launch::async, [&] {
     ThreadPool(threads).Run(count, [&](size_t index, size_t) {

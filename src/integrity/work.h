@@ -6,15 +6,16 @@
 #include <functional>
 #include <string_view>
 
-#include "engine/engine.h"
-
+// Long passes over a model's files: a few threads, a progress report, and a way to stop.
 namespace sluice {
 
-struct UpkeepOptions {
-  EngineOptions engine;  // It must have a state folder.
-  // On the calling thread, many times a second. False stops the work; what is finished stays.
-  std::function<bool(std::string_view label, double fraction_done)> progress =
-      [](std::string_view, double) { return true; };
+// Called on the caller's thread, many times a second. Returning false stops the work, of which the
+// finished part stays.
+using WorkProgress = std::function<bool(std::string_view label, double fraction_done)>;
+
+struct WorkOptions {
+  size_t threads = 1;
+  WorkProgress progress = [](std::string_view, double) { return true; };
 };
 
 // SHA-256 takes a core for every 1.5 GB/s. Many more streams would make a hard disk seek.
@@ -28,7 +29,7 @@ struct Work {
 
 // Runs task(0) ... task(count - 1) on a few threads, and reports their progress. False if stopped.
 // The first error stops the others, and is thrown.
-bool RunWork(const UpkeepOptions& options, std::string_view label, size_t count,
-             uint64_t total_bytes, const std::function<void(size_t index, Work&)>& task);
+bool RunWork(const WorkOptions& options, std::string_view label, size_t count, uint64_t total_bytes,
+             const std::function<void(size_t index, Work&)>& task);
 
 }  // namespace sluice

@@ -1,0 +1,25 @@
+#include "integrity/saved_texts.h"
+
+#include "io/output_file.h"
+#include "io/paths.h"
+
+namespace sluice {
+
+uint64_t RemoveSavedTexts(const ModelState& state, std::chrono::seconds unused) {
+  namespace fs = std::filesystem;
+  std::vector<fs::path> paths = ListFolder(state.folder() / "prefixes");
+  for (const fs::path& path : ListFolder(state.folder())) {
+    if (path.filename().string().starts_with("batch-")) paths.push_back(path);
+  }
+  const fs::file_time_type oldest_kept = fs::file_time_type::clock::now() - unused;
+  uint64_t freed = 0;
+  for (const fs::path& path : paths) {
+    std::error_code error;
+    if (unused.count() > 0 && fs::last_write_time(path, error) >= oldest_kept) continue;
+    const uint64_t bytes = AllocatedBytes(path);
+    if (fs::remove(path, error)) freed += bytes;
+  }
+  return freed;
+}
+
+}  // namespace sluice

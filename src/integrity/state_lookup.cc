@@ -1,0 +1,179 @@
+#include "integrity/state_lookup.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "drives/record.h"
+#include "integrity/file_history.h"
+#include "integrity/saved_texts.h"
+#include "integrity/version_1.h"
+#include "io/paths.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kWeightsTag = "SLwght01";
+
+bool Exists(const ModelState& state) {
+  std::error_code ignored;
+  return fs::is_directory(state.folder(), ignored);
+}
+
+std::optional<ModelState> RecordedState(Registry& registry, const fs::path& folder) {
+  const std::string name = registry.Folder(folder).state_name;
+  const ModelState state(registry.state_dir() / name);
+  return !name.empty() && Exists(state) ? std::optional(state) : std::nullopt;
+}
+
+// The folders that are recorded to use `state`, and where each is now.
+std::map<fs::path, Presence> UsersOf(Registry& registry, const ModelState& state) {
+  std::map<fs::path, Presence> users;
+  for (const auto& [folder, record] : registry.AllFolders()) {
+    if (record.state_name == state.folder().filename())
+      users[folder] = PresenceOf(registry.storage(), folder, record);
+  }
+  return users;
+}
+
+bool IsUsedByOthers(Registry& registry, const ModelState& state, const fs::path& folder) {
+  return std::ranges::any_of(UsersOf(registry, state), [&](const auto& user) {
+    return user.first != folder && user.second != Presence::kGone;
+  });
+}
+
+bool HasVersion1SumsOf(Storage& storage, const ModelState& state, const Sources& shards) {
+  return std::ranges::all_of(shards, [&](const std::shared_ptr<Source>& shard) {
+    const std::optional<Version1Sums> recorded = ReadVersion1Sums(storage, state, *shard);
+    return recorded && recorded->sums == shard->sums;
+  });
+}
+
+// `vacated` is the folder of the weights that these have replaced, if nothing else uses it.
+ModelState ChooseState(Registry& registry, const fs::path& folder, const Sources& shards,
+                       const std::optional<ModelState>& vacated) {
+  Storage& storage = registry.storage();
+  const uint64_t weights = WeightsId(shards);
+  const auto is_unadopted = [&](const ModelState& state) {
+    return Exists(state) && !WeightsOf(storage, state);
+  };
+  const auto has_shares = [](const ModelState& state) {
+    std::error_code ignored;
+    return fs::exists(state.placement_path(), ignored);
+  };
+  // In the order of preference.
+  std::vector<ModelState> candidates;
+  const std::vector<ModelState> all = ListStates(registry);
+  for (const ModelState& state : all) {
+    if (WeightsOf(storage, state) == weights) candidates.push_back(state);
+  }
+  for (const ModelState& state : all) {
+    if (is_unadopted(state) && HasVersion1SumsOf(storage, state, shards))
+      candidates.push_back(state);
+  }
+  if (const ModelState own = Version1State(registry.state_dir(), folder); is_unadopted(own))
+    candidates.push_back(own);
+  // Shares take hours to write, so a folder that has some goes first.
+  std::ranges::stable_partition(candidates, has_shares);
+  if (!candidates.empty()) return candidates.front();
+  if (vacated) return *vacated;
+  // The usual name may belong to a folder that other weights have taken over.
+  for (uint64_t key = weights;; key = Scramble(key)) {
+    ModelState fresh(registry.state_dir() / StateFolderName(folder, key));
+    if (!WeightsOf(storage, fresh)) return fresh;
+  }
+}
+
+// Whether `moved` is the record that `record` was made from before the files left their folder.
+bool HasMoved(const FolderRecord& moved, const FolderRecord& record) {
+  return std::ranges::all_of(moved.files, [&](const auto& file) {
+    const auto now = record.files.find(file.first);
+    return !file.first.ends_with(".safetensors") ||
+           (now != record.files.end() && now->second.stamp == file.second.stamp);
+  });
+}
+
+}  // namespace
+
+uint64_t WeightsId(const Sources& sources) {
+  uint64_t id = 0;
+  for (const std::shared_ptr<Source>& source : sources) id = Scramble(id ^ source->content);
+  return id;
+}
+
+std::optional<uint64_t> WeightsOf(Storage& storage, const ModelState& state) {
+  const auto words = TryReadRecord(storage, state.weights_path(), kWeightsTag);
+  return words && words->size() == 1 ? std::optional(words->front()) : std::nullopt;
+}
+
+std::vector<ModelState> ListStates(const Registry& registry) {
+  std::vector<ModelState> states;
+  for (const fs::path& path : ListFolder(registry.state_dir())) {
+    const std::string name = path.filename().string();
+    const size_t dash = name.find_last_not_of("0123456789abcdef");
+    if (dash != std::string::npos && name[dash] == '-' && name.size() - dash == 17 &&
+        Exists(ModelState(path)))
+      states.emplace_back(path);
+  }
+  return states;
+}
+
+ModelState ClaimState(Registry& registry, const fs::path& model_folder, const Sources& shards) {
+  Storage& storage = registry.storage();
+  const fs::path folder = Resolved(model_folder);
+  const uint64_t weights = WeightsId(shards);
+  std::optional<ModelState> before = RecordedState(registry, folder);
+  if (before && WeightsOf(storage, *before) == weights) {
+    // The file's time says when the folder was last used.
+    std::error_code ignored;
+    fs::last_write_time(before->weights_path(), fs::file_time_type::clock::now(), ignored);
+    return *before;
+  }
+
+  if (before && IsUsedByOthers(registry, *before, folder)) before.reset();
+  if (before) RemoveSavedTexts(*before);
+  ModelState state = ChooseState(registry, folder, shards, before);
+  if (WeightsOf(storage, state) != weights) {
+    // Prefixes in a folder of version 1 were computed from weights that nothing had checked.
+    RemoveSavedTexts(state);
+    registry.Write([&] {
+      WriteWholeFile(storage, state.weights_path(), EncodeRecord(kWeightsTag, {&weights, 1}));
+    });
+  }
+  // A drive that is mounted at a new path must not count as away from its old one for ever.
+  for (const auto& [user, presence] : UsersOf(registry, state)) {
+    if (presence != Presence::kPresent && HasMoved(registry.Folder(user), registry.Folder(folder)))
+      registry.Forget(user);
+  }
+  registry.SetStateName(folder, state.folder().filename());
+  registry.Save();
+  return state;
+}
+
+std::optional<ModelState> FindState(Registry& registry, const fs::path& model_folder) {
+  const fs::path folder = Resolved(model_folder);
+  for (const fs::path& path : ListFolder(folder)) {
+    const std::unique_ptr<File> shard =
+        path.extension() == ".safetensors" ? registry.storage().Open(path) : nullptr;
+    const auto earlier = shard ? FileHistory(registry, *shard).Earlier() : std::nullopt;
+    if (auto state = earlier ? RecordedState(registry, earlier->folder) : std::nullopt)
+      return state;
+  }
+  if (std::optional<ModelState> state = RecordedState(registry, folder)) return state;
+  const ModelState own = Version1State(registry.state_dir(), folder);
+  return Exists(own) && !WeightsOf(registry.storage(), own) ? std::optional(own) : std::nullopt;
+}
+
+bool IsInUse(Registry& registry, const ModelState& state) {
+  if (WeightsOf(registry.storage(), state)) return IsUsedByOthers(registry, state, {});
+  // Version 1 kept no mount point. A model counts as gone only if its folder's parent is still in
+  // use, since the mount point of a drive that is away is empty or missing.
+  const std::optional<fs::path> owner = Version1Owner(registry.storage(), state);
+  std::error_code error;
+  return !owner || fs::exists(*owner, error) || error || ListFolder(owner->parent_path()).empty();
+}
+
+}  // namespace sluice

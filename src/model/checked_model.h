@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/dspark.h"
+#include "integrity/small_files.h"
+#include "integrity/weight_files.h"
+
+// Opens a model so that it is known by its bytes: every file has been compared with its publisher's
+// hash or its record, and every weight that is read later is compared with a checksum.
+namespace sluice {
+
+struct OpenOptions {
+  Storage* storage = &SystemStorage();
+  // Empty: nothing is remembered, so every opening reads all files whole.
+  std::filesystem::path state_dir;
+  CheckpointOptions checkpoint;
+  WorkOptions work;
+  Warner warn = [](const std::string&) {};
+  // The files are simulated, and the caller gives shards() their checksums.
+  bool simulated = false;
+};
+
+// One thread at a time may use it.
+class CheckedModel {
+ public:
+  // `model` is as ModelFolders takes it. Null if the work was stopped. In the mode kOpen a damaged
+  // file throws kCheckpoint, unless only images need it. In the other modes it is only a finding.
+  static std::unique_ptr<CheckedModel> Open(const std::filesystem::path& model, OpenOptions options,
+                                            CheckMode mode = CheckMode::kOpen);
+
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  // The text model's shards, with their checksums.
+  const Sources& shards() const { return shards_; }
+  // Equal for two models exactly if their config and their text weights are.
+  uint64_t identity() const;
+  // For the text model's shards, then those that only images need, then the drafter's.
+  const std::vector<Finding>& shard_findings() const { return shard_findings_; }
+  const std::vector<Finding>& small_findings() const { return small_files_.findings; }
+  // Why what was found could not be recorded. Empty if it was.
+  std::string write_fault() const { return registry_.write_fault(); }
+
+  // The folder for what is derived from the weights, which is made if they are sound. Absent if
+  // there is no state directory, or they are damaged and never had a folder. It also removes the
+  // saved prefixes, of any model, that have expired.
+  std::optional<ModelState> State();
+
+  // Adds the findings for the files in the model's folder `dspark`, which a start would check.
+  // False if the work was stopped.
+  bool CheckDrafter();
+
+  // These two check the files that they open, and so does every read of the result. They throw
+  // kCheckpoint or kIo.
+  VisionCheckpoint OpenVision();
+  DsparkCheckpoint OpenDspark(const std::filesystem::path& folder);
+
+ private:
+  CheckedModel(const std::filesystem::path& model, OpenOptions options, CheckMode mode);
+
+  CheckOptions BasicCheckOptions() const;
+  bool CheckShards();
+  // Replaces each of `files` by one whose reads are checked, and returns their sources.
+  Sources Protect(std::vector<std::shared_ptr<const File>>& files, CheckOptions options);
+  void WarnOfWriteFault();
+
+  std::filesystem::path model_;
+  OpenOptions options_;
+  CheckMode mode_;
+  Registry registry_;
+  SmallFiles small_files_;
+  Checkpoint checkpoint_;
+  Sources shards_;
+  std::vector<Finding> shard_findings_;
+  // The content that each shard had when the model was opened.
+  std::map<std::filesystem::path, uint64_t> contents_;
+  bool warned_of_write_fault_ = false;
+};
+
+// How the text model in `model` cuts each of its shards into chunks, by the shard's name. It reads
+// only headers, so the shards may still be on their way. Throws kCheckpoint or kIo.
+std::map<std::string, ChunkMap> ChunkMapsOf(Storage& storage, const std::filesystem::path& model);
+
+}  // namespace sluice

@@ -1,0 +1,82 @@
+#include "upkeep/clean.h"
+
+#include <algorithm>
+
+#include "checkpoint/model_folder.h"
+#include "integrity/saved_texts.h"
+#include "integrity/state_lookup.h"
+#include "io/output_file.h"
+#include "io/paths.h"
+#include "upkeep/model_files.h"
+#include "upkeep/remove.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+// --state-dir may name a folder that also holds the user's files, so only Sluice's own names count.
+bool IsDerivedFile(fs::path name) {
+  if (name.extension() == kStagedSuffix) name = name.stem();
+  constexpr std::string_view kNames[] = {"spine.packed",  "spine.int8", "spine.lock",
+                                         "prefixes.lock", "model.txt",  "prefixes"};
+  return name.extension() == ".sums" || std::ranges::count(kNames, name.string()) != 0;
+}
+
+// The folder stays while it is the record of a share whose drive is away.
+void RemoveState(const ModelState& state, const EngineOptions& options, CleanReport& report) {
+  const std::unique_ptr<FileLock> lock = LockUpkeep(state);
+  std::error_code ignored;
+  for (const fs::path& path : ListFolder(state.folder())) {
+    if (!IsDerivedFile(path.filename())) continue;
+    const uint64_t bytes = fs::is_directory(path, ignored) ? 0 : AllocatedBytes(path);
+    if (fs::remove(path, ignored)) report.other_bytes += bytes;
+  }
+  if (fs::exists(state.placement_path(), ignored))
+    report.other_bytes += RemoveSharesOf(state, {}, options);
+  if (fs::exists(state.placement_path(), ignored)) return;
+  options.storage->Remove(state.weights_path());
+  options.storage->Remove(state.lock_path());
+  if (fs::remove(state.folder(), ignored)) report.removed_states.push_back(state.folder());
+}
+
+}  // namespace
+
+CleanReport Clean(const std::optional<fs::path>& model, bool all, const EngineOptions& options) {
+  RequireStateDir(options);
+  Storage& storage = *options.storage;
+  Registry registry(storage, options.state_dir);
+  std::vector<ModelState> states = ListStates(registry);
+  std::vector<fs::path> named_folders;
+  if (model) {
+    for (const fs::path& folder : ModelFolders(storage, *model))
+      named_folders.push_back(Resolved(folder));
+    const std::optional<ModelState> state = FindState(registry, named_folders.front());
+    std::error_code ignored;
+    if (!state && !fs::exists(named_folders.front() / kConfigFile, ignored)) {
+      Fail(ErrorKind::kInput, "{} is not a model, and {} holds nothing of one that was there.",
+           model->string(), options.state_dir.string());
+    }
+    states = state ? std::vector{*state} : std::vector<ModelState>();
+  }
+
+  CleanReport report;
+  for (const ModelState& state : states) {
+    report.prefix_bytes += RemoveSavedTexts(state);
+    if (all || !IsInUse(registry, state)) RemoveState(state, options, report);
+  }
+  for (const auto& [folder, record] : registry.AllFolders()) {
+    const auto is_within = [&, &own = folder](const fs::path& each) {
+      return LiesWithin(own, each);
+    };
+    if (model && std::ranges::none_of(named_folders, is_within)) continue;
+    if (all || PresenceOf(storage, folder, record) == Presence::kGone) registry.Forget(folder);
+  }
+  registry.Save();
+  report.other_bytes += registry.RemoveUnusedSums();
+  if (const std::string fault = registry.write_fault(); !fault.empty())
+    Fail(ErrorKind::kIo, "{}", fault);
+  return report;
+}
+
+}  // namespace sluice
