@@ -1,5 +1,5 @@
-// What packing or prefetch does to decode. Two engines take turns token by token, since a shared
-// machine's speed drifts.
+// What packing, prefetch or checking reads does to decode. Two engines take turns token by token,
+// since a shared machine's speed drifts.
 
 #include <algorithm>
 #include <string_view>
@@ -13,8 +13,12 @@ namespace {
 
 class Decoder {
  public:
-  Decoder(const char* model, const StoreOptions& store)
+  Decoder(const char* model, const StoreOptions& store, bool checks_reads = true)
       : engine_(model, {.preload_experts = true, .store = store}), scheduler_(engine_) {
+    // No option turns the checks off, but a shard that has no checksums is read without them.
+    for (const std::shared_ptr<Source>& shard : engine_.store().shards()) {
+      if (!checks_reads) shard->sums.clear();
+    }
     scheduler_.Submit({.prompt = text_,
                        .sampling = {.temperature = 0},
                        .use_prefixes = false,
@@ -51,17 +55,16 @@ double Quartile(std::vector<double> values, size_t quarters) {
   return values[(values.size() - 1) * quarters / 4];
 }
 
-int Compare(const char* model, const StoreOptions& off, const StoreOptions& on) {
+int Compare(Decoder&& without, Decoder&& with) {
   constexpr size_t kTokens = 61;
-  Decoder without(model, off), with(model, on);
   std::vector<double> seconds_without, seconds_with, ratios;
   for (size_t i = 0; i < kTokens; ++i) {
     const double first = seconds_without.emplace_back(without.Step());
     ratios.push_back(first / seconds_with.emplace_back(with.Step()));
   }
   fmt::print(
-      "A token: {:.0f} ms without, {:.0f} ms with; {:.2f} times as fast (quartiles {:.2f}, "
-      "{:.2f}). Spine: {:.3f} times the size.\n",
+      "A token: {:.0f} ms without, {:.0f} ms with; {:.3f} times as fast (quartiles {:.3f}, "
+      "{:.3f}). Spine: {:.3f} times the size.\n",
       1e3 * Quartile(seconds_without, 2), 1e3 * Quartile(seconds_with, 2), Quartile(ratios, 2),
       Quartile(ratios, 1), Quartile(ratios, 3), with.spine_bytes() / without.spine_bytes());
   if (without.text() != with.text()) Fail(ErrorKind::kInput, "their tokens differ.");
@@ -73,12 +76,15 @@ int Compare(const char* model, const StoreOptions& off, const StoreOptions& on) 
 
 int main(int argc, char** argv) try {
   const std::string_view what = argc == 3 ? argv[1] : "";
-  if (what == "packing") return sluice::Compare(argv[2], {.packing = sluice::Packing::kOff}, {});
-  if (what == "prefetch") {
-    return sluice::Compare(argv[2], {.expert_cache_bytes = 0, .prefetch = false},
-                           {.expert_cache_bytes = 0});
-  }
-  fmt::print(stderr, "usage: in_turns packing|prefetch MODEL\n");
+  using sluice::Compare;
+  const sluice::StoreOptions from_disk = {.expert_cache_bytes = 0};
+  if (what == "packing")
+    return Compare({argv[2], {.packing = sluice::Packing::kOff}}, {argv[2], {}});
+  if (what == "prefetch")
+    return Compare({argv[2], {.expert_cache_bytes = 0, .prefetch = false}}, {argv[2], from_disk});
+  if (what == "checking")
+    return Compare({argv[2], from_disk, /*checks_reads=*/false}, {argv[2], from_disk});
+  fmt::print(stderr, "usage: in_turns packing|prefetch|checking MODEL\n");
   return 2;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "in_turns: %s\n", error.what());

@@ -25,7 +25,7 @@ uint64_t SampledStamp(const File& file) {
   uint64_t stamp = file.stamp();
   std::array<std::byte, 256> sample;
   for (uint64_t i = 1; i <= kSamples && file.size() >= sample.size() && !file.remote(); ++i) {
-    file.Read((file.size() - sample.size()) / kSamples * i, sample);
+    file.Read((file.size() - sample.size()) / (kSamples + 1) * i, sample);
     stamp = Scramble(stamp ^ Checksum(sample));
   }
   return stamp;

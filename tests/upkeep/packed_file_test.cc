@@ -51,25 +51,13 @@ TEST_F(PackedFile, IsNotUsedForAModelThatTookItsPlace) {
   EXPECT_TRUE(RunsRight());
 }
 
-TEST_F(PackedFile, MadeFromAMisreadItIsFoundOutByVerify) {
-  const auto time = fs::last_write_time(Shard(4));
-  const auto flip = [&] {
-    FlipBit(Shard(4), OpenCheckpoint(SystemStorage(), model_).tensors.head.offset + 1001);
-    fs::last_write_time(Shard(4), time);
-  };
-  flip();
-  ASSERT_FALSE(RunsRight());
-  flip();
-  EXPECT_TRUE(Check().packed_spine_removed);
+TEST_F(PackedFile, CoversForAShardThatDecaysAndOutlivesVerify) {
+  ASSERT_TRUE(RunsRight());
+  storage_.Decay(Shard(4),
+                 BitAt(OpenCheckpoint(SystemStorage(), model_).tensors.head.offset + 9001));
+  const VerifyReport report = Check();
+  EXPECT_TRUE(!report.sound() && !report.packed_spine_removed);
   EXPECT_TRUE(RunsRight());
-  EXPECT_FALSE(Check().packed_spine_removed);
-}
-
-TEST_F(PackedFile, IsRemovedOnceItsModelIsGone) {
-  ASSERT_TRUE(RunsRight());
-  fs::rename(std::exchange(model_, dir_.path() / "moved"), dir_.path() / "moved");
-  ASSERT_TRUE(RunsRight());
-  EXPECT_FALSE(fs::exists(path_));
 }
 
 TEST_F(PackedFile, IsDoneWithoutWhereItCannotBeKept) {
@@ -84,7 +72,8 @@ TEST_F(PackedFile, IsDoneWithoutWhereItCannotBeKept) {
   WriteFile(dir_.path() / "a file", "");
   options_.state_dir = dir_.path() / "a file" / "state";
   EXPECT_TRUE(RunsRight());
-  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("--state-dir"), HasSubstr("prefixes")));
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("checksums cannot"), HasSubstr("--state-dir"),
+                                     HasSubstr("prefixes")));
 }
 
 TEST_F(PackedFile, WritingCanBeStoppedAtAnyStepAndGoesOn) {

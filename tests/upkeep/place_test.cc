@@ -93,12 +93,13 @@ TEST_F(PlaceTest, WhenItFailsTheSharesThatThereWereStillServe) {
       FailsWith(ErrorKind::kIo, targets_[1].folder.string()));
   EXPECT_EQ(PlaceOn({}).written_bytes, 0);
 
-  FlipBit(Shard(2), fs::file_size(Shard(2)) - 9);
+  storage_.Decay(Shard(2), BitAt(fs::file_size(Shard(2)) - 999));
   EXPECT_THAT([&] { PlaceOn({&targets_[2], 1}); }, FailsWith(ErrorKind::kIo, Shard(2).string()));
   EXPECT_TRUE(Contents(targets_[0].folder) == before);
 }
 
 TEST_F(PlaceTest, StoppedWhileMeasuringItRemembersItsFolders) {
+  ASSERT_TRUE(RunsRight());
   EXPECT_FALSE(Place(model_, targets_, {options_, [](auto, auto) { return false; }}));
   EXPECT_EQ(PlaceOn({}).drives.size(), 4);
 }
@@ -155,7 +156,7 @@ TEST_F(PlaceTest, RefusesBadFoldersAndASecondProcess) {
   EXPECT_THAT(place_on(dir_.path() / "file"), FailsWith(ErrorKind::kInput, "not a folder"));
   EXPECT_THAT([&] { PlaceOn({}); }, FailsWith(ErrorKind::kUsage, "no shares yet"));
   EXPECT_THAT([&] { RemoveShares(model_, {}, options_); },
-              FailsWith(ErrorKind::kInput, "has moved"));
+              FailsWith(ErrorKind::kInput, "no shares"));
   const auto lock = LockUpkeep(State());
   EXPECT_THAT(place_on(shares_), FailsWith(ErrorKind::kIo, "another"));
 }

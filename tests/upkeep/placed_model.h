@@ -7,6 +7,10 @@
 
 #include "checkpoint/synth/synth.h"
 #include "engine/session.h"
+#include "integrity/state_lookup.h"
+#include "io/paths.h"
+#include "model/checked_model.h"
+#include "support/decaying_storage.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "upkeep/place.h"
@@ -33,10 +37,12 @@ class PlacedModel : public testing::Test {
     WriteRandomCheckpoint(model_, kSmallConfig);
     for (const PlaceTarget& target : targets_) fs::create_directories(target.folder);
     options_.state_dir = dir_.path() / "state";
+    options_.storage = &storage_;
     options_.threads = 1;
     options_.store.expert_cache_bytes = 0;
     options_.warn = [this](const std::string& warning) { warnings_.push_back(warning); };
     plain_logits_ = LogitsWith({.threads = 1, .store = {.packing = Packing::kOff}});
+    state_name_ = StateFolderName(model_, WeightsId(CheckedModel::Open(model_, {})->shards()));
   }
 
   std::vector<float> LogitsWith(const EngineOptions& options) {
@@ -76,7 +82,8 @@ class PlacedModel : public testing::Test {
     return Verify(model_, accept_changes, {options_}).value();
   }
 
-  ModelState State() const { return {options_.state_dir, model_}; }
+  // The folder that the model gets if it is first opened as it was written.
+  ModelState State() const { return ModelState(Resolved(options_.state_dir) / state_name_); }
   fs::path Shard(int number) const {
     return model_ / fmt::format("model-{:05}-of-000004.safetensors", number);
   }
@@ -84,11 +91,7 @@ class PlacedModel : public testing::Test {
     return State().ShareFolder(targets_[target].folder) / fmt::format("shard-{:03}.share", number);
   }
 
-  static void FlipBit(const fs::path& path, uint64_t offset) {
-    std::string bytes = ReadFile(path);
-    bytes.at(offset) ^= 4;
-    WriteFile(path, bytes);
-  }
+  static void FlipBit(const fs::path& path, uint64_t offset) { Rewrite(path, BitAt(offset)); }
 
   // Each file's contents, by path.
   static std::map<fs::path, std::string> Contents(const fs::path& folder) {
@@ -103,6 +106,8 @@ class PlacedModel : public testing::Test {
   fs::path model_ = dir_.path() / "model";
   fs::path shares_ = dir_.path() / "shares";
   std::vector<PlaceTarget> targets_ = {{shares_ / "one"}, {shares_ / "two"}, {shares_ / "three"}};
+  DecayingStorage storage_;
+  std::string state_name_;
   EngineOptions options_;
   std::vector<std::string> warnings_;
   std::vector<float> plain_logits_;

@@ -1,6 +1,5 @@
 #include "base/digest.h"
 #include "upkeep/placed_model.h"
-#include "upkeep/publisher_hash.h"
 
 namespace sluice::test {
 namespace {
@@ -71,11 +70,12 @@ TEST_F(VerifyTest, ABadDownloadIsNeitherSharedNorRunUntilItIsMended) {
   WriteFile(model_ / "SHA256SUMS",
             Sha256Of(ReadFile(Shard(2))) + "  " + Shard(2).filename().string());
   FlipBit(Shard(2), fs::file_size(Shard(2)) - 9);
-  EXPECT_THAT([&] { PlaceOn(targets_); }, FailsWith(ErrorKind::kIo, Shard(2).string(), "SHA-256"));
+  EXPECT_THAT([&] { PlaceOn(targets_); },
+              FailsWith(ErrorKind::kCheckpoint, Shard(2).string(), "SHA-256"));
   EXPECT_THAT([&] { RunsRight(); },
               FailsWith(ErrorKind::kCheckpoint, Shard(2).string(), "SHA-256"));
   FlipBit(Shard(2), fs::file_size(Shard(2)) - 9);
-  PlaceOn({});
+  PlaceOn(targets_);
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, IsEmpty());
 }
@@ -84,31 +84,29 @@ TEST_F(VerifyTest, SharesDoNotHideThatAnOriginalWasWritten) {
   PlaceOn(targets_);
   fs::last_write_time(Shard(2), fs::last_write_time(Shard(2)) - std::chrono::hours(1));
   EXPECT_TRUE(RunsRight());
-  EXPECT_THAT(warnings_,
-              ElementsAre(AllOf(HasSubstr(Shard(2).string()), HasSubstr("was written"))));
-  EXPECT_TRUE(Check().sound());
-  EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, IsEmpty());
+  RewriteKeepingTime(Shard(2), BitAt(fs::file_size(Shard(2)) - 9));
+  EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kCheckpoint, Shard(2).string()));
 }
 
-TEST_F(VerifyTest, OnceSumsAreRecordedARunChecksEveryWeightThatItReads) {
-  Check();
+TEST_F(VerifyTest, ARunChecksEveryWeightThatItReads) {
+  options_.store.packing = Packing::kMemory;
   const ModelTensors tensors = OpenCheckpoint(SystemStorage(), model_).tensors;
   TensorRef row_three = tensors.embedding;
   row_three.offset += size_t{3} * row_three.cols * 2;
   for (const TensorRef& tensor :
        {row_three, tensors.output_norm, tensors.head, tensors.layers[1].kda.q,
         tensors.layers[2].moe.experts[3].scales.up}) {
-    ASSERT_TRUE(RunsRight());  // It leaves a packed spine, which must not hide the damage.
+    ASSERT_TRUE(RunsRight());
     const fs::path shard = Shard(static_cast<int>(tensor.shard) + 1);
-    FlipBit(shard, tensor.offset);
+    storage_.Decay(shard, BitAt(tensor.offset));
     EXPECT_THAT([&] { RunsRight(); },
                 FailsWith(ErrorKind::kIo, shard.string(), "offset", "sluice verify"));
     EXPECT_THAT(Check().originals[tensor.shard].fault,
                 AllOf(HasSubstr(shard.string()), HasSubstr("offset")));
-    FlipBit(shard, tensor.offset);
+    storage_.Decay(shard, BitAt(tensor.offset));
   }
-  FlipBit(Shard(3), fs::file_size(Shard(3)) - 9);
+  storage_.Decay(Shard(3), BitAt(fs::file_size(Shard(3)) - 999));
   EXPECT_THAT([&] { PlaceOn(targets_); }, FailsWith(ErrorKind::kIo, Shard(3).string(), "offset"));
   EXPECT_FALSE(fs::exists(ShareOfShard(0, 3)));
 }
@@ -121,7 +119,7 @@ TEST_F(VerifyTest, RepairsEveryKindOfDamageToAShare) {
   const auto good = Contents(shares_);
   const fs::path file = ShareOfShard(1, 2);
   const fs::path foreign =
-      ModelState(options_.state_dir, other).ShareFolder(targets_[1].folder) / file.filename();
+      Engine(other, options_).state()->ShareFolder(targets_[1].folder) / file.filename();
   const std::string header = good.at(file).substr(0, kPageBytes);
   const std::function<void()> damages[] = {
       [&] { FlipBit(file, kPageBytes + 5); },
@@ -154,12 +152,12 @@ TEST_F(VerifyTest, LeavesTheSharesOfADamagedOriginal) {
   EXPECT_TRUE(Contents(shares_) == before);
 }
 
-TEST_F(VerifyTest, AModelThatWasReplacedFailsUntilThatIsAccepted) {
+TEST_F(VerifyTest, BelievesItsRecordOverAReplacedModelUntilThatIsAccepted) {
   PlaceOn(targets_);
   WriteRandomCheckpoint(model_, kSmallConfig, {.seed = 1});
   plain_logits_ = LogitsWith({});
-  EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kIo, "sluice verify"));
   EXPECT_THAT(Check().originals[0].fault, HasSubstr("--accept-changes"));
+  EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kCheckpoint, "--accept-changes"));
   EXPECT_TRUE(Check(/*accept_changes=*/true).sound());
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, IsEmpty());
@@ -167,9 +165,14 @@ TEST_F(VerifyTest, AModelThatWasReplacedFailsUntilThatIsAccepted) {
 
 TEST_F(VerifyTest, DamagedStateCostsOnlySpeedAndIsMended) {
   PlaceOn(targets_);
-  FlipBit(State().folder() / "shard-002.sums", 30);
-  EXPECT_TRUE(RunsRight());
-  EXPECT_THAT(warnings_, testing::Contains(HasSubstr("shard-002.sums")));
+  for (const char* kind : {".sums", ".folder"}) {
+    for (const fs::path& path : ListFolder(options_.state_dir / "registry")) {
+      if (path.extension() == kind) FlipBit(path, 30);
+    }
+    EXPECT_TRUE(RunsRight());
+    EXPECT_THAT(warnings_, IsEmpty());
+    EXPECT_EQ(PlaceOn({}).written_bytes, 0);
+  }
   EXPECT_TRUE(Check().sound());
   WriteFile(State().placement_path(), R"({"version": 1, "folders": 7})");
   EXPECT_TRUE(RunsRight());
