@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libjpeg libpng libwebp)
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libpng libwebp)
 
 sluice_library(image FUZZED
-  SOURCES data_url.cc image_file.cc jpeg.cc picture.cc png.cc resize.cc webp.cc
+  SOURCES data_url.cc image_file.cc jpeg.cc orientation.cc picture.cc png.cc resize.cc webp.cc
   PUBLIC sluice_io
   PRIVATE OpenSSL::Crypto PkgConfig::CODECS)

@@ -4,15 +4,17 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "image/orientation.h"
 #include "image/pixels.h"
 
 // One file format each, through its library. An Error's message continues the image's name.
 namespace sluice::image {
 
 struct Header {
-  ImageSize size;
+  ImageSize size;                      // As stored.
   size_t working_bytes_per_pixel = 0;  // The library's own, at most.
   bool has_end = false;
+  Orientation orientation;
 };
 
 struct Codec {

@@ -47,14 +47,19 @@ ImageFile::ImageFile(std::string name, std::string bytes)
            size_.width, size_.height, kMostImageSide, kMostImagePixels / 1'000'000);
     }
     if (!header.has_end) image::FailCutOff();
-    decoding_bytes_ = size_.area() * (Pixels::kChannels + header.working_bytes_per_pixel);
+    orientation_ = header.orientation;
+    // The upright copy is made after the library has freed its own memory.
+    const size_t copy_bytes_per_pixel = orientation_.upright() ? 0 : Pixels::kChannels;
+    decoding_bytes_ = size_.area() * (Pixels::kChannels + std::max(header.working_bytes_per_pixel,
+                                                                   copy_bytes_per_pixel));
   });
 }
 
 Pixels ImageFile::Decode() const {
   Pixels pixels(size_);
   Naming(name_, [&] { codec_->decode(bytes_, pixels); });
-  return pixels;
+  if (orientation_.upright()) return pixels;
+  return image::TurnUpright(pixels, orientation_);
 }
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "image/orientation.h"
 #include "image/pixels.h"
 
 namespace sluice {
@@ -22,18 +23,21 @@ class ImageFile {
 
   const std::string& name() const { return name_; }
   const std::string& bytes() const { return bytes_; }
-  ImageSize size() const { return size_; }
+  // The size of the upright image.
+  ImageSize size() const { return orientation_.UprightSize(size_); }
+  image::Orientation orientation() const { return orientation_; }
   // The most that Decode holds, with its result.
   uint64_t decoding_bytes() const { return decoding_bytes_; }
 
-  // The stored values: no rotation, gamma or colour profile is applied.
+  // Returns the upright image. No gamma or colour profile is applied.
   Pixels Decode() const;
 
  private:
   std::string name_;
   std::string bytes_;
   const image::Codec* codec_ = nullptr;
-  ImageSize size_;
+  ImageSize size_;  // As stored.
+  image::Orientation orientation_;
   uint64_t decoding_bytes_ = 0;
 };
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>  // jpeglib.h needs it first.
 
 // clang-format off
@@ -41,6 +42,7 @@ class JpegReader {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file_.data()), file_.size());
+      jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, OnMetadata);
       jpeg_read_header(&jpeg_, TRUE);
       keeps_coefficients = jpeg_has_multiple_scans(&jpeg_) != 0;
     });
@@ -48,7 +50,8 @@ class JpegReader {
     const size_t end = file_.find("\xff\xd9", file_.size() - jpeg_.src->bytes_in_buffer);
     return {{jpeg_.image_width, jpeg_.image_height},
             keeps_coefficients ? jpeg_.num_components * sizeof(JCOEF) : 0,
-            end != file_.npos};
+            end != file_.npos,
+            ReadOrientation(exif_)};
   }
 
   void ReadPixels(const Pixels& out) {
@@ -90,11 +93,28 @@ class JpegReader {
       Leave(jpeg);
   }
 
+  // Notes the first APP1 segment that holds EXIF data; XMP data comes in such segments too. Unlike
+  // jpeg_save_markers, this takes no memory, however many segments a file has.
+  static boolean OnMetadata(j_decompress_ptr jpeg) {
+    JpegReader& self = Of(reinterpret_cast<j_common_ptr>(jpeg));
+    jpeg_source_mgr& source = *jpeg->src;
+    const JOCTET* bytes = source.next_input_byte;
+    // A segment begins with its length, which counts those two bytes.
+    const size_t length = source.bytes_in_buffer < 2 ? 2 : std::max(bytes[0] << 8 | bytes[1], 2);
+    if (length <= source.bytes_in_buffer && self.exif_.empty()) {
+      const std::string_view segment(reinterpret_cast<const char*>(bytes) + 2, length - 2);
+      if (segment.starts_with(kExifMark)) self.exif_ = segment;
+    }
+    source.skip_input_data(jpeg, static_cast<long>(length));
+    return TRUE;
+  }
+
   static void OnProgress(j_common_ptr jpeg) {
     if (Of(jpeg).jpeg_.input_scan_number > kMostScans) Leave(jpeg);
   }
 
   std::string_view file_;
+  std::string_view exif_;
   jpeg_decompress_struct jpeg_ = {};
   jpeg_error_mgr errors_ = {};
   jpeg_progress_mgr progress_ = {};

@@ -56,6 +56,9 @@ Picture PictureOf(const ImagePtr& file, const PatchRules& rules) {
   Digest digest;
   digest.Add(std::as_bytes(std::span(&size, 1)));
   digest.Add(std::as_bytes(std::span(file->bytes())));
+  // A prefix that was saved from the same file's unturned pixels must not match.
+  if (const image::Orientation turn = file->orientation(); !turn.upright())
+    digest.Add(std::as_bytes(std::span(&turn, 1)));
   const uint64_t halfway_bytes = size.width * file->size().height * Pixels::kChannels;
   return {.grid = grid,
           .tokens = grid.area() / (rules.merge * rules.merge),

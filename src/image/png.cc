@@ -8,6 +8,19 @@
 namespace sluice::image {
 namespace {
 
+// The chunk may follow the pixels, where libpng would reach it only by decoding them.
+std::string_view FindPngExif(std::string_view file) {
+  constexpr size_t kSignatureBytes = 8, kHeadBytes = 8, kChecksumBytes = 4;
+  for (size_t at = kSignatureBytes; at + kHeadBytes <= file.size();) {
+    const size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(&file[at]));
+    const std::string_view type = file.substr(at + 4, 4);
+    if (type == "eXIf") return file.substr(at + kHeadBytes, length);
+    if (type == "IEND") break;
+    at += kHeadBytes + length + kChecksumBytes;
+  }
+  return {};
+}
+
 class PngReader {
  public:
   explicit PngReader(std::string_view file)
@@ -78,7 +91,11 @@ class PngReader {
 
 }  // namespace
 
-const Codec kPng = {[](std::string_view file) { return PngReader(file).ReadHeader(); },
+const Codec kPng = {[](std::string_view file) {
+                      Header header = PngReader(file).ReadHeader();
+                      header.orientation = ReadOrientation(FindPngExif(file));
+                      return header;
+                    },
                     [](std::string_view file, const Pixels& out) {
                       PngReader reader(file);
                       reader.ReadHeader();

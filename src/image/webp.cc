@@ -11,6 +11,18 @@ const uint8_t* BytesOf(std::string_view file) {
   return reinterpret_cast<const uint8_t*>(file.data());
 }
 
+// Chunks follow the RIFF header, each with its name and length, and padded to an even length.
+std::string_view FindWebpExif(std::string_view file) {
+  constexpr size_t kRiffHeaderBytes = 12, kHeadBytes = 8;
+  for (size_t at = kRiffHeaderBytes; at + kHeadBytes <= file.size();) {
+    uint32_t length = 0;
+    std::memcpy(&length, &file[at + 4], sizeof length);
+    if (file.substr(at, 4) == "EXIF") return file.substr(at + kHeadBytes, length);
+    at += kHeadBytes + length + length % 2;
+  }
+  return {};
+}
+
 Header InspectWebp(std::string_view file) {
   WebPBitstreamFeatures features;
   const VP8StatusCode status = WebPGetFeatures(BytesOf(file), file.size(), &features);
@@ -22,7 +34,8 @@ Header InspectWebp(std::string_view file) {
   std::memcpy(&riff_bytes, file.data() + 4, sizeof riff_bytes);
   return {{static_cast<size_t>(features.width), static_cast<size_t>(features.height)},
           /*working_bytes_per_pixel=*/5,
-          riff_bytes <= file.size() - 8};
+          riff_bytes <= file.size() - 8,
+          ReadOrientation(FindWebpExif(file))};
 }
 
 void DecodeWebp(std::string_view file, const Pixels& out) {

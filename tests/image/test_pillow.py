@@ -10,7 +10,7 @@ import subprocess
 import unittest
 
 from pictures import chunk, png_of
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 WIDTH, HEIGHT = 131, 77
 
@@ -36,10 +36,15 @@ def deep_png(colour, channels):
     return png_of(WIDTH, HEIGHT, rows, 16, colour)
 
 
+def exif_of(orientation, order="<", kind="H"):
+    """One directory with one tag, whose value is a short (H) or a long (I)."""
+    head = b"II*\0" if order == "<" else b"MM\0*"
+    tag = struct.pack(order + "HHI" + kind, 0x0112, {"H": 3, "I": 4}[kind], 1, orientation)
+    return b"Exif\0\0" + head + struct.pack(order + "IH", 8, 1) + tag.ljust(16, b"\0")
+
+
 def files():
     rgba, rgb = scene(), scene().convert("RGB")
-    turned = Image.Exif()
-    turned[0x0112] = 6
     return {
         **{
             f"{mode} png": saved(rgba.convert(mode), "PNG")
@@ -56,7 +61,7 @@ def files():
         "CMYK": saved(Image.frombytes("CMYK", rgba.size, rgba.tobytes()), "JPEG"),
         "progressive": saved(rgb, "JPEG", progressive=True),
         "full chroma": saved(rgb, "JPEG", subsampling=0, quality=95),
-        "turned by EXIF": saved(rgb, "JPEG", exif=turned),
+        "turned by EXIF": saved(rgb, "JPEG", exif=exif_of(6)),
         "bytes after its end": saved(rgb, "JPEG") + b"a phone's video",
         "lossy webp": saved(rgb, "WEBP"),
         "lossy webp with alpha": saved(rgba, "WEBP"),
@@ -66,7 +71,7 @@ def files():
 
 def reference(data, most_patches):
     """The grid's size, and levels in the order of patches."""
-    image = Image.open(io.BytesIO(data))
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     if image.mode.startswith("I"):  # Converting would make all above 255 of 65,535 white.
         image = Image.frombytes("L", image.size, bytes(value >> 8 for value in image.getdata()))
     image = image.convert("RGBA")
@@ -112,6 +117,34 @@ class AgainstPillow(unittest.TestCase):
             for most_patches in 65536, 20, 3:
                 with self.subTest(name, most_patches=most_patches):
                     self.check(data, most_patches)
+
+    def test_every_orientation_in_every_format(self):
+        image = scene(61, 23).convert("RGB")
+        for kind in "JPEG", "PNG", "WEBP":
+            for orientation in range(10):
+                with self.subTest(kind, orientation=orientation):
+                    exif = exif_of(orientation, "<>"[orientation % 2])
+                    self.check(saved(image, kind, exif=exif), 65536)
+
+    def test_an_orientation_wherever_writers_put_it(self):
+        image = scene(61, 23).convert("RGB")
+        png, jpeg = saved(image, "PNG"), saved(image, "JPEG", exif=exif_of(8))
+        xmp = b"\xff\xe1\0\x1fhttp://ns.adobe.com/xap/1.0/\0"
+        for name, data in {
+            "after the pixels": png[:-12] + chunk(b"eXIf", exif_of(6)[6:]) + png[-12:],
+            "after XMP": jpeg[:2] + xmp + jpeg[2:],
+            "as a long": saved(image, "JPEG", exif=exif_of(5, ">", "I")),
+        }.items():
+            with self.subTest(name):
+                self.assertEqual(reference(data, 65536)[0], [2, 6])
+                self.check(data, 65536)
+
+    def test_damaged_exif_data_leaves_the_image_as_stored(self):
+        image = scene(61, 23).convert("RGB")
+        for size in 7, 12, 15, 20:
+            damaged = run(saved(image, "JPEG", exif=exif_of(6)[:size]))
+            self.assertEqual(damaged.returncode, 0, damaged.stderr)
+            self.assertEqual(damaged.stdout, run(saved(image, "JPEG")).stdout)
 
     def test_odd_shapes(self):
         for size in (1, 1), (28, 28), (29, 27), (7500, 3), (2, 20000):
