@@ -1,15 +1,18 @@
 #include "checkpoint/checkpoint.h"
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
+#include "checkpoint/derived_buffers.h"
 #include "checkpoint/layout.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
@@ -19,9 +22,6 @@ namespace sluice {
 namespace {
 
 namespace fs = std::filesystem;
-
-// K3.1's indexer picks this many positions for each query, so up to here it picks them all.
-constexpr size_t kIndexerPositions = 2048;
 
 std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
   const std::unique_ptr<File> marker = storage.Open(folder / kStandInFile);
@@ -63,16 +63,16 @@ TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
     stored = catalog.Claim(std::string(spec.name).replace(at + 1, 3, "block_sparse_moe"));
   if (!stored) {
     Refuse(
-        "{} lacks tensor {}, which config.json calls for. Download both again, from the same "
-        "revision.",
+        "{} lacks tensor {}, which config.json calls for. Either config.json belongs to other "
+        "weights, or they are saved in a layout that Sluice does not read.",
         catalog.source(), Quoted(spec.name));
   }
   const fs::path& shard = catalog.shard(stored->shard).path();
   const std::optional<DType> dtype = AcceptedType(spec, stored->form->dtype);
   if (!dtype) {
     Refuse(
-        "{}: tensor {} has dtype {}, but Sluice needs {}. Use the published files, not converted "
-        "ones.",
+        "{}: tensor {} has dtype {}, but Sluice reads it only as {}. Use a copy of the model that "
+        "has that type.",
         shard.string(), Quoted(spec.name), Quoted(stored->form->dtype),
         TakesEitherFloat(spec.role) ? "F32 or BF16" : DTypeName(spec.dtype));
   }
@@ -87,8 +87,8 @@ TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
           : std::equal(shape.begin(), shape.end(), spec.shape.begin(), spec.shape.end());
   if (!fits) {
     Refuse(
-        "{}: tensor {} has shape [{}], but config.json calls for [{}]. Download both again, from "
-        "the same revision.",
+        "{}: tensor {} has shape [{}], but config.json calls for [{}]. Either config.json belongs "
+        "to other weights, or they are saved in a layout that Sluice does not read.",
         shard.string(), Quoted(spec.name), fmt::join(shape, ", "), fmt::join(spec.shape, ", "));
   }
   const uint64_t rows = shape.empty() ? 1 : shape[0];
@@ -99,11 +99,50 @@ TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
           .dtype = *dtype};
 }
 
+bool HaveSameBytes(const TensorCatalog& catalog, const TensorRef& a, const TensorRef& b) {
+  constexpr uint64_t kStepBytes = 256 << 10;
+  std::vector<std::byte> left(kStepBytes), right(kStepBytes);
+  for (uint64_t at = 0; at < a.bytes(); at += kStepBytes) {
+    const size_t count = std::min(kStepBytes, a.bytes() - at);
+    catalog.shard(a.shard).Read(a.offset + at, {left.data(), count});
+    catalog.shard(b.shard).Read(b.offset + at, {right.data(), count});
+    if (std::memcmp(left.data(), right.data(), count) != 0) return false;
+  }
+  return true;
+}
+
+// A fine-tune may train the head and leave tie_word_embeddings set, so a stored head counts unless
+// it is a copy of the embedding. A few rows may be all that differs, so every byte is compared.
+void UntieIfHeadDiffers(TensorCatalog& catalog, Checkpoint& checkpoint) {
+  ModelConfig& config = checkpoint.config;
+  const std::string name = config.tensor_prefix + "lm_head.weight";
+  if (!config.tied_embeddings || !catalog.Claim(name)) return;
+  const uint64_t shape[] = {config.vocabulary, config.hidden};
+  const TensorRef head = ClaimTensor(catalog, {name, TensorRole::kMatrix, DType::kBf16, shape});
+  if (HaveSameBytes(catalog, head, checkpoint.tensors.embedding)) return;
+  checkpoint.tensors.head = head;
+  config.tied_embeddings = false;
+}
+
+bool HasFusedExperts(const TensorCatalog& catalog, Family family) {
+  const bool fused = std::ranges::any_of(catalog.Unclaimed(), [](std::string_view name) {
+    return name.ends_with(".experts.gate_up_proj");
+  });
+  if (fused && family == Family::kKimi) {
+    Refuse(
+        "{} has stacked experts (gate_up_proj), which Sluice does not read for Kimi models. Use a "
+        "copy with separate tensors for each expert, as Moonshot publishes it.",
+        catalog.source());
+  }
+  return fused;
+}
+
 // Refuses tensors that the forward pass would leave out, but for K3.1's indexer: true if it is
 // there.
 bool CheckLeftovers(const TensorCatalog& catalog) {
   bool indexer = false;
   for (const std::string_view name : catalog.Unclaimed()) {
+    if (IsDerivedBuffer(name)) continue;
     if (name.find(".self_attn.indexer.") == std::string_view::npos) {
       Refuse(
           "{} lists the unknown tensor {}, and the model would be wrong without it. Check that "
@@ -138,9 +177,11 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   checkpoint.config = ReadModelConfig(storage, folder, config_text);
   const ModelConfig& config = checkpoint.config;
   checkpoint.sight = Sight(storage, folder, config_text, config, options.image_tokens);
+  checkpoint.chat_format = options.chat_format;
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,
                         options.allow_holes || checkpoint.stand_in == kHollowStandIn);
+  checkpoint.config.moe.fused = HasFusedExperts(catalog, config.family);
   checkpoint.tensors = BindTensors(config, [&](const TensorSpec& spec) {
     const TensorRef tensor = ClaimTensor(catalog, spec);
     if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role)) {
@@ -148,8 +189,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
     }
     return tensor;
   });
-  // Some writers store a tied head all the same.
-  if (config.tied_embeddings) catalog.Claim(config.tensor_prefix + "lm_head.weight");
+  UntieIfHeadDiffers(catalog, checkpoint);
   const bool sparse = CheckLeftovers(catalog) || config.sparse_attention;
   for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
     checkpoint.shards.push_back(std::move(shard));
@@ -157,8 +197,8 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   checkpoint.config_checksum = TextChecksum(config_text);
   checkpoint.identity = IdentityOf(config_text, checkpoint.shards);
 
-  if (sparse && config.max_positions > kIndexerPositions) {
-    checkpoint.max_positions = kIndexerPositions;
+  if (sparse && config.max_positions > config.indexer_positions) {
+    checkpoint.max_positions = config.indexer_positions;
     checkpoint.max_positions_reason =
         "beyond that it needs the sparse-attention indexer of K3.1, which Sluice does not run";
   } else {

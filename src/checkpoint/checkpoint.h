@@ -19,6 +19,7 @@ struct CheckpointOptions {
   // Holes usually mean an unfinished download, but a file system may also store zeros that way.
   bool allow_holes = false;
   std::optional<size_t> image_tokens;  // Larger images are scaled down to about so many.
+  std::string chat_format;  // A name that ChatFormat knows. If empty, the chat template decides.
 };
 
 // A model's published files, opened in place. Every tensor's name, type, shape and extent has been
@@ -26,7 +27,8 @@ struct CheckpointOptions {
 struct Checkpoint {
   std::filesystem::path folder;  // The one with config.json.
   ModelConfig config;
-  Sight sight;  // Its tensors are not opened here.
+  Sight sight;              // Its tensors are not opened here.
+  std::string chat_format;  // As in CheckpointOptions.
   ModelTensors tensors;
   std::vector<std::shared_ptr<const File>> shards;
   // The tensors that are never multiplied: vectors, and the embedding.

@@ -28,7 +28,10 @@ bool IsIntegerIn(const Json& value, size_t min, size_t max) {
 ConfigObject ConfigObject::Parse(std::string_view json, const std::string& source) {
   auto root = std::make_shared<const Json>(Json::parse(json, nullptr, /*allow_exceptions=*/false));
   if (!root->is_object()) {
-    Refuse("{} is damaged: it is not a valid JSON object. Download it again.", source);
+    Refuse(
+        "{} is damaged: it is not a valid JSON object. Correct it, or download it again if it is "
+        "not as published.",
+        source);
   }
   return {std::move(root), source + ": "};
 }
@@ -82,6 +85,14 @@ float ConfigObject::Positive(const char* key) const {
   return value;
 }
 
+std::optional<double> ConfigObject::OptionalNumber(const char* key, double min, double max) const {
+  const Json* value = Find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_number() || value->get<double>() < min || value->get<double>() > max)
+    Invalid(key, fmt::format("it must be a number from {} to {}", min, max));
+  return value->get<double>();
+}
+
 size_t ConfigObject::Integer(const char* key, size_t min, size_t max) const {
   const Json* value = Find(key);
   if (value == nullptr || !IsIntegerIn(*value, min, max)) {
@@ -123,8 +134,7 @@ void ConfigObject::CheckProduct(const char* key, size_t product) const {
 }
 
 void ConfigObject::Invalid(const char* key, std::string_view expectation) const {
-  Refuse("{}{} is {}, but {}. Correct the file, or download it again.", where_, key,
-         Describe(Find(key)), expectation);
+  Refuse("{}{} is {}, but {}. Correct the file.", where_, key, Describe(Find(key)), expectation);
 }
 
 void ConfigObject::Unsupported(const char* key, std::string_view supported) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,6 +31,7 @@ class ConfigObject {
   bool Flag(const char* key, bool fallback) const;
   float Number(const char* key) const;
   float Positive(const char* key) const;
+  std::optional<double> OptionalNumber(const char* key, double min, double max) const;
   size_t Integer(const char* key, size_t min, size_t max) const;
   size_t Size(const char* key) const { return Integer(key, 1, kMaxConfigSize); }
   size_t SizeOr(const char* key, size_t fallback) const { return Has(key) ? Size(key) : fallback; }

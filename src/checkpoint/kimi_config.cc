@@ -127,7 +127,11 @@ ActivationConfig ParseActivation(const ConfigObject& text) {
 
 void ReadKimiConfig(const ConfigObject& root, const ConfigObject& text, ModelConfig& config) {
   config.residual_block = text.SizeOr("attn_res_block_size", 0);
-  config.sparse_attention = text.Has("dsa_config") || root.Has("dsa_config");
+  if (const ConfigObject& owner = text.Has("dsa_config") ? text : root; owner.Has("dsa_config")) {
+    config.sparse_attention = true;
+    config.indexer_positions =
+        owner.Object("dsa_config").SizeOr("index_topk", config.indexer_positions);
+  }
   config.activation = ParseActivation(text);
 
   const ConfigObject& quantized = text.Has("quantization_config") ? text : root;

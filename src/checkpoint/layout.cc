@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace sluice {
 namespace {
@@ -140,27 +141,39 @@ MoeTensors BindKimiMoe(const Scope& scope, size_t hidden, const MoeConfig& confi
   return moe;
 }
 
+// All experts lie in two tensors. The first has each one's gate, then its up projection.
+std::vector<ExpertTensors> BindStackedExperts(const Scope& scope, size_t hidden,
+                                              const MoeConfig& config) {
+  const size_t count = config.experts, width = config.expert_width;
+  const TensorRef in = scope.Tensor(config.fused ? "experts.gate_up_proj" : "input_linear.weight",
+                                    kMatrix, kBf16, {count, 2 * width, hidden});
+  const TensorRef out = scope.Tensor(config.fused ? "experts.down_proj" : "output_linear.weight",
+                                     kMatrix, kBf16, {count, hidden, width});
+  std::vector<ExpertTensors> experts;
+  experts.reserve(count);
+  for (size_t e = 0; e < count; ++e) {
+    experts.push_back({{.gate = in.Part(2 * e, width, hidden),
+                        .up = in.Part(2 * e + 1, width, hidden),
+                        .down = out.Part(e, hidden, width)}});
+  }
+  return experts;
+}
+
 MoeTensors BindQwenMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
   MoeTensors moe = {.router = scope.Matrix("gate", config.experts, hidden)};
+  if (config.fused) {
+    moe.experts = BindStackedExperts(scope, hidden, config);
+    return moe;
+  }
   for (size_t e = 0; e < config.experts; ++e)
     moe.experts.push_back(
         {BindMlp(scope.In("experts." + std::to_string(e)), hidden, config.expert_width)});
   return moe;
 }
 
-// All experts lie in two tensors. The first has each one's gate, then its up projection.
 MoeTensors BindGraniteMoe(const Scope& scope, size_t hidden, const MoeConfig& config) {
-  const size_t count = config.experts, width = config.expert_width;
-  const TensorRef in =
-      scope.Tensor("input_linear.weight", kMatrix, kBf16, {count, 2 * width, hidden});
-  const TensorRef out =
-      scope.Tensor("output_linear.weight", kMatrix, kBf16, {count, hidden, width});
-  MoeTensors moe = {.router = scope.Matrix("router.layer", count, hidden)};
-  for (size_t e = 0; e < count; ++e) {
-    moe.experts.push_back({{.gate = in.Part(2 * e, width, hidden),
-                            .up = in.Part(2 * e + 1, width, hidden),
-                            .down = out.Part(e, hidden, width)}});
-  }
+  MoeTensors moe = {.experts = BindStackedExperts(scope, hidden, config)};
+  moe.router = scope.Matrix(config.fused ? "router" : "router.layer", config.experts, hidden);
   return moe;
 }
 

@@ -64,6 +64,9 @@ struct MoeConfig {
   bool renormalize = false;
   float scale = 1;
   bool mxfp4 = false;  // Otherwise the experts are BF16.
+  // Whether a layer's experts lie in the two tensors gate_up_proj and down_proj, as transformers 5
+  // holds them. config.json does not say, so OpenCheckpoint sets this from the tensors' names.
+  bool fused = false;
 };
 
 // SiTU caps both branches of an MLP with tanh; with neither cap it is SiLU.
@@ -91,8 +94,10 @@ struct ModelConfig {
   size_t max_positions = 0;
   float norm_epsilon = 0;
   float embedding_scale = 1, residual_scale = 1, logit_divisor = 1;
-  bool tied_embeddings = false;
+  bool tied_embeddings = false;   // OpenCheckpoint clears this if a different head is stored.
   bool sparse_attention = false;  // K3.1's indexer is announced.
+  // The indexer picks this many positions for each query, so up to here attention is dense.
+  size_t indexer_positions = 2048;
   std::vector<LayerKind> layers;
   KdaConfig kda;
   MlaConfig mla;

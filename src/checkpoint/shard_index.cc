@@ -26,7 +26,7 @@ void CheckShardPath(std::string_view shard, const std::string& source) {
   const std::filesystem::path path(shard);
   if (path.has_root_path() || std::find(path.begin(), path.end(), "..") != path.end()) {
     Refuse(
-        "{} names the shard {}, a path that leaves the model's folder. Download the index again "
+        "{} names the shard {}, a path that leaves the model's folder. Get the model "
         "from a source that you trust.",
         source, Quoted(shard));
   }

@@ -216,10 +216,41 @@ TEST_F(TinyCopy, TakesVectorsInEitherFloatAndAnyShapeOfALog) {
   EXPECT_THAT(Opening(), Refused(kShard, "A_log", "[2]", "[3]"));
 }
 
-TEST_F(TinyCopy, TiesTheHeadEvenIfOneIsStored) {
+TEST_F(TinyCopy, TiesAStoredHeadOnlyIfItEqualsTheEmbedding) {
+  const Checkpoint untied = Open();
+  const fs::path shard = untied.shards[untied.tensors.head.shard]->path();
   EditJson("config.json", [](Json& json) { json["text_config"]["tie_word_embeddings"] = true; });
-  const ModelTensors tensors = Open().tensors;
-  EXPECT_EQ(tensors.head.offset, tensors.embedding.offset);
+  Tensors tensors = Load(shard);
+  std::string& head = tensors.at("language_model.lm_head.weight").bytes;
+  head = BytesOf(untied, untied.tensors.embedding);
+  Save(shard, tensors);
+  const ModelTensors tied = Open().tensors;
+  EXPECT_EQ(tied.head.offset, tied.embedding.offset);
+
+  head.back() ^= 1;
+  Save(shard, tensors);
+  const Checkpoint tuned = Open();
+  EXPECT_TRUE(BytesOf(tuned, tuned.tensors.head) == head);
+}
+
+TEST_F(TinyCopy, IgnoresDerivedBuffersButNoLearnedBias) {
+  for (const char* name :
+       {"self_attn.rotary_emb.inv_freq", "self_attn.rotary_emb._cos_cached", "self_attn.sin_cached",
+        "self_attn.masked_bias", "self_attn.bias", "causal_mask", "position_ids"})
+    Put(InLayer(name), Tensor{"I64", {2}, Filler(16)});
+  EXPECT_EQ(Open().max_positions, 1048576);
+  Put(InLayer("self_attn.q_proj.bias"), Tensor{"F32", {4}, Filler(16)});
+  EXPECT_THAT(Opening(), Refused("unknown tensor", "q_proj.bias"));
+}
+
+TEST_F(TinyCopy, SaysThatKimisExpertsMayNotBeStacked) {
+  Put(InLayer("block_sparse_moe.experts.gate_up_proj"), Tensor{"BF16", {2, 2, 2}, Filler(16)});
+  EXPECT_THAT(Opening(), Refused("stacked experts"));
+}
+
+TEST_F(TinyCopy, TheIndexersTopKIsTheLimitOfPositions) {
+  EditJson("config.json", [](Json& json) { json["text_config"]["dsa_config"]["index_topk"] = 16; });
+  EXPECT_EQ(Open().max_positions, 16);
 }
 
 TEST_F(TinyCopy, AnIndexerTensorLimitsThePositions) {
