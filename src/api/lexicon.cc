@@ -6,8 +6,12 @@
 
 namespace sluice::api {
 
-Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens)
-    : folder_(std::move(folder)), vocabulary_(vocabulary), end_tokens_(std::move(end_tokens)) {
+Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens,
+                 std::string chat_format)
+    : folder_(std::move(folder)),
+      vocabulary_(vocabulary),
+      end_tokens_(std::move(end_tokens)),
+      chat_format_(std::move(chat_format)) {
   if (!Tokenizer::Present(SystemStorage(), folder_)) return;
   const Tokenizer& loaded = tokenizer_.emplace(Tokenizer::Load(SystemStorage(), folder_));
   if (static_cast<size_t>(loaded.size()) > vocabulary_) {
@@ -16,12 +20,13 @@ Lexicon::Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<To
          "tokenizer.",
          folder_.string(), loaded.size(), vocabulary_);
   }
-  format_ = ChatFormat::Of(loaded);
+  format_ = ChatFormat::Of(loaded, chat_format_);
   if (format_) std::ranges::copy(format_->stop_tokens(), std::back_inserter(end_tokens_));
 }
 
 Lexicon::Lexicon(const Checkpoint& checkpoint)
-    : Lexicon(checkpoint.folder, checkpoint.config.vocabulary, checkpoint.config.end_tokens) {
+    : Lexicon(checkpoint.folder, checkpoint.config.vocabulary, checkpoint.config.end_tokens,
+              checkpoint.chat_format) {
   sight_ = checkpoint.sight;
   max_positions_ = checkpoint.max_positions;
 }
@@ -29,13 +34,14 @@ Lexicon::Lexicon(const Checkpoint& checkpoint)
 const Tokenizer& Lexicon::tokenizer() const {
   if (tokenizer_) return *tokenizer_;
   Fail(ErrorKind::kCheckpoint,
-       "{} has no tiktoken.model or tokenizer.json, so it cannot read text. Download its own and "
-       "tokenizer_config.json, or give token ids, as `sluice run` takes them with --ids.",
+       "{} has no tiktoken.model or tokenizer.json, so it cannot read text. If the model was "
+       "published with one, add it and "
+       "tokenizer_config.json; or give token ids, as `sluice run` takes them with --ids.",
        folder_.string());
 }
 
 const ChatFormat& Lexicon::format() const {
-  if (!format_) ChatFormat::Require(tokenizer());
+  if (!format_) ChatFormat::Require(tokenizer(), chat_format_);
   return *format_;
 }
 

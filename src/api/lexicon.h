@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
@@ -17,7 +18,9 @@ namespace sluice::api {
 class Lexicon {
  public:
   // Throws kCheckpoint if the tokenizer is damaged, or has ids that the model lacks.
-  Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens);
+  // `chat_format` names the format; if it is empty, the chat template decides.
+  Lexicon(std::filesystem::path folder, size_t vocabulary, std::vector<TokenId> end_tokens,
+          std::string chat_format = "");
   explicit Lexicon(const Checkpoint& checkpoint);
 
   // A model without one can still continue token ids.
@@ -42,6 +45,7 @@ class Lexicon {
   std::filesystem::path folder_;
   size_t vocabulary_;
   std::vector<TokenId> end_tokens_;
+  std::string chat_format_;
   Sight sight_;
   size_t max_positions_ = SIZE_MAX;
   std::optional<Tokenizer> tokenizer_;

@@ -9,12 +9,13 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 sluice_library(text FUZZED
-  SOURCES char_class.cc chat_encoder.cc chat_format.cc chat_request.cc json.cc json_field.cc
-          json_parser.cc json_printer.cc markup.cc merger.cc output_parser.cc special_names.cc
-          splitter.cc stop_strings.cc terminal.cc text_file.cc tiktoken.cc tiktoken_files.cc
-          token_table.cc tokenize_line.cc tokenizer.cc turn_closer.cc turn_marks.cc turn_parser.cc
-          utf8.cc
-          roles/role_format.cc roles/role_parser.cc roles/role_style.cc
+  SOURCES char_class.cc chat_encoder.cc chat_format.cc chat_request.cc chat_template.cc json.cc
+          json_field.cc json_parser.cc json_printer.cc markup.cc merger.cc output_parser.cc
+          special_names.cc splitter.cc stop_strings.cc terminal.cc text_file.cc tiktoken.cc
+          tiktoken_files.cc token_table.cc tokenize_line.cc tokenizer.cc turn_closer.cc turn_marks.cc
+          turn_parser.cc utf8.cc
+          roles/jinja_lexer.cc roles/role_format.cc roles/role_parser.cc roles/role_style.cc
+          roles/template_outline.cc
           tokenizer_json/json_scheme.cc tokenizer_json/merge_list.cc tokenizer_json/pre_tokenizer.cc
   PUBLIC sluice_image
   PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)

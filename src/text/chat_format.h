@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,10 +20,18 @@ class ChatFormat {
  public:
   enum class Syntax { kTags, kRoles };  // K3's; ChatML and its like.
 
-  // By the tokenizer's special tokens. Null if they are of no known format.
-  static std::unique_ptr<ChatFormat> Of(const Tokenizer& tokenizer);
-  // Throws kCheckpoint in place of that.
-  static std::unique_ptr<ChatFormat> Require(const Tokenizer& tokenizer);
+  // The names of all formats, with commas between them.
+  static std::string Names();
+  // Throws kUsage unless a format has that name.
+  static void CheckName(std::string_view name);
+
+  // Returns the format called `name` or, if that is empty, the one that the tokenizer's chat
+  // template renders. Throws kCheckpoint if the template is missing or unknown, or the tokenizer
+  // lacks the format's markers.
+  static std::unique_ptr<ChatFormat> Require(const Tokenizer& tokenizer,
+                                             std::string_view name = "");
+  // Returns null where Require throws kCheckpoint.
+  static std::unique_ptr<ChatFormat> Of(const Tokenizer& tokenizer, std::string_view name = "");
 
   virtual ~ChatFormat() = default;
 
@@ -46,7 +55,7 @@ class ChatFormat {
 
   // From the ids alone, so it serves a client that writes the format itself too.
   virtual TurnMarks FindMarks(std::span<const TokenId> prompt) const = 0;
-  // `thinking` says whether the prompt opened the reasoning, rather than the response.
+  // `thinking` says whether the turn begins with the reasoning, rather than the response.
   virtual std::unique_ptr<TurnParser> NewParser(bool thinking) const = 0;
 
   // The ids that end the model's turn.

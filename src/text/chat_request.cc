@@ -1,6 +1,7 @@
 #include "text/chat_request.h"
 
 #include <algorithm>
+#include <cctype>
 #include <tuple>
 #include <utility>
 
@@ -58,14 +59,32 @@ ToolCall ParseToolCall(const Field& field) {
   return call;
 }
 
+// A message whose text is under a wrong key must not pass for an empty one. Some clients leave out
+// an empty content, though, so in roles other than the user's only such a key is refused.
+void CheckContentIsGiven(const Field& message, Role role) {
+  const Field content = message["content"];
+  if (content.given()) return;
+  for (const auto& [key, value] : message.value().members()) {
+    std::string lower = key;
+    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    constexpr std::string_view kMistaken[] = {"content", "contents", "text", "message", "parts"};
+    if (value.is_null() || std::ranges::count(kMistaken, lower) == 0) continue;
+    Fail(ErrorKind::kInput, R"({} is missing. The message has the key {}; name it "content".)",
+         content.path(), QuoteJson(key));
+  }
+  if (role == Role::kUser) content.Reject("a string or an array of parts");
+}
+
 ChatMessage ParseMessage(const Field& field) {
   ChatMessage message{.role = ParseRole(field["role"]),
                       .content = ParseContent(field["content"]),
                       .name = field["name"].String()};
+  CheckContentIsGiven(field, message.role);
   if (message.role == Role::kSystem) {
     message.tools = ParseTools(field["tools"]);
   } else if (message.role == Role::kAssistant) {
     message.reasoning = EitherString(field["reasoning_content"], field["reasoning"]);
+    message.reasoning_given = field["reasoning_content"].given() || field["reasoning"].given();
     for (const Field& call : field["tool_calls"].Items()) {
       message.tool_calls.push_back(ParseToolCall(call));
     }
@@ -157,6 +176,13 @@ bool ChatMessage::HasImages() const {
 bool ChatRequest::StartsInReasoning() const {
   if (effort == Effort::kNone) return false;
   return !prefill || !messages.back().HasContent();
+}
+
+bool ChatRequest::LimitsResponse() const {
+  const auto strict = [](const Json& tool) { return tool["function"]["strict"].is_true(); };
+  const bool limits_calls = tool_choice != ToolChoice::kAuto || !parallel_tool_calls ||
+                            std::ranges::any_of(tools, strict);
+  return response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
 }
 
 ChatRequest ParseChatRequest(const Json& body, Effort usual_effort) {

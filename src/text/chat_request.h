@@ -48,6 +48,7 @@ struct ChatMessage {
   std::vector<ToolCall> tool_calls;  // kAssistant only.
   std::string tool_call_id;          // kTool only.
   std::vector<Json> tools;           // kSystem only: declared here, in place of the content.
+  bool reasoning_given = false;  // The request had a field for the reasoning, if only an empty one.
 
   bool HasContent() const;
   bool HasImages() const;
@@ -81,6 +82,8 @@ struct ChatRequest {
   bool ForcesCall() const {
     return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed;
   }
+  // Whether a schema or a rule for calls limits what may follow the reasoning.
+  bool LimitsResponse() const;
 };
 
 // Reads a chat-completions body, ignoring the fields that are not among those.

@@ -84,20 +84,26 @@ struct Tag {
 // ordinary tokens are text. The tokenizer must outlive it. One thread at a time.
 class MarkupReader {
  public:
-  // What a token gave: at most one of the two.
+  // What a token gave. The text follows the tag.
   struct Step {
     std::optional<Tag> tag;
-    std::string_view text;
+    std::string text;
   };
 
   MarkupReader(const Tokenizer& tokenizer, const ControlTokens& control)
       : tokenizer_(tokenizer), control_(control) {}
 
-  // Drops unknown ids, a stray separator, and special ids that are not part of a tag.
+  // Drops unknown ids, a stray separator, and special ids that are not part of a tag. A header
+  // whose separator is missing or misspelt ends where it stops being a header, and the rest is
+  // text.
   Step Push(TokenId id);
+  // Ends a header that has no separator, as the end of the output does.
+  Step Finish();
 
   // The tag whose header has begun and not ended.
   const std::optional<Tag>& unfinished() const { return unfinished_; }
+  // Whether Finish would give text.
+  bool holds_text() const;
 
  private:
   const Tokenizer& tokenizer_;

@@ -26,16 +26,20 @@ class OutputParser final : public TurnParser {
   bool reasoning() const override { return sink_ == Sink::kReasoning; }
 
  private:
-  // Where text goes.
+  // Where text goes. With kNone the markup has no place for any, so all but blanks is a slip.
   enum class Sink { kNone, kReasoning, kContent, kValue };
   // What the open call has had so far.
   enum class Call { kNone, kEmpty, kMembers, kRawJson };
   // The open value of that call.
   enum class Value { kNone, kString, kTyped, kRawJson };
 
+  void OnStep(const MarkupReader::Step& step);
   void OnOpen(const Tag& tag);
   void OnClose(std::string_view name);
   void OnText(std::string_view text);
+
+  void MoveTo(Sink sink);
+  void ReleaseStrayText();
 
   void StartCall(const Tag& tag);
   void StartValue(const Tag& tag);
@@ -51,8 +55,10 @@ class OutputParser final : public TurnParser {
   Sink sink_;
   Call call_ = Call::kNone;
   Value value_ = Value::kNone;
-  std::string typed_value_;      // Held until its end shows whether it is JSON.
-  size_t reasoning_copied_ = 0;  // Bytes that have also been given as content.
+  std::string typed_value_;  // Held until its end shows whether it is JSON.
+  std::string call_header_;  // Of the open call.
+  // Text that came to kNone. It waits while it is blank, or a call's arguments are being given.
+  std::string stray_;
 };
 
 }  // namespace sluice

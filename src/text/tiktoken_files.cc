@@ -116,7 +116,8 @@ TokenTable ParseSpecialTokens(std::string_view contents, TokenId first_id,
     if (*id < first_id || *id >= first_id + kSpecialTokens) {
       Fail(ErrorKind::kCheckpoint,
            "{} names the special token {}, but tiktoken.model has {} tokens, so the special ones "
-           "are {} to {}. One file is cut short or from another model. Download both again.",
+           "are {} to {}. One file is cut short or from another model. Use both as they were "
+           "published together.",
            path.string(), *id, first_id, first_id, first_id + kSpecialTokens - 1);
     }
     names[*id - first_id] = name.text();

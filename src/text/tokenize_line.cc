@@ -8,10 +8,10 @@
 namespace sluice {
 
 std::vector<TokenId> TokenizeLine(const Tokenizer& tokenizer, std::string_view line,
-                                  Tokenizer::Mode mode) {
+                                  Tokenizer::Mode mode, std::string_view chat_format) {
   const Json input = ParseJson(line);
   if (const Json& request = input["request"]; !request.is_null()) {
-    return ChatFormat::Require(tokenizer)->Encode(ParseChatRequest(request));
+    return ChatFormat::Require(tokenizer, chat_format)->Encode(ParseChatRequest(request));
   }
   if (const Json& text = input["text"]; text.type() == Json::Type::kString) {
     return tokenizer.Encode(text.text(), mode);

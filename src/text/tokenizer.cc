@@ -1,7 +1,6 @@
 #include "text/tokenizer.h"
 
 #include "base/error.h"
-#include "text/json.h"
 #include "text/utf8.h"
 
 namespace sluice {
@@ -14,27 +13,10 @@ std::string ReadTokenizerFile(Storage& storage, const std::filesystem::path& pat
   if (file == nullptr) {
     Fail(ErrorKind::kCheckpoint,
          "{} is missing. Text needs {} with {}, or else {}, in the model's folder. Download them "
-         "from the model's repository.",
+         "from the model's repository, if it has them.",
          path.string(), kTiktokenFile, kTokenizerConfigFile, kTokenizerJsonFile);
   }
   return ReadWholeFile(*file, kMaxFileBytes);
-}
-
-std::string ReadChatTemplate(Storage& storage, const std::filesystem::path& folder) {
-  if (const auto own = storage.Open(folder / "chat_template.jinja"))
-    return ReadWholeFile(*own, kMaxFileBytes);
-  if (!storage.Open(folder / kTokenizerConfigFile)) return "";
-  const std::string text = ReadTokenizerFile(storage, folder / kTokenizerConfigFile);
-  try {
-    const Json config = ParseJson(text);
-    for (const Json& each : config["chat_template"].items()) {
-      if (each["name"].text() == "default") return each["template"].text();
-    }
-    return config["chat_template"].text();
-  } catch (const Error& error) {
-    Fail(ErrorKind::kCheckpoint, "{} is damaged. {} Download it again.",
-         (folder / kTokenizerConfigFile).string(), error.what());
-  }
 }
 
 }  // namespace
@@ -49,7 +31,9 @@ Tokenizer Tokenizer::Load(Storage& storage, const std::filesystem::path& folder)
                      ReadChatTemplate(storage, folder));
   }
   const std::string model = ReadTokenizerFile(storage, folder / kTiktokenFile);
-  return FromContents(model, ReadTokenizerFile(storage, folder / kTokenizerConfigFile), folder);
+  std::unique_ptr<TokenScheme> scheme =
+      TiktokenScheme(model, ReadTokenizerFile(storage, folder / kTokenizerConfigFile), folder);
+  return Tokenizer(std::move(scheme), ReadChatTemplate(storage, folder));
 }
 
 Tokenizer Tokenizer::FromContents(std::string_view model, std::string_view config,

@@ -10,6 +10,7 @@
 
 #include "base/token.h"
 #include "io/storage.h"
+#include "text/chat_template.h"
 #include "text/scheme.h"
 
 namespace sluice {
@@ -30,7 +31,7 @@ class Tokenizer {
   static Tokenizer FromContents(std::string_view model, std::string_view config,
                                 const std::filesystem::path& folder = {});
 
-  explicit Tokenizer(std::unique_ptr<TokenScheme> scheme, std::string chat_template = "")
+  explicit Tokenizer(std::unique_ptr<TokenScheme> scheme, ChatTemplate chat_template = {})
       : scheme_(std::move(scheme)),
         size_(scheme_->size()),
         chat_template_(std::move(chat_template)) {}
@@ -51,15 +52,14 @@ class Tokenizer {
   std::optional<TokenId> FindSpecial(std::string_view name) const {
     return scheme_->FindSpecial(name);
   }
-  // The Jinja that came with a tokenizer.json, if any. It is searched, and never run.
-  const std::string& chat_template() const { return chat_template_; }
+  const ChatTemplate& chat_template() const { return chat_template_; }
 
  private:
   bool has(TokenId id) const { return id >= 0 && id < size_; }
 
   std::unique_ptr<TokenScheme> scheme_;
   TokenId size_;
-  std::string chat_template_;
+  ChatTemplate chat_template_;
 };
 
 }  // namespace sluice

@@ -80,7 +80,10 @@ void CloseTurn(const Tokenizer& tokenizer, std::string_view channel,
   for (const TokenId id : generated) {
     if (const std::optional<Tag> tag = reader.Push(id).tag) elements.Apply(*tag);
   }
-  if (std::optional<Tag> tag = reader.unfinished()) {
+  if (reader.holds_text()) {
+    // A separator would turn that text into part of a header.
+    if (const std::optional<Tag> tag = reader.Finish().tag) elements.Apply(*tag);
+  } else if (std::optional<Tag> tag = reader.unfinished()) {
     const std::string_view rest = RestOfHeader(tag->header, elements.NextName(tag->opens));
     out.Text(rest);
     out.EndHeader();

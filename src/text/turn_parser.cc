@@ -20,6 +20,12 @@ void TurnParser::EmitCall(const std::string& name) {
   message_.tool_calls.push_back({.id = "call_" + UniqueKey(), .name = name});
 }
 
+void TurnParser::RepeatReasoningAsContent() {
+  Emit(OutputDelta::Kind::kContent,
+       std::string_view(message_.reasoning).substr(settled_reasoning_bytes_));
+  SettleReasoning();
+}
+
 void TurnParser::Emit(OutputDelta::Kind kind, std::string_view text) {
   if (text.empty()) return;
   OutputDelta delta{kind, std::string(text)};

@@ -34,7 +34,8 @@ enum class FinishReason { kStop, kToolCalls, kLength };
 // "stop", "tool_calls" or "length".
 std::string_view FinishReasonName(FinishReason reason);
 
-// Reads one turn of the model's output as it is generated. Any sequence of ids is accepted.
+// Reads one turn of the model's output as it is generated. Any sequence of ids is accepted, and no
+// text is lost: what the markup leaves without a place becomes content.
 // Its tokenizer must outlive it. One thread at a time.
 class TurnParser {
  public:
@@ -56,6 +57,10 @@ class TurnParser {
   // The only ways into the message, so the deltas cannot differ from it.
   void Emit(OutputDelta::Kind kind, std::string_view text);
   void EmitCall(const std::string& name);
+  // The model has answered without leaving its reasoning. What was streamed cannot be taken back,
+  // so the reasoning since the last SettleReasoning is given again, as content.
+  void RepeatReasoningAsContent();
+  void SettleReasoning() { settled_reasoning_bytes_ = message_.reasoning.size(); }
   std::vector<OutputDelta> TakeDeltas() { return std::exchange(deltas_, {}); }
 
   bool stopped_ = false;
@@ -63,6 +68,7 @@ class TurnParser {
  private:
   OutputMessage message_;
   std::vector<OutputDelta> deltas_;
+  size_t settled_reasoning_bytes_ = 0;
 };
 
 }  // namespace sluice

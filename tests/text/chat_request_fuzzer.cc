@@ -25,10 +25,10 @@ constexpr std::string_view kFragments[] = {
 };
 
 constexpr std::string_view kEndings[] = {
-    R"({"role":"user"}]})",
+    R"({"role":"user","content":""}]})",
     R"({"role":"assistant","partial":true,"reasoning":"r","content":"c"}]})",
-    R"({"role":"user"}],"tools":[{}],"tool_choice":"none","thinking":{"type":"disabled"}})",
-    R"({"role":"user"}],"response_format":{"type":"json_schema"},"reasoning_effort":"low"})",
+    R"({"role":"user","content":""}],"tools":[{}],"tool_choice":"none","thinking":{"type":"disabled"}})",
+    R"({"role":"user","content":""}],"response_format":{"type":"json_schema"},"reasoning_effort":"low"})",
 };
 
 void CheckJson(std::string_view text) {

@@ -89,6 +89,11 @@ TEST(ChatRequest, ErrorsNameTheField) {
       {"", "", "messages must be an array of at least one message"},
       {"1", "", "messages[0] must be a JSON object, but is 1"},
       {R"({"role": "robot"})", "", "messages[0].role must be system, developer"},
+      {R"({"role": "user"})", "",
+       "messages[0].content must be a string or an array of parts, but is missing"},
+      {R"({"role": "user", "content": null})", "", "messages[0].content must be"},
+      {R"({"role": "user", "Content": "Hi"})", "", R"(has the key "Content")"},
+      {R"({"role": "system", "text": "Hi"})", "", R"(has the key "text")"},
       {R"({"role": "user", "content": 1})", "", "messages[0].content must be a string or"},
       {R"({"role": "user", "content": [{"type": "image_url"}]})", "",
        "content[0].image_url must be"},
@@ -210,7 +215,7 @@ TEST(OutputParser, ReadsARegularTurn) {
 }
 
 TEST(OutputParser, RecoversFromIrregularTurns) {
-  EXPECT_EQ(Parse("A~response>dropped$").message, (OutputMessage{"A", "A"}));
+  EXPECT_EQ(Parse("A~response> more$").message, (OutputMessage{"A", "A more"}));
   EXPECT_EQ(Parse("A~think<response>B><odd>C~resp").message, (OutputMessage{"A", "BC"}));
   EXPECT_EQ(Parse("\xE2\x82~think>\xAC\xE2").message, (OutputMessage{"\uFFFD", "\uFFFD\uFFFD"}));
   EXPECT_EQ(Parse(R"(<call index="1"><argument key="k">v$)").finish_reason, FinishReason::kStop);

@@ -215,7 +215,7 @@ TEST(TokenizeLine, TakesTextOrRequest) {
   const Tokenizer tokenizer = test::MakeTokenizer();
   EXPECT_THAT(TokenizeLine(tokenizer, "{\"name\": 1, \"text\": \"a\"}\r"), ElementsAre('a'));
   EXPECT_THAT(TokenizeLine(tokenizer, R"({"text": "[BOS]"})", Mode::kSpecial), ElementsAre(256));
-  const char* both = R"({"text": "a", "request": {"messages": [{"role": "user"}]}})";
+  const char* both = R"({"text": "a", "request": {"messages": [{"role": "user", "content": ""}]}})";
   EXPECT_EQ(TokenizeLine(tokenizer, both).front(), 259);
   for (const char* line : {"", "[]", "{}", R"({"text": 1})", R"({"request": 1})"}) {
     EXPECT_THAT([&] { TokenizeLine(tokenizer, line); }, FailsWith(ErrorKind::kInput, ".")) << line;

@@ -1,6 +1,11 @@
 #include "text/roles/role_format.h"
 
 #include <algorithm>
+#include <ctime>
+#include <iterator>
+#include <utility>
+
+#include <fmt/chrono.h>
 
 #include "base/error.h"
 #include "text/roles/role_parser.h"
@@ -27,8 +32,12 @@ std::string TextOf(const ChatMessage& message) {
   return text;
 }
 
+std::string_view WithoutFirstLineEnds(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of('\n'), text.size()));
+}
+
 std::string_view WithoutLineEnds(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of('\n'), text.size()));
+  text = WithoutFirstLineEnds(text);
   return text.substr(0, text.find_last_not_of('\n') + 1);
 }
 
@@ -54,16 +63,30 @@ class RoleWriter {
 
   void End() { Markup(style_.end + style_.after_end); }
 
-  void Message(std::string_view opening, std::string_view text) {
-    Markup(opening);
-    Text(text);
+  // `speaker` is the message's name, if it has one.
+  void Open(Role role, std::string_view speaker = "") {
+    const bool system = role == Role::kSystem, assistant = role == Role::kAssistant;
+    Markup(system ? style_.system : assistant ? style_.assistant : style_.user);
+    const std::string_view role_name = system ? "system" : assistant ? "assistant" : "user";
+    Text(style_.names_speakers && !speaker.empty() ? speaker : role_name);
+    Markup(style_.after_role);
+  }
+
+  void Message(const ChatMessage& message) {
+    Open(message.role, message.name);
+    Text(TextOf(message));
     End();
   }
 
-  void OpenAnswer(Effort effort) {
-    Markup(style_.assistant);
-    if (style_.thinking != RoleStyle::Thinking::kNever)
-      Markup(effort == Effort::kNone ? "<think>\n\n</think>\n\n" : "<think>\n");
+  // Qwen3's template leaves it to the model to write <think>, unless `opens_reasoning`.
+  void OpenAnswer(Effort effort, bool opens_reasoning) {
+    Open(Role::kAssistant);
+    if (style_.thinking == RoleStyle::Thinking::kNever) return;
+    if (effort == Effort::kNone) {
+      Markup("<think>\n\n</think>\n\n");
+    } else if (opens_reasoning || style_.thinking == RoleStyle::Thinking::kAlways) {
+      Markup("<think>\n");
+    }
   }
 
   std::vector<TokenId> Take() {
@@ -95,10 +118,21 @@ void CheckTools(const ChatRequest& request, const RoleStyle& style) {
     Fail(ErrorKind::kInput, "tools are not supported in this model's chat format.");
 }
 
-// With the tools. A schema is enforced anyway, but the model does better if it knows it.
-void WriteSystem(std::optional<std::string> text, const ChatRequest& request,
-                 const RoleStyle& style, RoleWriter& out) {
-  if (!text && !style.usual_system_message.empty()) text = style.usual_system_message;
+std::optional<std::string> UsualSystemMessage(const RoleStyle& style) {
+  std::string text = style.usual_system_message;
+  if (text.empty()) return std::nullopt;
+  if (!style.dates_system_message) return text;
+  const std::time_t now = std::time(nullptr);
+  std::tm today = {};
+  localtime_r(&now, &today);
+  return text.replace(text.find(kDateSlot), kDateSlot.size(), fmt::format("{:%B %d, %Y}", today));
+}
+
+// With the tools. A schema is enforced anyway, but the model does better if it knows it. `given` is
+// null if the conversation does not begin with a system message.
+void WriteSystem(const ChatMessage* given, const ChatRequest& request, const RoleStyle& style,
+                 RoleWriter& out) {
+  std::optional<std::string> text = given != nullptr ? TextOf(*given) : UsualSystemMessage(style);
   if (request.response_format != ResponseFormat::kText) {
     const bool any = request.response_format == ResponseFormat::kJsonObject;
     text = (text ? *text + "\n\n" : "") +
@@ -106,7 +140,7 @@ void WriteSystem(std::optional<std::string> text, const ChatRequest& request,
                 : "Answer with JSON that fits this schema: " + PrintJson(request.response_schema));
   }
   if (!text && request.tools.empty()) return;
-  out.Markup(style.system);
+  out.Open(Role::kSystem, given != nullptr ? given->name : "");
   out.Text(text.value_or(""));
   if (!request.tools.empty()) {
     out.Text(text ? "\n\n" : "");
@@ -117,58 +151,90 @@ void WriteSystem(std::optional<std::string> text, const ChatRequest& request,
   out.End();
 }
 
-void WriteReasoning(const ChatMessage& message, RoleWriter& out) {
+void WriteReasoning(std::string_view reasoning, RoleWriter& out) {
   out.Markup("<think>\n");
-  out.Text(WithoutLineEnds(message.reasoning));
+  out.Text(WithoutLineEnds(reasoning));
   out.Markup("\n</think>\n\n");
 }
 
-void WriteAnswer(const ChatMessage& message, RoleWriter& out) {
-  out.Text(TextOf(message));
-  bool follows = message.HasContent();
+// Clients that have no field for the reasoning send it back within the content.
+void SplitOffReasoning(std::string_view& content, std::string_view& reasoning) {
+  constexpr std::string_view kOpening = "<think>", kClosing = "</think>";
+  const size_t last = content.rfind(kClosing);
+  if (last == content.npos) return;
+  reasoning = content.substr(0, content.find(kClosing));
+  if (const size_t at = reasoning.rfind(kOpening); at != reasoning.npos)
+    reasoning.remove_prefix(at + kOpening.size());
+  reasoning = WithoutLineEnds(reasoning);
+  content = WithoutFirstLineEnds(content.substr(last + kClosing.size()));
+}
+
+std::string ArgumentsOf(const ToolCall& call, const RoleStyle& style) {
+  if (call.arguments.empty()) return "{}";
+  if (!style.respaces_arguments || !IsJson(call.arguments)) return call.arguments;
+  return PrintJson(ParseJson(call.arguments), JsonStyle::kSpaced);
+}
+
+// Only a `recent` answer, which follows the user's last question, keeps its reasoning. If it also
+// is the `last` message, it gets a <think> even without any.
+void WriteAnswer(const ChatMessage& message, bool recent, bool last, const RoleStyle& style,
+                 RoleWriter& out) {
+  const std::string text = TextOf(message);
+  std::string_view content = text, reasoning = message.reasoning;
+  if (style.keeps_reasoning && reasoning.empty() && !message.reasoning_given)
+    SplitOffReasoning(content, reasoning);
+  const bool reasons = style.keeps_reasoning && recent && (last || !reasoning.empty());
+  out.Open(Role::kAssistant, message.name);
+  if (reasons) WriteReasoning(reasoning, out);
+  out.Text(reasons ? WithoutFirstLineEnds(content) : content);
+  bool follows = !content.empty();
   for (const ToolCall& call : message.tool_calls) {
     out.Markup(std::exchange(follows, true) ? "\n<tool_call>\n" : "<tool_call>\n");
     out.Text(fmt::format(R"({{"name": {}, "arguments": {}}})", QuoteJson(call.name),
-                         call.arguments.empty() ? "{}" : call.arguments));
+                         ArgumentsOf(call, style)));
     out.Markup("\n</tool_call>");
   }
   out.End();
 }
 
-// Reasoning is kept only since the user last spoke.
-void WriteMessages(std::span<const ChatMessage> messages, const RoleStyle& style, RoleWriter& out) {
+// A tool's result that a client has wrapped in a user's message is no question.
+bool IsQuestion(const ChatMessage& message) {
+  if (message.role != Role::kUser) return false;
+  const std::string text = TextOf(message);
+  return !text.starts_with("<tool_response>") || !text.ends_with("</tool_response>");
+}
+
+// `continued` says that a partial answer follows `messages`.
+void WriteMessages(std::span<const ChatMessage> messages, bool continued, const RoleStyle& style,
+                   RoleWriter& out) {
   const auto is = [&](size_t i, Role role) {
     return i < messages.size() && messages[i].role == role;
   };
-  size_t last_question = 0;
+  size_t last_question = messages.size();
   for (size_t i = 0; i < messages.size(); ++i)
-    last_question = is(i, Role::kUser) ? i : last_question;
+    last_question = IsQuestion(messages[i]) ? i : last_question;
   for (size_t i = 0; i < messages.size(); ++i) {
     const ChatMessage& message = messages[i];
     if (message.role == Role::kAssistant) {
-      out.Markup(style.assistant);
-      if (style.thinking != RoleStyle::Thinking::kNever && i > last_question &&
-          !message.reasoning.empty())
-        WriteReasoning(message, out);
-      WriteAnswer(message, out);
+      WriteAnswer(message, i > last_question, i + 1 == messages.size() && !continued, style, out);
     } else if (message.role == Role::kTool) {
-      out.Markup((is(i - 1, Role::kTool) ? "\n" : style.user) + "<tool_response>\n");
+      is(i - 1, Role::kTool) ? out.Text("\n") : out.Open(Role::kUser);
+      out.Markup("<tool_response>\n");
       out.Text(TextOf(message));
       out.Markup("\n</tool_response>");
       if (!is(i + 1, Role::kTool)) out.End();
     } else {
-      out.Message(message.role == Role::kUser ? style.user : style.system, TextOf(message));
+      out.Message(message);
     }
   }
 }
 
-void WritePartial(const ChatMessage& message, Effort effort, const RoleStyle& style,
-                  RoleWriter& out) {
+void WritePartial(const ChatMessage& message, Effort effort, RoleWriter& out) {
   if (effort != Effort::kNone && message.HasContent()) {
-    out.Markup(style.assistant);
-    WriteReasoning(message, out);
+    out.Open(Role::kAssistant);
+    WriteReasoning(message.reasoning, out);
   } else {
-    out.OpenAnswer(effort);
+    out.OpenAnswer(effort, /*opens_reasoning=*/true);
     if (effort != Effort::kNone) out.Text(message.reasoning);
   }
   out.Text(TextOf(message));
@@ -178,15 +244,39 @@ ControlTokens ControlOf(const Tokenizer& tokenizer, const RoleStyle& style) {
   const auto id = [&](bool used, std::string_view name) {
     return used ? *tokenizer.FindSpecial(name) : kNoToken;
   };
-  return {id(style.calls_tools, "<tool_call>"),
-          id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
-          id(style.calls_tools, "</tool_call>"), id(true, style.end)};
+  ControlTokens control(id(style.calls_tools, "<tool_call>"),
+                        id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
+                        id(style.calls_tools, "</tool_call>"), id(true, style.end));
+  if (!style.end_of_text.empty())
+    control.end_of_sequence =
+        tokenizer.FindSpecial(style.end_of_text).value_or(control.end_of_message);
+  return control;
+}
+
+// A vocabulary without the markers of a call can still hold a conversation.
+RoleStyle FittedTo(const Tokenizer& tokenizer, RoleStyle style) {
+  if (!tokenizer.FindSpecial("<tool_call>") || !tokenizer.FindSpecial("</tool_call>"))
+    style.calls_tools = false;
+  return style;
 }
 
 }  // namespace
 
+std::string RoleFormat::MissingMarker(const Tokenizer& tokenizer, const RoleStyle& style) {
+  std::vector markers = {style.system, style.user, style.assistant, style.end};
+  if (style.after_role != "\n") markers.push_back(style.after_role);
+  if (style.thinking != RoleStyle::Thinking::kNever)
+    markers.insert(markers.end(), {"<think>", "</think>"});
+  for (const std::string& marker : markers) {
+    if (!tokenizer.FindSpecial(marker)) return marker;
+  }
+  return "";
+}
+
 RoleFormat::RoleFormat(const Tokenizer& tokenizer, RoleStyle style)
-    : tokenizer_(tokenizer), style_(std::move(style)), control_(ControlOf(tokenizer, style_)) {}
+    : tokenizer_(tokenizer),
+      style_(FittedTo(tokenizer, std::move(style))),
+      control_(ControlOf(tokenizer, style_)) {}
 
 Effort RoleFormat::EffortFor(Effort asked) const {
   if (style_.thinking == RoleStyle::Thinking::kNever) return Effort::kNone;
@@ -201,12 +291,13 @@ ChatPrompt RoleFormat::Compose(const ChatRequest& request) const {
   const bool has_system = !messages.empty() && messages.front().role == Role::kSystem;
   RoleWriter out(tokenizer_, style_);
   out.Markup(style_.beginning);
-  WriteSystem(has_system ? std::optional(TextOf(messages.front())) : std::nullopt, request, style_,
-              out);
-  WriteMessages(messages.subspan(has_system ? 1 : 0), style_, out);
+  WriteSystem(has_system ? &messages.front() : nullptr, request, style_, out);
+  WriteMessages(messages.subspan(has_system ? 1 : 0), request.prefill, style_, out);
   const Effort effort = EffortFor(request.effort);
-  request.prefill ? WritePartial(request.messages.back(), effort, style_, out)
-                  : out.OpenAnswer(effort);
+  // A grammar begins within the reasoning, and would not let the model write <think>.
+  const bool has_grammar = request.LimitsResponse() || request.thinking_budget.has_value();
+  request.prefill ? WritePartial(request.messages.back(), effort, out)
+                  : out.OpenAnswer(effort, has_grammar);
   return {out.Take()};
 }
 
@@ -220,17 +311,23 @@ ChatPrompt RoleFormat::ComposeNextTurn(std::span<const TokenId> generated, const
     out.Markup(style_.end);
   }
   out.Markup(style_.after_end);
-  out.Message(style_.user, TextOf(user));
-  out.OpenAnswer(effort);
+  out.Message(user);
+  // The same grammar holds in every turn, so <think> is left to a model that wrote it last time.
+  const bool wrote_think =
+      !generated.empty() && generated.front() == tokenizer_.FindSpecial("<think>");
+  out.OpenAnswer(effort, !wrote_think);
   return {out.Take()};
 }
 
 void RoleFormat::DropOldReasoning(std::vector<TokenId>& prompt) const {
   if (style_.thinking == RoleStyle::Thinking::kNever) return;
-  const auto first = std::ranges::find(prompt, tokenizer_.FindSpecial("<think>"));
-  const auto close = std::find(first, prompt.end(), control_.close);
+  const auto close = std::ranges::find(prompt, control_.close);
   // The new turn's own is not followed by an end.
   if (std::find(close, prompt.end(), control_.end_of_message) == prompt.end()) return;
+  // The model may have left out a marker, so the search for <think> stays within that turn.
+  const auto turn =
+      std::find(std::make_reverse_iterator(close), prompt.rend(), control_.end_of_message);
+  const auto first = std::find(turn.base(), close, tokenizer_.FindSpecial("<think>"));
   prompt.erase(first, std::find_if(close + 1, prompt.end(), [&](TokenId id) {
                  return !WithoutLineEnds(tokenizer_.Bytes(id)).empty();
                }));
@@ -240,7 +337,7 @@ TurnMarks RoleFormat::FindMarks(std::span<const TokenId> prompt) const {
   constexpr size_t kMostOpeningTokens = 16;
   const bool has_system =
       tokenizer_.Decode(prompt.first(std::min(prompt.size(), kMostOpeningTokens)))
-          .starts_with(style_.beginning + style_.system);
+          .starts_with(style_.beginning + style_.system + "system" + style_.after_role);
   TurnMarks marks;
   size_t start = 0;
   for (size_t i = 0; i < prompt.size(); ++i) {

@@ -9,6 +9,10 @@ namespace sluice {
 // reasoning.
 class RoleFormat final : public ChatFormat {
  public:
+  // Returns a marker that `style` needs and `tokenizer` lacks, or nothing if it has them all.
+  static std::string MissingMarker(const Tokenizer& tokenizer, const RoleStyle& style);
+
+  // No marker may be missing.
   RoleFormat(const Tokenizer& tokenizer, RoleStyle style);
 
   Syntax syntax() const override { return Syntax::kRoles; }
