@@ -86,6 +86,7 @@ struct TokenizeArgs {
   PromptArgs prompt;
   bool jsonl = false;
   bool special = false;
+  std::string chat_format;
 };
 int TokenizeCommand(const TokenizeArgs& args);
 

@@ -1,9 +1,11 @@
 #include "cli/flag_values.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
 #include "base/units.h"
+#include "text/utf8.h"
 
 namespace sluice::cli {
 
@@ -44,6 +46,24 @@ CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& 
   return app.add_option_function<std::vector<std::string>>(name, parse, help)
       ->type_name(type)
       ->allow_extra_args(false);
+}
+
+void CheckTextArguments(const CLI::App& command) {
+  // A flag is known by the type that --help shows, and a positional argument by its name.
+  constexpr std::string_view kTexts[] = {"TEXT", "NAME", "KEY", "URL", "ADDRESS", "REPO", "PROMPT"};
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string name = option->get_name();
+    if (std::ranges::count(kTexts, option->nonpositional() ? option->get_type_name() : name) == 0)
+      continue;
+    for (const std::string& value : option->results()) {
+      const size_t valid = ValidUtf8Prefix(value);
+      if (valid == value.size()) continue;
+      Fail(ErrorKind::kUsage,
+           "{} is not valid UTF-8: it has the byte 0x{:02X} at offset {}. Set the terminal or the "
+           "script to UTF-8, or convert the text with iconv.",
+           name, static_cast<uint8_t>(value[valid]), valid);
+    }
+  }
 }
 
 double ParseNumber(const std::string& text, double least, double most) {

@@ -24,6 +24,10 @@ CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string&
 void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& to,
              const std::string& help);
 
+// Throws kUsage if an argument of the parsed `command` that is text is not valid UTF-8. Paths may
+// hold any bytes.
+void CheckTextArguments(const CLI::App& command);
+
 // CLI11's own would wrap -1 around, and read 010 as 8.
 uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most);
 double ParseNumber(const std::string& text, double least, double most);

@@ -4,6 +4,7 @@
 #include "cli/completion.h"
 #include "cli/config_flags.h"
 #include "cli/console.h"
+#include "cli/flag_values.h"
 #include "cli/interrupt.h"
 #include "cli/ranks.h"
 #include "cli/shared_flags.h"
@@ -32,7 +33,11 @@ int Main(int argc, char** argv) {
   BenchArgs bench;
   std::vector<double> rank_weights;
   const auto pooled = [&](auto& args, const auto& command) {
-    return OnFirstRank(args.model, args.engine, rank_weights, [&] { return command(args); });
+    return OnFirstRank(args.model, args.engine, rank_weights, [&] {
+      ApplyModelSampling(*app.get_subcommands().front(), args.model,
+                         args.generation.defaults.settings.sampling);
+      return command(args);
+    });
   };
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
       {AddRun(app, run), [&] { return pooled(run, RunCommand); }},
@@ -71,6 +76,7 @@ int Main(int argc, char** argv) {
   }
   for (CLI::App* subcommand : app.get_subcommands()) {
     ApplyConfig(ReadConfigFile(config), app, *subcommand);
+    CheckTextArguments(*subcommand);
     const bool needs_model = subcommand->get_name() == "chat" || subcommand->get_name() == "serve";
     if (needs_model && subcommand->count("MODEL") == 0)
       Fail(ErrorKind::kUsage,

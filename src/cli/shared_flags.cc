@@ -5,11 +5,13 @@
 #include <random>
 
 #include "base/units.h"
+#include "checkpoint/sampling_defaults.h"
 #include "cli/console.h"
 #include "hub/cache.h"
 #include "hub/on_demand.h"
 #include "io/paths.h"
 #include "io/simulated_drives.h"
+#include "text/chat_format.h"
 
 namespace sluice::cli {
 namespace {
@@ -27,16 +29,19 @@ void AddSamplingFlags(CLI::App& app, Sampling& sampling) {
   const auto add = [&](const char* name, double& to, const char* help) {
     app.add_option(name, to, help)->capture_default_str();
   };
-  add("--temperature", sampling.temperature, "0 is greedy");
-  add("--top-p", sampling.top_p, "Draw from the likeliest tokens up to this mass");
+  const auto add_models = [&](const char* name, double& to, const char* help) {
+    app.add_option(name, to, fmt::format("{} (default: the model's, or {})", help, to));
+  };
+  add_models("--temperature", sampling.temperature, "0 is greedy");
+  add_models("--top-p", sampling.top_p, "Draw from the likeliest tokens up to this mass");
   AddCount(app, "--top-k", sampling.top_k, 0, UINT32_MAX,
-           "And from at most so many (default: all)");
-  add("--min-p", sampling.min_p, "And from those at least this likely beside the likeliest");
+           "And from at most so many (default: the model's, or all)");
+  add_models("--min-p", sampling.min_p, "And from those at least this likely beside the likeliest");
   add("--presence-penalty", sampling.presence_penalty,
       "Taken from the logit of a token in the answer");
   add("--frequency-penalty", sampling.frequency_penalty, "Likewise, for each time");
-  add("--repetition-penalty", sampling.repetition_penalty,
-      "Scales the logit of a token in the prompt or the answer");
+  add_models("--repetition-penalty", sampling.repetition_penalty,
+             "Scales the logit of a token in the prompt or the answer");
   AddEach(app, "--logit-bias", "ID=BIAS", "Added to a token's logit; may repeat",
           [&sampling](const std::string& value) { AddBias(value, sampling); });
 }
@@ -185,6 +190,26 @@ void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
            });
   AddCount(app, "--thinking-budget", args.defaults.thinking_budget, 0, UINT32_MAX,
            "Most tokens of reasoning (default: no limit)");
+}
+
+void AddChatFormat(CLI::App& app, std::string& name) {
+  AddValue(app, "--chat-format", "NAME", "In place of the chat template's: " + ChatFormat::Names(),
+           [&name](const std::string& value) {
+             ChatFormat::CheckName(value);
+             name = value;
+           });
+}
+
+void ApplyModelSampling(const CLI::App& command, const std::string& model, Sampling& sampling) {
+  const SamplingDefaults defaults = ReadSamplingDefaults(SystemStorage(), model);
+  const auto apply = [&](const char* flag, const auto& value, auto& to) {
+    if (value && command.count(flag) == 0) to = *value;
+  };
+  apply("--temperature", defaults.temperature, sampling.temperature);
+  apply("--top-p", defaults.top_p, sampling.top_p);
+  apply("--top-k", defaults.top_k, sampling.top_k);
+  apply("--min-p", defaults.min_p, sampling.min_p);
+  apply("--repetition-penalty", defaults.repetition_penalty, sampling.repetition_penalty);
 }
 
 }  // namespace sluice::cli

@@ -20,5 +20,10 @@ void AddRankWeights(CLI::App& app, std::vector<double>& weights);
 void AddMaxSequences(CLI::App& app, EngineOptions& options);
 void AddAlwaysShare(CLI::App& app, EngineOptions& options);
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args);
+void AddChatFormat(CLI::App& app, std::string& name);
+
+// Takes the sampling settings that neither the flags of `command` nor the config file have given
+// from the generation_config.json of `model`.
+void ApplyModelSampling(const CLI::App& command, const std::string& model, Sampling& sampling);
 
 }  // namespace sluice::cli

@@ -73,6 +73,7 @@ CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
       ->excludes("PROMPT", "--prompt-file");
   app.add_flag("--raw", args.prompt.raw, "Continue the text, without the chat format");
   AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
   AddSystem(app, args.generation)->excludes("--raw", "--ids");
   AddImage(app, args.generation);
   app.add_flag("--json-object", args.json_object, "The answer is a JSON object");
@@ -93,6 +94,7 @@ CLI::App* AddChat(CLI::App& parent, ChatArgs& args) {
   CLI::App& app = *parent.add_subcommand("chat", "Hold a conversation in the terminal");
   AddUsualModel(app, args.model);
   AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
   AddSystem(app, args.generation);
   AddImage(app, args.generation);
   AddEngineFlags(app, args.engine);
@@ -107,6 +109,7 @@ CLI::App* AddBatch(CLI::App& parent, BatchArgs& args) {
       ->required();
   app.add_option("OUT", args.output, "Gets a line for each, as it ends")->required();
   AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
   app.get_option("--seed")->description("For sampling (default: from each line's custom_id)");
   app.footer("The generation flags are defaults for what a line leaves open.");
   AddEngineFlags(app, args.engine);
@@ -122,6 +125,7 @@ CLI::App* AddServe(CLI::App& parent, ServeArgs& args) {
   AddUsualModel(app, args.model);
   AddServeFlags(app, args);
   AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
   app.footer("The generation flags are defaults for what a request leaves open.");
   AddEngineFlags(app, args.engine);
   AddMaxSequences(app, args.engine);
@@ -137,6 +141,7 @@ CLI::App* AddTokenize(CLI::App& parent, TokenizeArgs& args) {
                R"(For each input line {"text"} or {"request"}, a line {"ids"})")
       ->excludes("PROMPT", "--prompt-file");
   app.add_flag("--special", args.special, "Read the names of special tokens as those tokens");
+  AddChatFormat(app, args.chat_format);
   return &app;
 }
 

@@ -1,4 +1,5 @@
 #include "api/reply.h"
+#include "checkpoint/sampling_defaults.h"
 #include "engine/session.h"
 #include "hub/cache.h"
 #include "hub/on_demand.h"
@@ -10,15 +11,30 @@ namespace {
 
 EngineOptions EngineOptionsOf(const RunnerOptions& given, Storage& storage) {
   if (given.image_tokens == size_t{0}) Fail(ErrorKind::kUsage, "image_tokens must be at least 1.");
-  EngineOptions options = {.memory_bytes = given.memory_bytes,
-                           .device = given.use_gpu ? DeviceChoice::kAuto : DeviceChoice::kCpu,
-                           .threads = given.threads,
-                           .state_dir = given.state_dir.value_or(DefaultStateDir().string()),
-                           .claims_dir = MemoryClaim::UsualFolder(),
-                           .checkpoint = {.image_tokens = given.image_tokens},
-                           .storage = &storage};
+  if (!given.chat_format.empty()) ChatFormat::CheckName(given.chat_format);
+  EngineOptions options = {
+      .memory_bytes = given.memory_bytes,
+      .device = given.use_gpu ? DeviceChoice::kAuto : DeviceChoice::kCpu,
+      .threads = given.threads,
+      .state_dir = given.state_dir.value_or(DefaultStateDir().string()),
+      .claims_dir = MemoryClaim::UsualFolder(),
+      .checkpoint = {.image_tokens = given.image_tokens, .chat_format = given.chat_format},
+      .storage = &storage};
   if (given.on_warning) options.warn = given.on_warning;
   return options;
+}
+
+Sampling SamplingOf(const Generation& given, const SamplingDefaults& model) {
+  Sampling sampling = {.seed = given.seed};
+  const auto choose = [](auto& value, const auto& callers, const auto& models) {
+    value = callers.value_or(models.value_or(value));
+  };
+  choose(sampling.temperature, given.temperature, model.temperature);
+  choose(sampling.top_p, given.top_p, model.top_p);
+  choose(sampling.top_k, given.top_k, model.top_k);
+  choose(sampling.min_p, given.min_p, model.min_p);
+  choose(sampling.repetition_penalty, given.repetition_penalty, model.repetition_penalty);
+  return sampling;
 }
 
 Role RoleNamed(const std::string& name) {
@@ -35,10 +51,8 @@ struct __attribute__((visibility("hidden"))) Runner::Parts {
       : engine(hub::FindInCache(model), EngineOptionsOf(options, storage)) {}
 
   Completion Generate(const api::Opening& opening, const Generation& generation) {
-    api::Settings settings = {.max_tokens = generation.max_tokens};
-    settings.sampling.temperature = generation.temperature;
-    settings.sampling.top_p = generation.top_p;
-    settings.sampling.seed = generation.seed;
+    const api::Settings settings = {.max_tokens = generation.max_tokens,
+                                    .sampling = SamplingOf(generation, sampling_defaults)};
     api::CheckSettings(settings);
     api::Reply reply(lexicon, opening, settings);
     reply.on_progress = [&](std::span<const OutputDelta> deltas) {
@@ -62,6 +76,7 @@ struct __attribute__((visibility("hidden"))) Runner::Parts {
   hub::OnDemandStorage storage;
   Engine engine;
   api::Lexicon lexicon{engine.checkpoint()};
+  SamplingDefaults sampling_defaults = ReadSamplingDefaults(storage, engine.checkpoint().folder);
   Session session{engine};
 };
 

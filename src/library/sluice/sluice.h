@@ -20,6 +20,7 @@ struct RunnerOptions {
   std::optional<std::string> state_dir;  // Absent: ~/.cache/sluice. Empty: nothing is written.
   std::function<void(const std::string&)> on_warning;
   std::optional<size_t> image_tokens = {};  // Larger images are scaled down to about so many.
+  std::string chat_format = {};  // As --chat-format takes it. If empty, the chat template decides.
 };
 
 struct Turn {
@@ -28,10 +29,12 @@ struct Turn {
   std::vector<std::string> images = {};  // The bytes of PNG, JPEG or WebP files. They come first.
 };
 
+// A sampling setting that is absent comes from the model's generation_config.json. If that has
+// none, the temperature is 1, top_p is 0.95, and the others have no effect.
 struct Generation {
-  std::optional<size_t> max_tokens;  // Absent: until the model stops.
-  double temperature = 1;            // 0 is greedy.
-  double top_p = 0.95;
+  std::optional<size_t> max_tokens;        // Absent: until the model stops.
+  std::optional<double> temperature = {};  // 0 is greedy.
+  std::optional<double> top_p = {};
   uint64_t seed = 0;
   std::string effort = "max";  // Of reasoning: "none", "low", "high" or "max".
   // The answer, piece by piece, without the reasoning.
@@ -40,6 +43,9 @@ struct Generation {
   std::function<void(std::span<const float>)> on_logits;
   // Asked a few times a second.
   std::function<bool()> should_stop;
+  std::optional<size_t> top_k = {};  // 0 keeps all tokens.
+  std::optional<double> min_p = {};
+  std::optional<double> repetition_penalty = {};
 };
 
 struct Completion {
