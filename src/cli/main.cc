@@ -106,7 +106,9 @@ int main(int argc, char** argv) {
     ReportError(error.what());
     return error.kind() == sluice::ErrorKind::kUsage ? kExitUsage : kExitFailed;
   } catch (const std::bad_alloc&) {
-    ReportError("the system has no more memory to give. Lower --memory.");
+    ReportError(
+        "the system has no more memory to give. Close other programs, or lower --memory if the "
+        "command takes it.");
   } catch (const std::exception& error) {
     ReportError(error.what());
   }
