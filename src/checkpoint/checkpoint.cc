@@ -12,7 +12,6 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
-#include "checkpoint/derived_buffers.h"
 #include "checkpoint/layout.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
@@ -142,7 +141,6 @@ bool HasFusedExperts(const TensorCatalog& catalog, Family family) {
 bool CheckLeftovers(const TensorCatalog& catalog) {
   bool indexer = false;
   for (const std::string_view name : catalog.Unclaimed()) {
-    if (IsDerivedBuffer(name)) continue;
     if (name.find(".self_attn.indexer.") == std::string_view::npos) {
       Refuse(
           "{} lists the unknown tensor {}, and the model would be wrong without it. Check that "
@@ -195,7 +193,6 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
     checkpoint.shards.push_back(std::move(shard));
   }
   checkpoint.config_checksum = TextChecksum(config_text);
-  checkpoint.identity = IdentityOf(config_text, checkpoint.shards);
 
   if (sparse && config.max_positions > config.indexer_positions) {
     checkpoint.max_positions = config.indexer_positions;

@@ -34,7 +34,6 @@ struct Checkpoint {
   // The tensors that are never multiplied: vectors, and the embedding.
   std::vector<TensorRef> lookups;
 
-  uint64_t identity = 0;  // Changes when the config or a shard does.
   uint64_t config_checksum = 0;
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "base/hash.h"
+#include "checkpoint/derived_buffers.h"
 #include "checkpoint/refusal.h"
 #include "io/paths.h"
 
@@ -31,7 +31,8 @@ void CheckNoHole(const File& shard, std::span<const HeaderEntry> entries) {
 }
 
 bool IsMatrix(const HeaderEntry& entry) {
-  return entry.shape.size() == 2 && entry.shape[0] > 1 && entry.range.bytes > 0;
+  return entry.shape.size() == 2 && entry.shape[0] > 1 && entry.range.bytes > 0 &&
+         !IsDerivedBuffer(entry.name);
 }
 
 // Space that a downloader reserved need not show as a hole, but it reads as zeros. A trained
@@ -102,14 +103,6 @@ void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries) 
   if (shard.remote()) return;
   CheckNoHole(shard, entries);
   CheckTailIsWritten(shard, entries);
-}
-
-uint64_t IdentityOf(std::string_view config, std::span<const std::shared_ptr<const File>> shards) {
-  uint64_t identity = TextChecksum(config);
-  for (const std::shared_ptr<const File>& shard : shards) {
-    identity = Scramble(identity ^ shard->stamp());
-  }
-  return identity;
 }
 
 }  // namespace sluice

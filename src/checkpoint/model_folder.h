@@ -50,7 +50,4 @@ std::unique_ptr<File> OpenModelFile(Storage& storage,
 // its tensors, by offset.
 void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries);
 
-// Of a config's text, and of the sizes of the shards and when they were written.
-uint64_t IdentityOf(std::string_view config, std::span<const std::shared_ptr<const File>> shards);
-
 }  // namespace sluice

@@ -4,6 +4,9 @@
 #include <map>
 #include <numeric>
 
+#include <fmt/ranges.h>
+
+#include "checkpoint/derived_buffers.h"
 #include "checkpoint/model_folder.h"
 #include "checkpoint/refusal.h"
 #include "checkpoint/shard_index.h"
@@ -30,14 +33,16 @@ TensorCatalog::TensorCatalog(Storage& storage, std::span<const std::filesystem::
     source_ = only->path().string();
     shards_.push_back(std::move(only));
   } else {
-    Refuse("{} has neither {} nor {}. Finish the download.", folders.front().string(), kIndexFile,
-           kSingleShardFile);
+    Refuse(
+        "{} has neither {} nor {}. Finish the download. Sluice reads only safetensors files, not "
+        "GGUF or PyTorch ones.",
+        folders.front().string(), kIndexFile, kSingleShardFile);
   }
 
   ReadSafetensorsHeaders(shards_, [&](size_t shard, std::vector<HeaderEntry> entries) {
     if (!allow_holes) CheckFullyWritten(*shards_[shard], entries);
     for (HeaderEntry& entry : entries) {
-      if (!entry.name.starts_with(prefix_)) continue;
+      if (!IsWanted(entry.name)) continue;
       if (index == nullptr) List(entry.name, shard);
       Locate(std::move(entry), shard);
     }
@@ -53,7 +58,7 @@ TensorCatalog::TensorCatalog(Storage& storage, std::span<const std::filesystem::
 std::vector<std::string> TensorCatalog::ListFromIndex(const File& index) {
   std::map<std::string, uint32_t, std::less<>> arrival;  // Shards, numbered as they first appear.
   ReadShardIndex(index, [&](std::string_view tensor, std::string_view file) {
-    if (!tensor.starts_with(prefix_)) return;
+    if (!IsWanted(tensor)) return;
     if (tensors_.empty()) names_.Reserve(index.size());
     auto found = arrival.find(file);
     if (found == arrival.end()) found = arrival.emplace(file, arrival.size()).first;
@@ -68,6 +73,11 @@ std::vector<std::string> TensorCatalog::ListFromIndex(const File& index) {
   }
   for (StoredTensor& tensor : tensors_) tensor.shard = rank[tensor.shard];
   return files;
+}
+
+// Tools drop derived buffers from the shards or from the index alone, so neither counts them.
+bool TensorCatalog::IsWanted(std::string_view name) const {
+  return name.starts_with(prefix_) && !IsDerivedBuffer(name);
 }
 
 void TensorCatalog::List(std::string_view name, uint32_t shard) {
@@ -112,11 +122,15 @@ std::optional<StoredTensor> TensorCatalog::Claim(std::string_view name) {
 
 TensorRef TensorCatalog::ClaimBf16(const std::string& name, const Shape& shape) {
   const std::optional<StoredTensor> stored = Claim(name);
-  if (!stored) Refuse("{} lacks tensor {}. Download it again.", source_, Quoted(name));
+  if (!stored)
+    Refuse("{} lacks tensor {}, so it is a variant that Sluice does not run.", source_,
+           Quoted(name));
   if (stored->form->dtype != DTypeName(DType::kBf16) || stored->form->shape != shape) {
-    Refuse("{}: tensor {} is {} [{}], but config.json calls for BF16 [{}]. Download both again.",
-           source_, Quoted(name), Quoted(stored->form->dtype), fmt::join(stored->form->shape, ", "),
-           fmt::join(shape, ", "));
+    Refuse(
+        "{}: tensor {} is {} [{}], but config.json calls for BF16 [{}]. Use the published files of "
+        "one revision, not converted ones.",
+        source_, Quoted(name), Quoted(stored->form->dtype), fmt::join(stored->form->shape, ", "),
+        fmt::join(shape, ", "));
   }
   const uint64_t cols =
       std::accumulate(shape.begin() + 1, shape.end(), uint64_t{1}, std::multiplies());

@@ -60,6 +60,7 @@ class TensorCatalog {
  private:
   // Returns the names of the shards.
   std::vector<std::string> ListFromIndex(const File& index);
+  bool IsWanted(std::string_view name) const;
   void List(std::string_view name, uint32_t shard);
   void OpenShards(Storage& storage, std::span<const std::filesystem::path> folders,
                   const std::vector<std::string>& names);

@@ -132,6 +132,14 @@ struct VerifyArgs {
 };
 int VerifyCommand(const VerifyArgs& args);
 
+struct CleanArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  bool all = false;
+  bool json = false;
+};
+int CleanCommand(const CleanArgs& args);
+
 struct CompareArgs {
   std::string model;
   std::string text;  // Its file.

@@ -28,6 +28,7 @@ int Main(int argc, char** argv) {
   DoctorArgs doctor;
   PlaceArgs place;
   VerifyArgs verify;
+  CleanArgs clean;
   CompareArgs compare;
   PlanArgs plan;
   BenchArgs bench;
@@ -49,6 +50,7 @@ int Main(int argc, char** argv) {
       {AddDoctor(app, doctor), [&] { return DoctorCommand(doctor); }},
       {AddPlace(app, place), [&] { return PlaceCommand(place); }},
       {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
+      {AddClean(app, clean), [&] { return CleanCommand(clean); }},
       {AddPlan(app, plan), [&] { return PlanCommand(plan); }},
       {AddCompare(app, compare), [&] { return CompareCommand(compare); }},
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},

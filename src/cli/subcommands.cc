@@ -196,6 +196,16 @@ CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args) {
   return &app;
 }
 
+CLI::App* AddClean(CLI::App& parent, CleanArgs& args) {
+  CLI::App& app = *parent.add_subcommand(
+      "clean", "Remove saved prefixes, and what is left of models that are gone");
+  AddText(app, "MODEL", "FOLDER", args.model, "Only what belongs to this model");
+  app.add_flag("--all", args.all, "Also the shares, packed spines and checksums of present models");
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
 CLI::App* AddCompare(CLI::App& parent, CompareArgs& args) {
   CLI::App& app =
       *parent.add_subcommand("compare", "Measure what a lossy setting costs, on a text");

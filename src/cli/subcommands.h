@@ -17,6 +17,7 @@ CLI::App* AddPull(CLI::App& parent, PullArgs& args);
 CLI::App* AddDoctor(CLI::App& parent, DoctorArgs& args);
 CLI::App* AddPlace(CLI::App& parent, PlaceArgs& args);
 CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args);
+CLI::App* AddClean(CLI::App& parent, CleanArgs& args);
 CLI::App* AddCompare(CLI::App& parent, CompareArgs& args);
 CLI::App* AddPlan(CLI::App& parent, PlanArgs& args);
 CLI::App* AddBench(CLI::App& parent, BenchArgs& args);
