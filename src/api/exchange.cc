@@ -35,6 +35,7 @@ void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Req
   for (Reply& reply : replies_) {
     if (on_progress) reply.on_progress = std::bind_front(std::ref(on_progress), tickets_.size());
     Request request = reply.MakeRequest();
+    request.scope = query_.scope;
     adjust(tickets_.size(), request);
     tickets_.push_back(scheduler.Submit(
         std::move(request), [this, &reply](Answer answer) { Take(reply, std::move(answer)); }));

@@ -9,6 +9,7 @@
 
 #include "api/lexicon.h"
 #include "api/passage.h"
+#include "engine/cache_scope.h"
 #include "engine/sampler.h"
 #include "text/chat_request.h"
 #include "text/turn_marks.h"
@@ -68,6 +69,7 @@ struct Query {
   std::vector<Opening> openings;
   Settings settings;
   size_t replies_each = 1;  // Their seeds count up.
+  CacheScope scope;
 };
 
 }  // namespace sluice::api

@@ -1,6 +1,9 @@
 #include "cli/serve_flags.h"
 
 #include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
 
 #include "base/units.h"
 
@@ -9,9 +12,13 @@ namespace {
 
 void AddAccessFlags(CLI::App& app, server::AccessOptions& access) {
   if (const char* key = std::getenv("SLUICE_API_KEY"); key != nullptr && *key != 0)
-    access.api_key = key;
-  AddText(app, "--api-key", "KEY", access.api_key,
-          "What clients must send (default: $SLUICE_API_KEY)");
+    access.api_keys = {key};
+  // Keys from flags or the config file take the place of the environment's.
+  AddEach(app, "--api-key", "KEY", "What clients must send; may repeat (default: $SLUICE_API_KEY)",
+          [&access, given = std::make_shared<std::vector<std::string>>()](const std::string& key) {
+            given->push_back(key);
+            access.api_keys = *given;
+          });
   app.add_flag("--allow-anyone", access.allow_anyone, "Serve other machines without a key");
   AddEach(app, "--allow-host", "NAME", "A further name that clients call it by; may repeat",
           [&access](const std::string& name) { access.hosts.push_back(name); });

@@ -21,6 +21,7 @@ class Job {
       Acceptance& acceptance);
 
   const Request& request() const { return request_; }
+  const CacheScope& scope() const { return request_.scope; }
   // The prompt, as MarkedPrompt gives it, and the answer so far.
   const std::vector<TokenId>& tokens() const { return tokens_; }
   bool answering() const { return tokens_.size() > request_.prompt.size(); }
@@ -42,7 +43,7 @@ class Job {
   bool gives_ends() const { return gives_prefixes() && request_.keep_ends; }
   // Whether its rows may be another's too.
   bool shares() const { return gives_prefixes() && !request_.on_logits && !request_.on_routes; }
-  Prompt AsPrompt(size_t computed) const { return {tokens_, computed, marks, shares()}; }
+  Prompt AsPrompt(size_t computed) const { return {tokens_, computed, marks, shares(), scope()}; }
   // The first position whose logits it wants.
   size_t wanted_logits() const { return request_.on_logits ? heard_logits_ : tokens_.size() - 1; }
 

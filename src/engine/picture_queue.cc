@@ -8,12 +8,13 @@ MemorySize PictureQueue::Size(Engine& engine, const Picture& picture) {
   return ImageEncoder::Size(engine.checkpoint().sight.config(), engine.backend(), picture);
 }
 
-void PictureQueue::Add(const Picture& picture, size_t first, Tensor rows,
+void PictureQueue::Add(const Picture& picture, const CacheScope& scope, size_t first, Tensor rows,
                        const Sequence& sequence) {
-  auto task = std::ranges::find_if(
-      tasks_, [&](const Task& each) { return each.picture->digest == picture.digest; });
+  auto task = std::ranges::find_if(tasks_, [&](const Task& each) {
+    return each.picture->digest == picture.digest && each.scope == scope;
+  });
   if (task == tasks_.end()) {
-    task = tasks_.insert(task, {&picture});
+    task = tasks_.insert(task, {&picture, scope});
     size_ = Larger(size_, Size(engine_, picture));
     flops_total_ += ImageEncoder::Flops(engine_.checkpoint().sight.config(), picture);
   }

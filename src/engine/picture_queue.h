@@ -4,13 +4,15 @@
 #include <optional>
 #include <vector>
 
+#include "engine/cache_scope.h"
 #include "engine/engine.h"
 #include "engine/placed_picture.h"
 #include "model/vision/image_encoder.h"
 
 namespace sluice {
 
-// Encodes the pictures of one pass, one at a time and each once, straight into the pass's rows.
+// Encodes the pictures of one pass, one at a time and each once in a scope, straight into the
+// pass's rows.
 class PictureQueue {
  public:
   // What it takes for that picture, and so for any smaller ones beside it.
@@ -19,7 +21,8 @@ class PictureQueue {
   explicit PictureQueue(Engine& engine) : engine_(engine) {}
 
   // `rows` of `sequence` are to be the picture's embeddings from `first` on. All must outlive it.
-  void Add(const Picture& picture, size_t first, Tensor rows, const Sequence& sequence);
+  void Add(const Picture& picture, const CacheScope& scope, size_t first, Tensor rows,
+           const Sequence& sequence);
   void Drop(const Sequence& sequence);
 
   bool done() const { return tasks_.empty(); }
@@ -39,6 +42,7 @@ class PictureQueue {
   };
   struct Task {
     const Picture* picture;
+    CacheScope scope;
     std::vector<Destination> destinations;
   };
 

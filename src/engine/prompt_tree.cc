@@ -47,7 +47,8 @@ class TreePlanner {
     std::vector<size_t> through = {group.front()}, others;
     for (const size_t each : std::span(group).subspan(1)) {
       const Prompt& other = prompts_[each];
-      const bool level = parent || (first.shares && other.shares && other.from == from);
+      const bool level = parent || (first.shares && other.shares && other.from == from &&
+                                    other.scope == first.scope);
       const size_t common = level ? CommonLength(first.tokens.first(to), other.tokens) : 0;
       (common >= least ? through : others).push_back(each);
       if (common >= least) to = std::min(common, NextMark(other, from));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "engine/cache_scope.h"
 
 // Cuts the prompts of one pass into legs, so that what several begin with is computed once, and
 // each place that is worth saving has a state of its own.
@@ -20,6 +21,7 @@ struct Prompt {
   size_t from = 0;  // So many are computed, which are not all.
   std::span<const size_t> marks;
   bool shares = true;
+  CacheScope scope;
 };
 
 struct PromptLeg {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/cache_scope.h"
 #include "engine/engine.h"
 #include "engine/placed_picture.h"
 #include "engine/route_trace.h"
@@ -41,6 +42,7 @@ struct Request {
   std::vector<size_t> marks;
   // The caller's own drafts: how the answer so far may go on. They never change it.
   std::function<std::vector<TokenId>(std::span<const TokenId> answer)> guess;
+  CacheScope scope;
   bool use_prefixes = true;  // Begin from saved states, and save some.
   bool keep_ends = true;     // Among them those at the end of the prompt, and of the answer.
   bool use_drafts = true;

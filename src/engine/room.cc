@@ -120,22 +120,23 @@ std::optional<Snapshot> Room::Copy(const Sequence& sequence) {
   return sequence.Save();
 }
 
-std::optional<Snapshot> Room::Fetch(std::span<const TokenId> tokens, bool with_logits) {
+std::optional<Snapshot> Room::Fetch(std::span<const TokenId> tokens, const CacheScope& scope,
+                                    bool with_logits) {
   const MemorySize size = HostSize(shape_.Blocks(tokens.size())) +
                           MemorySize{StateMemory::HostBytes(engine_.model().vocabulary)};
-  if (!prefixes_.InMemory(tokens, with_logits) && !Grow(size)) return std::nullopt;
-  return prefixes_.Get(tokens, with_logits);
+  if (!prefixes_.InMemory(tokens, scope, with_logits) && !Grow(size)) return std::nullopt;
+  return prefixes_.Get(tokens, scope, with_logits);
 }
 
-void Room::Shelve(Sequence sequence, PiecePtr logits) {
+void Room::Shelve(Sequence sequence, const CacheScope& scope, PiecePtr logits) {
   if (!prefixes_.enabled() || sequence.tokens().empty() ||
-      prefixes_.InMemory(sequence.tokens(), logits != nullptr) ||
+      prefixes_.InMemory(sequence.tokens(), scope, logits != nullptr) ||
       (engine_.backend().device() != nullptr && !Grow(HostSize(sequence.blocks().size())))) {
     return;
   }
   Snapshot snapshot = std::move(sequence).Save();
   snapshot.logits = std::move(logits);
-  prefixes_.Add(std::move(snapshot));
+  prefixes_.Add(std::move(snapshot), scope);
 }
 
 }  // namespace sluice

@@ -47,9 +47,10 @@ class Room {
   std::unique_ptr<Sequence> NewText();
   std::unique_ptr<Sequence> TextFrom(Snapshot snapshot);
   std::optional<Snapshot> Copy(const Sequence& sequence);
-  std::optional<Snapshot> Fetch(std::span<const TokenId> tokens, bool with_logits);
+  std::optional<Snapshot> Fetch(std::span<const TokenId> tokens, const CacheScope& scope,
+                                bool with_logits);
   // Keeps it as a prefix, if it is not one yet.
-  void Shelve(Sequence sequence, PiecePtr logits = nullptr);
+  void Shelve(Sequence sequence, const CacheScope& scope, PiecePtr logits = nullptr);
 
  private:
   MemorySize SizeAlone(size_t positions) const;

@@ -34,7 +34,8 @@ void Roster::Admit(const std::function<MemorySize()>& held, std::optional<size_t
   for (size_t rows = RowsOf(PlanPrompts(prompts, SIZE_MAX));
        !waiting_.empty() && rows < (cap != 0 ? cap : kEnoughRows);) {
     const JobPtr job = waiting_.front();
-    const size_t saved = job->takes_prefixes() ? room_.prefixes().Longest(job->tokens()) : 0;
+    const size_t saved =
+        job->takes_prefixes() ? room_.prefixes().Longest(job->tokens(), job->scope()) : 0;
     const size_t others = prompts.size();
     if (saved < job->tokens().size()) prompts.push_back(job->AsPrompt(saved));
     rows = RowsOf(PlanPrompts(prompts, SIZE_MAX));
@@ -68,6 +69,7 @@ void Roster::AddMarks(Job& job) const {
   // Those that join its pass will share their beginnings anyway, but not all may.
   std::vector<size_t> shared;
   for (size_t i = 0; i < std::min(waiting_.size(), kComparedWaiters); ++i) {
+    if (waiting_[i]->scope() != job.scope()) continue;
     const size_t common = CommonLength(job.tokens(), waiting_[i]->tokens());
     const auto near = [&](size_t mark) {
       return mark <= common && common < mark + kLeastSharedTokens;
@@ -99,9 +101,10 @@ bool Roster::RestorePrefix(Job& job) {
   const std::span<const TokenId> tokens = job.tokens();
   // Making room, or a damaged file, can take a prefix away.
   for (size_t most = tokens.size() - (job.answering() ? 1 : 0);
-       const size_t length = room_.prefixes().Longest(tokens, most); most = length - 1) {
+       const size_t length = room_.prefixes().Longest(tokens, job.scope(), most);
+       most = length - 1) {
     const bool whole = length == tokens.size();
-    std::optional<Snapshot> snapshot = room_.Fetch(tokens.first(length), whole);
+    std::optional<Snapshot> snapshot = room_.Fetch(tokens.first(length), job.scope(), whole);
     if (!snapshot) continue;
     const PiecePtr logits = whole ? snapshot->logits : nullptr;
     job.sequence = room_.TextFrom(std::move(*snapshot));
@@ -125,7 +128,7 @@ bool Roster::ParkYoungest() {
 void Roster::Shelve(Job& job) {
   const std::unique_ptr<Sequence> sequence = std::move(job.sequence);
   try {
-    if (sequence && job.gives_prefixes()) room_.Shelve(std::move(*sequence));
+    if (sequence && job.gives_prefixes()) room_.Shelve(std::move(*sequence), job.scope());
   } catch (const Error& error) {
     job.Fail(error);
   }

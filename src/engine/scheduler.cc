@@ -73,6 +73,7 @@ void Scheduler::Deliver() {
     main_->DropUnwanted();
   }
   for (const JobPtr& job : roster_.TakeEnded()) job->Deliver();
+  room_.prefixes().RemoveExpired();
   room_.prefixes().Report();
 }
 

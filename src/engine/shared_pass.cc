@@ -86,7 +86,7 @@ void SharedPass::QueuePictures(const Leg& leg) {
   for (const PlacedPicture& each : leg.through.front()->request().pictures) {
     if (!each.Overlaps(leg.from, leg.to)) continue;
     const size_t from = std::max(each.position, leg.from), to = std::min(each.end(), leg.to);
-    pictures_.Add(each.picture, from - each.position,
+    pictures_.Add(each.picture, leg.scope(), from - each.position,
                   pass_->EmbeddingsOf(*leg.sequence).Rows(from - leg.from, to - from),
                   *leg.sequence);
   }
@@ -162,12 +162,14 @@ bool SharedPass::Adopt(const JobPtr& job) {
   if (!job->shares()) return false;
   Leg* longest = nullptr;
   for (Leg& leg : legs_) {
-    if (leg.dropped || !leg.through.front()->gives_prefixes()) continue;
+    if (leg.dropped || !leg.through.front()->gives_prefixes() || leg.scope() != job->scope())
+      continue;
     const bool serves =
         leg.Matches(*job, leg.to) && (leg.to < job->tokens().size() || leg.owes_logits);
     if (serves && (longest == nullptr || leg.to > longest->to)) longest = &leg;
   }
-  if (longest == nullptr || longest->to < room_.prefixes().Longest(job->tokens())) return false;
+  if (longest == nullptr || longest->to < room_.prefixes().Longest(job->tokens(), job->scope()))
+    return false;
   longest->ending.push_back(job);
   for (Leg* leg = longest; leg != nullptr; leg = leg->parent) leg->through.push_back(job);
   job->in_pass = true;
@@ -221,7 +223,8 @@ void SharedPass::HandBack(Leg& leg) {
   std::ranges::copy_if(leg.ending, std::back_inserter(heirs), std::not_fn(&Job::over));
   if (heirs.empty()) {
     const bool ends_a_text = !leg.ending.empty() && leg.through.front()->gives_ends();
-    if (leg.saved || ends_a_text) room_.Shelve(std::move(*sequence), std::move(leg.logits));
+    if (leg.saved || ends_a_text)
+      room_.Shelve(std::move(*sequence), leg.scope(), std::move(leg.logits));
     return;
   }
   std::optional<Snapshot> copy;
@@ -230,7 +233,7 @@ void SharedPass::HandBack(Leg& leg) {
   if (!copy) return;
   for (const JobPtr& heir : std::span(heirs).subspan(1)) heir->sequence = room_.TextFrom(*copy);
   copy->logits = std::move(leg.logits);
-  if (leg.saved) room_.prefixes().Add(std::move(*copy));
+  if (leg.saved) room_.prefixes().Add(std::move(*copy), leg.scope());
 }
 
 void SharedPass::FailAll(const Error& error) {

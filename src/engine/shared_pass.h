@@ -56,6 +56,8 @@ class SharedPass {
     void OnRoute(size_t position, size_t moe_layer, std::span<const uint32_t> experts,
                  std::span<const float> weights) override;
     std::span<const uint32_t> ForcedRoute(size_t position, size_t moe_layer) override;
+    // All of a leg's jobs have the same scope.
+    const CacheScope& scope() const { return through.front()->scope(); }
     bool wanted() const;
     bool may_return() const;
     // Of its positions up to `end`, drafts included.

@@ -29,6 +29,14 @@ void MakePrivate(const std::filesystem::path& path) {
   std::filesystem::permissions(
       path, folder ? perms::owner_all : perms::owner_read | perms::owner_write, error);
   if (error) Fail(ErrorKind::kIo, "cannot make {} private: {}.", path.string(), error.message());
+  // File systems without modes, such as exFAT, report success and change nothing.
+  const perms granted = std::filesystem::status(path, error).permissions();
+  if ((granted & (perms::group_all | perms::others_all)) != perms::none) {
+    Fail(ErrorKind::kIo,
+         "cannot make {} private, since its file system lets other users read every file. Choose a "
+         "--state-dir on another file system.",
+         path.string());
+  }
 }
 
 std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path) {

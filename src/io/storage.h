@@ -91,7 +91,8 @@ std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
 
 void WriteWholeFile(Storage& storage, const std::filesystem::path& path, std::string_view contents);
 
-// Only its owner may then use the file or folder. Both throw kIo.
+// Only its owner may then use the file or folder. Both throw kIo, also if the file system
+// ignores modes.
 void MakePrivate(const std::filesystem::path& path);
 std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path);
 

@@ -42,11 +42,11 @@ std::string BearerToken(const std::string& authorization) {
 Access::Access(const std::string& host, AccessOptions options)
     : options_(std::move(options)), loopback_(IsLoopback(host)) {
   const auto visible = [](char c) { return c > ' ' && c <= '~'; };
-  if (options_.api_key &&
-      (options_.api_key->empty() || !std::ranges::all_of(*options_.api_key, visible))) {
-    Fail(ErrorKind::kUsage, "the API key must be visible ASCII without spaces, and not empty.");
+  for (const std::string& key : options_.api_keys) {
+    if (key.empty() || !std::ranges::all_of(key, visible))
+      Fail(ErrorKind::kUsage, "an API key must be visible ASCII without spaces, and not empty.");
   }
-  if (!loopback_ && IsAddress(host) && !options_.api_key && !options_.allow_anyone) {
+  if (!loopback_ && IsAddress(host) && options_.api_keys.empty() && !options_.allow_anyone) {
     Fail(ErrorKind::kUsage,
          "--host {} lets other machines in. Set --api-key or SLUICE_API_KEY, or pass "
          "--allow-anyone.",
@@ -82,12 +82,25 @@ std::optional<api::Fault> Access::CheckSource(const HttpHead& head) const {
                                 origin)};
 }
 
-std::optional<api::Fault> Access::CheckKey(const HttpHead& head) const {
-  if (!options_.api_key ||
-      SameSecret(*options_.api_key, BearerToken(head.Header("authorization"))) ||
-      SameSecret(*options_.api_key, head.Header("x-api-key"))) {
-    return std::nullopt;
+const std::string* Access::KeyOf(const HttpHead& head) const {
+  for (const std::string& sent :
+       {BearerToken(head.Header("authorization")), head.Header("x-api-key")}) {
+    for (const std::string& key : options_.api_keys) {
+      if (SameSecret(key, sent)) return &key;
+    }
   }
+  return nullptr;
+}
+
+CacheScope Access::ScopeOf(const HttpHead& head) const {
+  const std::string* key = KeyOf(head);
+  // A `cache_salt` is never empty, so no line of a batch can name a scope of the server's.
+  const CacheScope server = CacheScope().Within("");
+  return key != nullptr ? server.Within(*key) : server;
+}
+
+std::optional<api::Fault> Access::CheckKey(const HttpHead& head) const {
+  if (options_.api_keys.empty() || KeyOf(head) != nullptr) return std::nullopt;
   return api::Fault{api::Status::kNoKey,
                     "the API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
                     "'x-api-key: KEY'."};

@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "engine/cache_scope.h"
 #include "server/http.h"
 
 namespace sluice::server {
 
 struct AccessOptions {
-  std::optional<std::string> api_key;
-  bool allow_anyone = false;  // Beyond this machine, without a key.
+  std::vector<std::string> api_keys;  // A client must send one of them, unless there is none.
+  bool allow_anyone = false;          // Beyond this machine, without a key.
   // Beside the server's own. "*" is any.
   std::vector<std::string> hosts;
   std::vector<std::string> origins;
@@ -25,10 +26,16 @@ class Access {
 
   std::optional<api::Fault> CheckSource(const HttpHead& head) const;
   std::optional<api::Fault> CheckKey(const HttpHead& head) const;
+  // Returns the scope of the request's key, which must have passed CheckKey. A server without keys
+  // has one scope, which is not the command line's.
+  CacheScope ScopeOf(const HttpHead& head) const;
+  bool has_several_keys() const { return options_.api_keys.size() > 1; }
   // What lets an allowed page elsewhere read a response.
   Headers CorsHeaders(const HttpHead& head) const;
 
  private:
+  // Returns the server's key that the request carries, or null.
+  const std::string* KeyOf(const HttpHead& head) const;
   bool Allows(const std::string& host) const;
 
   AccessOptions options_;

@@ -18,6 +18,7 @@ namespace sluice::server {
 struct Client {
   std::string_view route;
   api::Vendor vendor;
+  CacheScope scope;
   std::shared_ptr<Channel> channel;
   Quota::Part place;  // In the queue.
   Quota::Part memory;

@@ -74,6 +74,7 @@ void Dispatcher::Attend(const Operator& chief) {
   });
   for (const std::string& line : records_.TakeLog()) chief.log(line);
   if (since_survey_.seconds() < kSurveySeconds) return;
+  scheduler_.prefixes().RemoveExpired();
   records_.Publish(Survey());
   since_survey_ = Stopwatch();
 }

@@ -96,7 +96,7 @@ std::string MetricsText(const Records& records) {
   return out.text();
 }
 
-std::string StatusJson(const Records& records, const api::Offer& offer) {
+std::string StatusJson(const Records& records, const api::Offer& offer, bool with_experts) {
   using api::Values;
   const MachineState machine = records.machine();
   Values drives = Values::array(), layers = Values::array();
@@ -105,6 +105,7 @@ std::string StatusJson(const Records& records, const api::Offer& offer) {
         {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_seconds", drive.busy_seconds}});
   }
   for (const auto& [layer, firings] : machine.layers) {
+    if (!with_experts) break;
     std::string marks;
     for (const Firing firing : firings) marks += ".kHM"[static_cast<int>(firing)];
     layers.push_back({{"layer", layer}, {"experts", std::move(marks)}});

@@ -10,6 +10,8 @@ namespace sluice::server {
 // In Prometheus's text format.
 std::string MetricsText(const Records& records);
 // What the page shows of the machine.
-std::string StatusJson(const Records& records, const api::Offer& offer);
+// Which experts were used tells much about a text, so `with_experts` must be false unless all
+// clients have the same scope.
+std::string StatusJson(const Records& records, const api::Offer& offer, bool with_experts);
 
 }  // namespace sluice::server

@@ -83,7 +83,9 @@ std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
   const auto json = [](const api::Values& values) { return HttpResponse{200, api::Dump(values)}; };
   if (head.path == "/metrics")
     return HttpResponse{200, MetricsText(records_), "text/plain; version=0.0.4; charset=utf-8"};
-  if (head.path == "/status") return HttpResponse{200, StatusJson(records_, offer_)};
+  if (head.path == "/status")
+    return HttpResponse{
+        200, StatusJson(records_, offer_, !access_.has_several_keys() && !has_seen_salt_)};
   if (head.path == "/v1/models" || head.path == "/v1/models/")
     return json(api::ModelsJson(offer_, VendorOf(head)));
   // As in requests, any name means the one model.
@@ -105,8 +107,9 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
   if (records_.phase == Phase::kDraining)
     return channel->Send(Refuse(head, {Status::kUnavailable, "the server is shutting down."}));
   const auto task = std::make_shared<std::pair<std::string, Client>>(
-      std::move(body.bytes), Client{PostRouteAt(head.path)->path, VendorOf(head),
-                                    std::move(channel), std::move(place), std::move(body.memory)});
+      std::move(body.bytes),
+      Client{PostRouteAt(head.path)->path, VendorOf(head), access_.ScopeOf(head),
+             std::move(channel), std::move(place), std::move(body.memory)});
   decoder_.Add([this, task] {
     Client& client = task->second;
     const std::optional<Fault> fault = Decode(task->first, client);
@@ -127,6 +130,8 @@ std::optional<Fault> Routes::Decode(const std::string& body, Client& client) try
     return std::nullopt;
   }
   api::Call call = route.read(json, offer_, UniqueKey());
+  if (call.query.scope != CacheScope()) has_seen_salt_ = true;
+  call.query.scope = client.scope.Within(call.query.scope);
   std::optional<Fault> fault = api::FitContext(call, client.vendor, offer_.context);
   if (!fault) fault = Hold(client.memory, WaitingBytes(call.query));
   if (!fault)

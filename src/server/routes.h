@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "base/worker.h"
 #include "server/access.h"
 #include "server/dispatcher.h"
@@ -32,6 +34,7 @@ class Routes final : public HttpHandler {
   Quota& queue_;
   Records& records_;
   Dispatcher& dispatcher_;
+  std::atomic<bool> has_seen_salt_ = false;
   Worker decoder_;
 };
 

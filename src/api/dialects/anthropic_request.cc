@@ -147,6 +147,7 @@ Opening OpenMessages(const Field& body, const Offer& offer) {
 Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key) {
   const Field body(json, "");
   Query query = {{OpenMessages(body, offer)}, SeededBy(key, offer.defaults).settings};
+  query.scope = ReadCacheSalt(body);
   Settings& settings = query.settings;
   ReadSampling(body, offer.lexicon, settings.sampling);
   ReadStopStrings(body["stop_sequences"], settings);

@@ -85,6 +85,14 @@ Effort ReadEffort(const Field& field, Effort usual) {
   return field.given() ? ParseEffort(field) : usual;
 }
 
+CacheScope ReadCacheSalt(const Field& body) {
+  const Field salt = body["cache_salt"];
+  if (!salt.given()) return {};
+  // An empty salt is most likely an unset variable, whose users would all share their prefixes.
+  if (salt.String().empty()) salt.Reject("a string that is not empty");
+  return CacheScope().Within(salt.String());
+}
+
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types) {
   const Field type = part["type"];
   if (std::ranges::count(types, type.String()) == 0)

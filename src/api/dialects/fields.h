@@ -21,6 +21,8 @@ void ReadSampling(const Field& body, const Lexicon& lexicon, Sampling& sampling)
 // A string, or an array of them.
 void ReadStopStrings(const Field& field, Settings& settings);
 Effort ReadEffort(const Field& field, Effort usual);
+// Returns the scope of vLLM's `cache_salt`, or the default scope if the body has none.
+CacheScope ReadCacheSalt(const Field& body);
 
 // The text of a part of a message's content, whose type must be one of `types`.
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types);

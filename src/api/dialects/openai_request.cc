@@ -102,7 +102,7 @@ OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexic
                                 const Defaults& defaults) {
   const Field body(json, "");
   RefuseUnsupported(body);
-  Query query = {.settings = defaults.settings};
+  Query query = {.settings = defaults.settings, .scope = ReadCacheSalt(body)};
   ReadSampling(body, lexicon, query.settings.sampling);
   ReadEnding(body, endpoint, lexicon, query.settings);
   CheckSettings(query.settings);

@@ -165,6 +165,7 @@ Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& 
   ReadTextFormat(body["text"]["format"], chat);
   Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults)},
                  SeededBy(key, offer.defaults).settings};
+  query.scope = ReadCacheSalt(body);
   ReadSampling(body, offer.lexicon, query.settings.sampling);
   if (const Field most = body["max_output_tokens"]; most.given())
     query.settings.max_tokens = most.Integer(1, INT64_MAX);

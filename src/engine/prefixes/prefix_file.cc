@@ -9,8 +9,8 @@
 namespace sluice {
 namespace {
 
-constexpr std::string_view kPrefixTag = "SLPREFX1";
-constexpr size_t kFixedWords = 5;
+constexpr std::string_view kPrefixTag = "SLPREFX2";
+constexpr size_t kFixedWords = 6;
 
 // The recurrent state, the cache block that is not full, and the logits, as far as it has them.
 std::vector<const Piece*> PartsOf(const Snapshot& snapshot) {
@@ -22,8 +22,9 @@ std::vector<const Piece*> PartsOf(const Snapshot& snapshot) {
 }
 
 std::string Encode(const PrefixHeader& header) {
-  std::vector<uint64_t> words = {header.origin.model, header.origin.arithmetic, header.positions,
-                                 header.tokens_key, header.has_logits ? 1u : 0u};
+  std::vector<uint64_t> words = {header.origin.model, header.origin.arithmetic,
+                                 header.scope_tag,    header.positions,
+                                 header.tokens_key,   header.has_logits ? 1u : 0u};
   words.insert(words.end(), header.blocks.begin(), header.blocks.end());
   words.insert(words.end(), header.parts.begin(), header.parts.end());
   return EncodeRecord(kPrefixTag, words);
@@ -46,8 +47,8 @@ bool ReadChecked(const File& file, uint64_t offset, uint64_t checksum, const Pie
 
 uint64_t TokensKey(std::span<const TokenId> tokens) { return Checksum(std::as_bytes(tokens)); }
 
-PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin) {
-  PrefixHeader header = {origin, snapshot.tokens.size(), TokensKey(snapshot.tokens),
+PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin, uint64_t scope_tag) {
+  PrefixHeader header = {origin, scope_tag, snapshot.tokens.size(), TokensKey(snapshot.tokens),
                          snapshot.logits != nullptr};
   for (size_t i = 0; i < header.positions / kLatentBlockPositions; ++i) {
     header.blocks.push_back(Checksum(snapshot.blocks[i]->pages()));
@@ -60,7 +61,7 @@ std::optional<PrefixHeader> ReadPrefixHeader(const File& file) {
   const std::optional<std::vector<uint64_t>> record = ReadRecord(file, 0, kPrefixTag);
   if (!record || record->size() < kFixedWords) return std::nullopt;
   const std::vector<uint64_t>& words = *record;
-  PrefixHeader header = {{words[0], words[1]}, words[2], words[3], words[4] != 0};
+  PrefixHeader header = {{words[0], words[1]}, words[2], words[3], words[4], words[5] != 0};
   const uint64_t blocks = header.positions / kLatentBlockPositions;
   const size_t parts =
       1 + (header.positions % kLatentBlockPositions != 0 ? 1 : 0) + (header.has_logits ? 1 : 0);
@@ -68,6 +69,13 @@ std::optional<PrefixHeader> ReadPrefixHeader(const File& file) {
   header.blocks.assign(words.begin() + kFixedWords, words.end() - parts);
   header.parts.assign(words.end() - parts, words.end());
   return header;
+}
+
+bool IsPrefixOfOtherVersion(const File& file) {
+  std::string tag(kPrefixTag.size(), '\0');
+  if (file.size() < tag.size()) return false;
+  file.Read(0, std::as_writable_bytes(std::span(tag)));
+  return tag != kPrefixTag && tag.starts_with(kPrefixTag.substr(0, kPrefixTag.size() - 1));
 }
 
 uint64_t PrefixFileBytes(const PrefixHeader& header, const Snapshot& snapshot) {

@@ -24,18 +24,21 @@ uint64_t TokensKey(std::span<const TokenId> tokens);
 
 struct PrefixHeader {
   PrefixOrigin origin;
+  uint64_t scope_tag = 0;  // From CacheScope::StoredTag.
   uint64_t positions = 0;
   uint64_t tokens_key = 0;
   bool has_logits = false;
   // Checksums. The whole cache blocks are files of their own, named by theirs, which many prefixes
-  // share. The parts follow the header.
+  // of a scope share. The parts follow the header.
   std::vector<uint64_t> blocks;
   std::vector<uint64_t> parts;
 };
 
-PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin);
+PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin, uint64_t scope_tag);
 // Absent if it is damaged, or of another version. Throws kIo.
 std::optional<PrefixHeader> ReadPrefixHeader(const File& file);
+// Whether the file is a prefix in another version of the format. Throws kIo.
+bool IsPrefixOfOtherVersion(const File& file);
 
 uint64_t PrefixFileBytes(const PrefixHeader& header, const Snapshot& snapshot);
 // These throw kIo.

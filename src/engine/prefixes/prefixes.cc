@@ -1,11 +1,13 @@
 #include "engine/prefixes/prefixes.h"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "base/hash.h"
 #include "base/rounding.h"
 #include "checkpoint/model_folder.h"
+#include "model/peers.h"
 
 namespace sluice {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 // Raise it with any change to the bits of a state, or to their layout.
 constexpr uint64_t kArithmeticVersion = 1;
 constexpr size_t kMostKeptPrefixes = 256;
+constexpr size_t kMostKnownTags = 4096;
 
 PrefixOrigin OriginOf(Engine& engine) {
   uint64_t arithmetic =
@@ -20,6 +23,9 @@ PrefixOrigin OriginOf(Engine& engine) {
   if (engine.prompt_precision() != Precision::kFloat32) {
     const std::string card = engine.backend().device()->name();
     arithmetic = Scramble(arithmetic ^ TextChecksum(card));
+    // Experts are not rounded if a rank lacks a GPU, and other ranks' GPUs may round differently.
+    if (const Peers* peers = engine.model().peers)
+      arithmetic = Scramble(arithmetic + (peers->all_have_gpus() ? 1 : 0));
   }
   if (const Dspark* drafter = engine.drafter())
     arithmetic = Scramble(arithmetic ^ drafter->identity());
@@ -45,17 +51,28 @@ Prefixes::Prefixes(Engine& engine, StateMemory& memory)
       engine.checkpoint().stand_in == kHollowStandIn) {
     return;
   }
-  folder_.emplace(*options.storage, engine.state()->folder() / "prefixes", OriginOf(engine),
-                  options.prefixes.disk_bytes);
+  const std::filesystem::path folder = engine.state()->folder() / "prefixes";
+  std::error_code ignored;
+  tag_salt_ = std::filesystem::weakly_canonical(folder, ignored).string();
+  folder_.emplace(*options.storage, folder, OriginOf(engine), options.prefixes.disk_bytes);
   writer_.emplace();
+  RemoveExpired();
   Report();
 }
 
 Prefixes::~Prefixes() { Flush(); }
 
-size_t Prefixes::Longest(std::span<const TokenId> tokens, size_t at_most) const {
-  size_t longest = folder_ ? folder_->Longest(tokens, at_most) : 0;
+uint64_t Prefixes::TagOf(const CacheScope& scope) const {
+  if (const auto known = tags_.find(scope); known != tags_.end()) return known->second;
+  if (tags_.size() == kMostKnownTags) tags_.erase(tags_.begin());
+  return tags_[scope] = scope.StoredTag(tag_salt_);
+}
+
+size_t Prefixes::Longest(std::span<const TokenId> tokens, const CacheScope& scope,
+                         size_t at_most) const {
+  size_t longest = folder_ ? folder_->Longest(tokens, TagOf(scope), at_most) : 0;
   for (const Kept& kept : kept_) {
+    if (kept.scope != scope || HasExpired(kept.used)) continue;
     const std::vector<TokenId>& own = kept.snapshot.tokens;
     if (own.size() > longest && own.size() <= at_most &&
         own.size() < tokens.size() + (kept.snapshot.logits ? 1 : 0) &&
@@ -66,23 +83,29 @@ size_t Prefixes::Longest(std::span<const TokenId> tokens, size_t at_most) const 
   return longest;
 }
 
-std::list<Prefixes::Kept>::const_iterator Prefixes::Find(std::span<const TokenId> tokens) const {
-  return std::ranges::find_if(
-      kept_, [&](const Kept& kept) { return std::ranges::equal(kept.snapshot.tokens, tokens); });
+std::list<Prefixes::Kept>::const_iterator Prefixes::Find(std::span<const TokenId> tokens,
+                                                         const CacheScope& scope) const {
+  return std::ranges::find_if(kept_, [&](const Kept& kept) {
+    return kept.scope == scope && std::ranges::equal(kept.snapshot.tokens, tokens);
+  });
 }
 
-bool Prefixes::InMemory(std::span<const TokenId> tokens, bool with_logits) const {
-  const auto kept = Find(tokens);
-  return kept != kept_.end() && (kept->snapshot.logits || !with_logits);
+bool Prefixes::InMemory(std::span<const TokenId> tokens, const CacheScope& scope,
+                        bool with_logits) const {
+  const auto kept = Find(tokens, scope);
+  return kept != kept_.end() && !HasExpired(kept->used) && (kept->snapshot.logits || !with_logits);
 }
 
-std::optional<Snapshot> Prefixes::Get(std::span<const TokenId> tokens, bool with_logits) {
-  if (folder_) folder_->Touch(tokens);
-  if (InMemory(tokens, with_logits)) {
-    kept_.splice(kept_.begin(), kept_, Find(tokens));
+std::optional<Snapshot> Prefixes::Get(std::span<const TokenId> tokens, const CacheScope& scope,
+                                      bool with_logits) {
+  if (folder_) folder_->Touch(tokens, TagOf(scope));
+  if (InMemory(tokens, scope, with_logits)) {
+    kept_.splice(kept_.begin(), kept_, Find(tokens, scope));
+    kept_.front().used = PrefixTime::clock::now();
     return kept_.front().snapshot;
   }
-  const std::optional<PrefixHeader> header = folder_ ? folder_->Find(tokens) : std::nullopt;
+  const std::optional<PrefixHeader> header =
+      folder_ ? folder_->Find(tokens, TagOf(scope)) : std::nullopt;
   if (!header || (with_logits && !header->has_logits)) return std::nullopt;
 
   const StateShape& shape = memory_.shape();
@@ -94,22 +117,24 @@ std::optional<Snapshot> Prefixes::Get(std::span<const TokenId> tokens, bool with
   const bool intact = folder_->Read(*header, snapshot);
   Report();
   if (!intact) return std::nullopt;
-  Keep({snapshot});
+  Keep({snapshot, scope});
   return snapshot;
 }
 
-void Prefixes::Add(Snapshot snapshot) {
-  Kept kept = {std::move(snapshot)};
-  const std::optional<PrefixHeader> stored =
-      folder_ ? folder_->Find(kept.snapshot.tokens) : std::nullopt;
-  if (folder_ && (!stored || (kept.snapshot.logits && !stored->has_logits))) {
-    kept.written = writer_->Add([this, copy = kept.snapshot] { folder_->Write(copy); });
+void Prefixes::Add(Snapshot snapshot, const CacheScope& scope) {
+  Kept kept = {std::move(snapshot), scope};
+  if (folder_) {
+    const uint64_t tag = TagOf(scope);
+    folder_->Touch(kept.snapshot.tokens, tag);
+    const std::optional<PrefixHeader> stored = folder_->Find(kept.snapshot.tokens, tag);
+    if (!stored || (kept.snapshot.logits && !stored->has_logits))
+      kept.written = writer_->Add([this, tag, copy = kept.snapshot] { folder_->Write(copy, tag); });
   }
   Keep(std::move(kept));
 }
 
 void Prefixes::Keep(Kept kept) {
-  if (const auto old = Find(kept.snapshot.tokens); old != kept_.end()) {
+  if (const auto old = Find(kept.snapshot.tokens, kept.scope); old != kept_.end()) {
     kept_.splice(kept_.end(), kept_, old);
     Evict();
   }
@@ -144,6 +169,13 @@ bool Prefixes::Evict() {
   if (kept_.back().written.valid()) kept_.back().written.wait();
   kept_.pop_back();
   return true;
+}
+
+void Prefixes::RemoveExpired(PrefixTime now) {
+  if (last_removal_ && std::chrono::abs(now - *last_removal_) < std::chrono::hours(1)) return;
+  last_removal_ = now;
+  while (!kept_.empty() && HasExpired(kept_.back().used, now)) Evict();
+  if (folder_) writer_->Add([this, now] { folder_->RemoveExpired(now); });
 }
 
 void Prefixes::Flush() {

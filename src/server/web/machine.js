@@ -72,7 +72,7 @@ function showMemory(now) {
 function showExperts({ layers }) {
   const canvas = byId("experts");
   const count = layers[0]?.experts.length ?? 0;
-  byId("shape").textContent = `${count} across, in ${layers.length} layers down`;
+  byId("shape").textContent = count > 0 ? `${count} across, in ${layers.length} layers down` : "not shown";
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   const width = canvas.width / count;
