@@ -1,5 +1,6 @@
 sluice_library(api FUZZED COLD
-  SOURCES exchange.cc lexicon.cc passage.cc query.cc reply.cc reply_text.cc token_score.cc
+  SOURCES exchange.cc lexicon.cc passage.cc query.cc query_memory.cc reply.cc reply_text.cc
+          token_score.cc
           dialects/anthropic_request.cc dialects/anthropic_response.cc dialects/block_responder.cc
           dialects/call.cc dialects/chat_rules.cc dialects/fault.cc dialects/fields.cc
           dialects/lookups.cc dialects/openai_request.cc dialects/openai_response.cc

@@ -1,6 +1,9 @@
 #include "api/exchange.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "api/query_memory.h"
 
 namespace sluice::api {
 
@@ -24,22 +27,38 @@ Exchange::Exchange(const Lexicon& lexicon, Query query) : query_(std::move(query
 }
 
 void Exchange::Check(const Scheduler& scheduler) {
-  for (size_t i = 0; i < replies_.size(); i += query_.replies_each)
-    scheduler.Check(replies_[i].MakeRequest());
+  const uint64_t demanded = DemandedAnswerBytes(query_);
+  for (size_t i = 0; i < replies_.size(); i += query_.replies_each) {
+    const Request request = replies_[i].MakeRequest();
+    scheduler.Check(request, demanded - request.prompt_result_bytes);
+  }
 }
 
 void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Request&)>& adjust,
                       std::function<void()> on_done) {
   Check(scheduler);
   on_done_ = std::move(on_done);
+  answer_memory_.emplace(scheduler.held());
   for (Reply& reply : replies_) {
-    if (on_progress) reply.on_progress = std::bind_front(std::ref(on_progress), tickets_.size());
+    reply.on_progress = std::bind_front(&Exchange::NoteProgress, this, tickets_.size());
     Request request = reply.MakeRequest();
     request.scope = query_.scope;
     adjust(tickets_.size(), request);
     tickets_.push_back(scheduler.Submit(
         std::move(request), [this, &reply](Answer answer) { Take(reply, std::move(answer)); }));
   }
+}
+
+void Exchange::NoteProgress(size_t reply, std::span<const OutputDelta> deltas) {
+  size_t text_bytes = 0;
+  for (const OutputDelta& delta : deltas) text_bytes += delta.text.size();
+  uint64_t bytes =
+      std::max(answer_bytes(), kOutputBytes) + AnswerTokenBytes(query_.settings, text_bytes);
+  // While the reply ran, the scheduler counted the scores of its prompt.
+  if (const Reply& which = replies_[reply]; which.finished() && !which.prompt_scores().empty())
+    bytes += PromptScoreBytes(which.opening(), query_.settings);
+  answer_memory_->Resize(bytes);
+  if (on_progress) on_progress(reply, deltas);
 }
 
 void Exchange::Take(Reply& reply, Answer answer) {

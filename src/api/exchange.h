@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -23,7 +24,8 @@ struct Usage {
   Usage& operator+=(const Usage& more);
 };
 
-// All the replies to one query. The first to fail ends the others. The lexicon must outlive it, and
+// All the replies to one query. The first to fail ends the others. Their memory counts against the
+// budget for as long as the exchange lives. The lexicon must outlive it, and
 // once it is submitted it must live until it is done, or its scheduler is gone.
 class Exchange {
  public:
@@ -44,13 +46,16 @@ class Exchange {
   const std::deque<Reply>& replies() const { return replies_; }
   const std::optional<Error>& error() const { return error_; }
   Usage usage() const;
+  uint64_t answer_bytes() const { return answer_memory_ ? answer_memory_->bytes() : 0; }
 
  private:
+  void NoteProgress(size_t reply, std::span<const OutputDelta> deltas);
   void Take(Reply& reply, Answer answer);
 
   Query query_;
   std::deque<Reply> replies_;
   std::vector<Scheduler::Ticket> tickets_;
+  std::optional<HeldMemory> answer_memory_;
   size_t answered_ = 0;
   std::optional<Error> error_;
   std::function<void()> on_done_;

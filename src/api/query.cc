@@ -7,14 +7,15 @@
 
 namespace sluice::api {
 
-Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage) {
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage,
+                 const ReserveMemory& reserve) {
   const ChatFormat& format = lexicon.format();
   chat.effort = format.EffortFor(chat.effort);
   const bool reasons = chat.StartsInReasoning();
   Opening opening =
       OpenText(lexicon, passage.ids.empty() ? PassageOf(lexicon, chat) : std::move(passage));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
-  opening.grammar = TurnGrammar(chat, format.syntax());
+  opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
   opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;

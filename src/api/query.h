@@ -36,7 +36,8 @@ struct Opening {
 };
 
 // These throw kInput. `passage` stands in for the encoded messages, if the caller has one.
-Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage = {});
+Opening OpenChat(const Lexicon& lexicon, ChatRequest chat, Passage passage = {},
+                 const ReserveMemory& reserve = nullptr);
 Opening OpenText(const Lexicon& lexicon, Passage passage,
                  ResponseFormat format = ResponseFormat::kText, const Json& schema = {});
 
@@ -70,6 +71,7 @@ struct Query {
   Settings settings;
   size_t replies_each = 1;  // Their seeds count up.
   CacheScope scope;
+  bool wants_max_tokens = true;  // False if `max_tokens` may be only what the context leaves.
 };
 
 }  // namespace sluice::api

@@ -1,23 +1,37 @@
 #include "api/reply.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "api/query_memory.h"
 
 namespace sluice::api {
 namespace {
 
+// Makes its filter at the first token, so that a request takes no memory for one while it waits.
 class GrammarGuide final : public Guide {
  public:
   GrammarGuide(const Lexicon& lexicon, const Opening& opening)
-      : filter_(lexicon.sorted(), opening.grammar, opening.thinking_budget) {}
+      : tokens_(lexicon.sorted()), opening_(opening) {}
 
-  void Restrict(std::span<float> logits) override { filter_.Restrict(logits); }
-  void Push(TokenId token) override { filter_.Push(token); }
+  void Restrict(std::span<float> logits) override { Filter().Restrict(logits); }
+  void Push(TokenId token) override { Filter().Push(token); }
   std::vector<TokenId> Forced() override {
-    return {filter_.forced().begin(), filter_.forced().end()};
+    return {Filter().forced().begin(), Filter().forced().end()};
+  }
+  uint64_t most_bytes() const override {
+    return filter_ ? filter_->most_bytes() : Matcher::kCacheBytes;
   }
 
  private:
-  TokenFilter filter_;
+  TokenFilter& Filter() {
+    return filter_ ? *filter_
+                   : filter_.emplace(tokens_, opening_.grammar, opening_.thinking_budget);
+  }
+
+  const SortedTokens& tokens_;
+  const Opening& opening_;
+  std::optional<TokenFilter> filter_;
 };
 
 }  // namespace
@@ -51,6 +65,7 @@ Request Reply::MakeRequest() {
     request.complete = [this] { return text_.met_stop_string(); };
   }
   if (settings_.score_prompt && settings_.alternatives) {
+    request.prompt_result_bytes = PromptScoreBytes(opening_, settings_);
     request.on_logits = [this, count = *settings_.alternatives](size_t position,
                                                                 std::span<const float> logits) {
       if (position + 1 >= opening_.ids.size()) return;

@@ -18,6 +18,7 @@ TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alter
     return std::tie(logits[a], b) > std::tie(logits[b], a);
   });
   TokenScore score = {odds(token)};
+  score.likeliest.reserve(best.size());
   for (const TokenId id : best) score.likeliest.push_back(odds(id));
   return score;
 }

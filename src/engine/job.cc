@@ -6,11 +6,12 @@
 namespace sluice {
 
 Job::Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
-         Acceptance& acceptance)
+         Acceptance& acceptance, HeldMemory::Total held)
     : request_(std::move(request)),
       on_answer_(std::move(on_answer)),
       engine_(engine),
       proposals_(acceptance),
+      working_memory_(std::move(held)),
       tokens_(MarkedPrompt(request_.prompt, request_.pictures, engine.model().vocabulary,
                            request_.pictures.empty() ? 0 : engine.vision().identity)),
       answer_{.prompt_tokens = tokens_.size()} {}
@@ -33,6 +34,7 @@ void Job::Begin(size_t cached_tokens) {
   if (phase_start_) return;
   phase_start_ = engine_.Totals();
   answer_.cached_tokens = cached_tokens;
+  working_memory_.Resize(WorkingBytes(request_));
 }
 
 void Job::NoteLoad(const PhaseStats& load) {
@@ -64,6 +66,7 @@ void Job::Draw(std::span<const float> logits) {
   tokens_.push_back(token);
   proposals_.Score(token);
   if (request_.guide) request_.guide->Push(token);
+  working_memory_.Resize(WorkingBytes(request_));
   if (request_.on_draw) request_.on_draw(token, logits);
   if (request_.on_token) request_.on_token(token);
 
@@ -115,6 +118,9 @@ void Job::End(Finish finish) {
 }
 
 void Job::Deliver() {
+  // A paused pass may keep the job for much longer.
+  request_.guide.reset();
+  working_memory_.Resize(0);
   answer_.prefill.passes = prefill_passes_;
   answer_.decode.passes = decode_passes_;
   answer_.tokens.assign(tokens_.begin() + std::ssize(request_.prompt), tokens_.end());

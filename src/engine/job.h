@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/drafts/proposals.h"
+#include "engine/held_memory.h"
 #include "engine/prompt_tree.h"
 #include "engine/request.h"
 
@@ -18,7 +19,7 @@ namespace sluice {
 class Job {
  public:
   Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
-      Acceptance& acceptance);
+      Acceptance& acceptance, HeldMemory::Total held);
 
   const Request& request() const { return request_; }
   const CacheScope& scope() const { return request_.scope; }
@@ -82,6 +83,7 @@ class Job {
   std::function<void(Answer)> on_answer_;
   Engine& engine_;
   Proposals proposals_;
+  HeldMemory working_memory_;
   std::vector<TokenId> tokens_;
   Answer answer_;
   bool over_ = false;

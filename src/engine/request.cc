@@ -18,6 +18,10 @@ void FailOutsideVocabulary(std::string_view id, size_t vocabulary) {
        vocabulary, vocabulary - 1);
 }
 
+uint64_t WorkingBytes(const Request& request) {
+  return request.prompt_result_bytes + (request.guide ? request.guide->most_bytes() : 0);
+}
+
 void CheckRequest(const Request& request, const Engine& engine) {
   CheckSampling(request.sampling);
   if (request.max_tokens == size_t{0}) Fail(ErrorKind::kUsage, "ask for at least one token.");

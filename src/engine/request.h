@@ -27,6 +27,8 @@ class Guide {
   virtual void Push(TokenId token) = 0;
   // What must come next.
   virtual std::vector<TokenId> Forced() = 0;
+  // The most memory that the guide takes until the next token has been pushed.
+  virtual uint64_t most_bytes() const { return 0; }
 };
 
 // The functions may be left empty. They are called on the engine's thread, and an Error that one
@@ -49,6 +51,7 @@ struct Request {
   // If it is cancelled, the same may come again: its half-done prompt is worth some time and room.
   bool may_return = false;
   const RouteTrace* forced_routes = nullptr;
+  uint64_t prompt_result_bytes = 0;  // Memory that `on_logits` fills while the request runs.
 
   // For Session, all of it. Scheduler only reports the prompt's progress to it.
   Watcher watcher;
@@ -62,6 +65,9 @@ struct Request {
   std::function<void(size_t position, std::span<const float> logits)> on_logits;
   std::function<void(size_t position, std::span<const uint32_t> experts)> on_routes;
 };
+
+// Returns the memory that the request takes beside its sequence, once it has begun to run.
+uint64_t WorkingBytes(const Request& request);
 
 // Throws kUsage or kInput if the engine's model can never answer it.
 void CheckRequest(const Request& request, const Engine& engine);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/units.h"
 #include "engine/picture_queue.h"
 
 namespace sluice {
@@ -55,10 +56,15 @@ MemorySize Room::SizeAlone(size_t positions) const {
   return shape_.Size(engine_.backend(), positions) + PassSize(1) + sampling_ + logits;
 }
 
-void Room::Require(size_t positions, std::span<const PlacedPicture> pictures) const {
-  engine_.CheckRoom(claim_, SizeAlone(positions) + PicturesSize(pictures, 0, positions),
-                    fmt::format("a text of {} token{}{}", positions, positions == 1 ? "" : "s",
-                                pictures.empty() ? "" : " with its images"));
+void Room::Require(size_t positions, std::span<const PlacedPicture> pictures,
+                   uint64_t answer_bytes) const {
+  engine_.CheckRoom(
+      claim_,
+      SizeAlone(positions) + PicturesSize(pictures, 0, positions) + MemorySize{answer_bytes},
+      fmt::format(
+          "a text of {} token{}{}{}", positions, positions == 1 ? "" : "s",
+          pictures.empty() ? "" : " with its images",
+          answer_bytes == 0 ? "" : fmt::format(" and {} for answers", FormatSize(answer_bytes))));
 }
 
 MemorySize Room::PicturesSize(std::span<const PlacedPicture> pictures, size_t from,
@@ -71,7 +77,7 @@ MemorySize Room::PicturesSize(std::span<const PlacedPicture> pictures, size_t fr
 }
 
 MemorySize Room::Clear(const MemorySize& more) {
-  const auto needed = [&] { return states_.used() + others_ + more; };
+  const auto needed = [&] { return states_.used() + Unavailable() + more; };
   while (needed().host > claim_.room().host && prefixes_.Evict()) {
   }
   return needed();

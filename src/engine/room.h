@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
 #include "engine/engine.h"
+#include "engine/held_memory.h"
 #include "engine/placed_picture.h"
 #include "engine/prefixes/prefixes.h"
 
@@ -20,6 +23,8 @@ class Room {
 
   StateMemory& states() { return states_; }
   Prefixes& prefixes() { return prefixes_; }
+  // The sum of what requests hold beside their sequences. It comes before everything else.
+  const HeldMemory::Total& held() const { return held_; }
 
   // What these hold together. Null ones are skipped.
   MemorySize SizeOf(std::span<const Sequence* const> sequences) const;
@@ -30,13 +35,16 @@ class Room {
   MemorySize PicturesSize(std::span<const PlacedPicture> pictures, size_t from, size_t to) const;
 
   // Whether so much would fit beside the passes under way, once no prefix is kept.
-  bool Fits(const MemorySize& size) const { return (size + others_).Within(claim_.room()); }
+  bool Fits(const MemorySize& size) const { return (size + Unavailable()).Within(claim_.room()); }
   // And leave a quarter for growth, and for weights.
   bool FitsEasily(const MemorySize& size) const;
-  // Whether a text of that length could be computed alone.
-  bool CouldHold(size_t positions) const { return SizeAlone(positions).Within(claim_.room()); }
+  // Whether a sequence of `positions` tokens and `answer_bytes` more would fit if nothing else ran.
+  bool CouldHold(size_t positions, uint64_t answer_bytes) const {
+    return (SizeAlone(positions) + MemorySize{answer_bytes}).Within(claim_.room());
+  }
   // Throws kMemory, with the numbers, if not.
-  void Require(size_t positions, std::span<const PlacedPicture> pictures = {}) const;
+  void Require(size_t positions, std::span<const PlacedPicture> pictures = {},
+               uint64_t answer_bytes = 0) const;
 
   // Before a pass of so many rows, which will allocate `more`.
   void Prepare(const MemorySize& more, size_t rows, bool decoding);
@@ -53,6 +61,7 @@ class Room {
   void Shelve(Sequence sequence, const CacheScope& scope, PiecePtr logits = nullptr);
 
  private:
+  MemorySize Unavailable() const { return others_ + MemorySize{held_->load()}; }
   MemorySize SizeAlone(size_t positions) const;
   MemorySize HostSize(size_t blocks) const;
   // What must be claimed for `more`, after letting go of prefixes for it.
@@ -64,6 +73,7 @@ class Room {
   const StateShape& shape_;
   const MemorySize sampling_;
   MemorySize others_;  // That, and the passes.
+  const HeldMemory::Total held_ = std::make_shared<HeldMemory::Total::element_type>(0);
   MemoryBudget::Claim claim_;
   size_t rows_ = 1;
   std::deque<MemorySize> recent_;  // The needs of decode passes.

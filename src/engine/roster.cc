@@ -42,9 +42,9 @@ void Roster::Admit(const std::function<MemorySize()>& held, std::optional<size_t
     prompts.resize(others);
     if (rows > most_rows.value_or(SIZE_MAX)) return;
 
-    const MemorySize size = held() + shape.Size(backend, saved) +
-                            shape.BlockSize(backend) * shape.Blocks(rows) +
-                            room_.PassSize(rows + running_.size() + 1);
+    const MemorySize size =
+        held() + shape.Size(backend, saved) + shape.BlockSize(backend) * shape.Blocks(rows) +
+        room_.PassSize(rows + running_.size() + 1) + MemorySize{WorkingBytes(job->request())};
     const bool fits = running_.size() < engine_.options().max_sequences && room_.FitsEasily(size);
     if ((!fits && !running_.empty()) || !Restore(*job)) {
       if (!most_rows && !job->over()) crowd_ = running_.size();
@@ -89,7 +89,7 @@ bool Roster::Restore(Job& job) {
   try {
     if (job.takes_prefixes() && RestorePrefix(job)) return true;
     job.sequence = room_.NewText();
-    if (!job.sequence && running_.empty()) room_.Require(job.tokens().size());
+    if (!job.sequence && running_.empty()) room_.Require(job.tokens().size(), {}, *room_.held());
   } catch (const Error& error) {
     job.Fail(error);
   }

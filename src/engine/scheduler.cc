@@ -21,16 +21,17 @@ size_t PassRowCap(const Engine& engine) {
 
 }  // namespace
 
-void Scheduler::Check(const Request& request) const {
+void Scheduler::Check(const Request& request, uint64_t answer_bytes) const {
   CheckRequest(request, engine_);
   if (!request.pictures.empty()) engine_.vision();
-  room_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1, request.pictures);
+  room_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1, request.pictures,
+                WorkingBytes(request) + answer_bytes);
 }
 
 Scheduler::Ticket Scheduler::Submit(Request request, std::function<void(Answer)> on_answer) {
   Check(request);
   const auto job = std::make_shared<Job>(std::move(request), std::move(on_answer), engine_,
-                                         drafting_.acceptance());
+                                         drafting_.acceptance(), room_.held());
   roster_.Add(job);
   return job;
 }
@@ -129,7 +130,7 @@ Scheduler::PassPtr Scheduler::StartMain(const Watcher& watcher) {
   try {
     if (Fit(lineup, PassRowCap(engine_), reserve)) return Launch(lineup, watcher);
     if (paused_.DropOldest() || roster_.ParkYoungest()) return nullptr;
-    room_.Require(roster_.running().front()->tokens().size());
+    room_.Require(roster_.running().front()->tokens().size(), {}, *room_.held());
     Fail(ErrorKind::kMemory, "the memory budget has no room for this text. Raise --memory.");
   } catch (const Error& error) {
     lineup.FailAll(error);
@@ -219,10 +220,11 @@ MemorySize Scheduler::Held() const {
   return room_.SizeOf(sequences);
 }
 
-size_t Scheduler::MostPositions() const {
-  room_.Require(1);
-  return LargestThatFits(engine_.checkpoint().max_positions,
-                         [&](size_t positions) { return room_.CouldHold(positions); });
+size_t Scheduler::MostPositions(uint64_t fixed_bytes, uint64_t position_bytes) const {
+  room_.Require(1, {}, fixed_bytes + position_bytes);
+  return LargestThatFits(engine_.checkpoint().max_positions, [&](size_t positions) {
+    return room_.CouldHold(positions, fixed_bytes + positions * position_bytes);
+  });
 }
 
 void Scheduler::Plan(size_t prompt_tokens) {

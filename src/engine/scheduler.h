@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "engine/drafts/drafting.h"
+#include "engine/held_memory.h"
 #include "engine/paused_passes.h"
 #include "engine/roster.h"
 #include "engine/shared_pass.h"
@@ -22,8 +23,9 @@ class Scheduler {
   explicit Scheduler(Engine& engine)
       : engine_(engine), room_(engine), roster_(engine, room_), drafting_(engine) {}
 
-  // Throws Error if the request is invalid or could not fit even alone.
-  void Check(const Request& request) const;
+  // Throws Error if the request is invalid or could not fit even alone, beside the `answer_bytes`
+  // that the caller will keep of the answer.
+  void Check(const Request& request, uint64_t answer_bytes = 0) const;
   // Throws likewise. Otherwise Step calls `on_answer` once, whatever becomes of it.
   Ticket Submit(Request request, std::function<void(Answer)> on_answer);
   // It is answered by the next Step, with the tokens so far.
@@ -38,8 +40,16 @@ class Scheduler {
   // and may stop.
   void Step(const Watcher& watcher = {});
 
-  // The most positions that one text may have, by the model and by the budget.
-  size_t MostPositions() const;
+  // The most positions that one text may have, by the model and by the budget, if its caller
+  // holds `fixed_bytes`, and `position_bytes` for each position.
+  size_t MostPositions(uint64_t fixed_bytes = 0, uint64_t position_bytes = 0) const;
+  // A HeldMemory that is made from this counts against the budget.
+  const HeldMemory::Total& held() const { return room_.held(); }
+  // Whether a caller that has further requests may hold `bytes` for one now, rather than wait until
+  // others have ended.
+  bool HasRoomToHold(uint64_t bytes) const {
+    return room_.Fits(Held() + MemorySize{*held() + 2 * bytes});
+  }
 
   // While idle: shares out the memory as for a prompt of that length, and reads nothing.
   void Plan(size_t prompt_tokens);

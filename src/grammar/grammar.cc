@@ -1,19 +1,94 @@
 #include "grammar/grammar.h"
 
 #include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+#include <utility>
 
 #include "base/error.h"
 
 namespace sluice {
 
-Grammar::Grammar() : nodes_{{Node::Kind::kReturn}, {Node::Kind::kChoice}} {}
+namespace {
+
+// A grammar reserves its memory for so many nodes at a time.
+constexpr size_t kNodesPerReservation = 1024;
+
+}  // namespace
+
+// Adds a sorted list of texts as a tree of their beginnings. An enum of thousands of names would
+// otherwise take a node for each byte, and the matcher's states would each list all the names.
+class Grammar::Trie {
+ public:
+  Trie(Grammar& grammar, Id next) : grammar_(grammar), next_(next) {}
+
+  // `texts` are sorted and distinct, and their first `from` bytes, which are equal, are left out.
+  Id Add(std::span<const std::string> texts, size_t from, size_t depth) {
+    const std::string_view first = texts.front();
+    const size_t common = std::ranges::mismatch(first, texts.back()).in1 - first.begin();
+    Id start = kNever;
+    while (!texts.empty()) {
+      const std::string_view text = texts.front();
+      size_t count = 1;
+      while (depth < kMostDepth && text.size() > common && count < texts.size() &&
+             texts[count][common] == text[common]) {
+        ++count;
+      }
+      const Id option = count == 1 ? Chain(text.substr(common), next_)
+                                   : Add(texts.first(count), common, depth + 1);
+      start = start == kNever
+                  ? option
+                  : Shared({.kind = Node::Kind::kChoice, .next = option, .rule = start});
+      texts = texts.subspan(count);
+    }
+    return Chain(first.substr(from, common - from), start);
+  }
+
+ private:
+  // These limits keep the stack and the table of known nodes small. Beyond them less is shared.
+  static constexpr size_t kMostDepth = 64;
+  static constexpr size_t kMostKnownNodes = 2048;
+
+  Id Chain(std::string_view bytes, Id next) {
+    for (size_t i = bytes.size(); i-- > 0;) {
+      const auto byte = static_cast<uint8_t>(bytes[i]);
+      next = Shared({Node::Kind::kSymbols, byte, byte, next});
+    }
+    return next;
+  }
+
+  Id Shared(const Node& node) {
+    const std::tuple key(node.kind, node.least, node.next, node.rule);
+    if (const auto known = known_.find(key); known != known_.end()) return known->second;
+    const Id id = grammar_.Add(node);
+    if (known_.size() < kMostKnownNodes) known_.emplace(key, id);
+    return id;
+  }
+
+  Grammar& grammar_;
+  Id next_;
+  std::map<std::tuple<Node::Kind, uint32_t, Id, Id>, Id> known_;
+};
+
+Grammar::Grammar(ReserveMemory reserve)
+    : reserve_(std::move(reserve)), nodes_{{Node::Kind::kReturn}, {Node::Kind::kChoice}} {}
+
+// The two bytes are for the deque's own table and the flags of viability.
+size_t Grammar::bytes() const { return nodes_.size() * (sizeof(Node) + 2); }
+
+// Finish keeps three ids for each node, and a stack of at most two more.
+size_t Grammar::compiling_bytes() const {
+  return (nodes_.size() + kNodesPerReservation) * (sizeof(Node) + 2 + 5 * sizeof(Id));
+}
 
 Grammar::Id Grammar::Add(Node node) {
   if (nodes_.size() == kMostNodes) {
     Fail(ErrorKind::kInput, "the schemas are too large: they need over {} states. Simplify them.",
          kMostNodes);
   }
-  nodes_.push_back(std::move(node));
+  if (reserve_ && nodes_.size() % kNodesPerReservation == 0) reserve_(compiling_bytes());
+  nodes_.push_back(node);
   return static_cast<Id>(nodes_.size() - 1);
 }
 
@@ -24,6 +99,13 @@ Grammar::Id Grammar::Range(Symbol least, Symbol most, Id next) {
 Grammar::Id Grammar::Literal(std::string_view bytes, Id next) {
   for (size_t i = bytes.size(); i-- > 0;) next = One(static_cast<uint8_t>(bytes[i]), next);
   return next;
+}
+
+Grammar::Id Grammar::Literals(std::vector<std::string> texts, Id next) {
+  if (texts.empty() || next == kNever) return kNever;
+  std::ranges::sort(texts);
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  return Trie(*this, next).Add(texts, 0, 0);
 }
 
 Grammar::Id Grammar::Pattern(std::string_view pattern, Id next) {
@@ -41,7 +123,16 @@ Grammar::Id Grammar::Pattern(std::string_view pattern, Id next) {
 }
 
 Grammar::Id Grammar::Choice(std::vector<Id> options) {
-  return Add({.kind = Node::Kind::kChoice, .options = std::move(options)});
+  options.resize(std::max<size_t>(options.size(), 2), kNever);
+  Id choice = options.front();
+  for (const Id option : std::span(options).subspan(1))
+    choice = Add({.kind = Node::Kind::kChoice, .next = option, .rule = choice});
+  return choice;
+}
+
+void Grammar::Extend(Id choice, Id option) {
+  const Id earlier = Add(nodes_[choice]);
+  nodes_[choice] = {.kind = Node::Kind::kChoice, .next = option, .rule = earlier};
 }
 
 Grammar::Id Grammar::Repeat(Id rule, uint32_t least, uint32_t most, Id next) {
@@ -56,13 +147,13 @@ bool Grammar::LeadsOn(const Node& node) const {
 }
 
 bool Grammar::Finish(Id start) {
-  std::vector<std::vector<Id>> users(nodes_.size());
-  for (Id id = 0; id < nodes_.size(); ++id) {
-    const Node& node = nodes_[id];
-    for (const Id used : node.options) users[used].push_back(id);
-    for (const Id used : {node.next, node.rule}) {
-      if (used != kNever) users[used].push_back(id);
-    }
+  // Link 2 * id is that node's `next`, and the one after it its `rule`. The links that lead to a
+  // node form a list.
+  constexpr Id kNoLink = UINT32_MAX;
+  std::vector<Id> first_links(nodes_.size(), kNoLink), further_links(2 * nodes_.size());
+  for (Id link = 0; link < further_links.size(); ++link) {
+    const Node& node = nodes_[link / 2];
+    further_links[link] = std::exchange(first_links[link % 2 == 0 ? node.next : node.rule], link);
   }
   viable_.assign(nodes_.size(), false);
   for (std::vector<Id> open = {kReturn}; !open.empty();) {
@@ -70,7 +161,8 @@ bool Grammar::Finish(Id start) {
     open.pop_back();
     if (viable_[id] || !LeadsOn(nodes_[id])) continue;
     viable_[id] = true;
-    open.insert(open.end(), users[id].begin(), users[id].end());
+    for (Id link = first_links[id]; link != kNoLink; link = further_links[link])
+      open.push_back(link / 2);
   }
   return viable_[start_ = start];
 }

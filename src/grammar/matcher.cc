@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 
 namespace sluice {
 namespace {
 
-constexpr size_t kMostKeptStates = 1024;  // A kilobyte each.
+// About what a state or a frame takes in the containers that find it.
+constexpr size_t kEntryBytes = 112;
 constexpr size_t kMostPlaces = 200'000;
 
 }  // namespace
@@ -44,7 +46,8 @@ Matcher::State Matcher::Close(Places open) {
       const Frame frame = frames_[place.second];
       Enter(frame.repeat, frame.count, frame.outer, open);
     }
-    for (const Grammar::Id option : node.options) open.emplace_back(option, place.second);
+    if (node.kind == Kind::kChoice)
+      open.insert(open.end(), {{node.next, place.second}, {node.rule, place.second}});
   }
   std::ranges::sort(places);
   return Intern(std::move(places));
@@ -57,9 +60,17 @@ void Matcher::Enter(Grammar::Id repeat, uint32_t count, uint32_t outer, Places& 
   // Without a limit, all counts past the least are alike.
   const uint32_t after =
       node.most == Grammar::kUnbounded ? std::min(count + 1, node.least) : count + 1;
-  const auto [entry, added] = frame_numbers_.try_emplace({repeat, after, outer}, frames_.size());
-  if (added) frames_.push_back({repeat, after, outer});
-  open.emplace_back(node.rule, entry->second);
+  open.emplace_back(node.rule, InternFrame({repeat, after, outer}));
+}
+
+uint32_t Matcher::InternFrame(const Frame& frame) {
+  const auto [entry, added] =
+      frame_numbers_.try_emplace({frame.repeat, frame.count, frame.outer}, frames_.size());
+  if (added) {
+    frames_.push_back(frame);
+    bytes_ += kEntryBytes;
+  }
+  return entry->second;
 }
 
 Matcher::State Matcher::Intern(Places places) {
@@ -67,6 +78,7 @@ Matcher::State Matcher::Intern(Places places) {
   if (added) {
     states_.push_back(&entry->first);
     moves_.emplace_back().fill(kUnknown);
+    bytes_ += kEntryBytes + sizeof(moves_.back()) + entry->first.capacity() * sizeof(Place);
   }
   return entry->second;
 }
@@ -81,14 +93,38 @@ std::optional<Symbol> Matcher::Only(State state) const {
   return only;
 }
 
-Matcher::State Matcher::Trim(State state) {
-  if (states_.size() <= kMostKeptStates) return state;
-  Places places = *states_[state];
+void Matcher::KeepOnly(std::span<State> live) {
+  std::vector<Places> kept;
+  for (const State state : live) kept.push_back(*states_[state]);
+  const std::vector<Frame> frames = std::exchange(frames_, {});
+  frame_numbers_.clear();
   states_.clear();
   state_numbers_.clear();
   moves_.clear();
+  bytes_ = 0;
+
+  std::vector<bool> used(frames.size());
+  for (const Places& places : kept) {
+    for (const Place& place : places) {
+      for (uint32_t at = place.second; at != kNoFrame && !used[at]; at = frames[at].outer)
+        used[at] = true;
+    }
+  }
+  // A frame comes after its outer one. The new numbers keep their order, so places stay sorted.
+  std::vector<uint32_t> numbers(frames.size());
+  const auto renumbered = [&](uint32_t frame) {
+    return frame == kNoFrame ? frame : numbers[frame];
+  };
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (used[i])
+      numbers[i] = InternFrame({frames[i].repeat, frames[i].count, renumbered(frames[i].outer)});
+  }
   Intern({});
-  return Intern(std::move(places));
+  for (size_t i = 0; i < live.size(); ++i) {
+    for (Place& place : kept[i]) place.second = renumbered(place.second);
+    live[i] = Intern(std::move(kept[i]));
+  }
+  live_bytes_ = bytes_;
 }
 
 }  // namespace sluice

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -17,6 +20,8 @@ class Matcher {
  public:
   using State = int32_t;
   static constexpr State kDead = 0;
+  // Trim lets a matcher grow by so much before it frees anything. A state takes over a kilobyte.
+  static constexpr size_t kCacheBytes = 1'000'000;
 
   // The grammar must outlive it.
   explicit Matcher(const Grammar& grammar);
@@ -29,8 +34,12 @@ class Matcher {
   }
   // The symbol that must come next, if there is only one.
   std::optional<Symbol> Only(State state) const;
-  // Frees all other states if there are many, and returns this one's new number.
-  State Trim(State state);
+  // Frees all states but `live` if the matcher has grown by kCacheBytes, and then renumbers `live`.
+  void Trim(std::span<State> live) {
+    if (bytes_ > live_bytes_ + kCacheBytes) KeepOnly(live);
+  }
+  // The most memory that the matcher takes until Trim next frees some.
+  size_t most_bytes() const { return live_bytes_ + kCacheBytes; }
 
  private:
   static constexpr State kUnknown = -1;
@@ -49,14 +58,18 @@ class Matcher {
   // Goes on from each place until it stands before a symbol.
   State Close(Places open);
   void Enter(Grammar::Id repeat, uint32_t count, uint32_t outer, Places& open);
+  uint32_t InternFrame(const Frame& frame);
   State Intern(Places places);
+  void KeepOnly(std::span<State> live);
 
   const Grammar& grammar_;
   std::vector<Frame> frames_;
   std::map<std::tuple<Grammar::Id, uint32_t, uint32_t>, uint32_t> frame_numbers_;
   std::map<Places, State> state_numbers_;
   std::vector<const Places*> states_;
-  std::vector<std::array<State, kSymbolCount>> moves_;
+  std::deque<std::array<State, kSymbolCount>> moves_;
+  size_t bytes_ = 0;
+  size_t live_bytes_ = 0;  // What was left when states were last freed.
 };
 
 }  // namespace sluice

@@ -104,16 +104,15 @@ SchemaCompiler::Id SchemaCompiler::Alternatives(const Schema& schema, std::strin
 }
 
 SchemaCompiler::Id SchemaCompiler::Literals(const Schema& schema, Form form, Id next) {
-  std::vector<Id> starts;
+  std::vector<std::string> texts;
   for (const Json* literal : schema.Literals()) {
     const Types type = TypeOf(*literal);
     const std::string text = PrintJson(*literal, JsonStyle::kSpaced);
     if (!IsJson(text)) schema.Refuse("a number in it is outside the range of a double");
     if ((type & form.types) == 0) continue;
-    starts.push_back(
-        grammar_.Literal(type == kStringType && form.bare_strings ? literal->text() : text, next));
+    texts.push_back(type == kStringType && form.bare_strings ? literal->text() : text);
   }
-  return grammar_.Choice(std::move(starts));
+  return grammar_.Literals(std::move(texts), next);
 }
 
 SchemaCompiler::Id SchemaCompiler::Typed(const Schema& schema, Form form, Id next) {

@@ -70,7 +70,9 @@ void TokenFilter::Restrict(std::span<float> logits) {
         path.push_back(next);
       }
       allowed[id] = path.size() > bytes.size();
+      matcher_.Trim(path);
     }
+    state_ = path.front();
     const auto goes = [&](Symbol symbol) {
       return matcher_.Next(state_, symbol) != Matcher::kDead;
     };
@@ -93,7 +95,7 @@ void TokenFilter::Push(TokenId id) {
       state_ = matcher_.Next(state_, static_cast<uint8_t>(byte));
     if (thinking_left_ > size_t{0}) --*thinking_left_;
   }
-  state_ = matcher_.Trim(state_);
+  matcher_.Trim({&state_, 1});
   if (!forced_.empty()) forced_.pop_front();
   if (forced_.empty()) FindForced();
 }

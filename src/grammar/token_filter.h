@@ -48,6 +48,7 @@ class TokenFilter {
   // One that Restrict left.
   void Push(TokenId id);
   const std::deque<TokenId>& forced() const { return forced_; }
+  size_t most_bytes() const { return matcher_.most_bytes(); }
 
  private:
   void FindForced();

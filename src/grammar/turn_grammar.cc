@@ -25,6 +25,8 @@ class TurnBuilder {
  public:
   using Id = Grammar::Id;
 
+  explicit TurnBuilder(const ReserveMemory& reserve) : reserve_(reserve), g_(reserve) {}
+
   std::shared_ptr<const Grammar> Finish(Id start) {
     if (!g_.Finish(start)) Fail(ErrorKind::kInput, "no answer fits the request's constraints.");
     return std::make_shared<const Grammar>(std::move(g_));
@@ -134,11 +136,13 @@ class TurnBuilder {
   // A tool that is not strict is never refused for its schema: at worst it takes any object.
   Id CallArguments(const Schema& parameters, Id next) {
     try {
-      TurnBuilder trial;
+      TurnBuilder trial([this](size_t bytes) {
+        if (reserve_) reserve_(g_.compiling_bytes() + bytes);
+      });
       if (!trial.g_.Finish(trial.Arguments(parameters, Grammar::kReturn)))
         parameters.Refuse("no value fits it");
-    } catch (const Error&) {
-      if (parameters.strict()) throw;
+    } catch (const Error& error) {
+      if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
       return ArgumentsAsJson(Schema(anything_, "", false), next);
     }
     return Arguments(parameters, next);
@@ -193,13 +197,14 @@ class TurnBuilder {
   Id ArgumentValue(const Schema& schema, SchemaCompiler::Form form, Id next) {
     try {
       return schemas_.Value(schema, form, next);
-    } catch (const Error&) {
-      if (schema.strict()) throw;
+    } catch (const Error& error) {
+      if (schema.strict() || error.kind() == ErrorKind::kMemory) throw;
       schemas_.ForgetRules();
       return schemas_.Value(Schema(anything_, "", false), form, next);
     }
   }
 
+  ReserveMemory reserve_;
   Grammar g_;
   SchemaCompiler schemas_{g_};
   Json anything_;
@@ -207,7 +212,8 @@ class TurnBuilder {
 
 }  // namespace
 
-std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatFormat::Syntax syntax) {
+std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatFormat::Syntax syntax,
+                                           const ReserveMemory& reserve) {
   const std::vector<const Json*> tools = ToolsOf(request);
   if (tools.empty() && request.ForcesCall())
     Fail(ErrorKind::kInput, "tool_choice asks for a call, but there are no tools.");
@@ -223,7 +229,7 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
          "a partial message cannot be continued under response_format, tool_choice, strict tools "
          "or a thinking budget.");
   }
-  TurnBuilder builder;
+  TurnBuilder builder(reserve);
   if (syntax == ChatFormat::Syntax::kRoles) {
     const Grammar::Id response =
         limits_response ? builder.RoleResponse(request, tools) : builder.Anything();
@@ -234,9 +240,10 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
   return builder.Finish(thinking ? builder.Reasoning(response) : response);
 }
 
-std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema) {
+std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,
+                                           const ReserveMemory& reserve) {
   if (format == ResponseFormat::kText) return nullptr;
-  TurnBuilder builder;
+  TurnBuilder builder(reserve);
   return builder.Finish(builder.Content(format, schema, kUsualSchemaPath, builder.End()));
 }
 

@@ -11,8 +11,10 @@
 namespace sluice {
 
 std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request,
-                                           ChatFormat::Syntax syntax = ChatFormat::Syntax::kTags);
+                                           ChatFormat::Syntax syntax = ChatFormat::Syntax::kTags,
+                                           const ReserveMemory& reserve = nullptr);
 // Without the chat format.
-std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema);
+std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,
+                                           const ReserveMemory& reserve = nullptr);
 
 }  // namespace sluice

@@ -1,13 +1,19 @@
 #include "server/delivery.h"
 
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <nlohmann/json.hpp>
+
+#include "api/query_memory.h"
 
 namespace sluice::server {
 namespace {
 
 constexpr double kProgressSeconds = 0.5;
+// A connection holds up to two such pieces, in strings that may have twice the room.
+constexpr size_t kPieceBytes = api::kOutputBytes / 4;
 
 }  // namespace
 
@@ -38,11 +44,13 @@ void Delivery::Start(Scheduler& scheduler, const Script* script) {
     if (script != nullptr) script->Direct(request);
   };
   try {
-    exchange_.Submit(scheduler, adjust, [this] { Conclude(); });
+    exchange_.Submit(scheduler, adjust, [this] { done_ = true; });
     if (call_.streams) Write(call_.responder->Begin(exchange_));
   } catch (const Error& error) {
     fault_ = api::FaultOf(error);
-    Conclude();
+    // It would not fit even alone, so a client should not try it again.
+    if (error.kind() == ErrorKind::kMemory) fault_->status = api::Status::kTooLarge;
+    done_ = true;
   }
 }
 
@@ -52,13 +60,30 @@ void Delivery::OnTokens(size_t reply, std::span<const OutputDelta> deltas) {
     first_token_seconds_ = first_token_seconds_.value_or(client_.since.seconds());
   }
   if (!call_.streams) return;
-  std::string events = call_.responder->Add(exchange_, reply, deltas);
-  if (!events.empty()) Write(std::move(events));
+  const api::Reply& which = exchange_.replies()[reply];
+  steps_.push_back(
+      {reply, which.tokens().size(), which.finished(), {deltas.begin(), deltas.end()}});
+  WriteSteps();
+}
+
+void Delivery::WriteSteps() {
+  while (!steps_.empty() && client_.channel->backlog_bytes() < kPieceBytes) {
+    if (std::string events = TakeStep(); !events.empty()) Write(std::move(events));
+  }
+}
+
+std::string Delivery::TakeStep() {
+  std::string events = call_.responder->Add(exchange_, steps_.front());
+  steps_.pop_front();
+  return events;
 }
 
 void Delivery::Attend(double keep_alive_seconds, const api::Progress& queue) {
   if (done_) return;
   if (client_.channel->hung_up()) return exchange_.Cancel();
+  WriteSteps();
+  // A client that has something left to read needs no sign of life.
+  if (!steps_.empty() || client_.channel->backlog_bytes() > 0) return;
   if (silence_.seconds() < (call_.reports_progress ? kProgressSeconds : keep_alive_seconds)) return;
   if (call_.streams) {
     Write(call_.responder->KeepAlive(ProgressOr(queue)));
@@ -81,10 +106,14 @@ api::Progress Delivery::ProgressOr(const api::Progress& queue) const {
 void Delivery::Write(std::string piece) {
   silence_ = Stopwatch();
   if (std::exchange(begun_, true)) return client_.channel->Write(std::move(piece));
-  client_.channel->Begin({200,
-                          std::move(piece),
-                          call_.streams ? "text/event-stream" : "application/json",
-                          {{"X-Accel-Buffering", "no"}}});
+  client_.channel->Begin(Head(std::move(piece)));
+}
+
+HttpResponse Delivery::Head(std::string first_piece) const {
+  return {200,
+          std::move(first_piece),
+          call_.streams ? "text/event-stream" : "application/json",
+          {{"X-Accel-Buffering", "no"}}};
 }
 
 void Delivery::Abandon(api::Fault fault) {
@@ -92,40 +121,60 @@ void Delivery::Abandon(api::Fault fault) {
   exchange_.Cancel();
 }
 
-void Delivery::Conclude() {
-  done_ = true;
+Outcome Delivery::MakeOutcome() const {
   Outcome outcome = {.usage = exchange_.usage(),
                      .first_token_seconds = first_token_seconds_,
                      .seconds = client_.since.seconds()};
-  if (error()) fault_ = api::FaultOf(*error());
   if (fault_) {
     outcome.status = static_cast<int>(fault_->status);
     outcome.ending = fault_->status == api::Status::kInvalid ? "refused." : fault_->message;
-    SendFault(*fault_);
-  } else if (client_.channel->hung_up()) {
-    outcome.status = Outcome::kHungUp;
-    outcome.ending = "the client hung up.";
   } else {
     outcome.ending = fmt::format("{}.", exchange_.replies().front().finish_reason());
-    SendAnswer();
   }
-  records_.NoteOutcome(client_.route, outcome);
+  return outcome;
 }
 
-void Delivery::SendAnswer() {
-  std::string text = call_.streams ? call_.responder->End(exchange_)
-                                   : api::Dump(call_.responder->Whole(exchange_));
-  if (!begun_) return client_.channel->Send({.body = std::move(text)});
-  Write(std::move(text));
-  client_.channel->End();
+void Delivery::SendRest(const std::shared_ptr<Delivery>& delivery) {
+  Delivery& self = *delivery;
+  Client& client = self.client_;
+  if (self.error()) self.fault_ = api::FaultOf(*self.error());
+  // A slow reader holds up no other request, and keeps only the memory that it does use.
+  client.place.Resize(0);
+  client.answer_memory.Resize(
+      std::min<uint64_t>(client.answer_memory.size(), self.exchange_.answer_bytes()));
+  Channel& channel = *client.channel;
+  channel.WhenOver([delivery, outcome = self.MakeOutcome()](ResponseEnd end) {
+    delivery->records_.NoteOutcome(delivery->client_.route, outcome, end);
+  });
+  if (channel.hung_up()) return;
+  if (self.fault_ && !self.begun_) return channel.Send(FaultResponse(client.vendor, *self.fault_));
+  if (self.fault_ && !self.call_.streams) {
+    // The status has said 200, so clients would take a body that ends for an answer.
+    channel.Write(FaultResponse(client.vendor, *self.fault_).body);
+    return channel.BreakOff();
+  }
+  if (!self.begun_) {
+    std::string piece;
+    if (!self.NextPiece(piece)) return channel.Send({.body = std::move(piece)});
+    self.Write(std::move(piece));
+  }
+  channel.End([delivery](std::string& piece) { return delivery->NextPiece(piece); });
 }
 
-void Delivery::SendFault(const api::Fault& fault) {
-  HttpResponse response = FaultResponse(client_.vendor, fault);
-  if (!begun_) return client_.channel->Send(std::move(response));
-  Write(call_.streams ? call_.responder->Fail(fault) : response.body);
-  // The status has said 200, so clients would take a body that ends for an answer.
-  call_.streams ? client_.channel->End() : client_.channel->BreakOff();
+bool Delivery::NextPiece(std::string& piece) {
+  while (piece.size() < kPieceBytes) {
+    if (!call_.streams) {
+      const std::string more = call_.responder->NextOfWhole(exchange_);
+      if (more.empty()) return false;
+      piece += more;
+    } else if (!steps_.empty()) {
+      piece += TakeStep();
+    } else {
+      piece += fault_ ? call_.responder->Fail(*fault_) : call_.responder->End(exchange_);
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace sluice::server

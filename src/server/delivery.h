@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,14 +21,17 @@ struct Client {
   api::Vendor vendor;
   CacheScope scope;
   std::shared_ptr<Channel> channel;
-  Quota::Part place;  // In the queue.
-  Quota::Part memory;
+  Quota::Part place;          // In the queue.
+  Quota::Part memory;         // For its body, and then for its prompts and grammar.
+  Quota::Part answer_memory;  // What is planned for its answers.
   Stopwatch since;
 };
 
 HttpResponse FaultResponse(api::Vendor vendor, const api::Fault& fault);
 
-// One call, from its scheduler to its client. After it is made, it is for the engine's thread.
+// One call, from its scheduler to its client. After it is made, it is for the engine's thread,
+// and after SendRest for the network's. It makes a response's text only as fast as the client
+// reads.
 class Delivery {
  public:
   // Throws Error for what the model cannot honour, and then leaves `client` as it is.
@@ -40,6 +44,9 @@ class Delivery {
   void Attend(double keep_alive_seconds, const api::Progress& queue);
   // It ends with that error, at the scheduler's next step.
   void Abandon(api::Fault fault);
+
+  // Gives a delivery that is done to its connection, which destroys it when the response is over.
+  static void SendRest(const std::shared_ptr<Delivery>& delivery);
 
   bool done() const { return done_; }
   const std::optional<Error>& error() const { return exchange_.error(); }
@@ -55,9 +62,12 @@ class Delivery {
   void OnTokens(size_t reply, std::span<const OutputDelta> deltas);
   api::Progress ProgressOr(const api::Progress& queue) const;
   void Write(std::string piece);
-  void Conclude();
-  void SendAnswer();
-  void SendFault(const api::Fault& fault);
+  void WriteSteps();
+  std::string TakeStep();
+  // A BodySource, for a delivery that is done.
+  bool NextPiece(std::string& piece);
+  Outcome MakeOutcome() const;
+  HttpResponse Head(std::string first_piece) const;
 
   api::Call call_;
   api::Exchange exchange_;
@@ -66,6 +76,7 @@ class Delivery {
   bool begun_ = false;  // The status has been sent.
   bool done_ = false;
   std::optional<api::Fault> fault_;
+  std::deque<api::ReplyStep> steps_;  // Those that the stream has no events for yet.
   Stopwatch silence_;
   std::vector<double> prompt_fractions_;  // For each reply.
   std::optional<PromptStart> prompt_start_;

@@ -22,6 +22,7 @@ Dispatcher::Dispatcher(Engine& engine, const Quota& queue, Records& records, con
       in_transit_(engine.budget()),
       scheduler_(engine) {
   in_transit_.Resize({std::min(in_transit_.room().host / 16, kMostInTransitBytes)});
+  planned_answers_.set_limit(engine.budget().unclaimed().host / 2);
   records_.Publish(Survey());
 }
 
@@ -60,7 +61,7 @@ void Dispatcher::Attend(const Operator& chief) {
   StartArrivals();
   const api::Progress queue = {fraction_loaded_ ? "loading" : "queued",
                                fraction_loaded_.value_or(0)};
-  std::erase_if(deliveries_, [&](const std::unique_ptr<Delivery>& delivery) {
+  std::erase_if(deliveries_, [&](const std::shared_ptr<Delivery>& delivery) {
     if (order_ == Order::kStop)
       delivery->Abandon(
           {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
@@ -70,7 +71,9 @@ void Dispatcher::Attend(const Operator& chief) {
     const std::optional<Error>& error = delivery->error();
     if (error && (error->kind() == ErrorKind::kDevice || error->kind() == ErrorKind::kCluster))
       fatal_ = error;
-    return delivery->done();
+    if (!delivery->done()) return false;
+    Delivery::SendRest(delivery);
+    return true;
   });
   for (const std::string& line : records_.TakeLog()) chief.log(line);
   if (since_survey_.seconds() < kSurveySeconds) return;
@@ -95,7 +98,7 @@ void Dispatcher::StartArrivals() {
     const MutexLock lock(mutex_);
     arrivals.swap(arrivals_);
   }
-  for (const std::unique_ptr<Delivery>& delivery : arrivals) delivery->Start(scheduler_, script_);
+  for (const std::shared_ptr<Delivery>& delivery : arrivals) delivery->Start(scheduler_, script_);
   deliveries_.splice(deliveries_.end(), arrivals);
 }
 

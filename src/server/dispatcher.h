@@ -38,6 +38,9 @@ class Dispatcher {
   Scheduler& scheduler() { return scheduler_; }
   // What it has set aside for requests.
   size_t transit_bytes() const { return in_transit_.size().host; }
+  // Limits the memory that is planned for the answers of all requests, so that a request is refused
+  // before it starts rather than fails midway. Only what answers do take is withheld from weights.
+  Quota& planned_answers() { return planned_answers_; }
 
   // From any thread.
   void Post(std::unique_ptr<Delivery> delivery);
@@ -46,7 +49,7 @@ class Dispatcher {
   void Run(const Operator& chief);
 
  private:
-  using Deliveries = std::list<std::unique_ptr<Delivery>>;
+  using Deliveries = std::list<std::shared_ptr<Delivery>>;
 
   // All but the scheduler's work, so it may be called from within that.
   void Attend(const Operator& chief);
@@ -62,6 +65,7 @@ class Dispatcher {
   const Script* script_;
   double keep_alive_seconds_;
   MemoryBudget::Claim in_transit_;
+  Quota planned_answers_;
 
   Mutex mutex_;
   std::condition_variable arrived_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -41,6 +42,18 @@ struct HttpResponse {
   Headers headers;
 };
 
+// How a response came to its end.
+enum class ResponseEnd {
+  kSent,      // The operating system has taken all of it.
+  kHungUp,    // The client closed the connection first.
+  kTimedOut,  // The client read nothing for the idle timeout.
+  kStopped,   // The server was stopped first.
+};
+
+// Appends a further piece of a body to its argument, and returns false if that was the last. It is
+// called on the network's thread whenever the client has read most of the earlier pieces.
+using BodySource = std::function<bool(std::string& piece)>;
+
 // The way back to one client, for one response. Any thread may use it, and none ever waits.
 class Channel {
  public:
@@ -50,13 +63,19 @@ class Channel {
   // Or in pieces, of which the body here is the first.
   virtual void Begin(HttpResponse response) = 0;
   virtual void Write(std::string piece) = 0;
-  virtual void End() = 0;
+  // Ends the response with what `rest` gives.
+  virtual void End(BodySource rest) = 0;
   // Closes the connection without ending the response.
   virtual void BreakOff() = 0;
+  // Has `listener` called once on the network's thread, when the response has been sent or cut off.
+  // This must come before Send, End or BreakOff.
+  virtual void WhenOver(std::function<void(ResponseEnd)> listener) = 0;
 
   // Whether the client could tell BreakOff from End, which it cannot in HTTP/1.0.
   virtual bool can_break_off() const = 0;
   virtual bool hung_up() const = 0;
+  // How many bytes of the pieces so far still wait in this process for the client to read.
+  virtual size_t backlog_bytes() const = 0;
 };
 
 // Called on the network's thread, which it must not hold up.
@@ -91,7 +110,10 @@ class HttpServer {
   // All requests together may take `memory_bytes`. Stop must follow. The handler must live until
   // then, and the server until all channels and bodies are gone.
   void Start(HttpHandler& handler, size_t memory_bytes);
-  // Gives what has been sent a few seconds to leave.
+  // How many of the requests that Handle was given have responses that are neither sent nor cut
+  // off.
+  size_t responses_under_way() const;
+  // Gives what has been sent a few seconds to leave, and then cuts it off.
   void Stop();
 
  private:

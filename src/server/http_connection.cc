@@ -17,6 +17,9 @@ using ErrorCode = boost::beast::error_code;
 
 constexpr size_t kMostHeadBytes = 32768;
 constexpr double kLingerSeconds = 10;
+// A write ends only once a good part of the socket's buffer is free again. With the megabytes that
+// the system would choose, a slow reader would pass for one that has stopped.
+constexpr int kSendBufferBytes = 128 * 1024;
 
 HttpHead HeadOf(const http::request_header<>& message) {
   const std::string target(message.target());
@@ -32,7 +35,7 @@ HttpHead HeadOf(const http::request_header<>& message) {
 
 }  // namespace
 
-class Connection::Outlet final : public Channel {
+class Connection::Outlet final : public Channel, public std::enable_shared_from_this<Outlet> {
  public:
   explicit Outlet(Connection& connection)
       : connection_(connection.weak_from_this()),
@@ -43,24 +46,38 @@ class Connection::Outlet final : public Channel {
     Post([whole = std::move(whole)](Connection& to) { to.Send(whole); });
   }
   void Begin(HttpResponse response) override {
-    Post([response = std::move(response)](Connection& to) {
-      to.WriteHead(response, std::nullopt);
-      to.WritePiece(response.body);
-    });
+    std::string first = std::exchange(response.body, {});
+    Post(
+        [response = std::move(response)](Connection& to) { to.WriteHead(response, std::nullopt); });
+    Write(std::move(first));
   }
   void Write(std::string piece) override {
-    Post([piece = std::move(piece)](Connection& to) { to.WritePiece(piece); });
+    posted_bytes_ += piece.size();
+    Post([piece = std::move(piece)](Connection& to) {
+      to.WritePiece(piece);
+      to.Flush();
+      to.outlet_->posted_bytes_ -= piece.size();
+    });
   }
-  void End() override {
-    Post([](Connection& to) { to.EndPieces(/*complete=*/true); });
+  void End(BodySource rest) override {
+    Post([rest = std::move(rest)](Connection& to) { to.EndPieces(rest); });
   }
   void BreakOff() override {
-    Post([](Connection& to) { to.EndPieces(/*complete=*/false); });
+    Post([](Connection& to) { to.BreakOff(); });
+  }
+  void WhenOver(std::function<void(ResponseEnd)> listener) override {
+    asio::post(executor_, [self = shared_from_this(), listener = std::move(listener)] {
+      const std::shared_ptr<Connection> connection = self->connection_.lock();
+      if (connection == nullptr || connection->outlet_ != self) return listener(self->end_);
+      connection->on_over_ = listener;
+    });
   }
   bool can_break_off() const override { return chunked_; }
-  bool hung_up() const override { return hung_up_; }
+  bool hung_up() const override { return end_ != ResponseEnd::kSent; }
+  size_t backlog_bytes() const override { return posted_bytes_ + buffered_bytes_; }
 
-  void HangUp() { hung_up_ = true; }
+  void set_end(ResponseEnd end) { end_ = end; }
+  void set_buffered_bytes(size_t bytes) { buffered_bytes_ = bytes; }
 
  private:
   void Post(std::function<void(Connection&)> work) {
@@ -73,7 +90,9 @@ class Connection::Outlet final : public Channel {
   std::weak_ptr<Connection> connection_;
   asio::any_io_executor executor_;
   bool chunked_;
-  std::atomic<bool> hung_up_ = false;
+  std::atomic<ResponseEnd> end_ = ResponseEnd::kSent;  // Until the response is cut off.
+  std::atomic<size_t> posted_bytes_ = 0;               // On their way to the network's thread.
+  std::atomic<size_t> buffered_bytes_ = 0;             // In the connection.
 };
 
 Connection::Connection(asio::ip::tcp::socket socket, Site& site)
@@ -83,21 +102,30 @@ Connection::Connection(asio::ip::tcp::socket socket, Site& site)
 
 Connection::~Connection() {
   site_.open.erase(this);
-  if (outlet_) outlet_->HangUp();
+  EndResponse(ResponseEnd::kHungUp);
 }
 
 void Connection::Start() {
   ErrorCode ignored;
   std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
+  std::ignore = socket_.set_option(asio::socket_base::send_buffer_size(kSendBufferBytes), ignored);
   AwaitRequest();
 }
 
-void Connection::Close() {
+void Connection::Close(ResponseEnd end) {
   state_ = State::kClosed;
   site_.open.erase(this);
-  if (outlet_) outlet_->HangUp();
+  EndResponse(end);
   ErrorCode ignored;
   std::ignore = socket_.close(ignored);
+}
+
+void Connection::EndResponse(ResponseEnd end) {
+  if (outlet_ == nullptr) return;
+  std::exchange(outlet_, nullptr)->set_end(end);
+  rest_ = nullptr;
+  if (on_over_) std::exchange(on_over_, nullptr)(end);
+  --site_.responses_under_way;
 }
 
 std::optional<double> Connection::idle_seconds() const {
@@ -114,7 +142,7 @@ void Connection::CloseAfter(std::optional<double> seconds) {
   timer_.expires_after(std::chrono::milliseconds(static_cast<int64_t>(1000 * *seconds)));
   timer_.async_wait([weak = weak_from_this()](const ErrorCode& /*cancelled*/) {
     const std::shared_ptr<Connection> self = weak.lock();
-    if (self && self->timer_.expiry() <= Clock::now()) self->Close();
+    if (self && self->timer_.expiry() <= Clock::now()) self->Close(ResponseEnd::kTimedOut);
   });
 }
 
@@ -126,7 +154,6 @@ void Connection::AwaitRequest() {
   parser_->body_limit(site_.limits.body_bytes);
   head_bytes_ = 0;
   head_ = {};
-  outlet_.reset();
   CloseAfter(site_.limits.idle_seconds);
   Parse();
   Read();
@@ -194,6 +221,7 @@ void Connection::Dispatch() {
   state_ = State::kAnswering;
   CloseAfter(std::nullopt);
   outlet_ = std::make_shared<Outlet>(*this);
+  ++site_.responses_under_way;
   site_.handler->Handle(head_, {std::move(parser_->get().body()), std::move(held_)}, outlet_);
 }
 
@@ -246,19 +274,34 @@ void Connection::Send(const HttpResponse& response) {
 void Connection::WritePiece(const std::string& piece) {
   if (!piece.empty())
     output_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", piece.size(), piece) : piece;
-  Flush();
 }
 
-void Connection::EndPieces(bool complete) {
-  if (complete && chunked_) output_ += "0\r\n\r\n";
-  keeps_alive_ &= complete;
+void Connection::EndPieces(BodySource rest) {
+  rest_ = std::move(rest);
   state_ = State::kFlushing;
   Flush();
 }
 
+void Connection::BreakOff() {
+  keeps_alive_ = false;
+  state_ = State::kFlushing;
+  Flush();
+}
+
+void Connection::PullPiece() {
+  std::string piece;
+  const bool more = rest_(piece);
+  WritePiece(piece);
+  if (more) return;
+  rest_ = nullptr;
+  if (chunked_) output_ += "0\r\n\r\n";
+}
+
 void Connection::Flush() {
+  if (outlet_) outlet_->set_buffered_bytes(output_.size() + leaving_.size() - left_);
   if (writing_ || state_ == State::kClosed) return;
   if (left_ == leaving_.size()) {
+    while (rest_ && output_.empty()) PullPiece();
     std::string().swap(leaving_);
     leaving_.swap(output_);
     left_ = 0;
@@ -277,6 +320,7 @@ void Connection::Flush() {
 void Connection::OnFlushed() {
   if (state_ == State::kAnswering) CloseAfter(std::nullopt);
   if (state_ != State::kFlushing) return;
+  EndResponse(ResponseEnd::kSent);
   if (keeps_alive_) return AwaitRequest();
   state_ = State::kLingering;
   ErrorCode ignored;

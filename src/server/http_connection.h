@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -25,6 +26,7 @@ struct Site {
   Quota memory = Quota();
   HttpHandler* handler = nullptr;
   std::set<Connection*> open;
+  std::atomic<size_t> responses_under_way = 0;
 };
 
 // One client's requests, one after another. It goes on reading while it answers, which is how a
@@ -35,7 +37,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   ~Connection();
 
   void Start();
-  void Close();
+  // `end` is what becomes of a response that is under way.
+  void Close(ResponseEnd end = ResponseEnd::kHungUp);
   // How long it has had nothing to answer. Absent while it has.
   std::optional<double> idle_seconds() const;
 
@@ -63,9 +66,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void WriteHead(const HttpResponse& response, std::optional<size_t> length);
   void Send(const HttpResponse& response);
   void WritePiece(const std::string& piece);
-  void EndPieces(bool complete);
+  void EndPieces(BodySource rest);
+  void BreakOff();
+  void PullPiece();
   void Flush();
   void OnFlushed();
+  void EndResponse(ResponseEnd end);
   void CloseAfter(std::optional<double> seconds);
 
   boost::asio::ip::tcp::socket socket_;
@@ -81,7 +87,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t head_bytes_ = 0;
   HttpHead head_;
   Quota::Part held_;
-  std::shared_ptr<Outlet> outlet_;
+  std::shared_ptr<Outlet> outlet_;  // Null unless a response to a body is under way.
+  BodySource rest_;
+  std::function<void(ResponseEnd)> on_over_;
 
   bool chunked_ = false;
   bool keeps_alive_ = false;

@@ -55,6 +55,7 @@ class HttpServer::Listener {
   }
 
   const Tcp::endpoint& endpoint() const { return endpoint_; }
+  size_t responses_under_way() const { return site_.responses_under_way; }
 
   void Start(HttpHandler& handler, size_t memory_bytes) {
     site_.memory.set_limit(memory_bytes);
@@ -102,7 +103,9 @@ class HttpServer::Listener {
   void StopOnceFlushed(Stopwatch since) {
     while (CloseIdlest()) {
     }
-    if (site_.open.empty() || since.seconds() > kFlushSeconds) return context_.stop();
+    while (!site_.open.empty() && since.seconds() > kFlushSeconds)
+      (*site_.open.begin())->Close(ResponseEnd::kStopped);
+    if (site_.open.empty()) return context_.stop();
     Later([this, since] { StopOnceFlushed(since); });
   }
 
@@ -136,6 +139,7 @@ std::string HttpServer::url() const {
 void HttpServer::Start(HttpHandler& handler, size_t memory_bytes) {
   listener_->Start(handler, memory_bytes);
 }
+size_t HttpServer::responses_under_way() const { return listener_->responses_under_way(); }
 void HttpServer::Stop() { listener_->Stop(); }
 
 }  // namespace sluice::server

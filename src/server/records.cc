@@ -3,6 +3,19 @@
 #include "base/units.h"
 
 namespace sluice::server {
+namespace {
+
+constexpr int kCutOffStatus = 499;
+
+std::string CutOffText(ResponseEnd end) {
+  return fmt::format("the response was cut off, since {}.",
+                     end == ResponseEnd::kHungUp ? "the client hung up"
+                     : end == ResponseEnd::kTimedOut
+                         ? "the client read nothing for the --idle-timeout"
+                         : "the server was stopped");
+}
+
+}  // namespace
 
 std::string_view PhaseName(Phase phase) {
   constexpr std::string_view kNames[] = {"loading", "ok", "draining"};
@@ -16,13 +29,20 @@ void Histogram::Add(double value) {
 }
 
 // A refusal's message may quote the request, so it is for the client alone.
-void Records::NoteResponse(std::string_view route, int status) {
+void Records::NoteResponse(std::string_view route, int status, ResponseEnd end) {
+  const bool cut_off = end != ResponseEnd::kSent;
+  if (cut_off) status = kCutOffStatus;
   const MutexLock lock(mutex_);
   ++tallies_.requests[{std::string(route), status}];
-  if (status >= 400) Log(fmt::format("{} {}: refused.", route, status));
+  if (status >= 400)
+    Log(fmt::format("{} {}: {}", route, status, cut_off ? CutOffText(end) : "refused."));
 }
 
-void Records::NoteOutcome(std::string_view route, const Outcome& outcome) {
+void Records::NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end) {
+  if (end != ResponseEnd::kSent && outcome.status == 200) {
+    outcome.status = kCutOffStatus;
+    outcome.ending = CutOffText(end);
+  }
   const MutexLock lock(mutex_);
   ++tallies_.requests[{std::string(route), outcome.status}];
   tallies_.usage += outcome.usage;

@@ -10,6 +10,7 @@
 
 #include "api/exchange.h"
 #include "base/mutex.h"
+#include "server/http.h"
 
 namespace sluice::server {
 
@@ -50,8 +51,6 @@ struct Tallies {
 
 // How a request that reached the engine ended.
 struct Outcome {
-  static constexpr int kHungUp = 499;  // As nginx calls it.
-
   int status = 200;
   std::string ending;  // Never any of the request's text.
   api::Usage usage;
@@ -64,8 +63,9 @@ class Records {
  public:
   std::atomic<Phase> phase = Phase::kLoading;
 
-  void NoteResponse(std::string_view route, int status);
-  void NoteOutcome(std::string_view route, const Outcome& outcome);
+  // A response that was cut off counts with the status 499, as in nginx, instead of 200.
+  void NoteResponse(std::string_view route, int status, ResponseEnd end = ResponseEnd::kSent);
+  void NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end);
   void Publish(MachineState state);
 
   MachineState machine() const;

@@ -1,11 +1,14 @@
 #include "server/routes.h"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/anthropic_request.h"
 #include "api/dialects/lookups.h"
 #include "api/dialects/openai_stream.h"
 #include "api/dialects/responses_request.h"
+#include "api/query_memory.h"
 #include "base/ascii.h"
 #include "base/unique_key.h"
 #include "server/metrics.h"
@@ -22,8 +25,14 @@ using api::Status;
 struct PostRoute {
   std::string_view path;
   api::CallReader read = nullptr;
-  api::Values (*look_up)(const Json&, const api::Offer&) = nullptr;
+  api::Values (*look_up)(const Json&, const api::Offer&, const ReserveMemory&) = nullptr;
 };
+
+template <auto kLookUp>
+api::Values WithoutGrammar(const Json& json, const api::Offer& offer,
+                           const ReserveMemory& /*reserve*/) {
+  return kLookUp(json, offer);
+}
 
 constexpr PostRoute kPostRoutes[] = {
     {"/v1/chat/completions", api::ReadChatCall},
@@ -31,8 +40,8 @@ constexpr PostRoute kPostRoutes[] = {
     {"/v1/responses", api::ReadResponsesCall},
     {"/v1/messages", api::ReadMessagesCall},
     {"/v1/messages/count_tokens", nullptr, api::CountMessageTokens},
-    {"/tokenize", nullptr, api::Tokenize},
-    {"/detokenize", nullptr, api::Detokenize}};
+    {"/tokenize", nullptr, WithoutGrammar<api::Tokenize>},
+    {"/detokenize", nullptr, WithoutGrammar<api::Detokenize>}};
 
 const PostRoute* PostRouteAt(std::string_view path) {
   const PostRoute* route = std::ranges::find(kPostRoutes, path, &PostRoute::path);
@@ -109,7 +118,8 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
   const auto task = std::make_shared<std::pair<std::string, Client>>(
       std::move(body.bytes),
       Client{PostRouteAt(head.path)->path, VendorOf(head), access_.ScopeOf(head),
-             std::move(channel), std::move(place), std::move(body.memory)});
+             std::move(channel), std::move(place), std::move(body.memory),
+             Quota::Part(dispatcher_.planned_answers())});
   decoder_.Add([this, task] {
     Client& client = task->second;
     const std::optional<Fault> fault = Decode(task->first, client);
@@ -119,28 +129,53 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
   });
 }
 
-std::optional<Fault> Routes::Decode(const std::string& body, Client& client) try {
-  if (std::optional<Fault> fault = Hold(client.memory, DecodingBytes(body))) return fault;
+std::optional<Fault> Routes::Decode(const std::string& body, Client& client) {
+  const size_t decoding_bytes = DecodingBytes(body);
+  std::optional<Fault> refusal = Hold(client.memory, decoding_bytes);
+  if (refusal) return refusal;
   if (!IsValidUtf8(body)) return Fault{Status::kInvalid, "the body is not valid UTF-8."};
-  const Json json = ParseJson(body, api::kMostBodyValues);
-  const PostRoute& route = *PostRouteAt(client.route);
-  if (route.look_up != nullptr) {
-    client.channel->Send({.body = api::Dump(route.look_up(json, offer_))});
-    records_.NoteResponse(client.route, 200);
-    return std::nullopt;
+  const ReserveMemory reserve = [&](size_t grammar_bytes) {
+    refusal = Hold(client.memory, std::max(client.memory.size(), decoding_bytes + grammar_bytes));
+    if (refusal) throw Error(ErrorKind::kMemory, refusal->message);
+  };
+  try {
+    const PostRoute& route = *PostRouteAt(client.route);
+    if (route.look_up != nullptr)
+      return SendLookUp(
+          api::Dump(route.look_up(ParseJson(body, api::kMostBodyValues), offer_, reserve)), client);
+    // The parsed body must be gone before Admit gives its memory back.
+    api::Call call =
+        route.read(ParseJson(body, api::kMostBodyValues), offer_, UniqueKey(), reserve);
+    return Admit(std::move(call), client);
+  } catch (const Error& error) {
+    return refusal.value_or(Fault{Status::kInvalid, error.what()});
+  } catch (const std::exception& error) {
+    return Fault{Status::kFailed, error.what()};
   }
-  api::Call call = route.read(json, offer_, UniqueKey());
+}
+
+std::optional<Fault> Routes::SendLookUp(std::string json, Client& client) {
+  if (std::optional<Fault> fault = Hold(client.memory, json.size())) return fault;
+  client.channel->WhenOver([&records = records_, route = client.route,
+                            memory = std::make_shared<Quota::Part>(std::move(client.memory))](
+                               ResponseEnd end) { records.NoteResponse(route, 200, end); });
+  client.channel->Send({.body = std::move(json)});
+  return std::nullopt;
+}
+
+std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
   if (call.query.scope != CacheScope()) has_seen_salt_ = true;
   call.query.scope = client.scope.Within(call.query.scope);
+  // One large answer leaves room for small ones. The scheduler checks that all of it can fit.
+  const uint64_t most_planned = client.answer_memory.limit() / 4 * 3;
   std::optional<Fault> fault = api::FitContext(call, client.vendor, offer_.context);
-  if (!fault) fault = Hold(client.memory, WaitingBytes(call.query));
+  if (!fault) fault = Hold(client.memory, api::WaitingBytes(call.query) + call.responder_bytes);
+  if (!fault)
+    fault = Hold(client.answer_memory, std::min(api::ExpectedAnswerBytes(call.query), most_planned),
+                 "answers");
   if (!fault)
     dispatcher_.Post(std::make_unique<Delivery>(std::move(call), offer_.lexicon, client, records_));
   return fault;
-} catch (const Error& error) {
-  return Fault{Status::kInvalid, error.what()};
-} catch (const std::exception& error) {
-  return Fault{Status::kFailed, error.what()};
 }
 
 // A path that is not ours may hold anything, so it is not recorded.

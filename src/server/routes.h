@@ -28,6 +28,9 @@ class Routes final : public HttpHandler {
   std::optional<HttpResponse> Report(const HttpHead& head) const;
   // Gives the client its response, or to the dispatcher, unless it returns a fault.
   std::optional<api::Fault> Decode(const std::string& body, Client& client);
+  std::optional<api::Fault> SendLookUp(std::string json, Client& client);
+  // Gives the call to the dispatcher, if it fits the context and the memory.
+  std::optional<api::Fault> Admit(api::Call call, Client& client);
 
   const Access& access_;
   const api::Offer& offer_;

@@ -1,5 +1,10 @@
 #include "server/server.h"
 
+#include <chrono>
+#include <thread>
+
+#include "api/query_memory.h"
+#include "grammar/matcher.h"
 #include "server/routes.h"
 
 namespace sluice::server {
@@ -14,12 +19,32 @@ HttpLimits LimitsOf(const Options& options) {
 }
 
 size_t ContextOf(const Options& options, const Scheduler& scheduler) {
-  const size_t most = scheduler.MostPositions();
+  // A text that fills the context must leave room for its answer, also under a grammar.
+  const size_t most =
+      scheduler.MostPositions(api::kOutputBytes + Matcher::kCacheBytes, api::AnswerTokenBytes({}));
   if (options.context > most) {
     Fail(ErrorKind::kUsage, "--context {} is past the {} that the model and the memory allow.",
          *options.context, most);
   }
   return options.context.value_or(most);
+}
+
+void WriteLog(Records& records, const Operator& chief) {
+  for (const std::string& line : records.TakeLog()) chief.log(line);
+}
+
+// A request is not finished until its client has read the answer, or has met the idle timeout.
+void AwaitSlowReaders(const HttpServer& http, Records& records, const Operator& chief) {
+  for (size_t turn = 0; chief.order() == Order::kDrain; ++turn) {
+    const size_t responses = http.responses_under_way();
+    if (responses == 0) return;
+    // Most responses have left by the second turn, and need no mention.
+    if (turn == 1)
+      chief.log(
+          fmt::format("Sending the last responses: {}. A further signal ends them.", responses));
+    WriteLog(records, chief);
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
 }
 
 }  // namespace
@@ -43,10 +68,16 @@ void Server::Run(Engine& engine, const std::string& model_name, const Operator& 
   http_.Start(routes, dispatcher.transit_bytes());
   struct Stopper {
     HttpServer& http;
-    ~Stopper() { http.Stop(); }
-  } const stopper{http_};
+    Records& records;
+    const Operator& chief;
+    ~Stopper() {
+      http.Stop();
+      WriteLog(records, chief);
+    }
+  } const stopper{http_, records, chief};
   chief.log(fmt::format("Listening on {}, for texts of up to {} tokens.", url(), offer.context));
   dispatcher.Run(chief);
+  AwaitSlowReaders(http_, records, chief);
 }
 
 }  // namespace sluice::server

@@ -45,7 +45,10 @@ void Respond(api::Call call, std::mt19937& random) {
   auto& reply = const_cast<api::Reply&>(exchange.replies().front());
   if (call.streams) {
     call.responder->Begin(exchange);
-    reply.on_progress = [&](auto deltas) { call.responder->Add(exchange, 0, deltas); };
+    reply.on_progress = [&](auto deltas) {
+      call.responder->Add(
+          exchange, {0, reply.tokens().size(), reply.finished(), {deltas.begin(), deltas.end()}});
+    };
   }
   const Request request = reply.MakeRequest();
   const std::vector<float> logits(TinyOffer().lexicon.vocabulary());
@@ -55,7 +58,13 @@ void Respond(api::Call call, std::mt19937& random) {
   }
   if (call.streams) call.responder->KeepAlive({});
   reply.Finish({.finish = random() % 2 != 0 ? Finish::kStop : Finish::kLength});
-  call.streams ? call.responder->End(exchange) : api::Dump(call.responder->Whole(exchange));
+  if (call.streams) {
+    call.responder->End(exchange);
+    return;
+  }
+  std::string whole;
+  for (std::string piece; !(piece = call.responder->NextOfWhole(exchange)).empty();) whole += piece;
+  SLUICE_CHECK(api::Values::accept(whole));
 }
 
 void Try(const std::function<void()>& work) {
@@ -74,9 +83,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::mt19937 random(size);
     for (const api::CallReader read : {api::ReadChatCall, api::ReadCompletionCall,
                                        api::ReadResponsesCall, api::ReadMessagesCall}) {
-      Try([&] { Respond(read(json, TinyOffer(), "key"), random); });
+      Try([&] { Respond(read(json, TinyOffer(), "key", nullptr), random); });
     }
-    for (const auto look_up : {api::CountMessageTokens, api::Tokenize, api::Detokenize})
+    Try([&] { api::Dump(api::CountMessageTokens(json, TinyOffer(), nullptr)); });
+    for (const auto look_up : {api::Tokenize, api::Detokenize})
       Try([&] { api::Dump(look_up(json, TinyOffer())); });
   });
   return 0;

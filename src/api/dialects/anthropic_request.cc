@@ -120,7 +120,7 @@ void ReadThinking(const Field& body, Effort usual, ChatRequest& chat) {
     chat.thinking_budget = budget.Integer(0, INT64_MAX);
 }
 
-Opening OpenMessages(const Field& body, const Offer& offer) {
+Opening OpenMessages(const Field& body, const Offer& offer, const ReserveMemory& reserve) {
   RefuseFields(body, {{"container", "Run the tools in the client"},
                       {"mcp_servers", "Connect the client to them"}});
   ChatRequest chat;
@@ -139,14 +139,15 @@ Opening OpenMessages(const Field& body, const Offer& offer) {
     chat.response_schema = format["schema"].Required(Json::Type::kObject);
     chat.response_schema_path = format["schema"].path();
   }
-  return OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults);
+  return OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults, reserve);
 }
 
 }  // namespace
 
-Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key) {
+Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key,
+                      const ReserveMemory& reserve) {
   const Field body(json, "");
-  Query query = {{OpenMessages(body, offer)}, SeededBy(key, offer.defaults).settings};
+  Query query = {{OpenMessages(body, offer, reserve)}, SeededBy(key, offer.defaults).settings};
   query.scope = ReadCacheSalt(body);
   Settings& settings = query.settings;
   ReadSampling(body, offer.lexicon, settings.sampling);
@@ -157,8 +158,8 @@ Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& k
   return {std::move(query), std::move(responder), body["stream"].IsTrue()};
 }
 
-Values CountMessageTokens(const Json& json, const Offer& offer) {
-  return {{"input_tokens", OpenMessages({json, ""}, offer).ids.size()}};
+Values CountMessageTokens(const Json& json, const Offer& offer, const ReserveMemory& reserve) {
+  return {{"input_tokens", OpenMessages({json, ""}, offer, reserve).ids.size()}};
 }
 
 }  // namespace sluice::api

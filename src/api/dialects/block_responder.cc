@@ -1,10 +1,13 @@
 #include "api/dialects/block_responder.h"
 
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 namespace sluice::api {
 
-Values BlockResponder::Whole(const Exchange& exchange) {
+std::string BlockResponder::NextOfWhole(const Exchange& exchange) {
+  if (std::exchange(gave_whole_, true)) return "";
   using Kind = OutputDelta::Kind;
   const OutputMessage message = exchange.replies().front().message();
   std::vector<OutputDelta> deltas = {{Kind::kReasoning, message.reasoning},
@@ -14,16 +17,15 @@ Values BlockResponder::Whole(const Exchange& exchange) {
     deltas.push_back({Kind::kCallArguments, message.tool_calls[i].arguments, i});
   }
   std::erase_if(deltas, [](const OutputDelta& delta) { return delta.text.empty(); });
-  Add(exchange, 0, deltas);
+  Add(exchange, {.deltas = std::move(deltas)});
   End(exchange);
-  return Result(exchange);
+  return Dump(Result(exchange));
 }
 
-std::string BlockResponder::Add(const Exchange& exchange, size_t reply,
-                                std::span<const OutputDelta> deltas) {
+std::string BlockResponder::Add(const Exchange& exchange, const ReplyStep& step) {
   using Kind = OutputDelta::Kind;
   std::string events;
-  for (const OutputDelta& delta : deltas) {
+  for (const OutputDelta& delta : step.deltas) {
     const bool starts_call = delta.kind == Kind::kCallStart;
     const Block::Kind kind = delta.kind == Kind::kReasoning ? Block::Kind::kReasoning
                              : delta.kind == Kind::kContent ? Block::Kind::kContent
@@ -33,7 +35,7 @@ std::string BlockResponder::Add(const Exchange& exchange, size_t reply,
       if (!blocks_.empty()) events += Close();
       Block& block = blocks_.emplace_back(Block{kind});
       if (starts_call) {
-        block.call_id = exchange.replies()[reply].message().tool_calls[delta.call].id;
+        block.call_id = exchange.replies()[step.reply].message().tool_calls[delta.call].id;
         block.tool = delta.text;
       }
       events += Open();

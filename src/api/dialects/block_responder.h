@@ -11,9 +11,8 @@ namespace sluice::api {
 // response is what its stream adds up to.
 class BlockResponder : public Responder {
  public:
-  Values Whole(const Exchange& exchange) final;
-  std::string Add(const Exchange& exchange, size_t reply,
-                  std::span<const OutputDelta> deltas) final;
+  std::string NextOfWhole(const Exchange& exchange) final;
+  std::string Add(const Exchange& exchange, const ReplyStep& step) final;
   std::string End(const Exchange& exchange) final;
 
  protected:
@@ -38,6 +37,7 @@ class BlockResponder : public Responder {
   virtual Values Result(const Exchange& exchange) const = 0;
 
   std::vector<Block> blocks_;
+  bool gave_whole_ = false;
 };
 
 }  // namespace sluice::api

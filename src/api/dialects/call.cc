@@ -15,6 +15,7 @@ std::optional<Fault> FitContext(Call& call, Vendor vendor, size_t context) {
   if (call.insists_on_max_tokens && max_tokens > room)
     return ContextFault(vendor, prompt, *max_tokens, context);
   max_tokens = std::min(max_tokens.value_or(room), room);
+  call.query.wants_max_tokens = call.insists_on_max_tokens;
   return std::nullopt;
 }
 

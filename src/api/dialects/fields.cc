@@ -129,9 +129,10 @@ Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
       {{"type", Json::String("function")}, {"function", Json::Object(std::move(function))}});
 }
 
-Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults) {
+Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults,
+                         const ReserveMemory& reserve) {
   if (!chat.thinking_budget && !chat.prefill) chat.thinking_budget = defaults.thinking_budget;
-  return OpenChat(lexicon, std::move(chat));
+  return OpenChat(lexicon, std::move(chat), {}, reserve);
 }
 
 }  // namespace sluice::api

@@ -36,6 +36,7 @@ void CheckFunction(const Field& name, const Field& parameters, std::set<std::str
 Json ReadFlatTool(const Field& tool, std::string_view parameters_key, std::set<std::string>& names);
 
 // The opening for it, with the default thinking budget if it has none.
-Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults);
+Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults,
+                         const ReserveMemory& reserve);
 
 }  // namespace sluice::api

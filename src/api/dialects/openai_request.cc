@@ -3,6 +3,7 @@
 #include "api/dialects/chat_rules.h"
 #include "api/dialects/fields.h"
 #include "base/error.h"
+#include "grammar/turn_grammar.h"
 
 namespace sluice::api {
 namespace {
@@ -48,10 +49,11 @@ size_t ReadAlternatives(const Field& field) {
   return field.given() ? field.Integer(0, kMostAlternatives) : 0;
 }
 
-void ReadChat(const Field& body, const Lexicon& lexicon, const Defaults& defaults, Query& query) {
+void ReadChat(const Field& body, const Lexicon& lexicon, const Defaults& defaults,
+              const ReserveMemory& reserve, Query& query) {
   ChatRequest chat = ParseChatRequest(body.value(), defaults.effort);
   CheckChatBody(body);
-  query.openings = {OpenWithDefaults(lexicon, std::move(chat), defaults)};
+  query.openings = {OpenWithDefaults(lexicon, std::move(chat), defaults, reserve)};
   const size_t alternatives = ReadAlternatives(body["top_logprobs"]);
   if (body["logprobs"].IsTrue() || alternatives > 0) query.settings.alternatives = alternatives;
 }
@@ -65,7 +67,8 @@ std::vector<Field> PromptsIn(const Field& prompt) {
                                                                       : prompt.Items();
 }
 
-void ReadCompletions(const Field& body, const Lexicon& lexicon, Query& query) {
+void ReadCompletions(const Field& body, const Lexicon& lexicon, const ReserveMemory& reserve,
+                     Query& query) {
   const Field format = body["response_format"];
   CheckResponseFormat(format);
   const auto [kind, schema] = ParseResponseFormat(format);
@@ -74,11 +77,14 @@ void ReadCompletions(const Field& body, const Lexicon& lexicon, Query& query) {
     Fail(ErrorKind::kInput, "{} prompts times n = {} is past the limit of {} choices.",
          prompts.size(), query.replies_each, kMostReplies);
   }
+  const std::shared_ptr<const Grammar> grammar = TextGrammar(kind, schema, reserve);
   for (const Field& prompt : prompts) {
     std::vector<TokenId> ids = prompt.Is(Json::Type::kString)
                                    ? lexicon.tokenizer().EncodePrompt(prompt.String())
                                    : ReadIds(prompt, lexicon);
-    query.openings.push_back(OpenText(lexicon, {std::move(ids)}, kind, schema));
+    Opening& opening = query.openings.emplace_back(OpenText(lexicon, {std::move(ids)}));
+    opening.grammar = grammar;
+    opening.promises_form = grammar != nullptr;
   }
   Settings& settings = query.settings;
   settings.max_tokens = settings.max_tokens.value_or(kUsualCompletionTokens);
@@ -99,7 +105,7 @@ std::optional<Endpoint> EndpointAt(std::string_view path) {
 }
 
 OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexicon& lexicon,
-                                const Defaults& defaults) {
+                                const Defaults& defaults, const ReserveMemory& reserve) {
   const Field body(json, "");
   RefuseUnsupported(body);
   Query query = {.settings = defaults.settings, .scope = ReadCacheSalt(body)};
@@ -111,8 +117,8 @@ OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexic
       best_of.given() && best_of.Number() != static_cast<double>(query.replies_each)) {
     best_of.Reject("the same as n");
   }
-  endpoint == Endpoint::kChat ? ReadChat(body, lexicon, defaults, query)
-                              : ReadCompletions(body, lexicon, query);
+  endpoint == Endpoint::kChat ? ReadChat(body, lexicon, defaults, reserve, query)
+                              : ReadCompletions(body, lexicon, reserve, query);
   return {{endpoint, body["model"].String(), query.settings.score_prompt,
            body["return_token_ids"].IsTrue()},
           std::move(query)};

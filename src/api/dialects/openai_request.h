@@ -29,6 +29,6 @@ struct OpenAiRequest {
 // Unknown fields are ignored. One that is wrong, or cannot be honoured, throws an Error that names
 // it.
 OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const Lexicon& lexicon,
-                                const Defaults& defaults);
+                                const Defaults& defaults, const ReserveMemory& reserve = nullptr);
 
 }  // namespace sluice::api

@@ -1,6 +1,7 @@
 #include "api/dialects/openai_response.h"
 
 #include <ctime>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -23,22 +24,10 @@ Values MessageJson(const Reply& reply) {
   return json;
 }
 
-Values ChoiceJson(const OpenAiForm& form, const Reply& reply, size_t index, bool scored,
-                  const Lexicon& lexicon) {
-  Values choice = {{"index", index}};
-  if (form.endpoint == Endpoint::kChat) {
-    choice["message"] = MessageJson(reply);
-    choice["logprobs"] =
-        scored ? Values{{"content", ScoresJson(reply.scores(), lexicon)}} : Values();
-  } else {
-    choice["text"] =
-        (form.echo ? lexicon.TextOf(reply.opening().ids) : "") + reply.message().content;
-    choice["logprobs"] = scored ? ScoreColumns().Next(reply, form.echo, 0, lexicon) : Values();
-    if (form.token_ids) choice["prompt_token_ids"] = reply.opening().ids;
-  }
-  choice["finish_reason"] = reply.finish_reason();
-  if (form.token_ids) choice["token_ids"] = reply.tokens();
-  return choice;
+// Returns the members of an object, without its braces.
+std::string Members(const Values& object) {
+  const std::string text = Dump(object);
+  return text.substr(1, text.size() - 2);
 }
 
 }  // namespace
@@ -60,17 +49,86 @@ Values OpenAiUsage(const Usage& usage) {
           {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
+OpenAiBody::OpenAiBody(OpenAiForm form, const Exchange& exchange, const Lexicon& lexicon,
+                       std::string_view key, std::string_view model)
+    : form_(std::move(form)), exchange_(exchange), lexicon_(lexicon) {
+  Values head = OpenAiHead(form_, key, model);
+  head.erase("choices");
+  QueueText('{' + Members(head) + R"(,"choices":[)");
+}
+
+std::string OpenAiBody::Next() {
+  if (runs_.empty() && queued_choices_ < exchange_.replies().size()) {
+    QueueChoice(queued_choices_++);
+    if (queued_choices_ == exchange_.replies().size()) QueueEnd();
+  }
+  if (runs_.empty()) return "";
+  Run& run = runs_.front();
+  std::string piece = run.piece(run.done++);
+  if (run.done == run.count) runs_.pop_front();
+  return piece;
+}
+
+void OpenAiBody::QueueText(std::string text) {
+  runs_.push_back({1, [text = std::move(text)](size_t) mutable { return std::move(text); }});
+}
+
+void OpenAiBody::QueueArray(size_t count, std::function<Values(size_t)> item) {
+  if (count == 0) return QueueText("[]");
+  runs_.push_back({count, [item = std::move(item)](size_t index) {
+                     return (index == 0 ? '[' : ',') + Dump(item(index));
+                   }});
+  QueueText("]");
+}
+
+void OpenAiBody::QueueChoice(size_t index) {
+  const Reply& reply = exchange_.replies()[index];
+  Values before = {{"index", index}}, after;
+  if (form_.endpoint == Endpoint::kChat) {
+    before["message"] = MessageJson(reply);
+  } else {
+    before["text"] =
+        (form_.echo ? lexicon_.TextOf(reply.opening().ids) : "") + reply.message().content;
+    if (form_.token_ids) after["prompt_token_ids"] = reply.opening().ids;
+  }
+  after["finish_reason"] = reply.finish_reason();
+  if (form_.token_ids) after["token_ids"] = reply.tokens();
+  QueueText((index == 0 ? "{" : ",{") + Members(before) + R"(,"logprobs":)");
+  QueueScores(reply);
+  QueueText(',' + Members(after) + '}');
+}
+
+void OpenAiBody::QueueScores(const Reply& reply) {
+  if (!exchange_.query().settings.alternatives) return QueueText("null");
+  if (form_.endpoint == Endpoint::kChat) {
+    QueueText(R"({"content":)");
+    QueueArray(reply.scores().size(),
+               [this, &reply](size_t i) { return ScoreJson(reply.scores()[i], lexicon_); });
+    return QueueText("}");
+  }
+  const size_t rows = ScoreColumns::PromptRows(reply, form_.echo) + reply.scores().size();
+  for (char before = '{'; const auto& [column, name] : ScoreColumns::kNames) {
+    QueueText(fmt::format(R"({}"{}":)", std::exchange(before, ','), name));
+    QueueArray(rows, [this, &reply, which = column, columns = ScoreColumns()](size_t row) mutable {
+      return columns.Cell(reply, form_.echo, which, row, lexicon_);
+    });
+  }
+  QueueText("}");
+}
+
+void OpenAiBody::QueueEnd() {
+  Values rest = {{"usage", OpenAiUsage(exchange_.usage())}};
+  if (form_.endpoint == Endpoint::kChat && form_.token_ids)
+    rest["prompt_token_ids"] = exchange_.query().openings.front().ids;
+  QueueText("]," + Members(rest) + '}');
+}
+
 Values OpenAiResponse(const OpenAiForm& form, const Exchange& exchange, const Lexicon& lexicon,
                       std::string_view key, std::string_view model) {
-  const bool scored = exchange.query().settings.alternatives.has_value();
-  Values response = OpenAiHead(form, key, model);
-  Values& choices = response["choices"];
-  for (const Reply& reply : exchange.replies())
-    choices.push_back(ChoiceJson(form, reply, choices.size(), scored, lexicon));
-  response["usage"] = OpenAiUsage(exchange.usage());
-  if (form.endpoint == Endpoint::kChat && form.token_ids)
-    response["prompt_token_ids"] = exchange.query().openings.front().ids;
-  return response;
+  OpenAiBody body(form, exchange, lexicon, key, model);
+  std::string text;
+  for (std::string piece; !(piece = body.Next()).empty();) text += piece;
+  return Values::parse(text);
 }
 
 }  // namespace sluice::api

@@ -1,6 +1,7 @@
 #include "api/dialects/openai_scores.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -30,42 +31,52 @@ Values OddsJson(const Odds& odds, const Lexicon& lexicon) {
 
 }  // namespace
 
+Values ScoreJson(const TokenScore& score, const Lexicon& lexicon) {
+  Values json = OddsJson(score.own, lexicon);
+  Values& likeliest = json["top_logprobs"] = Values::array();
+  for (const Odds& odds : score.likeliest) likeliest.push_back(OddsJson(odds, lexicon));
+  return json;
+}
+
 Values ScoresJson(std::span<const TokenScore> scores, const Lexicon& lexicon) {
   Values all = Values::array();
-  for (const TokenScore& score : scores) {
-    Values& likeliest = all.emplace_back(OddsJson(score.own, lexicon))["top_logprobs"] =
-        Values::array();
-    for (const Odds& odds : score.likeliest) likeliest.push_back(OddsJson(odds, lexicon));
-  }
+  for (const TokenScore& score : scores) all.push_back(ScoreJson(score, lexicon));
   return all;
 }
 
-Values ScoreColumns::Next(const Reply& reply, bool with_prompt, size_t first,
+Values ScoreColumns::Cell(const Reply& reply, bool with_prompt, Column column, size_t row,
+                          const Lexicon& lexicon) {
+  const size_t prompt_rows = PromptRows(reply, with_prompt);
+  // Nothing predicts the prompt's first token, so it has no score.
+  const TokenScore* score = row >= prompt_rows ? &reply.scores()[row - prompt_rows]
+                            : row > 0          ? &reply.prompt_scores()[row - 1]
+                                               : nullptr;
+  const TokenId id = score != nullptr ? score->own.token : reply.opening().ids.front();
+  if (column == kTokens) return TokenName(id, lexicon);
+  if (column == kOffsets) {
+    const size_t characters = std::ranges::count_if(
+        BytesOf(id, lexicon), [](char byte) { return (byte & 0xC0) != 0x80; });
+    return std::exchange(characters_, characters_ + characters);
+  }
+  if (score == nullptr) return nullptr;
+  if (column == kOwn) return score->own.log_probability;
+  Values likeliest;
+  for (const Odds& odds : score->likeliest)
+    likeliest[TokenName(odds.token, lexicon)] = odds.log_probability;
+  likeliest[TokenName(id, lexicon)] = score->own.log_probability;
+  return likeliest;
+}
+
+Values ScoreColumns::Next(const Reply& reply, bool with_prompt, size_t first, size_t end,
                           const Lexicon& lexicon) {
   Values columns;
-  for (const char* key : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
-    columns[key] = Values::array();
-  const auto add = [&](TokenId id, const TokenScore* score) {
-    Values likeliest;
-    if (score != nullptr) {
-      for (const Odds& odds : score->likeliest)
-        likeliest[TokenName(odds.token, lexicon)] = odds.log_probability;
-      likeliest[TokenName(id, lexicon)] = score->own.log_probability;
-    }
-    columns["tokens"].push_back(TokenName(id, lexicon));
-    columns["token_logprobs"].push_back(score != nullptr ? Values(score->own.log_probability)
-                                                         : Values());
-    columns["top_logprobs"].push_back(std::move(likeliest));
-    columns["text_offset"].push_back(characters_);
-    characters_ += std::ranges::count_if(BytesOf(id, lexicon),
-                                         [](char byte) { return (byte & 0xC0) != 0x80; });
-  };
-  if (with_prompt) {
-    add(reply.opening().ids.front(), nullptr);  // Nothing predicts it.
-    for (const TokenScore& score : reply.prompt_scores()) add(score.own.token, &score);
+  for (const auto& [column, name] : kNames) {
+    Values& cells = columns[name] = Values::array();
+    for (size_t row = 0; row < PromptRows(reply, with_prompt); ++row)
+      cells.push_back(Cell(reply, true, column, row, lexicon));
+    for (size_t row = first; row < end; ++row)
+      cells.push_back(Cell(reply, false, column, row, lexicon));
   }
-  for (const TokenScore& score : std::span(reply.scores()).subspan(first))
-    add(score.own.token, &score);
   return columns;
 }
 

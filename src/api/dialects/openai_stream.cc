@@ -1,5 +1,8 @@
 #include "api/dialects/openai_stream.h"
 
+#include <algorithm>
+#include <optional>
+
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/openai_response.h"
@@ -48,8 +51,9 @@ class ChoicesResponder final : public Responder {
     if (with_usage_) head_["usage"] = nullptr;
   }
 
-  Values Whole(const Exchange& exchange) override {
-    return OpenAiResponse(form_, exchange, offer_.lexicon, key_, offer_.model);
+  std::string NextOfWhole(const Exchange& exchange) override {
+    if (!body_) body_.emplace(form_, exchange, offer_.lexicon, key_, offer_.model);
+    return body_->Next();
   }
 
   std::string Begin(const Exchange& exchange) override {
@@ -65,22 +69,21 @@ class ChoicesResponder final : public Responder {
     return events;
   }
 
-  std::string Add(const Exchange& exchange, size_t index,
-                  std::span<const OutputDelta> deltas) override {
-    const Reply& reply = exchange.replies()[index];
-    if (reply.broke_off()) return "";
-    Sent& sent = sent_[index];
+  std::string Add(const Exchange& exchange, const ReplyStep& step) override {
+    const Reply& reply = exchange.replies()[step.reply];
+    if (step.last && reply.broke_off()) return "";
+    Sent& sent = sent_[step.reply];
     const bool scored = exchange.query().settings.alternatives.has_value();
-    Values choice = EmptyChoice(index);
-    chat() ? FillChat(reply, deltas, scored, sent, choice)
-           : FillText(reply, deltas, scored, sent, choice);
-    const std::span fresh = std::span(reply.tokens()).subspan(sent.tokens);
+    Values choice = EmptyChoice(step.reply);
+    chat() ? FillChat(reply, step, scored, sent, choice)
+           : FillText(reply, step, scored, sent, choice);
+    const std::span fresh = std::span(reply.tokens()).first(step.tokens).subspan(sent.tokens);
     if (form_.token_ids) choice["token_ids"] = std::vector(fresh.begin(), fresh.end());
-    if (reply.finished()) choice["finish_reason"] = reply.finish_reason();
-    sent.tokens = reply.tokens().size();
+    if (step.last) choice["finish_reason"] = reply.finish_reason();
+    sent.tokens = step.tokens;
     sent.begun = true;
-    sent.finished = reply.finished();
-    return choice == EmptyChoice(index) ? "" : Event(Chunk(std::move(choice)));
+    sent.finished = step.last;
+    return choice == EmptyChoice(step.reply) ? "" : Event(Chunk(std::move(choice)));
   }
 
   std::string KeepAlive(const Progress& progress) override {
@@ -126,21 +129,23 @@ class ChoicesResponder final : public Responder {
     return chunk;
   }
 
-  void FillChat(const Reply& reply, std::span<const OutputDelta> deltas, bool scored,
-                const Sent& sent, Values& choice) const {
-    choice["delta"] = DeltaJson(reply, deltas);
+  void FillChat(const Reply& reply, const ReplyStep& step, bool scored, const Sent& sent,
+                Values& choice) const {
+    choice["delta"] = DeltaJson(reply, step.deltas);
     if (!scored) return;
-    choice["logprobs"]["content"] =
-        ScoresJson(std::span(reply.scores()).subspan(sent.tokens), offer_.lexicon);
+    choice["logprobs"]["content"] = ScoresJson(
+        std::span(reply.scores()).first(step.tokens).subspan(sent.tokens), offer_.lexicon);
   }
 
-  void FillText(const Reply& reply, std::span<const OutputDelta> deltas, bool scored, Sent& sent,
+  void FillText(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,
                 Values& choice) const {
     const bool echoes = form_.echo && !sent.begun;
     std::string text = echoes ? offer_.lexicon.TextOf(reply.opening().ids) : "";
-    for (const OutputDelta& delta : deltas) text += delta.text;
+    for (const OutputDelta& delta : step.deltas) text += delta.text;
     choice["text"] = std::move(text);
-    if (scored) choice["logprobs"] = sent.columns.Next(reply, echoes, sent.tokens, offer_.lexicon);
+    if (scored)
+      choice["logprobs"] =
+          sent.columns.Next(reply, echoes, sent.tokens, step.tokens, offer_.lexicon);
     if (form_.token_ids && !sent.begun) choice["prompt_token_ids"] = reply.opening().ids;
   }
 
@@ -151,32 +156,51 @@ class ChoicesResponder final : public Responder {
   bool with_usage_;
   bool with_progress_;
   std::vector<Sent> sent_;  // For each reply.
+  std::optional<OpenAiBody> body_;
 };
 
+// Returns the memory for repeating a prompt in the response. That is done for one choice at a time,
+// but for the first events of a chat's stream.
+uint64_t RepeatedPromptBytes(const OpenAiForm& form, const Query& query, bool streams) {
+  // Each is for JSON values and then their text.
+  constexpr size_t kTokenBytes = 64, kIdTextBytes = 24, kScoreBytes = 300;
+  if (!form.echo && !form.token_ids) return 0;
+  size_t token_bytes = kTokenBytes, longest = 0;
+  if (streams && form.endpoint == Endpoint::kChat) token_bytes += query.replies_each * kIdTextBytes;
+  if (streams && form.echo && query.settings.alternatives)
+    token_bytes += (1 + *query.settings.alternatives) * kScoreBytes;
+  for (const Opening& opening : query.openings) longest = std::max(longest, opening.ids.size());
+  return longest * token_bytes;
+}
+
 Call ReadChoicesCall(Endpoint endpoint, const Json& json, const Offer& offer,
-                     const std::string& key) {
+                     const std::string& key, const ReserveMemory& reserve) {
   auto [form, query] =
-      ReadOpenAiRequest(endpoint, json, offer.lexicon, SeededBy(key, offer.defaults));
+      ReadOpenAiRequest(endpoint, json, offer.lexicon, SeededBy(key, offer.defaults), reserve);
   const Field body(json, "");
   const bool streams = body["stream"].IsTrue();
   const bool progress = streams && body["return_progress"].IsTrue();
+  const uint64_t repeated_bytes = RepeatedPromptBytes(form, query, streams);
   return {
       .query = std::move(query),
       .responder = std::make_unique<ChoicesResponder>(
           std::move(form), offer, key, body["stream_options"]["include_usage"].IsTrue(), progress),
       .streams = streams,
       .reports_progress = progress,
-      .insists_on_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given()};
+      .insists_on_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given(),
+      .responder_bytes = repeated_bytes};
 }
 
 }  // namespace
 
-Call ReadChatCall(const Json& json, const Offer& offer, const std::string& key) {
-  return ReadChoicesCall(Endpoint::kChat, json, offer, key);
+Call ReadChatCall(const Json& json, const Offer& offer, const std::string& key,
+                  const ReserveMemory& reserve) {
+  return ReadChoicesCall(Endpoint::kChat, json, offer, key, reserve);
 }
 
-Call ReadCompletionCall(const Json& json, const Offer& offer, const std::string& key) {
-  return ReadChoicesCall(Endpoint::kCompletions, json, offer, key);
+Call ReadCompletionCall(const Json& json, const Offer& offer, const std::string& key,
+                        const ReserveMemory& reserve) {
+  return ReadChoicesCall(Endpoint::kCompletions, json, offer, key, reserve);
 }
 
 }  // namespace sluice::api

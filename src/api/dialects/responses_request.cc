@@ -156,22 +156,28 @@ Values Echo(const Field& body, const Offer& offer, const Sampling& sampling) {
 
 }  // namespace
 
-Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key) {
+Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key,
+                       const ReserveMemory& reserve) {
   const Field body(json, "");
   RefuseWhatResponsesLack(body);
   ChatRequest chat = {.effort = ReadEffort(body["reasoning"]["effort"], offer.defaults.effort)};
   ReadInput(body, chat);
   ReadResponsesTools(body, chat);
   ReadTextFormat(body["text"]["format"], chat);
-  Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults)},
+  Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults, reserve)},
                  SeededBy(key, offer.defaults).settings};
   query.scope = ReadCacheSalt(body);
   ReadSampling(body, offer.lexicon, query.settings.sampling);
   if (const Field most = body["max_output_tokens"]; most.given())
     query.settings.max_tokens = most.Integer(1, INT64_MAX);
-  std::unique_ptr<Responder> responder =
-      MakeItemResponder(key, Echo(body, offer, query.settings.sampling));
-  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+  Values echo = Echo(body, offer, query.settings.sampling);
+  // JSON values take several times their text, and an event that repeats them copies them.
+  constexpr size_t kEchoCopies = 12;
+  const size_t echo_bytes = kEchoCopies * Dump(echo).size();
+  return {.query = std::move(query),
+          .responder = MakeItemResponder(key, std::move(echo)),
+          .streams = body["stream"].IsTrue(),
+          .responder_bytes = echo_bytes};
 }
 
 }  // namespace sluice::api

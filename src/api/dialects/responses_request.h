@@ -5,6 +5,7 @@
 namespace sluice::api {
 
 // The CallReader of OpenAI's Responses API. Nothing is stored: each request has the whole history.
-Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key);
+Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key,
+                       const ReserveMemory& reserve);
 
 }  // namespace sluice::api
