@@ -18,14 +18,13 @@ uint64_t ScoreBytes(const Settings& settings) {
   return 3 * sizeof(TokenScore) + kAllocationBytes + *settings.alternatives * sizeof(Odds);
 }
 
-// Each reply has a copy of the settings, and so has its request.
+// Each reply has a copy of the settings, and so has its request or its search for stop strings.
 uint64_t SettingsBytes(const Settings& settings) {
   constexpr size_t kBiasBytes = 48;
-  constexpr size_t kStopStringCopies = 10;  // The search for one has a table of words beside it.
   uint64_t bytes = 2 * (settings.sampling.logit_bias.size() * kBiasBytes +
                         settings.stop_tokens.size() * sizeof(TokenId));
   for (const std::string& stop : settings.stop_strings)
-    bytes += kStopStringCopies * (sizeof(std::string) + stop.size());
+    bytes += 2 * (sizeof(std::string) + stop.size());
   return bytes;
 }
 
@@ -76,6 +75,14 @@ uint64_t DemandedAnswerBytes(const Query& query) {
   const bool demands = settings.max_tokens && query.wants_max_tokens &&
                        (settings.alternatives || settings.ignore_eos);
   return AnswerBytes(query, demands ? kMostCountedTokens : 0);
+}
+
+void LowerMaxTokens(Query& query, uint64_t bytes) {
+  if (query.wants_max_tokens) return;
+  const uint64_t replies = query.openings.size() * query.replies_each;
+  const size_t fitting =
+      std::max<uint64_t>(bytes / (replies * AnswerTokenBytes(query.settings)), 1);
+  query.settings.max_tokens = std::min(query.settings.max_tokens.value_or(fitting), fitting);
 }
 
 uint64_t ExpectedAnswerBytes(const Query& query) {

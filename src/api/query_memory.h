@@ -25,6 +25,8 @@ uint64_t PromptScoreBytes(const Opening& opening, const Settings& settings);
 // sets `max_tokens`, and wants log probabilities or ignores the end token. Most other answers end
 // far sooner than they may, so for them only the scores of the prompts count.
 uint64_t DemandedAnswerBytes(const Query& query);
+// Unless the query wants its `max_tokens`, lowers them so that the answers fit in `bytes`.
+void LowerMaxTokens(Query& query, uint64_t bytes);
 // Returns what to plan for the query's answers: those bytes, or enough for the answers' beginnings.
 uint64_t ExpectedAnswerBytes(const Query& query);
 

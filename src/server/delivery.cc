@@ -117,6 +117,7 @@ HttpResponse Delivery::Head(std::string first_piece) const {
 }
 
 void Delivery::Abandon(api::Fault fault) {
+  if (done_) return;
   fault_ = std::move(fault);
   exchange_.Cancel();
 }

@@ -169,6 +169,7 @@ std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
   // One large answer leaves room for small ones. The scheduler checks that all of it can fit.
   const uint64_t most_planned = client.answer_memory.limit() / 4 * 3;
   std::optional<Fault> fault = api::FitContext(call, client.vendor, offer_.context);
+  api::LowerMaxTokens(call.query, most_planned);
   if (!fault) fault = Hold(client.memory, api::WaitingBytes(call.query) + call.responder_bytes);
   if (!fault)
     fault = Hold(client.answer_memory, std::min(api::ExpectedAnswerBytes(call.query), most_planned),

@@ -1,5 +1,9 @@
+#include <chrono>
+
 #include <gmock/gmock.h>
 
+#include "drives/record.h"
+#include "engine/modes_ignored.h"
 #include "engine/requests.h"
 #include "io/forwarding.h"
 
@@ -164,15 +168,98 @@ TEST_F(PrefixesTest, OneWarningServesAllThatShareADamagedBlock) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("is damaged")));
 }
 
-TEST_F(PrefixesTest, ThoseOfOtherModelFilesAreIgnoredWithAWarning) {
+TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemovedQuietly) {
   const TempDir copy;
   fs::copy(Tiny(), model_ = copy.path() / "model");
   Kept(Ask(short_));
   std::string config = TinyConfigJson();
   WriteFile(model_ / "config.json", config.insert(config.find('{') + 1, R"("changed": 1, )"));
+  Kept(Ask(long_, 1));
+  EXPECT_EQ(Files(".prefix").size(), 1);
   EXPECT_EQ(Kept(Ask(short_)), 0);
-  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("other model files")));
+  EXPECT_THAT(warnings_, IsEmpty());
 }
+
+TEST_F(PrefixesTest, ThoseOfTheFirstFormatAreRemovedQuietlyWithTheirBlocks) {
+  Kept(Ask(long_, 1));
+  const std::vector<uint64_t> words(7, 1);
+  WriteFile(Files(".prefix").at(0), EncodeRecord("SLPREFX1", words));
+  Request request = Ask(short_);
+  request.use_prefixes = false;
+  Kept(request);
+  EXPECT_THAT(Files(), IsEmpty());
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(PrefixesTest, EachScopeHasItsOwnAndItsOwnBlocks) {
+  const CacheScope scopes[] = {
+      {}, CacheScope().Within("a"), CacheScope().Within("b"), CacheScope().Within("a").Within("b")};
+  Request request = Ask(long_, 1);
+  std::optional<uint64_t> first_written;
+  for (const CacheScope& scope : scopes) {
+    request.scope = scope;
+    EXPECT_EQ(Kept(request), 0);
+    EXPECT_EQ(written_, first_written.value_or(written_));
+    first_written = written_;
+  }
+  for (const CacheScope& scope : scopes) {
+    request.scope = scope;
+    EXPECT_EQ(Kept(request), long_.size());
+  }
+  EXPECT_EQ(Files(".block").size(), std::size(scopes));
+}
+
+TEST(CacheScope, HasATagThatDependsOnTheFolder) {
+  const CacheScope scope = CacheScope().Within("secret");
+  EXPECT_NE(scope.StoredTag("here"), scope.StoredTag("there"));
+}
+
+TEST_F(PrefixesTest, ExpireThirtyDaysAfterTheirLastUse) {
+  const auto wait = [&](int days) {
+    for (const fs::path& path : Files())
+      fs::last_write_time(path, fs::last_write_time(path) - std::chrono::days(days));
+  };
+  const Request request = Ask(long_, 1);
+  Kept(request);
+  for (int use = 0; use < 2; ++use) {
+    wait(29);
+    EXPECT_EQ(Kept(request), long_.size());
+    EXPECT_GE(fs::last_write_time(Files(".block").at(0)),
+              fs::last_write_time(Files(".prefix").at(0)));
+  }
+  wait(31);
+  EXPECT_EQ(Kept(request), 0);
+  wait(31);
+  Kept(Ask(short_, 1));
+  EXPECT_EQ(Files().size(), 1);
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(PrefixesTest, ExpireInMemoryAndOnDiskWhileAProgramRuns) {
+  Engine engine(Tiny(), {.threads = 2, .state_dir = state_.path()});
+  folder_ = engine.state()->folder() / "prefixes";
+  Session session(engine);
+  session.Generate(Ask(long_, 1));
+  Prefixes& prefixes = session.scheduler().prefixes();
+  for (const int days : {29, 31}) {
+    prefixes.RemoveExpired(PrefixTime::clock::now() + std::chrono::days(days));
+    prefixes.Flush();
+    EXPECT_EQ(prefixes.Longest(long_), days < 30 ? long_.size() : 0);
+    EXPECT_EQ(Files().size(), days < 30 ? 2 : 0);
+  }
+}
+
+#ifdef __linux__
+TEST_F(PrefixesTest, AreNotWrittenWhereModesAreIgnored) {
+  const ModesIgnored ignored;
+  EXPECT_EQ(Kept(Ask(long_)), 0);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("lets other users read")));
+  EXPECT_THAT(Files(), IsEmpty());
+  const fs::path path = state_.path() / "unfinished";
+  EXPECT_THROW(StagePrivately(SystemStorage(), path), Error);
+  EXPECT_FALSE(fs::exists(fs::path(path) += kStagedSuffix));
+}
+#endif
 
 TEST_F(PrefixesTest, ADrafterHasItsOwn) {
   Kept(Ask(short_));

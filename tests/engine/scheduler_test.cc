@@ -94,6 +94,52 @@ TEST_F(SchedulerTest, WhatQueuedPromptsBeginWithIsComputedOnceAndSaved) {
   EXPECT_EQ(answers_.back().cached_tokens, common.size());
 }
 
+TEST_F(SchedulerTest, PromptsOfDifferentScopesShareNothing) {
+  Open({});
+  Request request = Ask(RandomTokens(60, 1), 1);
+  Session(reference_).Generate(request);
+  for (const char* secret : {"a", "b", "c"}) {
+    request.scope = CacheScope().Within(secret);
+    Submit(request);
+    if (*secret != 'a') Run();
+  }
+  EXPECT_GT(engine_->Totals().flops, 2.9 * reference_.Totals().flops);
+  for (const Answer& answer : answers_) EXPECT_EQ(answer.cached_tokens, 0);
+  Submit(request);
+  Run();
+  EXPECT_EQ(answers_.back().cached_tokens, 60);
+}
+
+TEST_F(SchedulerTest, LeavesNoPrefixWhereAPromptPartsFromThatOfAnotherScope) {
+  Open({});
+  const Tokens common = RandomTokens(60, 1);
+  Request foreign = Ask(common + Tokens{301}, 1);
+  foreign.scope = CacheScope().Within("other");
+  Submit(Ask(common + Tokens{300}, 1));
+  Submit(foreign);
+  Run();
+  EXPECT_EQ(scheduler_->prefixes().Longest(common + Tokens{302}), 0);
+}
+
+TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheTexts) {
+  Open({});
+  const uint64_t room = engine_->budget().unclaimed().host;
+  HeldMemory held(scheduler_->held());
+  held.Resize(room / 2);
+  Submit(Ask({1, 2, 3}));
+  Run();
+  EXPECT_EQ(answers_.back().finish, Finish::kLength);
+  EXPECT_LT(engine_->budget().unclaimed().host, room / 2);
+  EXPECT_FALSE(scheduler_->HasRoomToHold(1'000'000));
+  held.Resize(room);
+  Submit(Ask({4, 5, 6}));
+  Run();
+  ASSERT_TRUE(answers_.back().error);
+  EXPECT_THAT(answers_.back().error->what(), testing::HasSubstr("for answers"));
+  held.Resize(0);
+  EXPECT_TRUE(scheduler_->HasRoomToHold(1'000'000));
+}
+
 TEST_F(SchedulerTest, ARunningTextRidesAlongWithAShortPrompt) {
   Open({.always_share = true, .drafts = false});
   Submit(Ask({1, 2, 3}, 10));
@@ -134,7 +180,7 @@ class ReturningPrompt : public SchedulerTest {
  protected:
   // Cancels the prompt when most of it is done. Returns the work that it takes when it comes again,
   // over that of the whole.
-  double WorkOfTheRetry(const std::function<void()>& meanwhile) {
+  double WorkOfTheRetry(const std::function<void()>& meanwhile, const CacheScope& scope = {}) {
     Request request = Ask(RandomTokens(200, 1), 2);
     request.may_return = true;
     const Tokens expected = Alone(reference_, request);
@@ -145,6 +191,7 @@ class ReturningPrompt : public SchedulerTest {
     Scheduler::Cancel(ticket);
     meanwhile();
     const double before = engine_->Totals().flops;
+    request.scope = scope;
     Submit(request);
     Run();
     EXPECT_EQ(answers_.back().tokens, expected);
@@ -184,6 +231,12 @@ TEST_F(ReturningPrompt, IsKeptBesideALongerOne) {
 TEST_F(ReturningPrompt, IsForgottenWithoutPrefixes) {
   Open({.prefixes = {.memory_bytes = 0}});
   EXPECT_GT(WorkOfTheRetry([&] { Run(); }), 0.99);
+}
+
+TEST_F(ReturningPrompt, IsNotTakenUpFromAnotherScope) {
+  Open({});
+  EXPECT_GT(WorkOfTheRetry([&] { Run(); }, CacheScope().Within("other")), 0.99);
+  EXPECT_EQ(answers_.back().cached_tokens, 0);
 }
 
 TEST_F(ReturningPrompt, RidesOnInASweepThatOthersWant) {

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <random>
+#include <set>
 
 #include "grammar/token_filter.h"
 #include "grammar/turn_grammar.h"
@@ -81,11 +85,82 @@ TEST(Schema, WhatIsOutsideTheSubsetIsRefusedByName) {
     EXPECT_THAT([&] { Under(each.first); }, FailsWith(ErrorKind::kInput, each.second));
 }
 
+std::string EnumOf(const std::set<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + QuoteJson(name);
+  return R"({"enum": [)" + list + "]}";
+}
+
+TEST(Schema, AnEnumTakesExactlyItsValuesHoweverTheyOverlap) {
+  std::mt19937 random(1);
+  const auto word = [&] {
+    std::string text;
+    for (size_t i = random() % 7; i > 0; --i) text += std::array{"a", "b", "é"}[random() % 3];
+    return text;
+  };
+  std::set<std::string> names;
+  Texts tried;
+  for (size_t i = 0; i < 400; ++i) names.insert(word());
+  for (size_t i = 0; i < 400; ++i) tried.push_back(word());
+  // Each of these begins with the one before, more often than the tree may branch.
+  for (size_t i = 0; i < 200; ++i) {
+    tried.emplace_back(i, 'c');
+    if (i % 2 == 0) names.emplace(i, 'c');
+  }
+  const auto grammar = Under(EnumOf(names));
+  for (const std::string& text : tried)
+    EXPECT_EQ(Takes(*grammar, QuoteJson(text)), names.contains(text)) << text;
+  ExpectLanguage(R"({"enum": [1, 12, 12, 123, 2]})", {"1", "12", "123", "2"},
+                 {"", "13", "23", "1234"});
+}
+
+TEST(Schema, AnEnumOfSimilarNamesIsSmallerThanItsText) {
+  std::set<std::string> names;
+  for (int i = 0; i < 5000; ++i) names.insert("town no. " + std::to_string(i));
+  EXPECT_LT(Under(EnumOf(names))->bytes(), EnumOf(names).size());
+}
+
+TEST(Schema, ARefusalOfMemoryEndsTheCompilingAlsoOfAToolThatIsNotStrict) {
+  const ChatRequest request = ParseChatRequest(ParseJson(
+      R"({"messages": [{"role": "user", "content": "Hi"}], "tool_choice": "required", "tools": [
+        {"function": {"name": "a", "parameters": {"properties": {"n": {"const": ")" +
+      std::string(20000, 'x') + R"("}}}}}]})"));
+  for (const auto syntax : {ChatFormat::Syntax::kTags, ChatFormat::Syntax::kRoles}) {
+    size_t reserved = 0;
+    const auto grammar =
+        TurnGrammar(request, syntax, [&](size_t bytes) { reserved = std::max(reserved, bytes); });
+    EXPECT_GT(reserved, grammar->bytes());
+    const ReserveMemory refuse = [&](size_t bytes) {
+      if (bytes > reserved / 2) Fail(ErrorKind::kMemory, "no room");
+    };
+    EXPECT_THAT([&] { TurnGrammar(request, syntax, refuse); },
+                FailsWith(ErrorKind::kMemory, "no room"));
+  }
+}
+
+TEST(Matcher, KeepsItsCountsWhileItFreesStates) {
+  const auto grammar =
+      Under(R"({"items": {"minLength": 3000, "maxLength": 3000}, "minItems": 2, "maxItems": 2})");
+  const std::string item = QuoteJson(std::string(3000, 'x'));
+  Matcher matcher(*grammar);
+  Matcher::State state = matcher.start();
+  for (const char byte : '[' + item + ", " + item + ']') {
+    if (byte == '"') {
+      ASSERT_EQ(matcher.Next(state, 'x'), Matcher::kDead);
+    }
+    state = matcher.Next(state, static_cast<uint8_t>(byte));
+    matcher.Trim({&state, 1});
+    ASSERT_LT(state, 1000);
+    ASSERT_LT(matcher.most_bytes(), Matcher::kCacheBytes + 10'000);
+  }
+  EXPECT_NE(matcher.Next(state, kEndSymbol), Matcher::kDead);
+}
+
 class TurnTest : public testing::Test {
  protected:
   TokenFilter Filter(const std::string& fields) {
     const ChatRequest request = ParseChatRequest(ParseJson(
-        R"({"messages": [{"role": "user"}], "tools": [
+        R"({"messages": [{"role": "user", "content": "Hi"}], "tools": [
           {"function": {"name": "a", "parameters": {"properties": {"n": {"type": "integer"}}, "required": ["n"]}}},
           {"function": {"name": "b"}}], )" +
         fields + "}"));

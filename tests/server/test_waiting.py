@@ -2,6 +2,8 @@ import contextlib
 import http.client
 import json
 import signal
+import socket
+import time
 
 from serving import ServerCase, events, until, user
 
@@ -48,6 +50,21 @@ class Waiting(ServerCase):
         with self.assertRaises(http.client.IncompleteRead) as caught:
             response.read()
         self.assertEqual(json.loads(caught.exception.partial)["error"]["type"], "server_error")
+
+    def test_a_fault_of_the_models_files_is_told_in_every_dialect_and_the_server_stays_up(self):
+        self.serve_breakable("--no-prefixes")()
+        for path, body in [
+            ("/v1/chat/completions", CHAT),
+            ("/v1/completions", {"prompt": "Hi"}),
+            ("/v1/messages", CHAT),
+            ("/v1/responses", {"input": "Hi"}),
+        ]:
+            whole = self.server.ask(path, body)
+            self.assertEqual(whole.status, 500)
+            last = events(self.server.ask(path, body | {"stream": True}).body)[-1]
+            for told in json.loads(whole.body), last:
+                self.assertIn(".safetensors", told["error"]["message"])
+        self.assertEqual(self.server.ask("/health").status, 200)
 
     def test_requests_wait_while_the_weights_load(self):
         server = self.serve("--simulate-drive", f"{self.model}:2M", "--preload", ready=False)
@@ -118,6 +135,43 @@ class Waiting(ServerCase):
         *_, last, done = events(response.read())
         self.assertEqual((last["choices"][0]["finish_reason"], done), ("length", "[DONE]"))
         server.process.wait(60)
+
+    def drain_with_an_unread_answer(self, *flags):
+        """Returns the response, which is generated but far too long for the sockets' buffers."""
+        server = self.serve(*flags)
+        connection = self.connection = http.client.HTTPConnection(
+            "127.0.0.1", server.port, timeout=60
+        )
+        self.addCleanup(connection.close)
+        connection.connect()
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        body = ENDLESS | {"n": 32, "max_tokens": 60, "logprobs": 20}
+        connection.request("POST", "/v1/completions", json.dumps(body))
+        response = connection.getresponse()
+        server.process.send_signal(signal.SIGTERM)
+        return response
+
+    def test_it_waits_for_a_slow_reader(self):
+        response = self.drain_with_an_unread_answer()
+        until(lambda: "Sending the last" in self.server.log())
+        time.sleep(6)  # A server that is stopped gives its responses only five seconds.
+        self.assertNotIn("/v1/completions", self.server.log())
+        self.assertEqual(events(response.read())[-1], "[DONE]")
+        self.server.process.wait(60)
+        self.assertIn("/v1/completions 200", self.server.log())
+
+    def test_the_log_tells_why_a_response_was_cut_off(self):
+        for reason, flags, act in [
+            ("--idle-timeout", ["--idle-timeout", 1], None),
+            ("hung up", [], lambda: self.connection.sock.shutdown(socket.SHUT_RDWR)),
+            ("was stopped", [], lambda: self.server.process.send_signal(signal.SIGTERM)),
+        ]:
+            self.drain_with_an_unread_answer(*flags)
+            if act:
+                until(lambda: "Sending the last" in self.server.log())
+                act()
+            self.server.process.wait(60)
+            self.assertRegex(self.server.log(), f"/v1/completions 499: .*cut off.*{reason}")
 
     def test_a_second_one_or_ctrl_c_ends_requests_with_an_error(self):
         for signals, status in ([signal.SIGTERM] * 2, 0), ([signal.SIGINT], 130):
