@@ -125,6 +125,18 @@ class Limits(ServerCase):
             self.assertIn(part, json.loads(response.body)["error"]["message"])
         self.assertEqual(server.json("/tokenize", b'\xef\xbb\xbf{"prompt": "a"}\r\n')["count"], 1)
 
+    def test_a_users_message_needs_content(self):
+        server = self.serve()
+        for path, key in ("/v1/messages", "messages"), ("/v1/responses", "input"):
+            for rest in {}, {"Content": "Hi"}, {"text": "Hi"}, {"content": None}, {"content": []}:
+                body = {key: [{"role": "user"} | rest], "max_tokens": 1, "max_output_tokens": 1}
+                response = server.ask(path, body)
+                self.assertEqual(response.status, 400, body)
+                self.assertIn(f"{key}[0].content", json.loads(response.body)["error"]["message"])
+        result = {"type": "function_call_output", "call_id": "1", "content": "sunny"}
+        error = server.json("/v1/responses", {"input": [result], "max_output_tokens": 1})["error"]
+        self.assertIn("input[0].output", error["message"])
+
     def test_http_as_clients_speak_it(self):
         server = self.serve()
         body = json.dumps(SHORT).encode()

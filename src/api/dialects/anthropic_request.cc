@@ -40,7 +40,8 @@ ContentPart PartOfBlock(const Field& block) {
   if (block["type"].String() == "image") return ImageOfSource(block["source"]);
   const bool plain_document =
       block["type"].String() == "document" && block["source"]["type"].String() == "text";
-  return plain_document ? block["source"]["data"].String() : ReadTextPart(block, {"text"});
+  return plain_document ? block["source"]["data"].Required(Json::Type::kString).text()
+                        : ReadTextPart(block, {"text"});
 }
 
 void ReadUserBlock(const Field& block, ChatRequest& chat) {
@@ -78,6 +79,7 @@ void ReadTurn(const Field& message, ChatRequest& chat) {
   if (role != "user" && role != "assistant" && role != "system")
     message["role"].Reject("user, assistant or system");
   if (!content.given()) content.Reject("a string or an array of blocks");
+  if (role == "user") RequireContent(content);
   if (role == "system") return ReadSystem(content, chat);
   if (content.value().items().empty()) {
     TurnOf(role == "user" ? Role::kUser : Role::kAssistant, chat)

@@ -93,6 +93,11 @@ CacheScope ReadCacheSalt(const Field& body) {
   return CacheScope().Within(salt.String());
 }
 
+void RequireContent(const Field& content) {
+  if (!content.Is(Json::Type::kString) && content.value().items().empty())
+    content.Reject("a string, or an array of at least one part");
+}
+
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types) {
   const Field type = part["type"];
   if (std::ranges::count(types, type.String()) == 0)

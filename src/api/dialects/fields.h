@@ -24,6 +24,9 @@ Effort ReadEffort(const Field& field, Effort usual);
 // Returns the scope of vLLM's `cache_salt`, or the default scope if the body has none.
 CacheScope ReadCacheSalt(const Field& body);
 
+// Throws unless the field is a string, or an array that has a part. Text under a misspelt key must
+// not be answered as if the user had said nothing.
+void RequireContent(const Field& content);
 // The text of a part of a message's content, whose type must be one of `types`.
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types);
 // A string, or an array of such parts.

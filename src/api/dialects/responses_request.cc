@@ -53,6 +53,7 @@ std::vector<ContentPart> ReadParts(const Field& field) {
 
 void ReadMessageItem(const Field& item, ChatRequest& chat) {
   const std::string role = item["role"].String();
+  if (role == "user") RequireContent(item["content"]);
   std::vector<ContentPart> parts = ReadParts(item["content"]);
   if (role == "assistant") {
     std::ranges::move(parts, std::back_inserter(AssistantTurn(chat).content));
@@ -76,6 +77,7 @@ void ReadItem(const Field& item, ChatRequest& chat) {
                                               item["name"].Required(Json::Type::kString).text(),
                                               item["arguments"].String()});
   } else if (type == "function_call_output") {
+    if (!item["output"].given()) item["output"].Reject("a string or an array of parts");
     chat.messages.push_back({.role = Role::kTool,
                              .content = ReadParts(item["output"]),
                              .name = item["name"].String(),
