@@ -45,11 +45,6 @@ class Scheduler {
   size_t MostPositions(uint64_t fixed_bytes = 0, uint64_t position_bytes = 0) const;
   // A HeldMemory that is made from this counts against the budget.
   const HeldMemory::Total& held() const { return room_.held(); }
-  // Whether a caller that has further requests may hold `bytes` for one now, rather than wait until
-  // others have ended.
-  bool HasRoomToHold(uint64_t bytes) const {
-    return room_.Fits(Held() + MemorySize{*held() + 2 * bytes});
-  }
 
   // While idle: shares out the memory as for a prompt of that length, and reads nothing.
   void Plan(size_t prompt_tokens);

@@ -130,14 +130,15 @@ TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheTexts)
   Run();
   EXPECT_EQ(answers_.back().finish, Finish::kLength);
   EXPECT_LT(engine_->budget().unclaimed().host, room / 2);
-  EXPECT_FALSE(scheduler_->HasRoomToHold(1'000'000));
   held.Resize(room);
   Submit(Ask({4, 5, 6}));
   Run();
   ASSERT_TRUE(answers_.back().error);
   EXPECT_THAT(answers_.back().error->what(), testing::HasSubstr("for answers"));
   held.Resize(0);
-  EXPECT_TRUE(scheduler_->HasRoomToHold(1'000'000));
+  Submit(Ask({4, 5, 6}));
+  Run();
+  EXPECT_EQ(answers_.back().finish, Finish::kLength);
 }
 
 TEST_F(SchedulerTest, ARunningTextRidesAlongWithAShortPrompt) {
