@@ -1,5 +1,7 @@
 #include "server/http_connection.h"
 
+#include <sys/ioctl.h>
+
 #include <fmt/chrono.h>
 #include <boost/asio/post.hpp>
 #include <boost/beast/http/status.hpp>
@@ -17,9 +19,13 @@ using ErrorCode = boost::beast::error_code;
 
 constexpr size_t kMostHeadBytes = 32768;
 constexpr double kLingerSeconds = 10;
-// A write ends only once a good part of the socket's buffer is free again. With the megabytes that
-// the system would choose, a slow reader would pass for one that has stopped.
-constexpr int kSendBufferBytes = 128 * 1024;
+
+// Returns how much of what was written the client has not taken yet, or 0 if the system does not
+// tell.
+int QueuedBytes(asio::ip::tcp::socket& socket) {
+  int bytes = 0;
+  return ioctl(socket.native_handle(), TIOCOUTQ, &bytes) == 0 ? bytes : 0;
+}
 
 HttpHead HeadOf(const http::request_header<>& message) {
   const std::string target(message.target());
@@ -108,7 +114,6 @@ Connection::~Connection() {
 void Connection::Start() {
   ErrorCode ignored;
   std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
-  std::ignore = socket_.set_option(asio::socket_base::send_buffer_size(kSendBufferBytes), ignored);
   AwaitRequest();
 }
 
@@ -142,8 +147,17 @@ void Connection::CloseAfter(std::optional<double> seconds) {
   timer_.expires_after(std::chrono::milliseconds(static_cast<int64_t>(1000 * *seconds)));
   timer_.async_wait([weak = weak_from_this()](const ErrorCode& /*cancelled*/) {
     const std::shared_ptr<Connection> self = weak.lock();
-    if (self && self->timer_.expiry() <= Clock::now()) self->Close(ResponseEnd::kTimedOut);
+    if (self && self->timer_.expiry() <= Clock::now()) self->OnTimeout();
   });
+}
+
+// Linux ends a write only once a third of the socket's buffer, which may be megabytes, is free
+// again. A slow reader must not pass for one that has stopped meanwhile.
+void Connection::OnTimeout() {
+  const int queued = QueuedBytes(socket_);
+  if (writing_ && queued < std::exchange(queued_bytes_, queued))
+    return CloseAfter(site_.limits.idle_seconds);
+  Close(ResponseEnd::kTimedOut);
 }
 
 void Connection::AwaitRequest() {
@@ -308,6 +322,7 @@ void Connection::Flush() {
   }
   if (leaving_.empty()) return OnFlushed();
   writing_ = true;
+  queued_bytes_ = QueuedBytes(socket_);
   CloseAfter(site_.limits.idle_seconds);
   socket_.async_write_some(asio::buffer(leaving_) + left_,
                            [self = shared_from_this()](const ErrorCode& error, size_t bytes) {

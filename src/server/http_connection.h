@@ -73,6 +73,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OnFlushed();
   void EndResponse(ResponseEnd end);
   void CloseAfter(std::optional<double> seconds);
+  void OnTimeout();
 
   boost::asio::ip::tcp::socket socket_;
   boost::asio::steady_timer timer_;
@@ -97,6 +98,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string leaving_;  // Being written, from `left_` on.
   size_t left_ = 0;
   bool writing_ = false;
+  int queued_bytes_ = 0;  // In the socket, when the idle timeout of the current write began.
 };
 
 }  // namespace sluice::server

@@ -109,5 +109,7 @@ class Memory(ServerCase):
         self.assert_refused(response, 429)
 
     def test_each_choice_counts_its_copy_of_the_settings(self):
-        body = {"prompt": "a", "n": 128, "stop_token_ids": [1] * 15_000}
-        self.assert_refused(self.serve().ask("/v1/completions", body), 413)
+        server = self.serve()
+        for large in {"stop_token_ids": [1] * 15_000}, {"model": "m" * 200_000, "stream": True}:
+            body = {"messages": user("Hi"), "max_tokens": 1, "n": 128} | large
+            self.assert_refused(server.ask("/v1/chat/completions", body), 413)

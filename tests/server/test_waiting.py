@@ -145,7 +145,7 @@ class Waiting(ServerCase):
         self.addCleanup(connection.close)
         connection.connect()
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
-        body = ENDLESS | {"n": 32, "max_tokens": 60, "logprobs": 20}
+        body = ENDLESS | {"max_tokens": 100, "logprobs": 1, "model": "m" * 200_000}
         connection.request("POST", "/v1/completions", json.dumps(body))
         response = connection.getresponse()
         server.process.send_signal(signal.SIGTERM)
@@ -159,6 +159,13 @@ class Waiting(ServerCase):
         self.assertEqual(events(response.read())[-1], "[DONE]")
         self.server.process.wait(60)
         self.assertIn("/v1/completions 200", self.server.log())
+
+    def test_a_slow_reader_is_not_idle(self):
+        response = self.drain_with_an_unread_answer("--idle-timeout", 2)
+        for _ in range(40):
+            response.read(20_000)
+            time.sleep(0.15)
+        self.assertTrue(response.read().endswith(b"data: [DONE]\n\n"))
 
     def test_the_log_tells_why_a_response_was_cut_off(self):
         for reason, flags, act in [

@@ -157,7 +157,10 @@ Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& k
   settings.max_tokens = body["max_tokens"].Integer(0, INT64_MAX);
   std::unique_ptr<Responder> responder = MakeMessageResponder(
       key, body["model"].given() ? body["model"].String() : offer.model, *settings.max_tokens);
-  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+  return {.query = std::move(query),
+          .responder = std::move(responder),
+          .streams = body["stream"].IsTrue(),
+          .responder_bytes = kRepeatedTextCopies * body["model"].String().size()};
 }
 
 Values CountMessageTokens(const Json& json, const Offer& offer, const ReserveMemory& reserve) {

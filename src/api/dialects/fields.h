@@ -12,6 +12,10 @@
 // Parts of a request that several dialects spell alike. All throw kInput, naming the field.
 namespace sluice::api {
 
+// What a response repeats of its request takes so many times its text: as JSON values, as copies of
+// those in an event, and on its way out.
+inline constexpr size_t kRepeatedTextCopies = 12;
+
 // Each name comes with what to do instead. A value that only spells out the default passes.
 void RefuseFields(const Field& body,
                   std::initializer_list<std::pair<std::string_view, std::string_view>> remedies);

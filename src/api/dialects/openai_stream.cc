@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/dialects/fields.h"
 #include "api/dialects/openai_response.h"
 #include "api/dialects/openai_scores.h"
 
@@ -180,7 +181,10 @@ Call ReadChoicesCall(Endpoint endpoint, const Json& json, const Offer& offer,
   const Field body(json, "");
   const bool streams = body["stream"].IsTrue();
   const bool progress = streams && body["return_progress"].IsTrue();
-  const uint64_t repeated_bytes = RepeatedPromptBytes(form, query, streams);
+  // A stream begins with an event for each choice, and each event has the model's name.
+  const uint64_t repeated_bytes =
+      RepeatedPromptBytes(form, query, streams) +
+      kRepeatedTextCopies * form.model.size() * (streams ? query.replies_each : 1);
   return {
       .query = std::move(query),
       .responder = std::make_unique<ChoicesResponder>(

@@ -173,9 +173,7 @@ Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& 
   if (const Field most = body["max_output_tokens"]; most.given())
     query.settings.max_tokens = most.Integer(1, INT64_MAX);
   Values echo = Echo(body, offer, query.settings.sampling);
-  // JSON values take several times their text, and an event that repeats them copies them.
-  constexpr size_t kEchoCopies = 12;
-  const size_t echo_bytes = kEchoCopies * Dump(echo).size();
+  const size_t echo_bytes = kRepeatedTextCopies * Dump(echo).size();
   return {.query = std::move(query),
           .responder = MakeItemResponder(key, std::move(echo)),
           .streams = body["stream"].IsTrue(),
