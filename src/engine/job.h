@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/drafts/proposals.h"
+#include "engine/held_memory.h"
 #include "engine/prompt_tree.h"
 #include "engine/request.h"
 
@@ -18,9 +19,10 @@ namespace sluice {
 class Job {
  public:
   Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
-      Acceptance& acceptance);
+      Acceptance& acceptance, HeldMemory::Total held);
 
   const Request& request() const { return request_; }
+  const CacheScope& scope() const { return request_.scope; }
   // The prompt, as MarkedPrompt gives it, and the answer so far.
   const std::vector<TokenId>& tokens() const { return tokens_; }
   bool answering() const { return tokens_.size() > request_.prompt.size(); }
@@ -42,7 +44,7 @@ class Job {
   bool gives_ends() const { return gives_prefixes() && request_.keep_ends; }
   // Whether its rows may be another's too.
   bool shares() const { return gives_prefixes() && !request_.on_logits && !request_.on_routes; }
-  Prompt AsPrompt(size_t computed) const { return {tokens_, computed, marks, shares()}; }
+  Prompt AsPrompt(size_t computed) const { return {tokens_, computed, marks, shares(), scope()}; }
   // The first position whose logits it wants.
   size_t wanted_logits() const { return request_.on_logits ? heard_logits_ : tokens_.size() - 1; }
 
@@ -81,6 +83,7 @@ class Job {
   std::function<void(Answer)> on_answer_;
   Engine& engine_;
   Proposals proposals_;
+  HeldMemory working_memory_;
   std::vector<TokenId> tokens_;
   Answer answer_;
   bool over_ = false;

@@ -40,7 +40,8 @@ ContentPart PartOfBlock(const Field& block) {
   if (block["type"].String() == "image") return ImageOfSource(block["source"]);
   const bool plain_document =
       block["type"].String() == "document" && block["source"]["type"].String() == "text";
-  return plain_document ? block["source"]["data"].String() : ReadTextPart(block, {"text"});
+  return plain_document ? block["source"]["data"].Required(Json::Type::kString).text()
+                        : ReadTextPart(block, {"text"});
 }
 
 void ReadUserBlock(const Field& block, ChatRequest& chat) {
@@ -78,6 +79,7 @@ void ReadTurn(const Field& message, ChatRequest& chat) {
   if (role != "user" && role != "assistant" && role != "system")
     message["role"].Reject("user, assistant or system");
   if (!content.given()) content.Reject("a string or an array of blocks");
+  if (role == "user") RequireContent(content);
   if (role == "system") return ReadSystem(content, chat);
   if (content.value().items().empty()) {
     TurnOf(role == "user" ? Role::kUser : Role::kAssistant, chat)
@@ -120,7 +122,7 @@ void ReadThinking(const Field& body, Effort usual, ChatRequest& chat) {
     chat.thinking_budget = budget.Integer(0, INT64_MAX);
 }
 
-Opening OpenMessages(const Field& body, const Offer& offer) {
+Opening OpenMessages(const Field& body, const Offer& offer, const ReserveMemory& reserve) {
   RefuseFields(body, {{"container", "Run the tools in the client"},
                       {"mcp_servers", "Connect the client to them"}});
   ChatRequest chat;
@@ -139,25 +141,30 @@ Opening OpenMessages(const Field& body, const Offer& offer) {
     chat.response_schema = format["schema"].Required(Json::Type::kObject);
     chat.response_schema_path = format["schema"].path();
   }
-  return OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults);
+  return OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults, reserve);
 }
 
 }  // namespace
 
-Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key) {
+Call ReadMessagesCall(const Json& json, const Offer& offer, const std::string& key,
+                      const ReserveMemory& reserve) {
   const Field body(json, "");
-  Query query = {{OpenMessages(body, offer)}, SeededBy(key, offer.defaults).settings};
+  Query query = {{OpenMessages(body, offer, reserve)}, SeededBy(key, offer.defaults).settings};
+  query.scope = ReadCacheSalt(body);
   Settings& settings = query.settings;
   ReadSampling(body, offer.lexicon, settings.sampling);
   ReadStopStrings(body["stop_sequences"], settings);
   settings.max_tokens = body["max_tokens"].Integer(0, INT64_MAX);
   std::unique_ptr<Responder> responder = MakeMessageResponder(
       key, body["model"].given() ? body["model"].String() : offer.model, *settings.max_tokens);
-  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+  return {.query = std::move(query),
+          .responder = std::move(responder),
+          .streams = body["stream"].IsTrue(),
+          .responder_bytes = kRepeatedTextCopies * body["model"].String().size()};
 }
 
-Values CountMessageTokens(const Json& json, const Offer& offer) {
-  return {{"input_tokens", OpenMessages({json, ""}, offer).ids.size()}};
+Values CountMessageTokens(const Json& json, const Offer& offer, const ReserveMemory& reserve) {
+  return {{"input_tokens", OpenMessages({json, ""}, offer, reserve).ids.size()}};
 }
 
 }  // namespace sluice::api

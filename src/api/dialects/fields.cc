@@ -85,6 +85,19 @@ Effort ReadEffort(const Field& field, Effort usual) {
   return field.given() ? ParseEffort(field) : usual;
 }
 
+CacheScope ReadCacheSalt(const Field& body) {
+  const Field salt = body["cache_salt"];
+  if (!salt.given()) return {};
+  // An empty salt is most likely an unset variable, whose users would all share their prefixes.
+  if (salt.String().empty()) salt.Reject("a string that is not empty");
+  return CacheScope().Within(salt.String());
+}
+
+void RequireContent(const Field& content) {
+  if (!content.Is(Json::Type::kString) && content.value().items().empty())
+    content.Reject("a string, or an array of at least one part");
+}
+
 std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types) {
   const Field type = part["type"];
   if (std::ranges::count(types, type.String()) == 0)
@@ -121,9 +134,10 @@ Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
       {{"type", Json::String("function")}, {"function", Json::Object(std::move(function))}});
 }
 
-Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults) {
+Opening OpenWithDefaults(const Lexicon& lexicon, ChatRequest chat, const Defaults& defaults,
+                         const ReserveMemory& reserve) {
   if (!chat.thinking_budget && !chat.prefill) chat.thinking_budget = defaults.thinking_budget;
-  return OpenChat(lexicon, std::move(chat));
+  return OpenChat(lexicon, std::move(chat), {}, reserve);
 }
 
 }  // namespace sluice::api

@@ -53,6 +53,7 @@ std::vector<ContentPart> ReadParts(const Field& field) {
 
 void ReadMessageItem(const Field& item, ChatRequest& chat) {
   const std::string role = item["role"].String();
+  if (role == "user") RequireContent(item["content"]);
   std::vector<ContentPart> parts = ReadParts(item["content"]);
   if (role == "assistant") {
     std::ranges::move(parts, std::back_inserter(AssistantTurn(chat).content));
@@ -76,6 +77,7 @@ void ReadItem(const Field& item, ChatRequest& chat) {
                                               item["name"].Required(Json::Type::kString).text(),
                                               item["arguments"].String()});
   } else if (type == "function_call_output") {
+    if (!item["output"].given()) item["output"].Reject("a string or an array of parts");
     chat.messages.push_back({.role = Role::kTool,
                              .content = ReadParts(item["output"]),
                              .name = item["name"].String(),
@@ -156,21 +158,26 @@ Values Echo(const Field& body, const Offer& offer, const Sampling& sampling) {
 
 }  // namespace
 
-Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key) {
+Call ReadResponsesCall(const Json& json, const Offer& offer, const std::string& key,
+                       const ReserveMemory& reserve) {
   const Field body(json, "");
   RefuseWhatResponsesLack(body);
   ChatRequest chat = {.effort = ReadEffort(body["reasoning"]["effort"], offer.defaults.effort)};
   ReadInput(body, chat);
   ReadResponsesTools(body, chat);
   ReadTextFormat(body["text"]["format"], chat);
-  Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults)},
+  Query query = {{OpenWithDefaults(offer.lexicon, std::move(chat), offer.defaults, reserve)},
                  SeededBy(key, offer.defaults).settings};
+  query.scope = ReadCacheSalt(body);
   ReadSampling(body, offer.lexicon, query.settings.sampling);
   if (const Field most = body["max_output_tokens"]; most.given())
     query.settings.max_tokens = most.Integer(1, INT64_MAX);
-  std::unique_ptr<Responder> responder =
-      MakeItemResponder(key, Echo(body, offer, query.settings.sampling));
-  return {std::move(query), std::move(responder), body["stream"].IsTrue()};
+  Values echo = Echo(body, offer, query.settings.sampling);
+  const size_t echo_bytes = kRepeatedTextCopies * Dump(echo).size();
+  return {.query = std::move(query),
+          .responder = MakeItemResponder(key, std::move(echo)),
+          .streams = body["stream"].IsTrue(),
+          .responder_bytes = echo_bytes};
 }
 
 }  // namespace sluice::api
