@@ -1,33 +1,36 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
-#include <map>
-#include <set>
-#include <string>
+#include <functional>
 #include <string_view>
 
+#include "batch/result.h"
 #include "io/line_log.h"
 
 namespace sluice::batch {
 
-// A batch's output, which is also the record of what is done. Failures throw kIo.
+// A batch's output, which is also the record of what is done. It may hold the results of other
+// batches too. It is read a piece at a time, in at most `room_bytes` of memory. Failures throw kIo.
 class AnswerFile {
  public:
-  // Throws kInput, and changes nothing, if the file holds anything but results.
-  explicit AnswerFile(const std::filesystem::path& path);
+  explicit AnswerFile(const std::filesystem::path& path) : log_(path) {}
 
-  // The keys of the earlier runs' answers, by custom_id.
-  const std::map<std::string, std::string>& answered() const { return answered_; }
+  const std::filesystem::path& path() const { return log_.path(); }
 
-  // Call it before Append. Leaves these error lines and no others, and no line that is cut short.
-  void SetFaults(const std::vector<std::string>& lines);
-  void Append(std::string_view line) const { log_.Append(line); }
+  // Gives each result with the number of its line. Throws kInput if the file holds anything else,
+  // apart from blank lines and a last line that a crash cut short.
+  void Read(uint64_t room_bytes, const std::function<void(const Result&, size_t number)>& visit);
+  // Call it after Read and before Append. Removes the error lines that `is_stale` picks, and a last
+  // line that was cut short. `is_stale` sees each error line, perhaps twice.
+  void Tidy(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale);
+  void Append(std::string_view lines) const { log_.Append(lines); }
 
  private:
   LineLog log_;
-  std::map<std::string, std::string> answered_;
-  std::set<std::string> faults_;
-  bool ragged_ = false;
+  bool has_errors_ = false;
+  bool ragged_ = false;  // The last line is cut short, or lacks its line end.
 };
 
 }  // namespace sluice::batch

@@ -1,10 +1,17 @@
 #include "batch/batch.h"
 
-#include <map>
+#include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/openai_response.h"
+#include "batch/provenance.h"
+#include "batch/result.h"
+#include "batch/resume.h"
+#include "io/system.h"
+#include "text/utf8.h"
 
 namespace sluice::batch {
 namespace {
@@ -15,143 +22,232 @@ constexpr size_t kFurtherWaiting = 64;
 
 }  // namespace
 
-std::deque<Entry> ReadEntries(std::vector<std::string> lines) {
-  std::deque<Entry> entries;
-  std::map<std::string, size_t> numbers;
-  for (size_t i = 0; i < lines.size(); ++i) {
-    if (WithoutByteOrderMark(lines[i]).find_first_not_of(" \t\r") == std::string::npos) continue;
-    Entry& entry = entries.emplace_back(ReadEntry(i + 1, std::move(lines[i])));
-    if (!entry.custom_id) continue;
-    if (const auto [first, is_new] = numbers.emplace(*entry.custom_id, entry.number); !is_new) {
-      entry.fault = fmt::format("custom_id {} is also that of line {}. Give each line its own.",
-                                QuoteJson(first->first), first->second);
-      entry.custom_id.reset();
-    }
-  }
-  return entries;
-}
-
-Batch::Batch(Engine& engine, const api::Lexicon& lexicon, std::deque<Entry>& entries,
+Batch::Batch(Engine& engine, const api::Lexicon& lexicon, const LineSource& next_line,
              AnswerFile& file, Options options)
     : engine_(engine),
       lexicon_(lexicon),
-      entries_(entries),
+      spool_(file.path().parent_path()),
       file_(file),
       options_(std::move(options)),
       unfinished_(options_.unfinished_file),
-      tally_{.requests = entries.size()},
+      pool_(engine.budget()),
+      response_(engine),
       scheduler_(engine) {
   scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
+  // No weights are loaded until the entries are checked, so all of this room is really free.
+  room_bytes_ = std::max(pool_.room().host, kUnclaimedBytes);
+  for (size_t number = 1; std::optional<std::string> line = next_line(LongestLine(room_bytes_));
+       ++number) {
+    if (line->size() > LongestLine(room_bytes_) ||
+        WithoutByteOrderMark(*line).find_first_not_of(" \t\r") != std::string::npos) {
+      spool_.Add(ReadEntry(number, std::move(*line), room_bytes_));
+    }
+  }
+  spool_.Index();
+  tally_.requests = spool_.size();
 }
 
 Batch::~Batch() { SaveUnfinished(); }
 
-api::OpenAiRequest Batch::Read(const Entry& entry) const {
-  return RequestOf(entry, lexicon_, options_.defaults);
-}
+size_t Batch::most_waiting() const { return engine_.options().max_sequences + kFurtherWaiting; }
 
 bool Batch::Check(const std::function<bool(double)>& go_on) {
-  std::vector<std::string> faults;
-  size_t changed = 0, seen = 0;
-  for (Entry& entry : entries_) {
-    if (!go_on(static_cast<double>(seen++) / static_cast<double>(entries_.size()))) return false;
-    if (entry.custom_id && file_.answered().contains(*entry.custom_id)) {
-      ++tally_.answered_before;
-      changed += file_.answered().at(*entry.custom_id) != entry.key ? 1 : 0;
-      continue;
+  bool stopped = false;
+  const auto go_on_after = [&](size_t checked) {
+    const auto all = static_cast<double>(std::max<size_t>(spool_.size(), 1));
+    stopped = stopped || !go_on(static_cast<double>(checked) / all);
+    return !stopped;
+  };
+  tally_.answered_before =
+      FindAnswers(file_, spool_, {engine_, lexicon_, options_.defaults, options_.model_name},
+                  room_bytes_, go_on_after);
+  uint64_t most_reading_bytes = 0, most_held_bytes = 0;
+  for (size_t index = 0; index < spool_.size() && go_on_after(tally_.ended() + waiting_); ++index) {
+    if (spool_.NotesAt(index).answered) continue;
+    Admit(index);
+    if (const Spool::Notes notes = spool_.NotesAt(index); notes.waiting) {
+      most_reading_bytes = std::max(most_reading_bytes, notes.reading_bytes);
+      most_held_bytes = std::max(most_held_bytes, notes.held_bytes);
     }
-    if (!entry.fault) Admit(entry);
-    if (entry.fault) faults.push_back(NoteFault(entry, *entry.fault));
   }
-  file_.SetFaults(faults);
-  if (changed > 0) {
-    engine_.options().warn(
-        fmt::format("{} of the requests changed after they were answered. To answer one again, "
-                    "remove its line from the output.",
-                    changed));
-  }
+  if (stopped) return false;
+  UpdateErrorLines(file_, spool_, options_.input_tag, room_bytes_);
+  const size_t most_running = std::min(waiting_, engine_.options().max_sequences + most_waiting());
+  usual_pool_bytes_ =
+      std::min(most_reading_bytes + most_running * most_held_bytes, room_bytes_ / 4);
+  ResidentBytes();  // This returns the heap's free pages, which the weights are about to need.
   if (done()) unfinished_.Clear();
   return true;
 }
 
-void Batch::Admit(Entry& entry) {
+void Batch::Admit(size_t index) {
+  const Entry entry = spool_.At(index);
+  if (entry.fault) return CountFault(entry, *entry.fault);
+  Spool::Notes notes = spool_.NotesAt(index);
   try {
-    api::Exchange exchange(lexicon_, Read(entry).query);
+    api::OpenAiRequest request = RequestOf(entry, lexicon_, options_.defaults);
+    const Footprint footprint(request);
+    api::Exchange exchange(lexicon_, std::move(request.query));
     exchange.Check(scheduler_);
+    notes.held_bytes = footprint.HeldBytes(footprint.planned_tokens);
+    response_.Check(footprint.most_positions,
+                    notes.held_bytes + footprint.ResponseBytes(footprint.planned_tokens));
     for (const api::Reply& reply : exchange.replies()) {
       outlook_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
     }
-    waiting_.push_back(&entry);
   } catch (const Error& error) {
-    entry.fault = error.what();
+    spool_.SetFault(index, error.what());
+    return CountFault(entry, error.what());
   }
+  notes.waiting = true;
+  spool_.SetNotes(index, notes);
+  ++waiting_;
 }
 
-std::string Batch::NoteFault(const Entry& entry, const std::string& fault) {
-  if (tally_.failed++ == 0) tally_.first_fault = fmt::format("line {}: {}", entry.number, fault);
-  return FaultLine(entry, fault);
+void Batch::CountFault(const Entry& entry, const std::string& fault) {
+  if (tally_.failed++ == 0) tally_.first_fault = FaultMessage(entry, fault);
 }
 
 void Batch::Step(const Watcher& watcher) {
-  while (!waiting_.empty() &&
-         scheduler_.waiting() < engine_.options().max_sequences + kFurtherWaiting)
-    SubmitNext();
+  while (scheduler_.waiting() < most_waiting() && SubmitNext()) {
+  }
   scheduler_.Step(watcher);
 
   std::optional<Error> trouble;
   for (auto each = running_.begin(); each != running_.end();) {
-    const std::optional<Error>& error = each->exchange.error();
+    const auto running = each++;
+    const std::optional<Error>& error = running->exchange.error();
     // A text that outgrew the memory alone would do so again, and hold up all lines after it.
     const bool machine_failed =
         error && error->kind() != ErrorKind::kInput && error->kind() != ErrorKind::kMemory;
     if (machine_failed) trouble = error;
-    if (each->done && !machine_failed) {
-      Record(*each);
-      each = running_.erase(each);
-    } else {
-      ++each;
-    }
+    if (running->done && !machine_failed) Retire(running, error);
   }
   if (trouble) throw Error(*trouble);
   if (done()) unfinished_.Clear();
   if (since_saving_.seconds() > kSavingSeconds) SaveUnfinished();
 }
 
-void Batch::SubmitNext() {
-  const Entry& entry = *waiting_.front();
-  waiting_.pop_front();
-  Running& running = running_.emplace_back(entry, lexicon_, Read(entry));
+bool Batch::SubmitNext() {
+  const bool again = !crowded_out_.empty();
+  if ((!again && waiting_ == 0) || (!running_.empty() && running_.front().alone)) return false;
+  while (!again && !spool_.NotesAt(next_).waiting) ++next_;
+  const size_t index = again ? crowded_out_.front() : next_;
+  const Spool::Notes notes = spool_.NotesAt(index);
+  const uint64_t needed = notes.reading_bytes + notes.held_bytes;
+  const bool alone = again || needed > usual_pool_bytes_;
+  if (running_.empty()) {
+    ResizePool(alone ? needed : usual_pool_bytes_);
+  } else if (alone || used_pool_bytes_ + needed > usual_pool_bytes_) {
+    return false;
+  }
+  if (again) {
+    crowded_out_.pop_front();
+  } else {
+    ++next_;
+    --waiting_;
+  }
+  Submit(index, alone);
+  return true;
+}
+
+// Only while no entry is running.
+void Batch::ResizePool(uint64_t bytes) {
+  if (bytes > pool_.size().host) scheduler_.Plan(1);  // This gives back the last passes' memory.
+  const MemorySize size = {std::min(bytes, pool_.room().host)};
+  if (size.host > pool_.size().host + kUnclaimedBytes) {
+    engine_.Resize(pool_, size,
+                   /*pass_rows=*/1);  // The weights give way now, not at the next pass.
+  } else {
+    pool_.Resize(size);
+  }
+}
+
+void Batch::Submit(size_t index, bool alone) {
+  Running& running = running_.emplace_back(index, spool_.HeadAt(index),
+                                           RequestOf(spool_.At(index), lexicon_, options_.defaults),
+                                           engine_, lexicon_);
+  running.alone = alone;
+  used_pool_bytes_ += running.planned_bytes();
+  if (alone) {
+    ResidentBytes();  // This returns the pages that reading took, before their claim ends.
+    pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
+  }
   // Later lines would push its own states out of the cap before any next turn could use them.
-  const bool among_last = waiting_.size() < engine_.options().max_sequences;
+  const bool among_last = waiting_ < engine_.options().max_sequences;
   const auto adjust = [&](size_t reply, Request& request) {
     request.keep_ends = among_last;
     if (!among_last) request.marks = {running.exchange.replies()[reply].opening().marks.system_end};
-    request.guess = [this,
-                     key = Unfinished::Key(entry.key, reply)](std::span<const TokenId> answer) {
-      return unfinished_.Continuation(key, answer);
-    };
+    request.guess =
+        [this, key = Unfinished::Key(running.entry.key, reply)](std::span<const TokenId> answer) {
+          return unfinished_.Continuation(key, answer);
+        };
     request.watcher.progress = [&running](Task, double fraction) {
       running.prompt_fraction = fraction;
     };
+    request.on_token = [this, &running](TokenId) {
+      ++running.tokens;
+      ClaimForAnswer(running);
+    };
   };
+  try {
+    ClaimForAnswer(running);
+    running.exchange.Check(scheduler_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kMemory) throw;
+    running.lacked_memory = true;
+    return Retire(std::prev(running_.end()), error);
+  }
   running.exchange.Submit(scheduler_, adjust, [&running] { running.done = true; });
 }
 
-void Batch::Record(const Running& running) {
-  const api::Exchange& exchange = running.exchange;
-  if (const std::optional<Error>& error = exchange.error()) {
-    file_.Append(NoteFault(running.entry, error->what()));
+void Batch::ClaimForAnswer(Running& running) {
+  const Footprint& footprint = running.footprint;
+  try {
+    if (running.tokens > footprint.planned_tokens)
+      running.memory.GrowTo(footprint.HeldBytes(running.tokens) - running.planned_bytes());
+    response_.GrowTo(running.response_bytes());
+  } catch (const Error&) {
+    running.lacked_memory = true;
+    throw;
+  }
+}
+
+void Batch::Retire(std::list<Running>::iterator running, const std::optional<Error>& error) {
+  if (running->lacked_memory && !running->alone) {
+    NoteUnfinished(*running);
+    crowded_out_.push_back(running->index);
   } else {
-    file_.Append(
-        AnswerLine(running.entry, api::OpenAiResponse(running.form, exchange, lexicon_,
-                                                      running.entry.key, options_.model_name)));
+    Record(*running, error);
+  }
+  const bool large = running->planned_bytes() + running->response_bytes() > kUnclaimedBytes;
+  used_pool_bytes_ -= running->planned_bytes();
+  running_.erase(running);
+  if (large) ResidentBytes();  // This returns the heap's free pages, before their claim ends.
+  uint64_t largest_response = 0;
+  for (const Running& other : running_)
+    largest_response = std::max(largest_response, other.response_bytes());
+  response_.ShrinkTo(largest_response);
+}
+
+void Batch::Record(const Running& running, const std::optional<Error>& error) {
+  const api::Exchange& exchange = running.exchange;
+  if (error) {
+    CountFault(running.entry, error->what());
+    file_.Append(FaultLine(running.entry, options_.input_tag, error->what()));
+  } else {
+    api::Values body = api::OpenAiResponse(running.form, exchange, lexicon_, running.entry.key,
+                                           options_.model_name);
+    body["system_fingerprint"] = SystemFingerprint(engine_);
+    file_.Append(AnswerLine(running.entry, SettingsTag(exchange.query(), lexicon_, engine_),
+                            std::move(body)));
     ++tally_.answered;
     tally_.usage += exchange.usage();
   }
   for (size_t i = 0; const api::Reply& reply : exchange.replies()) {
     const size_t prompt_tokens = reply.opening().ids.size();
     const std::optional<size_t> limit = exchange.query().settings.max_tokens;
-    if (exchange.error()) {
+    if (error) {
       outlook_.NoteFailed(prompt_tokens, limit);
     } else {
       outlook_.NoteEnded(prompt_tokens, limit, reply.tokens().size());
@@ -160,12 +256,14 @@ void Batch::Record(const Running& running) {
   }
 }
 
-void Batch::SaveUnfinished() {
-  for (const Running& running : running_) {
-    for (size_t i = 0; const api::Reply& reply : running.exchange.replies()) {
-      unfinished_.Note(Unfinished::Key(running.entry.key, i++), reply.tokens());
-    }
+void Batch::NoteUnfinished(const Running& running) {
+  for (size_t i = 0; const api::Reply& reply : running.exchange.replies()) {
+    unfinished_.Note(Unfinished::Key(running.entry.key, i++), reply.tokens());
   }
+}
+
+void Batch::SaveUnfinished() {
+  for (const Running& running : running_) NoteUnfinished(running);
   unfinished_.Save();
   since_saving_ = Stopwatch();
 }

@@ -1,17 +1,23 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <list>
+#include <optional>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "api/exchange.h"
 #include "base/stopwatch.h"
 #include "batch/answer_file.h"
 #include "batch/entry.h"
+#include "batch/footprint.h"
 #include "batch/outlook.h"
+#include "batch/spool.h"
 #include "batch/unfinished.h"
 
 namespace sluice::batch {
@@ -19,6 +25,7 @@ namespace sluice::batch {
 struct Options {
   api::Defaults defaults;
   std::string model_name;
+  std::string input_tag;                  // As InputTag gives it.
   std::filesystem::path unfinished_file;  // May be empty.
 };
 
@@ -33,20 +40,24 @@ struct Tally {
   size_t ended() const { return answered_before + answered + failed; }
 };
 
-// Blank lines give none.
-std::deque<Entry> ReadEntries(std::vector<std::string> lines);
+// Gives the next line of the input without its end, or nothing after the last. Of a line that is
+// longer than `most_bytes` it gives only the first `most_bytes` + 1.
+using LineSource = std::function<std::optional<std::string>(size_t most_bytes)>;
 
-// Answers the entries that the file lacks, in the order in which they end. All but the options must
-// outlive it.
+// Answers the entries that the file lacks, in the order in which they end. Only the entries that
+// are submitted to the scheduler are in memory. The engine, the lexicon and the file must outlive
+// it.
 class Batch {
  public:
-  Batch(Engine& engine, const api::Lexicon& lexicon, std::deque<Entry>& entries, AnswerFile& file,
+  // Reads all of the input. Blank lines are no entries.
+  Batch(Engine& engine, const api::Lexicon& lexicon, const LineSource& next_line, AnswerFile& file,
         Options options);
   ~Batch();
 
-  // Checks every entry, and writes the error lines. `go_on` is told the fraction done.
+  // Checks every entry, and writes the error lines. `go_on` is told the fraction done. Throws
+  // kInput, before it changes the file, if that has an answer which this run would not give.
   bool Check(const std::function<bool(double)>& go_on);
-  bool done() const { return waiting_.empty() && running_.empty(); }
+  bool done() const { return waiting_ == 0 && crowded_out_.empty() && running_.empty(); }
   // As Scheduler::Step. Throws an Error that is the machine's fault, not a line's.
   void Step(const Watcher& watcher);
 
@@ -56,33 +67,69 @@ class Batch {
 
  private:
   struct Running {
-    Running(const Entry& from, const api::Lexicon& lexicon, api::OpenAiRequest request)
-        : entry(from), form(std::move(request.form)), exchange(lexicon, std::move(request.query)) {}
+    Running(size_t spool_index, Entry head, api::OpenAiRequest request, Engine& engine,
+            const api::Lexicon& lexicon)
+        : index(spool_index),
+          entry(std::move(head)),
+          footprint(request),
+          form(std::move(request.form)),
+          exchange(lexicon, std::move(request.query)),
+          memory(engine) {}
 
-    const Entry& entry;
+    uint64_t planned_bytes() const { return footprint.HeldBytes(footprint.planned_tokens); }
+    uint64_t response_bytes() const {
+      return footprint.ResponseBytes(std::max(tokens, footprint.planned_tokens));
+    }
+
+    size_t index;
+    Entry entry;  // Without its text.
+    Footprint footprint;
     api::OpenAiForm form;
     api::Exchange exchange;
+    AnswerMemory memory;  // For the tokens that were not planned.
+    size_t tokens = 0;    // Of all its replies.
     double prompt_fraction = 0;
+    bool alone = false;          // No other entry is submitted until it is done.
+    bool lacked_memory = false;  // The budget had no room for its answer.
     bool done = false;
   };
 
-  api::OpenAiRequest Read(const Entry& entry) const;
-  void Admit(Entry& entry);
-  void SubmitNext();
-  void Record(const Running& running);
-  std::string NoteFault(const Entry& entry, const std::string& fault);
+  // Notes that the entry is to be answered, or else its fault.
+  void Admit(size_t index);
+  // False if the next entry has to wait for others to end.
+  bool SubmitNext();
+  void Submit(size_t index, bool alone);
+  void ResizePool(uint64_t bytes);
+  // Claims memory for the tokens of `running` so far. Throws kMemory.
+  void ClaimForAnswer(Running& running);
+  // Records the entry, or puts it back to be answered alone. `error` is why it failed, if it did.
+  void Retire(std::list<Running>::iterator running, const std::optional<Error>& error);
+  void Record(const Running& running, const std::optional<Error>& error);
+  void CountFault(const Entry& entry, const std::string& fault);
+  void NoteUnfinished(const Running& running);
   void SaveUnfinished();
+  size_t most_waiting() const;
 
   Engine& engine_;
   const api::Lexicon& lexicon_;
-  std::deque<Entry>& entries_;
+  Spool spool_;
   AnswerFile& file_;
   Options options_;
   Unfinished unfinished_;
   Stopwatch since_saving_;
   Outlook outlook_;
   Tally tally_;
-  std::deque<const Entry*> waiting_;
+  size_t next_ = 0;     // No entry before this index is waiting.
+  size_t waiting_ = 0;  // The entries that are still to be submitted for the first time.
+  // Entries whose answers found no memory beside others. Each is tried again alone.
+  std::deque<size_t> crowded_out_;
+  uint64_t room_bytes_ = 0;  // The most memory that one entry may take.
+  // The pool is the memory for reading the next entry, and for those that are running. Its usual
+  // size is at most a quarter of the room; an entry that needs more runs alone.
+  MemoryBudget::Claim pool_;
+  uint64_t usual_pool_bytes_ = 0;
+  uint64_t used_pool_bytes_ = 0;
+  AnswerMemory response_;  // Responses are built one at a time, so this is for the largest.
   std::list<Running> running_;
   Scheduler scheduler_;  // Its jobs point into the above.
 };

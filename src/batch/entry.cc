@@ -1,15 +1,16 @@
 #include "batch/entry.h"
 
-#include <nlohmann/json.hpp>
+#include <string_view>
+#include <utility>
 
-#include "api/dialects/fault.h"
 #include "base/hash.h"
+#include "base/units.h"
+#include "batch/footprint.h"
 #include "text/json_field.h"
+#include "text/utf8.h"
 
 namespace sluice::batch {
 namespace {
-
-constexpr std::string_view kIdStart = "batch_req_";
 
 api::Endpoint EndpointOf(const Field& line) {
   if (line["method"].given() && line["method"].String() != "POST")
@@ -19,22 +20,39 @@ api::Endpoint EndpointOf(const Field& line) {
   return *endpoint;
 }
 
-std::string ResultLine(const Entry& entry, int status, nlohmann::ordered_json body,
-                       nlohmann::ordered_json error) {
-  const nlohmann::ordered_json line = {
-      {"id", fmt::format("{}{}", kIdStart, entry.key)},
-      {"custom_id", entry.custom_id ? nlohmann::ordered_json(*entry.custom_id) : nullptr},
-      {"response", {{"status_code", status}, {"request_id", entry.key}, {"body", std::move(body)}}},
-      {"error", std::move(error)}};
-  return api::Dump(line) + '\n';
+// The custom_id of a line that is too large to parse, if it stands before the body.
+std::optional<std::string> LeadingId(std::string_view line) {
+  constexpr size_t kSearchedBytes = 4096;
+  const size_t body = line.substr(0, kSearchedBytes).find(R"("body")");
+  if (body == std::string_view::npos) return std::nullopt;
+  const std::string head =
+      fmt::format(R"({}"body":null}})", WithoutByteOrderMark(line.substr(0, body)));
+  if (!IsJson(head)) return std::nullopt;
+  const Json json = ParseJson(head);
+  if (json["custom_id"].type() != Json::Type::kString) return std::nullopt;
+  return json["custom_id"].text();
+}
+
+void CheckRoomFor(Entry& entry, uint64_t room_bytes) {
+  if (entry.reading_bytes <= room_bytes) return;
+  entry.too_large = true;
+  if (!entry.custom_id) entry.custom_id = LeadingId(entry.text);
+  Fail(ErrorKind::kMemory,
+       "this line is too large for the memory budget: reading it needs more than the {} that is "
+       "left. Shorten it, or raise --memory.",
+       FormatSize(room_bytes));
 }
 
 }  // namespace
 
-Entry ReadEntry(size_t number, std::string text) {
+size_t LongestLine(uint64_t room_bytes) { return room_bytes / kParsingBytesPerByte; }
+
+Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes) {
   Entry entry = {number, std::move(text)};
   uint64_t hash = TextChecksum(entry.text);
   try {
+    entry.reading_bytes = ParsingBytes(entry.text);
+    CheckRoomFor(entry, room_bytes);
     const Json json = ParseJson(entry.text);
     hash = TextChecksum(PrintJson(json));
     const Field line(json, "");
@@ -42,9 +60,11 @@ Entry ReadEntry(size_t number, std::string text) {
     if (!IsValidUtf8(entry.text))
       Fail(ErrorKind::kInput, "this is not valid UTF-8. Convert the file, for example with iconv.");
     EndpointOf(line);
-    line["body"].Required(Json::Type::kObject);
+    entry.reading_bytes += TokenizingBytes(line["body"].Required(Json::Type::kObject));
+    CheckRoomFor(entry, room_bytes);
   } catch (const Error& error) {
     entry.fault = error.what();
+    entry.text = std::string();
   }
   entry.key = fmt::format("{:016x}", hash);
   return entry;
@@ -55,28 +75,6 @@ api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
   const Json json = ParseJson(entry.text);
   return api::ReadOpenAiRequest(EndpointOf({json, ""}), json["body"], lexicon,
                                 api::SeededBy(entry.custom_id.value_or(""), defaults));
-}
-
-std::string AnswerLine(const Entry& entry, nlohmann::ordered_json body) {
-  return ResultLine(entry, 200, std::move(body), nullptr);
-}
-
-std::string FaultLine(const Entry& entry, std::string_view fault) {
-  const std::string message = fmt::format("line {}: {}", entry.number, fault);
-  return ResultLine(entry, 400,
-                    api::FaultJson(api::Vendor::kOpenAi, {api::Status::kInvalid, message}),
-                    {{"code", "invalid_request"}, {"message", message}});
-}
-
-std::optional<Result> ReadResult(std::string_view line) {
-  if (!IsJson(WithoutByteOrderMark(line))) return std::nullopt;
-  const Json json = ParseJson(line);
-  const std::string& id = json["id"].text();
-  if (!id.starts_with(kIdStart) || json["response"].is_null()) return std::nullopt;
-  Result result = {.key = id.substr(kIdStart.size())};
-  if (json["response"]["status_code"].text() == "200")
-    result.answered_id = json["custom_id"].text();
-  return result;
 }
 
 }  // namespace sluice::batch

@@ -1,44 +1,34 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
-
-#include <nlohmann/json_fwd.hpp>
 
 #include "api/dialects/openai_request.h"
 
-// The lines of OpenAI's batch files: a request going in, and its result coming out.
+// A line of a batch's input: one request, in OpenAI's batch format.
 namespace sluice::batch {
-
-// How each line of the output begins.
-inline constexpr std::string_view kResultStart = R"({"id":"batch_req_)";
 
 struct Entry {
   size_t number = 0;  // Of its line, from 1.
   std::string text;
   std::optional<std::string> custom_id;  // Absent if it has none that is its own.
-  std::string key;                       // A hash of what it asks.
+  std::string key;                       // A hash of what it asks. Outputs store it.
   std::optional<std::string> fault;      // Why it cannot be answered.
+  uint64_t reading_bytes = 0;            // The memory that RequestOf takes.
+  bool too_large = false;                // That is more than the budget has, so it was not read.
 };
 
-// Finds only the faults that need no model.
-Entry ReadEntry(size_t number, std::string text);
+// The longest line that may be parsed in `room_bytes` of memory.
+size_t LongestLine(uint64_t room_bytes);
+
+// Finds only the faults that need no model. A line that cannot be read in `room_bytes` of memory is
+// one; of a line that is longer than LongestLine, `text` may be just that much and one byte more.
+Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes);
 
 // Throws Error. Unless one was chosen, the default seed comes from the custom_id.
 api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
                              const api::Defaults& defaults);
-
-// These end with a newline.
-std::string AnswerLine(const Entry& entry, nlohmann::ordered_json body);
-std::string FaultLine(const Entry& entry, std::string_view fault);
-
-struct Result {
-  std::optional<std::string> answered_id;  // Absent for an error.
-  std::string key;
-};
-// Absent unless the line is a whole result.
-std::optional<Result> ReadResult(std::string_view line);
 
 }  // namespace sluice::batch

@@ -1,13 +1,17 @@
 #include "batch/batch.h"
 
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/hash.h"
 #include "base/units.h"
+#include "batch/resume.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
+#include "cli/overwrite.h"
 #include "cli/report.h"
 #include "io/paths.h"
 #include "io/system.h"
@@ -19,6 +23,18 @@ std::filesystem::path UnfinishedFile(const Engine& engine, const std::string& ou
   if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
   const std::string name = Resolved(output).string();
   return engine.state()->folder() / fmt::format("batch-{:016x}.unfinished", TextChecksum(name));
+}
+
+void CheckBatchOutput(const BatchArgs& args) {
+  CheckOutput("the output", args.output, batch::kResultStart, args.model, args.engine);
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(args.output, ignored)) return;
+  if (IsOpenOn(STDERR_FILENO, args.output) || (args.json && IsOpenOn(STDOUT_FILENO, args.output))) {
+    Fail(ErrorKind::kUsage,
+         "the output {} also gets this command's reports, which would overwrite answers. Name "
+         "another file.",
+         args.output);
+  }
 }
 
 void Work(batch::Batch& batch) {
@@ -75,18 +91,22 @@ nlohmann::ordered_json BatchJson(batch::Batch& batch, const PhaseStats& work) {
 }  // namespace
 
 int BatchCommand(const BatchArgs& args) {
-  std::deque<batch::Entry> entries = batch::ReadEntries(ReadUserLines(args.input));
-  if (entries.empty()) Warn("the input has no requests.");
+  LineReader input(args.input);
+  CheckBatchOutput(args);
   Engine engine(args.model, args.engine);
   const api::Lexicon lexicon(engine.checkpoint());
   batch::AnswerFile file(args.output);
   const std::string name = ModelName(engine.checkpoint());
   Note(fmt::format("Model: {}, on {}.", name, engine.backend().description()));
 
+  batch::Batch batch(engine, lexicon, [&](size_t most_bytes) { return input.Next(most_bytes); },
+                     file,
+                     {args.generation.defaults, name, batch::InputTag(args.input, file.path()),
+                      UnfinishedFile(engine, args.output)});
+  if (batch.tally().requests == 0) Warn("the input has no requests.");
+
   const InterruptScope interrupt_scope;
   const PhaseStats start = engine.Totals();
-  batch::Batch batch(engine, lexicon, entries, file,
-                     {args.generation.defaults, name, UnfinishedFile(engine, args.output)});
   Work(batch);
   PhaseStats work = engine.Totals() - start;
   work.passes = batch.scheduler().passes();

@@ -1,8 +1,13 @@
+#include <algorithm>
+#include <functional>
+
 #include "base/environment.h"
+#include "batch/footprint.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
+#include "cli/input_budget.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
 #include "cli/prompt.h"
@@ -21,20 +26,25 @@ constexpr std::string_view kFence = R"(""")";
 constexpr size_t kExpectedPromptTokens = 128;
 
 // Absent at the end of the input. Ctrl-C gives an empty message.
-std::optional<std::string> ReadMessage(LineEditor& editor) {
+std::optional<std::string> ReadMessage(LineEditor& editor, const SizeCheck& check) {
   std::optional<InterruptScope> interrupt_scope;
   if (editor.interactive()) interrupt_scope.emplace();
-  std::optional<std::string> message = editor.Read("> ");
+  std::optional<std::string> message = editor.Read("> ", check);
+  const auto read_more = [&] {
+    return editor.Read("| ", [&](const std::string& name, uint64_t bytes) {
+      check("the message up to " + name, message->size() + bytes);
+    });
+  };
   if (message == kFence) {
     message = "";
     const char* separator = "";
-    for (auto line = editor.Read("| "); line && line != kFence; line = editor.Read("| ")) {
+    for (auto line = read_more(); line && line != kFence; line = read_more()) {
       *message += std::exchange(separator, "\n") + *line;
     }
   }
   // A paste of several lines is one message: each would otherwise cost a turn of minutes.
   while (message && editor.MoreIsWaiting()) {
-    const std::optional<std::string> line = editor.Read("| ");
+    const std::optional<std::string> line = read_more();
     if (!line) break;
     *message += '\n' + *line;
   }
@@ -71,7 +81,8 @@ class Conversation {
         lexicon_(lexicon),
         format_(lexicon.format()),
         args_(args),
-        session_(engine) {}
+        session_(engine),
+        input_claim_(engine.budget()) {}
 
   bool Load() {
     const InterruptScope interrupt_scope;
@@ -82,6 +93,22 @@ class Conversation {
   void Clear() {
     so_far_ = {};
     images_.clear();
+    image_bytes_ = 0;
+  }
+
+  // The SizeCheck for a message. It makes room for tokenizing one of that length.
+  void MakeRoomForMessage(const std::string& name, uint64_t bytes) {
+    CheckPromptLength(name, bytes, lexicon_);
+    MakeRoom(name, bytes * batch::kTokenizingBytesPerByte);
+  }
+
+  void ShowFile(const std::string& path) {
+    ImagePtr image = ReadImage(path, [this](const std::string& name, uint64_t bytes) {
+      MakeRoom(name, bytes * kImageBytesPerByte);
+    });
+    const uint64_t bytes = image->bytes().size();
+    Show(std::move(image));
+    image_bytes_ += bytes;
   }
 
   // With the next message.
@@ -93,8 +120,10 @@ class Conversation {
   // A message that gets no answer at all is forgotten.
   Finish Say(const std::string& message) {
     const InterruptScope interrupt_scope;
+    MakeRoomForMessage("the message", message.size());
     const ChatMessage user = UserMessage(std::exchange(images_, {}), message);
     const api::Opening opening = api::OpenChat(lexicon_, FirstTurn(args_, user), LaterPrompt(user));
+    input_claim_.Resize({std::min(image_bytes_, input_claim_.room().host)});
     api::Reply reply(lexicon_, opening, args_.defaults.settings);
     Request request = reply.MakeRequest();
     AnswerPrinter printer;
@@ -116,6 +145,15 @@ class Conversation {
   }
 
  private:
+  // The weights have filled the budget by now, so they must give way before a large input is read.
+  void MakeRoom(const std::string& name, uint64_t bytes) {
+    const uint64_t needed = image_bytes_ + bytes;
+    if (needed <= input_claim_.size().host + batch::kUnclaimedBytes) return;
+    session_.scheduler().Plan(1);  // This gives back the memory of the last turn's passes.
+    CheckInputRoom(name, needed, input_claim_.room().host);
+    engine_.Resize(input_claim_, {std::min(needed, input_claim_.room().host)}, /*pass_rows=*/1);
+  }
+
   // Empty for the first.
   api::Passage LaterPrompt(const ChatMessage& user) const {
     if (so_far_.ids.empty()) return {};
@@ -131,6 +169,8 @@ class Conversation {
   const ChatFormat& format_;
   const GenerationArgs& args_;
   Session session_;
+  MemoryBudget::Claim input_claim_;  // For the input that is being read, and for `image_bytes_`.
+  uint64_t image_bytes_ = 0;         // The files that /image has added to this conversation.
   ProgressMeter meter_;
   std::vector<ImagePtr> images_;
   api::Passage so_far_;  // The prompt of the last turn.
@@ -140,9 +180,9 @@ class Conversation {
 }  // namespace
 
 int ChatCommand(const ChatArgs& args) {
-  const std::vector<ImagePtr> images = ReadImages(args.generation.images);
   Engine engine(args.model, args.engine);
   const api::Lexicon lexicon(engine.checkpoint());
+  const std::vector<ImagePtr> images = ReadImages(args.generation.images, engine);
   LineEditor editor;
   Conversation conversation(engine, lexicon, args.generation);
   for (const ImagePtr& image : images) conversation.Show(image);
@@ -154,8 +194,9 @@ int ChatCommand(const ChatArgs& args) {
   // mpirun hands on what a person types through a pipe.
   const bool relayed = args.engine.make_peers != nullptr;
   int status = kExitDone;
+  const SizeCheck check = std::bind_front(&Conversation::MakeRoomForMessage, &conversation);
 
-  while (const std::optional<std::string> message = ReadMessage(editor)) {
+  while (const std::optional<std::string> message = ReadMessage(editor, check)) {
     const std::string_view command = CommandIn(*message);
     if (command == "/exit" || command == "/quit") break;
     if (command == "/new" || command == "/clear") {
@@ -167,7 +208,7 @@ int ChatCommand(const ChatArgs& args) {
     } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
       try {
         if (const std::optional<std::string> path = ImageIn(*message)) {
-          conversation.Show(ReadImage(*path));
+          conversation.ShowFile(*path);
         } else if (conversation.Say(*message) == Finish::kInterrupted && !editor.interactive()) {
           return kExitInterrupted;
         }

@@ -5,13 +5,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/units.h"
+#include "batch/footprint.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
+#include "cli/input_budget.h"
 #include "cli/interrupt.h"
 #include "cli/prompt.h"
 #include "cli/report.h"
 #include "compare/estimate.h"
+#include "text/utf8.h"
 
 namespace sluice::cli {
 namespace {
@@ -79,18 +82,47 @@ class ComparisonReport {
   nlohmann::ordered_json json_;
 };
 
+// The first `count` tokens of the text. Of a large file only a little more than those is read.
+std::vector<TokenId> ReadFirstTokens(TextReader& reader, size_t count, const Tokenizer& tokenizer,
+                                     uint64_t room_bytes) {
+  // Cutting a text changes only its last few tokens.
+  constexpr size_t kSpareTokens = 1024;
+  std::string text;
+  for (size_t wanted = count;; wanted = 2 * text.size()) {
+    bool more = true;
+    while (more && text.size() <= wanted) {
+      more = reader.ReadSome(text);
+      CheckInputLimit(reader.name(), text.size());
+      CheckInputRoom(reader.name(), text.size() * batch::kTokenizingBytesPerByte, room_bytes);
+    }
+    std::string_view whole = text;
+    const size_t valid = ValidUtf8Prefix(text);
+    if (more && text.size() - valid < 4) whole = whole.substr(0, valid);  // A character is cut.
+    std::vector<TokenId> ids = tokenizer.EncodePrompt(
+        WithUnixLineEnds(DecodeTextFile(whole, reader.name())), Tokenizer::Mode::kOrdinary);
+    if (more && ids.size() < count + kSpareTokens) continue;
+    ids.resize(std::min(ids.size(), count));
+    ids.shrink_to_fit();
+    return ids;
+  }
+}
+
 // The engine is gone before the machine is measured.
 Differences CompareOnText(const CompareArgs& args, PhaseStats& totals) {
-  const std::string text = ReadPromptText({.file = args.text});
+  TextReader reader(args.text);
   Comparer comparer(args.model, args.engine);
   Engine& engine = comparer.engine();
   std::vector<TokenId> ids, bos;
   {
     const api::Lexicon lexicon(engine.checkpoint());
     bos = lexicon.tokenizer().EncodePrompt("");
-    ids = lexicon.tokenizer().EncodePrompt(text, Tokenizer::Mode::kOrdinary);
+    ids = ReadFirstTokens(reader, args.max_tokens + 1, lexicon.tokenizer(), RoomForInput(engine));
   }
-  ids.resize(std::min(ids.size(), args.max_tokens + 1));
+  // Differences has five numbers for each token, in vectors that double as they grow.
+  const uint64_t result_bytes = ids.size() * 5 * 2 * sizeof(double);
+  MemoryBudget::Claim results(engine.budget());
+  CheckInputRoom(reader.name(), result_bytes, results.room().host);
+  results.Resize({std::min(result_bytes, results.room().host)});
   Note(fmt::format("Model: {}, on {}. Exact against --spine {}.", ModelName(engine.checkpoint()),
                    engine.backend().description(), SpineFormName(args.engine.spine)));
   ProgressMeter meter;

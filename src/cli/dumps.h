@@ -1,33 +1,42 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
+#include "cli/commands.h"
+#include "engine/request.h"
+#include "io/output_file.h"
+
+// The files of --dump-logits and --dump-routes. Failures to write throw kIo.
 namespace sluice::cli {
 
-// Written under a temporary name, so that a run which fails leaves an earlier file as it was.
-// Failures throw kIo.
-class OutputFile {
+// Where one dump goes. A file is replaced at Commit, so a run that fails leaves it as it was. A
+// log, a pipe or a terminal gets the whole dump at Commit, after whatever it has by then.
+class DumpFile {
  public:
-  explicit OutputFile(std::filesystem::path path);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
+  explicit DumpFile(const std::filesystem::path& path);
+  ~DumpFile();
+  DumpFile(const DumpFile&) = delete;
+  DumpFile& operator=(const DumpFile&) = delete;
 
-  void Write(std::string_view bytes);
-  void Rewind();
+  void Append(std::string_view bytes);
+  // Writes over the first bytes of the dump.
+  void ReplaceStart(std::string_view bytes);
   void Commit();
 
  private:
-  void Check(bool succeeded) const;
+  void Send(std::string_view bytes) const;
 
   std::filesystem::path path_;
-  std::filesystem::path temporary_;  // Empty for a device or a pipe, and once committed.
-  bool nameless_ = false;  // Until it is committed, so that a killed run leaves nothing behind.
-  std::FILE* file_ = nullptr;
+  uint64_t size_ = 0;
+  std::optional<ReplacementFile> replacement_;
+  std::optional<ScratchFile> held_;  // What `stream_` is to get.
+  int stream_ = -1;                  // The log, pipe or terminal.
 };
 
 // A float32 matrix in NumPy's format, a row at a time.
@@ -39,11 +48,25 @@ class NpyWriter {
   void Commit();
 
  private:
-  void WriteHeader();
+  std::string Header() const;
 
-  OutputFile file_;
+  DumpFile file_;
   size_t rows_ = 0;
   size_t cols_;
+};
+
+// The dumps that `args` ask for, which listen to `request`.
+class Dumps {
+ public:
+  // Call it once all inputs are open. Throws kUsage if a dump would overwrite one of them, a file
+  // of the model, or the other dump.
+  Dumps(const RunArgs& args, const Engine& engine, Request& request);
+
+  void Commit();
+
+ private:
+  std::optional<NpyWriter> logits_;
+  std::optional<DumpFile> routes_;
 };
 
 }  // namespace sluice::cli

@@ -44,8 +44,8 @@ LineEditor::~LineEditor() {
   history_wend(history_);
 }
 
-std::optional<std::string> LineEditor::Read(const char* prompt) {
-  if (editor_ == nullptr) return piped_.Next();
+std::optional<std::string> LineEditor::Read(const char* prompt, const SizeCheck& check) {
+  if (editor_ == nullptr) return piped_.Next(check);
   prompt_ = prompt;
   int count = 0;
   const wchar_t* typed = el_wgets(editor_, &count);

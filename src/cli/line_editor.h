@@ -20,8 +20,9 @@ class LineEditor {
 
   bool interactive() const { return editor_ != nullptr; }
 
-  // Without its line end. Absent at the end of the input, and if Ctrl-C was pressed.
-  std::optional<std::string> Read(const char* prompt);
+  // Without its line end. Absent at the end of the input, and if Ctrl-C was pressed. `check`
+  // limits a line from a pipe or a file.
+  std::optional<std::string> Read(const char* prompt, const SizeCheck& check);
   // Whether more has arrived already, as it has in the middle of a paste.
   bool MoreIsWaiting() const;
 

@@ -6,13 +6,11 @@
 #include <charconv>
 
 #include "cli/console.h"
-#include "cli/input.h"
+#include "cli/input_budget.h"
 #include "engine/request.h"
 
 namespace sluice::cli {
-namespace {
 
-// Windows line ends are how the file was saved, not what the user meant to say.
 std::string WithUnixLineEnds(std::string_view text) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -21,14 +19,12 @@ std::string WithUnixLineEnds(std::string_view text) {
   return result;
 }
 
-}  // namespace
-
-std::string ReadPromptText(const PromptArgs& args) {
+std::string ReadPromptText(const PromptArgs& args, const SizeCheck& check) {
   if (args.text && *args.text != "-") return *args.text;
   if (!args.text && !args.file && isatty(STDIN_FILENO) != 0) {
     Fail(ErrorKind::kUsage, "no text. Give it as an argument, with --prompt-file, or in a pipe.");
   }
-  const std::string text = ReadUserFile(args.file.value_or("-"));
+  const std::string text = ReadUserFile(args.file.value_or("-"), check);
   return args.raw ? text : WithUnixLineEnds(text);
 }
 
@@ -58,9 +54,11 @@ std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {
   return ids;
 }
 
-std::vector<ImagePtr> ReadImages(std::span<const std::string> paths) {
-  std::vector<ImagePtr> images(paths.size());
-  std::ranges::transform(paths, images.begin(), ReadImage);
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, const Engine& engine) {
+  std::vector<ImagePtr> images;
+  images.reserve(paths.size());
+  for (const std::string& path : paths)
+    images.push_back(ReadImage(path, WithinRoom(RoomForInput(engine), kImageBytesPerByte)));
   return images;
 }
 

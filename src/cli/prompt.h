@@ -6,18 +6,22 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 
 // From what the user gave to what the engine is asked.
 namespace sluice::cli {
 
 // Throws kUsage if it would have to wait for a terminal.
-std::string ReadPromptText(const PromptArgs& args);
+std::string ReadPromptText(const PromptArgs& args, const SizeCheck& check);
+// Windows line ends are how a file was saved, not what the user meant to say.
+std::string WithUnixLineEnds(std::string_view text);
 void WarnOfUnreadInput(const PromptArgs& args);
 
 // "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);
 
-std::vector<ImagePtr> ReadImages(std::span<const std::string> paths);
+// Each must fit what the engine's budget still leaves. Call it before that is shared out.
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, const Engine& engine);
 
 // The images come first.
 ChatMessage UserMessage(std::span<const ImagePtr> images, std::string text);

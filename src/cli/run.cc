@@ -1,11 +1,15 @@
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/openai_scores.h"
+#include "batch/footprint.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/dumps.h"
 #include "cli/input.h"
+#include "cli/input_budget.h"
 #include "cli/interrupt.h"
 #include "cli/prompt.h"
 #include "cli/report.h"
@@ -14,38 +18,15 @@
 namespace sluice::cli {
 namespace {
 
-// The files of --dump-logits and --dump-routes, which listen to a request.
-class Dumps {
- public:
-  Dumps(const RunArgs& args, const Engine& engine, Request& request) {
-    if (args.dump_logits) {
-      logits_.emplace(*args.dump_logits, engine.model().vocabulary);
-      request.on_logits = [this](size_t, std::span<const float> row) { logits_->Append(row); };
-    }
-    if (args.dump_routes) {
-      const RouteShape shape = engine.route_shape();
-      routes_.emplace(*args.dump_routes);
-      routes_->Write(RouteHeaderLine(shape, ModelName(engine.checkpoint())));
-      request.on_routes = [this, shape, &request](size_t position, auto experts) {
-        routes_->Write(RouteLine(shape, position, position < request.prompt.size(), experts));
-      };
-    }
-  }
-
-  void Commit() {
-    if (logits_) logits_->Commit();
-    if (routes_) routes_->Commit();
-  }
-
- private:
-  std::optional<NpyWriter> logits_;
-  std::optional<OutputFile> routes_;
-};
-
-std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args) {
+std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args, uint64_t room_bytes) {
   if (!args.schema_file)
     return {args.json_object ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
-  const std::string text = ReadUserFile(*args.schema_file);
+  constexpr uint64_t kCopies = 4;  // The chat request holds it, and is copied on its way.
+  const std::string text =
+      ReadUserFile(*args.schema_file, WithinRoom(room_bytes, batch::kTokenizingBytesPerByte));
+  CheckInputRoom(*args.schema_file,
+                 kCopies * batch::ParsingBytes(text) + batch::kTokenizingBytesPerByte * text.size(),
+                 room_bytes);
   try {
     Json schema = ParseJson(text);
     Field(schema, "the schema").Required(Json::Type::kObject);
@@ -55,21 +36,42 @@ std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args) {
   }
 }
 
-api::Opening OpeningOf(const RunArgs& args, const api::Lexicon& lexicon, const std::string& text,
-                       std::span<const ImagePtr> images) {
-  const std::pair<ResponseFormat, Json> form = FormatOf(args);
+api::Opening OpeningOf(const RunArgs& args, const Engine& engine, const api::Lexicon& lexicon) {
+  const std::vector<ImagePtr> images = ReadImages(args.generation.images, engine);
+  // A schema is tokenized together with the prompt, so each has half of the room.
+  const uint64_t room_bytes = RoomForInput(engine) / (args.schema_file ? 2 : 1);
+  const std::pair<ResponseFormat, Json> form = FormatOf(args, room_bytes);
   const auto open = [&](std::vector<TokenId> ids) {
     return api::OpenText(lexicon, api::PassageOf(lexicon, std::move(ids), images), form.first,
                          form.second);
   };
   if (args.prompt.ids) return open(ParseIds(*args.prompt.ids, lexicon.vocabulary()));
   const Tokenizer& tokenizer = lexicon.tokenizer();
+  const std::string text =
+      ReadPromptText(args.prompt, [&](const std::string& name, uint64_t bytes) {
+        CheckPromptLength(name, bytes, lexicon);
+        CheckInputRoom(name, bytes * batch::kTokenizingBytesPerByte, room_bytes);
+      });
   if (text.empty() && images.empty())
     Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
   if (args.prompt.raw) return open(tokenizer.EncodePrompt(text));
   ChatRequest chat = FirstTurn(args.generation, UserMessage(images, text));
   std::tie(chat.response_format, chat.response_schema) = form;
   return api::OpenChat(lexicon, chat);
+}
+
+RouteTrace ReadRoutes(const std::string& path, const Engine& engine) {
+  // The text is held beside the experts' numbers, and one line at a time is parsed into values.
+  constexpr uint64_t kBytesPerByte = 6, kBytesPerByteOfLine = 48;
+  const uint64_t room_bytes = RoomForInput(engine);
+  const std::string text = ReadUserFile(path, WithinRoom(room_bytes, kBytesPerByte));
+  size_t longest = 0;
+  for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
+    end = std::min(text.find('\n', at), text.size());
+    longest = std::max(longest, end - at);
+  }
+  CheckInputRoom(path, kBytesPerByte * text.size() + kBytesPerByteOfLine * longest, room_bytes);
+  return {text, path, engine.route_shape()};
 }
 
 nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& reply) {
@@ -87,11 +89,21 @@ nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& repl
   return json;
 }
 
+// Prints `json` with "logprobs" as its last key. They are turned into JSON a token at a time, since
+// as JSON values they take over fifty times the memory.
+void PrintJsonWithScores(const nlohmann::ordered_json& json,
+                         std::span<const api::TokenScore> scores, const api::Lexicon& lexicon) {
+  std::string head = api::Dump(json);
+  head.back() = ',';
+  Print(head + R"("logprobs":[)");
+  for (size_t i = 0; i < scores.size(); ++i)
+    Print((i == 0 ? "" : ",") + api::Dump(api::ScoresJson(scores.subspan(i, 1), lexicon).front()));
+  PrintLine("]}");
+}
+
 }  // namespace
 
 int RunCommand(const RunArgs& args) {
-  const std::string text = args.prompt.ids ? "" : ReadPromptText(args.prompt);
-  const std::vector<ImagePtr> images = ReadImages(args.generation.images);
   const Stopwatch opening;
   Engine engine(args.model, args.engine);
   const Checkpoint& checkpoint = engine.checkpoint();
@@ -100,14 +112,12 @@ int RunCommand(const RunArgs& args) {
   WarnOfUnreadInput(args.prompt);
 
   const api::Settings& settings = args.generation.defaults.settings;
-  const api::Opening prompt = OpeningOf(args, lexicon, text, images);
+  const api::Opening prompt = OpeningOf(args, engine, lexicon);
   api::Reply reply(lexicon, prompt, settings);
   Request request = reply.MakeRequest();
   std::optional<RouteTrace> forced;
-  if (args.force_routes) {
-    request.forced_routes =
-        &forced.emplace(ReadUserFile(*args.force_routes), *args.force_routes, engine.route_shape());
-  }
+  if (args.force_routes)
+    request.forced_routes = &forced.emplace(ReadRoutes(*args.force_routes, engine));
 
   const InterruptScope interrupt_scope;
   Dumps dumps(args, engine, request);
@@ -118,18 +128,32 @@ int RunCommand(const RunArgs& args) {
   Note(fmt::format("Model: {}, on {}.", ModelName(checkpoint), engine.backend().description()));
 
   Session session(engine);
+  const uint64_t token_bytes = batch::HeldBytesPerToken(settings);
+  batch::AnswerMemory answer_memory(engine);
+  if (settings.alternatives) {
+    CheckRequest(request, engine);
+    const size_t tokens = settings.max_tokens.value_or(1);
+    answer_memory.Check(request.prompt.size() + tokens - 1, tokens * token_bytes);
+    answer_memory.GrowTo(tokens * token_bytes);
+  }
+  answer_memory.Follow(request, token_bytes);
   const Answer answer = session.Generate(request);
+  // A dump may go to standard output too, and must then begin on a line of its own.
+  try {
+    reply.Finish(answer);
+    printer.EndLine();
+  } catch (const Error&) {
+    dumps.Commit();
+    throw;
+  }
   dumps.Commit();
-  reply.Finish(answer);
-  printer.EndLine();
   Prefixes& prefixes = session.scheduler().prefixes();
   prefixes.Flush();
   if (args.json) {
     nlohmann::ordered_json json = AnswerJson(request, reply);
-    if (settings.alternatives) json["logprobs"] = api::ScoresJson(reply.scores(), lexicon);
     json["stats"] = StatsJson(engine, answer, open_seconds);
     json["stats"]["prefix_written_bytes"] = prefixes.bytes_written();
-    PrintJson(json);
+    settings.alternatives ? PrintJsonWithScores(json, reply.scores(), lexicon) : PrintJson(json);
   }
   WarnIfOutOfPositions(checkpoint, request, answer);
   Note(DescribeAnswer(answer));

@@ -1,6 +1,11 @@
+#include <span>
+#include <utility>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/units.h"
+#include "batch/footprint.h"
 #include "checkpoint/model_folder.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -11,17 +16,40 @@
 namespace sluice::cli {
 namespace {
 
-void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode) {
+// The text is held twice, and the ids, at worst one for each byte, in a vector that doubles.
+constexpr uint64_t kBytesPerTextByte = 2 + 3 * sizeof(TokenId);
+
+// This command has no --memory, so its budget is what the other commands have by default.
+void CheckFreeMemory(const std::string& name, uint64_t needed_bytes, uint64_t free_bytes) {
+  if (needed_bytes <= free_bytes) return;
+  Fail(ErrorKind::kMemory,
+       "{} is too large: tokenizing it needs at least {} of memory, and {} is free. Split it into "
+       "several lines for --jsonl.",
+       name, FormatSize(needed_bytes), FormatSize(free_bytes));
+}
+
+// Prints one line, in pieces, since the ids' text is larger than the ids.
+void PrintIds(std::string before, std::span<const TokenId> ids, std::string_view after) {
+  constexpr size_t kPieceIds = 1 << 14;
+  for (; ids.size() > kPieceIds; ids = ids.subspan(kPieceIds))
+    Print(fmt::format("{}{},", std::exchange(before, ""), fmt::join(ids.first(kPieceIds), ",")));
+  PrintLine(fmt::format("{}{}{}", before, fmt::join(ids, ","), after));
+}
+
+void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode, const SizeCheck& check,
+                   uint64_t free_bytes) {
   InputLines lines;
-  while (const std::optional<std::string> line = lines.Next()) {
+  while (const std::optional<std::string> line = lines.Next(check)) {
     if (line->find_first_not_of(" \t") == std::string::npos) continue;
+    CheckFreeMemory(lines.place(), batch::ParsingBytes(*line) + kBytesPerTextByte * line->size(),
+                    free_bytes);
     std::vector<TokenId> ids;
     try {
       ids = TokenizeLine(tokenizer, *line, mode);
     } catch (const Error& error) {
-      Fail(error.kind(), "standard input, line {}: {}", lines.number(), error.what());
+      Fail(error.kind(), "{}: {}", lines.place(), error.what());
     }
-    PrintLine(fmt::format(R"({{"ids":[{}]}})", fmt::join(ids, ",")));
+    PrintIds(R"({"ids":[)", ids, "]}");
   }
 }
 
@@ -31,11 +59,14 @@ int TokenizeCommand(const TokenizeArgs& args) {
   const Tokenizer tokenizer =
       Tokenizer::Load(SystemStorage(), ModelFolders(SystemStorage(), args.model).front());
   const auto mode = args.special ? Tokenizer::Mode::kSpecial : Tokenizer::Mode::kOrdinary;
+  const uint64_t free_bytes = UsualBudget();
+  const SizeCheck check = [&](const std::string& name, uint64_t bytes) {
+    CheckFreeMemory(name, kBytesPerTextByte * bytes, free_bytes);
+  };
   if (args.jsonl) {
-    TokenizeLines(tokenizer, mode);
+    TokenizeLines(tokenizer, mode, check, free_bytes);
   } else {
-    PrintLine(
-        fmt::format("{}", fmt::join(tokenizer.Encode(ReadPromptText(args.prompt), mode), ",")));
+    PrintIds("", tokenizer.Encode(ReadPromptText(args.prompt, check), mode), "");
   }
   return kExitDone;
 }

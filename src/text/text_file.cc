@@ -1,16 +1,11 @@
 #include "text/text_file.h"
 
-#include <algorithm>
 #include <cstdint>
-#include <optional>
 
 #include "base/error.h"
 #include "text/utf8.h"
 
 namespace sluice {
-namespace {
-
-using namespace std::string_view_literals;
 
 struct WideEncoding {
   std::string_view name;
@@ -31,15 +26,22 @@ struct WideEncoding {
   }
 };
 
+namespace {
+
+using namespace std::string_view_literals;
+
 constexpr WideEncoding kUtf32Le{"UTF-32LE", "\xFF\xFE\0\0"sv, false};
 constexpr WideEncoding kUtf32Be{"UTF-32BE", "\0\0\xFE\xFF"sv, true};
 constexpr WideEncoding kUtf16Le{"UTF-16LE", "\xFF\xFE"sv, false};
 constexpr WideEncoding kUtf16Be{"UTF-16BE", "\xFE\xFF"sv, true};
 
-std::string DecodeWide(std::string_view bytes, size_t offset, const WideEncoding& encoding,
-                       const std::string& source) {
-  std::string text;
-  for (; offset < bytes.size(); offset += encoding.unit_bytes()) {
+// Appends the characters of `bytes`, which lie at `start` in their file, and returns how many bytes
+// they took. Unless the file ends with them, the last few bytes are left for the next call.
+size_t DecodeWide(std::string_view bytes, uint64_t start, bool last, const WideEncoding& encoding,
+                  const std::string& source, std::string& text) {
+  constexpr size_t kLongestCharacter = 4;
+  size_t offset = 0;
+  for (; offset + (last ? 1 : kLongestCharacter) <= bytes.size(); offset += encoding.unit_bytes()) {
     char32_t code = encoding.UnitAt(bytes, offset);
     if (encoding.unit_bytes() == 2 && IsHighSurrogate(code)) {
       const char32_t low = encoding.UnitAt(bytes, offset + 2);
@@ -51,11 +53,11 @@ std::string DecodeWide(std::string_view bytes, size_t offset, const WideEncoding
     if (code == 0 || code > 0x10FFFF || IsHighSurrogate(code) || IsLowSurrogate(code)) {
       Fail(ErrorKind::kInput,
            "{} starts as {} text, but has no valid character at offset {}. Save it again as UTF-8.",
-           source, encoding.name, offset);
+           source, encoding.name, start + offset);
     }
     AppendUtf8(code, text);
   }
-  return text;
+  return offset;
 }
 
 // Whether `bytes`, which have no mark, can hardly be anything but text in this form of UTF-16.
@@ -76,37 +78,53 @@ bool IsEvidentUtf16(std::string_view bytes, const WideEncoding& encoding) {
   return 2 * alphabetic >= units || (64 * high_nuls >= units && !IsValidUtf8(bytes));
 }
 
-std::optional<std::string> DecodeIfWide(std::string_view bytes, const std::string& source) {
+// Null for UTF-8. `bytes` are the whole file if `whole`, and otherwise its beginning.
+const WideEncoding* WideEncodingOf(std::string_view bytes, bool whole) {
   // UTF-32LE's mark begins with UTF-16LE's, so it goes first.
-  for (const WideEncoding& encoding : {kUtf32Le, kUtf32Be, kUtf16Le, kUtf16Be}) {
-    if (bytes.starts_with(encoding.mark)) {
-      return DecodeWide(bytes, encoding.mark.size(), encoding, source);
-    }
+  for (const WideEncoding* encoding : {&kUtf32Le, &kUtf32Be, &kUtf16Le, &kUtf16Be}) {
+    if (bytes.starts_with(encoding->mark)) return encoding;
   }
-  if (bytes.find('\0') == std::string_view::npos) return std::nullopt;
-  for (const WideEncoding& encoding : {kUtf16Le, kUtf16Be}) {
-    if (IsEvidentUtf16(bytes, encoding)) return DecodeWide(bytes, 0, encoding, source);
+  if (bytes.find('\0') == std::string_view::npos) return nullptr;
+  if (!whole) bytes.remove_suffix(bytes.size() % 2);
+  for (const WideEncoding* encoding : {&kUtf16Le, &kUtf16Be}) {
+    if (IsEvidentUtf16(bytes, *encoding)) return encoding;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 }  // namespace
 
-std::vector<std::string> SplitTextFile(std::string_view bytes, const std::string& source) {
-  const std::optional<std::string> wide = DecodeIfWide(bytes, source);
-  std::string_view text = wide ? *wide : WithoutByteOrderMark(bytes);
-  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  std::vector<std::string> lines;
-  while (!text.empty()) {
-    std::string& line = lines.emplace_back(text.substr(0, text.find(end)));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (line.ends_with('\r')) line.pop_back();
+bool TextFileDecoder::MayBeWide(std::string_view bytes) {
+  return bytes.starts_with(kUtf16Le.mark) || bytes.starts_with(kUtf16Be.mark) ||
+         bytes.find('\0') != std::string_view::npos;
+}
+
+void TextFileDecoder::Push(std::string_view bytes, bool last, std::string& text) {
+  if (!std::exchange(started_, true)) {
+    wide_ = WideEncodingOf(bytes, last);
+    if (wide_ == nullptr) {
+      bytes = WithoutByteOrderMark(bytes);
+    } else if (bytes.starts_with(wide_->mark)) {
+      offset_ = wide_->mark.size();
+      bytes.remove_prefix(offset_);
+    }
   }
-  return lines;
+  if (wide_ == nullptr) {
+    text += bytes;
+    return;
+  }
+  if (!held_.empty()) bytes = held_ += bytes;
+  const size_t used = DecodeWide(bytes, offset_, last, *wide_, source_, text);
+  held_ = std::string(bytes.substr(used));
+  offset_ += used;
 }
 
 std::string DecodeTextFile(std::string_view bytes, const std::string& source) {
-  if (std::optional<std::string> wide = DecodeIfWide(bytes, source)) return std::move(*wide);
+  if (WideEncodingOf(bytes, /*whole=*/true) != nullptr) {
+    std::string text;
+    TextFileDecoder(source).Push(bytes, /*last=*/true, text);
+    return text;
+  }
   if (const size_t nul = bytes.find('\0'); nul != std::string_view::npos) {
     Fail(ErrorKind::kInput,
          "{} does not look like text: it has a NUL byte at offset {}. Give a text file, saved as "

@@ -75,10 +75,25 @@ class Batch(BatchCase):
         self.assertEqual(self.output.read_bytes(), before)
         self.input.write_text(jsonl([*REQUESTS, completion("id", [1, 2])]))
         self.sluice(*self.args)
-        self.assertEqual(self.results()[:3], results[8:])
+        # The error lines of the ids that have left the input stay.
+        self.assertEqual(self.results()[:-1], [results[4], *results[6:]])
         self.assertEqual(
-            [(each["custom_id"], each["error"]) for each in self.results()[3:]], [("id", None)]
+            (self.results()[-1]["custom_id"], self.results()[-1]["error"]), ("id", None)
         )
+
+    def test_lines_and_characters_may_straddle_the_blocks_that_are_read(self):
+        requests = [completion(f"{i}{'🌍' * 9000}", [1], max_tokens=1) for i in range(8)]
+        self.choices(*requests)
+        text = jsonl(requests)
+        for saved in [
+            text.replace("\n", "\r\n").encode("utf-16"),
+            ("\n" + text).encode("utf-16"),
+            text.encode("utf-32"),
+            text.replace("\n", "\r").encode(),
+        ]:
+            result = self.sluice("batch", self.model, "-", self.output, "--json", stdin=saved)
+            counts = json.loads(result.stdout)
+            self.assertEqual((counts["requests"], counts["answered_before"]), (8, 8))
 
     def test_killed_again_and_again_it_ends_with_each_answer_once(self):
         requests = [completion(str(i), [i, 7], max_tokens=1 + i % 9) for i in range(40)]
@@ -126,13 +141,6 @@ class Batch(BatchCase):
         self.assertEqual(self.bodies()["long"]["choices"], [expected])
         self.assertGreater(stats["accepted_tokens"], 20)
         self.assertEqual(list(self.folder.glob("cache/**/*.unfinished")), [])
-
-    def test_a_request_that_changed_keeps_its_answer_with_a_warning(self):
-        self.choices(completion("a", [1]))
-        before = self.output.read_bytes()
-        self.input.write_text(jsonl([completion("a", [2])]))
-        self.assertIn(b"changed after", self.sluice(*self.args).stderr)
-        self.assertEqual(self.output.read_bytes(), before)
 
     def test_an_output_that_is_not_its_own_is_left_alone(self):
         self.input.write_text(jsonl(REQUESTS))
