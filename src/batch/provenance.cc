@@ -47,6 +47,13 @@ std::string ModelPart(const Engine& engine) {
   return fmt::format("sluice-{:016x}-", engine.identity());
 }
 
+// Whether the prompt may begin with a system message of the chat template's own. Granite's has
+// today's date, and a batch must resume on the next day.
+bool MayHaveDatedSystemMessage(const api::Opening& opening, const api::Lexicon& lexicon) {
+  return opening.form != api::Opening::Form::kPlain &&
+         lexicon.format().syntax() == ChatFormat::Syntax::kRoles;
+}
+
 std::optional<std::string> OtherCounts(const Result& answer, const api::Query& query,
                                        const api::Lexicon& lexicon) {
   const size_t choices = query.openings.size() * query.replies_each;
@@ -57,7 +64,8 @@ std::optional<std::string> OtherCounts(const Result& answer, const api::Query& q
     // With a schema, a stop string also ends an answer with "length".
     only_limit_cuts &= !opening.promises_form;
   }
-  if (answer.prompt_tokens != prompt_tokens || answer.choices != choices) {
+  const bool has_known_length = !MayHaveDatedSystemMessage(query.openings.front(), lexicon);
+  if ((has_known_length && answer.prompt_tokens != prompt_tokens) || answer.choices != choices) {
     return fmt::format(
         "from a prompt of {} tokens, which has {} with this run's model and --effort",
         answer.prompt_tokens, prompt_tokens);
@@ -67,7 +75,7 @@ std::optional<std::string> OtherCounts(const Result& answer, const api::Query& q
   const bool too_long = limit && (tokens + choices - 1) / choices > *limit;
   const bool too_short = only_limit_cuts && answer.cut_choices > 0 &&
                          (limit ? tokens / answer.cut_choices < *limit
-                                : tokens + prompt_tokens < lexicon.max_positions());
+                                : tokens + answer.prompt_tokens < lexicon.max_positions());
   if (too_long || too_short) return "with another limit on its tokens (-n)";
   return std::nullopt;
 }
@@ -83,7 +91,10 @@ std::string SettingsTag(const api::Query& query, const api::Lexicon& lexicon, En
   const api::Settings& settings = query.settings;
   SettingsHash hash;
   for (const api::Opening& opening : query.openings) {
-    hash.AddIds(opening.ids);
+    // A system message that the request gives is covered by the request's key.
+    const size_t first = MayHaveDatedSystemMessage(opening, lexicon) ? opening.marks.system_end : 0;
+    hash.AddIds(std::span(opening.ids).subspan(first));
+    hash.Add(static_cast<uint64_t>(opening.form));
     hash.AddLimit(opening.thinking_budget);
     for (const PlacedPicture& each : opening.pictures) hash.Add(TextChecksum(each.picture.digest));
     if (!opening.pictures.empty()) hash.Add(engine.vision().identity);
