@@ -26,6 +26,7 @@ class AnswerFile {
   // line that was cut short. `is_stale` sees each error line, perhaps twice.
   void Tidy(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale);
   void Append(std::string_view lines) const { log_.Append(lines); }
+  void Append(const LineLog::Pieces& line) const { log_.Append(line); }
 
  private:
   LineLog log_;

@@ -4,9 +4,9 @@
 #include <iterator>
 #include <utility>
 
-#include <nlohmann/json.hpp>
-
 #include "api/dialects/openai_response.h"
+#include "api/query_memory.h"
+#include "batch/footprint.h"
 #include "batch/provenance.h"
 #include "batch/result.h"
 #include "batch/resume.h"
@@ -31,7 +31,6 @@ Batch::Batch(Engine& engine, const api::Lexicon& lexicon, const LineSource& next
       options_(std::move(options)),
       unfinished_(options_.unfinished_file),
       pool_(engine.budget()),
-      response_(engine),
       scheduler_(engine) {
   scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
   // No weights are loaded until the entries are checked, so all of this room is really free.
@@ -85,13 +84,13 @@ void Batch::Admit(size_t index) {
   if (entry.fault) return CountFault(entry, *entry.fault);
   Spool::Notes notes = spool_.NotesAt(index);
   try {
-    api::OpenAiRequest request = RequestOf(entry, lexicon_, options_.defaults);
-    const Footprint footprint(request);
-    api::Exchange exchange(lexicon_, std::move(request.query));
+    const ReserveMemory limit = SchemaLimit(entry, room_bytes_, notes.reading_bytes);
+    api::Exchange exchange(lexicon_, RequestOf(entry, lexicon_, options_.defaults, limit).query);
     exchange.Check(scheduler_);
-    notes.held_bytes = footprint.HeldBytes(footprint.planned_tokens);
-    response_.Check(footprint.most_positions,
-                    notes.held_bytes + footprint.ResponseBytes(footprint.planned_tokens));
+    notes.held_bytes = api::WaitingBytes(exchange.query());
+    notes.answer_bytes = api::ExpectedAnswerBytes(exchange.query());
+    if (notes.held_bytes > kUnclaimedBytes)
+      engine_.CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
     for (const api::Reply& reply : exchange.replies()) {
       outlook_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
     }
@@ -138,7 +137,8 @@ bool Batch::SubmitNext() {
   const bool alone = again || needed > usual_pool_bytes_;
   if (running_.empty()) {
     ResizePool(alone ? needed : usual_pool_bytes_);
-  } else if (alone || used_pool_bytes_ + needed > usual_pool_bytes_) {
+  } else if (alone || used_pool_bytes_ + needed > usual_pool_bytes_ ||
+             planned_answer_bytes_ + notes.answer_bytes > room_bytes_ / 2) {
     return false;
   }
   if (again) {
@@ -164,11 +164,13 @@ void Batch::ResizePool(uint64_t bytes) {
 }
 
 void Batch::Submit(size_t index, bool alone) {
-  Running& running = running_.emplace_back(index, spool_.HeadAt(index),
-                                           RequestOf(spool_.At(index), lexicon_, options_.defaults),
-                                           engine_, lexicon_);
+  Running& running =
+      running_.emplace_back(index, spool_.HeadAt(index),
+                            RequestOf(spool_.At(index), lexicon_, options_.defaults), lexicon_);
   running.alone = alone;
-  used_pool_bytes_ += running.planned_bytes();
+  const Spool::Notes notes = spool_.NotesAt(index);
+  used_pool_bytes_ += notes.held_bytes;
+  planned_answer_bytes_ += notes.answer_bytes;
   if (alone) {
     ResidentBytes();  // This returns the pages that reading took, before their claim ends.
     pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
@@ -185,49 +187,29 @@ void Batch::Submit(size_t index, bool alone) {
     request.watcher.progress = [&running](Task, double fraction) {
       running.prompt_fraction = fraction;
     };
-    request.on_token = [this, &running](TokenId) {
-      ++running.tokens;
-      ClaimForAnswer(running);
-    };
   };
   try {
-    ClaimForAnswer(running);
     running.exchange.Check(scheduler_);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kMemory) throw;
-    running.lacked_memory = true;
     return Retire(std::prev(running_.end()), error);
   }
   running.exchange.Submit(scheduler_, adjust, [&running] { running.done = true; });
 }
 
-void Batch::ClaimForAnswer(Running& running) {
-  const Footprint& footprint = running.footprint;
-  try {
-    if (running.tokens > footprint.planned_tokens)
-      running.memory.GrowTo(footprint.HeldBytes(running.tokens) - running.planned_bytes());
-    response_.GrowTo(running.response_bytes());
-  } catch (const Error&) {
-    running.lacked_memory = true;
-    throw;
-  }
-}
-
 void Batch::Retire(std::list<Running>::iterator running, const std::optional<Error>& error) {
-  if (running->lacked_memory && !running->alone) {
+  if (error && error->kind() == ErrorKind::kMemory && !running->alone) {
     NoteUnfinished(*running);
     crowded_out_.push_back(running->index);
   } else {
     Record(*running, error);
   }
-  const bool large = running->planned_bytes() + running->response_bytes() > kUnclaimedBytes;
-  used_pool_bytes_ -= running->planned_bytes();
+  const Spool::Notes notes = spool_.NotesAt(running->index);
+  const bool large = notes.held_bytes + running->exchange.answer_bytes() > kUnclaimedBytes;
+  used_pool_bytes_ -= notes.held_bytes;
+  planned_answer_bytes_ -= notes.answer_bytes;
   running_.erase(running);
-  if (large) ResidentBytes();  // This returns the heap's free pages, before their claim ends.
-  uint64_t largest_response = 0;
-  for (const Running& other : running_)
-    largest_response = std::max(largest_response, other.response_bytes());
-  response_.ShrinkTo(largest_response);
+  if (large) ResidentBytes();  // This returns the heap's free pages, which are no longer claimed.
 }
 
 void Batch::Record(const Running& running, const std::optional<Error>& error) {
@@ -236,11 +218,9 @@ void Batch::Record(const Running& running, const std::optional<Error>& error) {
     CountFault(running.entry, error->what());
     file_.Append(FaultLine(running.entry, options_.input_tag, error->what()));
   } else {
-    api::Values body = api::OpenAiResponse(running.form, exchange, lexicon_, running.entry.key,
-                                           options_.model_name);
-    body["system_fingerprint"] = SystemFingerprint(engine_);
+    api::OpenAiBody body(running.form, exchange, lexicon_, running.entry.key, options_.model_name);
     file_.Append(AnswerLine(running.entry, SettingsTag(exchange.query(), lexicon_, engine_),
-                            std::move(body)));
+                            SystemFingerprint(engine_), body));
     ++tally_.answered;
     tally_.usage += exchange.usage();
   }

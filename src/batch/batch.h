@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -15,7 +14,6 @@
 #include "base/stopwatch.h"
 #include "batch/answer_file.h"
 #include "batch/entry.h"
-#include "batch/footprint.h"
 #include "batch/outlook.h"
 #include "batch/spool.h"
 #include "batch/unfinished.h"
@@ -67,30 +65,18 @@ class Batch {
 
  private:
   struct Running {
-    Running(size_t spool_index, Entry head, api::OpenAiRequest request, Engine& engine,
-            const api::Lexicon& lexicon)
+    Running(size_t spool_index, Entry head, api::OpenAiRequest request, const api::Lexicon& lexicon)
         : index(spool_index),
           entry(std::move(head)),
-          footprint(request),
           form(std::move(request.form)),
-          exchange(lexicon, std::move(request.query)),
-          memory(engine) {}
-
-    uint64_t planned_bytes() const { return footprint.HeldBytes(footprint.planned_tokens); }
-    uint64_t response_bytes() const {
-      return footprint.ResponseBytes(std::max(tokens, footprint.planned_tokens));
-    }
+          exchange(lexicon, std::move(request.query)) {}
 
     size_t index;
     Entry entry;  // Without its text.
-    Footprint footprint;
     api::OpenAiForm form;
     api::Exchange exchange;
-    AnswerMemory memory;  // For the tokens that were not planned.
-    size_t tokens = 0;    // Of all its replies.
     double prompt_fraction = 0;
-    bool alone = false;          // No other entry is submitted until it is done.
-    bool lacked_memory = false;  // The budget had no room for its answer.
+    bool alone = false;  // No other entry is submitted until it is done.
     bool done = false;
   };
 
@@ -100,8 +86,6 @@ class Batch {
   bool SubmitNext();
   void Submit(size_t index, bool alone);
   void ResizePool(uint64_t bytes);
-  // Claims memory for the tokens of `running` so far. Throws kMemory.
-  void ClaimForAnswer(Running& running);
   // Records the entry, or puts it back to be answered alone. `error` is why it failed, if it did.
   void Retire(std::list<Running>::iterator running, const std::optional<Error>& error);
   void Record(const Running& running, const std::optional<Error>& error);
@@ -129,7 +113,8 @@ class Batch {
   MemoryBudget::Claim pool_;
   uint64_t usual_pool_bytes_ = 0;
   uint64_t used_pool_bytes_ = 0;
-  AnswerMemory response_;  // Responses are built one at a time, so this is for the largest.
+  // The scheduler counts answers as they grow. This is what those that are running may grow to.
+  uint64_t planned_answer_bytes_ = 0;
   std::list<Running> running_;
   Scheduler scheduler_;  // Its jobs point into the above.
 };

@@ -1,5 +1,6 @@
 #include "batch/entry.h"
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -70,11 +71,22 @@ Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes) {
   return entry;
 }
 
+ReserveMemory SchemaLimit(const Entry& entry, uint64_t room_bytes, uint64_t& reading_bytes) {
+  return [other_bytes = entry.reading_bytes, room_bytes, &reading_bytes](size_t bytes) {
+    reading_bytes = std::max(reading_bytes, other_bytes + bytes);
+    if (reading_bytes <= room_bytes) return;
+    Fail(ErrorKind::kMemory,
+         "the schemas are too large for the memory budget: compiling them needs more than the {} "
+         "that is left. Simplify them, or raise --memory.",
+         FormatSize(room_bytes));
+  };
+}
+
 api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
-                             const api::Defaults& defaults) {
+                             const api::Defaults& defaults, const ReserveMemory& reserve) {
   const Json json = ParseJson(entry.text);
   return api::ReadOpenAiRequest(EndpointOf({json, ""}), json["body"], lexicon,
-                                api::SeededBy(entry.custom_id.value_or(""), defaults));
+                                api::SeededBy(entry.custom_id.value_or(""), defaults), reserve);
 }
 
 }  // namespace sluice::batch

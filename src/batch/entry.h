@@ -27,8 +27,12 @@ size_t LongestLine(uint64_t room_bytes);
 // one; of a line that is longer than LongestLine, `text` may be just that much and one byte more.
 Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes);
 
+// For RequestOf. It throws kMemory if compiling the entry's schemas does not fit `room_bytes`
+// beside the rest of reading it, and keeps the most that both took in `reading_bytes`.
+ReserveMemory SchemaLimit(const Entry& entry, uint64_t room_bytes, uint64_t& reading_bytes);
+
 // Throws Error. Unless one was chosen, the default seed comes from the custom_id.
 api::OpenAiRequest RequestOf(const Entry& entry, const api::Lexicon& lexicon,
-                             const api::Defaults& defaults);
+                             const api::Defaults& defaults, const ReserveMemory& reserve = nullptr);
 
 }  // namespace sluice::batch

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/fault.h"
+#include "api/query_memory.h"
 #include "base/error.h"
 #include "base/units.h"
 
@@ -18,19 +19,12 @@ namespace {
 constexpr std::string_view kIdStart = "batch_req_";
 constexpr size_t kKeyDigits = 16;
 
-std::string ResultLine(const Entry& entry, std::string_view tag, int status,
-                       nlohmann::ordered_json body, nlohmann::ordered_json error) {
-  nlohmann::ordered_json line = {
-      {"id", fmt::format("{}{}", kIdStart, entry.key)},
-      {"custom_id", entry.custom_id ? nlohmann::ordered_json(*entry.custom_id) : nullptr},
-      {"response",
-       {{"status_code", status},
-        {"request_id", fmt::format("{}-{}", entry.key, tag)},
-        {"body", nullptr}}},
-      {"error", std::move(error)}};
-  // The body goes in last, since an object copies its members whenever it grows.
-  line["response"]["body"] = std::move(body);
-  return api::Dump(line) + '\n';
+// The beginning of a line, up to the value of the response's body.
+std::string LineStart(const Entry& entry, std::string_view tag, int status) {
+  return fmt::format(
+      R"({}{}","custom_id":{},"response":{{"status_code":{},"request_id":"{}-{}","body":)",
+      kResultStart, entry.key, entry.custom_id ? api::Dump(*entry.custom_id) : "null", status,
+      entry.key, tag);
 }
 
 // Feeds a line to the JSON parser, which keeps all text since the last string or number began.
@@ -149,8 +143,20 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-std::string AnswerLine(const Entry& entry, std::string_view tag, nlohmann::ordered_json body) {
-  return ResultLine(entry, tag, 200, std::move(body), nullptr);
+LineLog::Pieces AnswerLine(const Entry& entry, std::string_view tag,
+                           std::string_view system_fingerprint, api::OpenAiBody& body) {
+  // The fingerprint goes in after the body's opening brace.
+  std::string start = fmt::format(R"({}{{"system_fingerprint":"{}",{})", LineStart(entry, tag, 200),
+                                  system_fingerprint, body.Next().substr(1));
+  return [&body, start = std::move(start), piece = std::string(), ended = false]() mutable {
+    piece = std::exchange(start, "");
+    while (!ended && piece.size() < api::kOutputBytes) {
+      const std::string next = body.Next();
+      ended = next.empty();
+      piece += ended ? "},\"error\":null}\n" : next;
+    }
+    return std::string_view(piece);
+  };
 }
 
 std::string FaultMessage(const Entry& entry, std::string_view fault) {
@@ -159,9 +165,10 @@ std::string FaultMessage(const Entry& entry, std::string_view fault) {
 
 std::string FaultLine(const Entry& entry, std::string_view tag, std::string_view fault) {
   const std::string message = FaultMessage(entry, fault);
-  return ResultLine(entry, tag, 400,
-                    api::FaultJson(api::Vendor::kOpenAi, {api::Status::kInvalid, message}),
-                    {{"code", "invalid_request"}, {"message", message}});
+  return fmt::format(
+      "{}{}}},\"error\":{}}}\n", LineStart(entry, tag, 400),
+      api::Dump(api::FaultJson(api::Vendor::kOpenAi, {api::Status::kInvalid, message})),
+      api::Dump({{"code", "invalid_request"}, {"message", message}}));
 }
 
 std::optional<Result> ReadResult(const LineLog::Pieces& line, uint64_t room_bytes) {

@@ -6,8 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "api/dialects/openai_response.h"
 #include "batch/entry.h"
 #include "io/line_log.h"
 
@@ -21,8 +20,9 @@ namespace sluice::batch {
 // How each line that Sluice writes begins.
 inline constexpr std::string_view kResultStart = R"({"id":"batch_req_)";
 
-// These end with a newline.
-std::string AnswerLine(const Entry& entry, std::string_view tag, nlohmann::ordered_json body);
+// These end with a newline. An answer's line is made a piece at a time, so `body` must outlive it.
+LineLog::Pieces AnswerLine(const Entry& entry, std::string_view tag,
+                           std::string_view system_fingerprint, api::OpenAiBody& body);
 std::string FaultLine(const Entry& entry, std::string_view tag, std::string_view fault);
 // The `error.message` of that line.
 std::string FaultMessage(const Entry& entry, std::string_view fault);

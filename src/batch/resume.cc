@@ -17,14 +17,16 @@ namespace {
 
 // Why `answer` is not this run's answer to `entry`, to complete "it was made ...".
 std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
-                                      const Answerer& answerer) {
+                                      const Answerer& answerer, uint64_t room_bytes) {
   if (std::optional<std::string> other = OtherSystem(answer, answerer.engine)) return other;
   if (answer.key != entry.key)
     return fmt::format("for another request than the one in line {} of the input", entry.number);
   if (entry.fault) return fmt::format("for a request that is now refused ({})", *entry.fault);
   std::optional<api::OpenAiRequest> request;
   try {
-    request = RequestOf(entry, answerer.lexicon, answerer.defaults);
+    uint64_t reading_bytes = 0;
+    request = RequestOf(entry, answerer.lexicon, answerer.defaults,
+                        SchemaLimit(entry, room_bytes, reading_bytes));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInput && error.kind() != ErrorKind::kUsage) throw;
     return fmt::format("for a request that is now refused ({})", error.what());
@@ -80,7 +82,8 @@ size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uin
            "with its answer in {}. Raise --memory.",
            entry.number, file.path().string());
     }
-    if (const std::optional<std::string> mismatch = MismatchOf(answer, entry, answerer)) {
+    if (const std::optional<std::string> mismatch =
+            MismatchOf(answer, entry, answerer, room_bytes)) {
       Fail(ErrorKind::kInput,
            "{}, line {} already answers custom_id {}, but it was made {}. The file is left as it "
            "is. Name a new output, or delete the lines that are to be answered again.",

@@ -22,6 +22,7 @@ class Spool {
     bool fault_written = false;  // The output has its error line.
     bool waiting = false;        // It is to be answered.
     uint64_t reading_bytes = 0;  // As in Entry.
+    uint64_t answer_bytes = 0;   // The memory to plan for its answers.
     uint64_t held_bytes = 0;     // The memory that it holds once it is submitted.
   };
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/openai_scores.h"
+#include "api/query_memory.h"
 #include "batch/footprint.h"
 #include "cli/answer_printer.h"
 #include "cli/commands.h"
@@ -14,6 +15,7 @@
 #include "cli/prompt.h"
 #include "cli/report.h"
 #include "engine/session.h"
+#include "grammar/turn_grammar.h"
 
 namespace sluice::cli {
 namespace {
@@ -41,9 +43,14 @@ api::Opening OpeningOf(const RunArgs& args, const Engine& engine, const api::Lex
   // A schema is tokenized together with the prompt, so each has half of the room.
   const uint64_t room_bytes = RoomForInput(engine) / (args.schema_file ? 2 : 1);
   const std::pair<ResponseFormat, Json> form = FormatOf(args, room_bytes);
+  const ReserveMemory reserve = [&](size_t bytes) {
+    CheckInputRoom(args.schema_file.value_or("the answer's format"), bytes, room_bytes);
+  };
   const auto open = [&](std::vector<TokenId> ids) {
-    return api::OpenText(lexicon, api::PassageOf(lexicon, std::move(ids), images), form.first,
-                         form.second);
+    api::Opening opening = api::OpenText(lexicon, api::PassageOf(lexicon, std::move(ids), images));
+    opening.grammar = TextGrammar(form.first, form.second, reserve);
+    opening.promises_form = opening.grammar != nullptr;
+    return opening;
   };
   if (args.prompt.ids) return open(ParseIds(*args.prompt.ids, lexicon.vocabulary()));
   const Tokenizer& tokenizer = lexicon.tokenizer();
@@ -57,7 +64,7 @@ api::Opening OpeningOf(const RunArgs& args, const Engine& engine, const api::Lex
   if (args.prompt.raw) return open(tokenizer.EncodePrompt(text));
   ChatRequest chat = FirstTurn(args.generation, UserMessage(images, text));
   std::tie(chat.response_format, chat.response_schema) = form;
-  return api::OpenChat(lexicon, chat);
+  return api::OpenChat(lexicon, chat, {}, reserve);
 }
 
 RouteTrace ReadRoutes(const std::string& path, const Engine& engine) {
@@ -97,7 +104,7 @@ void PrintJsonWithScores(const nlohmann::ordered_json& json,
   head.back() = ',';
   Print(head + R"("logprobs":[)");
   for (size_t i = 0; i < scores.size(); ++i)
-    Print((i == 0 ? "" : ",") + api::Dump(api::ScoresJson(scores.subspan(i, 1), lexicon).front()));
+    Print((i == 0 ? "" : ",") + api::Dump(api::ScoreJson(scores[i], lexicon)));
   PrintLine("]}");
 }
 
@@ -128,15 +135,11 @@ int RunCommand(const RunArgs& args) {
   Note(fmt::format("Model: {}, on {}.", ModelName(checkpoint), engine.backend().description()));
 
   Session session(engine);
-  const uint64_t token_bytes = batch::HeldBytesPerToken(settings);
-  batch::AnswerMemory answer_memory(engine);
-  if (settings.alternatives) {
-    CheckRequest(request, engine);
-    const size_t tokens = settings.max_tokens.value_or(1);
-    answer_memory.Check(request.prompt.size() + tokens - 1, tokens * token_bytes);
-    answer_memory.GrowTo(tokens * token_bytes);
-  }
-  answer_memory.Follow(request, token_bytes);
+  const uint64_t token_bytes = api::AnswerTokenBytes(settings);
+  if (settings.alternatives)
+    session.scheduler().Check(request, settings.max_tokens.value_or(1) * token_bytes);
+  HeldMemory answer_memory(session.scheduler().held());
+  request.on_token = [&](TokenId) { answer_memory.Resize(reply.tokens().size() * token_bytes); };
   const Answer answer = session.Generate(request);
   // A dump may go to standard output too, and must then begin on a line of its own.
   try {

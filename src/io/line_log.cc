@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <utility>
 
 #include "base/error.h"
 #include "io/output_file.h"
@@ -86,11 +87,15 @@ void LineLog::Filter(const std::function<bool(const Pieces&)>& keep) {
 }
 
 void LineLog::Append(std::string_view line) const {
+  Append([&] { return std::exchange(line, {}); });
+}
+
+void LineLog::Append(const Pieces& line) const {
   const int fd = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   bool good = fd >= 0;
-  while (good && !line.empty()) {
-    const ssize_t wrote = write(fd, line.data(), line.size());
-    if (wrote > 0) line.remove_prefix(static_cast<size_t>(wrote));
+  for (std::string_view piece; good && (!piece.empty() || !(piece = line()).empty());) {
+    const ssize_t wrote = write(fd, piece.data(), piece.size());
+    if (wrote > 0) piece.remove_prefix(static_cast<size_t>(wrote));
     good = wrote > 0 || errno == EINTR;
   }
   good = good && platform::Sync(fd);

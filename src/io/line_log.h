@@ -32,6 +32,7 @@ class LineLog {
   void Filter(const std::function<bool(const Pieces& line)>& keep);
   // Returns once the drive has it.
   void Append(std::string_view line) const;
+  void Append(const Pieces& line) const;
 
  private:
   std::filesystem::path path_;

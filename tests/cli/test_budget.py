@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -142,13 +143,22 @@ class Budget(BatchCase):
 
     def test_the_log_probabilities_of_a_batch_are_in_the_budget(self):
         scored = {"top_logprobs": 20, "ignore_eos": True, "temperature": 0}
-        requests = [chat(str(i), "Hi", n=8, max_tokens=64, **scored) for i in range(2)]
+        requests = [chat(str(i), "Hi", n=8, max_tokens=128, **scored) for i in range(2)]
         requests.append(chat("huge", "Hi", n=128, max_tokens=4000, **scored))
         self.input.write_text(jsonl(requests))
         self.within_budget(*self.args)
         bodies = self.bodies()
         self.assertIn("--memory", bodies.pop("huge")["error"]["message"])
         lengths = [len(c["logprobs"]["content"]) for b in bodies.values() for c in b["choices"]]
-        self.assertEqual(lengths, [64] * 16)
+        self.assertEqual(lengths, [128] * 16)
         counts = json.loads(self.within_budget(*self.args, "--json").stdout)
         self.assertEqual(counts["answered_before"], 2)
+
+    def test_compiling_a_schema_is_in_the_budget(self):
+        noise = random.Random(1)
+        schema = {"enum": [noise.randbytes(50).hex() for _ in range(1500)]}
+        form = {"type": "json_schema", "json_schema": {"name": "s", "schema": schema}}
+        requests = [completion(str(i), [1], max_tokens=2, response_format=form) for i in range(24)]
+        self.input.write_text(jsonl(requests))
+        counts = json.loads(self.within_budget(*self.args, "--json").stdout)
+        self.assertEqual(counts["answered"], 24)
