@@ -3,10 +3,10 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
 sluice_library(commands COLD
-  SOURCES answer_printer.cc batch.cc bench.cc bench_sharing.cc chat.cc compare.cc config_file.cc
-          console.cc doctor.cc dumps.cc input.cc interrupt.cc line_editor.cc place.cc plan.cc prompt.cc
-          pull.cc ranks.cc report.cc run.cc serve.cc synth.cc tokenize.cc verify.cc
-          input_budget.cc overwrite.cc
+  SOURCES answer_printer.cc batch.cc bench.cc bench_sharing.cc chat.cc clean.cc compare.cc
+          config_file.cc console.cc doctor.cc dumps.cc input.cc input_budget.cc interrupt.cc
+          line_editor.cc overwrite.cc place.cc plan.cc prompt.cc pull.cc ranks.cc report.cc run.cc
+          serve.cc synth.cc tokenize.cc verify.cc
   PUBLIC sluice_batch sluice_hub sluice_plan sluice_server
   PRIVATE sluice_cluster sluice_compare sluice_doctor sluice_mpi sluice_synth sluice_upkeep
           PkgConfig::EDIT tomlplusplus::tomlplusplus)

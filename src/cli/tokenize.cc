@@ -36,8 +36,8 @@ void PrintIds(std::string before, std::span<const TokenId> ids, std::string_view
   PrintLine(fmt::format("{}{}{}", before, fmt::join(ids, ","), after));
 }
 
-void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode, const SizeCheck& check,
-                   uint64_t free_bytes) {
+void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode, const std::string& chat_format,
+                   const SizeCheck& check, uint64_t free_bytes) {
   InputLines lines;
   while (const std::optional<std::string> line = lines.Next(check)) {
     if (line->find_first_not_of(" \t") == std::string::npos) continue;
@@ -45,7 +45,7 @@ void TokenizeLines(const Tokenizer& tokenizer, Tokenizer::Mode mode, const SizeC
                     free_bytes);
     std::vector<TokenId> ids;
     try {
-      ids = TokenizeLine(tokenizer, *line, mode);
+      ids = TokenizeLine(tokenizer, *line, mode, chat_format);
     } catch (const Error& error) {
       Fail(error.kind(), "{}: {}", lines.place(), error.what());
     }
@@ -64,7 +64,7 @@ int TokenizeCommand(const TokenizeArgs& args) {
     CheckFreeMemory(name, kBytesPerTextByte * bytes, free_bytes);
   };
   if (args.jsonl) {
-    TokenizeLines(tokenizer, mode, check, free_bytes);
+    TokenizeLines(tokenizer, mode, args.chat_format, check, free_bytes);
   } else {
     PrintIds("", tokenizer.Encode(ReadPromptText(args.prompt, check), mode), "");
   }

@@ -79,8 +79,8 @@ void CheckSampling(const Sampling& sampling) {
 void CheckLogits(std::span<const float> logits, size_t position) {
   if (std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return;
   Fail(ErrorKind::kCheckpoint,
-       "the logits for position {} are not finite numbers, so some weight is damaged. Compare "
-       "the shards with the publisher's SHA-256 sums, and download the bad ones again.",
+       "the logits for position {} are not finite numbers. Either a weight is damaged, which "
+       "`sluice verify` finds if the download left its hashes, or this model overflows float32.",
        position);
 }
 

@@ -5,17 +5,16 @@
 
 namespace sluice {
 
-uint64_t RemoveSavedTexts(const ModelState& state, std::chrono::seconds unused) {
+uint64_t RemoveSavedTexts(const ModelState& state, SavedTexts which) {
   namespace fs = std::filesystem;
   std::vector<fs::path> paths = ListFolder(state.folder() / "prefixes");
   for (const fs::path& path : ListFolder(state.folder())) {
     if (path.filename().string().starts_with("batch-")) paths.push_back(path);
   }
-  const fs::file_time_type oldest_kept = fs::file_time_type::clock::now() - unused;
   uint64_t freed = 0;
   for (const fs::path& path : paths) {
     std::error_code error;
-    if (unused.count() > 0 && fs::last_write_time(path, error) >= oldest_kept) continue;
+    if (which == SavedTexts::kExpired && !HasExpired(fs::last_write_time(path, error))) continue;
     const uint64_t bytes = AllocatedBytes(path);
     if (fs::remove(path, error)) freed += bytes;
   }

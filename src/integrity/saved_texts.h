@@ -2,17 +2,25 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 
 #include "drives/state.h"
 
-// Removes the files in a state folder that hold users' text: saved prefixes, and the tokens of a
-// batch's unfinished answers.
+// The lifetime of the files in a state folder that hold users' text: saved prefixes, and the tokens
+// of a batch's unfinished answers. A file's modification time is its last use.
 namespace sluice {
 
-inline constexpr std::chrono::days kSavedTextLifetime(30);
+// Whether text that was last used at `used` must no longer be used or kept. A time far in the
+// future came from a wrong clock, and must not keep the text for longer.
+inline bool HasExpired(
+    std::filesystem::file_time_type used,
+    std::filesystem::file_time_type now = std::filesystem::file_time_type::clock::now()) {
+  return used < now - std::chrono::days(30) || used > now + std::chrono::days(1);
+}
 
-// Removes those that have not been used for `unused`, or all, and returns the bytes freed. A file
-// that cannot be removed is left.
-uint64_t RemoveSavedTexts(const ModelState& state, std::chrono::seconds unused = {});
+enum class SavedTexts { kAll, kExpired };
+
+// Returns the bytes freed. A file that cannot be removed is left.
+uint64_t RemoveSavedTexts(const ModelState& state, SavedTexts which = SavedTexts::kAll);
 
 }  // namespace sluice

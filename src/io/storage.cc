@@ -7,7 +7,8 @@ namespace sluice {
 
 std::string ReadWholeFile(const File& file, uint64_t limit_bytes) {
   if (file.size() > limit_bytes) {
-    Fail(ErrorKind::kCheckpoint, "{} has {}, but such a file has at most {}. Download it again.",
+    Fail(ErrorKind::kCheckpoint,
+         "{} has {}, but Sluice reads such a file only up to {}. Check that it is the right file.",
          file.path().string(), FormatSize(file.size()), FormatSize(limit_bytes));
   }
   std::string contents(file.size(), '\0');

@@ -32,7 +32,8 @@ class File {
   virtual uint64_t size() const = 0;
   // Equal for files on the same drive.
   virtual uint64_t device() const = 0;
-  // Of its size and the time that it was last written.
+  // A hash of its size, modification time and inode change time when it was opened. Any write
+  // changes it, even one that puts the modification time back.
   virtual uint64_t stamp() const = 0;
   // Whether ReadPages bypasses the page cache.
   virtual bool direct() const = 0;

@@ -161,7 +161,8 @@ uint64_t CheckedModel::identity() const {
 
 std::optional<ModelState> CheckedModel::State() {
   if (registry_.state_dir().empty()) return std::nullopt;
-  for (const ModelState& state : ListStates(registry_)) RemoveSavedTexts(state, kSavedTextLifetime);
+  for (const ModelState& state : ListStates(registry_))
+    RemoveSavedTexts(state, SavedTexts::kExpired);
   if (FirstDamaged(std::span(shard_findings_).first(shards_.size())) != nullptr)
     return FindState(registry_, checkpoint_.folder);
   ModelState state = ClaimState(registry_, checkpoint_.folder, shards_);

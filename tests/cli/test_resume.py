@@ -1,6 +1,7 @@
 """What a batch does with the lines that its output already has."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -52,6 +53,24 @@ class Resume(BatchCase):
         config = json.loads((TINY / "config.json").read_text())
         config["text_config"]["rms_norm_eps"] = 0.1
         self.replace("config.json", json.dumps(config).encode())
+
+    def test_the_date_in_a_templates_system_message_may_change(self):
+        families = TINY.parent / "families"
+        self.args[1] = model = shutil.copytree(families / "granitemoe", self.folder / "granite")
+        tokenizer = (families / "tokenizer" / "tokenizer.json").read_text()
+        for old, new in [
+            ("im_start", "start_of_role"),
+            ("im_end", "end_of_role"),
+            ("endoftext", "end_of_text"),
+        ]:
+            tokenizer = tokenizer.replace(f"<|{old}|>", f"<|{new}|>")
+        (model / "tokenizer.json").write_text(tokenizer)
+        self.args += ["--chat-format", "granite-3.1"]
+        # These time zones are 26 hours apart, so they never have the same date.
+        os.environ["TZ"] = "WEST+12"
+        self.choices(chat("a", "Hi"))
+        os.environ["TZ"] = "EAST-14"
+        self.assertEqual(self.tally(*self.args), (1, 0, 0))
 
     def test_an_answer_with_other_settings_is_not_done(self):
         self.input.write_text(jsonl([open_ended("a", "Hi")]))

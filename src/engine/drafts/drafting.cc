@@ -46,7 +46,7 @@ double RunDspark(Dspark& drafter, std::span<Job* const> jobs) {
 double RunSmallModel(SmallDrafter& drafter, std::span<Job* const> jobs) {
   double seconds = 0;
   for (Job* job : jobs) {
-    drafter.CatchUp(job, job->tokens());
+    drafter.CatchUp(job, job->scope(), job->tokens());
     const Stopwatch watch;
     SetModelled(*job, drafter.Propose(ChooserFor(*job)));
     seconds += watch.seconds();

@@ -78,7 +78,8 @@ void SmallDrafter::Load(Place place) {
   while (!store_.LoadSpine().done) store_.reader().AwaitAny(0.01);
 }
 
-void SmallDrafter::CatchUp(const void* key, std::span<const TokenId> text) {
+void SmallDrafter::CatchUp(const void* key, const CacheScope& scope,
+                           std::span<const TokenId> text) {
   std::vector<TokenId> words;  // It cannot see pictures.
   std::ranges::copy_if(EndOf(text, kWindowTokens), std::back_inserter(words),
                        [](TokenId id) { return id >= 0; });
@@ -95,6 +96,8 @@ void SmallDrafter::CatchUp(const void* key, std::span<const TokenId> text) {
     (own = std::prev(texts_.end()))->key = key;
   }
   texts_.splice(texts_.begin(), texts_, own);
+  // The time that a common beginning saves would tell one scope about another's text.
+  if (std::exchange(own->scope, scope) != scope) own->sequence.CutTo(0);
 
   const std::span known = ids.first(ids.size() - 1);
   own->sequence.CutTo(std::ranges::mismatch(known, own->sequence.tokens()).in1 - known.begin());

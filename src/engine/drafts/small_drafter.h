@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/cache_scope.h"
 #include "engine/drafts/translation.h"
 #include "engine/options.h"
 #include "model/pass.h"
@@ -35,7 +36,7 @@ class SmallDrafter {
   void Load(Place place);
 
   // Brings the state of the text that `key` names up to its last token.
-  void CatchUp(const void* key, std::span<const TokenId> text);
+  void CatchUp(const void* key, const CacheScope& scope, std::span<const TokenId> text);
   // For the text of the last CatchUp. It stops early where it is unsure.
   std::vector<Guess> Propose(const Chooser& choose);
 
@@ -43,6 +44,7 @@ class SmallDrafter {
   struct Text {
     const void* key;
     Sequence sequence;
+    CacheScope scope;
   };
 
   // Returns the logits after the last, if they are wanted.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <set>
-#include <thread>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -28,12 +27,7 @@ fs::path LockPath(fs::path folder) { return folder += ".lock"; }
 
 std::unique_ptr<FileLock> LockForWriting(const fs::path& folder) {
   const fs::path path = LockPath(folder);
-  std::unique_ptr<FileLock> lock;
-  for (const Stopwatch watch; !(lock = FileLock::TryToTake(path));) {
-    if (watch.seconds() > kLockWaitSeconds)
-      Fail(ErrorKind::kIo, "another process holds {}.", path.string());
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
+  std::unique_ptr<FileLock> lock = FileLock::Take(path, kLockWaitSeconds);
   MakePrivate(path);
   std::error_code ignored;  // The next line names the fault.
   fs::create_directory(folder, ignored);

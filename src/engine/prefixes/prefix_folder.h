@@ -13,17 +13,11 @@
 #include "base/mutex.h"
 #include "base/stopwatch.h"
 #include "engine/prefixes/prefix_file.h"
+#include "integrity/saved_texts.h"
 
 namespace sluice {
 
 using PrefixTime = std::filesystem::file_time_type;
-
-// Whether a prefix that was last used at `used` must no longer be used or kept, since it holds a
-// user's text. A time far in the future came from a wrong clock, and must not keep the text for
-// longer.
-inline bool HasExpired(PrefixTime used, PrefixTime now = PrefixTime::clock::now()) {
-  return used < now - std::chrono::days(30) || used > now + std::chrono::days(1);
-}
 
 // The prefixes saved on disk for one model, which other processes may use too. Nothing here throws
 // for a file: trouble becomes a warning. One thread may write while another does the rest.
