@@ -69,6 +69,16 @@ void SetLimits(CURL* curl) {
   }
 }
 
+// Empty if `url` cannot be parsed.
+std::string UrlPart(const std::string& url, CURLUPart which) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
+  char* text = nullptr;
+  curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return text != nullptr ? text : "";
+}
+
 }  // namespace
 
 std::string HttpHead::operator[](const std::string& name) const {
@@ -114,18 +124,13 @@ HttpResult Perform(const HttpGet& get) {
 }
 
 std::string OriginOf(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
-    const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-    return Lowered(text != nullptr ? text : "");
-  };
-  const std::string scheme = part(CURLUPART_SCHEME);
+  const std::string scheme = Lowered(UrlPart(url, CURLUPART_SCHEME));
   if (scheme != "http" && scheme != "https") return "";
-  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+  return fmt::format("{}://{}:{}", scheme, Lowered(UrlPart(url, CURLUPART_HOST)),
+                     UrlPart(url, CURLUPART_PORT));
 }
+
+std::string PathOfUrl(const std::string& url) { return UrlPart(url, CURLUPART_PATH); }
 
 std::string Escaped(std::string_view segment) {
   if (segment.empty()) return "";

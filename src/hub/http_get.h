@@ -40,6 +40,8 @@ HttpResult Perform(const HttpGet& get);
 
 // "https://host:443". Empty unless the URL is a sound one of HTTP or HTTPS.
 std::string OriginOf(const std::string& url);
+// "/a/b", without the query. Empty unless the URL is a sound one.
+std::string PathOfUrl(const std::string& url);
 std::string Escaped(std::string_view segment);
 
 }  // namespace sluice::hub

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
+#include <filesystem>
 #include <thread>
+#include <utility>
 
-#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "hub/cache.h"
+#include "hub/hub_errors.h"
 
 namespace sluice::hub {
 namespace {
@@ -17,17 +17,6 @@ namespace {
 constexpr size_t kMostRedirects = 10;
 constexpr size_t kMostPageBytes = 64 << 20;
 constexpr double kFirstWaitSeconds = 0.25, kLongestWaitSeconds = 60, kLongestAskedWaitSeconds = 900;
-
-std::string FindToken() {
-  std::string token = Variable("HF_TOKEN");
-  if (token.empty()) token = Variable("HUGGING_FACE_HUB_TOKEN");
-  if (token.empty()) std::ifstream(TokenPath()) >> token;
-  std::erase_if(token, [](char c) { return c == ' ' || c == '\r' || c == '\n'; });
-  if (std::ranges::any_of(token, [](unsigned char c) { return c < '!' || c > '~'; }))
-    Fail(ErrorKind::kUsage,
-         "the Hugging Face token has characters that no token has. Set HF_TOKEN anew.");
-  return token;
-}
 
 // `Retry-After: 55`, or the Hub's `RateLimit: "api";r=0;t=55`.
 double AskedWait(const HttpHead& head) {
@@ -46,7 +35,24 @@ std::string NextUrl(const std::string& links) {
                                                        : links.substr(open + 1, close - open - 1);
 }
 
-bool LinkMayHaveExpired(long status) { return status / 100 == 4 && status != 408 && status != 429; }
+// Whether sending the same request again would get the same answer.
+bool IsRefusal(const HttpHead& head) {
+  return IsOverAllowance(head) ||
+         (head.status / 100 == 4 && head.status != 408 && head.status != 429);
+}
+
+// A renamed repository, or a mirror that lacks the file, redirects to another resolve route.
+bool IsResolveRoute(const std::string& url) {
+  const std::filesystem::path path = PathOfUrl(url);  // Ends in resolve/COMMIT/FILE if it is one.
+  return path.parent_path().parent_path().filename() == "resolve";
+}
+
+std::string RemedyForFailure(long status) {
+  if (IsSwitchedOn("HF_HUB_OFFLINE")) return "Unset it, and try again.";
+  if (status == 429) return "The server limits requests, so try again later.";
+  return status / 100 == 5 ? "The fault is the server's, so try again later."
+                           : "Check the network, and try again.";
+}
 
 }  // namespace
 
@@ -66,17 +72,15 @@ std::string Hub::Trouble() const {
   return clock_.seconds() < paused_until_ + 1 ? trouble_ : "";
 }
 
-HttpResult Hub::Follow(HttpGet& get) const {
-  const std::string offline = Lowered(Variable("HF_HUB_OFFLINE"));
-  if (offline == "1" || offline == "true" || offline == "yes" || offline == "on")
-    return {.fault = "HF_HUB_OFFLINE is set", .hopeless = true};
+HttpResult Hub::Follow(HttpGet& get, const std::function<bool(const std::string&)>& is_goal) const {
+  if (IsSwitchedOn("HF_HUB_OFFLINE")) return {.fault = "HF_HUB_OFFLINE is set", .hopeless = true};
   get.stopped = [this] { return stopped(); };
   for (size_t hop = 0; hop < kMostRedirects; ++hop) {
     HttpResult result = Perform(get);
     // The Hub also redirects to itself, for small files and renamed repositories.
-    if (result.head.status == 401 && get.token.empty() && !token_.empty() &&
+    if (result.head.status == 401 && get.token.empty() && !token_.secret.empty() &&
         OriginOf(get.url) == origin_) {
-      get.token = token_;
+      get.token = token_.secret;
       continue;
     }
     if (result.head.status / 100 != 3 || result.redirect.empty()) return result;
@@ -85,33 +89,24 @@ HttpResult Hub::Follow(HttpGet& get) const {
       return {.fault = "it redirects to an address that is not safe", .hopeless = true};
     get.url = result.redirect;
     get.token.clear();
+    if (is_goal && is_goal(get.url)) return result;
   }
   return {.fault = "it redirects without end", .hopeless = true};
-}
-
-void Hub::Refuse(const HttpHead& head, const std::string& subject) const {
-  const std::string code = head["x-error-code"];
-  std::string remedy = "Check its name.";
-  if (code == "RevisionNotFound") {
-    remedy = "There is no such revision.";
-  } else if (code == "GatedRepo") {
-    remedy = "Accept the model's terms on its page, and set HF_TOKEN.";
-  } else if (head.status == 401 || head.status == 403) {
-    remedy += token_.empty() ? " If it is private or gated, set HF_TOKEN."
-                             : " Check that the token may read it.";
-  }
-  Fail(ErrorKind::kIo, "{} refuses {} with status {}. {}", origin_, subject, head.status, remedy);
 }
 
 void Hub::BackOff(const HttpResult& result, const std::string& url, const std::string& subject,
                   size_t failures) {
   const long status = result.head.status;
-  if (LinkMayHaveExpired(status)) Refuse(result.head, subject);
-  const std::string fault = status >= 300 ? fmt::format("status {}", status) : result.fault;
+  if (IsRefusal(result.head)) {
+    const std::string remedy = RemedyForRefusal(result.head, token_);
+    Fail(ErrorKind::kIo, "{} refuses {} with {}.{}{}", OriginOf(url), subject,
+         DescribeStatus(result.head), remedy.empty() ? "" : " ", remedy);
+  }
+  const std::string fault = status >= 300 ? DescribeStatus(result.head) : result.fault;
   if (result.hopeless || failures > retries_) {
     // A link's query is a secret, so only its host is named.
-    Fail(ErrorKind::kIo, "cannot fetch {} from {}: {}. Check the network, and try again.", subject,
-         OriginOf(url), fault);
+    Fail(ErrorKind::kIo, "cannot fetch {} from {}: {}. {}", subject, OriginOf(url), fault,
+         RemedyForFailure(status));
   }
   const double seconds =
       std::max(AskedWait(result.head),
@@ -132,12 +127,19 @@ void Hub::AwaitTurn() {
   while (!stopped_ && paused()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 
+// A mirror passes on the Hub's Link header, which names the Hub's own host.
+std::string Hub::OnEndpoint(const std::string& link) const {
+  if (const size_t route = link.find("/api/models/"); route != link.npos)
+    return endpoint_ + link.substr(route);
+  return link.starts_with('/') ? origin_ + link : link;
+}
+
 Hub::Page Hub::GetPage(const std::string& url, const std::string& subject) {
   if (OriginOf(url) != origin_)
     Fail(ErrorKind::kIo, "the list of {} goes on at another host than {}.", subject, origin_);
   for (size_t failures = 1; AwaitTurn(), !stopped_; ++failures) {
     Page page;
-    HttpGet get = {url, token_, {}, [&](const HttpHead&, std::span<const std::byte> bytes) {
+    HttpGet get = {url, token_.secret, {}, [&](const HttpHead&, std::span<const std::byte> bytes) {
                      page.body.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
                      if (page.body.size() <= kMostPageBytes) return true;
                      Fail(ErrorKind::kIo, "the list of {} has more than {}.", subject,
@@ -145,7 +147,7 @@ Hub::Page Hub::GetPage(const std::string& url, const std::string& subject) {
                    }};
     HttpResult result = Follow(get);
     if (result.head.status == 200 && result.fault.empty()) {
-      page.next_url = NextUrl(result.head["link"]);
+      page.next_url = OnEndpoint(NextUrl(result.head["link"]));
       return page;
     }
     // At the start, silence more likely means that there is no network.
@@ -155,17 +157,37 @@ Hub::Page Hub::GetPage(const std::string& url, const std::string& subject) {
   return {};
 }
 
-std::string Hub::LinkFor(const std::string& url) {
+Hub::Link& Hub::LinkOf(const std::string& url) {
   const MutexLock lock(mutex_);
-  const auto found = links_.find(url);
-  return found == links_.end() ? url : found->second;
+  return links_[url];
+}
+
+Hub::Resolution Hub::Resolve(const std::string& url, const std::string& stale) {
+  Link& link = LinkOf(url);
+  const MutexLock lock(link.mutex);
+  if (!link.url.empty() && link.url != stale) return {link.url};
+  link.url.clear();
+  // The request has no Range, because the Hub would sign the link for that range alone. A server
+  // that answers with the file itself is its own link, and its body is not read.
+  HttpGet get = {url, token_.secret, std::nullopt,
+                 [](const HttpHead&, std::span<const std::byte>) { return false; }};
+  HttpResult result = Follow(get, std::not_fn(IsResolveRoute));
+  const bool redirected = result.head.status / 100 == 3 && !result.redirect.empty();
+  if (!redirected && result.head.status / 100 != 2) return {get.url, true, std::move(result)};
+  link.url = get.url;
+  return {link.url, true};
 }
 
 Hub::Ending Hub::GetRange(const std::string& url, const std::string& subject, uint64_t file_bytes,
                           ByteRange range, const Sink& sink) {
   uint64_t at = range.offset, furthest = at;
-  bool renew = false;
+  std::string stale;  // The link that the last try got nothing from.
   for (size_t failures = 0; AwaitTurn(), !stopped_;) {
+    const Resolution link = Resolve(url, stale);
+    if (link.failure) {
+      if (!stopped_) BackOff(*link.failure, link.url, subject, ++failures);
+      continue;
+    }
     bool begun = false, ignored = false;
     std::string wrong;
     const auto on_body = [&](const HttpHead& head, std::span<const std::byte> bytes) {
@@ -186,21 +208,17 @@ Hub::Ending Hub::GetRange(const std::string& url, const std::string& subject, ui
       at += bytes.size();
       return true;
     };
-    const std::string first = std::exchange(renew, false) ? url : LinkFor(url);
-    HttpGet get = {first, first == url ? token_ : "", ByteRange{at, range.end() - at}, on_body};
+    HttpGet get = {link.url, link.url == url ? token_.secret : "", ByteRange{at, range.end() - at},
+                   on_body};
     HttpResult result = Follow(get);
     if (ignored) return Ending::kRangeIgnored;
-    if (begun) {
-      const MutexLock lock(mutex_);
-      links_[url] = get.url;
-    }
     if (at == range.end() && wrong.empty()) return Ending::kDone;
     if (stopped_) break;
 
-    renew = !begun;
-    if (get.url != url && LinkMayHaveExpired(result.head.status)) {
-      if (first != url) continue;
-      result.fault = fmt::format("its link is refused with status {}", result.head.status);
+    stale = begun ? "" : link.url;
+    if (get.url != url && IsRefusal(result.head) && !IsOverAllowance(result.head)) {
+      if (!link.fresh) continue;  // It has probably expired.
+      result.fault = fmt::format("its link is refused with {}", DescribeStatus(result.head));
       result.head.status = 0;
     }
     if (!wrong.empty() || result.fault.empty())

@@ -3,11 +3,14 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "base/mutex.h"
 #include "base/stopwatch.h"
 #include "hub/http_get.h"
+#include "hub/token.h"
 
 namespace sluice::hub {
 
@@ -42,23 +45,40 @@ class Hub {
                   ByteRange range, const Sink& sink);
 
  private:
-  // Follows redirects, and leaves in `get` the last URL.
-  HttpResult Follow(HttpGet& get) const;
+  // Where the Hub has sent the requests for one file. The Hub limits requests, and its storage
+  // does not, so a link is used until it expires.
+  struct Link {
+    Mutex mutex;  // Held while the link is resolved, so that only one thread asks for it.
+    std::string url SLUICE_GUARDED_BY(mutex);
+  };
+  struct Resolution {
+    std::string url;     // The link, or else the URL that failed.
+    bool fresh = false;  // This call asked the Hub for the link.
+    std::optional<HttpResult> failure;
+  };
+
+  // Follows redirects, and leaves in `get` the last URL. A target that `is_goal` accepts is not
+  // requested, and the result is then the redirect to it.
+  HttpResult Follow(HttpGet& get,
+                    const std::function<bool(const std::string&)>& is_goal = nullptr) const;
   // Waits before a further try, or throws.
   void BackOff(const HttpResult& result, const std::string& url, const std::string& subject,
                size_t failures);
-  [[noreturn]] void Refuse(const HttpHead& head, const std::string& subject) const;
   void AwaitTurn();
-  std::string LinkFor(const std::string& url);
+  Link& LinkOf(const std::string& url);
+  // The link that serves the file at `url`. Asks the Hub if none is known, or only `stale`.
+  Resolution Resolve(const std::string& url, const std::string& stale);
+  // The URL of the page that `link`, from a Link header, names.
+  std::string OnEndpoint(const std::string& link) const;
 
-  std::string endpoint_, origin_, token_;
+  std::string endpoint_, origin_;
+  AccessToken token_;
   size_t retries_;
   std::function<void(const std::string&)> on_trouble_;
   std::atomic<bool> stopped_ = false;
   const Stopwatch clock_;
   mutable Mutex mutex_;
-  // Where files were redirected to. The Hub limits requests, and its storage does not.
-  std::map<std::string, std::string> links_ SLUICE_GUARDED_BY(mutex_);
+  std::map<std::string, Link> links_ SLUICE_GUARDED_BY(mutex_);
   double paused_until_ SLUICE_GUARDED_BY(mutex_) = 0;
   std::string trouble_ SLUICE_GUARDED_BY(mutex_);
 };

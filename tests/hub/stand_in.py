@@ -45,15 +45,25 @@ class Handler(BaseHTTPRequestHandler):
         hub.log.append((self.server.role, self.path, self.headers["Authorization"], time.time()))
         if self.server.role == "storage":
             _, _, key, name = url.path.split("/", 3)
-            if url.query != f"signature={hub.signature}":
+            signature, _, only_range = url.query.partition("&range=")
+            if signature != f"signature={hub.signature}":
+                return self.answer(403)
+            if only_range not in ("", self.headers["Range"]):
                 return self.answer(403)
             return self.send_file(unquote(name), hub.repos[key.replace("--", "/")])
+        if not url.path.startswith(hub.prefix):
+            return self.answer(404)
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
         if hub.refusals:
             return self.answer(*hub.refusals.pop(0))
+        url = url._replace(path=url.path.removeprefix(hub.prefix))
         found = re.fullmatch(r"(?:/api/\w+)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", url.path)
         repo, verb, revision, name = found.groups()
+        if repo in hub.renamed:
+            return self.answer(
+                307, headers={"Location": self.path.replace(repo, hub.renamed[repo])}
+            )
         if repo not in hub.repos:
             return self.answer(401, headers={"X-Error-Code": "RepoNotFound"})
         if revision not in ("main", COMMIT):
@@ -63,11 +73,13 @@ class Handler(BaseHTTPRequestHandler):
         assert revision == COMMIT
         if verb == "tree":
             return self.send_list(repo, url)
-        if verb == "cached":
+        if verb == "cached" or hub.serves_files_itself:
             return self.send_file(unquote(name), hub.repos[repo])
-        link = f"/api/resolve/{repo}/cached/{COMMIT}/{name}"
+        link = f"{hub.prefix}/api/resolve/{repo}/cached/{COMMIT}/{name}"
         if name.endswith(".safetensors"):
             link = f"{hub.storage}/s/{repo.replace('/', '--')}/{name}?signature={hub.signature}"
+            if self.headers["Range"]:  # The Hub then signs the link for that range alone.
+                link += f"&range={self.headers['Range']}"
         return self.answer(302, headers={"Location": hub.redirect or link})
 
     def send_list(self, repo, url):
@@ -75,11 +87,13 @@ class Handler(BaseHTTPRequestHandler):
         entries = [entry_of(*each) for each in hub.repos[repo].items()] + hub.further_entries
         if url.query == "cursor=3":
             return self.answer(200, json.dumps(entries[3:]).encode())
-        link = {"Link": f'<{hub.url}{url.path}?cursor=3>; rel="next"'}
+        link = {"Link": f'<{hub.named_in_links}{url.path}?cursor=3>; rel="next"'}
         return self.answer(200, json.dumps(entries[:3]).encode(), link)
 
     def send_file(self, name, files):
         hub, data = self.server.hub, files[name]
+        if not self.headers["Range"]:
+            return self.answer(200, data)
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         fault = hub.fault(name, first)
         if isinstance(fault, int):
@@ -111,6 +125,8 @@ class StandIn:
         self.fault = lambda name, first: None
         self.servers = []
         self.url, self.storage = self.start("hub"), self.start("storage")
+        self.prefix, self.named_in_links = "", self.url
+        self.renamed, self.serves_files_itself = {}, False
 
     def start(self, role):
         server = Server(("127.0.0.1", 0), Handler)

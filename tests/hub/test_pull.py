@@ -36,6 +36,60 @@ class Pull(HubCase):
         self.assertEqual({auth for role, _, auth, _ in self.hub.log if role == "storage"}, {None})
         self.assertNotIn("secret", (self.to / "sluice-pull.json").read_text())
 
+    def test_no_token_is_sent_if_that_is_disabled(self):
+        token = self.folder / "cache" / "huggingface" / "token"
+        token.parent.mkdir(parents=True)
+        token.write_text("hf_stored")
+        os.environ["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "True"
+        self.pull()
+        os.environ["HF_TOKEN"] = self.hub.token = "hf_secret"
+        self.assert_fails(["pull", REPO, self.folder / "b"], 1, "unset HF_HUB_DISABLE_IMPLICIT")
+        self.assertEqual({auth for _, _, auth, _ in self.hub.log}, {None})
+
+    def test_one_link_serves_all_ranges_of_a_file(self):
+        self.hub.renamed = {"owner/former": REPO}
+        self.sluice("pull", "owner/former", self.to)
+        self.assert_whole()
+        paths = [path for _, path, _, _ in self.hub.log]
+        self.assertEqual(sum(f"/{REPO}/resolve/" in path for path in paths), len(self.files))
+        self.assertGreater(len(self.hub.ranges), len(self.files))
+        self.assertFalse([path for path in paths if "range=" in path])
+
+    def test_a_mirror_is_asked_for_next_pages_and_may_serve_the_files_itself(self):
+        self.hub.named_in_links, self.hub.prefix = self.hub.storage, "/mirror"
+        self.hub.serves_files_itself = True
+        os.environ["HF_TOKEN"] = self.hub.token = "hf_secret"
+        os.environ["HF_ENDPOINT"] = self.hub.url + "/mirror"
+        self.pull()
+        self.assert_whole()
+        self.assertEqual({role for role, *_ in self.hub.log}, {"hub"})
+
+    def test_a_refusal_is_explained_in_the_servers_words_and_with_its_own_remedy(self):
+        def refused(status, message, *words, code=""):
+            headers = {"X-Error-Message": message, "X-Error-Code": code}
+            self.hub.refusals = [(status, b"", headers)]
+            error = self.assert_fails(["pull", REPO, self.to, "--retries", 0], 1, *words)
+            self.assertNotIn("Check its name", error)
+            return error
+
+        refused(402, "You took 9 TB.", "You took 9 TB.", "30 days", code="EgressLimitReached")
+        refused(403, "Access to this resource is disabled.", "has disabled")
+        refused(503, "Back at noon.", "Back at noon.", "try again later")
+        error = refused(400, "\x1b[2J{}\x9b" + "x" * 5000, "[2J{}")
+        self.assertTrue(error.rstrip().isprintable() and len(error) < 1000, error)
+
+        token = self.folder / "cache" / "huggingface" / "token"
+        token.parent.mkdir(parents=True)
+        token.write_text("hf_secret")
+        refused(401, "Invalid credentials in Authorization header", token, "hf auth login")
+        os.environ["HF_TOKEN"] = "hf_secret"
+        error = refused(401, "", "HF_TOKEN has expired")
+        self.assertNotIn("login", error)
+        self.assertNotIn("secret", error)
+
+        self.hub.fault = lambda *_: 402
+        self.assert_fails(["pull", REPO, self.to], 1, "allowance")
+
     def test_a_storm_of_faults_ends_with_the_right_bytes(self):
         draw, wrong = random.Random(1), set()
 
