@@ -1,9 +1,12 @@
 #include "hub/on_demand.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
+#include <set>
 #include <shared_mutex>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -56,24 +59,68 @@ class SparseFolder {
   // As File::ReadPages. `data` is the file's sparse data.
   void Read(PartialFile& file, const File& data, uint64_t offset, std::span<std::byte> out) {
     const ByteRange range = {offset, std::min<uint64_t>(out.size(), data.size() - offset)};
-    std::vector<ByteRange> gaps;
+    const auto bytes_of = [&](ByteRange part) {
+      return out.subspan(part.offset - offset, part.bytes);
+    };
+    std::vector<ByteRange> gaps, damaged;
     {
       const std::shared_lock no_dropping(dropping_);
+      std::vector<PartialFile::Extent> held;
       {
         const MutexLock lock(mutex_);
         gaps = file.Missing(range);
+        held = file.Held(range);
         file.Touch(range, ++clock_);
       }
       data.ReadPages(offset, out);
+      for (const PartialFile::Extent& extent : held) {
+        for (const ByteRange& run : file.FindDamage(extent, bytes_of(extent.range)))
+          damaged.push_back(run);
+        if (!extent.has_checksums) SaveFirstChecksums(file);
+      }
     }
+    for (const ByteRange& run : damaged) Repair(file, run, bytes_of(run));
     for (const ByteRange& gap : gaps) {
-      const std::span<std::byte> bytes = out.subspan(gap.offset - offset, gap.bytes);
-      Fetch(file.remote(), gap, bytes);
-      Keep(file, gap, bytes);
+      Fetch(file.remote(), gap, bytes_of(gap));
+      Keep(file, gap, bytes_of(gap));
     }
   }
 
  private:
+  void SaveFirstChecksums(const PartialFile& file) {
+    try {
+      file.SaveChecksums();
+    } catch (const Error& error) {
+      if (!warned_of_checksums_.exchange(true))
+        warn_(fmt::format("{} What an earlier Sluice fetched stays unchecked.", error.what()));
+    }
+  }
+
+  // Fetches the damaged `range` into `out`, and writes it over the damage.
+  void Repair(PartialFile& file, ByteRange range, std::span<std::byte> out) {
+    const std::string damage =
+        fmt::format("{} is damaged at offset {}", file.data_path().string(), range.offset);
+    try {
+      Fetch(file.remote(), range, out);
+    } catch (const Error& error) {
+      Fail(ErrorKind::kIo, "{}, and needs those bytes again: {}", damage, error.what());
+    }
+    const MutexLock writing(writing_);
+    std::string outcome = "Check the drive.";
+    try {
+      // Pages that were dropped meanwhile would take room that the map does not know of.
+      if (Holds(file, range)) {
+        file.Create();
+        file.Write(range.offset, out);
+        file.Sync();
+      }
+    } catch (const Error& error) {
+      outcome = fmt::format("They are not kept: {}", error.what());
+    }
+    if (warned_of_damage_.insert(&file).second)
+      warn_(fmt::format("{}, so those bytes were fetched again. {}", damage, outcome));
+  }
+
   void Fetch(const RemoteFile& remote, ByteRange range, std::span<std::byte> out) {
     const auto copy = [&](uint64_t at, std::span<const std::byte> bytes) {
       std::memcpy(out.data() + (at - range.offset), bytes.data(), bytes.size());
@@ -139,6 +186,8 @@ class SparseFolder {
   std::atomic<uint64_t> keep_bytes_;
   uint64_t kept_bytes_ SLUICE_GUARDED_BY(writing_) = 0;
   bool warned_of_room_ SLUICE_GUARDED_BY(writing_) = false;
+  std::set<const PartialFile*> warned_of_damage_ SLUICE_GUARDED_BY(writing_);
+  std::atomic<bool> warned_of_checksums_ = false;
   uint64_t clock_ SLUICE_GUARDED_BY(mutex_) = 0;
 };
 

@@ -12,7 +12,8 @@ namespace sluice::hub {
 class SparseFolder;
 
 // Opens the partial shards that `pull --on-demand` has left as if they were whole. Reading what
-// they lack fetches it, and keeps it in place of what has been unused for longest.
+// they lack fetches it, and keeps it in place of what has been unused for longest. What they
+// hold is compared with its checksums at every read, and fetched again if it is damaged.
 class OnDemandStorage final : public ForwardingStorage {
  public:
   using Warner = std::function<void(const std::string&)>;

@@ -1,6 +1,8 @@
 #include "hub/partial_file.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -12,7 +14,8 @@
 namespace sluice::hub {
 namespace {
 
-constexpr std::string_view kRangesTag = "SLrang01";
+// Version 1 lacks the fourth word of each piece, which says whether the piece has checksums.
+constexpr std::string_view kRangesTag = "SLrang02", kFirstRangesTag = "SLrang01";
 
 // The first piece that ends after `offset`.
 template <typename Pieces>
@@ -26,14 +29,21 @@ auto FirstAfter(Pieces& pieces, uint64_t offset) {
 }  // namespace
 
 PartialFile::PartialFile(const std::filesystem::path& folder, RemoteFile remote)
-    : remote_(std::move(remote)), path_(folder / remote_.name) {
+    : remote_(std::move(remote)),
+      path_(folder / remote_.name),
+      checksums_(std::make_unique<PageChecksums>(folder / (remote_.name + ".checksums"), remote_)) {
   const std::unique_ptr<File> map = SystemStorage().Open(map_path()),
                               data = SystemStorage().Open(data_path());
   if (!map || !data || data->size() != remote_.bytes) return;
-  const std::optional<std::vector<uint64_t>> words = ReadRecord(*map, 0, kRangesTag);
-  if (!words || words->size() % 3 != 1 || words->front() != TextChecksum(remote_.hash)) return;
-  for (size_t at = 1; at < words->size(); at += 3)
-    pieces_[(*words)[at]] = {(*words)[at + 1], (*words)[at + 2]};
+  std::optional<std::vector<uint64_t>> words = ReadRecord(*map, 0, kRangesTag);
+  const size_t piece_words = words ? 4 : 3;
+  if (!words) words = ReadRecord(*map, 0, kFirstRangesTag);
+  if (!words || words->size() % piece_words != 1 || words->front() != TextChecksum(remote_.hash))
+    return;
+  for (size_t at = 1; at < words->size(); at += piece_words) {
+    const std::span<const uint64_t> piece = std::span(*words).subspan(at, piece_words);
+    pieces_[piece[0]] = {piece[1], piece[2], piece_words == 4 && piece[3] != 0};
+  }
 }
 
 std::filesystem::path PartialFile::data_path() const {
@@ -61,20 +71,100 @@ std::vector<ByteRange> PartialFile::Missing(ByteRange range) const {
   return gaps;
 }
 
+std::vector<PartialFile::Extent> PartialFile::Held(ByteRange range) const {
+  std::vector<Extent> held;
+  for (auto piece = FirstAfter(pieces_, range.offset);
+       piece != pieces_.end() && piece->first < range.end(); ++piece) {
+    const uint64_t begin = std::max(piece->first, range.offset),
+                   end = std::min(piece->first + piece->second.bytes, range.end());
+    const bool has_checksums = piece->second.has_checksums;
+    if (held.empty() || held.back().range.end() != begin ||
+        held.back().has_checksums != has_checksums)
+      held.push_back({{begin, 0}, has_checksums});
+    held.back().range.bytes += end - begin;
+  }
+  return held;
+}
+
+std::vector<ByteRange> PartialFile::FindDamage(const Extent& extent,
+                                               std::span<const std::byte> bytes) const {
+  SLUICE_CHECK(bytes.size() == extent.range.bytes);
+  using enum PageChecksums::IfAbsent;
+  return checksums_->Check(extent.range.offset, bytes, extent.has_checksums ? kDamaged : kAdopt);
+}
+
+std::optional<std::vector<ByteRange>> PartialFile::Scan(
+    const std::function<bool(uint64_t offset, std::span<const std::byte>)>& visit) const {
+  std::vector<ByteRange> damaged;
+  const std::unique_ptr<File> data = SystemStorage().Open(data_path());
+  if (data == nullptr) Fail(ErrorKind::kIo, "{} was removed while in use.", data_path().string());
+  const Pages buffer(8 << 20);
+  for (const auto& [range, has_checksums] : Held({0, remote_.bytes})) {
+    for (uint64_t at = range.offset; at < range.end(); at += buffer.size()) {
+      const std::span bytes(buffer.data(), std::min<uint64_t>(buffer.size(), range.end() - at));
+      data->ReadPages(at, {buffer.data(), RoundUp(bytes.size(), kPageBytes)});
+      for (const ByteRange& run : FindDamage({{at, bytes.size()}, has_checksums}, bytes))
+        damaged.push_back(run);
+      SaveChecksums();
+      if (!visit(at, bytes)) return std::nullopt;
+    }
+  }
+  return damaged;
+}
+
+void PartialFile::KeepAllBut(std::span<const ByteRange> damaged) {
+  for (auto& [offset, piece] : pieces_) piece.has_checksums = true;
+  for (const ByteRange& run : damaged) {
+    for (auto next = FirstAfter(pieces_, run.offset);
+         next != pieces_.end() && next->first < run.end();) {
+      const auto [offset, piece] = *next;
+      next = pieces_.erase(next);
+      const uint64_t end = offset + piece.bytes;
+      if (offset < run.offset) pieces_[offset] = {run.offset - offset, piece.last_use};
+      if (run.end() < end) pieces_[run.end()] = {end - run.end(), piece.last_use};
+    }
+  }
+  SaveMap();
+}
+
+bool PartialFile::DropDamaged(const std::function<bool(uint64_t bytes)>& advance) {
+  const std::optional<std::vector<ByteRange>> damaged =
+      Scan([&](uint64_t, std::span<const std::byte> bytes) { return advance(bytes.size()); });
+  if (!damaged) return false;
+  const bool had_checksums =
+      std::ranges::all_of(pieces_, [](const auto& each) { return each.second.has_checksums; });
+  // A sound folder is not written to, so it may be read-only.
+  if (damaged->empty() && had_checksums) return true;
+  checksums_->Sync();
+  KeepAllBut(*damaged);
+  return true;
+}
+
 void PartialFile::Create() {
   if (data_) return;
   if (pieces_.empty()) Remove();
   data_ = std::make_unique<OutputFile>(data_path(), remote_.bytes, OutputFile::Existing::kKeep);
 }
 
+void PartialFile::Write(uint64_t offset, std::span<const std::byte> bytes) const {
+  data_->Write(offset, bytes);
+  checksums_->Add(offset, bytes);
+}
+
+void PartialFile::Sync() const {
+  data_->Sync();
+  checksums_->Sync();
+}
+
 void PartialFile::SaveMap() const {
   std::vector<uint64_t> words = {TextChecksum(remote_.hash)};
   for (const auto& [offset, piece] : pieces_)
-    words.insert(words.end(), {offset, piece.bytes, piece.last_use});
+    words.insert(words.end(), {offset, piece.bytes, piece.last_use, uint64_t{piece.has_checksums}});
   WriteWholeFile(SystemStorage(), map_path(), EncodeRecord(kRangesTag, words));
 }
 
 void PartialFile::Record(ByteRange range, uint64_t last_use) {
+  SaveChecksums();
   for (const ByteRange& gap : Missing(range)) pieces_[gap.offset] = {gap.bytes, last_use};
   SaveMap();
 }
@@ -102,7 +192,8 @@ void PartialFile::FixOnly(std::span<const ByteRange> ranges) {
       end = std::min(offset + piece.bytes, range == ranges.end() ? UINT64_MAX
                                            : fixed               ? range->end()
                                                                  : range->offset);
-      pieces[at] = {end - at, fixed ? 0 : std::max<uint64_t>(piece.last_use, 1)};
+      pieces[at] = {end - at, fixed ? 0 : std::max<uint64_t>(piece.last_use, 1),
+                    piece.has_checksums};
     }
   }
   pieces_ = std::move(pieces);
@@ -112,18 +203,14 @@ void PartialFile::FixOnly(std::span<const ByteRange> ranges) {
 void PartialFile::MoveInto(PartialFile& other) {
   other.Remove();
   other.Create();
-  const std::unique_ptr<File> data = SystemStorage().Open(data_path());
-  const Pages buffer(8 << 20);
-  for (const auto& [offset, piece] : pieces_) {
-    for (uint64_t done = 0; done < piece.bytes; done += buffer.size()) {
-      const size_t count = std::min<uint64_t>(buffer.size(), piece.bytes - done);
-      data->ReadPages(offset + done, {buffer.data(), RoundUp(count, kPageBytes)});
-      other.Write(offset + done, {buffer.data(), count});
-    }
-  }
+  const std::optional<std::vector<ByteRange>> damaged =
+      Scan([&](uint64_t offset, std::span<const std::byte> bytes) {
+        other.Write(offset, bytes);
+        return true;
+      });
   other.Sync();
   other.pieces_ = pieces_;
-  other.SaveMap();
+  other.KeepAllBut(*damaged);
   Remove();
 }
 
@@ -134,6 +221,7 @@ void PartialFile::Drop(std::span<const uint64_t> offsets) {
     holes.push_back({offset, pieces_.extract(offset).mapped().bytes});
   SaveMap();
   for (const ByteRange& hole : holes) data_->Punch(hole);
+  checksums_->Free(holes);
 }
 
 void PartialFile::Finish() {
@@ -148,6 +236,7 @@ void PartialFile::Remove() {
   posix::Remove(map_path());
   posix::Remove(map_path() += kStagedSuffix);
   posix::Remove(data_path());
+  checksums_->Remove();
 }
 
 uint64_t DropOldest(std::span<PartialFile* const> files, uint64_t most_bytes) {

@@ -1,6 +1,7 @@
 #include "hub/spread.h"
 
 #include <algorithm>
+#include <array>
 
 #include <gmock/gmock.h>
 

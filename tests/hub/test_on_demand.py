@@ -2,12 +2,18 @@ import contextlib
 import json
 import os
 import re
+import shutil
+import struct
 import subprocess
+from pathlib import Path
 
 from harness import GOLDEN, TINY, command, ids
 from stand_in import REPO, HubCase
 
 PAGE = 4096
+# The manifest and the maps that Sluice 0.1.0 left after `pull --on-demand` and one `logits` run.
+FIRST_VERSION = Path(__file__).parent / "pulled-by-0.1.0"
+SHARD = "model-00002-of-000014.safetensors"
 
 
 class OnDemand(HubCase):
@@ -47,6 +53,39 @@ class OnDemand(HubCase):
                     end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
                     total += end - start
         return total
+
+    def held_pages(self, name):
+        """From its map, whose pieces have three words in version 1, and then four."""
+        data = (self.to / f"{name}.ranges").read_bytes()
+        words = struct.unpack(f"<{len(data) // 8}Q", data)[3:-1]
+        step = 3 if data.startswith(b"SLrang01") else 4
+        return {
+            (name, at // PAGE)
+            for first, size in zip(words[::step], words[1::step], strict=True)
+            for at in range(first, first + size, PAGE)
+        }
+
+    def flip(self, pages):
+        for name, page in pages:
+            with (self.to / f"{name}.partial").open("r+b") as file:
+                file.seek(page * PAGE)
+                file.write(bytes([self.files[name][page * PAGE] ^ 1]))
+
+    def restore_first_version(self):
+        """Fills the partial files as that version's maps say, and returns their pages."""
+        shutil.copytree(FIRST_VERSION, self.to)
+        held = set()
+        for name, data in self.files.items():
+            if not (self.to / f"{name}.ranges").exists():
+                (self.to / name).write_bytes(data)
+                continue
+            held |= self.held_pages(name)
+            with (self.to / f"{name}.partial").open("wb") as file:
+                file.truncate(len(data))
+                for _, page in self.held_pages(name):
+                    file.seek(page * PAGE)
+                    file.write(data[page * PAGE : (page + 1) * PAGE])
+        return held
 
     def test_it_has_the_same_bits_from_just_the_experts_that_it_uses(self):
         routes = self.folder / "routes.jsonl"
@@ -103,6 +142,49 @@ class OnDemand(HubCase):
         self.hub.fault = lambda *_: None
         self.pull()
         self.assert_whole()
+
+    def test_damaged_pages_are_fetched_again_and_no_others(self):
+        expected = self.logits(TINY)
+        self.pull("--on-demand")
+        pulled = self.held_pages(SHARD)
+        self.logits(self.to)
+        # A page of the header, one of the spine, and every third of those that the run fetched.
+        spine = self.pages_of(lambda key: "q_proj" in key) & pulled
+        damaged = {(SHARD, 0), max(spine), *sorted(self.held_pages(SHARD) - pulled)[::3]}
+        self.flip(damaged)
+        self.fetched_pages()
+        # With a packed spine, the shard's own would not be read.
+        self.assertEqual(self.logits(self.to, "--pack", "off"), expected)
+        self.assertEqual(self.fetched_pages(), damaged)
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        self.assertEqual(self.logits(self.to, "--pack", "off"), expected)
+
+    def test_damage_is_named_with_the_network_and_without(self):
+        self.pull("--on-demand")
+        self.flip({(SHARD, 0)})
+        run, words = ["run", self.to, "--ids", 1, "-n", 1], f"{SHARD}.partial is damaged"
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        self.assert_fails(run, 1, words, "HF_HUB_OFFLINE")
+        del os.environ["HF_HUB_OFFLINE"]
+        self.assertEqual(self.sluice(*run).stderr.decode().count(words), 1)
+
+    def test_a_pull_of_the_first_version_resumes(self):
+        held = self.restore_first_version()
+        self.pull()
+        self.assert_whole()
+        self.assertFalse(self.fetched_pages() & held)
+
+    def test_pieces_of_the_first_version_get_checksums_when_they_are_read(self):
+        expected = self.logits(TINY)
+        self.restore_first_version()
+        self.assertEqual(self.logits(self.to), expected)
+        self.assertEqual(self.hub.log, [])
+        self.pull("--on-demand")  # It saves the maps in the present version.
+        damaged = {max(self.pages_of(lambda key: ".experts." in key) & self.held_pages(SHARD))}
+        damaged.add((SHARD, 0))
+        self.flip(damaged)
+        self.assertEqual(self.logits(self.to), expected)
+        self.assertEqual(self.fetched_pages(), damaged)
 
     def test_a_damaged_map_is_never_read_as_zeros(self):
         self.pull("--on-demand")
