@@ -5,8 +5,10 @@
 #include <cstring>
 #include <fstream>
 #include <limits>
+#include <map>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <thread>
 #include <vector>
 
@@ -70,6 +72,20 @@ constexpr MemoryFiles kMemoryFiles[] = {
     {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
 };
 
+// ZFS keeps its cache, the ARC, outside the page cache, so MemAvailable counts it as used. Under
+// pressure ZFS frees the buffers that are evictable, but keeps the ARC at c_min or more.
+uint64_t ShrinkableArcBytes(const fs::path& root) {
+  std::ifstream in(root / "proc/spl/kstat/zfs/arcstats");
+  std::map<std::string, uint64_t> stats;
+  for (std::string line; std::getline(in, line);) {
+    std::string name, type;
+    if (uint64_t value = 0; std::istringstream(line) >> name >> type >> value) stats[name] = value;
+  }
+  const uint64_t evictable = stats["mru_evictable_data"] + stats["mru_evictable_metadata"] +
+                             stats["mfu_evictable_data"] + stats["mfu_evictable_metadata"];
+  return std::min(evictable, stats["size"] - std::min(stats["c_min"], stats["size"]));
+}
+
 size_t PhysicalCores(const fs::path& root) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
@@ -88,7 +104,8 @@ size_t PhysicalCores(const fs::path& root) {
 
 uint64_t AvailableMemoryBytes(const fs::path& root) {
   const std::optional<uint64_t> free_kib = Number(root / "proc/meminfo", "MemAvailable:");
-  uint64_t available = free_kib ? *free_kib * 1024 : std::numeric_limits<int64_t>::max();
+  uint64_t available =
+      free_kib ? *free_kib * 1024 + ShrinkableArcBytes(root) : std::numeric_limits<int64_t>::max();
   for (const fs::path& folder : CgroupFolders(root, "memory")) {
     for (const MemoryFiles& files : kMemoryFiles) {
       const std::optional<uint64_t> limit = Number(folder / files.limit);

@@ -2,6 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
+
 #include "io/pages.h"
 #include "io/storage.h"
 #include "io/system.h"
@@ -65,6 +67,25 @@ TEST_F(Io, MemoryIsTheMachinesWithoutALimit) {
   Put("proc/self/cgroup", "0::/user\n");
   Put("sys/fs/cgroup/user/memory.max", "max\n");
   EXPECT_EQ(AvailableMemoryBytes(dir_.path()), 8000 * 1024);
+}
+
+TEST_F(Io, ThePartOfZfsCacheThatCanShrinkIsAvailable) {
+  const auto available = [&](int size, int evictable) {
+    Put("proc/spl/kstat/zfs/arcstats",
+        fmt::format("9 1 0x01 147 39984 1520 9920\nname      type data\nc         4    90000\n"
+                    "c_min     4    1000\nc_max     4    99000\nsize      4    {}\n"
+                    "mru_evictable_data 4 {}\nmru_ghost_evictable_data 4 70000\n"
+                    "mfu_evictable_metadata 4 100\n",
+                    size, evictable - 100));
+    return AvailableMemoryBytes(dir_.path());
+  };
+  Put("proc/meminfo", "MemAvailable: 8 kB\n");
+  EXPECT_EQ(available(5000, 4500), 8192 + 4000);
+  EXPECT_EQ(available(5000, 3000), 8192 + 3000);
+  EXPECT_EQ(available(600, 500), 8192);
+  Put("proc/self/cgroup", "0::/\n");
+  Put("sys/fs/cgroup/memory.max", "9000\n");
+  EXPECT_EQ(available(5000, 4500), 9000);
 }
 
 TEST_F(Io, AnAncestorsCgroupLimitCountsButItsPageCacheDoesNot) {
