@@ -41,12 +41,27 @@ set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION "")
 set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION "")
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Machine code for Blackwell too, where this nvcc has it, since only a driver as new as the toolkit
+# can compile the PTX. All of it comes from that one PTX, so that each further target costs only a
+# run of ptxas. Thor (11.0) and GB10 (12.1) exist only beside Arm processors.
+set(later_cards sm_100 sm_120)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  list(APPEND later_cards sm_110 sm_121)
+endif()
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known_cards)
+set(portable_code sm_80,compute_80)
+foreach(card IN LISTS later_cards)
+  if(known_cards MATCHES ${card})
+    string(APPEND portable_code ,${card})
+  endif()
+endforeach()
+
 set(flags
   -std=c++20 --extended-lambda --expt-relaxed-constexpr
   # As for the CPU: a fused multiply-add would change the bits.
   --fmad=false
-  # Machine code for 8.x and for Hopper. The driver compiles the PTX for later cards.
-  "-gencode=arch=compute_80,code=[sm_80,compute_80]" -gencode=arch=compute_90a,code=sm_90a
+  # Hopper has instructions of its own. The driver compiles the PTX for cards not named here.
+  "-gencode=arch=compute_80,code=[${portable_code}]" -gencode=arch=compute_90a,code=sm_90a
   -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
 if(SLUICE_WERROR)
   list(APPEND flags -Werror=all-warnings -Xcompiler=-Werror)

@@ -45,6 +45,8 @@ class Device {
 
   // Cards of one name round alike.
   virtual std::string name() const = 0;
+  // Whether its memory is the host's, as on a DGX Spark, so that the two budgets do not add up.
+  virtual bool integrated() const = 0;
 
   // Its whole budget, and the part in use: the driver's and the back end's own count too.
   virtual uint64_t budget_bytes() const = 0;

@@ -36,7 +36,7 @@ class PulsingStorage final : public ForwardingStorage {
   Link& link_;
 };
 
-std::unique_ptr<Backend> StartBackend(const EngineOptions& options, Link& link) {
+std::unique_ptr<Backend> StartBackend(EngineOptions& options, Link& link) {
   link.Pulse(120);  // A GPU's driver may have to compile the kernels.
   std::unique_ptr<Backend> backend = MakeBackend(options);
   link.Pulse(0);
@@ -57,7 +57,7 @@ struct Task {
 
 class Member {
  public:
-  Member(Link& link, const std::filesystem::path& model, const EngineOptions& options)
+  Member(Link& link, const std::filesystem::path& model, EngineOptions& options)
       : link_(link),
         checkpoint_(OpenCheckpoint(*options.storage, model, options.checkpoint)),
         shape_(decoder::ExpertShapeOf(checkpoint_.config)),

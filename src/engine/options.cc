@@ -1,9 +1,12 @@
 #include "engine/options.h"
 
+#include <algorithm>
+
 #include "backend/cuda/cuda_backend.h"
 #include "backend/device.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
+#include "io/memory_claim.h"
 #include "io/system.h"
 
 namespace sluice {
@@ -12,10 +15,33 @@ namespace {
 // With less, a GPU has too little room for a text beside the driver.
 constexpr uint64_t kLeastUsefulGpuBytes = 2'000'000'000;
 
-std::unique_ptr<Backend> OnGpu(const EngineOptions& options) {
-  std::unique_ptr<Backend> backend = MakeCudaBackend({.memory_bytes = options.gpu_memory_bytes,
-                                                      .cpu = CpuOptionsOf(options),
-                                                      .warn = options.warn});
+// Beside an integrated GPU the host needs this much for K3's weights in transit and the program.
+constexpr uint64_t kUsualHostBytes = 8'000'000'000;
+
+// The budget that the host and an integrated GPU would have together.
+uint64_t JointBudget(const EngineOptions& options) {
+  const uint64_t claimed =
+      options.claims_dir.empty() ? 0 : MemoryClaim::Outstanding(options.claims_dir);
+  if (!options.memory_bytes) return UsualBudget(claimed);
+  const uint64_t available = AvailableMemoryBytes(),
+                 free = available - std::min(claimed, available);
+  // A hundredth is left for page tables.
+  return std::min(*options.memory_bytes, ResidentBytes() + free - free / 100);
+}
+
+// An integrated GPU gets most of the joint budget, because it uses its own weights in place, while
+// the host's have to be copied to it or left to the CPU.
+uint64_t IntegratedGpuBudget(const EngineOptions& options, uint64_t joint_bytes) {
+  if (options.gpu_memory_bytes.value_or(UINT64_MAX) < joint_bytes) return *options.gpu_memory_bytes;
+  return joint_bytes - std::max(joint_bytes / 8, std::min(joint_bytes / 2, kUsualHostBytes));
+}
+
+std::unique_ptr<Backend> OnGpu(const EngineOptions& options, uint64_t joint_bytes) {
+  std::unique_ptr<Backend> backend =
+      MakeCudaBackend({.memory_bytes = options.gpu_memory_bytes,
+                       .integrated_bytes = IntegratedGpuBudget(options, joint_bytes),
+                       .cpu = CpuOptionsOf(options),
+                       .warn = options.warn});
   const uint64_t budget = backend->device()->budget_bytes();
   if (budget < options.gpu_memory_bytes.value_or(0)) {
     options.warn(fmt::format("only {} of GPU memory is available, not {}; using that.",
@@ -24,10 +50,10 @@ std::unique_ptr<Backend> OnGpu(const EngineOptions& options) {
   return backend;
 }
 
-std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options) {
+std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options, uint64_t joint_bytes) {
   if (!HasCudaCard() && !options.gpu_memory_bytes) return nullptr;
   try {
-    std::unique_ptr<Backend> backend = OnGpu(options);
+    std::unique_ptr<Backend> backend = OnGpu(options, joint_bytes);
     const uint64_t budget = backend->device()->budget_bytes();
     if (options.gpu_memory_bytes || budget >= kLeastUsefulGpuBytes) return backend;
     options.warn(
@@ -37,6 +63,14 @@ std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options) {
     options.warn(fmt::format("using the CPU: {}", error.what()));
   }
   return nullptr;
+}
+
+std::unique_ptr<Backend> ChooseBackend(const EngineOptions& options, uint64_t joint_bytes) {
+  if (options.make_backend) return options.make_backend();
+  if (options.device == DeviceChoice::kCuda) return OnGpu(options, joint_bytes);
+  std::unique_ptr<Backend> gpu =
+      options.device == DeviceChoice::kAuto ? OnGpuIfUseful(options, joint_bytes) : nullptr;
+  return gpu ? std::move(gpu) : MakeCpuBackend(CpuOptionsOf(options));
 }
 
 }  // namespace
@@ -66,12 +100,23 @@ CpuOptions CpuOptionsOf(const EngineOptions& options) {
   return {options.threads != 0 ? options.threads : UsableCores(), options.isa};
 }
 
+std::unique_ptr<Backend> MakeBackend(EngineOptions& options) {
+  // It is measured first, since starting an integrated GPU takes some of the host's memory.
+  const uint64_t joint_bytes = JointBudget(options);
+  std::unique_ptr<Backend> backend = ChooseBackend(options, joint_bytes);
+  const Device* device = backend->device();
+  if (device == nullptr || !device->integrated()) return backend;
+  if (joint_bytes < options.memory_bytes.value_or(0)) {
+    options.warn(fmt::format("only {} of memory is available, not {}; using that.",
+                             FormatSize(joint_bytes), FormatSize(*options.memory_bytes)));
+  }
+  options.memory_bytes = joint_bytes - std::min(device->budget_bytes(), joint_bytes);
+  return backend;
+}
+
 std::unique_ptr<Backend> MakeBackend(const EngineOptions& options) {
-  if (options.make_backend) return options.make_backend();
-  if (options.device == DeviceChoice::kCuda) return OnGpu(options);
-  std::unique_ptr<Backend> gpu =
-      options.device == DeviceChoice::kAuto ? OnGpuIfUseful(options) : nullptr;
-  return gpu ? std::move(gpu) : MakeCpuBackend(CpuOptionsOf(options));
+  EngineOptions copy = options;
+  return MakeBackend(copy);
 }
 
 }  // namespace sluice

@@ -33,7 +33,7 @@ struct PrefixOptions {
 struct EngineOptions {
   // For the whole process. Absent, or more than is available: what is available.
   std::optional<uint64_t> memory_bytes;
-  std::optional<uint64_t> gpu_memory_bytes;  // Likewise.
+  std::optional<uint64_t> gpu_memory_bytes;  // Likewise; part of the above if integrated.
   DeviceChoice device = DeviceChoice::kAuto;
   SpineForm spine = SpineForm::kExact;
   bool strict = false;  // Prompt rows too have the CPU's bits on a GPU.
@@ -72,7 +72,10 @@ void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);
 // Throws kUsage if the options name no state folder, or one within the model.
 ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);
-// Throws kDevice or kMemory if a GPU that was asked for cannot be used.
+// Throws kDevice or kMemory if a GPU that was asked for cannot be used. An integrated GPU's budget
+// comes out of the process's, so `options.memory_bytes` is then set to what is left for the host.
+std::unique_ptr<Backend> MakeBackend(EngineOptions& options);
+// The same, for a caller that only looks at the back end, and plans none of the host's memory.
 std::unique_ptr<Backend> MakeBackend(const EngineOptions& options);
 
 }  // namespace sluice

@@ -45,13 +45,17 @@ void MeasureDrive(const EngineOptions& options, const std::optional<fs::path>& m
       "One drive was measured, that of {}. --drives describes others.", folder.string()));
 }
 
-void MeasureProcessors(const EngineOptions& options, Machine& machine) {
+// Returns whether the machine has an integrated GPU.
+bool MeasureProcessors(const EngineOptions& options, Machine& machine) {
   const MachineLimits limits = MeasureMachine(options);
   machine.memory_bytes_per_second = limits.memory_bytes_per_second;
   machine.peak_flops = limits.peak_flops;
-  if (limits.gpu) machine.gpu = {MakeBackend(options)->device()->budget_bytes(), *limits.gpu};
   machine.assumptions.push_back(
       fmt::format("Speeds that were not given are this machine's: {}.", limits.backend));
+  if (!limits.gpu) return false;
+  const std::unique_ptr<Backend> backend = MakeBackend(options);
+  machine.gpu = {backend->device()->budget_bytes(), *limits.gpu};
+  return backend->device()->integrated();
 }
 
 }  // namespace
@@ -71,10 +75,11 @@ Machine Complete(const Description& description, const EngineOptions& options,
                      .drives = description.drives,
                      .disk_bytes = description.disk_bytes,
                      .network = description.network};
+  bool integrated_gpu = false;
   if (!description.memory_bytes_per_second) {
     EngineOptions present = options;
     present.gpu_memory_bytes.reset();
-    MeasureProcessors(present, machine);
+    integrated_gpu = MeasureProcessors(present, machine);
     if (machine.drives.empty()) MeasureDrive(options, model, machine);
   } else if (!description.peak_flops) {
     machine.assumptions.push_back(fmt::format(
@@ -95,6 +100,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
   if (machine.gpu) {
     auto& [bytes, limits] = *machine.gpu;
     bytes = options.gpu_memory_bytes.value_or(bytes);
+    if (integrated_gpu) machine.memory_bytes -= std::min(bytes, machine.memory_bytes);
     limits = {description.gpu_bytes_per_second.value_or(limits.memory_bytes_per_second),
               description.link_bytes_per_second.value_or(limits.link_bytes_per_second),
               description.gpu_flops.value_or(limits.flops)};

@@ -57,6 +57,7 @@ class SimulatedDevice final : public Device {
   }
 
   std::string name() const override { return "simulated"; }
+  bool integrated() const override { return simulation_.integrated; }
   uint64_t budget_bytes() const override { return simulation_.budget_bytes; }
   uint64_t used_bytes() const override { return used_bytes_; }
   uint64_t Footprint(size_t bytes) const override { return RoundUp(bytes, 512); }

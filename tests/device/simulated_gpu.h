@@ -14,6 +14,7 @@ struct GpuSimulation {
   // then they go as early as they may.
   bool eager_link = false;
   bool failing = false;
+  bool integrated = false;
 
   uint64_t sent_bytes = 0;
   uint64_t unpinned_bytes = 0;  // Of those.

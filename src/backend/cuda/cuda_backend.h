@@ -13,6 +13,9 @@ namespace sluice {
 struct CudaOptions {
   // For the whole process, with what the driver takes. Absent, or more than is free: what is free.
   std::optional<uint64_t> memory_bytes;
+  // Takes the place of `memory_bytes` on an integrated GPU, whose memory is the host's: the part
+  // of the process's one budget that the caller has set aside for it.
+  std::optional<uint64_t> integrated_bytes;
   CpuOptions cpu;         // For its share of the weights that the GPU does not hold.
   bool portable = false;  // Only the instructions that every supported card has.
   std::function<void(const std::string&)> warn = [](const std::string&) {};

@@ -61,6 +61,31 @@ std::shared_ptr<CUstream_st> MakeStream() {
   return {stream, cudaStreamDestroy};
 }
 
+// A card for which the build has no machine code needs the driver to compile the PTX. Unlike
+// machine code, PTX is refused by a driver whose minor version is older than the toolkit's.
+void LoadKernels(const cudaDeviceProp& card) {
+  const cudaError_t status = TryKernels();
+  const std::string lack =
+      fmt::format("this build has no machine code for the {} (compute capability {}.{})", card.name,
+                  card.major, card.minor);
+  if (status == cudaErrorUnsupportedPtxVersion) {
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    Fail(ErrorKind::kDevice,
+         "{}, and the NVIDIA driver, which runs CUDA {}.{}, is too old to compile it. Update the "
+         "driver to one for CUDA {}.{} or later, or pass --device cpu.",
+         lack, driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+         CUDART_VERSION % 1000 / 10);
+  }
+  if (status == cudaErrorJitCompilerNotFound || status == cudaErrorJitCompilationDisabled) {
+    Fail(ErrorKind::kDevice,
+         "{}, and the NVIDIA driver cannot compile it. {}, or pass --device cpu.", lack,
+         status == cudaErrorJitCompilerNotFound ? "Install the driver's libnvidia-ptxjitcompiler"
+                                                : "Unset CUDA_DISABLE_PTX_JIT");
+  }
+  Check(status, "loading its kernels");
+}
+
 cudaDeviceProp OpenCard() {
   int count = 0, driver = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
@@ -83,7 +108,7 @@ cudaDeviceProp OpenCard() {
          card.major, card.minor);
   }
   Check(cudaSetDevice(0), "starting");
-  Check(TryKernels(), "loading its kernels");
+  LoadKernels(card);
   return card;
 }
 
@@ -93,20 +118,25 @@ CudaDevice::CudaDevice(const CudaOptions& options)
     : warn_(options.warn), used_bytes_(std::make_shared<uint64_t>(kDriverBytes)) {
   const cudaDeviceProp card = OpenCard();
   name_ = card.name;
+  integrated_ = card.integrated != 0;
   work_ = MakeStream();
   link_ = MakeStream();
   size_t free = 0, total = 0;
   Check(cudaMemGetInfo(&free, &total), "starting");
   const uint64_t available = kDriverBytes + free - std::min<uint64_t>(free, kSpareBytes);
   budget_bytes_ = std::min(options.memory_bytes.value_or(available), available);
+  // What an integrated GPU reports as free leaves out the page cache, and ignores the host's
+  // budget.
+  if (integrated_) budget_bytes_ = options.integrated_bytes.value_or(budget_bytes_);
 
   // Even this much is only worth having in order to say how much more a model needs.
   const uint64_t least = kDriverBytes + kLeastWorkspaceBytes * 4 / 3;
   if (budget_bytes_ < least) {
     Fail(ErrorKind::kMemory,
          "{} of GPU memory is too little: the driver and the kernels alone need {}. Raise "
-         "--gpu-memory, close other programs that use the GPU, or pass --device cpu.",
-         FormatSize(budget_bytes_), FormatSize(least));
+         "--gpu-memory{}, close other programs that use the GPU, or pass --device cpu.",
+         FormatSize(budget_bytes_), FormatSize(least),
+         integrated_ ? " and --memory, of which it is a part" : "");
   }
   const size_t bytes = WorkspaceBytes(budget_bytes_);
   workspace_ = Allocate(bytes);

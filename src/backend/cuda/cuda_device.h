@@ -17,6 +17,7 @@ class CudaDevice final : public Device {
   explicit CudaDevice(const CudaOptions& options);
 
   std::string name() const override { return name_; }
+  bool integrated() const override { return integrated_; }
   const Queue& queue() const { return queue_; }
   // What the budget has set aside for a conveyor.
   size_t conveyor_bytes() const { return queue_.workspace.size() / 3; }
@@ -48,6 +49,7 @@ class CudaDevice final : public Device {
   using Stream = std::shared_ptr<CUstream_st>;
 
   std::string name_;
+  bool integrated_ = false;
   std::function<void(const std::string&)> warn_;  // Empty once it has been told.
   uint64_t budget_bytes_ = 0;
   std::shared_ptr<uint64_t> used_bytes_;
