@@ -35,7 +35,11 @@ void CountTerminations() {
 
 int Terminations() { return terminations; }
 
-InterruptScope::InterruptScope() { state = State::kListening; }
+InterruptScope::InterruptScope(IdleSleep sleep) {
+  if (sleep == IdleSleep::kPrevented) awake_.emplace();
+  state = State::kListening;
+}
+
 InterruptScope::~InterruptScope() { state = State::kExit; }
 bool InterruptScope::interrupted() { return state == State::kInterrupted; }
 

@@ -10,6 +10,7 @@
 #include "cluster/hello.h"
 #include "engine/setup.h"
 #include "io/forwarding.h"
+#include "io/stay_awake.h"
 #include "io/system.h"
 #include "model/decoder/decoder.h"
 
@@ -247,6 +248,8 @@ class Member {
 
 void ServeAsMember(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version) {
+  // A member that slept between two requests would fall silent, which ends the whole cluster.
+  const StayAwake awake;
   PulsingStorage storage(*options.storage, link);
   options.storage = &storage;
   try {

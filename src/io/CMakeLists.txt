@@ -4,5 +4,9 @@ if(APPLE)
 endif()
 sluice_library(io
   SOURCES file_lock.cc line_log.cc memory_claim.cc output_file.cc pages.cc posix_storage.cc
-          posix_writing.cc simulated_drives.cc storage.cc ${system}_files.cc ${system}_system.cc
+          posix_writing.cc simulated_drives.cc storage.cc ${system}_files.cc ${system}_power.cc
+          ${system}_system.cc
   PUBLIC sluice_base)
+if(APPLE)
+  target_link_libraries(sluice_io PRIVATE "-framework CoreFoundation" "-framework IOKit")
+endif()

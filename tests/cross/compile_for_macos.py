@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OUT = ROOT / "build" / "macos"
 HEADERS = "boost CLI curl fmt histedit.h hwy nlohmann openssl pcre2.h simdjson.h toml++"
 HEADERS += " jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h utf8proc.h webp"
-HEADERS += " xxhash.h"
+HEADERS += " libexif xxhash.h"
 
 
 def link_headers():
@@ -43,7 +43,7 @@ def compile_folder(folder, flags):
 def main():
     flags = ["-std=c++20", "-O0", "-g0", "-fno-sanitize=all", "-Wall", "-Werror", "-DFMT_SHARED"]
     flags += ['-DSLUICE_VERSION="0"', "-DTOML_HEADER_ONLY=0", *link_headers()]
-    folders = "src", "src/library", "build/src/text", "build/src/server"
+    folders = "src", "src/library", "build/src/text", "build/src/server", "tests/cross/frameworks"
     flags += [f"-I{ROOT / each}" for each in folders]
     wanted = [ROOT / "src" / name for name in sys.argv[1:]] or sorted((ROOT / "src").iterdir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
