@@ -10,6 +10,7 @@
 #include "cluster/hello.h"
 #include "engine/setup.h"
 #include "io/forwarding.h"
+#include "io/stay_awake.h"
 #include "io/system.h"
 #include "model/decoder/decoder.h"
 
@@ -36,7 +37,7 @@ class PulsingStorage final : public ForwardingStorage {
   Link& link_;
 };
 
-std::unique_ptr<Backend> StartBackend(const EngineOptions& options, Link& link) {
+std::unique_ptr<Backend> StartBackend(EngineOptions& options, Link& link) {
   link.Pulse(120);  // A GPU's driver may have to compile the kernels.
   std::unique_ptr<Backend> backend = MakeBackend(options);
   link.Pulse(0);
@@ -57,7 +58,7 @@ struct Task {
 
 class Member {
  public:
-  Member(Link& link, const std::filesystem::path& model, const EngineOptions& options)
+  Member(Link& link, const std::filesystem::path& model, EngineOptions& options)
       : link_(link),
         checkpoint_(OpenCheckpoint(*options.storage, model, options.checkpoint)),
         shape_(decoder::ExpertShapeOf(checkpoint_.config)),
@@ -247,6 +248,8 @@ class Member {
 
 void ServeAsMember(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version) {
+  // A member that slept between two requests would fall silent, which ends the whole cluster.
+  const StayAwake awake;
   PulsingStorage storage(*options.storage, link);
   options.storage = &storage;
   try {
