@@ -28,7 +28,7 @@ constexpr size_t kExpectedPromptTokens = 128;
 // Absent at the end of the input. Ctrl-C gives an empty message.
 std::optional<std::string> ReadMessage(LineEditor& editor, const SizeCheck& check) {
   std::optional<InterruptScope> interrupt_scope;
-  if (editor.interactive()) interrupt_scope.emplace();
+  if (editor.interactive()) interrupt_scope.emplace(InterruptScope::IdleSleep::kAllowed);
   std::optional<std::string> message = editor.Read("> ", check);
   const auto read_more = [&] {
     return editor.Read("| ", [&](const std::string& name, uint64_t bytes) {

@@ -27,7 +27,7 @@ int ServeCommand(ServeArgs args) {
                    engine.backend().description()));
   if (args.script) Warn("answers follow the script, not the model.");
 
-  const InterruptScope interrupt_scope;
+  const InterruptScope interrupt_scope(InterruptScope::IdleSleep::kAllowed);
   CountTerminations();
   ProgressMeter meter;
   server.Run(engine, args.name.value_or(FolderName(engine.checkpoint())),

@@ -177,8 +177,9 @@ CLI::App* AddDoctor(CLI::App& parent, DoctorArgs& args) {
 CLI::App* AddPlace(CLI::App& parent, PlaceArgs& args) {
   CLI::App& app = *parent.add_subcommand("place", "Put shares of a model on further drives");
   AddModel(app, args.model);
-  app.add_option("DIR[:SIZE]", args.folders,
-                 "A folder on each further drive, and the most that its share may take");
+  // Current versions of CLI11 refuse a colon in an option's name.
+  app.add_option("DIR", args.folders,
+                 "A folder on each further drive; as DIR:SIZE, with the most that its share takes");
   app.add_flag("--remove", args.remove, "Remove the shares in these folders, or all");
   AddSpineFlags(app, args.engine);
   AddFileFlags(app, args.engine);

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backend/cpu/isa.h"
 #include "backend/cuda/cuda_backend.h"
 #include "base/units.h"
@@ -83,7 +85,7 @@ Finding CheckGpu(const EngineOptions& options) {
   EngineOptions on_gpu = options;
   on_gpu.device = DeviceChoice::kCuda;
   try {
-    const uint64_t budget = MakeBackend(on_gpu)->device()->budget_bytes();
+    const uint64_t budget = MakeBackend(std::as_const(on_gpu))->device()->budget_bytes();
     const MachineLimits machine = MeasureMachine(on_gpu);
     const DeviceLimits limits = machine.gpu.value_or(DeviceLimits());
     Finding finding = {

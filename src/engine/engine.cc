@@ -139,6 +139,17 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
                        const std::string& purpose) {
   if (size.Within(claim.room())) return;
   const MemorySize program = fixed_ + budget().total() - claim.room();
+  if (const Device* device = backend_->device(); device != nullptr && device->integrated()) {
+    const uint64_t gpu_megabytes = EnoughMegabytes(
+        size.device > claim.room().device ? device->BudgetFor(program.device + size.device)
+                                          : device->budget_bytes());
+    Fail(ErrorKind::kMemory,
+         "a memory budget of {}, of which the integrated GPU has {}, is too small for {}. Give it "
+         "at least --memory {}M --gpu-memory {}M, or pass --device cpu.",
+         FormatSize(memory_bytes_ + device->budget_bytes()), FormatSize(device->budget_bytes()),
+         purpose, EnoughMegabytes(program.host + store_.least_bytes() + size.host) + gpu_megabytes,
+         gpu_megabytes);
+  }
   if (size.host > claim.room().host) {
     Fail(
         ErrorKind::kMemory,

@@ -14,6 +14,7 @@
 #include "hub/download.h"
 #include "hub/folder_set.h"
 #include "hub/manifest.h"
+#include "hub/partial_folder.h"
 #include "hub/spread.h"
 #include "hub/wanted_ranges.h"
 #include "io/forwarding.h"
@@ -212,6 +213,9 @@ class Puller {
   void Plan() {
     const Lacking lacking = CheckFolders();
     if (hub_.stopped()) return;
+    if (options_.on_demand && !lacking.empty()) {
+      for (const Path& folder : model().folders()) RequireSparseFiles(folder);
+    }
     std::vector<Parcel> parcels;
     uint64_t bytes = 0;
     for (const auto& [set, remote] : lacking) {

@@ -4,6 +4,7 @@
 #include "hub/cache.h"
 #include "hub/on_demand.h"
 #include "io/memory_claim.h"
+#include "io/stay_awake.h"
 #include "sluice/sluice.h"
 
 namespace sluice {
@@ -67,6 +68,7 @@ struct __attribute__((visibility("hidden"))) Runner::Parts {
       request.on_logits = [&](size_t, std::span<const float> logits) {
         generation.on_logits(logits);
       };
+    const StayAwake awake;
     reply.Finish(session.Generate(request));
     const std::optional<Error>& error = reply.answer().error;
     return {reply.tokens(), reply.message().content, reply.message().reasoning,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/stay_awake.h"
 #include "io/system.h"
 
 namespace sluice::server {
@@ -39,6 +40,7 @@ void Dispatcher::Run(const Operator& chief) {
     Attend(chief);
   };
   const Watcher watcher = {progress, [&] { return order_ == Order::kStop || ended(); }};
+  std::optional<StayAwake> awake(std::in_place);
   try {
     if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
       records_.phase = Phase::kReady;
@@ -49,6 +51,11 @@ void Dispatcher::Run(const Operator& chief) {
     Attend(chief);
   }
   while (!ended()) {
+    if (scheduler_.idle() && deliveries_.empty()) {
+      awake.reset();
+    } else if (!awake) {
+      awake.emplace();
+    }
     scheduler_.idle() ? AwaitArrival() : scheduler_.Step(watcher);
     fraction_loaded_.reset();
     Attend(chief);

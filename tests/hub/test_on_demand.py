@@ -129,6 +129,23 @@ class OnDemand(HubCase):
         self.pull()
         self.assert_whole()
 
+    def test_a_file_system_without_sparse_files_is_refused_before_any_fetch(self):
+        if os.geteuid() != 0 or not all(map(shutil.which, ["mkfs.exfat", "mount.exfat-fuse"])):
+            self.skipTest("mounting exFAT needs root, exfatprogs and exfat-fuse")
+        image, drive = self.folder / "image", self.folder / "drive"
+        drive.mkdir()
+        with image.open("wb") as file:
+            file.truncate(32 << 20)
+        subprocess.run(["mkfs.exfat", image], check=True, capture_output=True)
+        mount = subprocess.run(["mount", "-t", "exfat-fuse", "-o", "loop", image, drive])
+        if mount.returncode != 0:
+            self.skipTest("this machine has no loop devices or no FUSE")
+        self.addCleanup(subprocess.run, ["umount", drive], check=True)
+        for flags in ["--on-demand"], ["--experts", "0-50"]:
+            self.assert_fails(["pull", REPO, drive / "model", *flags], 1, drive, "no sparse files")
+        self.assertEqual(self.hub.ranges, [])
+        self.assertEqual([path.name for path in drive.glob("model/*")], ["sluice-pull.lock"])
+
     def test_a_failing_network_is_reported_at_once(self):
         self.pull("--on-demand")
         faults = [503]
