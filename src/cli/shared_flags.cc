@@ -55,6 +55,10 @@ void AddQuiet(CLI::App& app) {
 
 void AddFileFlags(CLI::App& app, EngineOptions& options) {
   options.warn = Warn;
+  options.on_opening = [](std::string_view label, double fraction_done) {
+    static ProgressMeter meter;
+    meter.Update(label, fraction_done);
+  };
   options.state_dir = DefaultStateDir();
   options.claims_dir = MemoryClaim::UsualFolder();
   static hub::OnDemandStorage on_demand(Warn);

@@ -12,12 +12,15 @@ namespace sluice::cluster {
 namespace {
 
 constexpr size_t kSampledPages = 64;
-constexpr size_t kMarksOfShard = 2 + kSampledPages;
+constexpr size_t kMarksOfShard = 3 + kSampledPages;
 
-// Two partial copies may have no weight in common, but both know the publisher's hash.
-void MarkShard(const File& shard, std::span<uint64_t> marks, const std::function<void()>& on_read) {
+// Two whole copies are compared by the hash of all their bytes, and two partial ones by their
+// publisher's hash. The sampled pages compare a whole copy with a partial one. 0 matches any mark.
+void MarkShard(const Source& source, std::span<uint64_t> marks,
+               const std::function<void()>& on_read) {
+  const File& shard = *source.file;
   marks[0] = shard.size();
-  marks[1] = shard.remote() ? shard.stamp() : 0;
+  marks[shard.remote() ? 1 : 2] = source.content;
   const uint64_t pages = DivideUp(shard.size(), kPageBytes),
                  count = std::min<uint64_t>(pages, kSampledPages);
   const Pages page(kPageBytes);
@@ -28,7 +31,7 @@ void MarkShard(const File& shard, std::span<uint64_t> marks, const std::function
     shard.ReadPages(offset, {page.data(), page.size()});
     on_read();
     const bool hole = std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes);
-    marks[2 + i] = hole ? 0 : Checksum(bytes);
+    marks[3 + i] = hole ? 0 : Checksum(bytes);
   }
 }
 
@@ -67,7 +70,7 @@ Hello Hello::Of(std::string_view version, const Checkpoint& checkpoint, Store& s
                  std::vector<uint64_t>(checkpoint.shards.size() * kMarksOfShard),
                  PulledExperts(checkpoint.folder).value_or(SpotRange())};
   ThreadPool(8).Run(checkpoint.shards.size(), [&](size_t shard, size_t) {
-    MarkShard(*checkpoint.shards[shard], std::span(hello.marks).subspan(shard * kMarksOfShard),
+    MarkShard(*store.shards()[shard], std::span(hello.marks).subspan(shard * kMarksOfShard),
               on_read);
   });
   hello.bytes_per_second = ReadingSpeed(store, hello.held);

@@ -28,7 +28,7 @@ enum class Kind : uint64_t {
 };
 
 // Counts changes to the above between releases.
-inline constexpr int kProtocol = 1;
+inline constexpr int kProtocol = 2;
 
 // Results are summed in order, so those that come early must wait. Members run ahead of the sum by
 // at most so many uses: for K3, 117 MB.

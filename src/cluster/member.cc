@@ -60,13 +60,14 @@ class Member {
  public:
   Member(Link& link, const std::filesystem::path& model, EngineOptions& options)
       : link_(link),
-        checkpoint_(OpenCheckpoint(*options.storage, model, options.checkpoint)),
+        files_(CheckedModel::Open(model, OpenOptionsOf(options))),
+        checkpoint_(files_->checkpoint()),
         shape_(decoder::ExpertShapeOf(checkpoint_.config)),
         backend_(StartBackend(options, link)),
         memory_bytes_(ClaimBudget(options, checkpoint_, claim_)),
         store_(decoder::MakeCatalog(checkpoint_),
                WithoutSpine(StoreOptionsOf(checkpoint_, options)),
-               StoreSettingOf(StateIfAny(model, options), options, *backend_)),
+               StoreSettingOf(files_->State(), options, *backend_, files_->shards())),
         scratch_floats_(backend_->tile_rows() * (shape_.use_scratch_floats() + shape_.io_width)),
         scratch_(*backend_, scratch_floats_),
         news_(link, [this] { store_.reader().Wake(); }) {
@@ -230,7 +231,8 @@ class Member {
   }
 
   Link& link_;
-  Checkpoint checkpoint_;
+  std::unique_ptr<CheckedModel> files_;
+  const Checkpoint& checkpoint_;
   ExpertShape shape_;
   std::unique_ptr<Backend> backend_;
   std::optional<MemoryClaim> claim_;
@@ -252,6 +254,7 @@ void ServeAsMember(Link& link, const std::filesystem::path& model, EngineOptions
   const StayAwake awake;
   PulsingStorage storage(*options.storage, link);
   options.storage = &storage;
+  options.on_opening = [&link](std::string_view, double) { link.Pulse(0); };
   try {
     Member(link, model, options).Serve(version);
   } catch (const std::exception& error) {

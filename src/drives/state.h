@@ -22,7 +22,6 @@ class ModelState {
   static constexpr std::string_view kShareSuffix = ".share";
 
   explicit ModelState(std::filesystem::path folder) : folder_(std::move(folder)) {}
-  ModelState(const std::filesystem::path& dir, const std::filesystem::path&) : folder_(dir) {}
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path weights_path() const { return folder_ / "weights.id"; }

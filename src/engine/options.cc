@@ -5,7 +5,6 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/device.h"
 #include "base/units.h"
-#include "checkpoint/model_folder.h"
 #include "io/memory_claim.h"
 #include "io/system.h"
 
@@ -74,14 +73,6 @@ std::unique_ptr<Backend> ChooseBackend(const EngineOptions& options, uint64_t jo
 }
 
 }  // namespace
-
-ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options) {
-  if (options.state_dir.empty()) {
-    Fail(ErrorKind::kUsage, "there is no folder for checksums. Set HOME, or pass --state-dir.");
-  }
-  CheckOutsideModel(options.state_dir, *options.storage, model, "Pass another --state-dir.");
-  return {options.state_dir, ModelFolders(*options.storage, model).front()};
-}
 
 // Running into swap is several times slower than a smaller cache.
 uint64_t UsualBudget(uint64_t claimed_bytes) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "backend/cpu/cpu_backend.h"
 #include "checkpoint/checkpoint.h"
@@ -48,7 +49,8 @@ struct EngineOptions {
   // model, if any.
   std::optional<std::filesystem::path> drafter;
   PrefixOptions prefixes;
-  // Where checksums, the record of shares, the packed spine and prefixes are kept. Empty: nowhere.
+  // Where checksums, the record of shares, the packed spine and prefixes are kept. Empty: nowhere,
+  // and then every start reads all of the model.
   std::filesystem::path state_dir;
   // Where processes claim memory from each other. Empty: this one takes no part.
   std::filesystem::path claims_dir;
@@ -61,6 +63,10 @@ struct EngineOptions {
   std::function<std::unique_ptr<Peers>(Engine&)> make_peers;
   // Whether other ranks have the experts that its partial files lack, so that none is fetched.
   std::function<bool(const Checkpoint&)> has_only_a_part;
+  // Follows the reading of files that are new to the state folder, while the engine is made.
+  std::function<void(std::string_view label, double fraction_done)> on_opening;
+  // The storage only simulates the shards, and whoever made it gives the store their checksums.
+  bool simulated_files = false;
   // Told of what works, but not as well as it could.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
@@ -70,8 +76,6 @@ uint64_t UsualBudget(uint64_t claimed_bytes = 0);
 // Throws kUsage if they contradict each other.
 void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);
-// Throws kUsage if the options name no state folder, or one within the model.
-ModelState StateOf(const std::filesystem::path& model, const EngineOptions& options);
 // Throws kDevice or kMemory if a GPU that was asked for cannot be used. An integrated GPU's budget
 // comes out of the process's, so `options.memory_bytes` is then set to what is left for the host.
 std::unique_ptr<Backend> MakeBackend(EngineOptions& options);

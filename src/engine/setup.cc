@@ -50,17 +50,16 @@ uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
 OpenOptions OpenOptionsOf(const EngineOptions& options) {
   // Files are read before the budget is planned, so the readers' buffers are kept to a part of it.
   const size_t affordable = options.memory_bytes.value_or(UINT64_MAX) / (8 * kScanWindowBytes);
+  const auto progress = [tell = options.on_opening](std::string_view label, double fraction_done) {
+    if (tell) tell(label, fraction_done);
+    return true;
+  };
   return {.storage = options.storage,
           .state_dir = options.state_dir,
           .checkpoint = options.checkpoint,
-          .work = {std::clamp<size_t>(affordable, 1, CpuOptionsOf(options).threads)},
+          .work = {std::clamp<size_t>(affordable, 1, CpuOptionsOf(options).threads), progress},
           .warn = options.warn,
-          .simulated = options.store.simulated_files};
-}
-
-std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
-                                     const EngineOptions& options) {
-  return options.state_dir.empty() ? std::nullopt : std::optional(StateOf(model, options));
+          .simulated = options.simulated_files};
 }
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {

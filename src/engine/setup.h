@@ -14,15 +14,12 @@ namespace sluice {
 uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
                      std::optional<MemoryClaim>& claim);
 
+// The opening that these describe cannot be stopped.
 OpenOptions OpenOptionsOf(const EngineOptions& options);
-
-// Absent if there is no state folder.
-std::optional<ModelState> StateIfAny(const std::filesystem::path& model,
-                                     const EngineOptions& options);
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options);
 StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
-                            Backend& backend, Sources shards = {});
+                            Backend& backend, Sources shards);
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options);
 

@@ -6,6 +6,7 @@
 #include "hub/manifest.h"
 #include "hub/partial_file.h"
 #include "io/output_file.h"
+#include "io/paths.h"
 #include "io/posix_writing.h"
 
 namespace sluice::hub {
@@ -37,6 +38,9 @@ std::optional<std::vector<PartialFileReport>> CheckPartialFiles(
     const std::filesystem::path& folder,
     const std::function<bool(std::string_view label, double fraction_done)>& progress) {
   std::vector<PartialFileReport> reports;
+  // A complete model may lie on a read-only drive, where no lock can be taken.
+  if (std::ranges::count(ListFolder(folder), kStagedSuffix, &std::filesystem::path::extension) == 0)
+    return reports;
   const std::optional<Manifest> manifest = LoadManifest(folder);
   if (!manifest) return reports;
   const std::unique_ptr<FileLock> lock = LockFolder(folder);

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "base/thread_pool.h"
+#include "io/stay_awake.h"
 
 namespace sluice {
 
@@ -12,6 +13,7 @@ bool RunWork(const WorkOptions& options, std::string_view label, size_t count, u
              const std::function<void(size_t, Work&)>& task) {
   if (count == 0) return true;
   const size_t threads = std::min({options.threads, kMostWorkThreads, count});
+  const StayAwake awake;
   Work work;
   std::future<void> result = std::async(std::launch::async, [&] {
     ThreadPool(threads).Run(count, [&](size_t index, size_t) {

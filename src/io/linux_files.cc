@@ -35,6 +35,7 @@ int OpenUncached(const std::filesystem::path& path, int flags) {
 }
 
 timespec WriteTime(const struct stat& status) { return status.st_mtim; }
+timespec ChangeTime(const struct stat& status) { return status.st_ctim; }
 
 std::optional<ByteRange> FindReservedRange(int fd, uint64_t size) {
   // Data that is only waiting to be written out looks reserved too.

@@ -13,6 +13,7 @@ int OpenUncached(const std::filesystem::path& path, int flags) {
 }
 
 timespec WriteTime(const struct stat& status) { return status.st_mtimespec; }
+timespec ChangeTime(const struct stat& status) { return status.st_ctimespec; }
 
 // macOS has no call for these three.
 std::optional<ByteRange> FindReservedRange(int /*fd*/, uint64_t /*size*/) { return std::nullopt; }

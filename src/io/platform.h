@@ -14,6 +14,7 @@ namespace sluice::platform {
 int OpenUncached(const std::filesystem::path& path, int flags);
 
 timespec WriteTime(const struct stat& status);
+timespec ChangeTime(const struct stat& status);
 
 // Space that was reserved but never written. SEEK_HOLE misses it once it is in the page cache.
 std::optional<ByteRange> FindReservedRange(int fd, uint64_t size);

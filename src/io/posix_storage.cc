@@ -73,7 +73,7 @@ class PosixFile final : public File {
         direct_(ReadsDirectly(uncached_)),
         size_(static_cast<uint64_t>(status.st_size)),
         device_(status.st_dev),
-        stamp_(WithTime(WriteStampOf(status), status.st_ctim)) {}
+        stamp_(WithTime(WriteStampOf(status), platform::ChangeTime(status))) {}
 
   const std::filesystem::path& path() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -165,7 +165,7 @@ Storage& SystemStorage() {
 std::optional<FileStatus> StatusOf(const std::filesystem::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  const timespec changed = status.st_ctim;
+  const timespec changed = platform::ChangeTime(status);
   return FileStatus{
       .inode = status.st_ino,
       .write_stamp = WriteStampOf(status),

@@ -34,7 +34,7 @@ Rig::Rig(const RigOptions& rig, EngineOptions options)
       storage_(rig.layers, {drives_.begin(), drives_.begin() + static_cast<ptrdiff_t>(rig.homes)}) {
   options.storage = &storage_;
   options.state_dir.clear();
-  options.store.simulated_files = true;
+  options.simulated_files = true;
   engine_.emplace(RigStorage::kFolder, std::move(options));
   const Sources& shards = engine_->store().shards();
   ThreadPool pool(CpuOptionsOf(engine_->options()).threads);

@@ -32,7 +32,6 @@ struct StoreOptions {
   bool use_shares = true;
   bool keep_on_device = true;  // Otherwise a GPU gets all weights from the host, as it needs them.
   Patience patience;
-  bool simulated_files = false;
 };
 
 // What a store has to do with besides its weights.

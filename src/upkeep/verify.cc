@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/mutex.h"
+#include "base/units.h"
+#include "checkpoint/model_folder.h"
 #include "drives/job.h"
+#include "hub/partial_folder.h"
 #include "integrity/saved_texts.h"
 #include "upkeep/share_folder.h"
 
@@ -151,6 +154,28 @@ bool CheckPackedSpine(ModelFiles& files, const UpkeepOptions& options, VerifyRep
   return true;
 }
 
+// Checks what the shards that come on demand hold so far. Absent if it was stopped.
+std::optional<std::vector<Finding>> CheckPartialShards(const std::filesystem::path& model,
+                                                       const UpkeepOptions& options) {
+  std::vector<Finding> findings;
+  for (const std::filesystem::path& folder : ModelFolders(*options.engine.storage, model)) {
+    const auto reports = hub::CheckPartialFiles(folder, options.progress);
+    if (!reports) return std::nullopt;
+    for (const hub::PartialFileReport& each : *reports) {
+      Finding& finding = findings.emplace_back(
+          Finding{std::filesystem::path(each.path).replace_extension(), Verdict::kUnchanged});
+      if (each.damaged_bytes == 0 && !each.unusable) continue;
+      finding.verdict = Verdict::kDamaged;
+      finding.fault = fmt::format(
+          "{} {}. The `sluice pull` that made the folder fetches that again.", each.path.string(),
+          each.unusable ? "cannot be used"
+                        : fmt::format("had {} of damaged weights, which are dropped",
+                                      FormatSize(each.damaged_bytes)));
+    }
+  }
+  return findings;
+}
+
 bool HasDamage(std::span<const Finding> findings) {
   return std::ranges::count(findings, Verdict::kDamaged, &Finding::verdict) != 0;
 }
@@ -164,6 +189,9 @@ bool VerifyReport::sound() const {
 
 std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool accept_changes,
                                    const UpkeepOptions& options) {
+  // This comes first, since an open model holds the lock on its partial files.
+  const std::optional<std::vector<Finding>> partial = CheckPartialShards(model, options);
+  if (!partial) return std::nullopt;
   const std::unique_ptr<CheckedModel> checked = OpenForUpkeep(
       model, options, accept_changes ? CheckMode::kAcceptChanges : CheckMode::kVerify);
   if (!checked || !checked->CheckDrafter()) return std::nullopt;
@@ -172,6 +200,10 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
   VerifyReport report = {.originals = checked->shard_findings(),
                          .small_files = checked->small_findings(),
                          .state_fault = checked->write_fault()};
+  for (const Finding& finding : *partial) {
+    const auto own = std::ranges::find(report.originals, finding.path, &Finding::path);
+    (own != report.originals.end() ? *own : report.originals.emplace_back()) = finding;
+  }
   std::error_code ignored;
   if (!state || !std::filesystem::exists(state->folder(), ignored)) return report;
   // A shard that fails its publisher's hash may have been recorded, and used, as it is.

@@ -109,7 +109,8 @@ class OnDemand(HubCase):
         self.hub.log.clear()
         self.assertEqual(self.logits(self.to), expected)
         self.assertEqual(self.hub.log, [])
-        self.assert_fails(["verify", self.to], 1, "only partly here")
+        self.assertNotIn(b"damaged", self.sluice("verify", self.to).stdout)
+        self.assert_fails(["place", self.to, self.folder / "share"], 1, "only partly here")
 
         self.assertEqual(self.pull()["missing_bytes"], 0)
         self.assertFalse(self.fetched_pages() & spine)

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <span>
+#include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
