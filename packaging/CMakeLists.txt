@@ -18,7 +18,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sluice-config-version.cmake DESTINATIO
 set(data ${CMAKE_INSTALL_DATADIR})
 install(DIRECTORY ../demo/model/ DESTINATION ${data}/sluice/demo)
 install(FILES ../demo/README.md DESTINATION ${data}/sluice/demo)
-install(FILES ../README.md ../LICENSE config.toml TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE config.toml TYPE DOC)
 install(DIRECTORY ../docs ../examples TYPE DOC)
 install(FILES completions/sluice.bash DESTINATION ${data}/bash-completion/completions RENAME sluice)
 install(FILES completions/_sluice DESTINATION ${data}/zsh/vendor-completions)

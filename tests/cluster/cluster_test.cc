@@ -97,6 +97,20 @@ TEST(Cluster, ServesACrowdWithItsCancelsAndDrafts) {
   EXPECT_GT(tally.most_running, 1);
 }
 
+TEST(Cluster, RefusesAMemberWhoseWeightsDifferInOneBit) {
+  const TempDir dir;
+  std::filesystem::copy(Tiny(), dir.path());
+  const std::string name = "model-00002-of-000014.safetensors";
+  std::string bytes = ReadFile(dir.path() / name);
+  bytes[bytes.size() - 9] ^= 1;
+  WriteFile(dir.path() / name, bytes);
+  EXPECT_THAT(
+      [&] {
+        LocalCluster({{}, {.model = dir.path()}}).Lead({});
+      },
+      FailsWith(ErrorKind::kCluster, "rank 2 has another model", name));
+}
+
 TEST(Cluster, RefusesAnotherVersionAndNamesAMemberThatCannotStart) {
   const auto leading = [](const LocalCluster::MemberSetup& second) {
     return [second] { LocalCluster({{}, second}).Lead({}); };

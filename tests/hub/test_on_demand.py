@@ -177,6 +177,13 @@ class OnDemand(HubCase):
         os.environ["HF_HUB_OFFLINE"] = "1"
         self.assertEqual(self.logits(self.to, "--pack", "off"), expected)
 
+    def test_verify_finds_damage_in_partial_shards_and_drops_it(self):
+        self.pull("--on-demand")
+        self.flip({max(self.held_pages(SHARD))})
+        self.assertIn(f"{SHARD}.partial", self.sluice("verify", self.to, status=1).stderr.decode())
+        self.sluice("verify", self.to)
+        self.assertEqual(self.logits(self.to), self.logits(TINY))
+
     def test_damage_is_named_with_the_network_and_without(self):
         self.pull("--on-demand")
         self.flip({(SHARD, 0)})
