@@ -1,5 +1,6 @@
 #include "engine/cache_scope.h"
 
+#include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
@@ -22,7 +23,7 @@ CacheScope CacheScope::Within(const CacheScope& inner) const {
 }
 
 CacheScope CacheScope::Derive(char kind, std::string_view more) const {
-  const std::string input = (std::string(bytes()) + kind).append(more);
+  const std::string input = fmt::format("{}{}{}", bytes(), kind, more);
   CacheScope scope;
   SHA256(reinterpret_cast<const unsigned char*>(input.data()), input.size(), scope.digest_.data());
   return scope;

@@ -40,7 +40,7 @@ void Dispatcher::Run(const Operator& chief) {
     Attend(chief);
   };
   const Watcher watcher = {progress, [&] { return order_ == Order::kStop || ended(); }};
-  std::optional<StayAwake> awake(std::in_place);
+  auto awake = std::make_unique<StayAwake>();
   try {
     if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
       records_.phase = Phase::kReady;
@@ -54,7 +54,7 @@ void Dispatcher::Run(const Operator& chief) {
     if (scheduler_.idle() && deliveries_.empty()) {
       awake.reset();
     } else if (!awake) {
-      awake.emplace();
+      awake = std::make_unique<StayAwake>();
     }
     scheduler_.idle() ? AwaitArrival() : scheduler_.Step(watcher);
     fraction_loaded_.reset();
