@@ -10,6 +10,8 @@
 namespace sluice {
 
 inline bool IsDerivedBuffer(std::string_view tensor) {
+  // Nearly all of K3's half a million tensors end here.
+  if (tensor.ends_with("weight_packed") || tensor.ends_with("weight_scale")) return false;
   // GPT-2 and the models that copied it call an attention module's causal mask "bias". A learned
   // bias belongs to a projection within that module, so it matches none of these.
   constexpr std::string_view kEndings[] = {

@@ -99,9 +99,18 @@ void TensorCatalog::OpenShards(Storage& storage, std::span<const std::filesystem
       std::count(first, shards_.end(), nullptr), shards_.size());
 }
 
+// Names are mostly asked for in the order of the index, and trying the next one first saves the
+// table's cache misses.
+std::optional<size_t> TensorCatalog::Find(std::string_view name) {
+  const std::optional<size_t> number =
+      next_ < names_.size() && names_[next_] == name ? next_ : names_.Find(name);
+  if (number) next_ = *number + 1;
+  return number;
+}
+
 void TensorCatalog::Locate(HeaderEntry entry, uint32_t shard) {
   const File& file = *shards_[shard];
-  const std::optional<size_t> number = names_.Find(entry.name);
+  const std::optional<size_t> number = Find(entry.name);
   if (!number) RefuseDisagreement(source_, file, entry.name, "is missing from the index");
   StoredTensor& tensor = tensors_[*number];
   if (tensor.shard != shard) {
@@ -114,7 +123,7 @@ void TensorCatalog::Locate(HeaderEntry entry, uint32_t shard) {
 }
 
 std::optional<StoredTensor> TensorCatalog::Claim(std::string_view name) {
-  const std::optional<size_t> number = names_.Find(name);
+  const std::optional<size_t> number = Find(name);
   if (!number) return std::nullopt;
   claimed_[*number] = true;
   return tensors_[*number];

@@ -64,6 +64,7 @@ class TensorCatalog {
   void List(std::string_view name, uint32_t shard);
   void OpenShards(Storage& storage, std::span<const std::filesystem::path> folders,
                   const std::vector<std::string>& names);
+  std::optional<size_t> Find(std::string_view name);
   void Locate(HeaderEntry entry, uint32_t shard);
 
   std::string prefix_;
@@ -71,6 +72,7 @@ class TensorCatalog {
   std::vector<std::unique_ptr<File>> shards_;
   std::set<TensorForm> forms_;  // Half a million tensors share a few dozen.
   NameTable names_;
+  size_t next_ = 0;                    // The number after that of the name which was found last.
   std::vector<StoredTensor> tensors_;  // By the number of the name, as is `claimed_`.
   std::vector<bool> claimed_;
 };

@@ -133,7 +133,8 @@ class WeightFileCheck {
     replaced_ =
         Differs() && (!earlier_ || (history_.IsHere(*earlier_) && earlier_->record.inode != 0));
     finding_.verdict = verdict;
-    registry_.SaveSums(source_.content, source_, source_.sums);
+    // A hollow checkpoint is meant to take no room, and is scanned as fast as its sums would load.
+    if (!options_.hollow) registry_.SaveSums(source_.content, source_, source_.sums);
     history_.Accept(source_.content, settled_hash);
   }
 
