@@ -137,7 +137,7 @@ class Puller {
 
   // A file that is there is never replaced. People edit the small ones.
   void CheckFound(const FolderSet& set, const RemoteFile& remote, const FolderSet::Found& found) {
-    const bool trusted = found.checked && remote.is_shard();
+    const bool trusted = found.checked && remote.is_shard() && !recorder_.IsInDoubt(found.path);
     const auto go_on = [&](uint64_t bytes) {
       meter_.done_bytes += bytes;
       return !hub_.stopped();
@@ -147,7 +147,7 @@ class Puller {
             found.path, remote.bytes, remote.hash, found.path, [] {}, go_on) &&
         !hub_.stopped()) {
       const Repository& repository = set.manifest.repository;
-      if (!found.checked) {
+      if (!found.checked || remote.is_shard()) {
         Fail(ErrorKind::kIo,
              "{} is there already, and is not the file of {} at commit {}. Remove it, or name "
              "another folder.",

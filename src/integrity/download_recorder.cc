@@ -3,6 +3,7 @@
 #include "integrity/file_history.h"
 #include "integrity/publisher_hash.h"
 #include "integrity/scan.h"
+#include "integrity/small_files.h"
 
 namespace sluice {
 
@@ -11,6 +12,14 @@ namespace fs = std::filesystem;
 void DownloadRecorder::SetChunkMaps(std::span<const fs::path> folders,
                                     const std::map<std::string, ChunkMap>& maps) {
   for (const fs::path& folder : folders) maps_[folder] = maps;
+}
+
+bool DownloadRecorder::IsInDoubt(const fs::path& path) {
+  const std::unique_ptr<File> file = registry_.storage().Open(path);
+  if (file == nullptr) return true;
+  const FileHistory history(registry_, *file);
+  const std::optional<FileHistory::Entry> earlier = history.Earlier();
+  return earlier && (!history.untouched() || earlier->record.refused_content != 0);
 }
 
 bool DownloadRecorder::Check(const fs::path& path, uint64_t bytes, const std::string& hash,
@@ -38,9 +47,12 @@ bool DownloadRecorder::Check(const fs::path& path, uint64_t bytes, const std::st
   CheckNotRewritten(storage, *source.file);
   rename();
 
+  if (!is_shard && !IsCheckedSmallFile(final_path.filename().native())) return true;
   // Renaming has moved the file's change time, so its stamp is taken anew.
-  const std::unique_ptr<File> named = is_shard ? storage.Open(final_path) : nullptr;
+  const std::unique_ptr<File> named = storage.Open(final_path);
   if (named == nullptr) return true;
+  // Another model may have had this folder before, with files that this one does not have.
+  if (!is_shard) ForgetMissingSmallFiles(registry_, final_path.parent_path());
   if (!scan->sums.empty()) registry_.SaveSums(scan->content, source, scan->sums);
   FileHistory(registry_, *named).Accept(scan->content, hash);
   registry_.Save();

@@ -33,6 +33,9 @@ class DownloadRecorder {
              const std::filesystem::path& final_path, const std::function<void()>& rename,
              const std::function<bool(uint64_t bytes_read)>& go_on);
 
+  // Whether the file was recorded as good once, and has been written or found damaged since.
+  bool IsInDoubt(const std::filesystem::path& path);
+
   // Why checksums could not be recorded. Empty if they were.
   std::string write_fault() const { return registry_.write_fault(); }
 

@@ -83,6 +83,7 @@ std::optional<FileHistory::Entry> FileHistory::Earlier() const {
         ((same_inode || (same_time && status_.precise_write_time)) && HasLeft(other)))
       candidates.push_back(std::move(other));
   }
+  std::erase_if(candidates, [](const Entry& each) { return each.record.content == 0; });
   // A file that has been renamed has a record under each of its paths, and the latest counts.
   const auto best = std::ranges::max_element(candidates, {}, [&](const Entry& each) {
     return std::tuple(!WrittenSince(each.record), each.record.changed_ns,
@@ -91,9 +92,19 @@ std::optional<FileHistory::Entry> FileHistory::Earlier() const {
   return best == candidates.end() ? std::nullopt : std::optional(*best);
 }
 
-bool FileHistory::KnownElsewhere(uint64_t content) const {
-  return std::ranges::any_of(Namesakes(),
-                             [&](const Entry& other) { return other.record.content == content; });
+std::optional<std::filesystem::path> FileHistory::FolderWith(uint64_t content) const {
+  for (const Entry& other : Namesakes()) {
+    if (other.record.content == content) return other.folder;
+  }
+  return std::nullopt;
+}
+
+bool FileHistory::WasRefused(uint64_t content) const {
+  const auto refused = [&](const Entry& each) { return each.record.refused_content == content; };
+  const std::optional<Entry> earlier = Earlier();
+  const std::optional<FileRecord> own = registry_.Find(folder_, name_);
+  return (earlier && refused(*earlier)) || (own && refused({folder_, *own})) ||
+         (!FolderWith(content) && std::ranges::any_of(Namesakes(), refused));
 }
 
 void FileHistory::AwaitClockTick() const {
@@ -107,28 +118,40 @@ void FileHistory::AwaitClockTick() const {
 
 void FileHistory::CheckStillTheSame() const { CheckNotRewritten(registry_.storage(), file_); }
 
-void FileHistory::Keep() {
-  FileRecord record = untouched_->record;
+void FileHistory::Put(FileRecord record) {
   record.inode = status_.inode;
+  record.target = Resolved(file_.path());
+  try {
+    record.mount = registry_.storage().SpaceAt(record.target).mount;
+  } catch (const Error&) {
+    // With no mount point on record, a file that is missing counts as away and never as gone.
+    record.mount.clear();
+  }
   registry_.Put(folder_, name_, record);
 }
+
+void FileHistory::Keep() { Put(untouched_->record); }
 
 void FileHistory::Accept(uint64_t content, const std::string& settled_hash, bool edited) {
   const std::chrono::nanoseconds changed = status_.changed.time_since_epoch();
-  registry_.Put(folder_, name_,
-                {file_.size(), status_.inode, changed.count(), status_.write_stamp, stamp_, content,
-                 settled_hash, edited});
+  Put({.bytes = file_.size(),
+       .changed_ns = changed.count(),
+       .write_stamp = status_.write_stamp,
+       .stamp = stamp_,
+       .content = content,
+       .settled_hash = settled_hash,
+       .edited = edited});
 }
 
-void FileHistory::Refuse(const Entry& earlier, uint64_t content) {
-  FileRecord record = earlier.record;
+void FileHistory::Refuse(const std::optional<Entry>& earlier, uint64_t content) {
+  FileRecord record = earlier ? earlier->record : FileRecord();
   record.refused_content = content;
   // Whatever else is found here is damage too, until the file is written again.
   record.write_stamp = status_.write_stamp;
-  registry_.Put(folder_, name_, record);
+  Put(record);
   // A model that was moved and is then refused must still lead to its shares.
-  if (registry_.Folder(folder_).state_name.empty() && HasLeft(earlier))
-    registry_.SetStateName(folder_, registry_.Folder(earlier.folder).state_name);
+  if (earlier && registry_.Folder(folder_).state_name.empty() && HasLeft(*earlier))
+    registry_.SetStateName(folder_, registry_.Folder(earlier->folder).state_name);
 }
 
 bool IsSettled(const FileRecord& record, const PublisherHashes& hashes) {

@@ -34,8 +34,8 @@ struct Finding {
 
 // Ends the fault of a file that differs from its record.
 inline constexpr std::string_view kRestoreOrAccept =
-    "Download it again or restore it. If you changed it on purpose, run `sluice verify "
-    "--accept-changes`.";
+    "Download it again or restore it. If you changed it on purpose, run `sluice verify` on the "
+    "model with --accept-changes.";
 
 class FileHistory {
  public:
@@ -59,8 +59,11 @@ class FileHistory {
   bool WrittenSince(const FileRecord& record) const {
     return record.write_stamp != status_.write_stamp;
   }
-  // Whether another folder is recorded to have a good file with that content.
-  bool KnownElsewhere(uint64_t content) const;
+  // Another folder that is recorded to have a good file of this name with that content.
+  std::optional<std::filesystem::path> FolderWith(uint64_t content) const;
+  // Whether that content was refused as damage here, or in another folder and is good nowhere.
+  bool WasRefused(uint64_t content) const;
+  const std::string& name() const { return name_; }
 
   // Call it before reading the file whole. It waits, if the file has only just been written, until
   // a further write would get a later change time.
@@ -72,14 +75,15 @@ class FileHistory {
   void Keep();
   // Records the file as good, with that content.
   void Accept(uint64_t content, const std::string& settled_hash, bool edited = false);
-  // Keeps `earlier` as the truth for this path, and remembers that `content` is not.
-  void Refuse(const Entry& earlier, uint64_t content);
+  // Remembers that `content` is damaged, and keeps `earlier` as the truth for this path.
+  void Refuse(const std::optional<Entry>& earlier, uint64_t content);
 
  private:
   std::optional<Entry> FindUntouched() const;
   // The records under the file's name in other folders.
   std::vector<Entry> Namesakes() const;
   bool HasLeft(const Entry& entry) const;
+  void Put(FileRecord record);
 
   Registry& registry_;
   const File& file_;

@@ -17,7 +17,7 @@
 namespace sluice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRecord, bytes, inode, changed_ns, write_stamp, stamp,
-                                   content, settled_hash, edited, refused_content)
+                                   content, settled_hash, edited, refused_content, target, mount)
 
 namespace {
 
@@ -30,10 +30,8 @@ constexpr double kRegistryLockSeconds = 30;
 
 // CBOR, unlike JSON text, can hold a path that is not UTF-8.
 std::string EncodeFolder(const fs::path& folder, const FolderRecord& record) {
-  const std::vector<uint8_t> cbor = nlohmann::json::to_cbor({{"folder", folder.native()},
-                                                             {"mount", record.mount.native()},
-                                                             {"state_name", record.state_name},
-                                                             {"files", record.files}});
+  const std::vector<uint8_t> cbor = nlohmann::json::to_cbor(
+      {{"folder", folder.native()}, {"state_name", record.state_name}, {"files", record.files}});
   std::vector<uint64_t> words(DivideUp(cbor.size(), sizeof(uint64_t)));
   std::memcpy(words.data(), cbor.data(), cbor.size());
   return EncodeRecord(kFolderTag, words);
@@ -47,8 +45,7 @@ std::optional<std::pair<fs::path, FolderRecord>> ReadFolder(Storage& storage,
     const auto* bytes = reinterpret_cast<const uint8_t*>(words->data());
     const auto json = nlohmann::json::from_cbor(bytes, bytes + words->size() * sizeof(uint64_t),
                                                 /*strict=*/false);
-    return {{json.at("folder").get<std::string>(),
-             {json.at("mount").get<std::string>(), json.at("state_name"), json.at("files")}}};
+    return {{json.at("folder").get<std::string>(), {json.at("state_name"), json.at("files")}}};
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
@@ -139,6 +136,11 @@ void Registry::Forget(const fs::path& folder) {
   changes_[folder] = {.forgotten = true};
 }
 
+void Registry::Forget(const fs::path& folder, const std::string& name) {
+  const MutexLock lock(mutex_);
+  if (Loaded(folder).files.erase(name) != 0) changes_[folder].files.insert(name);
+}
+
 void Registry::Write(const std::function<void()>& write) {
   if (state_dir_.empty()) return;
   const MutexLock writing(writing_);
@@ -166,9 +168,11 @@ void Registry::SaveFolder(const fs::path& folder, const Changes& changes) {
   const auto stored = changes.forgotten ? std::nullopt : ReadFolder(storage_, RecordPath(folder));
   FolderRecord record = stored ? stored->second : own;
   if (changes.state_name) record.state_name = own.state_name;
-  for (const std::string& name : changes.files) record.files[name] = own.files.at(name);
+  for (const std::string& name : changes.files) {
+    record.files.erase(name);
+    if (own.files.contains(name)) record.files[name] = own.files.at(name);
+  }
   if (record.files.empty()) return storage_.Remove(RecordPath(folder));
-  record.mount = storage_.SpaceAt(folder).mount;
   WriteWholeFile(storage_, RecordPath(folder), EncodeFolder(folder, record));
   folders_[folder] = std::move(record);
 }
@@ -205,19 +209,25 @@ uint64_t Registry::RemoveUnusedSums() {
 }
 
 Presence PresenceOf(Storage& storage, const fs::path& folder, const FolderRecord& record) {
-  for (const auto& [name, file] : record.files) {
+  const auto is_shard = [](const auto& file) { return file.first.ends_with(".safetensors"); };
+  const bool has_shards = std::ranges::any_of(record.files, is_shard);
+  Presence presence = Presence::kGone;
+  for (const auto& file : record.files) {
     // Small files are often left behind when a model is deleted to make room.
-    if (!name.ends_with(".safetensors")) continue;
-    std::error_code error;
-    if (fs::exists(folder / name, error) || fs::exists((folder / name) += kStagedSuffix, error))
-      return Presence::kPresent;
-    if (error) return Presence::kAway;
+    if (has_shards && !is_shard(file)) continue;
+    const fs::path own = folder / file.first, target = file.second.target;
+    for (const fs::path& path : {own, target, fs::path(own) += kStagedSuffix}) {
+      std::error_code error;
+      if (fs::exists(path, error)) return Presence::kPresent;
+      if (error) presence = Presence::kAway;
+    }
+    try {
+      if (storage.SpaceAt(target).mount != file.second.mount) presence = Presence::kAway;
+    } catch (const Error&) {
+      presence = Presence::kAway;
+    }
   }
-  try {
-    return storage.SpaceAt(folder).mount == record.mount ? Presence::kGone : Presence::kAway;
-  } catch (const Error&) {
-    return Presence::kAway;
-  }
+  return presence;
 }
 
 }  // namespace sluice

@@ -18,7 +18,7 @@
 // without reading it, and the checksums of its chunks. docs/formats.md has the files.
 namespace sluice {
 
-// A file as it was when it was last read whole and found good.
+// A file as it was when it was last read whole and found good. If it never was, `content` is 0.
 struct FileRecord {
   uint64_t bytes = 0;
   uint64_t inode = 0;
@@ -31,13 +31,14 @@ struct FileRecord {
   bool edited = false;  // It is a small file that a start has taken up as the user's edit.
   // The content that was last found in its place and refused as damage, or 0.
   uint64_t refused_content = 0;
+  std::string target;  // Its path with all links followed.
+  std::string mount;   // The mount point of that, which tells a drive that is away.
 
   bool operator==(const FileRecord&) const = default;
 };
 
 struct FolderRecord {
-  std::filesystem::path mount;  // Tells a drive that is away from a folder that was deleted.
-  std::string state_name;       // Of the state folder, if a model's config.json lies here.
+  std::string state_name;  // Of the state folder, if a model's config.json lies here.
   std::map<std::string, FileRecord> files;
 };
 
@@ -60,10 +61,11 @@ class Registry {
   // The records of all files with that name, by folder.
   std::map<std::filesystem::path, FileRecord> FilesNamed(const std::string& name);
 
-  // These three take effect at once, and reach the drive with Save.
+  // These four take effect at once, and reach the drive with Save.
   void Put(const std::filesystem::path& folder, const std::string& name, const FileRecord& record);
   void SetStateName(const std::filesystem::path& folder, const std::string& state_name);
   void Forget(const std::filesystem::path& folder);
+  void Forget(const std::filesystem::path& folder, const std::string& name);
   void Save();
 
   // The checksums of that content, cut into chunks as `source` is. Empty if none are recorded.
@@ -107,6 +109,7 @@ enum class Presence {
   kGone,  // Its drive is there, and its files are not.
 };
 
+// Judges a folder by its shards, wherever their links lead, or if it has none by its small files.
 Presence PresenceOf(Storage& storage, const std::filesystem::path& folder,
                     const FolderRecord& record);
 

@@ -1,24 +1,42 @@
 #include "integrity/saved_texts.h"
 
+#include <fmt/format.h>
+
 #include "io/output_file.h"
 #include "io/paths.h"
 
 namespace sluice {
+namespace {
 
-uint64_t RemoveSavedTexts(const ModelState& state, SavedTexts which) {
-  namespace fs = std::filesystem;
-  std::vector<fs::path> paths = ListFolder(state.folder() / "prefixes");
-  for (const fs::path& path : ListFolder(state.folder())) {
-    if (path.filename().string().starts_with("batch-")) paths.push_back(path);
-  }
-  uint64_t freed = 0;
-  for (const fs::path& path : paths) {
+namespace fs = std::filesystem;
+
+// The state directory may also hold the user's own files, so only Sluice's suffixes count.
+bool IsSavedText(fs::path name) {
+  if (name.extension() == kStagedSuffix) name = name.stem();
+  const fs::path suffix = name.extension();
+  return suffix == ".prefix" || suffix == ".block" || suffix == ".unfinished";
+}
+
+}  // namespace
+
+RemovedTexts RemoveSavedTexts(const ModelState& state, SavedTexts which) {
+  RemovedTexts removed;
+  for (const fs::path& folder : {state.folder(), state.folder() / "prefixes"}) {
     std::error_code error;
-    if (which == SavedTexts::kExpired && !HasExpired(fs::last_write_time(path, error))) continue;
-    const uint64_t bytes = AllocatedBytes(path);
-    if (fs::remove(path, error)) freed += bytes;
+    if (const fs::directory_iterator first(folder, error);
+        error && error != std::errc::no_such_file_or_directory)
+      removed.fault = fmt::format("cannot look into {}: {}.", folder.string(), error.message());
+    for (const fs::path& path : ListFolder(folder)) {
+      if (!IsSavedText(path.filename()) ||
+          (which == SavedTexts::kExpired && !HasExpired(fs::last_write_time(path, error))))
+        continue;
+      const uint64_t bytes = AllocatedBytes(path);
+      if (fs::remove(path, error)) removed.bytes += bytes;
+      if (error)
+        removed.fault = fmt::format("cannot remove {}: {}.", path.string(), error.message());
+    }
   }
-  return freed;
+  return removed;
 }
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 #include "drives/state.h"
 
@@ -20,7 +21,11 @@ inline bool HasExpired(
 
 enum class SavedTexts { kAll, kExpired };
 
-// Returns the bytes freed. A file that cannot be removed is left.
-uint64_t RemoveSavedTexts(const ModelState& state, SavedTexts which = SavedTexts::kAll);
+struct RemovedTexts {
+  uint64_t bytes = 0;
+  std::string fault;  // Names a file that could not be removed. Empty if there is none.
+};
+
+RemovedTexts RemoveSavedTexts(const ModelState& state, SavedTexts which = SavedTexts::kAll);
 
 }  // namespace sluice

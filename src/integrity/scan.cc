@@ -139,6 +139,7 @@ std::vector<ByteRange> DifferingChunks(const Source& source, std::span<const uin
       if (found[i] != recorded[i]) chunks.push_back(stripe.PagesOf(chunk, 1));
     }
   }
+  std::ranges::sort(chunks, {}, &ByteRange::offset);
   return chunks;
 }
 

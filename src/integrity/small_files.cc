@@ -4,6 +4,7 @@
 
 #include "checkpoint/model_folder.h"
 #include "integrity/scan.h"
+#include "io/paths.h"
 
 namespace sluice {
 namespace {
@@ -41,33 +42,59 @@ Finding CheckSmallFile(Registry& registry, const std::shared_ptr<const File>& fi
   const bool unchanged = earlier && earlier->record.content == content;
   if (unchanged && IsSettled(earlier->record, hashes))
     return accept(Verdict::kUnchanged, earlier->record.settled_hash);
-  if (mode == CheckMode::kAcceptChanges || (!earlier && hashes.empty()))
+  const bool refused_before = history.WasRefused(content);
+  if (mode == CheckMode::kAcceptChanges || (!earlier && hashes.empty() && !refused_before))
     return accept(Verdict::kRecorded, hashes.empty() ? "" : hashes.front().digits);
 
   const std::string difference =
       hashes.empty() ? path.string() + " differs from what it held when Sluice last read it"
                      : NotAsPublished(path, hashes);
-  const bool edited = !earlier    ? WrittenAfterDownload(path, hashes)
+  const bool edited = !earlier    ? !hashes.empty() && WrittenAfterDownload(path, hashes)
                       : unchanged ? earlier->record.edited || WrittenAfterDownload(path, hashes)
                                   : history.WrittenSince(earlier->record);
-  const bool refused_before = earlier && earlier->record.refused_content == content;
   if (mode == CheckMode::kOpen && edited && !refused_before) {
     if (!hashes.empty()) {
-      warn(fmt::format(
-          "{}. It was edited, and is used as it is. `sluice verify --accept-changes` ends this "
-          "warning.",
-          difference));
+      warn(difference +
+           ". It was edited, and is used as it is. `sluice verify` with --accept-changes ends "
+           "this warning.");
     } else if (history.IsHere(*earlier)) {
       warn(fmt::format("{}. It was edited, and is used as it is.", difference));
     }
     history.Accept(content, "", /*edited=*/true);
     return {path, Verdict::kRecorded};
   }
-  if (earlier && !unchanged) history.Refuse(*earlier, content);
+  if (!edited && !unchanged) history.Refuse(earlier, content);
   return {path, Verdict::kDamaged, fmt::format("{}. {}", difference, kRestoreOrAccept)};
 }
 
+// A model can run without some of these files, but then answers differently.
+void NoteIfMissing(Registry& registry, const fs::path& folder, const std::string& name,
+                   CheckMode mode, const Warner& warn, std::vector<Finding>& findings) {
+  std::error_code ignored;
+  if (!registry.Find(Resolved(folder), name) || !fs::exists(folder / kConfigFile, ignored)) return;
+  const std::string text = (folder / name).string() + " was there, and is now missing.";
+  if (mode == CheckMode::kVerify) {
+    findings.push_back(
+        {folder / name, Verdict::kDamaged, fmt::format("{} {}", text, kRestoreOrAccept)});
+    return;
+  }
+  if (mode == CheckMode::kOpen) warn(text);
+  registry.Forget(Resolved(folder), name);
+}
+
 }  // namespace
+
+bool IsCheckedSmallFile(std::string_view name) {
+  return name == kIndexFile || std::ranges::count(kSmallFileNames, name) != 0;
+}
+
+void ForgetMissingSmallFiles(Registry& registry, const fs::path& folder) {
+  for (const auto& [name, record] : registry.Folder(Resolved(folder)).files) {
+    std::error_code ignored;
+    if (IsCheckedSmallFile(name) && !fs::exists(folder / name, ignored))
+      registry.Forget(Resolved(folder), name);
+  }
+}
 
 SmallFiles CheckSmallFiles(Registry& registry, const fs::path& folder, CheckMode mode,
                            const Warner& warn) {
@@ -77,7 +104,10 @@ SmallFiles CheckSmallFiles(Registry& registry, const fs::path& folder, CheckMode
   SmallFiles checked;
   for (const std::string_view name : names) {
     const std::shared_ptr<const File> file = OpenModelFile(registry.storage(), folder / name);
-    if (file == nullptr) continue;
+    if (file == nullptr) {
+      NoteIfMissing(registry, folder, std::string(name), mode, warn, checked.findings);
+      continue;
+    }
     checked.findings.push_back(CheckSmallFile(registry, file, mode, warn));
     checked.files.push_back(file);
   }

@@ -12,8 +12,14 @@ namespace sluice {
 
 struct SmallFiles {
   std::vector<std::shared_ptr<const File>> files;  // As they were opened for the check.
-  std::vector<Finding> findings;                   // One for each.
+  std::vector<Finding> findings;  // One for each, and for any that has gone missing.
 };
+
+// Whether CheckSmallFiles may check a file of this name.
+bool IsCheckedSmallFile(std::string_view name);
+
+// Forgets the small files that `folder` no longer has.
+void ForgetMissingSmallFiles(Registry& registry, const std::filesystem::path& folder);
 
 // Reads those that `folder` has, and compares each with its publisher's hash or its record. People
 // edit these files, so in the mode kOpen one that was written later is used, with a warning. One

@@ -121,6 +121,26 @@ std::vector<ModelState> ListStates(const Registry& registry) {
   return states;
 }
 
+std::vector<ModelState> Version1StatesFor(const Registry& registry, const fs::path& model_folder) {
+  if (registry.state_dir().empty()) return {};
+  std::vector<ModelState> states = {Version1State(registry.state_dir(), model_folder)};
+  for (const ModelState& state : ListStates(registry)) {
+    if (WeightsOf(registry.storage(), state)) continue;
+    const std::optional<fs::path> owner = Version1Owner(registry.storage(), state);
+    std::error_code ignored;
+    if (!owner || !fs::exists(*owner, ignored)) states.push_back(state);
+  }
+  return states;
+}
+
+void RemoveUselessTexts(const Registry& registry) {
+  // Prefixes in a folder of version 1 were computed from weights that nothing had checked.
+  for (const ModelState& state : ListStates(registry)) {
+    RemoveSavedTexts(
+        state, WeightsOf(registry.storage(), state) ? SavedTexts::kExpired : SavedTexts::kAll);
+  }
+}
+
 ModelState ClaimState(Registry& registry, const fs::path& model_folder, const Sources& shards) {
   Storage& storage = registry.storage();
   const fs::path folder = Resolved(model_folder);
@@ -137,8 +157,6 @@ ModelState ClaimState(Registry& registry, const fs::path& model_folder, const So
   if (before) RemoveSavedTexts(*before);
   ModelState state = ChooseState(registry, folder, shards, before);
   if (WeightsOf(storage, state) != weights) {
-    // Prefixes in a folder of version 1 were computed from weights that nothing had checked.
-    RemoveSavedTexts(state);
     registry.Write([&] {
       WriteWholeFile(storage, state.weights_path(), EncodeRecord(kWeightsTag, {&weights, 1}));
     });
@@ -169,11 +187,13 @@ std::optional<ModelState> FindState(Registry& registry, const fs::path& model_fo
 
 bool IsInUse(Registry& registry, const ModelState& state) {
   if (WeightsOf(registry.storage(), state)) return IsUsedByOthers(registry, state, {});
-  // Version 1 kept no mount point. A model counts as gone only if its folder's parent is still in
-  // use, since the mount point of a drive that is away is empty or missing.
+  // Version 1 kept no mount point. The model may be on a drive that is away if the folder above it
+  // is empty or missing, or if it lay where systems mount drives and remove their mount points.
   const std::optional<fs::path> owner = Version1Owner(registry.storage(), state);
+  constexpr std::string_view kMountFolders[] = {"/Volumes", "/media", "/mnt", "/run/media"};
   std::error_code error;
-  return !owner || fs::exists(*owner, error) || error || ListFolder(owner->parent_path()).empty();
+  return !owner || fs::exists(*owner, error) || error || ListFolder(owner->parent_path()).empty() ||
+         std::ranges::any_of(kMountFolders, [&](auto above) { return LiesWithin(*owner, above); });
 }
 
 }  // namespace sluice

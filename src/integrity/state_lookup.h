@@ -30,6 +30,15 @@ std::optional<ModelState> FindState(Registry& registry, const std::filesystem::p
 // All state folders, including those of format version 1.
 std::vector<ModelState> ListStates(const Registry& registry);
 
+// The folders of format version 1 that may have checksums of the model: that of its path, which
+// need not exist, and then those whose own model is no longer where it was. Empty with no state
+// directory.
+std::vector<ModelState> Version1StatesFor(const Registry& registry,
+                                          const std::filesystem::path& model_folder);
+
+// Removes the saved texts that have expired, of any model, and those of format version 1.
+void RemoveUselessTexts(const Registry& registry);
+
 // The weights that `state` belongs to. Absent for a folder of version 1 that is not yet adopted.
 std::optional<uint64_t> WeightsOf(Storage& storage, const ModelState& state);
 

@@ -6,8 +6,10 @@
 #include "base/stopwatch.h"
 #include "checkpoint/model_folder.h"
 #include "drives/job.h"
+#include "integrity/change.h"
 #include "integrity/scan.h"
 #include "integrity/version_1.h"
+#include "io/paths.h"
 
 namespace sluice {
 namespace {
@@ -27,8 +29,19 @@ class WeightFileCheck {
   uint64_t bytes() const { return source_.file->size(); }
   // Whether the file was taken up in place of another that had its path.
   bool replaced() const { return replaced_; }
-  // Whether the file was rewritten, and differs from its record in a single place.
+  // Whether the file was rewritten, and only the rest of the model can tell if that was on purpose.
   bool undecided() const { return undecided_; }
+  // How many places of the file speak for new weights, or more than enough if all of it does.
+  size_t evidence() const { return evidence_; }
+  bool mostly_differs() const { return mostly_differs_; }
+  // Another folder whose file of this name has the same bytes, if this one was rewritten.
+  const std::optional<std::filesystem::path>& twin_folder() const { return twin_folder_; }
+
+  // Whether the file is recorded in `folder` with other bytes, and was not rewritten here.
+  bool LagsBehind(const std::filesystem::path& folder) const {
+    const std::optional<FileRecord> theirs = registry_.Find(folder, history_.name());
+    return theirs && theirs->content != source_.content && !undecided_ && !replaced_;
+  }
 
   // True if the file's record can be trusted without reading it.
   bool Recognise() {
@@ -72,13 +85,28 @@ class WeightFileCheck {
 
   void Decide(bool is_replacement) { is_replacement ? Accept(Verdict::kRecorded) : RejectChange(); }
 
+  // Refuses the file for now, and records nothing against it.
+  void Reject(std::string fault) {
+    finding_.verdict = Verdict::kDamaged;
+    finding_.fault = std::move(fault);
+    source_.content = earlier_ ? earlier_->record.content : 0;
+    source_.sums = std::move(earlier_sums_);
+  }
+
  private:
   void FindEarlierSums() {
     if (earlier_) {
       earlier_sums_ = registry_.LoadSums(earlier_->record.content, source_);
-    } else if (options_.version_1) {
-      version_1_ = ReadVersion1Sums(registry_.storage(), *options_.version_1, source_);
-      if (version_1_) earlier_sums_ = std::move(version_1_->sums);
+      return;
+    }
+    for (const ModelState& state : options_.version_1) {
+      std::optional<Version1Sums> found = ReadVersion1Sums(registry_.storage(), state, source_);
+      if (!found || (&state != &options_.version_1.front() &&
+                     history_.WrittenSince({.write_stamp = found->write_stamp})))
+        continue;
+      earlier_sums_ = std::move(found->sums);
+      version_1_ = std::move(found);
+      return;
     }
   }
 
@@ -88,44 +116,62 @@ class WeightFileCheck {
 
   void JudgeByPublisher(const std::string& matched_hash) {
     if (!matched_hash.empty()) return Accept(Verdict::kPublished, matched_hash);
+    // In a Hugging Face cache the file is a link, and the client would link to a damaged blob
+    // again.
     const bool is_blob = hashes_.front().found_in.filename() == "blobs";
     RejectContent(fmt::format(
-        "{}{} Remove it and download it again. If you replaced it on purpose, {}.",
+        "{}{} Remove {} and download it again. If you replaced it on purpose, {} and run `sluice "
+        "verify` on the model with --accept-changes.",
         NotAsPublished(finding_.path, hashes_), differences_.empty() ? "." : "; " + Difference(),
-        is_blob ? "put it in a folder of its own" : "remove the hash that is out of date"));
+        is_blob ? Resolved(finding_.path).string() : "it",
+        is_blob ? "put a copy in place of the link" : "remove the hash that is out of date"));
   }
 
   void JudgeByRecord() {
-    if ((earlier_ || version_1_) && !Differs()) return Accept(Verdict::kUnchanged);
-    const bool known_elsewhere = history_.KnownElsewhere(source_.content);
-    if (!options_.allow_holes && !options_.hollow && !known_elsewhere)
+    const bool recorded = earlier_ || version_1_;
+    if (recorded && !Differs()) return Accept(Verdict::kUnchanged);
+    twin_folder_ = history_.FolderWith(source_.content);
+    if (!options_.allow_holes && !options_.hollow && !twin_folder_)
       CheckFullyWritten(*source_.file, ReadSafetensorsHeader(*source_.file));
     if (options_.mode == CheckMode::kAcceptChanges) return Accept(Verdict::kRecorded);
-    if (!earlier_ && !version_1_) {
+    if (history_.WasRefused(source_.content)) return RejectChange();
+    if (!recorded) {
       const auto& differs = options_.differs_from_version_1_spine;
       return differs && differs(source_) ? RejectChange() : Accept(Verdict::kRecorded);
     }
+    options_.mode == CheckMode::kVerify ? RejectChange() : JudgeChange();
+  }
+
+  // A file that differs from its record is new weights only on positive evidence.
+  void JudgeChange() {
     const FileRecord earlier =
         earlier_ ? earlier_->record : FileRecord{.write_stamp = version_1_->write_stamp};
     const bool rewritten = history_.WrittenSince(earlier);
-    if (options_.mode == CheckMode::kVerify || source_.content == earlier.refused_content ||
-        (!rewritten && (history_.untouched() || !known_elsewhere)))
-      return RejectChange();
-    undecided_ = DiffersInOnePlace();
-    if (!undecided_) Accept(Verdict::kRecorded);
-  }
+    const bool copied_with_times = twin_folder_ && !history_.untouched();
+    const Change change = DescribeChange(source_, differences_);
+    if (change.zeroed) return RejectChange();
+    mostly_differs_ = change.mostly;
+    if (!rewritten && !copied_with_times) {
+      // Reproducible archives give all versions one time, so the other shards must tell.
+      undecided_ = change.mostly;
+      if (!undecided_) RejectChange();
+      return;
+    }
 
-  // Neighbouring regions share a page, so one flipped bit can show in several chunks.
-  bool DiffersInOnePlace() const {
-    if (differences_.empty()) return false;
-    return std::ranges::max(differences_, {}, &ByteRange::offset).offset <
-           std::ranges::min(differences_, {}, &ByteRange::end).end();
+    // With no checksums to compare, the tensors have other shapes or the checksums were lost.
+    const bool reshaped = earlier_sums_.empty() && earlier.bytes != bytes();
+    // Some of the places may be the damage that was found in the file before.
+    const size_t places =
+        earlier.refused_content != 0 ? std::min<size_t>(change.places, 1) : change.places;
+    evidence_ = change.mostly || reshaped ? kFewestPlacesOfNewWeights : places;
+    // A clear case is recorded at once, so that a start which is stopped need not read it again.
+    undecided_ = twin_folder_ || evidence_ < kFewestPlacesOfNewWeights;
+    if (!undecided_) Accept(Verdict::kRecorded);
   }
 
   std::string Difference() const {
     if (!differences_.empty()) return ChecksumFault(*source_.file, differences_.front());
-    return fmt::format("{} differs from what it held when Sluice first read it.",
-                       finding_.path.string());
+    return finding_.path.string() + " has other bytes than Sluice has recorded for this shard.";
   }
 
   void Accept(Verdict verdict, const std::string& settled_hash = "") {
@@ -141,15 +187,8 @@ class WeightFileCheck {
   void RejectChange() { RejectContent(fmt::format("{} {}", Difference(), kRestoreOrAccept)); }
 
   void RejectContent(std::string fault) {
-    if (earlier_ && Differs()) history_.Refuse(*earlier_, source_.content);
+    if (!earlier_ || Differs()) history_.Refuse(earlier_, source_.content);
     Reject(std::move(fault));
-  }
-
-  void Reject(std::string fault) {
-    finding_.verdict = Verdict::kDamaged;
-    finding_.fault = std::move(fault);
-    source_.content = earlier_ ? earlier_->record.content : 0;
-    source_.sums = std::move(earlier_sums_);
   }
 
   Registry& registry_;
@@ -165,6 +204,9 @@ class WeightFileCheck {
   std::vector<ByteRange> differences_;
   bool replaced_ = false;
   bool undecided_ = false;
+  bool mostly_differs_ = false;
+  size_t evidence_ = 0;
+  std::optional<std::filesystem::path> twin_folder_;
 };
 
 // False if it was stopped from outside.
@@ -188,6 +230,29 @@ bool ReadAll(Registry& registry, std::span<WeightFileCheck* const> checks,
   return RunWork(options.work, label, checks.size(), bytes, read) || damaged;
 }
 
+// Decides the rewritten files by the whole model, once all of it has been read.
+void DecideTogether(std::deque<WeightFileCheck>& checks) {
+  size_t evidence = 0;
+  for (WeightFileCheck& check : checks) {
+    if (check.finding().verdict == Verdict::kDamaged) return;
+    evidence += check.evidence();
+    if (!check.undecided() || !check.twin_folder()) continue;
+    const auto lagging = std::ranges::find_if(
+        checks, [&](const WeightFileCheck& each) { return each.LagsBehind(*check.twin_folder()); });
+    if (lagging == checks.end()) continue;
+    return check.Reject(fmt::format(
+        "{} is now a shard of the model in {}, but {} is not. Finish copying that model. If you "
+        "mixed them on purpose, run `sluice verify` on the model with --accept-changes.",
+        check.finding().path.string(), check.twin_folder()->string(),
+        lagging->finding().path.string()));
+  }
+  const bool is_replacement = evidence >= kFewestPlacesOfNewWeights ||
+                              std::ranges::all_of(checks, &WeightFileCheck::mostly_differs);
+  for (WeightFileCheck& check : checks) {
+    if (check.undecided()) check.Decide(is_replacement);
+  }
+}
+
 }  // namespace
 
 std::optional<std::vector<Finding>> CheckWeightFiles(Registry& registry, const Sources& sources,
@@ -199,23 +264,18 @@ std::optional<std::vector<Finding>> CheckWeightFiles(Registry& registry, const S
       unread.push_back(&checks.back());
   }
   const bool finished = ReadAll(registry, unread, options);
-
-  // New weights differ from the old in many places. A single difference in a whole model is what a
-  // bad copy leaves, even though copying gave the file a new modification time.
-  const bool model_replaced = std::ranges::any_of(checks, &WeightFileCheck::replaced);
-  std::vector<Finding> findings;
-  for (WeightFileCheck& check : checks) {
-    if (finished && check.undecided()) check.Decide(model_replaced);
-    findings.push_back(check.finding());
-  }
+  if (finished) DecideTogether(checks);
   registry.Save();
+
+  std::vector<Finding> findings(checks.size());
+  std::ranges::transform(checks, findings.begin(), &WeightFileCheck::finding);
   const auto replaced = std::ranges::find_if(checks, &WeightFileCheck::replaced);
   if (replaced != checks.end() && options.mode == CheckMode::kOpen) {
-    const auto others = std::ranges::count_if(checks, &WeightFileCheck::replaced) - 1;
     options.warn(fmt::format(
-        "{} {} been replaced since Sluice last read the model. The new weights are used.",
-        replaced->finding().path.string(),
-        others == 0 ? "has" : fmt::format("and {} more of its shards have", others)));
+        "{} of {} shards were replaced since Sluice last read them, among them {}. The new weights "
+        "are used.",
+        std::ranges::count_if(checks, &WeightFileCheck::replaced), checks.size(),
+        replaced->finding().path.string()));
   }
   return finished ? std::optional(std::move(findings)) : std::nullopt;
 }

@@ -22,9 +22,11 @@ struct CheckOptions {
   bool hollow = false;
   WorkOptions work;
   Warner warn = [](const std::string&) {};
-  // A state folder of format version 1, for files that the registry has no record of.
-  std::optional<ModelState> version_1;
-  // Whether the packed spine in that folder was made from other bytes than a source's sums say.
+  // State folders of format version 1, for files that the registry has no record of. The first is
+  // that of the model's path. The others count only for a file with the size and time they record.
+  std::vector<ModelState> version_1;
+  // Whether the packed spine in the first of those was made from other bytes than a source's sums
+  // say.
   std::function<bool(const Source&)> differs_from_version_1_spine;
 };
 

@@ -12,6 +12,7 @@
 namespace sluice {
 
 struct FileStatus {
+  // A hash of the inode's number and birth time, since a deleted file's number is soon used again.
   uint64_t inode = 0;
   // A hash of the size and the modification time. Copies that preserve times have the same one.
   uint64_t write_stamp = 0;

@@ -37,6 +37,14 @@ int OpenUncached(const std::filesystem::path& path, int flags) {
 timespec WriteTime(const struct stat& status) { return status.st_mtim; }
 timespec ChangeTime(const struct stat& status) { return status.st_ctim; }
 
+timespec BirthTime(const std::filesystem::path& path) {
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &status) != 0 ||
+      (status.stx_mask & STATX_BTIME) == 0)
+    return {};
+  return {status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
+}
+
 std::optional<ByteRange> FindReservedRange(int fd, uint64_t size) {
   // Data that is only waiting to be written out looks reserved too.
   if (!FindUnwrittenExtent(fd, size, 0)) return std::nullopt;

@@ -15,6 +15,11 @@ int OpenUncached(const std::filesystem::path& path, int flags) {
 timespec WriteTime(const struct stat& status) { return status.st_mtimespec; }
 timespec ChangeTime(const struct stat& status) { return status.st_ctimespec; }
 
+timespec BirthTime(const std::filesystem::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_birthtimespec : timespec();
+}
+
 // macOS has no call for these three.
 std::optional<ByteRange> FindReservedRange(int /*fd*/, uint64_t /*size*/) { return std::nullopt; }
 void DropFromCache(int /*fd*/, ByteRange /*range*/) {}

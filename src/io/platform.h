@@ -15,6 +15,8 @@ int OpenUncached(const std::filesystem::path& path, int flags);
 
 timespec WriteTime(const struct stat& status);
 timespec ChangeTime(const struct stat& status);
+// Zero if the file system does not record when a file was made.
+timespec BirthTime(const std::filesystem::path& path);
 
 // Space that was reserved but never written. SEEK_HOLE misses it once it is in the page cache.
 std::optional<ByteRange> FindReservedRange(int fd, uint64_t size);

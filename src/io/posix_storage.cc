@@ -167,7 +167,7 @@ std::optional<FileStatus> StatusOf(const std::filesystem::path& path) {
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   const timespec changed = platform::ChangeTime(status);
   return FileStatus{
-      .inode = status.st_ino,
+      .inode = WithTime(status.st_ino, platform::BirthTime(path)),
       .write_stamp = WriteStampOf(status),
       .precise_write_time = platform::WriteTime(status).tv_nsec != 0,
       .changed = std::chrono::system_clock::time_point(

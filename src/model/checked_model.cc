@@ -10,7 +10,6 @@
 #include "integrity/checked_file.h"
 #include "integrity/saved_texts.h"
 #include "integrity/state_lookup.h"
-#include "integrity/version_1.h"
 #include "io/paths.h"
 #include "model/decoder/decoder.h"
 #include "store/packed_spine.h"
@@ -97,13 +96,12 @@ CheckOptions CheckedModel::BasicCheckOptions() const {
 bool CheckedModel::CheckShards() {
   Storage& storage = *options_.storage;
   CheckOptions options = BasicCheckOptions();
-  if (!registry_.state_dir().empty())
-    options.version_1 = Version1State(registry_.state_dir(), checkpoint_.folder);
+  options.version_1 = Version1StatesFor(registry_, checkpoint_.folder);
   CheckOptions text_options = options;
-  if (options.version_1 && !WeightsOf(storage, *options.version_1)) {
+  if (!options.version_1.empty() && !WeightsOf(storage, options.version_1.front())) {
     text_options.differs_from_version_1_spine = [&](const Source& shard) {
-      return PackedSpineDisputes(storage, *options.version_1, decoder::MakeCatalog(checkpoint_),
-                                 shards_, shard);
+      return PackedSpineDisputes(storage, options.version_1.front(),
+                                 decoder::MakeCatalog(checkpoint_), shards_, shard);
     };
   }
   std::optional<std::vector<Finding>> findings = CheckWeightFiles(registry_, shards_, text_options);
@@ -161,8 +159,7 @@ uint64_t CheckedModel::identity() const {
 
 std::optional<ModelState> CheckedModel::State() {
   if (registry_.state_dir().empty()) return std::nullopt;
-  for (const ModelState& state : ListStates(registry_))
-    RemoveSavedTexts(state, SavedTexts::kExpired);
+  RemoveUselessTexts(registry_);
   if (FirstDamaged(std::span(shard_findings_).first(shards_.size())) != nullptr)
     return FindState(registry_, checkpoint_.folder);
   ModelState state = ClaimState(registry_, checkpoint_.folder, shards_);

@@ -20,7 +20,9 @@ bool IsDerivedFile(fs::path name) {
   if (name.extension() == kStagedSuffix) name = name.stem();
   constexpr std::string_view kNames[] = {"spine.packed",  "spine.int8", "spine.lock",
                                          "prefixes.lock", "model.txt",  "prefixes"};
-  return name.extension() == ".sums" || std::ranges::count(kNames, name.string()) != 0;
+  const bool is_sums = name.extension() == ".sums" && (name.string().starts_with("shard-") ||
+                                                       name.string().starts_with("vision-"));
+  return is_sums || std::ranges::count(kNames, name.string()) != 0;
 }
 
 // The folder stays while it is the record of a share whose drive is away.
@@ -61,21 +63,29 @@ CleanReport Clean(const std::optional<fs::path>& model, bool all, const EngineOp
   }
 
   CleanReport report;
+  std::string fault;
   for (const ModelState& state : states) {
-    report.prefix_bytes += RemoveSavedTexts(state);
+    const RemovedTexts texts = RemoveSavedTexts(state);
+    report.prefix_bytes += texts.bytes;
+    if (!texts.fault.empty()) fault = texts.fault;
     if (all || !IsInUse(registry, state)) RemoveState(state, options, report);
   }
+  RemoveUselessTexts(registry);
   for (const auto& [folder, record] : registry.AllFolders()) {
     const auto is_within = [&, &own = folder](const fs::path& each) {
       return LiesWithin(own, each);
     };
     if (model && std::ranges::none_of(named_folders, is_within)) continue;
-    if (all || PresenceOf(storage, folder, record) == Presence::kGone) registry.Forget(folder);
+    // That a file is damaged cannot be derived again, so that record stays while the file does.
+    const bool has_damage = std::ranges::any_of(
+        record.files, [](const auto& file) { return file.second.refused_content != 0; });
+    if ((all && !has_damage) || PresenceOf(storage, folder, record) == Presence::kGone)
+      registry.Forget(folder);
   }
   registry.Save();
   report.other_bytes += registry.RemoveUnusedSums();
-  if (const std::string fault = registry.write_fault(); !fault.empty())
-    Fail(ErrorKind::kIo, "{}", fault);
+  if (fault.empty()) fault = registry.write_fault();
+  if (!fault.empty()) Fail(ErrorKind::kIo, "not everything was removed: {}", fault);
   return report;
 }
 

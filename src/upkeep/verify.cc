@@ -1,5 +1,7 @@
 #include "upkeep/verify.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/mutex.h"
@@ -209,7 +211,10 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
   // A shard that fails its publisher's hash may have been recorded, and used, as it is.
   if (HasDamage(report.originals)) RemoveSavedTexts(*state);
 
-  const std::unique_ptr<FileLock> lock = LockUpkeep(*state);
+  // A state folder that cannot be written cannot be changed by another process of this user's
+  // either.
+  const std::unique_ptr<FileLock> lock =
+      access(state->folder().c_str(), W_OK) == 0 ? LockUpkeep(*state) : nullptr;
   ModelFiles files(*options.engine.storage, *checked, *state);
   if (!CheckPackedSpine(files, options, report) || !ShareChecker(files, options, report).Run())
     return std::nullopt;

@@ -168,7 +168,7 @@ TEST_F(PrefixesTest, OneWarningServesAllThatShareADamagedBlock) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("is damaged")));
 }
 
-TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemovedQuietly) {
+TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemoved) {
   const TempDir copy;
   fs::copy(Tiny(), model_ = copy.path() / "model");
   Kept(Ask(short_));
@@ -177,7 +177,7 @@ TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemovedQuietly) {
   Kept(Ask(long_, 1));
   EXPECT_EQ(Files(".prefix").size(), 1);
   EXPECT_EQ(Kept(Ask(short_)), 0);
-  EXPECT_THAT(warnings_, IsEmpty());
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("It was edited")));
 }
 
 TEST_F(PrefixesTest, ThoseOfTheFirstFormatAreRemovedQuietlyWithTheirBlocks) {
@@ -273,7 +273,8 @@ TEST_F(PrefixesTest, AFullDiskStopsSavingButNotAnswering) {
   for (const bool says_so : {true, false}) {
     FullStorage storage(says_so);
     Kept(Ask(long_), {.storage = &storage});
-    EXPECT_THAT(std::exchange(warnings_, {}), ElementsAre(HasSubstr("not saved on disk")));
+    EXPECT_THAT(std::exchange(warnings_, {}), ElementsAre(HasSubstr("checksums cannot be recorded"),
+                                                          HasSubstr("not saved on disk")));
     EXPECT_THAT(Files(), IsEmpty());
     EXPECT_EQ(written_, 0);
   }

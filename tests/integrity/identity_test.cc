@@ -57,10 +57,10 @@ class Identity : public PlacedModel {
   }
 
   // Puts other weights under the same names, sizes and headers.
-  void Replace(bool keep_times) {
+  void Replace(bool keep_times, int shards = 4) {
     const fs::path other = dir_.path() / "other";
     WriteRandomCheckpoint(other, kSmallConfig, {.seed = 1});
-    for (int shard = 1; shard <= 4; ++shard) {
+    for (int shard = 1; shard <= shards; ++shard) {
       const Edit edit = [&](std::string& bytes) {
         bytes = ReadFile(other / Shard(shard).filename());
       };
@@ -85,13 +85,15 @@ TEST_F(Identity, PullLeavesTheFirstStartNothingToRead) {
   for (const fs::path& path : ListFolder(model_)) files[path.filename()] = ReadFile(path);
   const LoopbackHub hub({{"someone/small", files}});
   model_ = dir_.path() / "pulled";
-  hub::Pull({.repository = "someone/small",
-             .folders = {model_},
-             .state_dir = options_.state_dir,
-             .chunk_maps = ChunkMapsOf});
+  const hub::PullOptions pull = {.repository = "someone/small",
+                                 .folders = {model_},
+                                 .state_dir = options_.state_dir,
+                                 .chunk_maps = ChunkMapsOf};
+  hub::Pull(pull);
   EXPECT_FALSE(OpeningScans());
   storage_.Decay(Shard(2), BitAt(late_));
   EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kIo, Shard(2).string()));
+  EXPECT_THAT([&] { hub::Pull(pull); }, FailsWith(ErrorKind::kIo, Shard(2).string(), "Remove it"));
 }
 
 TEST_F(Identity, DamageFromBeforeTheFirstStartIsFoundByThePublishersHash) {
@@ -132,6 +134,53 @@ TEST_F(Identity, DamageStaysRefusedWhateverHappensToItsTimeOrPath) {
   model_ = dir_.path() / "moved";
   ExpectRefusal(Shard(2));
   EXPECT_GT(RemoveShares(model_, {}, options_), 0);
+}
+
+TEST_F(Identity, DamageWithANewTimeIsNotTakenForNewWeights) {
+  ASSERT_TRUE(RunsRight());
+  const std::string good = ReadFile(Shard(2));
+  const Edit damages[] = {
+      [](std::string& bytes) { std::fill_n(&bytes[20'000], 60'000, 'x'); },
+      [](std::string& bytes) { BitAt(20'000)(bytes), BitAt(90'000)(bytes); },
+      [](std::string& bytes) {
+        for (size_t at = 20'000; at < 120'000; at += 25'000) std::fill_n(&bytes[at], 4096, '\0');
+      },
+      [](std::string& bytes) { std::fill(bytes.begin() + 9'000, bytes.end() - 9'000, '\0'); }};
+  for (const Edit& damage : damages) {
+    Rewrite(Shard(2), damage);
+    ExpectRefusal(Shard(2));
+    Rewrite(Shard(2), [](std::string& bytes) { BitAt(130'000)(bytes), BitAt(10'000)(bytes); });
+    ExpectRefusal(Shard(2));
+    WriteFile(Shard(2), good);
+    EXPECT_TRUE(RunsRight());
+    EXPECT_THAT(warnings_, IsEmpty());
+  }
+}
+
+TEST_F(Identity, KnownDamageStaysRefusedInACopyAndAfterCleaning) {
+  ASSERT_TRUE(RunsRight());
+  RewriteKeepingTime(Shard(2), BitAt(late_));
+  ExpectRefusal(Shard(2));
+  Clean(std::nullopt, /*all=*/true, options_);
+  ExpectRefusal(Shard(2));
+  fs::copy(model_, dir_.path() / "copy");
+  model_ = dir_.path() / "copy";
+  ExpectRefusal(Shard(2));
+}
+
+TEST_F(Identity, HalfOfAKnownModelCopiedOverAnotherIsRefusedUntilTheRestFollows) {
+  const fs::path other = dir_.path() / "other";
+  WriteRandomCheckpoint(other, kSmallConfig, {.seed = 1});
+  ASSERT_TRUE(RunsRight());
+  const Engine knows_other(other, options_);
+  for (int shard = 1; shard <= 4; ++shard) {
+    WriteFile(Shard(shard), ReadFile(other / Shard(shard).filename()));
+    if (shard == 4) break;
+    EXPECT_THAT([&] { RunsRight(); },
+                FailsWith(ErrorKind::kCheckpoint, Shard(shard + 1).string(), "Finish copying"));
+  }
+  plain_logits_ = LogitsWith({});
+  EXPECT_TRUE(RunsRight());
 }
 
 TEST_F(Identity, StateFollowsARenameACopyAndNewLinksToTheSameFiles) {
@@ -182,9 +231,17 @@ TEST_F(Identity, AReplacedModelIsTakenUpWithANoticeAndWithoutTheOldPrefixes) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(Identity, AReplacementThatKeptTheTimesNeedsAccepting) {
+TEST_F(Identity, AWholeReplacementIsTakenUpEvenIfItKeptTheTimes) {
   ASSERT_TRUE(RunsRight());
   Replace(/*keep_times=*/true);
+  warnings_.clear();
+  EXPECT_TRUE(RunsRight());
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("4 of 4 shards were replaced")));
+}
+
+TEST_F(Identity, AReplacementOfOneShardThatKeptItsTimeNeedsAccepting) {
+  ASSERT_TRUE(RunsRight());
+  Replace(/*keep_times=*/true, /*shards=*/1);
   EXPECT_THAT([&] { RunsRight(); },
               FailsWith(ErrorKind::kCheckpoint, Shard(1).string(), "--accept-changes"));
   EXPECT_TRUE(Check(/*accept_changes=*/true).sound());
@@ -294,6 +351,52 @@ TEST_F(Identity, CleanRemovesPrefixesAndWhatIsLeftOfModelsThatAreGoneButNotAway)
   EXPECT_THAT(Contents(options_.state_dir),
               ElementsAre(testing::Key(options_.state_dir / "notes.txt"),
                           testing::Key(options_.state_dir / "registry/lock")));
+}
+
+TEST_F(Identity, CleanJudgesAModelByWhereItsShardsReallyLie) {
+  Unmounting drives;
+  options_.storage = &drives;
+  const fs::path blobs = dir_.path() / "blobs", links = dir_.path() / "links";
+  for (const fs::path& folder : {blobs, links}) fs::create_directory(folder);
+  for (int shard = 1; shard <= 4; ++shard) {
+    fs::rename(Shard(shard), blobs / Shard(shard).filename());
+    fs::create_symlink(blobs / Shard(shard).filename(), links / Shard(shard).filename());
+  }
+  const auto expect_kept = [&] {
+    EXPECT_THAT(Clean(std::nullopt, /*all=*/false, options_).removed_states, IsEmpty());
+  };
+  const fs::path first = std::exchange(model_, model_.string() + ":" + blobs.string());
+  PlaceOn(targets_);
+  expect_kept();
+  fs::copy(first, links);
+  model_ = links;
+  ASSERT_TRUE(RunsRight());
+  fs::remove_all(first);
+  fs::remove_all(links);
+  expect_kept();
+  fs::remove_all(drives.away = blobs);
+  expect_kept();
+}
+
+TEST_F(Identity, NoFileOfTheUsersIsRemovedFromAFolderThatOnlyLooksLikeState) {
+  const fs::path folder = options_.state_dir / "run-0123456789abcdef";
+  fs::create_directories(folder / "prefixes");
+  for (const char* name : {"batch-results.jsonl", "prefixes/mine.txt", "check.sums"})
+    WriteFile(folder / name, "the user's");
+  const auto before = Contents(folder);
+  ASSERT_TRUE(RunsRight());
+  Clean(std::nullopt, /*all=*/true, options_);
+  EXPECT_TRUE(Contents(folder) == before);
+}
+
+TEST_F(Identity, VerifyMissesNoSmallFileThatWasThere) {
+  WriteFile(model_ / "generation_config.json", R"({"temperature": 0.5})");
+  ASSERT_TRUE(Check().sound());
+  fs::remove(model_ / "generation_config.json");
+  EXPECT_FALSE(Check().sound());
+  EXPECT_TRUE(RunsRight());
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("generation_config.json was there")));
+  EXPECT_TRUE(Check().sound());
 }
 
 TEST_F(Identity, CleanAllRemovesOneModelsDerivedFilesAndLeavesItsOwn) {

@@ -48,10 +48,12 @@ std::vector<Version> MakeVersions() {
     fs::remove(dir.path() / kStandInFile);
     if (versions.size() == 2) {
       const Checkpoint checkpoint = OpenCheckpoint(SystemStorage(), dir.path());
-      const TensorRef tuned = checkpoint.tensors.layers[1].kda.out;
-      Rewrite(checkpoint.shards[tuned.shard]->path(), [&](std::string& bytes) {
-        for (uint64_t at = 1; at < tuned.bytes(); at += 2) bytes[tuned.offset + at] ^= '\x80';
-      });
+      for (const LayerTensors& layer : checkpoint.tensors.layers) {
+        const TensorRef tuned = layer.kda.out;
+        Rewrite(checkpoint.shards[tuned.shard]->path(), [&](std::string& bytes) {
+          for (uint64_t at = 1; at < tuned.bytes(); at += 2) bytes[tuned.offset + at] ^= '\x80';
+        });
+      }
     }
     Version& version = versions.emplace_back();
     for (const fs::path& path : ListFolder(dir.path()))
@@ -300,7 +302,7 @@ class Lifetime {
     Log(fmt::format("replace by {}{}{}", truth_, keep_times ? ", same times" : "",
                     publish ? ", with hashes" : ""));
     Install(keep_times, publish);
-    // With the same times it looks like damage, and so does a content that `verify` has disputed.
+    // With the same times it may look like damage, and so does a content that `verify` disputed.
     awaits_accepting_ = !publish && (keep_times || ever_disputed_);
     ever_disputed_ = replaced_unseen_ = true;
   }
@@ -336,14 +338,16 @@ class Lifetime {
       std::fill_n(&bytes[offset], std::min<size_t>(9000, bytes.size() - offset), '\0');
     };
     const Edit edit = is_shard && OneIn(2) ? zeros : BitAt(offset);
-    const size_t kind = Pick(is_shard && !moved_unseen_ && !replaced_unseen_ ? 3 : 2);
+    const size_t kind =
+        Pick(is_shard && !moved_unseen_ && !replaced_unseen_ && !badly_copied_ ? 3 : 2);
     Log(fmt::format("damage {} at {} in way {}", name, offset, kind));
     if (kind == 0) drives_.Decay(model_ / name, edit);
     if (kind == 1) RewriteKeepingTime(model_ / name, edit);
     if (kind != 2) return;
-    // A copy from a good backup goes wrong, and leaves a new modification time.
+    // A copy from a good backup goes wrong, and leaves a new modification time. Three such
+    // faults at once would pass for new weights.
     WriteFile(model_ / name, good);
-    Rewrite(model_ / name, BitAt(offset));
+    Rewrite(model_ / name, edit);
     unseen_.insert(name);
     badly_copied_ = true;
   }

@@ -74,6 +74,12 @@ TEST_F(ReleasedState, IsAdoptedAlsoIfTheModelHasMovedSince) {
   ExpectAdopted(Restore("/models/qwen3_moe"));
 }
 
+TEST_F(ReleasedState, StillTellsDamageIfTheModelHasMovedSince) {
+  Restore("/models/qwen3_moe");
+  RewriteKeepingTime(shard(), BitAt(fs::file_size(shard()) - 9));
+  EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kCheckpoint, shard().string()));
+}
+
 TEST_F(ReleasedState, ItsChecksumsOrItsPackedSpineAloneOutweighThePresentBytes) {
   const ModelState state = Restore(model_);
   const Edit damage =
@@ -84,6 +90,7 @@ TEST_F(ReleasedState, ItsChecksumsOrItsPackedSpineAloneOutweighThePresentBytes) 
     EXPECT_EQ(Check().originals.at(0).verdict, Verdict::kDamaged);
     EXPECT_TRUE(fs::exists(PackedSpinePath(state)));
     fs::remove(state.folder() / "shard-001.sums");
+    fs::remove_all(options_.state_dir / "registry");
   }
   RewriteKeepingTime(shard(), damage);
   ExpectAdopted(state);

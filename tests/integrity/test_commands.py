@@ -67,6 +67,8 @@ class Commands(Case):
 
     def test_clean_leaves_no_text_and_doctor_names_what_is_left_of_a_model(self):
         state = self.folder / "cache/sluice"
+        for shard in self.model.glob("*.safetensors"):
+            self.own_copy(shard.name)
         self.sluice("run", self.model, *ASK)
         self.assertTrue([*state.glob("*/prefixes/*")])
         self.assertGreater(json.loads(self.sluice("clean", "--json").stdout)["prefix_bytes"], 0)
