@@ -19,12 +19,21 @@ bool HasSectorOfZeros(const File& file, ByteRange chunk) {
 
 }  // namespace
 
+size_t CountPlaces(std::span<const ByteRange> differences) {
+  size_t places = 0;
+  uint64_t end = 0;
+  for (const ByteRange& chunk : differences) {
+    if (places == 0 || chunk.offset > end) ++places;
+    end = std::max(end, chunk.end());
+  }
+  return places;
+}
+
 Change DescribeChange(const Source& source, std::span<const ByteRange> differences) {
-  Change change;
+  Change change = {.places = CountPlaces(differences)};
   uint64_t bytes = 0, end = 0;
   for (const ByteRange& chunk : differences) {
     // Neighbouring regions share a page, so chunks can overlap.
-    if (change.places == 0 || chunk.offset > end) ++change.places;
     bytes += std::max(chunk.end(), end) - std::max(chunk.offset, end);
     end = std::max(end, chunk.end());
   }

@@ -18,7 +18,10 @@ struct Change {
 // A model that differs in fewer places than this, and not mostly, is taken for damaged.
 inline constexpr size_t kFewestPlacesOfNewWeights = 3;
 
-// `differences` are as DifferingChunks gives them. It reads a few of those chunks. Throws kIo.
+// `differences` are as DifferingChunks gives them, here and below.
+size_t CountPlaces(std::span<const ByteRange> differences);
+
+// It reads a few of those chunks. Throws kIo.
 Change DescribeChange(const Source& source, std::span<const ByteRange> differences);
 
 }  // namespace sluice

@@ -143,9 +143,10 @@ void FileHistory::Accept(uint64_t content, const std::string& settled_hash, bool
        .edited = edited});
 }
 
-void FileHistory::Refuse(const std::optional<Entry>& earlier, uint64_t content) {
+void FileHistory::Refuse(const std::optional<Entry>& earlier, uint64_t content, size_t places) {
   FileRecord record = earlier ? earlier->record : FileRecord();
   record.refused_content = content;
+  record.refused_places = places;
   // Whatever else is found here is damage too, until the file is written again.
   record.write_stamp = status_.write_stamp;
   Put(record);

@@ -75,8 +75,9 @@ class FileHistory {
   void Keep();
   // Records the file as good, with that content.
   void Accept(uint64_t content, const std::string& settled_hash, bool edited = false);
-  // Remembers that `content` is damaged, and keeps `earlier` as the truth for this path.
-  void Refuse(const std::optional<Entry>& earlier, uint64_t content);
+  // Remembers that `content` is damaged, in that many places if it is a shard, and keeps `earlier`
+  // as the truth for this path.
+  void Refuse(const std::optional<Entry>& earlier, uint64_t content, size_t places = 0);
 
  private:
   std::optional<Entry> FindUntouched() const;

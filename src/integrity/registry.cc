@@ -17,7 +17,8 @@
 namespace sluice {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRecord, bytes, inode, changed_ns, write_stamp, stamp,
-                                   content, settled_hash, edited, refused_content, target, mount)
+                                   content, settled_hash, edited, refused_content, refused_places,
+                                   target, mount)
 
 namespace {
 

@@ -28,11 +28,12 @@ struct FileRecord {
   uint64_t content = 0;      // A hash of all of its bytes.
   // The publisher's hash that it has, or that the user has allowed it to lack. Empty if neither.
   std::string settled_hash;
-  bool edited = false;  // It is a small file that a start has taken up as the user's edit.
+  bool edited = false;  // It is a small file that the user has allowed to lack that hash.
   // The content that was last found in its place and refused as damage, or 0.
   uint64_t refused_content = 0;
-  std::string target;  // Its path with all links followed.
-  std::string mount;   // The mount point of that, which tells a drive that is away.
+  uint64_t refused_places = 0;  // In how many places that differed from `content`.
+  std::string target;           // Its path with all links followed.
+  std::string mount;            // The mount point of that, which tells a drive that is away.
 
   bool operator==(const FileRecord&) const = default;
 };

@@ -15,13 +15,6 @@ constexpr std::string_view kSmallFileNames[] = {
     kConfigFile,      kGenerationConfigFile,   "preprocessor_config.json", "tiktoken.model",
     "tokenizer.json", "tokenizer_config.json", "chat_template.jinja",      "chat_template.json"};
 
-bool WrittenAfterDownload(const fs::path& file, const PublisherHashes& hashes) {
-  return std::ranges::all_of(hashes, [&](const PublisherHash& hash) {
-    std::error_code ignored;
-    return fs::last_write_time(file, ignored) > fs::last_write_time(hash.found_in, ignored);
-  });
-}
-
 Finding CheckSmallFile(Registry& registry, const std::shared_ptr<const File>& file, CheckMode mode,
                        const Warner& warn) {
   const fs::path& path = file->path();
@@ -32,36 +25,33 @@ Finding CheckSmallFile(Registry& registry, const std::shared_ptr<const File>& fi
   Work work;
   const uint64_t content =
       Scan({.file = file}, {.on_bytes = [&](auto part) { digest.Add(part); }}, work)->content;
-  const auto accept = [&](Verdict verdict, const std::string& settled_hash) {
-    history.Accept(content, settled_hash);
+  if (const std::string matched = digest.Finish(); !matched.empty()) {
+    history.Accept(content, matched);
+    return {path, Verdict::kPublished};
+  }
+  const auto accept = [&](Verdict verdict) {
+    history.Accept(content, hashes.empty() ? "" : hashes.front().digits,
+                   /*edited=*/!hashes.empty());
     return Finding{path, verdict};
   };
-  if (const std::string matched = digest.Finish(); !matched.empty())
-    return accept(Verdict::kPublished, matched);
 
   const bool unchanged = earlier && earlier->record.content == content;
-  if (unchanged && IsSettled(earlier->record, hashes))
-    return accept(Verdict::kUnchanged, earlier->record.settled_hash);
+  // Without the user's word, an edit cannot be told from a bad copy of a published file.
+  const bool may_lack_hash =
+      hashes.empty() || (earlier && earlier->record.edited && IsSettled(earlier->record, hashes));
+  if (unchanged && may_lack_hash) return accept(Verdict::kUnchanged);
+  if (mode == CheckMode::kAcceptChanges) return accept(Verdict::kRecorded);
   const bool refused_before = history.WasRefused(content);
-  if (mode == CheckMode::kAcceptChanges || (!earlier && hashes.empty() && !refused_before))
-    return accept(Verdict::kRecorded, hashes.empty() ? "" : hashes.front().digits);
+  if (!earlier && hashes.empty() && !refused_before) return accept(Verdict::kRecorded);
 
   const std::string difference =
-      hashes.empty() ? path.string() + " differs from what it held when Sluice last read it"
-                     : NotAsPublished(path, hashes);
-  const bool edited = !earlier    ? !hashes.empty() && WrittenAfterDownload(path, hashes)
-                      : unchanged ? earlier->record.edited || WrittenAfterDownload(path, hashes)
-                                  : history.WrittenSince(earlier->record);
+      may_lack_hash ? path.string() + " differs from what it held when Sluice last read it"
+                    : NotAsPublished(path, hashes);
+  const bool edited = may_lack_hash && earlier && history.WrittenSince(earlier->record);
   if (mode == CheckMode::kOpen && edited && !refused_before) {
-    if (!hashes.empty()) {
-      warn(difference +
-           ". It was edited, and is used as it is. `sluice verify` with --accept-changes ends "
-           "this warning.");
-    } else if (history.IsHere(*earlier)) {
+    if (history.IsHere(*earlier))
       warn(fmt::format("{}. It was edited, and is used as it is.", difference));
-    }
-    history.Accept(content, "", /*edited=*/true);
-    return {path, Verdict::kRecorded};
+    return accept(Verdict::kRecorded);
   }
   if (!edited && !unchanged) history.Refuse(earlier, content);
   return {path, Verdict::kDamaged, fmt::format("{}. {}", difference, kRestoreOrAccept)};

@@ -161,8 +161,7 @@ class WeightFileCheck {
     // With no checksums to compare, the tensors have other shapes or the checksums were lost.
     const bool reshaped = earlier_sums_.empty() && earlier.bytes != bytes();
     // Some of the places may be the damage that was found in the file before.
-    const size_t places =
-        earlier.refused_content != 0 ? std::min<size_t>(change.places, 1) : change.places;
+    const size_t places = change.places - std::min<size_t>(change.places, earlier.refused_places);
     evidence_ = change.mostly || reshaped ? kFewestPlacesOfNewWeights : places;
     // A clear case is recorded at once, so that a start which is stopped need not read it again.
     undecided_ = twin_folder_ || evidence_ < kFewestPlacesOfNewWeights;
@@ -187,7 +186,8 @@ class WeightFileCheck {
   void RejectChange() { RejectContent(fmt::format("{} {}", Difference(), kRestoreOrAccept)); }
 
   void RejectContent(std::string fault) {
-    if (!earlier_ || Differs()) history_.Refuse(earlier_, source_.content);
+    if (!earlier_ || Differs())
+      history_.Refuse(earlier_, source_.content, CountPlaces(differences_));
     Reject(std::move(fault));
   }
 

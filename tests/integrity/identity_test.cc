@@ -263,21 +263,29 @@ TEST_F(Identity, PrefixesOfWeightsThatProveDamagedAreDropped) {
   EXPECT_TRUE(RunsRight());
 }
 
-TEST_F(Identity, AnEditedConfigIsUsedWithAWarningUntilItIsAccepted) {
+TEST_F(Identity, AConfigThatLacksItsPublishersHashIsRefusedUntilEditsAreAccepted) {
   PublishHashes();
   ASSERT_TRUE(RunsRight());
   const uint64_t before = Engine(model_, options_).identity();
   const fs::path config = model_ / "config.json";
-  Rewrite(config, [](std::string& text) { text.replace(text.find("1e-5"), 4, "1e-1"); });
-  plain_logits_ = LogitsWith({});
+  const auto edit = [&](const char* from, const char* to) {
+    Rewrite(config, [&](std::string& text) { text.replace(text.find(from), 4, to); });
+  };
+  edit("1e-5", "1e-1");
   for (int run = 0; run < 2; ++run) {
-    EXPECT_TRUE(RunsRight());
-    EXPECT_THAT(warnings_, Contains(AllOf(HasSubstr(config.string()), HasSubstr("edited"))));
+    EXPECT_THAT([&] { RunsRight(); },
+                FailsWith(ErrorKind::kCheckpoint, config.string(), "--accept-changes"));
     EXPECT_EQ(Check().small_files.at(0).verdict, Verdict::kDamaged);
   }
-  EXPECT_NE(Engine(model_, options_).identity(), before);
   EXPECT_TRUE(Check(/*accept_changes=*/true).sound());
   EXPECT_TRUE(Check().sound());
+  EXPECT_NE(Engine(model_, options_).identity(), before);
+
+  edit("1e-1", "1e-2");
+  RunsRight();
+  EXPECT_THAT(warnings_, Contains(AllOf(HasSubstr(config.string()), HasSubstr("edited"))));
+  fs::remove(model_ / "SHA256SUMS");
+  plain_logits_ = LogitsWith({});
   EXPECT_TRUE(RunsRight());
   EXPECT_THAT(warnings_, IsEmpty());
 }

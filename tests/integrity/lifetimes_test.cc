@@ -39,6 +39,9 @@ std::vector<float> AnswerOf(Session& session) {
   return logits;
 }
 
+// The index of the version that has nothing in common with the others.
+constexpr size_t kUnrelated = 1;
+
 // Two unrelated models, and a fine-tune of the first that has its sizes and most of its bytes.
 std::vector<Version> MakeVersions() {
   std::vector<Version> versions;
@@ -297,13 +300,16 @@ class Lifetime {
   }
 
   void Replace() {
+    const size_t before = truth_;
     truth_ = (truth_ + 1 + Pick(versions_.size() - 1)) % versions_.size();
     const bool keep_times = OneIn(3), publish = OneIn(3);
     Log(fmt::format("replace by {}{}{}", truth_, keep_times ? ", same times" : "",
                     publish ? ", with hashes" : ""));
     Install(keep_times, publish);
     // With the same times it may look like damage, and so does a content that `verify` disputed.
-    awaits_accepting_ = !publish && (keep_times || ever_disputed_);
+    // The fine-tune differs in the fewest places that count, so known damage can outweigh them.
+    const bool outweighed = ever_damaged_ && before != kUnrelated && truth_ != kUnrelated;
+    awaits_accepting_ = !publish && (keep_times || ever_disputed_ || outweighed);
     ever_disputed_ = replaced_unseen_ = true;
   }
 
@@ -341,6 +347,7 @@ class Lifetime {
     const size_t kind =
         Pick(is_shard && !moved_unseen_ && !replaced_unseen_ && !badly_copied_ ? 3 : 2);
     Log(fmt::format("damage {} at {} in way {}", name, offset, kind));
+    ever_damaged_ = true;
     if (kind == 0) drives_.Decay(model_ / name, edit);
     if (kind == 1) RewriteKeepingTime(model_ / name, edit);
     if (kind != 2) return;
@@ -384,6 +391,7 @@ class Lifetime {
   bool moved_unseen_ = false;     // No start has seen the model at its present path.
   bool replaced_unseen_ = false;  // `verify` may know only an earlier version.
   bool badly_copied_ = false;
+  bool ever_damaged_ = false;
   bool ever_disputed_ = false;
   bool awaits_accepting_ = false;  // Runs may fail until `verify --accept-changes`.
 };
