@@ -7,6 +7,7 @@
 #include "engine/scheduler.h"
 #include "io/output_file.h"
 #include "io/paths.h"
+#include "upkeep/copy_check.h"
 #include "upkeep/share_folder.h"
 #include "upkeep/share_layout.h"
 
@@ -174,6 +175,11 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
          model.string());
   }
   UpdateFolders(placement, state, targets, options.engine);
+  // A damaged packed spine cannot be shared. Once it is removed, the next step writes it anew.
+  if (ModelFiles present(*options.engine.storage, *checked, state);
+      !RemovePackedSpineIfDamaged(present, options).has_value()) {
+    return std::nullopt;
+  }
   const std::optional<double> streamed = StreamedPart(model, options);
   if (!streamed) return std::nullopt;
 

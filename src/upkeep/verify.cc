@@ -7,28 +7,13 @@
 #include "base/mutex.h"
 #include "base/units.h"
 #include "checkpoint/model_folder.h"
-#include "drives/job.h"
 #include "hub/partial_folder.h"
 #include "integrity/saved_texts.h"
+#include "upkeep/copy_check.h"
 #include "upkeep/share_folder.h"
 
 namespace sluice {
 namespace {
-
-// Of the original, if `share` is null.
-bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share, Work& work) {
-  ReadJob job = {.source = source,
-                 .share = share,
-                 .memory = std::make_shared<Pages>(ChunkMap::kLargestStripeBytes)};
-  for (; job.stripe < source->chunks.stripes().size() && !work.stopped; ++job.stripe) {
-    const Stripe& stripe = source->chunks.stripes()[job.stripe];
-    job.chunks = share != nullptr ? share->map[job.stripe].chunks : ChunkRun(0, stripe.chunks());
-    job.memory_shift = -static_cast<int64_t>(stripe.pages.offset);
-    if (Perform(job, nullptr, [](bool) {}).bad != 0) return false;
-    work.done_bytes += stripe.BytesOf(job.chunks);
-  }
-  return true;
-}
 
 class ShareChecker {
  public:
@@ -141,21 +126,6 @@ void WarnIfTowerIsMissing(const CheckedModel& checked, const std::filesystem::pa
   }
 }
 
-// False if it was stopped.
-bool CheckPackedSpine(ModelFiles& files, const UpkeepOptions& options, VerifyReport& report) {
-  const std::shared_ptr<Source> packed = files.packed_spine;
-  if (!packed) return true;
-  const auto check = [&](size_t, Work& work) {
-    report.packed_spine_removed = !CopyIsIntact(packed, nullptr, work);
-  };
-  if (!RunWork(options.work(), "Checking the packed spine", 1, packed->file->size(), check))
-    return false;
-  if (!report.packed_spine_removed) return true;
-  files.storage.Remove(PackedSpinePath(files.state));
-  files.packed_spine = nullptr;
-  return true;
-}
-
 // Checks what the shards that come on demand hold so far. Absent if it was stopped.
 std::optional<std::vector<Finding>> CheckPartialShards(const std::filesystem::path& model,
                                                        const UpkeepOptions& options) {
@@ -216,8 +186,9 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
   const std::unique_ptr<FileLock> lock =
       access(state->folder().c_str(), W_OK) == 0 ? LockUpkeep(*state) : nullptr;
   ModelFiles files(*options.engine.storage, *checked, *state);
-  if (!CheckPackedSpine(files, options, report) || !ShareChecker(files, options, report).Run())
-    return std::nullopt;
+  const std::optional<bool> removed = RemovePackedSpineIfDamaged(files, options);
+  if (!removed || !ShareChecker(files, options, report).Run()) return std::nullopt;
+  report.packed_spine_removed = *removed;
   return report;
 }
 

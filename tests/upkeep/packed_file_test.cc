@@ -44,6 +44,17 @@ TEST_F(PackedFile, DamageAnywhereChangesNoLogitAndIsMended) {
   EXPECT_TRUE(Check().packed_spine_removed);
 }
 
+TEST_F(PackedFile, IsWrittenAnewBeforeItIsSharedIfItIsDamaged) {
+  options_.store.spine_cache_bytes = 0;
+  ASSERT_TRUE(RunsRight());
+  const std::string good = ReadFile(path_);
+  FlipBit(path_, good.size() / 2);
+  EXPECT_TRUE(PlaceOn(targets_).spine_shared);
+  EXPECT_TRUE(ReadFile(path_) == good);
+  EXPECT_TRUE(Check().sound());
+  EXPECT_TRUE(RunsRight());
+}
+
 TEST_F(PackedFile, IsNotUsedForAModelThatTookItsPlace) {
   ASSERT_TRUE(RunsRight());
   WriteRandomCheckpoint(model_, kSmallConfig, {.seed = 1});
