@@ -124,6 +124,9 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
     Client& client = task->second;
     const std::optional<Fault> fault = Decode(task->first, client);
     if (!fault) return;
+    // The client may ask again at once, and must not find this request's memory still taken.
+    std::string().swap(task->first);
+    client.memory.Resize(0);
     records_.NoteResponse(client.route, static_cast<int>(fault->status));
     client.channel->Send(FaultResponse(client.vendor, *fault));
   });
