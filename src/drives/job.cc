@@ -1,5 +1,6 @@
 #include "drives/job.h"
 
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -35,13 +36,10 @@ std::string CheckChunk(const ReadJob& job, size_t chunk) {
   return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
 }
 
-std::vector<size_t> ChunksToCheck(const ReadJob& job, ChunkSet unread) {
-  std::vector<size_t> chunks;
-  if (job.source->sums.empty()) return chunks;
-  for (ChunkSet rest = job.chunks & ~unread; rest != 0; rest &= rest - 1) {
-    chunks.push_back(std::countr_zero(rest));
-  }
-  return chunks;
+void NoteFault(Outcome& outcome, ChunkSet chunks, std::string fault) {
+  if (fault.empty()) return;
+  outcome.bad |= chunks;
+  if (outcome.fault.empty()) outcome.fault = std::move(fault);
 }
 
 }  // namespace
@@ -56,34 +54,41 @@ std::string ChecksumFault(const File& file, ByteRange chunk) {
                      chunk.bytes, chunk.offset, file.path().string());
 }
 
+Outcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers) {
+  if (job.source->sums.empty()) return {};
+  std::vector<size_t> numbers;
+  for (; chunks != 0; chunks &= chunks - 1) numbers.push_back(std::countr_zero(chunks));
+  std::vector<std::string> faults(numbers.size());
+  const auto check = [&](size_t i) { faults[i] = CheckChunk(job, numbers[i]); };
+  // One thread alone would take longer than a fast drive did.
+  if (helpers != nullptr) {
+    helpers->RunErrand(numbers.size(), check);
+  } else {
+    for (size_t i = 0; i < numbers.size(); ++i) check(i);
+  }
+  Outcome outcome;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    NoteFault(outcome, ChunkRun(numbers[i], 1), std::move(faults[i]));
+  }
+  return outcome;
+}
+
 Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
   Outcome outcome;
-  ChunkSet suspect = 0;
-  const auto note = [&](std::string fault, size_t first, size_t count) {
-    if (fault.empty()) return;
-    suspect |= ChunkRun(first, count);
-    if (outcome.fault.empty()) outcome.fault = std::move(fault);
-  };
   const ShareMap::Holding holding =
       job.share != nullptr ? job.share->map[job.stripe] : ShareMap::Holding();
   for (const ChunkSet chunks : holding.PartsOf(job.chunks)) {
-    ForEachRun(chunks,
-               [&](size_t at, size_t count) { note(ReadChunks(job, at, count), at, count); });
+    ForEachRun(chunks, [&](size_t at, size_t count) {
+      NoteFault(outcome, ChunkRun(at, count), ReadChunks(job, at, count));
+    });
   }
-  landed(suspect == 0);
-  const std::vector<size_t> chunks = ChunksToCheck(job, suspect);
-  std::vector<std::string> faults(chunks.size());
-  const auto check = [&](size_t i) { faults[i] = CheckChunk(job, chunks[i]); };
-  // One thread alone would take longer than a fast drive did.
-  if (helpers != nullptr) {
-    helpers->RunErrand(chunks.size(), check);
-  } else {
-    for (size_t i = 0; i < chunks.size(); ++i) check(i);
-  }
-  for (size_t i = 0; i < chunks.size(); ++i) note(std::move(faults[i]), chunks[i], 1);
+  landed(outcome.bad == 0);
+  if (job.defers_check && outcome.bad == 0) return {.unchecked = true};
+  Outcome checked = CheckChunks(job, job.chunks & ~outcome.bad, helpers);
+  NoteFault(outcome, checked.bad, std::move(checked.fault));
 
   // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.
-  for (; suspect != 0; suspect &= suspect - 1) {
+  for (ChunkSet suspect = std::exchange(outcome.bad, 0); suspect != 0; suspect &= suspect - 1) {
     const size_t chunk = std::countr_zero(suspect);
     std::string fault = ReadChunks(job, chunk, 1);
     if (fault.empty()) fault = CheckChunk(job, chunk);

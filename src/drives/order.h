@@ -27,13 +27,18 @@ enum class Urgency {
   kGuess,   // It may never be. Read in small parts, so that it gives way at once.
 };
 
+// When the bytes of a guess are checked. They arrive while a pass computes, so a check on arrival
+// takes cores from a pass on the processor. When they are used, the pass is waiting for its misses.
+enum class GuessCheck { kOnArrival, kOnUse };
+
 // Reads into one piece of memory. Only the scheduler changes it.
 struct Order {
   // A drive that holds some of a piece. The first is the original's.
   struct Copy {
     size_t drive = 0;
     const ShareFile* share = nullptr;
-    ChunkSet untried = 0;  // What it holds, and has not failed to deliver to this order.
+    ChunkSet untried = 0;    // What it holds, and has not failed to deliver to this order.
+    ChunkSet unchecked = 0;  // What it has delivered, to be checked on use.
   };
 
   // What is wanted of one stripe.
@@ -50,8 +55,8 @@ struct Order {
   std::shared_ptr<Pages> memory;  // Another takes its place if a read into it hangs.
   Urgency urgency = Urgency::kNeeded;
   std::vector<Piece> pieces;
-  size_t missing_chunks = 0;
-  size_t jobs = 0;  // Under way into `memory`.
+  size_t missing_chunks = 0;  // Counting those that are unchecked.
+  size_t jobs = 0;            // Under way into `memory`.
   uint64_t bytes_begun = 0;
   bool cancelled = false;
   std::optional<Error> error;

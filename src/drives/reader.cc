@@ -20,8 +20,8 @@ constexpr double kWatchSeconds = 0.05;
 // What the threads share. Each holds on to it, so one that hangs can outlive the reader.
 class Reader::Crew : public std::enable_shared_from_this<Crew> {
  public:
-  Crew(const Patience& patience, std::shared_ptr<ThreadPool> helpers)
-      : scheduler(patience), patience_(patience), helpers_(std::move(helpers)) {}
+  Crew(const Patience& patience, std::shared_ptr<ThreadPool> helpers, GuessCheck guess_check)
+      : scheduler(patience, guess_check), patience_(patience), helpers_(std::move(helpers)) {}
 
   // Gives out all the jobs that there are, with a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
@@ -31,6 +31,21 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
       jobs_.push_back(std::move(*job));
       if (++unfinished_ > threads_.size()) AddThread();
       queued_.notify_one();
+    }
+  }
+
+  // Runs on the thread that uses the reader, so no call of Watch comes in between.
+  void RunDeferredChecks(const std::shared_ptr<Order>& order) {
+    std::vector<ReadScheduler::DeferredCheck> checks;
+    {
+      const MutexLock lock(mutex);
+      checks = ReadScheduler::TakeChecks(*order);
+    }
+    for (const ReadScheduler::DeferredCheck& check : checks) {
+      const Outcome outcome = CheckChunks(check.job, check.job.chunks, helpers_.get());
+      const MutexLock lock(mutex);
+      scheduler.Checked(order, check, outcome);
+      Dispatch();
     }
   }
 
@@ -102,8 +117,10 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
   std::vector<std::thread> threads_;
 };
 
-Reader::Reader(Warner warn, const Patience& patience, std::shared_ptr<ThreadPool> helpers)
-    : warn_(std::move(warn)), crew_(std::make_shared<Crew>(patience, std::move(helpers))) {}
+Reader::Reader(Warner warn, const Patience& patience, std::shared_ptr<ThreadPool> helpers,
+               GuessCheck guess_check)
+    : warn_(std::move(warn)),
+      crew_(std::make_shared<Crew>(patience, std::move(helpers), guess_check)) {}
 
 Reader::~Reader() {
   crew_->Stop();
@@ -155,6 +172,7 @@ std::vector<DriveTraffic> Reader::traffic() const {
 }
 
 bool Transfer::Done() const {
+  reader_.crew_->RunDeferredChecks(order_);
   const MutexLock lock(reader_.crew_->mutex);
   if (order_->error) throw Error(*order_->error);
   return order_->missing_chunks == 0;

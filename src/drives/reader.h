@@ -21,7 +21,8 @@ class Reader {
  public:
   // `warn` is called on that thread. `helpers` take part in checking what was read.
   explicit Reader(Warner warn, const Patience& patience = {},
-                  std::shared_ptr<ThreadPool> helpers = nullptr);
+                  std::shared_ptr<ThreadPool> helpers = nullptr,
+                  GuessCheck guess_check = GuessCheck::kOnArrival);
   // Leaves behind the threads of reads that hang.
   ~Reader();
   Reader(const Reader&) = delete;
@@ -30,8 +31,8 @@ class Reader {
   // The result must not outlive the reader.
   std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency);
 
-  // Returns once a transfer has ended since the last call returned, or after `seconds`. One that
-  // fails by hanging is no news, so callers look again after a short time.
+  // Returns once a transfer has ended or got bytes to check since the last call returned, or after
+  // `seconds`. One that fails by hanging is no news, so callers look again after a short time.
   void AwaitAny(double seconds);
   // Any thread may call it: AwaitAny returns as if a transfer had ended.
   void Wake();
@@ -60,7 +61,7 @@ class Transfer {
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
 
-  // Throws kIo at every call if some bytes have no good copy.
+  // Checks what has arrived unchecked. Throws kIo at every call if some bytes have no good copy.
   bool Done() const;
   void Wait() const;
   bool succeeded() const;

@@ -39,6 +39,15 @@ void ReadScheduler::Warn(size_t number, const std::string& fault) {
                           : fault + " A good copy is read instead. Run `sluice verify` soon.");
 }
 
+// An original that failed a deferred check is warned of only once good bytes have taken the place
+// of its own. If none do, the order's error names it.
+void ReadScheduler::WarnOfCoveredOriginals(const Order& order) {
+  if (order.missing_chunks != 0) return;
+  for (const Order::Piece& piece : order.pieces) {
+    if (!piece.original_fault.empty()) Warn(piece.copies[0].drive, piece.original_fault);
+  }
+}
+
 // A read cannot be called back, so it keeps the addresses that it was given, and nothing else does.
 void ReadScheduler::Disown(Order& order) {
   for (auto& [id, flight] : flights_) {
@@ -57,6 +66,7 @@ void ReadScheduler::Restart(const std::shared_ptr<Order>& order) {
   order->missing_chunks = 0;
   for (auto piece = order->pieces.rbegin(); piece != order->pieces.rend(); ++piece) {
     piece->waiting = piece->wanted;
+    for (Order::Copy& copy : piece->copies) copy.unchecked = 0;
     order->missing_chunks += std::popcount(piece->wanted);
     QueueOf(*order).push_front({order, &*piece});
   }

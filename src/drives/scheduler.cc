@@ -125,7 +125,7 @@ bool ReadScheduler::CanTakeJob(const Drive& drive) {
 void ReadScheduler::MakeBids(const Order::Piece& piece, std::span<const double> backlogs) {
   bids_.clear();
   ChunkSet trusted = 0;
-  for (const auto& [drive, share, untried] : piece.copies) {
+  for (const auto& [drive, share, untried, unchecked] : piece.copies) {
     const auto& file = share != nullptr ? share->file : piece.source->file;
     const ChunkSet suspect =
         drives_[drive].hung_jobs > 0 ? ~ChunkSet{0} : history_.Suspect(file, piece.stripe);
@@ -195,10 +195,12 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
   ++order.jobs;
   order.bytes_begun += bytes;
   constexpr double kHangFactor = 8;
+  const bool defers_check = order.urgency == Urgency::kGuess &&
+                            guess_check_ == GuessCheck::kOnUse && !piece.source->file->remote();
   const Flight flight = {
       .of = choice.of,
       .job = {++jobs_begun_, piece.source, copy.share, piece.stripe, chunks, order.memory,
-              piece.memory_shift},
+              piece.memory_shift, defers_check},
       .copy = choice.copy,
       .drive = copy.drive,
       .bytes = bytes,
@@ -238,6 +240,10 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
 
   Order& order = *flight.of.order;
   --order.jobs;
+  if (outcome.unchecked) {
+    flight.of.piece->copies[flight.copy].unchecked |= job.chunks;
+    return true;
+  }
   history_.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
                 outcome.bad);
   if (!order.ended()) {
@@ -253,7 +259,42 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
       (outcome.bad == 0 || (!order.error && !order.cancelled)) && !job.source->file->remote();
   if (!outcome.fault.empty() && (job.share != nullptr || covered))
     Warn(flight.drive, outcome.fault);
+  WarnOfCoveredOriginals(order);
   return order.ended();
+}
+
+std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(Order& order) {
+  std::vector<DeferredCheck> checks;
+  if (order.ended()) return checks;
+  for (Order::Piece& piece : order.pieces) {
+    for (size_t copy = 0; copy < piece.copies.size(); ++copy) {
+      const ChunkSet chunks = std::exchange(piece.copies[copy].unchecked, 0);
+      if (chunks == 0) continue;
+      checks.push_back({{0, piece.source, piece.copies[copy].share, piece.stripe, chunks,
+                         order.memory, piece.memory_shift},
+                        &piece,
+                        copy});
+    }
+  }
+  return checks;
+}
+
+void ReadScheduler::Checked(const std::shared_ptr<Order>& order, const DeferredCheck& check,
+                            const Outcome& outcome) {
+  const ReadJob& job = check.job;
+  history_.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
+                outcome.bad);
+  if (order->ended()) return;
+  order->missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
+  WarnOfCoveredOriginals(*order);
+  if (outcome.bad == 0) return;
+  if (job.share != nullptr) {
+    Warn(check.piece->copies[check.copy].drive, outcome.fault);
+  } else {
+    check.piece->original_fault = outcome.fault;
+  }
+  check.piece->waiting |= outcome.bad;
+  Hurry(order);
 }
 
 std::vector<DriveTraffic> ReadScheduler::Traffic(double now) const {

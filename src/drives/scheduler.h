@@ -41,7 +41,16 @@ struct Patience {
 // expected finish time, and that drive begins its part of the first in which it has one.
 class ReadScheduler {
  public:
-  explicit ReadScheduler(const Patience& patience = {}) : patience_(patience) {}
+  // Chunks that one copy has delivered to an order, and that are still to be checked.
+  struct DeferredCheck {
+    ReadJob job;
+    Order::Piece* piece = nullptr;
+    size_t copy = 0;
+  };
+
+  explicit ReadScheduler(const Patience& patience = {},
+                         GuessCheck guess_check = GuessCheck::kOnArrival)
+      : patience_(patience), guess_check_(guess_check) {}
 
   std::shared_ptr<Order> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
   // Puts it at the end of the needed reads.
@@ -54,8 +63,13 @@ class ReadScheduler {
   // A job for a drive that can take one. It must be reported as landed, and then as finished.
   std::optional<ReadJob> NextJob(double now);
   void Landed(const ReadJob& job, bool succeeded, double now);
-  // True if its order has ended.
+  // True if its order has ended, or has chunks to check.
   bool Finished(const ReadJob& job, const Outcome& outcome);
+  // Each must be reported as checked before the next call of Watch, which may move the memory.
+  static std::vector<DeferredCheck> TakeChecks(Order& order);
+  // Bad chunks are read again, as needed ones, and are then checked on arrival.
+  void Checked(const std::shared_ptr<Order>& order, const DeferredCheck& check,
+               const Outcome& outcome);
   // Deals with reads that hang. Call it often while waiting. An order may end by it.
   void Watch(double now);
 
@@ -114,6 +128,7 @@ class ReadScheduler {
   // When it goes wrong: recovery.cc.
   void Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault);
   void Warn(size_t number, const std::string& fault);
+  void WarnOfCoveredOriginals(const Order& order);
   void Disown(Order& order);
   void Restart(const std::shared_ptr<Order>& order);
   bool OthersHold(const Flight& flight) const;
@@ -121,6 +136,7 @@ class ReadScheduler {
   void RejectHopelessDrives();
 
   Patience patience_;
+  GuessCheck guess_check_;
   std::vector<Drive> drives_;
   std::array<std::deque<Queued>, 3> queues_;  // By urgency: the pieces with waiting chunks.
   std::map<uint64_t, Flight> flights_;        // By job.
