@@ -27,9 +27,10 @@ enum class Urgency {
   kGuess,   // It may never be. Read in small parts, so that it gives way at once.
 };
 
-// When the bytes of a guess are checked. They arrive while a pass computes, so a check on arrival
-// takes cores from a pass on the processor. When they are used, the pass is waiting for its misses.
-enum class GuessCheck { kOnArrival, kOnUse };
+// When needed and guessed reads are checked. If the pass runs on the processor, a check on arrival
+// takes cores from it and delays the threads that keep the drives busy. On use, the check fills the
+// time in which the pass waits for its other misses. Reads ahead are always checked on arrival.
+enum class CheckTime { kOnArrival, kOnUse };
 
 // Reads into one piece of memory. Only the scheduler changes it.
 struct Order {
@@ -54,6 +55,7 @@ struct Order {
 
   std::shared_ptr<Pages> memory;  // Another takes its place if a read into it hangs.
   Urgency urgency = Urgency::kNeeded;
+  CheckTime check_time = CheckTime::kOnArrival;
   std::vector<Piece> pieces;
   size_t missing_chunks = 0;  // Counting those that are unchecked.
   size_t jobs = 0;            // Under way into `memory`.

@@ -20,8 +20,8 @@ constexpr double kWatchSeconds = 0.05;
 // What the threads share. Each holds on to it, so one that hangs can outlive the reader.
 class Reader::Crew : public std::enable_shared_from_this<Crew> {
  public:
-  Crew(const Patience& patience, std::shared_ptr<ThreadPool> helpers, GuessCheck guess_check)
-      : scheduler(patience, guess_check), patience_(patience), helpers_(std::move(helpers)) {}
+  Crew(const Patience& patience, std::shared_ptr<ThreadPool> helpers, CheckTime check_time)
+      : scheduler(patience, check_time), patience_(patience), helpers_(std::move(helpers)) {}
 
   // Gives out all the jobs that there are, with a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
@@ -118,9 +118,9 @@ class Reader::Crew : public std::enable_shared_from_this<Crew> {
 };
 
 Reader::Reader(Warner warn, const Patience& patience, std::shared_ptr<ThreadPool> helpers,
-               GuessCheck guess_check)
+               CheckTime check_time)
     : warn_(std::move(warn)),
-      crew_(std::make_shared<Crew>(patience, std::move(helpers), guess_check)) {}
+      crew_(std::make_shared<Crew>(patience, std::move(helpers), check_time)) {}
 
 Reader::~Reader() {
   crew_->Stop();

@@ -22,7 +22,7 @@ class Reader {
   // `warn` is called on that thread. `helpers` take part in checking what was read.
   explicit Reader(Warner warn, const Patience& patience = {},
                   std::shared_ptr<ThreadPool> helpers = nullptr,
-                  GuessCheck guess_check = GuessCheck::kOnArrival);
+                  CheckTime check_time = CheckTime::kOnArrival);
   // Leaves behind the threads of reads that hang.
   ~Reader();
   Reader(const Reader&) = delete;

@@ -57,7 +57,9 @@ size_t ReadScheduler::DriveOf(const Source& source, const ShareFile* share) {
 std::shared_ptr<Order> ReadScheduler::Add(std::span<const PageRead> reads, Pages memory,
                                           Urgency urgency) {
   auto order = std::make_shared<Order>(
-      Order{.memory = std::make_shared<Pages>(std::move(memory)), .urgency = urgency});
+      Order{.memory = std::make_shared<Pages>(std::move(memory)),
+            .urgency = urgency,
+            .check_time = urgency == Urgency::kAhead ? CheckTime::kOnArrival : check_time_});
   for (const auto& [source, pages, memory_offset] : reads) {
     const ByteRange whole = source->chunks.Widen(pages);
     SLUICE_CHECK(whole.bytes == pages.bytes &&
@@ -195,8 +197,7 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
   ++order.jobs;
   order.bytes_begun += bytes;
   constexpr double kHangFactor = 8;
-  const bool defers_check = order.urgency == Urgency::kGuess &&
-                            guess_check_ == GuessCheck::kOnUse && !piece.source->file->remote();
+  const bool defers_check = order.check_time == CheckTime::kOnUse && !piece.source->file->remote();
   const Flight flight = {
       .of = choice.of,
       .job = {++jobs_begun_, piece.source, copy.share, piece.stripe, chunks, order.memory,
@@ -294,6 +295,7 @@ void ReadScheduler::Checked(const std::shared_ptr<Order>& order, const DeferredC
     check.piece->original_fault = outcome.fault;
   }
   check.piece->waiting |= outcome.bad;
+  order->check_time = CheckTime::kOnArrival;
   Hurry(order);
 }
 

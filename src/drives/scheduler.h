@@ -49,8 +49,8 @@ class ReadScheduler {
   };
 
   explicit ReadScheduler(const Patience& patience = {},
-                         GuessCheck guess_check = GuessCheck::kOnArrival)
-      : patience_(patience), guess_check_(guess_check) {}
+                         CheckTime check_time = CheckTime::kOnArrival)
+      : patience_(patience), check_time_(check_time) {}
 
   std::shared_ptr<Order> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
   // Puts it at the end of the needed reads.
@@ -136,7 +136,7 @@ class ReadScheduler {
   void RejectHopelessDrives();
 
   Patience patience_;
-  GuessCheck guess_check_;
+  CheckTime check_time_;
   std::vector<Drive> drives_;
   std::array<std::deque<Queued>, 3> queues_;  // By urgency: the pieces with waiting chunks.
   std::map<uint64_t, Flight> flights_;        // By job.

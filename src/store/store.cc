@@ -35,7 +35,7 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       setting_(std::move(setting)),
       shards_(setting_.shards.empty() ? SourcesOf(catalog_) : setting_.shards),
       reader_(setting_.warn, options_.patience, setting_.helpers,
-              setting_.device == nullptr ? GuessCheck::kOnUse : GuessCheck::kOnArrival),
+              setting_.device == nullptr ? CheckTime::kOnUse : CheckTime::kOnArrival),
       spine_(reader_, shards_, SpineBlocks(),
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
              setting_.device),

@@ -14,10 +14,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-// A file of random bytes with its checksums, all of which is read as one guess.
-class GuessTest : public testing::TestWithParam<GuessCheck> {
+// A file of random bytes with its checksums, which is read whole.
+class CheckTest : public testing::TestWithParam<CheckTime> {
  protected:
-  GuessTest() {
+  CheckTest() {
     std::mt19937 random(1);
     for (char& byte : bytes_) byte = static_cast<char>(random());
     WriteFile(path_, bytes_);
@@ -37,9 +37,9 @@ class GuessTest : public testing::TestWithParam<GuessCheck> {
   }
 
   // Returns once all of its bytes are in memory.
-  std::unique_ptr<Transfer> Guess() {
+  std::unique_ptr<Transfer> Read() {
     const PageRead read = {source_, {0, bytes_.size()}};
-    auto transfer = reader_.Start({&read, 1}, Pages(bytes_.size()), Urgency::kGuess);
+    auto transfer = reader_.Start({&read, 1}, Pages(bytes_.size()), Urgency::kNeeded);
     while (!transfer->idle()) reader_.AwaitAny(0.01);
     return transfer;
   }
@@ -58,9 +58,9 @@ class GuessTest : public testing::TestWithParam<GuessCheck> {
                           nullptr, GetParam());
 };
 
-TEST_P(GuessTest, SucceedsOnlyOnceItIsChecked) {
-  const auto transfer = Guess();
-  EXPECT_EQ(transfer->succeeded(), GetParam() == GuessCheck::kOnArrival);
+TEST_P(CheckTest, SucceedsOnlyOnceItIsChecked) {
+  const auto transfer = Read();
+  EXPECT_EQ(transfer->succeeded(), GetParam() == CheckTime::kOnArrival);
   ExpectTrueBytes(*transfer);
   EXPECT_TRUE(transfer->succeeded());
   EXPECT_EQ(reader_.traffic().at(0).bytes, bytes_.size());
@@ -68,9 +68,9 @@ TEST_P(GuessTest, SucceedsOnlyOnceItIsChecked) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_P(GuessTest, FailsAndNamesADamagedFile) {
+TEST_P(CheckTest, FailsAndNamesADamagedFile) {
   WriteWithFlippedBit();
-  const auto transfer = Guess();
+  const auto transfer = Read();
   EXPECT_THAT([&] { transfer->Wait(); }, testing::ThrowsMessage<Error>(AllOf(
                                              HasSubstr(path_.string()), HasSubstr("checksum"))));
   EXPECT_FALSE(transfer->succeeded());
@@ -78,21 +78,21 @@ TEST_P(GuessTest, FailsAndNamesADamagedFile) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-INSTANTIATE_TEST_SUITE_P(Reader, GuessTest,
-                         testing::Values(GuessCheck::kOnArrival, GuessCheck::kOnUse));
+INSTANTIATE_TEST_SUITE_P(Reader, CheckTest,
+                         testing::Values(CheckTime::kOnArrival, CheckTime::kOnUse));
 
-using GuessOnUseTest = GuessTest;
+using CheckOnUseTest = CheckTest;
 
-TEST_P(GuessOnUseTest, ReadsBadBytesAgainAndWarns) {
+TEST_P(CheckOnUseTest, ReadsBadBytesAgainAndWarns) {
   WriteWithFlippedBit();
-  const auto transfer = Guess();
+  const auto transfer = Read();
   WriteFile(path_, bytes_);
   ExpectTrueBytes(*transfer);
   reader_.Report();
   EXPECT_THAT(warnings_, ElementsAre(AllOf(HasSubstr(path_.string()), HasSubstr("good copy"))));
 }
 
-INSTANTIATE_TEST_SUITE_P(Reader, GuessOnUseTest, testing::Values(GuessCheck::kOnUse));
+INSTANTIATE_TEST_SUITE_P(Reader, CheckOnUseTest, testing::Values(CheckTime::kOnUse));
 
 }  // namespace
 }  // namespace sluice::test
