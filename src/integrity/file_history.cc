@@ -61,7 +61,7 @@ std::optional<FileHistory::Entry> FileHistory::FindUntouched() const {
             (file_.size() >= kRecognisedWithoutInodeBytes && HasLeft(entry)));
   };
   if (const std::optional<FileRecord> own = registry_.Find(folder_, name_)) {
-    if (const Entry entry = {folder_, *own}; matches(entry)) return entry;
+    if (Entry entry = {folder_, *own}; matches(entry)) return entry;
   }
   const std::vector<Entry> others = Namesakes();
   const auto other = std::ranges::find_if(others, matches);

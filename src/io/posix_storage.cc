@@ -181,7 +181,8 @@ std::vector<ByteRange> DataRanges(const std::filesystem::path& path) {
   for (off_t end = 0;;) {
     const off_t begin = lseek(file.get(), end, SEEK_DATA);
     if (begin < 0 && errno == ENXIO) return ranges;
-    if (begin < 0 || (end = lseek(file.get(), begin, SEEK_HOLE)) < 0)
+    end = begin < 0 ? begin : lseek(file.get(), begin, SEEK_HOLE);
+    if (end < 0)
       Fail(ErrorKind::kIo, "cannot find the holes of {}: {}.", path.string(), ErrnoText(errno));
     ranges.push_back({static_cast<uint64_t>(begin), static_cast<uint64_t>(end - begin)});
   }

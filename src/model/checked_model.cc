@@ -113,7 +113,8 @@ bool CheckedModel::CheckShards() {
   Sources all = checkpoint_.sight.present()
                     ? OtherShards(storage, ModelFolders(storage, model_), shards_, "vision")
                     : Sources();
-  if (!(findings = CheckWeightFiles(registry_, all, options))) return false;
+  findings = CheckWeightFiles(registry_, all, options);
+  if (!findings) return false;
   shard_findings_.insert(shard_findings_.end(), findings->begin(), findings->end());
   all.insert(all.end(), shards_.begin(), shards_.end());
   for (const std::shared_ptr<Source>& source : all)

@@ -144,7 +144,7 @@ TEST(Matcher, KeepsItsCountsWhileItFreesStates) {
   const std::string item = QuoteJson(std::string(3000, 'x'));
   Matcher matcher(*grammar);
   Matcher::State state = matcher.start();
-  for (const char byte : '[' + item + ", " + item + ']') {
+  for (const char byte : fmt::format("[{0}, {0}]", item)) {
     if (byte == '"') {
       ASSERT_EQ(matcher.Next(state, 'x'), Matcher::kDead);
     }

@@ -35,7 +35,7 @@ class Templates : public testing::Test {
   }
 
   std::string Prompt(std::string_view name = "",
-                     ChatRequest chat = {{{Role::kUser, {"u"}}}}) const {
+                     const ChatRequest& chat = {{{Role::kUser, {"u"}}}}) const {
     const Tokenizer tokenizer = Tokenizer::Load(SystemStorage(), folder_.path());
     return tokenizer.Decode(ChatFormat::Require(tokenizer, name)->Encode(chat));
   }

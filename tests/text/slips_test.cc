@@ -71,8 +71,8 @@ class RandomTurn {
       const std::string key = Word();
       const std::string arguments = fmt::format(
           R"("{}": {{"{}": "{}"}})", Below(4) == 0 ? "parameters" : "arguments", key, Words());
-      pieces_.push_back(
-          "\n{" + (Below(4) == 0 ? arguments + ", " + name : name + ", " + arguments) + "}\n");
+      pieces_.push_back(Below(4) == 0 ? fmt::format("\n{{{}, {}}}\n", arguments, name)
+                                      : fmt::format("\n{{{}, {}}}\n", name, arguments));
       Marker("</tool_call>");
       pieces_.push_back("\n" + (Below(3) == 0 ? Words() : ""));
     }
