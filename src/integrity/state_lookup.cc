@@ -77,7 +77,7 @@ ModelState ChooseState(Registry& registry, const fs::path& folder, const Sources
   if (const ModelState own = Version1State(registry.state_dir(), folder); is_unadopted(own))
     candidates.push_back(own);
   // Shares take hours to write, so a folder that has some goes first.
-  std::ranges::stable_partition(candidates, has_shares);
+  std::stable_partition(candidates.begin(), candidates.end(), has_shares);
   if (!candidates.empty()) return candidates.front();
   if (vacated) return *vacated;
   // The usual name may belong to a folder that other weights have taken over.

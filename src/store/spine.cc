@@ -120,9 +120,10 @@ auto Spine::Recovering(const Fn& fn) -> decltype(fn()) {
 
 std::unique_ptr<Transfer> Spine::StartRead(size_t block, Pages memory) {
   bytes_read_ += StoredBytes(block);
-  return reader_.Start(file_ ? std::vector<PageRead>{{file_->source, file_->pages[block]}}
-                             : blocks_[block].Reads(shards_),
-                       std::move(memory), Urgency::kAhead);
+  if (!file_)
+    return reader_.Start(blocks_[block].Reads(shards_), std::move(memory), Urgency::kAhead);
+  const PageRead read = {file_->source, file_->pages[block]};
+  return reader_.Start({&read, 1}, std::move(memory), Urgency::kAhead);
 }
 
 PackedBlock* Spine::StepPacking(size_t block) {
