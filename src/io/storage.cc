@@ -1,9 +1,26 @@
 #include "io/storage.h"
 
+#ifdef __APPLE__
+#include <sys/mount.h>
+#endif
+
 #include "base/error.h"
 #include "base/units.h"
 
 namespace sluice {
+namespace {
+
+// macOS mounts external drives so that every user counts as each file's owner, whatever its mode.
+bool IgnoresOwners([[maybe_unused]] const std::filesystem::path& path) {
+#ifdef __APPLE__
+  struct statfs volume = {};
+  return statfs(path.c_str(), &volume) != 0 || (volume.f_flags & MNT_IGNORE_OWNERSHIP) != 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
 
 std::string ReadWholeFile(const File& file, uint64_t limit_bytes) {
   if (file.size() > limit_bytes) {
@@ -32,7 +49,7 @@ void MakePrivate(const std::filesystem::path& path) {
   if (error) Fail(ErrorKind::kIo, "cannot make {} private: {}.", path.string(), error.message());
   // File systems without modes, such as exFAT, report success and change nothing.
   const perms granted = std::filesystem::status(path, error).permissions();
-  if ((granted & (perms::group_all | perms::others_all)) != perms::none) {
+  if ((granted & (perms::group_all | perms::others_all)) != perms::none || IgnoresOwners(path)) {
     Fail(ErrorKind::kIo,
          "cannot make {} private, since its file system lets other users read every file. Choose a "
          "--state-dir on another file system.",
