@@ -31,6 +31,11 @@ ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
   return chunks & ~rest;
 }
 
+void NoteOutcome(FaultHistory& history, const ReadJob& job, const Outcome& outcome) {
+  history.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
+               outcome.bad);
+}
+
 }  // namespace
 
 size_t ReadScheduler::DriveOf(const Source& source, const ShareFile* share) {
@@ -245,8 +250,7 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
     flight.of.piece->copies[flight.copy].unchecked |= job.chunks;
     return true;
   }
-  history_.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
-                outcome.bad);
+  NoteOutcome(history_, job, outcome);
   if (!order.ended()) {
     order.missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
     if (outcome.bad != 0) {
@@ -283,8 +287,7 @@ std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(Order& order
 void ReadScheduler::Checked(const std::shared_ptr<Order>& order, const DeferredCheck& check,
                             const Outcome& outcome) {
   const ReadJob& job = check.job;
-  history_.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
-                outcome.bad);
+  NoteOutcome(history_, job, outcome);
   if (order->ended()) return;
   order->missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
   WarnOfCoveredOriginals(*order);

@@ -71,8 +71,7 @@ TEST_P(CheckTest, SucceedsOnlyOnceItIsChecked) {
 TEST_P(CheckTest, FailsAndNamesADamagedFile) {
   WriteWithFlippedBit();
   const auto transfer = Read();
-  EXPECT_THAT([&] { transfer->Wait(); }, testing::ThrowsMessage<Error>(AllOf(
-                                             HasSubstr(path_.string()), HasSubstr("checksum"))));
+  EXPECT_THAT([&] { transfer->Wait(); }, FailsWith(ErrorKind::kIo, path_.string(), "checksum"));
   EXPECT_FALSE(transfer->succeeded());
   reader_.Report();
   EXPECT_THAT(warnings_, IsEmpty());
