@@ -2,7 +2,7 @@
 pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)
   add_executable(sgemm sgemm.cc)
-  target_link_libraries(sgemm PRIVATE sluice_io PkgConfig::OPENBLAS)
+  target_link_libraries(sgemm PRIVATE sluice_os PkgConfig::OPENBLAS)
 endif()
 
 foreach(name in_turns tower)
@@ -12,6 +12,6 @@ endforeach()
 
 # cuBLAS is only a yardstick, too.
 if(TARGET CUDA::cublas)
-  add_executable(gpu_products gpu_products.cc)
-  target_link_libraries(gpu_products PRIVATE sluice_cuda CUDA::cublas CUDA::cudart_static)
+  add_executable(gpu_matmul gpu_matmul.cc)
+  target_link_libraries(gpu_matmul PRIVATE sluice_bench CUDA::cublas CUDA::cudart_static)
 endif()

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 
 namespace sluice {
 namespace {

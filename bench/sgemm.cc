@@ -9,7 +9,7 @@
 
 #include "base/hash.h"
 #include "base/stopwatch.h"
-#include "io/system.h"
+#include "os/system.h"
 
 namespace {
 

@@ -35,6 +35,19 @@ if(SLUICE_SANITIZE)
   sluice_cxx_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
 endif()
+# Messages name source files from the root of the repository, wherever that is.
+sluice_cxx_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+# ccache accepts precompiled headers only with this sloppiness, and if they have no time stamp.
+# In depend mode a miss does not run the preprocessor, so a cold build is no slower.
+find_program(SLUICE_CCACHE ccache)
+if(SLUICE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_DEPEND=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${SLUICE_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${SLUICE_CCACHE})
+  sluice_cxx_options("$<$<CXX_COMPILER_ID:Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+
 # For code that takes longer to optimise than to run.
 set(SLUICE_UNOPTIMISED -O0)
 if(SLUICE_SANITIZE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
@@ -49,11 +62,19 @@ function(sluice_unoptimised target headers)
   sluice_use_headers(${target} ${headers})
 endfunction()
 
-# sluice_library(NAME [FUZZED] [COLD] SOURCES ... [PUBLIC libs...] [PRIVATE libs...]) makes sluice_NAME.
+# sluice_library(NAME [FUZZED] [COLD] [FOLDERS ... | SOURCES ...] [PUBLIC libs...] [PRIVATE libs...])
+# makes sluice_NAME from SOURCES, or else from every .cc file in FOLDERS (by default, this folder).
 # libFuzzer sees the branches of the FUZZED ones, which makes them slower. The COLD ones take
 # longer to optimise than to run in a sanitizer's tests.
 function(sluice_library name)
-  cmake_parse_arguments(ARG "FUZZED;COLD" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "FUZZED;COLD" "" "FOLDERS;SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  if(NOT ARG_SOURCES)
+    set(patterns *.cc)
+    if(ARG_FOLDERS)
+      list(TRANSFORM ARG_FOLDERS APPEND /*.cc OUTPUT_VARIABLE patterns)
+    endif()
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS ${patterns})
+  endif()
   add_library(sluice_${name} STATIC ${ARG_SOURCES})
   target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(sluice_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})

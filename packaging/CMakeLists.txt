@@ -9,7 +9,7 @@ endif()
 
 install(TARGETS sluice)
 install(TARGETS sluice_library EXPORT sluice)
-install(DIRECTORY ../src/library/sluice TYPE INCLUDE)
+install(DIRECTORY ../src/engine/library/sluice TYPE INCLUDE)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
 install(EXPORT sluice NAMESPACE sluice:: FILE sluice-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(sluice-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,11 +1,6 @@
 find_package(hwy REQUIRED)
 
-sluice_library(backend
-  SOURCES backend.cc cargo.cc conveyor.cc device_limits.cc int8.cc product_sharer.cc scratch.cc
-          cpu/cpu_backend.cc cpu/kernels.cc cpu/machine_limits.cc cpu/matrix_packer.cc
-          cpu/products.cc
-  PUBLIC sluice_base sluice_io
-  PRIVATE hwy::hwy)
+sluice_library(backend FOLDERS . cpu formats offload PUBLIC sluice_os PRIVATE hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 if(SLUICE_SANITIZE MATCHES undefined)

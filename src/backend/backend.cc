@@ -2,28 +2,28 @@
 
 namespace sluice {
 
-std::vector<Product> FeedForwardArgs::Widenings() const {
-  std::vector<Product> products;
+std::vector<MatMulArgs> FeedForwardArgs::GateAndUp() const {
+  std::vector<MatMulArgs> matmuls;
   size_t row = 0;
   for (const FeedForward& part : parts) {
-    products.push_back({part.gate, part.in, gate.Rows(row, part.in.rows), part.precision});
-    products.push_back({part.up, part.in, up.Rows(row, part.in.rows), part.precision});
+    matmuls.push_back({part.gate, part.in, gate.Rows(row, part.in.rows), part.precision});
+    matmuls.push_back({part.up, part.in, up.Rows(row, part.in.rows), part.precision});
     row += part.in.rows;
   }
-  return products;
+  return matmuls;
 }
 
-std::vector<Product> FeedForwardArgs::Narrowings() const {
-  std::vector<Product> products;
+std::vector<MatMulArgs> FeedForwardArgs::Down() const {
+  std::vector<MatMulArgs> matmuls;
   size_t row = 0;
   for (const FeedForward& part : parts) {
-    products.push_back({part.down, gate.Rows(row, part.in.rows), part.out, part.precision});
+    matmuls.push_back({part.down, gate.Rows(row, part.in.rows), part.out, part.precision});
     row += part.in.rows;
   }
-  return products;
+  return matmuls;
 }
 
-LatentAttentionArgs LatentAttentionArgs::Group(size_t group, std::vector<Tensor>& blocks) const {
+AttentionArgs AttentionArgs::Group(size_t group, std::vector<Tensor>& blocks) const {
   const auto own = [&](const Tensor& all) {
     return all.Cols(all.cols / groups * group, all.cols / groups);
   };
@@ -34,9 +34,9 @@ LatentAttentionArgs LatentAttentionArgs::Group(size_t group, std::vector<Tensor>
 }
 
 void Backend::FeedForwards(const FeedForwardArgs& args) {
-  Multiply(args.Widenings());
-  Situ(args.gate, args.up, args.caps);
-  Multiply(args.Narrowings());
+  MatMul(args.GateAndUp());
+  Glu(args.gate, args.up, args.limits);
+  MatMul(args.Down());
 }
 
 // The last position sees all, so the queries of a head go as so many heads of that position.
@@ -48,17 +48,17 @@ void Backend::FullAttention(const FullAttentionArgs& args) {
   };
   for (size_t i = 0; i < args.heads; ++i) Copy(args.query.Cols(i * width, width), of_head(in, i));
   std::vector<Tensor> blocks;
-  for (size_t first = 0; first < args.positions; first += kLatentBlockPositions)
-    blocks.push_back(args.cache.Rows(first, kLatentBlockPositions));
-  LatentAttention({.heads = args.heads * rows,
-                   .absorbed = {.rows = 1},
-                   .query = in,
-                   .cache = blocks,
-                   .first_position = args.positions - 1,
-                   .scale = args.scale,
-                   .out = out,
-                   .precision = args.precision,
-                   .groups = args.heads});
+  for (size_t first = 0; first < args.positions; first += kKvBlockPositions)
+    blocks.push_back(args.cache.Rows(first, kKvBlockPositions));
+  Attention({.heads = args.heads * rows,
+             .absorbed = {.rows = 1},
+             .query = in,
+             .cache = blocks,
+             .first_position = args.positions - 1,
+             .scale = args.scale,
+             .out = out,
+             .precision = args.precision,
+             .groups = args.heads});
   for (size_t i = 0; i < args.heads; ++i) Copy(of_head(out, i), args.out.Cols(i * width, width));
 }
 

@@ -25,14 +25,14 @@ enum class Orientation : uint8_t { kPlain, kTransposed };
 // With more rows than this, arithmetic is the limit on any processor, and not the weights' bytes.
 inline constexpr size_t kFewRows = 16;
 
-struct Product {
+struct MatMulArgs {
   Matrix weights;
   Tensor in;
   Tensor out;
   Precision precision = Precision::kFloat32;
 
   // Of a plain product.
-  Product Outputs(size_t first, size_t count) const {
+  MatMulArgs Outputs(size_t first, size_t count) const {
     return {weights.Rows(first, count), in, out.Cols(first, count), precision};
   }
   void CheckShapes(Orientation orientation) const {
@@ -45,7 +45,7 @@ struct Product {
 
 // situ(g, u) = cap(g; gate_cap) * sigmoid(g) * cap(u; up_cap), where cap(x; c) = c * tanh(x / c).
 // An absent cap leaves its branch as it is.
-struct SituCaps {
+struct GluLimits {
   std::optional<float> gate;
   std::optional<float> up;
 };
@@ -60,23 +60,24 @@ struct FeedForward {
 
 struct FeedForwardArgs {
   std::span<const FeedForward> parts;
-  SituCaps caps;
+  GluLimits limits;
   Tensor gate, up;  // Temporaries, with a row for each of all the parts' rows.
 
   // The products before situ, and after it.
-  std::vector<Product> Widenings() const;
-  std::vector<Product> Narrowings() const;
+  std::vector<MatMulArgs> GateAndUp() const;
+  std::vector<MatMulArgs> Down() const;
 };
 
 enum class GeluForm : uint8_t { kTanh, kErf };
 
 enum class Pairing : uint8_t { kNeighbours, kHalves };
 
-// For Backend::Rotate, on any processor. `turns` has a cosine and a sine for each of `pairs`.
-constexpr void TurnPair(float* x, const float* turns, size_t pair, size_t pairs, Pairing pairing) {
+// For Backend::Rope, on any processor. `cos_sin` has a cosine and a sine for each of `pairs`.
+constexpr void RotatePair(float* x, const float* cos_sin, size_t pair, size_t pairs,
+                          Pairing pairing) {
   float& first = x[pairing == Pairing::kHalves ? pair : 2 * pair];
   float& second = x[pairing == Pairing::kHalves ? pairs + pair : 2 * pair + 1];
-  const float a = first, b = second, cosine = turns[2 * pair], sine = turns[2 * pair + 1];
+  const float a = first, b = second, cosine = cos_sin[2 * pair], sine = cos_sin[2 * pair + 1];
   first = a * cosine - b * sine;
   second = a * sine + b * cosine;
 }
@@ -99,14 +100,14 @@ struct DeltaRuleArgs {
 };
 
 // Positions in one block of a latent cache. Softmax sums block by block, so this shapes the bits.
-inline constexpr size_t kLatentBlockPositions = 128;
+inline constexpr size_t kKvBlockPositions = 128;
 
 // Consecutive rows of one sequence through causal attention on its latent cache. A heads.
-struct LatentAttentionArgs {
+struct AttentionArgs {
   size_t heads = 0;
   Tensor absorbed;                // [rows, A * rank or 0]: meets the cache's first `rank` columns.
   Tensor query;                   // [rows, A * any]: each head's last columns meet the others.
-  std::span<const Tensor> cache;  // Blocks of [kLatentBlockPositions, rank + shared key].
+  std::span<const Tensor> cache;  // Blocks of [kKvBlockPositions, rank + shared key].
   size_t first_position = 0;      // Of row 0. The cache already holds these rows.
   float scale = 1;
   Tensor out;  // [rows, A * rank]
@@ -115,10 +116,10 @@ struct LatentAttentionArgs {
   size_t groups = 1;  // Of heads. Each has such columns of the cache to itself.
 
   // As a call of its own, whose cache is then `blocks`.
-  LatentAttentionArgs Group(size_t group, std::vector<Tensor>& blocks) const;
+  AttentionArgs Group(size_t group, std::vector<Tensor>& blocks) const;
   void CheckShapes() const {
     SLUICE_CHECK(absorbed.rows == out.rows && (absorbed.cols == out.cols || absorbed.cols == 0));
-    SLUICE_CHECK(first_position + out.rows <= cache.size() * kLatentBlockPositions);
+    SLUICE_CHECK(first_position + out.rows <= cache.size() * kKvBlockPositions);
   }
 };
 
@@ -137,10 +138,10 @@ struct FullAttentionArgs {
 // Bytes of the weights that a GPU's products found in the host's memory.
 struct WeightTraffic {
   uint64_t sent = 0;
-  uint64_t on_processor = 0;  // Multiplied where they were.
+  uint64_t on_cpu = 0;  // Multiplied where they were.
 
   WeightTraffic operator-(const WeightTraffic& before) const {
-    return {sent - before.sent, on_processor - before.on_processor};
+    return {sent - before.sent, on_cpu - before.on_cpu};
   }
 };
 
@@ -181,9 +182,9 @@ class Backend {
   virtual void Zero(Tensor x) = 0;
 
   // out = weights * in for each row. No product's output may be another's input.
-  virtual void Multiply(std::span<const Product> products) = 0;
+  virtual void MatMul(std::span<const MatMulArgs> matmuls) = 0;
   // out = transpose(weights) * in. Meant for many small matrices, of BF16, packed or not.
-  virtual void MultiplyTransposed(std::span<const Product> products) = 0;
+  virtual void MatMulTransposed(std::span<const MatMulArgs> matmuls) = 0;
 
   // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
   virtual void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) = 0;
@@ -201,10 +202,10 @@ class Backend {
   virtual void Gelu(Tensor x, GeluForm form) = 0;
 
   // gate = situ(gate, up).
-  virtual void Situ(Tensor gate, Tensor up, const SituCaps& caps) = 0;
-  // Turns pairs at the end of each of a row's heads. `turns` has the same rows, with a
+  virtual void Glu(Tensor gate, Tensor up, const GluLimits& limits) = 0;
+  // Turns pairs at the end of each of a row's heads. `cos_sin` has the same rows, with a
   // cosine and a sine for each pair.
-  virtual void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) = 0;
+  virtual void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) = 0;
 
   // One operation, so that a back end can fetch the later weights early.
   virtual void FeedForwards(const FeedForwardArgs& args);
@@ -219,11 +220,11 @@ class Backend {
   // [K - 1, P] and holds the last inputs, before and after.
   virtual void ShortConvolution(Tensor x, Tensor taps, Tensor history) = 0;
   virtual void DeltaRule(const DeltaRuleArgs& args) = 0;
-  virtual void LatentAttention(const LatentAttentionArgs& args) = 0;
+  virtual void Attention(const AttentionArgs& args) = 0;
   virtual void FullAttention(const FullAttentionArgs& args);
 
-  void Multiply(std::initializer_list<Product> products) {
-    Multiply(std::span(products.begin(), products.size()));
+  void MatMul(std::initializer_list<MatMulArgs> matmuls) {
+    MatMul(std::span(matmuls.begin(), matmuls.size()));
   }
 };
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "backend/int8.h"
+#include "backend/formats/int8.h"
+#include "backend/formats/mxfp4.h"
 #include "base/check.h"
-#include "base/mxfp4.h"
 
 namespace sluice {
 
@@ -56,8 +56,8 @@ class Buffer : public Tensor {
 enum class WeightFormat : uint8_t {
   kBf16,
   kMxfp4,   // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
-  kPacked,  // BF16 in the form of backend/packed.h.
-  kInt8,    // That of backend/int8.h.
+  kPacked,  // BF16 in the form of backend/formats/packed.h.
+  kInt8,    // That of backend/formats/int8.h.
 };
 
 // A view of a row-major weight matrix [outputs, inputs]. Published bytes may have any alignment;

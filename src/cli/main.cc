@@ -1,15 +1,15 @@
 #include <new>
 
-#include "cli/commands.h"
-#include "cli/completion.h"
-#include "cli/config_flags.h"
-#include "cli/console.h"
-#include "cli/flag_values.h"
-#include "cli/interrupt.h"
-#include "cli/ranks.h"
-#include "cli/shared_flags.h"
-#include "cli/subcommands.h"
-#include "hub/cache.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/completion.h"
+#include "cli/flags/config_flags.h"
+#include "cli/flags/flag_values.h"
+#include "cli/flags/shared_flags.h"
+#include "cli/flags/subcommands.h"
+#include "cli/shared/console.h"
+#include "cli/shared/interrupt.h"
+#include "cli/shared/ranks.h"
+#include "weights/hub/cache.h"
 
 namespace sluice::cli {
 namespace {

@@ -7,11 +7,11 @@
 #include "base/rounding.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
-#include "checkpoint/model_folder.h"
 #include "engine/setup.h"
-#include "io/system.h"
 #include "model/checked_model.h"
-#include "model/decoder/decoder.h"
+#include "model/decoder.h"
+#include "os/system.h"
+#include "weights/safetensors/model_folder.h"
 
 namespace sluice {
 namespace {
@@ -56,7 +56,7 @@ Engine::Engine(const std::filesystem::path& model, EngineOptions options)
   peers_ = options_.make_peers(*this);
   model_.peers = peers_.get();
   options_.pass_rows =
-      std::min(options_.pass_rows != 0 ? options_.pass_rows : SIZE_MAX, peers_->most_rows());
+      std::min(options_.pass_rows != 0 ? options_.pass_rows : SIZE_MAX, peers_->max_rows());
 }
 
 Engine::~Engine() = default;
@@ -69,7 +69,7 @@ Place Engine::PlaceForDrafter(uint64_t bytes) const {
   const Device* device = backend_->device();
   const bool on_device =
       device != nullptr && 4 * bytes < device->budget_bytes() - device->used_bytes();
-  if (!on_device && ResidentBytes() + bytes + store_.least_bytes() > memory_bytes_) {
+  if (!on_device && ResidentBytes() + bytes + store_.min_bytes() > memory_bytes_) {
     Fail(ErrorKind::kMemory,
          "a memory budget of {} has no room for the drafter's {}. Raise --memory, or pass --draft "
          "copy.",
@@ -122,14 +122,14 @@ MemoryBudget& Engine::budget() {
   const MemorySize drafting = small_drafter_ ? small_drafter_->working_size() : MemorySize();
   fixed_.host = ResidentBytes() + drafting.host + loose_bytes +
                 backend_->OverheadBytes(Pass::LargestInputBytes(model_, *backend_));
-  MemorySize left = {memory_bytes_ - std::min(fixed_.host + store_.least_bytes(), memory_bytes_)};
+  MemorySize left = {memory_bytes_ - std::min(fixed_.host + store_.min_bytes(), memory_bytes_)};
   if (const Device* device = backend_->device()) {
     // Twice the files is more than their weights and all buffers.
     uint64_t file_bytes = 0;
     for (const std::shared_ptr<const File>& shard : checkpoint_.shards) file_bytes += shard->size();
     fixed_.device =
         device->used_bytes() + drafting.device +
-        device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.least_bytes()));
+        device->PinFootprint(std::min(memory_bytes_, 2 * file_bytes + store_.min_bytes()));
     left.device = device->budget_bytes() - std::min(fixed_.device, device->budget_bytes());
   }
   return budget_.emplace(left);
@@ -147,7 +147,7 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
          "a memory budget of {}, of which the integrated GPU has {}, is too small for {}. Give it "
          "at least --memory {}M --gpu-memory {}M, or pass --device cpu.",
          FormatSize(memory_bytes_ + device->budget_bytes()), FormatSize(device->budget_bytes()),
-         purpose, EnoughMegabytes(program.host + store_.least_bytes() + size.host) + gpu_megabytes,
+         purpose, EnoughMegabytes(program.host + store_.min_bytes() + size.host) + gpu_megabytes,
          gpu_megabytes);
   }
   if (size.host > claim.room().host) {
@@ -155,8 +155,8 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
         ErrorKind::kMemory,
         "a memory budget of {} is too small: weights in transit need {}, {} {} and the program {}. "
         "Give it at least --memory {}M, and close other programs if that much is not free.{}",
-        FormatSize(memory_bytes_), FormatSize(store_.least_bytes()), purpose, FormatSize(size.host),
-        FormatSize(program.host), EnoughMegabytes(program.host + store_.least_bytes() + size.host),
+        FormatSize(memory_bytes_), FormatSize(store_.min_bytes()), purpose, FormatSize(size.host),
+        FormatSize(program.host), EnoughMegabytes(program.host + store_.min_bytes() + size.host),
         backend_->device() != nullptr ? " --device cpu needs less for weights in transit." : "");
   }
   Fail(ErrorKind::kMemory,
@@ -169,7 +169,7 @@ void Engine::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize& size,
 
 void Engine::Resize(MemoryBudget::Claim& claim, const MemorySize& size, size_t pass_rows) {
   claim.Resize(size);
-  store_.Fit(budget().unclaimed() + MemorySize{.host = store_.least_bytes()},
+  store_.Fit(budget().unclaimed() + MemorySize{.host = store_.min_bytes()},
              Pass::Outline(model_, *backend_, pass_rows));
 }
 

@@ -12,16 +12,16 @@
 
 #include "base/memory_budget.h"
 #include "base/stopwatch.h"
-#include "checkpoint/checkpoint.h"
-#include "engine/drafts/small_drafter.h"
 #include "engine/options.h"
 #include "engine/route_trace.h"
+#include "engine/speculative/small_drafter.h"
 #include "engine/stats.h"
-#include "io/memory_claim.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/dspark/dspark.h"
 #include "model/model.h"
 #include "model/pass.h"
-#include "store/store.h"
+#include "os/memory_claim.h"
+#include "weights/store/store.h"
 
 namespace sluice {
 
@@ -53,7 +53,7 @@ class Engine {
   SmallDrafter* small_drafter() { return small_drafter_.get(); }
   // Opened by the first call. Throws kInput if the model has none, or kCheckpoint.
   const VisionCheckpoint& vision();
-  const std::optional<ModelState>& state() const { return state_; }
+  const std::optional<StateDir>& state() const { return state_; }
   RouteShape route_shape() const;
   Backend& backend() { return *backend_; }
   Store& store() { return store_; }
@@ -95,7 +95,7 @@ class Engine {
   std::unique_ptr<Backend> backend_;
   std::optional<MemoryClaim> claim_;
   uint64_t memory_bytes_;
-  std::optional<ModelState> state_;
+  std::optional<StateDir> state_;
   Store store_;
   Model model_;
   std::unique_ptr<Peers> peers_;

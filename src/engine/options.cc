@@ -3,25 +3,25 @@
 #include <algorithm>
 
 #include "backend/cuda/cuda_backend.h"
-#include "backend/device.h"
+#include "backend/offload/device.h"
 #include "base/units.h"
-#include "io/memory_claim.h"
-#include "io/system.h"
+#include "os/memory_claim.h"
+#include "os/system.h"
 
 namespace sluice {
 namespace {
 
 // With less, a GPU has too little room for a text beside the driver.
-constexpr uint64_t kLeastUsefulGpuBytes = 2'000'000'000;
+constexpr uint64_t kMinUsefulGpuBytes = 2'000'000'000;
 
 // Beside an integrated GPU the host needs this much for K3's weights in transit and the program.
-constexpr uint64_t kUsualHostBytes = 8'000'000'000;
+constexpr uint64_t kDefaultHostBytes = 8'000'000'000;
 
 // The budget that the host and an integrated GPU would have together.
 uint64_t JointBudget(const EngineOptions& options) {
   const uint64_t claimed =
       options.claims_dir.empty() ? 0 : MemoryClaim::Outstanding(options.claims_dir);
-  if (!options.memory_bytes) return UsualBudget(claimed);
+  if (!options.memory_bytes) return DefaultBudget(claimed);
   const uint64_t available = AvailableMemoryBytes(),
                  free = available - std::min(claimed, available);
   // A hundredth is left for page tables.
@@ -32,7 +32,7 @@ uint64_t JointBudget(const EngineOptions& options) {
 // the host's have to be copied to it or left to the CPU.
 uint64_t IntegratedGpuBudget(const EngineOptions& options, uint64_t joint_bytes) {
   if (options.gpu_memory_bytes.value_or(UINT64_MAX) < joint_bytes) return *options.gpu_memory_bytes;
-  return joint_bytes - std::max(joint_bytes / 8, std::min(joint_bytes / 2, kUsualHostBytes));
+  return joint_bytes - std::max(joint_bytes / 8, std::min(joint_bytes / 2, kDefaultHostBytes));
 }
 
 std::unique_ptr<Backend> OnGpu(const EngineOptions& options, uint64_t joint_bytes) {
@@ -54,7 +54,7 @@ std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options, uint64_t jo
   try {
     std::unique_ptr<Backend> backend = OnGpu(options, joint_bytes);
     const uint64_t budget = backend->device()->budget_bytes();
-    if (options.gpu_memory_bytes || budget >= kLeastUsefulGpuBytes) return backend;
+    if (options.gpu_memory_bytes || budget >= kMinUsefulGpuBytes) return backend;
     options.warn(
         fmt::format("using the CPU: only {} of GPU memory is available.", FormatSize(budget)));
   } catch (const Error& error) {
@@ -75,7 +75,7 @@ std::unique_ptr<Backend> ChooseBackend(const EngineOptions& options, uint64_t jo
 }  // namespace
 
 // Running into swap is several times slower than a smaller cache.
-uint64_t UsualBudget(uint64_t claimed_bytes) {
+uint64_t DefaultBudget(uint64_t claimed_bytes) {
   const uint64_t available = AvailableMemoryBytes(),
                  free = available - std::min(claimed_bytes, available);
   return ResidentBytes() + free - std::min<uint64_t>(free / 10, 4'000'000'000);

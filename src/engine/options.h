@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "backend/cpu/cpu_backend.h"
-#include "checkpoint/checkpoint.h"
-#include "store/store.h"
+#include "model/checkpoint/checkpoint.h"
+#include "weights/store/store.h"
 
 namespace sluice {
 
@@ -72,7 +72,7 @@ struct EngineOptions {
 };
 
 // What is free now and not claimed, less some room for others.
-uint64_t UsualBudget(uint64_t claimed_bytes = 0);
+uint64_t DefaultBudget(uint64_t claimed_bytes = 0);
 // Throws kUsage if they contradict each other.
 void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);

@@ -19,7 +19,8 @@ void FailOutsideVocabulary(std::string_view id, size_t vocabulary) {
 }
 
 uint64_t WorkingBytes(const Request& request) {
-  return request.prompt_result_bytes + (request.guide ? request.guide->most_bytes() : 0);
+  return request.prompt_result_bytes +
+         (request.logits_processor ? request.logits_processor->max_bytes() : 0);
 }
 
 void CheckRequest(const Request& request, const Engine& engine) {
@@ -27,7 +28,7 @@ void CheckRequest(const Request& request, const Engine& engine) {
   if (request.max_tokens == size_t{0}) Fail(ErrorKind::kUsage, "ask for at least one token.");
   if (request.prompt.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
   for (const TokenId id : request.prompt) CheckId(id, engine.model().vocabulary);
-  for (size_t end = 0; const PlacedPicture& each : request.pictures) {
+  for (size_t end = 0; const PlacedImage& each : request.images) {
     SLUICE_CHECK(std::exchange(end, each.end()) <= each.position && end <= request.prompt.size());
   }
   for (const auto& each : request.sampling.logit_bias)

@@ -11,16 +11,16 @@
 
 #include "engine/cache_scope.h"
 #include "engine/engine.h"
-#include "engine/placed_picture.h"
+#include "engine/placed_image.h"
 #include "engine/route_trace.h"
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 
 namespace sluice {
 
 // Limits what one answer may say.
-class Guide {
+class LogitsProcessor {
  public:
-  virtual ~Guide() = default;
+  virtual ~LogitsProcessor() = default;
 
   // Sets the logits of tokens that may not come next to minus infinity. Some token always may.
   virtual void Restrict(std::span<float> logits) = 0;
@@ -28,20 +28,20 @@ class Guide {
   // What must come next.
   virtual std::vector<TokenId> Forced() = 0;
   // The most memory that the guide takes until the next token has been pushed.
-  virtual uint64_t most_bytes() const { return 0; }
+  virtual uint64_t max_bytes() const { return 0; }
 };
 
 // The functions may be left empty. They are called on the engine's thread, and an Error that one
 // throws ends only this request.
 struct Request {
   std::vector<TokenId> prompt;
-  std::vector<PlacedPicture> pictures;  // Within it, in order.
-  std::optional<size_t> max_tokens;     // Absent: until a stop token or the model's last position.
+  std::vector<PlacedImage> images;   // Within it, in order.
+  std::optional<size_t> max_tokens;  // Absent: until a stop token or the model's last position.
   std::vector<TokenId> stop_tokens;
   Sampling sampling;
-  std::shared_ptr<Guide> guide;
+  std::shared_ptr<LogitsProcessor> logits_processor;
   // Lengths of the prompt's beginnings that later prompts are likely to share.
-  std::vector<size_t> marks;
+  std::vector<size_t> breakpoints;
   // The caller's own drafts: how the answer so far may go on. They never change it.
   std::function<std::vector<TokenId>(std::span<const TokenId> answer)> guess;
   CacheScope scope;

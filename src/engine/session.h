@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 
 namespace sluice {
 

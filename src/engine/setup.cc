@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "checkpoint/model_folder.h"
-#include "integrity/scan.h"
-#include "io/system.h"
+#include "os/system.h"
+#include "weights/integrity/scan.h"
+#include "weights/safetensors/model_folder.h"
 
 namespace sluice {
 namespace {
@@ -19,7 +19,7 @@ uint64_t ChooseBudget(const EngineOptions& options, uint64_t claimed) {
         "other Sluice processes have claimed {} of the free memory. Give each a --memory.",
         FormatSize(claimed)));
   }
-  if (!options.memory_bytes) return UsualBudget(claimed);
+  if (!options.memory_bytes) return DefaultBudget(claimed);
   // Page tables are not part of the budget, but a cgroup counts them.
   const uint64_t most = ResidentBytes() + free - free / 100;
   if (*options.memory_bytes <= most) return *options.memory_bytes;
@@ -72,12 +72,12 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   if (Fetches(checkpoint, options)) {
     store.prefetch = false;
     // The Hub may ask for minutes of patience, and the fetching has limits of its own.
-    store.patience.give_up_seconds = 24 * 3600;
+    store.timeouts.give_up_seconds = 24 * 3600;
   }
   return store;
 }
 
-StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
+StoreSetting StoreSettingOf(const std::optional<StateDir>& state, const EngineOptions& options,
                             Backend& backend, Sources shards) {
   return {options.storage,       state,
           CpuOptionsOf(options), options.warn,

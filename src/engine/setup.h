@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "engine/options.h"
-#include "io/memory_claim.h"
 #include "model/checked_model.h"
+#include "os/memory_claim.h"
 
 // From options to a budget and a store, for an engine and for a rank that has only experts.
 namespace sluice {
@@ -18,7 +18,7 @@ uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
 OpenOptions OpenOptionsOf(const EngineOptions& options);
 
 StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options);
-StoreSetting StoreSettingOf(const std::optional<ModelState>& state, const EngineOptions& options,
+StoreSetting StoreSettingOf(const std::optional<StateDir>& state, const EngineOptions& options,
                             Backend& backend, Sources shards);
 
 void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options);

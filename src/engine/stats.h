@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "drives/scheduler.h"
-#include "store/expert_cache.h"
+#include "weights/drives/read_scheduler.h"
+#include "weights/store/expert_cache.h"
 
 namespace sluice {
 

@@ -40,11 +40,11 @@ ImageFile::ImageFile(std::string name, std::string bytes)
     codec_ = &CodecOf(bytes_);
     const image::Header header = codec_->inspect(bytes_);
     size_ = header.size;
-    if (std::max(size_.width, size_.height) > kMostImageSide || size_.area() > kMostImagePixels) {
+    if (std::max(size_.width, size_.height) > kMaxImageSide || size_.area() > kMaxImagePixels) {
       Fail(ErrorKind::kInput,
            "claims {} x {} pixels; the limits are {} on a side and {} million in all. Scale it "
            "down.",
-           size_.width, size_.height, kMostImageSide, kMostImagePixels / 1'000'000);
+           size_.width, size_.height, kMaxImageSide, kMaxImagePixels / 1'000'000);
     }
     if (!header.has_end) image::FailCutOff();
     orientation_ = header.orientation;

@@ -11,8 +11,8 @@ namespace image {
 struct Codec;
 }
 
-inline constexpr size_t kMostImagePixels = 128'000'000;
-inline constexpr size_t kMostImageSide = 65'500;
+inline constexpr size_t kMaxImagePixels = 128'000'000;
+inline constexpr size_t kMaxImageSide = 65'500;
 
 // A PNG, JPEG or WebP file whose header is sound and whose end is there. Immutable. Its errors are
 // kInput, and begin with its name.

@@ -12,7 +12,7 @@ namespace sluice::image {
 namespace {
 
 // Encoders write about ten. Each takes a sweep of the whole image, however few bytes it has.
-constexpr int kMostScans = 100;
+constexpr int kMaxScans = 100;
 
 // As Adobe writes it, and everyone since: 255 is no ink.
 void InkToLight(uint8_t* row, size_t width) {
@@ -71,8 +71,8 @@ class JpegReader {
   template <typename Work>
   void Run(const Work& work) {
     if (Survives(exit_, work)) return;
-    if (jpeg_.input_scan_number > kMostScans)
-      FailDamaged(fmt::format("it has more than {} scans", kMostScans));
+    if (jpeg_.input_scan_number > kMaxScans)
+      FailDamaged(fmt::format("it has more than {} scans", kMaxScans));
     if (errors_.msg_code == JWRN_JPEG_EOF) FailCutOff();
     char cause[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), cause);
@@ -110,7 +110,7 @@ class JpegReader {
   }
 
   static void OnProgress(j_common_ptr jpeg) {
-    if (Of(jpeg).jpeg_.input_scan_number > kMostScans) Leave(jpeg);
+    if (Of(jpeg).jpeg_.input_scan_number > kMaxScans) Leave(jpeg);
   }
 
   std::string_view file_;

@@ -12,7 +12,7 @@ namespace sluice::image {
 namespace {
 
 // libexif looks no further, since a JPEG's segment holds no more.
-constexpr size_t kMostExifBytes = 0xffff;
+constexpr size_t kMaxExifBytes = 0xffff;
 
 // The meanings of the tag's values 1 to 8.
 constexpr Orientation kOrientations[] = {
@@ -31,7 +31,7 @@ constexpr Orientation kOrientations[] = {
 Orientation ReadOrientation(std::string_view exif) {
   if (exif.starts_with(kExifMark)) exif.remove_prefix(kExifMark.size());
   if (exif.empty()) return {};
-  const std::string marked = std::string(kExifMark).append(exif.substr(0, kMostExifBytes));
+  const std::string marked = std::string(kExifMark).append(exif.substr(0, kMaxExifBytes));
   const std::unique_ptr<ExifData, void (*)(ExifData*)> data(
       exif_data_new_from_data(reinterpret_cast<const unsigned char*>(marked.data()),
                               static_cast<unsigned>(marked.size())),

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "io/pages.h"
+#include "os/pages.h"
 
 namespace sluice {
 

@@ -6,13 +6,13 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "checkpoint/model_folder.h"
-#include "integrity/checked_file.h"
-#include "integrity/saved_texts.h"
-#include "integrity/state_lookup.h"
-#include "io/paths.h"
-#include "model/decoder/decoder.h"
-#include "store/packed_spine.h"
+#include "model/decoder.h"
+#include "os/paths.h"
+#include "weights/integrity/checked_file.h"
+#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/state_lookup.h"
+#include "weights/safetensors/model_folder.h"
+#include "weights/store/packed_spine.h"
 
 namespace sluice {
 namespace {
@@ -110,7 +110,7 @@ bool CheckedModel::CheckShards() {
   shard_findings_ = std::move(*findings);
 
   // Finding the vision tower's shards by their names saves reading the index again at each start.
-  Sources all = checkpoint_.sight.present()
+  Sources all = checkpoint_.vision_support.present()
                     ? OtherShards(storage, ModelFolders(storage, model_), shards_, "vision")
                     : Sources();
   findings = CheckWeightFiles(registry_, all, options);
@@ -158,12 +158,12 @@ uint64_t CheckedModel::identity() const {
   return Scramble(WeightsId(shards_) ^ checkpoint_.config_checksum);
 }
 
-std::optional<ModelState> CheckedModel::State() {
+std::optional<StateDir> CheckedModel::State() {
   if (registry_.state_dir().empty()) return std::nullopt;
-  RemoveUselessTexts(registry_);
+  RemoveUselessPrefixes(registry_);
   if (FirstDamaged(std::span(shard_findings_).first(shards_.size())) != nullptr)
     return FindState(registry_, checkpoint_.folder);
-  ModelState state = ClaimState(registry_, checkpoint_.folder, shards_);
+  StateDir state = ClaimState(registry_, checkpoint_.folder, shards_);
   WarnOfWriteFault();
   return state;
 }
@@ -183,7 +183,7 @@ Sources CheckedModel::Protect(std::vector<std::shared_ptr<const File>>& files,
 
 VisionCheckpoint CheckedModel::OpenVision() {
   VisionCheckpoint vision =
-      sluice::OpenVision(*options_.storage, model_, checkpoint_.sight.config(),
+      sluice::OpenVision(*options_.storage, model_, checkpoint_.vision_support.config(),
                          /*allow_holes=*/true);
   for (const std::shared_ptr<const File>& file : vision.shards) {
     const auto finding = std::ranges::find(shard_findings_, file->path(), &Finding::path);
@@ -213,6 +213,7 @@ DsparkCheckpoint CheckedModel::OpenDspark(const fs::path& folder) {
 }
 
 std::map<std::string, ChunkMap> ChunkMapsOf(Storage& storage, const fs::path& model) {
+  if (IsDspark(storage, ModelFolders(storage, model).front())) return {};
   const Checkpoint checkpoint = OpenCheckpoint(storage, model, {.allow_holes = true});
   std::map<std::string, ChunkMap> maps;
   for (const std::shared_ptr<Source>& shard : SourcesOf(decoder::MakeCatalog(checkpoint)))

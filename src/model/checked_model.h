@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/dspark.h"
-#include "integrity/small_files.h"
-#include "integrity/weight_files.h"
+#include "model/checkpoint/checkpoint.h"
+#include "model/dspark/dspark_checkpoint.h"
+#include "weights/integrity/small_files.h"
+#include "weights/integrity/weight_files.h"
 
 // Opens a model so that it is known by its bytes: every file has been compared with its publisher's
 // hash or its record, and every weight that is read later is compared with a checksum.
@@ -50,7 +50,7 @@ class CheckedModel {
   // The folder for what is derived from the weights, which is made if they are sound. Absent if
   // there is no state directory, or they are damaged and never had a folder. It also removes the
   // saved prefixes, of any model, that have expired.
-  std::optional<ModelState> State();
+  std::optional<StateDir> State();
 
   // Adds the findings for the files in the model's folder `dspark`, which a start would check.
   // False if the work was stopped.

@@ -2,7 +2,7 @@
 
 namespace sluice {
 
-RowCost RowCost::OfProducts(const std::vector<TensorRef>& matrices) {
+RowCost RowCost::OfMatMuls(const std::vector<TensorRef>& matrices) {
   RowCost cost;
   for (const TensorRef& matrix : matrices) {
     cost.flops += 2 * static_cast<double>(matrix.elements());
@@ -20,7 +20,7 @@ void Model::Keep(Backend& backend, Sequence& sequence, size_t rows) const {
   if (rows > 0) {
     for (const auto& replay : replays) replay(backend, sequence, rows);
   }
-  sequence.EndTrial(rows);
+  sequence.Commit(rows);
 }
 
 }  // namespace sluice

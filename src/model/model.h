@@ -4,10 +4,10 @@
 #include <functional>
 #include <vector>
 
-#include "checkpoint/tensor.h"
 #include "model/routed_experts.h"
 #include "model/sequence.h"
 #include "model/tile.h"
+#include "weights/safetensors/tensor_ref.h"
 
 namespace sluice {
 
@@ -18,16 +18,16 @@ struct RowCost {
   size_t scratch_floats = 0;
 
   // Of multiplying by each of `matrices` into a temporary.
-  static RowCost OfProducts(const std::vector<TensorRef>& matrices);
+  static RowCost OfMatMuls(const std::vector<TensorRef>& matrices);
   RowCost operator+(const RowCost& other) const;
 };
 
 enum class StageKind {
-  kRows,     // Runs on every row.
-  kGuess,    // Votes in Activations::votes for a layer's experts. It changes no result.
-  kRouting,  // Also fills Activations::routing, whose experts are then requested.
-  kExperts,  // The pass itself takes the rows through those experts.
-  kLogits,   // Runs on the rows whose logits are wanted.
+  kRows,      // Runs on every row.
+  kPrefetch,  // Votes in Activations::votes for a layer's experts. It changes no result.
+  kRouting,   // Also fills Activations::routing, whose experts are then requested.
+  kExperts,   // The pass itself takes the rows through those experts.
+  kLogits,    // Runs on the rows whose logits are wanted.
 };
 
 // A part of the forward pass. All rows finish one stage before any starts the next.

@@ -11,7 +11,7 @@ namespace {
 // The kernels' register tiles, of 3 or 4 rows, come out whole.
 constexpr size_t kTileRowUnit = 12;
 // So many rows vote for nearly every expert.
-constexpr size_t kMostGuessRows = 256;
+constexpr size_t kMaxPrefetchRows = 256;
 
 // The widest stage's temporaries for a whole tile.
 size_t ScratchFloats(const Model& model, const Backend& backend, size_t rows) {
@@ -89,15 +89,15 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
   }
   if (model.tap_width > 0) activations_.taps = backend.Allocate(rows_, model.tap_width);
   size_t row = 0;
-  for (const auto& [sequence, tokens, logit_rows, listener, precision, tentative, parent, variant] :
-       segments) {
+  for (const auto& [sequence, tokens, logit_rows, listener, precision, speculative, parent,
+                    variant] : segments) {
     SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
     if (parent != nullptr) sequence->Follow(*parent);
     members_.push_back(
         {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size(), precision},
          logit_rows,
          variant});
-    sequence->Extend(tokens, tentative);
+    sequence->Extend(tokens, speculative);
     row += tokens.size();
     for (const Stage& stage : model.stages) {
       flops_total_ += Flops(stage.cost, Remaining(members_.back(), stage, 0));
@@ -168,7 +168,7 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
 }
 
 bool Pass::StepRows(const Stage& stage, double flops) {
-  const bool guessing = stage.kind == StageKind::kGuess;
+  const bool guessing = stage.kind == StageKind::kPrefetch;
   const std::optional<Weights> weights =
       guessing ? store_.PeekSpine(stage.block) : store_.GetSpine(stage.block);
   // A guess is not worth waiting for.
@@ -182,7 +182,7 @@ bool Pass::StepRows(const Stage& stage, double flops) {
   if (rows > kFewRows) backend_.Finish();
   next_row_ = runs.back().pass_row + runs.back().rows;
   for (const Run& run : runs) flops_done_ += Flops(stage.cost, run);
-  if (guessing && next_row_ >= kMostGuessRows) next_row_ = rows_;
+  if (guessing && next_row_ >= kMaxPrefetchRows) next_row_ = rows_;
   return true;
 }
 
@@ -196,24 +196,24 @@ bool Pass::StepExperts(double flops) {
 }
 
 // While the spine streams, the drives have no idle time to fill.
-bool Pass::WantsGuess(const Stage& stage) {
+bool Pass::WantsPrefetch(const Stage& stage) {
   return store_.options().prefetch && store_.spine().plan().streamed_bytes == 0 &&
-         store_.experts().WantsGuess(stage.layer, rows_);
+         store_.experts().WantsPrefetch(stage.layer, rows_);
 }
 
 void Pass::SkipFinishedStages() {
   for (; !done(); ++stage_, next_row_ = 0) {
     const Stage& stage = model_.stages[stage_];
-    if (stage.kind == StageKind::kGuess && next_row_ == 0 && !WantsGuess(stage)) continue;
+    if (stage.kind == StageKind::kPrefetch && next_row_ == 0 && !WantsPrefetch(stage)) continue;
     const auto has_rows = [&](const Member& m) { return Remaining(m, stage, next_row_).rows > 0; };
     if (stage.kind == StageKind::kExperts ? !activations_.experts.done()
                                           : std::ranges::any_of(members_, has_rows)) {
       return;
     }
-    if (stage.kind == StageKind::kGuess) {
+    if (stage.kind == StageKind::kPrefetch) {
       const std::vector<uint32_t> ranking = activations_.votes.TakeRanking();
-      if (model_.peers != nullptr) model_.peers->Guess(stage.layer, rows_, ranking);
-      store_.experts().Guess(stage.layer, rows_, ranking);
+      if (model_.peers != nullptr) model_.peers->Prefetch(stage.layer, rows_, ranking);
+      store_.experts().Prefetch(stage.layer, rows_, ranking);
     }
     if (stage.kind == StageKind::kRouting) {
       activations_.experts.Begin(stage.layer, std::exchange(activations_.routing, {}));

@@ -7,7 +7,7 @@
 
 #include "backend/backend.h"
 #include "model/model.h"
-#include "store/store.h"
+#include "weights/store/store.h"
 
 namespace sluice {
 
@@ -18,7 +18,7 @@ struct Segment {
   size_t logit_rows = 1;  // The listener gets the logits of this many, counted from the end.
   RowListener* listener = nullptr;
   Precision precision = Precision::kFloat32;
-  size_t tentative_rows = 0;  // The last so many, not all, wait for Model::Keep.
+  size_t speculative_rows = 0;  // The last so many, not all, wait for Model::Keep.
   // An earlier segment's sequence, from whose end this one, which is empty, goes on. It may be
   // dropped only after this one.
   const Sequence* parent = nullptr;
@@ -74,7 +74,7 @@ class Pass {
   std::vector<Run> NextRuns(const Stage& stage, double flops) const;
   bool StepRows(const Stage& stage, double flops);
   bool StepExperts(double flops);
-  bool WantsGuess(const Stage& stage);
+  bool WantsPrefetch(const Stage& stage);
   void SkipFinishedStages();
 
   const Model& model_;

@@ -6,7 +6,7 @@ namespace sluice {
 namespace {
 
 size_t WaveUses(const Backend& backend, const ExpertShape& shape, size_t rows) {
-  return std::min(rows * shape.top_k, RoutedExperts::MostWaveUses(backend));
+  return std::min(rows * shape.top_k, RoutedExperts::MaxWaveUses(backend));
 }
 
 // Only GPUs round. If just some ranks did, the bits would depend on how the experts are divided.
@@ -49,7 +49,7 @@ RoutedExperts::RoutedExperts(Backend& backend, ExpertCache& cache, Peers* peers,
       results_(backend.Allocate(WaveUses(backend, shape, inputs_.rows), shape.io_width)) {}
 
 void RoutedExperts::Begin(size_t layer, const Routing& routing) {
-  if (peers_ != nullptr) errand_ = peers_->Begin(layer, routing, precisions_);
+  if (peers_ != nullptr) remote_call_ = peers_->Begin(layer, routing, precisions_);
   uses_ = SortByExpert(routing, shape_.top_k, cache_.table()[layer].size());
   own_.clear();
   std::vector<uint32_t> experts;
@@ -60,7 +60,7 @@ void RoutedExperts::Begin(size_t layer, const Routing& routing) {
   }
 
   request_.emplace(cache_, layer, experts);
-  cache_.Observe(layer, routing.experts, shape_.top_k, routing.texts);
+  cache_.Observe(layer, routing.experts, shape_.top_k, routing.sequences);
   backend_.Zero(sums_);
   wave_first_own_ = wave_first_expert_ = wave_end_ = 0;
   NextWave();
@@ -70,7 +70,7 @@ void RoutedExperts::NextWave() {
   wave_begin_ = wave_end_;
   if (wave_begin_ == uses_.rows.size()) {
     request_.reset();
-    errand_.reset();
+    remote_call_.reset();
     return;
   }
   const std::vector<ExpertUses>& all = uses_.experts;
@@ -85,15 +85,15 @@ void RoutedExperts::NextWave() {
   wave_left_ = wave_end_ - wave_begin_;
 }
 
-std::vector<RoutedExperts::Job> RoutedExperts::ReadyJobs(size_t most_uses) const {
+std::vector<RoutedExperts::Job> RoutedExperts::ReadyJobs(size_t max_uses) const {
   std::vector<Job> jobs;
   for (size_t i = wave_first_own_; i < own_.size() && own_[i].next <= wave_end_; ++i) {
     const size_t left = std::min(own_[i].end, wave_end_) - own_[i].next;
     if (left == 0) continue;
-    if (left > most_uses && !jobs.empty()) break;
+    if (left > max_uses && !jobs.empty()) break;
     if (const std::optional<ExpertMatrices> matrices = request_->Get(i)) {
-      jobs.push_back({i, *matrices, std::min(left, most_uses)});
-      most_uses -= jobs.back().count;
+      jobs.push_back({i, *matrices, std::min(left, max_uses)});
+      max_uses -= jobs.back().count;
     }
   }
   return jobs;
@@ -114,13 +114,13 @@ void RoutedExperts::Compute(const std::vector<Job>& jobs, size_t uses, Scratch& 
     rows.insert(rows.end(), own_rows.begin(), own_rows.end());
   }
   backend_.GatherRows(inputs_, rows, x);
-  backend_.FeedForwards({parts, shape_.caps, gate, up});
+  backend_.FeedForwards({parts, shape_.limits, gate, up});
 }
 
-size_t RoutedExperts::Step(size_t most_uses, Scratch& scratch) {
+size_t RoutedExperts::Step(size_t max_uses, Scratch& scratch) {
   const Tensor wave = results_.Rows(0, wave_end_ - wave_begin_);
-  const size_t sent = errand_ ? errand_->Collect(inputs_, wave_begin_, wave) : 0;
-  const std::vector<Job> jobs = ReadyJobs(most_uses);
+  const size_t sent = remote_call_ ? remote_call_->Collect(inputs_, wave_begin_, wave) : 0;
+  const std::vector<Job> jobs = ReadyJobs(max_uses);
   size_t uses = 0;
   for (const Job& job : jobs) uses += job.count;
   if (uses > 0) Compute(jobs, uses, scratch);

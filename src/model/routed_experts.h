@@ -9,7 +9,7 @@
 #include "backend/scratch.h"
 #include "model/peers.h"
 #include "model/routing.h"
-#include "store/expert_request.h"
+#include "weights/store/expert_request.h"
 
 namespace sluice {
 
@@ -17,7 +17,7 @@ struct ExpertShape {
   size_t top_k = 0;
   size_t io_width = 0;
   size_t inner_width = 0;
-  SituCaps caps;
+  GluLimits limits;
 
   size_t use_scratch_floats() const { return io_width + 2 * inner_width; }
   double use_flops() const { return 6.0 * static_cast<double>(io_width * inner_width); }
@@ -36,7 +36,7 @@ void AddFeedForwards(const ExpertMatrices& expert, std::span<const uint32_t> row
 // size until all are there, other machines' included.
 class RoutedExperts {
  public:
-  static size_t MostWaveUses(const Backend& backend) { return 4 * backend.tile_rows(); }
+  static size_t MaxWaveUses(const Backend& backend) { return 4 * backend.tile_rows(); }
   static MemorySize Size(const Backend& backend, const ExpertShape& shape, size_t rows);
 
   // `precisions` has one for each of the pass's rows. `peers` may be null.
@@ -49,9 +49,9 @@ class RoutedExperts {
 
   // Starts the reads.
   void Begin(size_t layer, const Routing& routing);
-  // Computes at most `most_uses`, and returns how many, with those that peers have sent: none if
+  // Computes at most `max_uses`, and returns how many, with those that peers have sent: none if
   // all are being waited for.
-  size_t Step(size_t most_uses, Scratch& scratch);
+  size_t Step(size_t max_uses, Scratch& scratch);
   bool done() const { return !request_; }
 
  private:
@@ -61,7 +61,7 @@ class RoutedExperts {
     size_t count;
   };
 
-  std::vector<Job> ReadyJobs(size_t most_uses) const;
+  std::vector<Job> ReadyJobs(size_t max_uses) const;
   void Compute(const std::vector<Job>& jobs, size_t uses, Scratch& scratch);
   void NextWave();
 
@@ -77,7 +77,7 @@ class RoutedExperts {
   SortedUses uses_;
   std::vector<ExpertUses> own_;  // Of those experts, this machine's, as the request counts them.
   std::optional<ExpertRequest> request_;
-  std::unique_ptr<Peers::Errand> errand_;
+  std::unique_ptr<Peers::RemoteExpertCall> remote_call_;
   size_t wave_first_own_ = 0;
   size_t wave_first_expert_ = 0;
   size_t wave_begin_ = 0;

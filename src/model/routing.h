@@ -12,7 +12,7 @@ struct Routing {
   std::vector<uint32_t> rows;
   std::vector<uint32_t> experts;  // top_k for each row, best first.
   std::vector<float> weights;     // Likewise.
-  std::vector<size_t> texts;      // How many of the rows belong to each sequence, in turn.
+  std::vector<size_t> sequences;  // How many of the rows belong to each sequence, in turn.
 };
 
 // A use is one row through one expert. These are the numbers of an expert's that are left.

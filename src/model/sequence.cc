@@ -8,16 +8,16 @@
 namespace sluice {
 namespace {
 
-Tensor Part(const Piece& piece, size_t offset, size_t rows, size_t cols) {
-  return {piece.floats().Cols(offset, rows * cols).data, rows, cols, cols};
+Tensor Part(const StateBlock& block, size_t offset, size_t rows, size_t cols) {
+  return {block.floats().Cols(offset, rows * cols).data, rows, cols, cols};
 }
 
 // Those that hold any of so many positions, in `place`. The one that will still grow is not shared.
-std::vector<PiecePtr> PlaceBlocks(StateMemory& memory, std::vector<PiecePtr> blocks,
-                                  size_t positions, Place place) {
-  blocks.resize(DivideUp(positions, kLatentBlockPositions));
+std::vector<StateBlockPtr> PlaceBlocks(StateMemory& memory, std::vector<StateBlockPtr> blocks,
+                                       size_t positions, Place place) {
+  blocks.resize(DivideUp(positions, kKvBlockPositions));
   for (size_t i = 0; i < blocks.size(); ++i) {
-    const bool full = (i + 1) * kLatentBlockPositions <= positions;
+    const bool full = (i + 1) * kKvBlockPositions <= positions;
     blocks[i] = full ? memory.Share(blocks[i], place) : memory.Own(std::move(blocks[i]), place);
   }
   return blocks;
@@ -37,40 +37,41 @@ Sequence::Sequence(StateMemory& memory, Snapshot snapshot)
 }
 
 Snapshot Sequence::Save() const& {
-  SLUICE_CHECK(settled_ && tentative_ == 0);
+  SLUICE_CHECK(settled_ && speculative_ == 0);
   return {tokens_, memory_.Own(recurrent_, Place::kHost),
           PlaceBlocks(memory_, blocks_, tokens_.size(), Place::kHost)};
 }
 
 Snapshot Sequence::Save() && {
-  SLUICE_CHECK(settled_ && tentative_ == 0);
+  SLUICE_CHECK(settled_ && speculative_ == 0);
   return {tokens_, memory_.Own(std::move(recurrent_), Place::kHost),
           PlaceBlocks(memory_, std::move(blocks_), tokens_.size(), Place::kHost)};
 }
 
 void Sequence::CutTo(size_t positions) {
-  SLUICE_CHECK(memory_.shape().recurrent_floats == 0 && settled_ && positions <= firm());
+  SLUICE_CHECK(memory_.shape().recurrent_floats == 0 && settled_ && positions <= committed());
   tokens_.resize(positions);
 }
 
 void Sequence::Follow(const Sequence& parent) {
-  SLUICE_CHECK(tokens_.empty() && !parent.settled_ && parent.tentative_ == 0);
+  SLUICE_CHECK(tokens_.empty() && !parent.settled_ && parent.speculative_ == 0);
   tokens_ = parent.tokens_;
   parent_ = &parent;
   fork_ = tokens_.size();
   blocks_ = parent.blocks_;
-  blocks_.resize(fork_ / kLatentBlockPositions);
+  blocks_.resize(fork_ / kKvBlockPositions);
 }
 
-void Sequence::Extend(std::span<const TokenId> tokens, size_t tentative) {
-  SLUICE_CHECK(settled_ && tentative_ == 0 && tentative < tokens.size());
+void Sequence::Extend(std::span<const TokenId> tokens, size_t speculative) {
+  SLUICE_CHECK(settled_ && speculative_ == 0 && speculative < tokens.size());
   AddBlocks(tokens_.size() + tokens.size());
   const StateShape& shape = memory_.shape();
-  if (tentative > 0) {
-    trial_ = memory_.New(shape.trial_floats + tentative * shape.journal_floats, Place::kBackend);
+  if (speculative > 0) {
+    scratch_state_ = memory_.New(shape.scratch_state_floats + speculative * shape.replay_log_floats,
+                                 Place::kBackend);
   }
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  tentative_ = tentative;
+  speculative_ = speculative;
   settled_ = false;
 }
 
@@ -79,11 +80,11 @@ void Sequence::Settle() {
   parent_ = nullptr;
 }
 
-void Sequence::EndTrial(size_t kept) {
-  SLUICE_CHECK(settled_ && kept <= tentative_);
-  tokens_.resize(firm() + kept);
-  tentative_ = 0;
-  trial_.reset();
+void Sequence::Commit(size_t kept) {
+  SLUICE_CHECK(settled_ && kept <= speculative_);
+  tokens_.resize(committed() + kept);
+  speculative_ = 0;
+  scratch_state_.reset();
 }
 
 void Sequence::AddBlocks(size_t positions) {
@@ -100,40 +101,40 @@ Tensor Sequence::Recurrent(size_t position, size_t offset, size_t rows, size_t c
   return own;
 }
 
-Tensor Sequence::Trial(size_t rows, size_t cols) const {
-  SLUICE_CHECK(rows * cols <= memory_.shape().trial_floats);
-  return Part(*trial_, 0, rows, cols);
+Tensor Sequence::ScratchState(size_t rows, size_t cols) const {
+  SLUICE_CHECK(rows * cols <= memory_.shape().scratch_state_floats);
+  return Part(*scratch_state_, 0, rows, cols);
 }
 
-Tensor Sequence::Journal(size_t offset, size_t cols) const {
-  return Part(*trial_, memory_.shape().trial_floats + offset * tentative_, tentative_, cols);
+Tensor Sequence::ReplayLog(size_t offset, size_t cols) const {
+  return Part(*scratch_state_, memory_.shape().scratch_state_floats + offset * speculative_,
+              speculative_, cols);
 }
 
-void Sequence::WriteCache(size_t cache_layer, size_t position, const Tensor& rows) const {
+void Sequence::WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const {
   Backend& ops = memory_.backend();
   for (size_t done = 0, count = 0; done < rows.rows; done += count) {
-    const size_t block = (position + done) / kLatentBlockPositions;
-    const size_t within = (position + done) % kLatentBlockPositions;
-    const Tensor to = CacheBlock(cache_layer, block);
+    const size_t block = (position + done) / kKvBlockPositions;
+    const size_t within = (position + done) % kKvBlockPositions;
+    const Tensor to = KvBlock(kv_layer, block);
     if (parent_ != nullptr && position + done == fork_ && within > 0) {
-      ops.Copy(parent_->CacheBlock(cache_layer, block).Rows(0, within), to.Rows(0, within));
+      ops.Copy(parent_->KvBlock(kv_layer, block).Rows(0, within), to.Rows(0, within));
     }
-    count = std::min(rows.rows - done, kLatentBlockPositions - within);
+    count = std::min(rows.rows - done, kKvBlockPositions - within);
     ops.Copy(rows.Rows(done, count), to.Rows(within, count));
   }
 }
 
-std::vector<Tensor> Sequence::Cache(size_t cache_layer) const {
+std::vector<Tensor> Sequence::KvCache(size_t kv_layer) const {
   std::vector<Tensor> blocks(blocks_.size());
-  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = CacheBlock(cache_layer, i);
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = KvBlock(kv_layer, i);
   return blocks;
 }
 
-Tensor Sequence::CacheBlock(size_t cache_layer, size_t block) const {
-  const std::span<const size_t> widths = memory_.shape().cache_widths;
-  const size_t before = std::reduce(widths.begin(), widths.begin() + cache_layer);
-  return Part(*blocks_[block], before * kLatentBlockPositions, kLatentBlockPositions,
-              widths[cache_layer]);
+Tensor Sequence::KvBlock(size_t kv_layer, size_t block) const {
+  const std::span<const size_t> widths = memory_.shape().kv_widths;
+  const size_t before = std::reduce(widths.begin(), widths.begin() + kv_layer);
+  return Part(*blocks_[block], before * kKvBlockPositions, kKvBlockPositions, widths[kv_layer]);
 }
 
 }  // namespace sluice

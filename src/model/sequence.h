@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "model/state.h"
+#include "model/kv_cache.h"
 
 namespace sluice {
 
@@ -20,8 +20,8 @@ class Sequence {
   // With those of a pass that has not ended, and tentative ones.
   const std::vector<TokenId>& tokens() const { return tokens_; }
   // The tokens that can no longer be taken back.
-  size_t firm() const { return tokens_.size() - tentative_; }
-  const std::vector<PiecePtr>& blocks() const { return blocks_; }
+  size_t committed() const { return tokens_.size() - speculative_; }
+  const std::vector<StateBlockPtr>& blocks() const { return blocks_; }
   // False from the start of a pass until its end, since the layers then stand at different
   // positions. If that pass never ends, the sequence is lost.
   bool settled() const { return settled_; }
@@ -35,32 +35,32 @@ class Sequence {
 
   // For passes. Follow makes an empty text go on from `parent`, which the same pass is advancing.
   void Follow(const Sequence& parent);
-  void Extend(std::span<const TokenId> tokens, size_t tentative = 0);
+  void Extend(std::span<const TokenId> tokens, size_t speculative = 0);
   void Settle();
   // For Model::Keep, which has brought the recurrent state that far.
-  void EndTrial(size_t kept);
+  void Commit(size_t kept);
 
   // For layers, each of which gives the position of the first row that it is about to compute.
   Tensor Recurrent(size_t position, size_t offset, size_t rows, size_t cols) const;
   // Room for a copy of a layer's recurrent state, on which the tentative rows run.
-  Tensor Trial(size_t rows, size_t cols) const;
+  Tensor ScratchState(size_t rows, size_t cols) const;
   // A row for each tentative token. `offset` counts the floats of one row.
-  Tensor Journal(size_t offset, size_t cols) const;
-  void WriteCache(size_t cache_layer, size_t position, const Tensor& rows) const;
-  // Blocks of [kLatentBlockPositions, the layer's width].
-  std::vector<Tensor> Cache(size_t cache_layer) const;
+  Tensor ReplayLog(size_t offset, size_t cols) const;
+  void WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const;
+  // Blocks of [kKvBlockPositions, the layer's width].
+  std::vector<Tensor> KvCache(size_t kv_layer) const;
 
  private:
-  Tensor CacheBlock(size_t cache_layer, size_t block) const;
+  Tensor KvBlock(size_t kv_layer, size_t block) const;
   void AddBlocks(size_t positions);
 
   StateMemory& memory_;
   std::vector<TokenId> tokens_;
-  size_t tentative_ = 0;
+  size_t speculative_ = 0;
   bool settled_ = true;
-  PiecePtr recurrent_;
-  std::vector<PiecePtr> blocks_;  // Those that are full and firm may be shared.
-  PiecePtr trial_;                // And then the journal.
+  StateBlockPtr recurrent_;
+  std::vector<StateBlockPtr> blocks_;  // Those that are full and firm may be shared.
+  StateBlockPtr scratch_state_;        // And then the journal.
   // During its first pass each layer takes its state from there, once that has reached `fork_`.
   const Sequence* parent_ = nullptr;
   size_t fork_ = 0;

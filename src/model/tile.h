@@ -13,7 +13,7 @@
 #include "model/routed_experts.h"
 #include "model/routing.h"
 #include "model/sequence.h"
-#include "store/block.h"
+#include "weights/store/block.h"
 
 namespace sluice {
 
@@ -81,10 +81,10 @@ struct Tile {
   // matrix * x for each matrix, in temporaries.
   template <typename... Refs>
   std::array<Tensor, sizeof...(Refs)> ProjectAll(const Tensor& x, const Refs&... matrices) const {
-    const std::array products = {
-        Product{weights(matrices), x, Take(matrices.rows), precision()}...};
-    ops.Multiply(products);
-    return std::apply([](const auto&... each) { return std::array{each.out...}; }, products);
+    const std::array matmuls = {
+        MatMulArgs{weights(matrices), x, Take(matrices.rows), precision()}...};
+    ops.MatMul(matmuls);
+    return std::apply([](const auto&... each) { return std::array{each.out...}; }, matmuls);
   }
   Tensor Project(const TensorRef& matrix, const Tensor& x) const {
     return ProjectAll(x, matrix)[0];

@@ -8,7 +8,7 @@ std::vector<float> VectorLoader::Floats(const TensorRef& tensor) {
 
 Buffer VectorLoader::Row(const TensorRef& tensor) { return Upload(Floats(tensor), 1); }
 
-Buffer VectorLoader::Product(const TensorRef& a, const TensorRef& b) {
+Buffer VectorLoader::Hadamard(const TensorRef& a, const TensorRef& b) {
   std::vector<float> product = Floats(a);
   const std::vector<float> factors = Floats(b);
   for (size_t i = 0; i < product.size(); ++i) product[i] *= factors[i];

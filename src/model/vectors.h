@@ -4,7 +4,7 @@
 #include <span>
 
 #include "backend/backend.h"
-#include "store/store.h"
+#include "weights/store/store.h"
 
 namespace sluice {
 
@@ -19,7 +19,7 @@ class VectorLoader {
   // One row. An empty tensor gives an empty buffer, here and below.
   Buffer Row(const TensorRef& tensor);
   // One row: the two tensors' product, element by element.
-  Buffer Product(const TensorRef& a, const TensorRef& b);
+  Buffer Hadamard(const TensorRef& a, const TensorRef& b);
   Buffer Transposed(const TensorRef& tensor);
   // On the host.
   std::vector<float> Floats(const TensorRef& tensor);

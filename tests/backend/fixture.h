@@ -8,8 +8,8 @@
 
 #include <gtest/gtest.h>
 
-#include "backend/cargo.h"
 #include "backend/cuda/cuda_backend.h"
+#include "backend/offload/upload_layout.h"
 
 namespace sluice::test {
 
@@ -49,10 +49,10 @@ class Machine {
   Matrix Put(const Matrix& matrix) {
     Device* device = ops_->device();
     if (device == nullptr) return matrix;
-    const size_t bytes = Cargo::Bytes(matrix);
-    Cargo cargo({weights_.emplace_back(device->Allocate(bytes)).get(), bytes});
-    const Matrix copy = cargo.Add(matrix);
-    device->Send(cargo.shipments(), nullptr)->Wait();
+    const size_t bytes = UploadLayout::Bytes(matrix);
+    UploadLayout layout({weights_.emplace_back(device->Allocate(bytes)).get(), bytes});
+    const Matrix copy = layout.Add(matrix);
+    device->Send(layout.uploads(), nullptr)->Wait();
     return copy;
   }
   Table Get(const Tensor& tensor) {

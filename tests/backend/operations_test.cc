@@ -64,14 +64,14 @@ TEST(Operations, SituWithAndWithoutCaps) {
   Table up = Sweep();
   std::reverse(up.values.begin(), up.values.end());
   const auto cap = [](double x, std::optional<float> c) { return c ? *c * std::tanh(x / *c) : x; };
-  for (const SituCaps& caps : {SituCaps{4, 25}, SituCaps{1, {}}, SituCaps{}}) {
+  for (const GluLimits& limits : {GluLimits{4, 25}, GluLimits{1, {}}, GluLimits{}}) {
     const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(gate);
-      device->Situ(tensor, device.Put(up), caps);
+      device->Glu(tensor, device.Put(up), limits);
       return tensor;
     });
     const auto expected = [&](size_t r, size_t c) {
-      return cap(gate(r, c), caps.gate) * Sigmoid(gate(r, c)) * cap(up(r, c), caps.up);
+      return cap(gate(r, c), limits.gate) * Sigmoid(gate(r, c)) * cap(up(r, c), limits.up);
     };
     ExpectClose(out, expected, 8 * kUlp, 0);
   }
@@ -133,12 +133,12 @@ TEST(Operations, RmsNorm) {
 TEST(Operations, RotateTurnsTheEndOfEachHead) {
   constexpr size_t kPairs = 3, kWidth = 8, kPlain = kWidth - 2 * kPairs;
   std::mt19937 random(8);
-  const Table x = RandomTable(random, 5, 2 * kWidth), turns = RandomTable(random, 5, 2 * kPairs);
+  const Table x = RandomTable(random, 5, 2 * kWidth), cos_sin = RandomTable(random, 5, 2 * kPairs);
   for (const bool halves : {false, true}) {
     const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(x);
-      device->Rotate(tensor, 2, device.Put(turns),
-                     halves ? Pairing::kHalves : Pairing::kNeighbours);
+      device->Rope(tensor, 2, device.Put(cos_sin),
+                   halves ? Pairing::kHalves : Pairing::kNeighbours);
       return tensor;
     });
     const auto expected = [&](size_t row, size_t col) {
@@ -146,7 +146,7 @@ TEST(Operations, RotateTurnsTheEndOfEachHead) {
       const size_t at = col % kWidth - kPlain, gap = halves ? kPairs : 1;
       const size_t pair = halves ? at % kPairs : at / 2;
       const double other = at / gap % 2 == 0 ? -x(row, col + gap) : x(row, col - gap);
-      return x(row, col) * turns(row, 2 * pair) + other * turns(row, 2 * pair + 1);
+      return x(row, col) * cos_sin(row, 2 * pair) + other * cos_sin(row, 2 * pair + 1);
     };
     ExpectClose(out, expected, 4 * kUlp);
   }
@@ -290,7 +290,7 @@ TEST(Operations, DeltaRule) {
 TEST(Operations, LatentAttentionAcrossCacheBlocks) {
   constexpr size_t kRank = 11, kShared = 3, kQuery = 7, kFirst = 250, kRows = 10;
   std::mt19937 random(7);
-  const Table cache = RandomTable(random, 3 * kLatentBlockPositions, kRank + kShared);
+  const Table cache = RandomTable(random, 3 * kKvBlockPositions, kRank + kShared);
   for (const size_t heads : {1, 5, 50}) {
     const Table absorbed = RandomTable(random, kRows, heads * kRank);
     const Table query = RandomTable(random, kRows, heads * kQuery);
@@ -299,9 +299,9 @@ TEST(Operations, LatentAttentionAcrossCacheBlocks) {
         const Tensor all = device.Put(cache), out = device.Empty(kRows, heads * kRank);
         const std::vector blocks = {all.Rows(0, 128), all.Rows(128, 128), all.Rows(256, 128)};
         for (size_t row = 0; row < kRows; row += rows_at_once) {
-          device->LatentAttention({heads, device.Put(absorbed).Rows(row, rows_at_once),
-                                   device.Put(query).Rows(row, rows_at_once), blocks, kFirst + row,
-                                   0.7f, out.Rows(row, rows_at_once)});
+          device->Attention({heads, device.Put(absorbed).Rows(row, rows_at_once),
+                             device.Put(query).Rows(row, rows_at_once), blocks, kFirst + row, 0.7f,
+                             out.Rows(row, rows_at_once)});
         }
         return out;
       });
@@ -330,20 +330,20 @@ TEST(Operations, LatentAttentionAcrossCacheBlocks) {
 TEST(Operations, GroupsOfHeadsAttendToTheirOwnKeysAndValues) {
   constexpr size_t kGroups = 2, kHeads = 6, kWidth = 10, kFirst = 120, kRows = 13;
   std::mt19937 random(9);
-  const Table cache = RandomTable(random, 2 * kLatentBlockPositions, kGroups * 2 * kWidth);
+  const Table cache = RandomTable(random, 2 * kKvBlockPositions, kGroups * 2 * kWidth);
   const Table query = RandomTable(random, kRows, kHeads * kWidth);
   const auto run = [&](size_t rows_at_once) {
     return OnEveryBackend([&](Machine& device) {
       const Tensor all = device.Put(cache), out = device.Empty(kRows, kHeads * kWidth);
       const std::vector blocks = {all.Rows(0, 128), all.Rows(128, 128)};
       for (size_t row = 0; row < kRows; row += rows_at_once) {
-        device->LatentAttention({.heads = kHeads,
-                                 .absorbed = {.rows = rows_at_once},
-                                 .query = device.Put(query).Rows(row, rows_at_once),
-                                 .cache = blocks,
-                                 .first_position = kFirst + row,
-                                 .out = out.Rows(row, rows_at_once),
-                                 .groups = kGroups});
+        device->Attention({.heads = kHeads,
+                           .absorbed = {.rows = rows_at_once},
+                           .query = device.Put(query).Rows(row, rows_at_once),
+                           .cache = blocks,
+                           .first_position = kFirst + row,
+                           .out = out.Rows(row, rows_at_once),
+                           .groups = kGroups});
       }
       return out;
     });

@@ -1,4 +1,4 @@
-#include "backend/packed.h"
+#include "backend/formats/packed.h"
 
 #include <cstring>
 #include <map>
@@ -41,7 +41,7 @@ Bf16s AllSpreads(size_t count) {
 // With nothing after it, so that a sanitizer sees any read past the end.
 std::vector<std::byte> Pack(const Bf16s& weights, size_t piece_bytes = SIZE_MAX,
                             std::optional<Isa> isa = {}, size_t threads = 1) {
-  std::vector<std::byte> out(packed::Parts::For(weights.size()).most_bytes());
+  std::vector<std::byte> out(packed::Parts::For(weights.size()).max_bytes());
   MatrixPacker packer(weights.size(), out.data(), isa);
   ThreadPool pool(threads);
   for (auto rest = std::as_bytes(std::span(weights)); !rest.empty();) {
@@ -159,18 +159,18 @@ TEST(Packed, ProductsHaveTheBitsOfPlainOnes) {
     for (const size_t inputs : {1, 2, 3, 4, 9}) {
       const Table x = RandomTable(random, inputs, cols),
                   y = RandomTable(random, inputs, kRows - kFirst);
-      const auto products = [&](const Matrix& matrix) {
+      const auto matmuls = [&](const Matrix& matrix) {
         return OnEveryBackend([&](Machine& device) {
                  const Matrix view = device.Put(matrix.Rows(kFirst, kRows - kFirst));
                  const Tensor out = device.Empty(inputs, view.rows + cols);
-                 const Product transposed = {view, device.Put(y), out.Cols(view.rows, cols)};
-                 device->Multiply({{view, device.Put(x), out.Cols(0, view.rows)}});
-                 device->MultiplyTransposed({&transposed, 1});
+                 const MatMulArgs transposed = {view, device.Put(y), out.Cols(view.rows, cols)};
+                 device->MatMul({{view, device.Put(x), out.Cols(0, view.rows)}});
+                 device->MatMulTransposed({&transposed, 1});
                  return out;
                })
             .Bits();
       };
-      EXPECT_TRUE(products(packed) == products(plain)) << inputs << " rows by " << cols;
+      EXPECT_TRUE(matmuls(packed) == matmuls(plain)) << inputs << " rows by " << cols;
     }
   }
 }
@@ -188,10 +188,10 @@ TEST(Packed, TheKernelsDecodeEachWeight) {
       const Table decoded = OnEveryBackend([&](Machine& device) {
         const Tensor in = device.Put(identity), out = device.Empty(cols, kRows);
         const Matrix there = device.Put(packed);
-        std::vector<Product> products;
+        std::vector<MatMulArgs> matmuls;
         for (size_t i = 0; i < cols; i += at_once)
-          products.push_back({there, in.Rows(i, at_once), out.Rows(i, at_once)});
-        device->Multiply(products);
+          matmuls.push_back({there, in.Rows(i, at_once), out.Rows(i, at_once)});
+        device->MatMul(matmuls);
         return out;
       });
       ExpectClose(

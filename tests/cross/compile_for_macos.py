@@ -43,7 +43,8 @@ def compile_folder(folder, flags):
 def main():
     flags = ["-std=c++20", "-O0", "-g0", "-fno-sanitize=all", "-Wall", "-Werror", "-DFMT_SHARED"]
     flags += ['-DSLUICE_VERSION="0"', "-DTOML_HEADER_ONLY=0", *link_headers()]
-    folders = "src", "src/library", "build/src/text", "build/src/server", "tests/cross/frameworks"
+    folders = ["src", "src/engine/library", "build/src/text", "build/src/serve"]
+    folders += ["tests/cross/frameworks"]
     flags += [f"-I{ROOT / each}" for each in folders]
     wanted = [ROOT / "src" / name for name in sys.argv[1:]] or sorted((ROOT / "src").iterdir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -37,14 +37,14 @@ Request RandomRequest(const std::deque<Member>& earlier, std::mt19937& random) {
     prompt = other->request.prompt;
     if (kind > 2) prompt.resize(1 + random() % prompt.size());
   }
-  const size_t more = random() % 8 == 0 ? kLatentBlockPositions : 24;
+  const size_t more = random() % 8 == 0 ? kKvBlockPositions : 24;
   if (prompt.empty() || random() % 4 != 0)
     prompt = prompt + RandomTokens(1 + random() % more, random());
   Request request = Ask(prompt, 1 + random() % 12);
   request.sampling = {.presence_penalty = 0.5 * static_cast<double>(random() % 2),
                       .temperature = static_cast<double>(random() % 2),
                       .seed = random()};
-  request.marks = {random() % prompt.size()};
+  request.breakpoints = {random() % prompt.size()};
   request.may_return = random() % 2 == 0;
   return request;
 }
@@ -106,7 +106,7 @@ CrowdTally RunCrowd(Engine& engine, uint64_t seed, size_t requests) {
     }
     if (happens(40)) scheduler.prefixes().Evict();
     scheduler.Step();
-    tally.most_running = std::max(tally.most_running, scheduler.running());
+    tally.max_running = std::max(tally.max_running, scheduler.running());
   }
   for (size_t i = 0; i < requests; ++i) {
     SCOPED_TRACE(fmt::format("request {} of seed {}", i, seed));

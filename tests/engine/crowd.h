@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 
 namespace sluice::test {
 
 struct CrowdTally {
-  size_t most_running = 0;
+  size_t max_running = 0;
   size_t finished = 0;
   size_t cancelled = 0;
   size_t cached_tokens = 0;

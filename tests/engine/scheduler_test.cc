@@ -2,7 +2,7 @@
 
 #include "engine/crowd.h"
 #include "engine/requests.h"
-#include "engine/turn_taking.h"
+#include "engine/scheduler/decode_batch_policy.h"
 #include "support/errors.h"
 
 namespace sluice::test {
@@ -40,7 +40,7 @@ TEST_P(Crowds, ChangeNoBitColdOrAfterARestart) {
 TEST(Crowd, OfThirtyTwoAtOnceChangesNoBit) {
   Engine engine(Tiny(), {.threads = 2});
   const CrowdTally tally = RunCrowd(engine, 0);
-  EXPECT_EQ(tally.most_running, 32);
+  EXPECT_EQ(tally.max_running, 32);
   EXPECT_EQ(tally.finished, 32);
 }
 
@@ -261,10 +261,10 @@ TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
   const TempDir state;
   Open({.drafts = false, .prefixes = {.memory_bytes = 0}, .state_dir = state.path()});
   const StateShape& shape = engine_->model().state;
-  const uint64_t grown = shape.Size(engine_->backend(), 2 * kLatentBlockPositions + 1).host;
+  const uint64_t grown = shape.Size(engine_->backend(), 2 * kKvBlockPositions + 1).host;
   MemoryBudget::Claim others(engine_->budget());
   LeaveRoom(others, Pass::Size(engine_->model(), engine_->backend(), 3).host + 5 * grown / 2);
-  const auto request = [](TokenId id) { return Ask({id}, 2 * kLatentBlockPositions + 10); };
+  const auto request = [](TokenId id) { return Ask({id}, 2 * kKvBlockPositions + 10); };
   for (TokenId id = 0; id < 3; ++id) Submit(request(id));
   RunUntil([&] { return drawn_[2] > 0; });
   ASSERT_EQ(scheduler_->running(), 3);
@@ -278,7 +278,7 @@ TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
 
 // The tokens a second that passes give, if a token alone takes 1 s, and one among eight `together`.
 double RateOfTurns(double together) {
-  TurnTaking turns;
+  DecodeBatchPolicy turns;
   double seconds = 0, tokens = 0;
   for (int pass = 0; pass < 3000; ++pass) {
     const size_t texts = turns.together() ? 8 : 1;
@@ -292,7 +292,7 @@ double RateOfTurns(double together) {
   return tokens / seconds;
 }
 
-TEST(TurnTaking, SharesWhereThatPaysAndLosesLittleWhereNot) {
+TEST(DecodeBatchPolicy, SharesWhereThatPaysAndLosesLittleWhereNot) {
   EXPECT_GT(RateOfTurns(0.5), 1.98);
   EXPECT_THAT(RateOfTurns(1.3), testing::AllOf(testing::Gt(0.97), testing::Lt(0.99)));
 }

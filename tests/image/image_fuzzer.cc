@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "image/data_url.h"
-#include "image/picture.h"
+#include "image/preprocessed_image.h"
 
 namespace sluice {
 namespace {
@@ -13,10 +13,11 @@ void Check(const std::string& bytes) try {
   const ImagePtr file = bytes.starts_with("data") ? ImageFromDataUrl("it", bytes)
                                                   : std::make_shared<ImageFile>("it", bytes);
   if (file->size().area() > 1 << 16) return;
-  const PatchRules rules = {.most_patches = 4, .most_across = 4};
-  const Picture picture = PictureOf(file, rules);
-  const std::vector<float> patches = picture.patches();
-  SLUICE_CHECK(picture.tokens > 0 && patches.size() == 4 * picture.tokens * rules.patch_floats());
+  const PatchRules rules = {.max_patches = 4, .max_across = 4};
+  const PreprocessedImage preprocessed = Preprocess(file, rules);
+  const std::vector<float> patches = preprocessed.patches();
+  SLUICE_CHECK(preprocessed.tokens > 0 &&
+               patches.size() == 4 * preprocessed.tokens * rules.patch_floats());
   SLUICE_CHECK(std::ranges::all_of(patches, [](float x) { return -1 <= x && x <= 1; }));
 } catch (const Error& error) {
   SLUICE_CHECK(error.kind() == ErrorKind::kInput);

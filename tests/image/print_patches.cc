@@ -6,15 +6,16 @@
 #include <iterator>
 
 #include "base/error.h"
-#include "image/picture.h"
+#include "image/preprocessed_image.h"
 
 int main(int /*argc*/, char** argv) try {
   const auto file = std::make_shared<sluice::ImageFile>(
       "it", std::string(std::istreambuf_iterator<char>(std::cin), {}));
-  const sluice::Picture picture = PictureOf(file, {.most_patches = std::stoul(argv[1])});
-  std::vector<float> floats = picture.patches();
-  floats.insert(floats.begin(),
-                {static_cast<float>(picture.grid.width), static_cast<float>(picture.grid.height)});
+  const sluice::PreprocessedImage preprocessed =
+      Preprocess(file, {.max_patches = std::stoul(argv[1])});
+  std::vector<float> floats = preprocessed.patches();
+  floats.insert(floats.begin(), {static_cast<float>(preprocessed.grid.width),
+                                 static_cast<float>(preprocessed.grid.height)});
   return std::fwrite(floats.data(), sizeof(float), floats.size(), stdout) == floats.size() ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

@@ -7,14 +7,14 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/cpu_backend.h"
-#include "checkpoint/synth/synth.h"
-#include "model/decoder/decoder.h"
-#include "oracle/golden.h"
-#include "oracle/oracle.h"
-#include "oracle/variants.h"
+#include "model/decoder.h"
+#include "model/oracle/golden.h"
+#include "model/oracle/oracle.h"
+#include "model/oracle/variants.h"
 #include "support/bits.h"
 #include "support/faulty_storage.h"
 #include "support/files.h"
+#include "tools/synth/synth.h"
 
 namespace sluice::test {
 namespace {
@@ -59,10 +59,10 @@ struct Rig {
         model(decoder::MakeModel(checkpoint, store, *backend)),
         states(*backend, model.state) {
     store.Fit({1'000'000'000});
-    storage.most_delay_microseconds = settings.read_delay_microseconds;
+    storage.max_delay_microseconds = settings.read_delay_microseconds;
   }
 
-  Text NewText() { return Text(states); }
+  Text NewSequence() { return Text(states); }
   Pass Start(const std::vector<Segment>& segments) { return {model, *backend, store, segments}; }
 
   void Step(Pass& pass) {
@@ -72,7 +72,7 @@ struct Rig {
     for (Pass pass = Start(segments); !pass.done();) Step(pass);
   }
   Text Read(std::span<const TokenId> tokens) {
-    Text text = NewText();
+    Text text = NewSequence();
     for (size_t rows = 0; !tokens.empty(); tokens = tokens.subspan(rows)) {
       rows = std::min(tokens.size(), settings.pass_rows);
       Run({text.With(tokens.first(rows))});
@@ -222,7 +222,7 @@ TEST(Pass, PrefetchesWhatTheRouterWillChoose) {
     const uint64_t expert_bytes = BlockOf(rig.store.experts().table()[1][0]).tensor_bytes();
     EXPECT_EQ(traffic.misses, 60 * 4 * rig.model.moe_layers);
     EXPECT_EQ(traffic.bytes_read - traffic.wasted_bytes, traffic.misses * expert_bytes);
-    EXPECT_EQ(traffic.right_guesses > traffic.misses / 10, prefetch);
+    EXPECT_EQ(traffic.prefetch_hits > traffic.misses / 10, prefetch);
   }
 }
 
@@ -246,7 +246,8 @@ TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {
 TEST(Pass, ARaggedBatchChangesNoRow) {
   Rig rig(Tiny(), {.step_flops = 8e6});
   const Tokens a = RandomTokens(37, 4), b = RandomTokens(11, 5), c = RandomTokens(9, 6);
-  Text fresh = rig.NewText(), decoding = rig.Read(std::span(b).first(10)), last_two = rig.NewText();
+  Text fresh = rig.NewSequence(), decoding = rig.Read(std::span(b).first(10)),
+       last_two = rig.NewSequence();
   rig.Run(
       {{&last_two.sequence, c, 2, &last_two}, decoding.With(std::span(b).last(1)), fresh.With(a)});
   EXPECT_TRUE(SameBits(fresh.logits, rig.Read(a).logits));
@@ -259,7 +260,7 @@ TEST(Pass, ARaggedBatchChangesNoRow) {
 TEST(Pass, ALongOneYieldsToShortOnesAtEveryStep) {
   Rig rig(Tiny(), {.store = {.spine_cache_bytes = 0, .expert_cache_bytes = 0}, .step_flops = 8e6});
   const Tokens prompt = RandomTokens(40, 7), other = RandomTokens(2000, 8);
-  Text slow = rig.NewText(), quick = rig.NewText();
+  Text slow = rig.NewSequence(), quick = rig.NewSequence();
   size_t decoded = 0;
   for (Pass pass = rig.Start({slow.With(prompt)}); !pass.done(); rig.Step(pass)) {
     EXPECT_FALSE(slow.sequence.settled());
@@ -274,7 +275,7 @@ TEST(Pass, DroppingASequenceAtAnyStepTouchesNoOther) {
   const Tokens tokens = RandomTokens(6, 9);
   const Text alone = rig.Read(tokens);
   for (size_t steps = 0; steps < 50; steps += 3) {
-    Text before = rig.NewText(), after = rig.NewText();
+    Text before = rig.NewSequence(), after = rig.NewSequence();
     auto dropped = std::make_unique<Text>(rig.states);
     Pass pass = rig.Start({before.With(tokens), dropped->With(tokens), after.With(tokens)});
     for (size_t i = 0; i < steps; ++i) rig.Step(pass);
@@ -288,7 +289,7 @@ TEST(Pass, DroppingASequenceAtAnyStepTouchesNoOther) {
 
 TEST(Pass, DoesNotBlockOnADrive) {
   Rig rig(Tiny());
-  Text text = rig.NewText();
+  Text text = rig.NewSequence();
   Pass pass = rig.Start({text.With(Tokens{1, 2})});
   rig.storage.stalled = true;
   EXPECT_FALSE(pass.Step(kWholeTiles));

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/mutex.h"
-#include "io/forwarding.h"
+#include "os/forwarding.h"
 #include "support/files.h"
 
 // Changes files in the ways that drives and careless tools do.

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "io/forwarding.h"
+#include "os/forwarding.h"
 
 namespace sluice::test {
 
@@ -16,7 +16,7 @@ class FaultyStorage final : public ForwardingStorage {
   std::atomic<bool> direct = true;
   std::atomic<bool> failing = false;
   std::atomic<bool> stalled = false;
-  std::atomic<uint64_t> most_delay_microseconds = 0;
+  std::atomic<uint64_t> max_delay_microseconds = 0;
   std::atomic<uint64_t> reads = 0;
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
@@ -33,7 +33,7 @@ class FaultyStorage final : public ForwardingStorage {
     bool direct() const override { return storage_.direct; }
 
     void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
-      const uint64_t delay = Scramble(storage_.reads++) % (storage_.most_delay_microseconds + 1);
+      const uint64_t delay = Scramble(storage_.reads++) % (storage_.max_delay_microseconds + 1);
       std::this_thread::sleep_for(std::chrono::microseconds(delay));
       while (storage_.stalled) std::this_thread::sleep_for(std::chrono::microseconds(200));
       if (storage_.failing) Fail(ErrorKind::kIo, "cannot read {} at {}", path().string(), offset);

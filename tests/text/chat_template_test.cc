@@ -1,15 +1,15 @@
 // Choosing a chat format by its template. The published templates are compared with Jinja in
-// tests/families.
+// tests/model/families.
 
 #include <filesystem>
 #include <string>
 
 #include <gmock/gmock.h>
 
+#include "base/json/json.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/chat_format.h"
-#include "text/json.h"
+#include "text/chat/chat_format.h"
 #include "vocabulary.h"
 
 namespace sluice::test {

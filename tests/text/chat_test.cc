@@ -4,7 +4,7 @@
 
 #include "parse_output.h"
 #include "support/errors.h"
-#include "text/chat_encoder.h"
+#include "text/chat/kimi_k3/chat_encoder.h"
 #include "vocabulary.h"
 
 namespace sluice {

@@ -4,11 +4,11 @@
 
 #include <gmock/gmock.h>
 
+#include "base/json/json.h"
+#include "base/terminal.h"
+#include "base/utf8.h"
+#include "os/text_file.h"
 #include "support/errors.h"
-#include "text/json.h"
-#include "text/terminal.h"
-#include "text/text_file.h"
-#include "text/utf8.h"
 
 namespace sluice {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <gmock/gmock.h>
 
+#include "base/json/json.h"
 #include "parse_output.h"
 #include "support/files.h"
-#include "text/chat_encoder.h"
-#include "text/json.h"
-#include "text/tokenize_line.h"
+#include "text/chat/kimi_k3/chat_encoder.h"
+#include "text/chat/tokenize_line.h"
 
 namespace sluice {
 namespace {

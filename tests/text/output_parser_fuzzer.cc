@@ -3,9 +3,9 @@
 #include <iterator>
 
 #include "base/error.h"
+#include "base/json/json.h"
 #include "parse_output.h"
-#include "text/chat_encoder.h"
-#include "text/json.h"
+#include "text/chat/kimi_k3/chat_encoder.h"
 #include "vocabulary.h"
 
 namespace sluice {

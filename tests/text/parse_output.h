@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "text/output_parser.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
+#include "text/chat/kimi_k3/output_parser.h"
 
 namespace sluice::test {
 

@@ -5,7 +5,7 @@
 
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/chat_format.h"
+#include "text/chat/chat_format.h"
 
 namespace sluice::test {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "parse_output.h"
 #include "support/files.h"
-#include "text/chat_format.h"
+#include "text/chat/chat_format.h"
 #include "vocabulary.h"
 
 namespace sluice::test {

@@ -1,4 +1,4 @@
-#include "text/stop_strings.h"
+#include "text/chat/stop_strings.h"
 
 #include <gtest/gtest.h>
 

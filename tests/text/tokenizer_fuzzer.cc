@@ -1,9 +1,9 @@
 // Any bytes, as text, as a text file, and as any of a tokenizer's files.
 
 #include "base/error.h"
-#include "text/terminal.h"
-#include "text/text_file.h"
-#include "text/utf8.h"
+#include "base/terminal.h"
+#include "base/utf8.h"
+#include "os/text_file.h"
 #include "vocabulary.h"
 
 namespace sluice {

@@ -1,4 +1,4 @@
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <map>
 #include <random>
@@ -8,9 +8,9 @@
 
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/char_class.h"
-#include "text/splitter.h"
-#include "text/tokenize_line.h"
+#include "text/chat/tokenize_line.h"
+#include "text/tokenizer/char_class.h"
+#include "text/tokenizer/splitter.h"
 #include "vocabulary.h"
 
 namespace sluice {

@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace sluice::test {
 

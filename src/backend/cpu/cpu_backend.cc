@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "backend/cpu/kernels.h"
-#include "backend/cpu/products.h"
+#include "backend/cpu/matmul.h"
 #include "base/error.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
-#include "io/pages.h"
+#include "os/pages.h"
 
 namespace sluice {
 namespace {
@@ -66,14 +66,14 @@ class CpuBackend final : public Backend {
     ForRows(x, [&](size_t row, size_t) { std::fill_n(x.row(row), x.cols, 0.0f); });
   }
 
-  void Multiply(std::span<const Product> products) override {
-    cpu::MultiplyInParallel(products, kernels_, *pool_, packed_inputs_, workspaces_);
+  void MatMul(std::span<const MatMulArgs> matmuls) override {
+    cpu::MultiplyInParallel(matmuls, kernels_, *pool_, packed_inputs_, workspaces_);
   }
 
-  void MultiplyTransposed(std::span<const Product> products) override {
-    pool_->Run(products.size(), [&](size_t index, size_t worker) {
-      products[index].CheckShapes(Orientation::kTransposed);
-      kernels_.multiply_transposed(products[index], workspaces_[worker]);
+  void MatMulTransposed(std::span<const MatMulArgs> matmuls) override {
+    pool_->Run(matmuls.size(), [&](size_t index, size_t worker) {
+      matmuls[index].CheckShapes(Orientation::kTransposed);
+      kernels_.matmul_transposed(matmuls[index], workspaces_[worker]);
     });
   }
 
@@ -115,20 +115,21 @@ class CpuBackend final : public Backend {
     ForRows(x, [&](size_t row, size_t) { kernels_.gelu(x.row(row), x.cols, form); });
   }
 
-  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
+  void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     CheckSameShape(gate, up);
-    ForRows(up,
-            [&](size_t row, size_t) { kernels_.situ(gate.row(row), up.row(row), up.cols, caps); });
+    ForRows(up, [&](size_t row, size_t) {
+      kernels_.situ(gate.row(row), up.row(row), up.cols, limits);
+    });
   }
 
-  void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
     const size_t width = x.cols / heads;
-    SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
+    SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols <= width);
     ForRows(x, [&](size_t row, size_t) {
       for (size_t head = 1; head <= heads; ++head) {
-        float* pairs = x.row(row) + head * width - turns.cols;
-        for (size_t i = 0; i < turns.cols / 2; ++i)
-          TurnPair(pairs, turns.row(row), i, turns.cols / 2, pairing);
+        float* pairs = x.row(row) + head * width - cos_sin.cols;
+        for (size_t i = 0; i < cos_sin.cols / 2; ++i)
+          RotatePair(pairs, cos_sin.row(row), i, cos_sin.cols / 2, pairing);
       }
     });
   }
@@ -167,10 +168,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void LatentAttention(const LatentAttentionArgs& args) override {
+  void Attention(const AttentionArgs& args) override {
     args.CheckShapes();
     std::vector<std::vector<Tensor>> blocks(args.groups);
-    std::vector<LatentAttentionArgs> groups(args.groups);
+    std::vector<AttentionArgs> groups(args.groups);
     for (size_t g = 0; g < args.groups; ++g) groups[g] = args.Group(g, blocks[g]);
     const std::vector<cpu::Queries> tasks = SplitQueries(groups.front(), args.groups);
     pool_->Run(tasks.size() * groups.size(), [&](size_t index, size_t worker) {
@@ -181,14 +182,13 @@ class CpuBackend final : public Backend {
 
  private:
   // Three vectors of queries fill the registers; one gives more tasks where rows are few.
-  std::vector<cpu::Queries> SplitQueries(const LatentAttentionArgs& group, size_t groups) const {
+  std::vector<cpu::Queries> SplitQueries(const AttentionArgs& group, size_t groups) const {
     size_t most = 3 * kernels_.lanes;
     if (groups * DivideUp(group.out.rows * group.heads, most) < pool_->size())
       most = kernels_.lanes;
     std::vector<cpu::Queries> tasks;
     for (size_t row = 0, rows = 0; row < group.out.rows; row += rows) {
-      const size_t in_block =
-          kLatentBlockPositions - (group.first_position + row) % kLatentBlockPositions;
+      const size_t in_block = kKvBlockPositions - (group.first_position + row) % kKvBlockPositions;
       rows = std::min({most / group.heads, in_block, group.out.rows - row});
       rows = std::max<size_t>(rows, 1);
       for (size_t head = 0; head < group.heads; head += most)

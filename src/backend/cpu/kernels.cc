@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "backend/packed.h"
+#include "backend/formats/packed.h"
 #include "base/rounding.h"
 
 #if defined(__aarch64__)
@@ -42,7 +42,7 @@ namespace {
 #include "backend/cpu/kernels/weights.h"
 #include "backend/cpu/kernels/packed_weights.h"
 #include "backend/cpu/kernels/packing.h"
-#include "backend/cpu/kernels/multiply.h"
+#include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/outer_product.h"
 #include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/attention.h"
@@ -54,8 +54,8 @@ constexpr Kernels kKernels = {
     .lanes = kLanes,
     .tile_rows = kTileInputs,
     .pack_tile = PackTile,
-    .multiply = Multiply,
-    .multiply_transposed = MultiplyTransposed,
+    .matmul = MatMul,
+    .matmul_transposed = MatMulTransposed,
     .pack_weights = PackWeights,
     .rms_norm = RmsNorm,
     .mix_row = MixRow,
@@ -63,7 +63,7 @@ constexpr Kernels kKernels = {
     .sigmoid = SigmoidInPlace,
     .sigmoid_gate = SigmoidGate,
     .gelu = Gelu,
-    .situ = Situ,
+    .situ = Glu,
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,
     .attend = Attend,

@@ -6,7 +6,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/isa.h"
-#include "io/pages.h"
+#include "os/pages.h"
 
 namespace sluice::cpu {
 
@@ -14,8 +14,8 @@ namespace sluice::cpu {
 inline constexpr size_t kChains = 16;
 // Chain j takes columns 2j and 2j + 1 of each block of a weight row.
 inline constexpr size_t kBlockCols = 2 * kChains;
-// The most weight rows that one call of Kernels::multiply takes.
-inline constexpr size_t kMostTaskRows = 96;
+// The most weight rows that one call of Kernels::matmul takes.
+inline constexpr size_t kMaxTaskRows = 96;
 
 // One thread's working memory, which grows to the largest size asked of it.
 class alignas(64) Workspace {
@@ -48,8 +48,8 @@ struct Kernels {
   // Packs at most `tile_rows` rows into in.rows * RoundUp(in.cols, kBlockCols) aligned floats.
   void (*pack_tile)(Tensor in, float* packed);
   // `packed` holds the tiles of out.rows rows, one after another.
-  void (*multiply)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
-  void (*multiply_transposed)(const Product& product, Workspace& workspace);
+  void (*matmul)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
+  void (*matmul_transposed)(const MatMulArgs& matmul, Workspace& workspace);
   // Packs a tile of weights, or the short last one. Returns the words of its extras.
   size_t (*pack_weights)(std::span<const std::byte> bf16, std::byte* lines, uint16_t* extras);
 
@@ -60,11 +60,11 @@ struct Kernels {
   void (*sigmoid)(float* x, size_t size);
   void (*sigmoid_gate)(const float* gate, size_t size, float* x);
   void (*gelu)(float* x, size_t size, GeluForm form);
-  void (*situ)(float* gate, const float* up, size_t size, const SituCaps& caps);
+  void (*situ)(float* gate, const float* up, size_t size, const GluLimits& limits);
 
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
-  void (*attend)(const LatentAttentionArgs& args, const Queries& queries, Workspace& workspace);
+  void (*attend)(const AttentionArgs& args, const Queries& queries, Workspace& workspace);
 
   // For measuring the machine. Their results only keep the work from being optimised away.
   float (*read_memory)(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes);

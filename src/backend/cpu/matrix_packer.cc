@@ -22,14 +22,14 @@ MatrixPacker::MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> is
       isa_(isa),
       missing_bytes_(2 * weights) {
   if (format == WeightFormat::kInt8) return;
-  SLUICE_CHECK(parts_.tiles <= std::numeric_limits<uint32_t>::max() / packed::kMostExtraWords);
+  SLUICE_CHECK(parts_.tiles <= std::numeric_limits<uint32_t>::max() / packed::kMaxExtraWords);
   reinterpret_cast<uint32_t*>(out_ + parts_.starts_offset())[0] = 0;
 }
 
 size_t MatrixPacker::bytes() const {
   if (format_ == WeightFormat::kInt8) return int8::Bytes(weights_);
   const packed::Parts rest = {parts_.tiles - tiles_};
-  return parts_.extras_offset() + 2 * extra_words_ + rest.usual_bytes() - rest.extras_offset();
+  return parts_.extras_offset() + 2 * extra_words_ + rest.default_bytes() - rest.extras_offset();
 }
 
 void MatrixPacker::Append(std::span<const std::byte> bf16, ThreadPool& pool) {
@@ -69,7 +69,7 @@ void MatrixPacker::PackTiles(std::span<const std::byte> bf16, ThreadPool& pool) 
     std::vector<uint16_t> task_extras;
     for (size_t i = task * kTaskTiles; i < std::min(tiles, (task + 1) * kTaskTiles); ++i) {
       const auto rest = bf16.subspan(i * kBf16TileBytes);
-      uint16_t words[packed::kMostExtraWords];
+      uint16_t words[packed::kMaxExtraWords];
       ends[i] = kernels.pack_weights(rest.first(std::min(rest.size(), kBf16TileBytes)),
                                      out_ + (tiles_ + i) * packed::kTileBytes, words);
       task_extras.insert(task_extras.end(), words, words + ends[i]);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backend/cpu/isa.h"
-#include "backend/packed.h"
+#include "backend/formats/packed.h"
 #include "backend/tensor.h"
 #include "base/thread_pool.h"
 

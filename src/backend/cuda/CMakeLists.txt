@@ -8,6 +8,6 @@ sluice_library(cuda
   SOURCES
     cuda_backend.cc cuda_device.cc status.cc
     kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu
-    kernels/full_attention.cu kernels/panel.cu kernels/products.cu kernels/rowwise.cu kernels/tensor_cores.cu
+    kernels/full_attention.cu kernels/panel.cu kernels/matmul.cu kernels/rowwise.cu kernels/tensor_cores.cu
   PUBLIC sluice_backend
   PRIVATE CUDA::cudart_static)

@@ -2,7 +2,7 @@
 
 #include "backend/cuda/cuda_device.h"
 #include "backend/cuda/status.h"
-#include "backend/product_sharer.h"
+#include "backend/offload/hybrid_matmul.h"
 #include "base/error.h"
 
 namespace sluice {
@@ -13,24 +13,24 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const CudaOptions& options)
       : device_(options),
         queue_(device_.queue()),
-        sharer_(device_, MakeCpuBackend(options.cpu), {device_.conveyor_bytes()}) {}
+        hybrid_(device_, MakeCpuBackend(options.cpu), {device_.staging_bytes()}) {}
 
   std::string description() const override {
-    return fmt::format("cuda ({}) and {}", device_.name(), sharer_.processor().description());
+    return fmt::format("cuda ({}) and {}", device_.name(), hybrid_.cpu().description());
   }
   Device* device() override { return &device_; }
-  std::shared_ptr<ThreadPool> threads() const override { return sharer_.processor().threads(); }
+  std::shared_ptr<ThreadPool> threads() const override { return hybrid_.cpu().threads(); }
   size_t OverheadBytes(size_t /*input_bytes*/) const override {
     // The driver grows as it loads kernels and pins memory.
     constexpr size_t kDriverGrowthBytes = 100'000'000;
     return kDriverGrowthBytes +
-           sharer_.processor().OverheadBytes(SharerOptions().host_floats * sizeof(float));
+           hybrid_.cpu().OverheadBytes(HybridOptions().host_floats * sizeof(float));
   }
   MemorySize BufferSize(size_t rows, size_t cols) const override {
     return {.device = device_.Footprint(rows * cols * sizeof(float))};
   }
   size_t tile_rows() const override { return 1024; }
-  WeightTraffic traffic() const override { return sharer_.traffic(); }
+  WeightTraffic traffic() const override { return hybrid_.traffic(); }
 
   void Finish() override { cuda::Check(cudaStreamSynchronize(queue_.stream), "computing"); }
 
@@ -63,11 +63,11 @@ class CudaBackend final : public Backend {
   }
   void Zero(Tensor x) override { cuda::Zero(queue_, x); }
 
-  void Multiply(std::span<const Product> products) override {
-    sharer_.Multiply(products, Orientation::kPlain);
+  void MatMul(std::span<const MatMulArgs> matmuls) override {
+    hybrid_.MatMul(matmuls, Orientation::kPlain);
   }
-  void MultiplyTransposed(std::span<const Product> products) override {
-    sharer_.Multiply(products, Orientation::kTransposed);
+  void MatMulTransposed(std::span<const MatMulArgs> matmuls) override {
+    hybrid_.MatMul(matmuls, Orientation::kTransposed);
   }
 
   void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) override {
@@ -81,11 +81,13 @@ class CudaBackend final : public Backend {
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
   void Gelu(Tensor x, GeluForm form) override { cuda::Gelu(queue_, x, form); }
-  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override { device_.Situ(gate, up, caps); }
-  void Rotate(Tensor x, size_t heads, Tensor turns, Pairing pairing) override {
-    cuda::Rotate(queue_, x, heads, turns, pairing);
+  void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
+    device_.Glu(gate, up, limits);
   }
-  void FeedForwards(const FeedForwardArgs& args) override { sharer_.FeedForwards(args); }
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
+    cuda::Rope(queue_, x, heads, cos_sin, pairing);
+  }
+  void FeedForwards(const FeedForwardArgs& args) override { hybrid_.FeedForwards(args); }
 
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     cuda::GatherRows(queue_, from, rows, to);
@@ -99,10 +101,10 @@ class CudaBackend final : public Backend {
     cuda::ShortConvolution(queue_, x, taps, history);
   }
   void DeltaRule(const DeltaRuleArgs& args) override { cuda::DeltaRule(queue_, args); }
-  void LatentAttention(const LatentAttentionArgs& args) override {
+  void Attention(const AttentionArgs& args) override {
     std::vector<Tensor> blocks;
     for (size_t group = 0; group < args.groups; ++group)
-      cuda::LatentAttention(queue_, args.Group(group, blocks));
+      cuda::Attention(queue_, args.Group(group, blocks));
   }
 
   void FullAttention(const FullAttentionArgs& args) override {
@@ -124,7 +126,7 @@ class CudaBackend final : public Backend {
 
   cuda::CudaDevice device_;
   const cuda::Queue& queue_;
-  ProductSharer sharer_;
+  HybridMatMul hybrid_;
 };
 
 }  // namespace

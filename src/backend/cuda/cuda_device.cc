@@ -17,12 +17,12 @@ constexpr uint64_t kDriverBytes = 600'000'000;
 // Of what is free, for kernels not yet loaded and for the desktop.
 constexpr uint64_t kSpareBytes = 200'000'000;
 // The least holds a tile of K3's widest product; the most, the whole of its usual ones.
-constexpr size_t kLeastWorkspaceBytes = 48 * kMebibyte, kMostWorkspaceBytes = 384 * kMebibyte;
+constexpr size_t kMinWorkspaceBytes = 48 * kMebibyte, kMaxWorkspaceBytes = 384 * kMebibyte;
 
 // A conveyor takes a third as much again.
 size_t WorkspaceBytes(uint64_t budget_bytes) {
-  return std::clamp(RoundDown(budget_bytes / 48, 6 * kMebibyte), kLeastWorkspaceBytes,
-                    kMostWorkspaceBytes);
+  return std::clamp(RoundDown(budget_bytes / 48, 6 * kMebibyte), kMinWorkspaceBytes,
+                    kMaxWorkspaceBytes);
 }
 
 using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
@@ -35,12 +35,12 @@ Event Record(cudaStream_t stream, unsigned flags) {
   return event;
 }
 
-struct EventMilestone final : Milestone {
-  EventMilestone(Event its_begin, Event its_end)
+struct EventFence final : Fence {
+  EventFence(Event its_begin, Event its_end)
       : begin(std::move(its_begin)), end(std::move(its_end)) {}
 
   void Wait() override { Check(cudaEventSynchronize(end.get()), "computing"); }
-  double link_seconds() const override {
+  double copy_seconds() const override {
     float milliseconds = 0;
     Check(cudaEventElapsedTime(&milliseconds, begin.get(), end.get()), "timing the link");
     return milliseconds / 1e3;
@@ -49,9 +49,9 @@ struct EventMilestone final : Milestone {
   Event begin, end;
 };
 
-void HoldBack(cudaStream_t stream, const Mark& until) {
+void HoldBack(cudaStream_t stream, const FencePtr& until) {
   if (!until) return;
-  Check(cudaStreamWaitEvent(stream, static_cast<EventMilestone&>(*until).end.get()),
+  Check(cudaStreamWaitEvent(stream, static_cast<EventFence&>(*until).end.get()),
         "ordering its work");
 }
 
@@ -120,7 +120,7 @@ CudaDevice::CudaDevice(const CudaOptions& options)
   name_ = card.name;
   integrated_ = card.integrated != 0;
   work_ = MakeStream();
-  link_ = MakeStream();
+  uploads_ = MakeStream();
   size_t free = 0, total = 0;
   Check(cudaMemGetInfo(&free, &total), "starting");
   const uint64_t available = kDriverBytes + free - std::min<uint64_t>(free, kSpareBytes);
@@ -130,7 +130,7 @@ CudaDevice::CudaDevice(const CudaOptions& options)
   if (integrated_) budget_bytes_ = options.integrated_bytes.value_or(budget_bytes_);
 
   // Even this much is only worth having in order to say how much more a model needs.
-  const uint64_t least = kDriverBytes + kLeastWorkspaceBytes * 4 / 3;
+  const uint64_t least = kDriverBytes + kMinWorkspaceBytes * 4 / 3;
   if (budget_bytes_ < least) {
     Fail(ErrorKind::kMemory,
          "{} of GPU memory is too little: the driver and the kernels alone need {}. Raise "
@@ -195,29 +195,30 @@ void CudaDevice::Pin(Pages& pages) {
   }
   const uint64_t footprint = pinned ? PinFootprint(pages.size()) : 0;
   *used_bytes_ += footprint;
-  pages.KeepPin({pages.data(), [pinned, footprint, used = used_bytes_, link = link_](void* memory) {
-                   if (!pinned) return;
-                   cudaStreamSynchronize(link.get());
-                   cudaHostUnregister(memory);
-                   *used -= footprint;
-                 }});
+  pages.KeepPin(
+      {pages.data(), [pinned, footprint, used = used_bytes_, link = uploads_](void* memory) {
+         if (!pinned) return;
+         cudaStreamSynchronize(link.get());
+         cudaHostUnregister(memory);
+         *used -= footprint;
+       }});
 }
 
-Mark CudaDevice::MarkWork() {
-  return std::make_shared<EventMilestone>(Event(nullptr, cudaEventDestroy),
-                                          Record(work_.get(), cudaEventDisableTiming));
+FencePtr CudaDevice::RecordFence() {
+  return std::make_shared<EventFence>(Event(nullptr, cudaEventDestroy),
+                                      Record(work_.get(), cudaEventDisableTiming));
 }
 
-Mark CudaDevice::Send(std::span<const Shipment> shipments, const Mark& after) {
-  HoldBack(link_.get(), after);
-  Event begin = Record(link_.get(), cudaEventDefault);
-  for (const auto& [from, to] : shipments) {
-    Check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, link_.get()),
+FencePtr CudaDevice::Send(std::span<const HostToDeviceCopy> uploads, const FencePtr& after) {
+  HoldBack(uploads_.get(), after);
+  Event begin = Record(uploads_.get(), cudaEventDefault);
+  for (const auto& [from, to] : uploads) {
+    Check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, uploads_.get()),
           "receiving weights");
   }
-  return std::make_shared<EventMilestone>(std::move(begin), Record(link_.get(), cudaEventDefault));
+  return std::make_shared<EventFence>(std::move(begin), Record(uploads_.get(), cudaEventDefault));
 }
 
-void CudaDevice::WorkAfter(const Mark& sent) { HoldBack(work_.get(), sent); }
+void CudaDevice::WorkAfter(const FencePtr& sent) { HoldBack(work_.get(), sent); }
 
 }  // namespace sluice::cuda

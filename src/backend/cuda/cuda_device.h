@@ -6,7 +6,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/kernels.h"
-#include "backend/device.h"
+#include "backend/offload/device.h"
 
 namespace sluice::cuda {
 
@@ -20,7 +20,7 @@ class CudaDevice final : public Device {
   bool integrated() const override { return integrated_; }
   const Queue& queue() const { return queue_; }
   // What the budget has set aside for a conveyor.
-  size_t conveyor_bytes() const { return queue_.workspace.size() / 3; }
+  size_t staging_bytes() const { return queue_.workspace.size() / 3; }
 
   uint64_t budget_bytes() const override { return budget_bytes_; }
   uint64_t used_bytes() const override { return *used_bytes_; }
@@ -33,16 +33,16 @@ class CudaDevice final : public Device {
   Buffer AllocateOnHost(size_t floats) override;
   void Pin(Pages& pages) override;
 
-  Mark MarkWork() override;
-  Mark Send(std::span<const Shipment> shipments, const Mark& after) override;
-  void WorkAfter(const Mark& sent) override;
+  FencePtr RecordFence() override;
+  FencePtr Send(std::span<const HostToDeviceCopy> uploads, const FencePtr& after) override;
+  void WorkAfter(const FencePtr& sent) override;
 
   void Copy(std::span<const TensorCopy> copies) override { cuda::Copy(queue_, copies); }
-  void Multiply(std::span<const Product> products, Orientation orientation) override {
-    cuda::Multiply(queue_, products, orientation);
+  void MatMul(std::span<const MatMulArgs> matmuls, Orientation orientation) override {
+    cuda::MatMul(queue_, matmuls, orientation);
   }
-  void Situ(Tensor gate, Tensor up, const SituCaps& caps) override {
-    cuda::Situ(queue_, gate, up, caps);
+  void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
+    cuda::Glu(queue_, gate, up, limits);
   }
 
  private:
@@ -53,7 +53,7 @@ class CudaDevice final : public Device {
   std::function<void(const std::string&)> warn_;  // Empty once it has been told.
   uint64_t budget_bytes_ = 0;
   std::shared_ptr<uint64_t> used_bytes_;
-  Stream work_, link_;
+  Stream work_, uploads_;
   Memory workspace_;
   Queue queue_;
 };

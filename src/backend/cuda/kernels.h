@@ -6,7 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "backend/device.h"
+#include "backend/offload/device.h"
 
 // Each function queues the kernels of the operation that Backend or Device has by that name.
 namespace sluice::cuda {
@@ -28,7 +28,7 @@ void ScatterAddRows(const Queue& queue, Tensor from, std::span<const uint32_t> r
                     std::span<const float> weights, Tensor sum);
 
 // The weights are in the GPU's memory.
-void Multiply(const Queue& queue, std::span<const Product> products, Orientation orientation);
+void MatMul(const Queue& queue, std::span<const MatMulArgs> matmuls, Orientation orientation);
 
 void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor out);
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
@@ -37,12 +37,12 @@ void Add(const Queue& queue, Tensor x, Tensor sum, float weight);
 void Sigmoid(const Queue& queue, Tensor x);
 void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
 void Gelu(const Queue& queue, Tensor x, GeluForm form);
-void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps);
-void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pairing);
+void Glu(const Queue& queue, Tensor gate, Tensor up, const GluLimits& limits);
+void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, Pairing pairing);
 
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);
-void LatentAttention(const Queue& queue, const LatentAttentionArgs& args);
+void Attention(const Queue& queue, const AttentionArgs& args);
 // False, with nothing queued, where it has no kernel for that precision and width.
 bool TryFullAttention(const Queue& queue, const FullAttentionArgs& args);
 

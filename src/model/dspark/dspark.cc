@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "model/latent_heads.h"
+#include "model/layers/latent_heads.h"
 
 namespace sluice {
 
@@ -26,7 +26,7 @@ Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& s
       store_(store),
       ops_(backend),
       weights_(checkpoint_.shards, backend.device()),
-      rotary_(config_.yarn, config_.mla.rope_dim),
+      rope_table_(config_.yarn, config_.mla.rope_dim),
       scratch_(backend, StepFloats()) {
   const bool on_device = place == Place::kBackend && backend.device() != nullptr;
   const auto load = [&](const TensorRef& tensor) {
@@ -35,8 +35,8 @@ Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& s
   for (const DsparkLayerTensors& t : checkpoint_.layers) {
     layers_.push_back({Gain(t.attention_norm), Gain(t.q_norm), Gain(t.kv_norm), Gain(t.mlp_norm),
                        load(t.q_a), load(t.q_b), load(t.kv_a), load(t.kv_b), load(t.out),
-                       load(t.gate), load(t.up), load(t.down), target.state.cache_widths.size()});
-    target.state.cache_widths.push_back(t.kv_a.rows);
+                       load(t.gate), load(t.up), load(t.down), target.state.kv_widths.size()});
+    target.state.kv_widths.push_back(t.kv_a.rows);
   }
   context_ = load(checkpoint_.context);
   markov_in_ = weights_.OnHost(checkpoint_.markov_in);
@@ -61,7 +61,7 @@ size_t Dspark::StepFloats() const {
   const size_t head = 2 * a.kv_rank + a.nope_dim + a.rope_dim + a.value_dim;
   const size_t row = 6 * config_.hidden + 2 * config_.mlp_width + a.q_rank + (a.heads + 1) * head +
                      2 * target_.vocabulary + config_.markov_rank;
-  return kMostTexts * kSlots * row;
+  return kMaxSequences * kSlots * row;
 }
 
 // They name the block that the pass is at anyway, so that they disturb no read of the spine.
@@ -83,49 +83,50 @@ void Dspark::AddStages(Model& target) {
   }
   std::vector<TensorRef> matrices = {checkpoint_.context};
   for (const DsparkLayerTensors& t : checkpoint_.layers) matrices.push_back(t.kv_a);
-  add(RowCost::OfProducts(matrices) + RowCost{.scratch_floats = config_.mla.rope_dim},
+  add(RowCost::OfMatMuls(matrices) + RowCost{.scratch_floats = config_.mla.rope_dim},
       [this](const Tile& tile) { Remember(tile); });
 }
 
 // Every layer makes its cache rows from the same context, with no norm of its own before.
 void Dspark::Remember(const Tile& tile) const {
   const Tensor context = tile.Take(config_.hidden);
-  ops_.Multiply({{context_, tile.Of(tile.activations.taps), context, tile.precision()}});
+  ops_.MatMul({{context_, tile.Of(tile.activations.taps), context, tile.precision()}});
   ops_.RmsNorm(context, context_gain_, config_.norm_epsilon, context);
   std::vector<float> angles;
-  for (const Run& run : tile.runs) rotary_.AddTurns(run.position, run.rows, angles);
-  const Tensor turns = tile.Take(config_.mla.rope_dim);
-  ops_.Upload(angles, turns);
+  for (const Run& run : tile.runs) rope_table_.AppendCosSin(run.position, run.rows, angles);
+  const Tensor cos_sin = tile.Take(config_.mla.rope_dim);
+  ops_.Upload(angles, cos_sin);
   for (const Layer& layer : layers_) {
     const Scratch::Scope scope(tile.scratch);
     const Tensor entries = tile.Take(layer.kv_a.rows);
-    ops_.Multiply({{layer.kv_a, context, entries, tile.precision()}});
-    FinishEntries(layer, turns, entries);
+    ops_.MatMul({{layer.kv_a, context, entries, tile.precision()}});
+    FinishEntries(layer, cos_sin, entries);
     for (const Run& run : tile.runs) {
-      run.sequence->WriteCache(layer.cache_layer, run.position, run.Of(entries));
+      run.sequence->WriteKvCache(layer.kv_layer, run.position, run.Of(entries));
     }
   }
 }
 
-void Dspark::FinishEntries(const Layer& layer, const Tensor& turns, const Tensor& entries) const {
+void Dspark::FinishEntries(const Layer& layer, const Tensor& cos_sin, const Tensor& entries) const {
   const Tensor latent = entries.Cols(0, config_.mla.kv_rank);
   ops_.RmsNorm(latent, layer.kv_gain, config_.norm_epsilon, latent);
-  ops_.Rotate(entries, 1, turns, Pairing::kNeighbours);
+  ops_.Rope(entries, 1, cos_sin, Pairing::kNeighbours);
 }
 
-std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Text> texts) {
-  SLUICE_CHECK(!texts.empty() && texts.size() <= kMostTexts);
+std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences) {
+  SLUICE_CHECK(!sequences.empty() && sequences.size() <= kMaxSequences);
   const Scratch::Scope step(scratch_);
   std::optional<Weights> head = store_.GetSpine(target_.head_block);  // Starts the read, if any.
-  const Tensor hidden = Inputs(texts);
+  const Tensor hidden = Inputs(sequences);
   std::vector<float> angles;
-  for (const Text& text : texts) rotary_.AddTurns(text.sequence->tokens().size(), kSlots, angles);
-  const Tensor turns = scratch_.Take(hidden.rows, config_.mla.rope_dim);
-  ops_.Upload(angles, turns);
+  for (const Draftee& draftee : sequences)
+    rope_table_.AppendCosSin(draftee.sequence->tokens().size(), kSlots, angles);
+  const Tensor cos_sin = scratch_.Take(hidden.rows, config_.mla.rope_dim);
+  ops_.Upload(angles, cos_sin);
 
   for (const Layer& layer : layers_) {
     const Scratch::Scope scope(scratch_);
-    ops_.Add(Attend(layer, texts, turns, Normed(hidden, layer.attention_gain)), hidden, 1);
+    ops_.Add(Attend(layer, sequences, cos_sin, Normed(hidden, layer.attention_gain)), hidden, 1);
     ops_.Add(Mlp(layer, Normed(hidden, layer.mlp_gain)), hidden, 1);
   }
   const Tensor result = Normed(hidden, final_gain_);
@@ -133,16 +134,16 @@ std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Text> texts) {
   const Tensor logits = Project((*head)(target_.head), result);
 
   std::vector<Proposal> proposals;
-  for (const Text& text : texts) {
+  for (const Draftee& draftee : sequences) {
     const size_t row = proposals.size() * kSlots;
-    proposals.push_back(Choose(text, result.Rows(row, kSlots), logits.Rows(row, kSlots)));
+    proposals.push_back(Choose(draftee, result.Rows(row, kSlots), logits.Rows(row, kSlots)));
   }
   return proposals;
 }
 
 Tensor Dspark::Project(const Matrix& weights, const Tensor& x) {
   const Tensor out = scratch_.Take(x.rows, weights.rows);
-  ops_.Multiply({{weights, x, out}});
+  ops_.MatMul({{weights, x, out}});
   return out;
 }
 
@@ -153,12 +154,12 @@ Tensor Dspark::Normed(const Tensor& x, const Tensor& gain) {
 }
 
 // For each text its anchor, and then masks.
-Tensor Dspark::Inputs(std::span<const Text> texts) {
+Tensor Dspark::Inputs(std::span<const Draftee> sequences) {
   std::vector<TensorRef> lookups = {target_.embedding.Row(config_.mask_token)};
-  std::vector<uint32_t> rows(texts.size() * kSlots);
-  for (size_t i = 0; i < texts.size(); ++i) {
+  std::vector<uint32_t> rows(sequences.size() * kSlots);
+  for (size_t i = 0; i < sequences.size(); ++i) {
     rows[i * kSlots] = static_cast<uint32_t>(lookups.size());
-    lookups.push_back(target_.embedding.Row(texts[i].anchor));
+    lookups.push_back(target_.embedding.Row(sequences[i].anchor));
   }
   const Tensor hidden = scratch_.Take(rows.size(), config_.hidden);
   const Scratch::Scope scope(scratch_);
@@ -168,51 +169,52 @@ Tensor Dspark::Inputs(std::span<const Text> texts) {
   return hidden;
 }
 
-Tensor Dspark::Attend(const Layer& layer, std::span<const Text> texts, const Tensor& turns,
+Tensor Dspark::Attend(const Layer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
                       const Tensor& x) {
   const MlaConfig& a = config_.mla;
   const Tensor factor = Project(layer.q_a, x);
   ops_.RmsNorm(factor, layer.q_gain, config_.norm_epsilon, factor);
   const Tensor query = Project(layer.q_b, factor);
-  ops_.Rotate(query, a.heads, turns, Pairing::kNeighbours);
+  ops_.Rope(query, a.heads, cos_sin, Pairing::kNeighbours);
   const Tensor entries = Project(layer.kv_a, x);
-  FinishEntries(layer, turns, entries);
+  FinishEntries(layer, cos_sin, entries);
 
   const LatentHeads heads = {ops_, scratch_, a, layer.kv_b, Precision::kFloat32};
   const Tensor absorbed = heads.AbsorbKeys(query);
   const Tensor attended = scratch_.Take(x.rows, absorbed.cols);
-  for (size_t i = 0; i < texts.size(); ++i) {
-    const Sequence& sequence = *texts[i].sequence;
+  for (size_t i = 0; i < sequences.size(); ++i) {
+    const Sequence& sequence = *sequences[i].sequence;
     const size_t position = sequence.tokens().size();
-    sequence.WriteCache(layer.cache_layer, position, entries.Rows(i * kSlots, kSlots));
+    sequence.WriteKvCache(layer.kv_layer, position, entries.Rows(i * kSlots, kSlots));
     // The slots all see each other, so they go as further heads of the last one.
     const auto as_one_row = [&](const Tensor& all) {
       return Tensor{all.row(i * kSlots), 1, kSlots * all.cols, kSlots * all.cols};
     };
-    const std::vector<Tensor> cache = sequence.Cache(layer.cache_layer);
-    ops_.LatentAttention(
-        {.heads = kSlots * a.heads,
-         .absorbed = as_one_row(absorbed),
-         .query = as_one_row(query),
-         .cache = cache,
-         .first_position = position + kSlots - 1,
-         .scale = rotary_.score_factor() / std::sqrt(static_cast<float>(a.nope_dim + a.rope_dim)),
-         .out = as_one_row(attended)});
+    const std::vector<Tensor> cache = sequence.KvCache(layer.kv_layer);
+    ops_.Attention({.heads = kSlots * a.heads,
+                    .absorbed = as_one_row(absorbed),
+                    .query = as_one_row(query),
+                    .cache = cache,
+                    .first_position = position + kSlots - 1,
+                    .scale = rope_table_.score_factor() /
+                             std::sqrt(static_cast<float>(a.nope_dim + a.rope_dim)),
+                    .out = as_one_row(attended)});
   }
   return Project(layer.out, heads.ExpandValues(attended));
 }
 
 Tensor Dspark::Mlp(const Layer& layer, const Tensor& x) {
   const Tensor gate = Project(layer.gate, x);
-  ops_.Situ(gate, Project(layer.up, x), {});
+  ops_.Glu(gate, Project(layer.up, x), {});
   return Project(layer.down, gate);
 }
 
 // Slot by slot, since the Markov term and the confidence both take the token before.
-Dspark::Proposal Dspark::Choose(const Text& text, const Tensor& hidden, const Tensor& logits) {
+Dspark::Proposal Dspark::Choose(const Draftee& draftee, const Tensor& hidden,
+                                const Tensor& logits) {
   Proposal proposal;
   std::vector<float> row(logits.cols), features;
-  TokenId previous = text.anchor;
+  TokenId previous = draftee.anchor;
   for (size_t slot = 0; slot < kSlots; ++slot) {
     const Scratch::Scope scope(scratch_);
     const std::vector<float> code = Widened(markov_in_.Rows(previous, 1));
@@ -226,7 +228,7 @@ Dspark::Proposal Dspark::Choose(const Text& text, const Tensor& hidden, const Te
     features.insert(features.end(), code.begin(), code.end());
     const float odds = std::inner_product(features.begin(), features.end(), confidence_.begin(),
                                           confidence_.back());
-    previous = text.choose(row);
+    previous = draftee.choose(row);
     proposal[slot] = {previous, 1 / (1 + std::exp(-odds))};
   }
   return proposal;

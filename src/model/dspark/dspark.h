@@ -8,11 +8,11 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/dspark.h"
+#include "model/dspark/dspark_checkpoint.h"
+#include "model/layers/rope.h"
 #include "model/model.h"
-#include "model/rotary.h"
-#include "store/held_weights.h"
-#include "store/store.h"
+#include "weights/store/held_weights.h"
+#include "weights/store/store.h"
 
 namespace sluice {
 
@@ -21,10 +21,10 @@ namespace sluice {
 class Dspark {
  public:
   static constexpr size_t kSlots = 7;
-  static constexpr size_t kMostTexts = 4;  // In one step.
+  static constexpr size_t kMaxSequences = 4;  // In one step.
 
   // A settled text, the token that follows it, and how to choose each further one.
-  struct Text {
+  struct Draftee {
     const Sequence* sequence;
     TokenId anchor;
     std::function<TokenId(std::span<float> logits)> choose;
@@ -43,17 +43,17 @@ class Dspark {
   Dspark(const Dspark&) = delete;
   Dspark& operator=(const Dspark&) = delete;
 
-  const Rotary& rotary() const { return rotary_; }
+  const RopeTable& rope_table() const { return rope_table_; }
   uint64_t identity() const { return checkpoint_.identity; }
 
   // It waits for the target's head if that is streamed.
-  std::vector<Proposal> Propose(std::span<const Text> texts);
+  std::vector<Proposal> Propose(std::span<const Draftee> sequences);
 
  private:
   struct Layer {
     Buffer attention_gain, q_gain, kv_gain, mlp_gain;
     Matrix q_a, q_b, kv_a, kv_b, out, gate, up, down;
-    size_t cache_layer;
+    size_t kv_layer;
   };
 
   Buffer Gain(const TensorRef& tensor);
@@ -63,13 +63,13 @@ class Dspark {
 
   Tensor Project(const Matrix& weights, const Tensor& x);
   Tensor Normed(const Tensor& x, const Tensor& gain);
-  Tensor Inputs(std::span<const Text> texts);
+  Tensor Inputs(std::span<const Draftee> sequences);
   // Norms and turns what kv_a gave.
-  void FinishEntries(const Layer& layer, const Tensor& turns, const Tensor& entries) const;
-  Tensor Attend(const Layer& layer, std::span<const Text> texts, const Tensor& turns,
+  void FinishEntries(const Layer& layer, const Tensor& cos_sin, const Tensor& entries) const;
+  Tensor Attend(const Layer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
                 const Tensor& x);
   Tensor Mlp(const Layer& layer, const Tensor& x);
-  Proposal Choose(const Text& text, const Tensor& hidden, const Tensor& logits);
+  Proposal Choose(const Draftee& draftee, const Tensor& hidden, const Tensor& logits);
 
   DsparkCheckpoint checkpoint_;
   const DsparkConfig& config_;
@@ -77,7 +77,7 @@ class Dspark {
   Store& store_;
   Backend& ops_;
   HeldWeights weights_;
-  Rotary rotary_;
+  RopeTable rope_table_;
   Scratch scratch_;
 
   std::vector<Layer> layers_;

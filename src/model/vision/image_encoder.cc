@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/device.h"
+#include "backend/offload/device.h"
 #include "base/rounding.h"
 
 namespace sluice {
@@ -20,14 +20,14 @@ size_t PatchesOfToken(const VisionConfig& config) {
 }
 
 // The tower is narrow, so it takes more rows than the text model to fill a GPU.
-size_t MostTilePatches(const VisionConfig& config, Backend& backend, size_t patches) {
+size_t MaxTilePatches(const VisionConfig& config, Backend& backend, size_t patches) {
   const size_t rows = backend.tile_rows() * (backend.device() != nullptr ? 4 : 1);
   return std::min(patches, RoundUp(rows, PatchesOfToken(config)));
 }
 
 // More than any one stage takes.
 size_t TileFloats(const VisionConfig& config, Backend& backend, size_t patches) {
-  return MostTilePatches(config, backend, patches) *
+  return MaxTilePatches(config, backend, patches) *
          (config.patches.patch_floats() + 4 * config.hidden + 4 * config.attention_width() +
           config.head_dim + config.mlp_width + config.text_hidden / PatchesOfToken(config));
 }
@@ -39,25 +39,25 @@ size_t CacheCols(const VisionConfig& config) {
 }  // namespace
 
 MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
-                              const Picture& picture) {
-  constexpr size_t kMostHeld = 6;
-  const size_t patches = picture.grid.area(), hidden = config.hidden;
+                              const PreprocessedImage& preprocessed) {
+  constexpr size_t kMaxHeld = 6;
+  const size_t patches = preprocessed.grid.area(), hidden = config.hidden;
   const size_t weight_bytes =
-      2 * kMostHeld * kPageBytes +
+      2 * kMaxHeld * kPageBytes +
       2 * std::max({hidden * config.patches.patch_floats(),
                     hidden * (4 * config.attention_width() + 2 * config.mlp_width),
                     config.merged_width() * (config.merged_width() + config.text_hidden)});
   const size_t position_bytes =
-      (config.table.area() * 3 / 2 + MostTilePatches(config, backend, patches)) * hidden *
+      (config.table.area() * 3 / 2 + MaxTilePatches(config, backend, patches)) * hidden *
       sizeof(float);
   const Device* device = backend.device();
   return backend.BufferSize(patches, hidden) +
-         backend.BufferSize(RoundUp(patches, kLatentBlockPositions), CacheCols(config)) +
+         backend.BufferSize(RoundUp(patches, kKvBlockPositions), CacheCols(config)) +
          Scratch::Size(backend, TileFloats(config, backend, patches)) +
          backend.BufferSize(1, std::max(hidden, config.text_hidden)) * 2 +
-         MemorySize{picture.making_bytes + position_bytes + weight_bytes,
-                    device != nullptr ? 4 * DeviceBlock::MostBytes(*device, 0, 1) +
-                                            DeviceBlock::MostBytes(*device, weight_bytes, 4)
+         MemorySize{preprocessed.making_bytes + position_bytes + weight_bytes,
+                    device != nullptr ? 4 * DeviceBlock::MaxBytes(*device, 0, 1) +
+                                            DeviceBlock::MaxBytes(*device, weight_bytes, 4)
                                       : 0};
 }
 
@@ -71,26 +71,26 @@ double ImageEncoder::PatchFlops(const VisionConfig& config, size_t patches, Stag
   return 2 * static_cast<double>(products);
 }
 
-double ImageEncoder::Flops(const VisionConfig& config, const Picture& picture) {
-  const auto of = [&](Stage stage) { return PatchFlops(config, picture.grid.area(), stage); };
-  return static_cast<double>(picture.grid.area()) *
+double ImageEncoder::Flops(const VisionConfig& config, const PreprocessedImage& preprocessed) {
+  const auto of = [&](Stage stage) { return PatchFlops(config, preprocessed.grid.area(), stage); };
+  return static_cast<double>(preprocessed.grid.area()) *
          (of(Stage::kEmbed) +
           static_cast<double>(config.layers) * (of(Stage::kRemember) + of(Stage::kAttend)) +
           of(Stage::kProject));
 }
 
 ImageEncoder::ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
-                           const Picture& picture, Precision precision, Sink sink)
+                           const PreprocessedImage& preprocessed, Precision precision, Sink sink)
     : checkpoint_(checkpoint),
       config_(checkpoint.config),
       ops_(backend),
-      grid_(picture.grid),
+      grid_(preprocessed.grid),
       precision_(precision),
       sink_(std::move(sink)),
-      rotary_(config_.head_dim, grid_),
-      patches_(picture.patches()),
+      rope_table_(config_.head_dim, grid_),
+      patches_(preprocessed.patches()),
       hidden_(backend.Allocate(grid_.area(), config_.hidden)),
-      cache_(backend.Allocate(RoundUp(grid_.area(), kLatentBlockPositions), CacheCols(config_))),
+      cache_(backend.Allocate(RoundUp(grid_.area(), kKvBlockPositions), CacheCols(config_))),
       scratch_(backend, TileFloats(config_, backend, grid_.area())) {
   SLUICE_CHECK(patches_.size() == grid_.area() * config_.patches.patch_floats());
 }
@@ -100,7 +100,7 @@ double ImageEncoder::Step(double flops) {
   // Whole tokens, and whole vectors of queries.
   const size_t unit = 12 * PatchesOfToken(config_);
   const double each = PatchFlops(config_, grid_.area(), stage_);
-  const size_t most = MostTilePatches(config_, ops_, grid_.area() - next_);
+  const size_t most = MaxTilePatches(config_, ops_, grid_.area() - next_);
   const size_t count = std::min(
       most,
       RoundUp(static_cast<size_t>(std::clamp(flops / each, 1.0, static_cast<double>(most))), unit));
@@ -130,7 +130,7 @@ void ImageEncoder::Embed(size_t count) {
   }
   const size_t width = config_.patches.patch_floats();
   const Tensor h = hidden_.Rows(next_, count);
-  ops_.Multiply(
+  ops_.MatMul(
       {{matrices_[0], Uploaded({&patches_[next_ * width], count * width}, count), h, precision_}});
   ops_.Add(Uploaded(vision::PositionRows(config_, table_, grid_, next_, count), count), h, 1);
 }
@@ -203,7 +203,7 @@ void ImageEncoder::Hold(std::initializer_list<TensorRef> matrices,
 
 Tensor ImageEncoder::Times(const Matrix& weights, const Tensor& x) {
   const Tensor out = scratch_.Take(x.rows, weights.rows);
-  ops_.Multiply({{weights, x, out, precision_}});
+  ops_.MatMul({{weights, x, out, precision_}});
   return out;
 }
 
@@ -220,8 +220,8 @@ Tensor ImageEncoder::Uploaded(std::span<const float> floats, size_t rows) {
 }
 
 void ImageEncoder::Turn(const Tensor& heads) {
-  ops_.Rotate(heads, config_.heads, Uploaded(rotary_.Turns(next_, heads.rows), heads.rows),
-              Pairing::kNeighbours);
+  ops_.Rope(heads, config_.heads, Uploaded(rope_table_.CosSin(next_, heads.rows), heads.rows),
+            Pairing::kNeighbours);
 }
 
 }  // namespace sluice

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "backend/scratch.h"
-#include "checkpoint/vision.h"
 #include "model/vision/positions.h"
-#include "store/held_weights.h"
+#include "model/vision/vision_checkpoint.h"
+#include "weights/store/held_weights.h"
 
 namespace sluice {
 
@@ -18,12 +18,13 @@ class ImageEncoder {
   // Gets the rows of tokens from `first` on, before and after the projector, for the call.
   using Sink = std::function<void(size_t first, Tensor merged, Tensor embeddings)>;
 
-  static MemorySize Size(const VisionConfig& config, Backend& backend, const Picture& picture);
-  static double Flops(const VisionConfig& config, const Picture& picture);
+  static MemorySize Size(const VisionConfig& config, Backend& backend,
+                         const PreprocessedImage& preprocessed);
+  static double Flops(const VisionConfig& config, const PreprocessedImage& preprocessed);
 
   // The checkpoint and the back end must outlive it. Throws kInput if the picture is damaged.
-  ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend, const Picture& picture,
-               Precision precision, Sink sink);
+  ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
+               const PreprocessedImage& preprocessed, Precision precision, Sink sink);
 
   // Does about `flops` of the work, and returns how many it was. Throws kIo or kMemory.
   double Step(double flops);
@@ -52,7 +53,7 @@ class ImageEncoder {
   ImageSize grid_;
   Precision precision_;
   Sink sink_;
-  vision::PlaneRotary rotary_;
+  vision::RopeTable2d rope_table_;
   std::vector<float> patches_, table_;  // Until they are embedded.
   Buffer hidden_;
   Buffer cache_;  // For each patch and head, its value and then its key.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/rotary.h"
+#include "model/layers/rope.h"
 
 namespace sluice::vision {
 namespace {
@@ -45,22 +45,22 @@ std::vector<float> PositionRows(const VisionConfig& config, std::span<const floa
   return rows;
 }
 
-PlaneRotary::PlaneRotary(size_t head_dim, ImageSize grid)
+RopeTable2d::RopeTable2d(size_t head_dim, ImageSize grid)
     : head_dim_(head_dim), grid_width_(grid.width) {
-  Rotary({.theta = 10000, .stretch = RopeConfig::Stretch::kNone}, head_dim / 2)
-      .AddTurns(0, std::max(grid.width, grid.height), axis_);
+  RopeTable({.theta = 10000, .stretch = RopeConfig::Stretch::kNone}, head_dim / 2)
+      .AppendCosSin(0, std::max(grid.width, grid.height), axis_);
 }
 
-std::vector<float> PlaneRotary::Turns(size_t first, size_t count) const {
+std::vector<float> RopeTable2d::CosSin(size_t first, size_t count) const {
   const size_t half = head_dim_ / 2;
-  std::vector<float> turns;
-  turns.reserve(count * head_dim_);
+  std::vector<float> cos_sin;
+  cos_sin.reserve(count * head_dim_);
   for (size_t patch = first; patch < first + count; ++patch) {
     const float *x = &axis_[patch % grid_width_ * half], *y = &axis_[patch / grid_width_ * half];
     for (size_t i = 0; i < half; i += 2)
-      turns.insert(turns.end(), {x[i], x[i + 1], y[i], y[i + 1]});
+      cos_sin.insert(cos_sin.end(), {x[i], x[i + 1], y[i], y[i + 1]});
   }
-  return turns;
+  return cos_sin;
 }
 
 }  // namespace sluice::vision

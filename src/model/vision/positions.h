@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/vision.h"
+#include "model/vision/vision_checkpoint.h"
 
 // Where patches lie in their image, as rows for so many of them from `first` on.
 namespace sluice::vision {
@@ -13,12 +13,12 @@ std::vector<float> PositionRows(const VisionConfig& config, std::span<const floa
                                 ImageSize grid, size_t first, size_t count);
 
 // A head's pairs turn with the column and with the row, alternately.
-class PlaneRotary {
+class RopeTable2d {
  public:
-  PlaneRotary(size_t head_dim, ImageSize grid);
+  RopeTable2d(size_t head_dim, ImageSize grid);
 
-  // For Backend::Rotate.
-  std::vector<float> Turns(size_t first, size_t count) const;
+  // For Backend::Rope.
+  std::vector<float> CosSin(size_t first, size_t count) const;
 
  private:
   size_t head_dim_;

@@ -46,19 +46,19 @@ void HideLaterPositions(Tensor last_scores, const Queries& own) {
     std::fill_n(last_scores.row(last_scores.rows - own.rows + later), later * own.heads, -INFINITY);
 }
 
-void Attend(const LatentAttentionArgs& args, const Queries& own, Workspace& workspace) {
+void Attend(const AttentionArgs& args, const Queries& own, Workspace& workspace) {
   const size_t rank = args.out.cols / args.heads;
   const size_t absorbed_width = args.absorbed.cols / args.heads;
   const size_t shared_width = args.cache.front().cols - rank;
   const size_t width = absorbed_width + shared_width;
   const size_t query_width = args.query.cols / args.heads;
   const size_t count = own.rows * own.heads, cols = RoundUp(count, kLanes);
-  float* memory = workspace.Floats((width + kLatentBlockPositions + 2 * (rank + 2)) * cols);
+  float* memory = workspace.Floats((width + kKvBlockPositions + 2 * (rank + 2)) * cols);
   const auto take = [&](size_t rows) {
     return Tensor{std::exchange(memory, memory + rows * cols), rows, cols, cols};
   };
   const Tensor queries = take(width);
-  const Tensor all_scores = take(kLatentBlockPositions);
+  const Tensor all_scores = take(kKvBlockPositions);
   const Attended all = {take(1).data, take(1).data, take(rank)};
   const Attended block = {take(1).data, take(1).data, take(rank)};
 
@@ -72,9 +72,9 @@ void Attend(const LatentAttentionArgs& args, const Queries& own, Workspace& work
   }
 
   const size_t positions = args.first_position + own.first_row + own.rows;
-  for (size_t first = 0; first < positions; first += kLatentBlockPositions) {
-    const Tensor& cache = args.cache[first / kLatentBlockPositions];
-    const Tensor scores = all_scores.Rows(0, std::min(kLatentBlockPositions, positions - first));
+  for (size_t first = 0; first < positions; first += kKvBlockPositions) {
+    const Tensor& cache = args.cache[first / kKvBlockPositions];
+    const Tensor scores = all_scores.Rows(0, std::min(kKvBlockPositions, positions - first));
     const Attended& result = first == 0 ? all : block;
     OuterProduct({cache.data + (rank - absorbed_width), cache.stride, 1}, queries, scores);
     if (first + scores.rows == positions) HideLaterPositions(scores, own);

@@ -71,15 +71,15 @@ template <typename Stream>
 void WidenRows(const Matrix& weights, Tensor widened) {
   Stream stream;
   for (size_t row = 0; row < weights.rows; ++row) {
-    for (size_t col = 0; col < weights.cols; col += Stream::kMostCols) {
-      const size_t count = std::min(Stream::kMostCols, weights.cols - col);
+    for (size_t col = 0; col < weights.cols; col += Stream::kMaxCols) {
+      const size_t count = std::min(Stream::kMaxCols, weights.cols - col);
       WidenBf16(stream.Read(weights, row, col, count).data, count, widened.row(row) + col);
     }
   }
 }
 
-void MultiplyTransposed(const Product& product, Workspace& workspace) {
-  const auto& [weights, in, out, precision] = product;
+void MatMulTransposed(const MatMulArgs& matmul, Workspace& workspace) {
+  const auto& [weights, in, out, precision] = matmul;
   SLUICE_CHECK(weights.row_scales() == 0);
   constexpr size_t kRowsAtOnce = 4 * kOuterRows;
   const size_t cols = RoundUp(weights.cols, kLanes);

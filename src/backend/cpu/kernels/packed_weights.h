@@ -1,4 +1,4 @@
-// Part of kernels.cc: decoding the form of backend/packed.h.
+// Part of kernels.cc: decoding the form of backend/formats/packed.h.
 //
 // A weight is its near bits plus an offset: the tile's base and the weight's far bits. A tile's
 // offsets are laid out in L1 first, so that its lines can then be read in order with no branch.
@@ -125,7 +125,7 @@ struct TileRow {
 };
 
 struct PackedPlaces {
-  static constexpr size_t kMostCols = packed::kTileWeights;
+  static constexpr size_t kMaxCols = packed::kTileWeights;
   static constexpr size_t kStoredBlockBytes = packed::kTileBytes / packed::kTileSlices;
 
   static size_t WeightAt(const Matrix& matrix, size_t row, size_t col) {

@@ -1,4 +1,4 @@
-// Part of kernels.cc: a tile of BF16 into the form of backend/packed.h.
+// Part of kernels.cc: a tile of BF16 into the form of backend/formats/packed.h.
 
 // How many of a tile's weights, less `base`, have none of `bits`.
 size_t CountWithout(const uint16_t* weights, unsigned base, unsigned bits) {

@@ -61,11 +61,11 @@ HWY_INLINE Vec Capped(Vec x, std::optional<float> cap) {
   return cap ? hn::Mul(Splat(*cap), Tanh(hn::Mul(x, Splat(1 / *cap)))) : x;
 }
 
-void Situ(float* gate, const float* up, size_t size, const SituCaps& shared_caps) {
-  const SituCaps caps = shared_caps;  // A copy, which the stores below cannot alias.
+void Glu(float* gate, const float* up, size_t size, const GluLimits& shared_caps) {
+  const GluLimits limits = shared_caps;  // A copy, which the stores below cannot alias.
   for (size_t i = 0; i < size; i += kLanes) {
     const Vec g = Load(gate + i, size - i);
-    const Vec gated = hn::Mul(Capped(g, caps.gate), Sigmoid(g));
-    Store(hn::Mul(gated, Capped(Load(up + i, size - i), caps.up)), gate + i, size - i);
+    const Vec gated = hn::Mul(Capped(g, limits.gate), Sigmoid(g));
+    Store(hn::Mul(gated, Capped(Load(up + i, size - i), limits.up)), gate + i, size - i);
   }
 }

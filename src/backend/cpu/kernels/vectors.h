@@ -46,12 +46,12 @@ HWY_INLINE void Prefetch(const void* base, size_t offset) {
 }
 
 // Calls fn(std::integral_constant<size_t, count>), for a count from 1 to kMost.
-template <size_t kMost, typename Fn>
+template <size_t kMax, typename Fn>
 HWY_INLINE void WithConstant(size_t count, const Fn& fn) {
-  if constexpr (kMost > 1) {
-    if (count < kMost) return WithConstant<kMost - 1>(count, fn);
+  if constexpr (kMax > 1) {
+    if (count < kMax) return WithConstant<kMax - 1>(count, fn);
   }
-  fn(std::integral_constant<size_t, kMost>());
+  fn(std::integral_constant<size_t, kMax>());
 }
 
 // Lane i of the result is the sum of floats i * kWidth ... (i + 1) * kWidth - 1, by the tree that

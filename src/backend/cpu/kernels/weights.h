@@ -1,6 +1,6 @@
 // Part of kernels.cc: exact decoding of weights, a block of 32 columns at a time.
 //
-// A Stream gives a stretch of one row, of at most kMostCols columns, as a Row that decodes it. The
+// A Stream gives a stretch of one row, of at most kMaxCols columns, as a Row that decodes it. The
 // Row lasts until the stream's next call. Place is where a weight lies, for prefetching.
 
 // How far ahead a row that is read straight through is requested from memory.
@@ -217,7 +217,7 @@ struct Int8Row {
 template <typename RowType>
 struct PlainStream {
   using Row = RowType;
-  static constexpr size_t kMostCols = size_t{1} << 32;
+  static constexpr size_t kMaxCols = size_t{1} << 32;
   static constexpr size_t kStoredBlockBytes = Row::kBlockBytes;
 
   static const std::byte* Place(const Matrix& matrix, size_t row, size_t col) {

@@ -7,14 +7,14 @@
 namespace sluice::cuda {
 namespace {
 
-constexpr uint32_t kPositions = kLatentBlockPositions;
+constexpr uint32_t kPositions = kKvBlockPositions;
 constexpr uint32_t kThreads = kPositions;
 // On tensor cores a part has so many positions. Like a block's size, this shapes the bits.
 constexpr uint32_t kSpanPositions = 16 * kPositions;
 
 // Some consecutive rows.
 struct Queries {
-  Queries(const LatentAttentionArgs& args, size_t first, size_t count)
+  Queries(const AttentionArgs& args, size_t first, size_t count)
       : absorbed(args.absorbed.Rows(first, count)),
         query(args.query.Rows(first, count)),
         out(args.out.Rows(first, count)),
@@ -45,11 +45,11 @@ struct Queries {
 
 // Consecutive blocks of the cache.
 struct CacheBlocks {
-  static constexpr uint32_t kMost = 256;
+  static constexpr uint32_t kMax = 256;
 
   CacheBlocks(std::span<const Tensor> cache, size_t first, size_t count)
       : stride(cache.front().stride) {
-    SLUICE_CHECK(count <= kMost);
+    SLUICE_CHECK(count <= kMax);
     for (size_t i = 0; i < count; ++i) data[i] = cache[first + i].data;
   }
 
@@ -58,7 +58,7 @@ struct CacheBlocks {
   }
 
   uint32_t stride;
-  const float* data[kMost];
+  const float* data[kMax];
 };
 
 struct Softmax {
@@ -224,22 +224,22 @@ size_t Fitting(const Queue& queue, size_t bytes, size_t other_bytes = 0) {
       (queue.workspace.size() - std::min(queue.workspace.size(), taken)) / bytes, 1);
 }
 
-void AttendInFloat32(const Queue& queue, const LatentAttentionArgs& args) {
+void AttendInFloat32(const Queue& queue, const AttentionArgs& args) {
   const size_t rank = args.out.cols / args.heads;
   const size_t fitting = Fitting(queue, args.heads * (PartBytes(rank) + Merger::kQueryBytes));
-  const size_t most_parts = std::min({fitting, size_t{CacheBlocks::kMost},
-                                      DivideUp(args.first_position + args.out.rows, kPositions)});
-  const size_t most_rows = std::min<size_t>(fitting / most_parts, UINT16_MAX);
-  for (size_t row = 0; row < args.out.rows; row += most_rows) {
-    const Queries queries(args, row, std::min(most_rows, args.out.rows - row));
+  const size_t max_parts = std::min({fitting, size_t{CacheBlocks::kMax},
+                                     DivideUp(args.first_position + args.out.rows, kPositions)});
+  const size_t max_rows = std::min<size_t>(fitting / max_parts, UINT16_MAX);
+  for (size_t row = 0; row < args.out.rows; row += max_rows) {
+    const Queries queries(args, row, std::min(max_rows, args.out.rows - row));
     Arena arena(queue);
     Merger merger(arena, queries);
     Parts parts = {.positions = kPositions,
-                   .softmaxes = arena.Take<Softmax>(most_parts * queries.count()),
-                   .values = arena.Take<float>(most_parts * queries.count() * rank)};
+                   .softmaxes = arena.Take<Softmax>(max_parts * queries.count()),
+                   .values = arena.Take<float>(max_parts * queries.count() * rank)};
     const size_t blocks = DivideUp(queries.end_position(), kPositions);
     for (; parts.first < blocks; parts.first += parts.count) {
-      parts.count = std::min(most_parts, blocks - parts.first);
+      parts.count = std::min(max_parts, blocks - parts.first);
       const dim3 grid(DivideUp(args.heads, kHeads), parts.count, queries.out.rows);
       Launch(queue, AttendKernel, {grid, kThreads}, queries,
              CacheBlocks(args.cache, parts.first, parts.count), parts);
@@ -288,8 +288,8 @@ __global__ void WeighKernel(const __grid_constant__ Queries queries, Tensor scor
 }
 
 void MultiplyPanels(const Queue& queue, const Panel& in, const Panel& weights, Tensor out) {
-  const PanelProduct product = {weights, in, {.out = out}};
-  MultiplyOnTensorCores(queue, {&product, 1});
+  const PanelMatMul matmul = {weights, in, {.out = out}};
+  MultiplyOnTensorCores(queue, {&matmul, 1});
 }
 
 // All heads share the cache, so a part's scores are one product, and its values another.
@@ -323,7 +323,7 @@ void AttendToSpans(const Queue& queue, const Queries& queries, std::span<const T
   }
 }
 
-void AttendOnTensorCores(const Queue& queue, const LatentAttentionArgs& args) {
+void AttendOnTensorCores(const Queue& queue, const AttentionArgs& args) {
   const size_t rank = args.out.cols / args.heads, width = args.cache.front().cols;
   const size_t panel_bytes = Panel::Bytes(1, width, 1) + Panel::Bytes(1, kSpanPositions, 1);
   const size_t query_bytes =
@@ -332,15 +332,15 @@ void AttendOnTensorCores(const Queue& queue, const LatentAttentionArgs& args) {
                              Panel::Bytes(rank, kSpanPositions, Panel::kWeightRows) +
                              Panel::kTileRows * panel_bytes;
   const size_t fitting = Fitting(queue, args.heads * query_bytes, other_bytes);
-  const size_t most_rows = DivideUp(args.out.rows, DivideUp(args.out.rows, fitting));
-  for (size_t row = 0; row < args.out.rows; row += most_rows) {
-    AttendToSpans(queue, Queries(args, row, std::min(most_rows, args.out.rows - row)), args.cache);
+  const size_t max_rows = DivideUp(args.out.rows, DivideUp(args.out.rows, fitting));
+  for (size_t row = 0; row < args.out.rows; row += max_rows) {
+    AttendToSpans(queue, Queries(args, row, std::min(max_rows, args.out.rows - row)), args.cache);
   }
 }
 
 }  // namespace
 
-void LatentAttention(const Queue& queue, const LatentAttentionArgs& args) {
+void Attention(const Queue& queue, const AttentionArgs& args) {
   args.CheckShapes();
   if (args.out.rows == 0) return;
   args.precision == Precision::kBf16 ? AttendOnTensorCores(queue, args)

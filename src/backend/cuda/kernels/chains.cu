@@ -167,8 +167,8 @@ struct FromWideInt8 {
                             kStepCols = kStepBlocks * kBlockCols;
   static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
 
-  static bool Takes(const Product& product) {
-    return product.weights.cols % kStepCols == 0 && Aligned(product.in, sizeof(float2));
+  static bool Takes(const MatMulArgs& matmul) {
+    return matmul.weights.cols % kStepCols == 0 && Aligned(matmul.in, sizeof(float2));
   }
 
   // Placed in a float's low bits, which is several times as fast as a conversion.
@@ -320,19 +320,19 @@ __global__ void __launch_bounds__(kThreads)
   Way::Run(job.weights, Task<kInputs, Way::kLineThreads>(job, block, Way::Lines(job.weights)));
 }
 
-const Product& ProductOf(const Product& product) { return product; }
-const Product& ProductOf(const PanelProduct& product) { return product.product; }
+const MatMulArgs& MatMulOf(const MatMulArgs& matmul) { return matmul; }
+const MatMulArgs& MatMulOf(const PanelMatMul& matmul) { return matmul.matmul; }
 
 // With the fewest of `kInputs, kMore...` that take each product's rows at once, or else the most.
-template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyProduct>
-void Start(const Queue& queue, std::span<const AnyProduct> products) {
+template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyMatMul>
+void Start(const Queue& queue, std::span<const AnyMatMul> matmuls) {
   if constexpr (sizeof...(kMore) > 0) {
-    const auto has_more = [](const auto& each) { return ProductOf(each).in.rows > kInputs; };
-    if (std::ranges::any_of(products, has_more)) return Start<Way, kMore...>(queue, products);
+    const auto has_more = [](const auto& each) { return MatMulOf(each).in.rows > kInputs; };
+    if (std::ranges::any_of(matmuls, has_more)) return Start<Way, kMore...>(queue, matmuls);
   }
   Batch<ChainJob<typename Way::Weights>> batch;
-  for (const AnyProduct& each : products) {
-    const Tensor &in = ProductOf(each).in, &out = ProductOf(each).out;
+  for (const AnyMatMul& each : matmuls) {
+    const Tensor &in = MatMulOf(each).in, &out = MatMulOf(each).out;
     batch.Add({each.weights, in.data, out.data, static_cast<uint32_t>(in.rows),
                static_cast<uint32_t>(in.stride), static_cast<uint32_t>(out.stride)},
               Task<kInputs, Way::kLineThreads>::Blocks(Way::Lines(each.weights), in.rows));
@@ -342,14 +342,14 @@ void Start(const Queue& queue, std::span<const AnyProduct> products) {
 
 }  // namespace
 
-bool CanMultiplyDirectly(const Product& product) {
-  const Matrix& weights = product.weights;
+bool CanMultiplyDirectly(const MatMulArgs& matmul) {
+  const Matrix& weights = matmul.weights;
   switch (weights.format) {
     case WeightFormat::kPacked:
       return weights.cols % kGroupWeights == 0 && weights.first_weight % kGroupWeights == 0 &&
-             Aligned(product.in, sizeof(float2));
+             Aligned(matmul.in, sizeof(float2));
     case WeightFormat::kMxfp4:
-      return weights.cols % FromMxfp4::kStepCols == 0 && Aligned(product.in, sizeof(float4));
+      return weights.cols % FromMxfp4::kStepCols == 0 && Aligned(matmul.in, sizeof(float4));
     case WeightFormat::kBf16:
       return weights.cols % kBlockCols == 0;
     case WeightFormat::kInt8:
@@ -358,25 +358,25 @@ bool CanMultiplyDirectly(const Product& product) {
   return false;
 }
 
-void MultiplyDirectly(const Queue& queue, std::span<const Product> products) {
-  switch (products.front().weights.format) {
+void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
+  switch (matmuls.front().weights.format) {
     case WeightFormat::kPacked:
-      return Start<FromPacked, 1, 2, 4, 8>(queue, products);
+      return Start<FromPacked, 1, 2, 4, 8>(queue, matmuls);
     case WeightFormat::kMxfp4:
-      return Start<FromMxfp4, 1, 2, 4, 8>(queue, products);
+      return Start<FromMxfp4, 1, 2, 4, 8>(queue, matmuls);
     case WeightFormat::kBf16:
-      return Start<FromBf16<Matrix>, 1, 8>(queue, products);
+      return Start<FromBf16<Matrix>, 1, 8>(queue, matmuls);
     case WeightFormat::kInt8:
-      if (std::ranges::all_of(products, FromWideInt8::Takes))
-        return Start<FromWideInt8, 1, 8>(queue, products);
-      return Start<FromInt8, 1, 8>(queue, products);
+      if (std::ranges::all_of(matmuls, FromWideInt8::Takes))
+        return Start<FromWideInt8, 1, 8>(queue, matmuls);
+      return Start<FromInt8, 1, 8>(queue, matmuls);
   }
 }
 
-void MultiplyFromPanels(const Queue& queue, std::span<const PanelProduct> products,
+void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,
                         Orientation orientation) {
-  if (orientation == Orientation::kTransposed) return Start<Transposed, 1, 8>(queue, products);
-  Start<FromBf16<Panel>, 1, 8>(queue, products);
+  if (orientation == Orientation::kTransposed) return Start<Transposed, 1, 8>(queue, matmuls);
+  Start<FromBf16<Panel>, 1, 8>(queue, matmuls);
 }
 
 }  // namespace sluice::cuda

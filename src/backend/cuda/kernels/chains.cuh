@@ -2,15 +2,15 @@
 
 #include "backend/cuda/kernels/panel.cuh"
 
-// Products in float32, with the CPU's bits. Each function takes at most Batch::kMostJobs.
+// Products in float32, with the CPU's bits. Each function takes at most Batch::kMaxJobs.
 namespace sluice::cuda {
 
 // Whether its shape and alignment let the weights go straight from memory into registers.
-bool CanMultiplyDirectly(const Product& product);
+bool CanMultiplyDirectly(const MatMulArgs& matmul);
 // All have one format.
-void MultiplyDirectly(const Queue& queue, std::span<const Product> products);
+void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls);
 
-void MultiplyFromPanels(const Queue& queue, std::span<const PanelProduct> products,
+void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,
                         Orientation orientation);
 
 }  // namespace sluice::cuda

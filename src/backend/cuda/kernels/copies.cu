@@ -13,20 +13,20 @@ __global__ void CopyKernel(const __grid_constant__ Batch<TensorCopy> batch) {
 }
 
 // Row numbers travel with the launch, whose arguments may take 4 KB.
-constexpr uint32_t kMostListed = 480;
+constexpr uint32_t kMaxListed = 480;
 
 struct RowList {
   RowList(std::span<const uint32_t> all, size_t first)
-      : count(std::min<size_t>(kMostListed, all.size() - first)) {
+      : count(std::min<size_t>(kMaxListed, all.size() - first)) {
     std::copy_n(&all[first], count, rows);
   }
 
   uint32_t count;
-  uint32_t rows[kMostListed];
+  uint32_t rows[kMaxListed];
 };
 
 struct WeightList {
-  float weights[kMostListed];
+  float weights[kMaxListed];
 };
 
 __global__ void GatherKernel(Tensor from, const __grid_constant__ RowList list, Tensor to) {
@@ -39,9 +39,9 @@ __global__ void ScatterKernel(Tensor from, const __grid_constant__ RowList list,
                               const __grid_constant__ WeightList weights, Tensor sum) {
   const uint32_t first = blockIdx.x / DivideUp(from.cols, kMapCols);
   const uint32_t row = list.rows[first];
-  __shared__ uint32_t mentions[kMostListed / kWarpThreads];
+  __shared__ uint32_t mentions[kMaxListed / kWarpThreads];
   bool earlier = false;
-  for (uint32_t i = threadIdx.x; i < kMostListed; i += kMapThreads) {
+  for (uint32_t i = threadIdx.x; i < kMaxListed; i += kMapThreads) {
     const bool same = i < list.count && list.rows[i] == row;
     earlier |= same && i < first;
     const uint32_t votes = __ballot_sync(kWholeWarp, same);
@@ -85,7 +85,7 @@ void Zero(const Queue& queue, Tensor x) {
 void GatherRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows, Tensor to) {
   SLUICE_CHECK(rows.size() == to.rows && from.cols == to.cols);
   for (const uint32_t row : rows) SLUICE_CHECK(row < from.rows);
-  for (size_t first = 0; first < rows.size(); first += kMostListed) {
+  for (size_t first = 0; first < rows.size(); first += kMaxListed) {
     const RowList list(rows, first);
     const Tensor part = to.Rows(first, list.count);
     Launch(queue, GatherKernel, {MapBlocks(part), kMapThreads}, from, list, part);
@@ -96,7 +96,7 @@ void ScatterAddRows(const Queue& queue, Tensor from, std::span<const uint32_t> r
                     std::span<const float> weights, Tensor sum) {
   SLUICE_CHECK(rows.size() == from.rows && weights.size() == from.rows && from.cols == sum.cols);
   for (const uint32_t row : rows) SLUICE_CHECK(row < sum.rows);
-  for (size_t first = 0; first < rows.size(); first += kMostListed) {
+  for (size_t first = 0; first < rows.size(); first += kMaxListed) {
     const RowList list(rows, first);
     WeightList listed;
     std::copy_n(&weights[first], list.count, listed.weights);

@@ -38,9 +38,9 @@ void Launch(const Queue& queue, void (*kernel)(Params...), const Grid& grid, con
 // Jobs of any sizes that share one launch. Each has its own consecutive blocks.
 template <typename Job>
 struct Batch {
-  static constexpr uint32_t kMostJobs = 32;
+  static constexpr uint32_t kMaxJobs = 32;
 
-  bool full() const { return count == kMostJobs; }
+  bool full() const { return count == kMaxJobs; }
   uint32_t blocks() const { return count == 0 ? 0 : ends[count - 1]; }
 
   void Add(const Job& job, size_t job_blocks) {
@@ -53,7 +53,7 @@ struct Batch {
   __device__ const Job& Find(uint32_t& block) const {
     uint32_t index = 0;
 #pragma unroll
-    for (uint32_t step = kMostJobs / 2; step > 0; step /= 2) {
+    for (uint32_t step = kMaxJobs / 2; step > 0; step /= 2) {
       if (index + step < count && ends[index + step - 1] <= blockIdx.x) index += step;
     }
     block = blockIdx.x - (index == 0 ? 0 : ends[index - 1]);
@@ -61,8 +61,8 @@ struct Batch {
   }
 
   uint32_t count = 0;
-  uint32_t ends[kMostJobs];
-  Job jobs[kMostJobs];
+  uint32_t ends[kMaxJobs];
+  Job jobs[kMaxJobs];
 };
 
 // Cuts arrays from the workspace.

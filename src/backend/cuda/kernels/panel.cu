@@ -95,20 +95,20 @@ __global__ void __launch_bounds__(kFillThreads)
 
 }  // namespace
 
-void FillPanels(const Queue& queue, std::span<const PanelProduct> products) {
-  Batch<WideningJob> widenings;
+void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls) {
+  Batch<WideningJob> gate_and_up;
   Batch<RoundingJob> roundings;
   const uint16_t* rounded = nullptr;
-  for (const auto& [weights, rounded_in, product] : products) {
-    const Matrix& from = product.weights;
-    widenings.Add({from, weights}, from.format == WeightFormat::kPacked
-                                       ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
-                                       : FillBlocks(weights));
+  for (const auto& [weights, rounded_in, matmul] : matmuls) {
+    const Matrix& from = matmul.weights;
+    gate_and_up.Add({from, weights}, from.format == WeightFormat::kPacked
+                                         ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
+                                         : FillBlocks(weights));
     if (rounded_in.data == nullptr || rounded_in.data == rounded) continue;
-    roundings.Add({product.in, rounded_in}, FillBlocks(rounded_in));
+    roundings.Add({matmul.in, rounded_in}, FillBlocks(rounded_in));
     rounded = rounded_in.data;
   }
-  Launch(queue, WideningKernel, {widenings.blocks(), kFillThreads}, widenings);
+  Launch(queue, WideningKernel, {gate_and_up.blocks(), kFillThreads}, gate_and_up);
   Launch(queue, RoundingKernel, {roundings.blocks(), kFillThreads}, roundings);
 }
 

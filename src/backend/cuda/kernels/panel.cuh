@@ -95,18 +95,18 @@ void Fill(const Queue& queue, const Panel& panel, const Fn& value) {
 }
 
 // A product by way of panels.
-struct PanelProduct {
+struct PanelMatMul {
   Panel weights;
   Panel rounded_in;  // Only for tensor cores.
-  Product product;
+  MatMulArgs matmul;
 };
 
-// Each of these takes at most Batch::kMostJobs products.
+// Each of these takes at most Batch::kMaxJobs products.
 
 // Fills `weights` from the product's, and `rounded_in` where it has one: panel.cu.
-void FillPanels(const Queue& queue, std::span<const PanelProduct> products);
+void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls);
 // product.out = rounded_in * transpose(weights). Each output is summed in the order of the columns,
 // whatever the other rows: tensor_cores.cu.
-void MultiplyOnTensorCores(const Queue& queue, std::span<const PanelProduct> products);
+void MultiplyOnTensorCores(const Queue& queue, std::span<const PanelMatMul> matmuls);
 
 }  // namespace sluice::cuda

@@ -85,11 +85,11 @@ __global__ void NarrowNormKernel(Tensor x, const float* gain, float epsilon, Ten
   Scale(x.row(row), InverseRms(squares, x.cols, epsilon), gain, x.cols, out.row(row));
 }
 
-constexpr uint32_t kMostCandidates = 64;
+constexpr uint32_t kMaxCandidates = 64;
 
 struct Candidates {
   uint32_t count;
-  Tensor all[kMostCandidates];
+  Tensor all[kMaxCandidates];
   float* scores;  // [rows, count]
 };
 
@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kRowThreads)
 
 // Block x is the row, and y a strip of its columns.
 __global__ void MixKernel(const __grid_constant__ Candidates candidates, Tensor out) {
-  __shared__ float scores[kMostCandidates], weights[kMostCandidates];
+  __shared__ float scores[kMaxCandidates], weights[kMaxCandidates];
   const uint32_t count = candidates.count, own = threadIdx.x;
   if (own < count) scores[own] = candidates.scores[size_t{blockIdx.x} * count + own];
   __syncthreads();
@@ -152,7 +152,7 @@ void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor ou
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
                   float epsilon, Tensor out) {
   SLUICE_CHECK(!candidates.empty() && probe.cols == out.cols);
-  if (candidates.size() > kMostCandidates) RefuseSize("sets of residuals");
+  if (candidates.size() > kMaxCandidates) RefuseSize("sets of residuals");
   Candidates listed = {.count = static_cast<uint32_t>(candidates.size())};
   for (const Tensor& candidate : candidates) CheckSameShape(candidate, out);
   std::ranges::copy(candidates, listed.all);
@@ -188,21 +188,22 @@ void Gelu(const Queue& queue, Tensor x, GeluForm form) {
   });
 }
 
-void Situ(const Queue& queue, Tensor gate, Tensor up, const SituCaps& caps) {
+void Glu(const Queue& queue, Tensor gate, Tensor up, const GluLimits& limits) {
   CheckSameShape(gate, up);
-  const float gate_cap = caps.gate.value_or(0), up_cap = caps.up.value_or(0);
+  const float gate_cap = limits.gate.value_or(0), up_cap = limits.up.value_or(0);
   Map(queue, gate, [=] __device__(size_t row, size_t col) {
     const float g = gate.row(row)[col];
     gate.row(row)[col] = Capped(g, gate_cap) * Logistic(g) * Capped(up.row(row)[col], up_cap);
   });
 }
 
-void Rotate(const Queue& queue, Tensor x, size_t heads, Tensor turns, Pairing pairing) {
-  const size_t width = x.cols / heads, pairs = turns.cols / 2;
-  SLUICE_CHECK(turns.rows == x.rows && turns.cols <= width);
+void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) {
+  const size_t width = x.cols / heads, pairs = cos_sin.cols / 2;
+  SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols <= width);
   Map(queue, x.Cols(0, heads * pairs), [=] __device__(size_t row, size_t pair) {
     const size_t head_end = (pair / pairs + 1) * width;
-    TurnPair(x.row(row) + head_end - turns.cols, turns.row(row), pair % pairs, pairs, pairing);
+    RotatePair(x.row(row) + head_end - cos_sin.cols, cos_sin.row(row), pair % pairs, pairs,
+               pairing);
   });
 }
 

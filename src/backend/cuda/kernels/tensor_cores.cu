@@ -251,11 +251,11 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 }  // namespace
 
-void MultiplyOnTensorCores(const Queue& queue, std::span<const PanelProduct> products) {
+void MultiplyOnTensorCores(const Queue& queue, std::span<const PanelMatMul> matmuls) {
   const size_t block_cols = queue.warpgroups ? Panel::kWeightRows : Panel::kTileRows;
   Batch<TensorJob> batch;
-  for (const auto& [weights, in, product] : products) {
-    const Tensor& out = product.out;
+  for (const auto& [weights, in, matmul] : matmuls) {
+    const Tensor& out = matmul.out;
     SLUICE_CHECK(in.cols == weights.cols && out.rows == in.rows && out.cols == weights.rows);
     batch.Add({in, weights, out, Aligned(out, sizeof(float2)) && out.cols % 2 == 0},
               DivideUp(in.rows, Panel::kTileRows) * DivideUp(weights.rows, block_cols));

@@ -4,7 +4,7 @@
 
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/launch.cuh"
-#include "backend/packed.h"
+#include "backend/formats/packed.h"
 
 // Exact decoding of weights. A pair is two BF16 values in a word, the even column low.
 namespace sluice::cuda {
@@ -47,8 +47,8 @@ __device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
       __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
 }
 
-// The form of backend/packed.h. Half a warp decodes a group, and thread j gets the pair in columns
-// 2j and 2j + 1 of each slice: its chain's.
+// The form of backend/formats/packed.h. Half a warp decodes a group, and thread j gets the pair in
+// columns 2j and 2j + 1 of each slice: its chain's.
 inline constexpr uint32_t kGroupWeights = packed::kGroupSlices * packed::kSliceWeights;
 
 // Where a tile's extras are.

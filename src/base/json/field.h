@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json/json.h"
+
+namespace sluice {
+
+// A value in a request's body, with the path that errors call it by. Null counts as absent. Every
+// fault throws kInput. The value must outlive it.
+class Field {
+ public:
+  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
+
+  const Json& value() const { return value_; }
+  const std::string& path() const { return path_; }
+  bool given() const { return !value_.is_null(); }
+  bool Is(Json::Type type) const { return value_.type() == type; }
+
+  // These take an absent value as empty.
+  Field operator[](std::string_view key) const;
+  const std::string& String() const { return Optional(Json::Type::kString).text(); }
+  bool IsTrue() const { return Optional(Json::Type::kBoolean).is_true(); }
+  bool IsFalse() const { return given() && !IsTrue(); }
+  std::vector<Field> Items() const;
+
+  const Json& Required(Json::Type type) const;
+  double Number() const;
+  // 3.0 is one too.
+  int64_t Integer(int64_t least, int64_t most) const;
+
+  [[noreturn]] void Reject(std::string_view expected) const;
+
+ private:
+  const Json& Optional(Json::Type type) const { return given() ? Required(type) : value_; }
+  std::string Found() const;
+
+  const Json& value_;
+  std::string path_;
+};
+
+}  // namespace sluice

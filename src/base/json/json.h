@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sluice {
+
+// Arrays and objects nest at most this deep, which bounds every recursion over a parsed value.
+inline constexpr int kMaxJsonDepth = 512;
+
+// A JSON value that keeps what a prompt depends on: the order of keys, and each number as written.
+class Json {
+ public:
+  enum class Type { kNull, kBoolean, kNumber, kString, kArray, kObject };
+  struct Member;
+
+  Json() = default;  // null
+  static Json Boolean(bool value);
+  static Json Number(std::string literal);
+  static Json String(std::string text);
+  static Json Array(std::vector<Json> items);
+  // A key that repeats keeps its first place and its last value.
+  static Json Object(std::vector<Member> members);
+
+  Type type() const { return type_; }
+  bool is_null() const { return type_ == Type::kNull; }
+  bool is_true() const { return type_ == Type::kBoolean && text_ == "true"; }
+
+  // A string's decoded text, or the literal of a number or boolean. Like the next two, it is empty
+  // for the other types.
+  const std::string& text() const { return text_; }
+  const std::vector<Json>& items() const { return items_; }
+  const std::vector<Member>& members() const { return members_; }
+
+  // Null if there is no such member, or this is no object.
+  const Json& operator[](std::string_view key) const;
+
+ private:
+  Json(Type type, std::string text);
+
+  Type type_ = Type::kNull;
+  std::string text_;
+  std::vector<Json> items_;
+  std::vector<Member> members_;
+};
+
+struct Json::Member {
+  std::string key;
+  Json value;
+};
+
+// "null", "boolean", "number", "string", "array" or "object".
+std::string_view JsonTypeName(Json::Type type);
+
+// Parses standard JSON after an optional byte-order mark, or throws kInput with the offset.
+// Lone surrogates and invalid UTF-8 in strings become U+FFFD.
+Json ParseJson(std::string_view text, size_t max_values = SIZE_MAX);
+// Of a JSON number. Beyond a double's range it is zero or infinite.
+double NumberValue(std::string literal);
+
+// Whether `text` is exactly one standard JSON value.
+bool IsJson(std::string_view text);
+
+// One top-level member of a tool call's arguments.
+struct JsonArgument {
+  std::string key;
+  Json::Type type;
+  std::string text;  // Decoded for a string, and otherwise exactly as in the source.
+};
+
+// The members of the object that `text` starts with, repeated keys included; nothing if there is no
+// such object. Lenient: strings may hold control characters, and NaN and (-)Infinity are numbers.
+std::optional<std::vector<JsonArgument>> ParseJsonArguments(std::string_view text);
+
+// Both styles print as Python's json.dumps does, since the model was trained on that: integers keep
+// all their digits, other numbers become the shortest form of a double, and non-ASCII is literal.
+enum class JsonStyle {
+  kCanonical,  // Sorted keys, no spaces.
+  kSpaced,     // Keys in their order, with ", " and ": ".
+};
+std::string PrintJson(const Json& value, JsonStyle style = JsonStyle::kCanonical);
+
+// `text` as the inside of a JSON string. Works byte by byte, so `text` may be any piece.
+std::string EscapeJson(std::string_view text);
+// The same within quotes.
+std::string QuoteJson(std::string_view text);
+
+}  // namespace sluice

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <clocale>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include "base/json/json.h"
+
+namespace sluice {
+namespace {
+
+std::string PrintNumber(const std::string& literal) {
+  if (literal.find_first_of(".eE") == std::string::npos) return literal == "-0" ? "0" : literal;
+  const double value = NumberValue(literal);
+  if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
+  // fmt turns to exponents where Python does: below 1e-4 and from 1e16.
+  std::string shortest = fmt::format("{}", value);
+  if (shortest.find_first_of(".e") == std::string::npos) shortest += ".0";
+  return shortest;
+}
+
+void Print(const Json& value, JsonStyle style, std::string& out);
+
+std::string_view Comma(JsonStyle style) { return style == JsonStyle::kSpaced ? ", " : ","; }
+std::string_view Colon(JsonStyle style) { return style == JsonStyle::kSpaced ? ": " : ":"; }
+
+void PrintArray(const Json& array, JsonStyle style, std::string& out) {
+  out += '[';
+  for (const Json& item : array.items()) {
+    if (&item != &array.items().front()) out += Comma(style);
+    Print(item, style, out);
+  }
+  out += ']';
+}
+
+void PrintObject(const Json& object, JsonStyle style, std::string& out) {
+  std::vector<const Json::Member*> members;
+  members.reserve(object.members().size());
+  for (const Json::Member& member : object.members()) members.push_back(&member);
+  if (style == JsonStyle::kCanonical) {
+    std::sort(members.begin(), members.end(), [](auto* a, auto* b) { return a->key < b->key; });
+  }
+  out += '{';
+  for (const Json::Member* member : members) {
+    if (member != members.front()) out += Comma(style);
+    out += QuoteJson(member->key);
+    out += Colon(style);
+    Print(member->value, style, out);
+  }
+  out += '}';
+}
+
+void Print(const Json& value, JsonStyle style, std::string& out) {
+  switch (value.type()) {
+    case Json::Type::kNull:
+      out += "null";
+      break;
+    case Json::Type::kBoolean:
+      out += value.text();
+      break;
+    case Json::Type::kNumber:
+      out += PrintNumber(value.text());
+      break;
+    case Json::Type::kString:
+      out += QuoteJson(value.text());
+      break;
+    case Json::Type::kArray:
+      PrintArray(value, style, out);
+      break;
+    case Json::Type::kObject:
+      PrintObject(value, style, out);
+      break;
+  }
+}
+
+}  // namespace
+
+// Not from_chars, which Apple's library lacks for doubles. strtod follows the locale.
+double NumberValue(std::string literal) {
+  std::replace(literal.begin(), literal.end(), '.', *std::localeconv()->decimal_point);
+  return std::strtod(literal.c_str(), nullptr);
+}
+
+std::string PrintJson(const Json& value, JsonStyle style) {
+  std::string out;
+  Print(value, style, out);
+  return out;
+}
+
+std::string EscapeJson(std::string_view text) {
+  constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kLetters = "\"\\bfnrt";
+  std::string out;
+  out.reserve(text.size());
+  for (const char c : text) {
+    if (static_cast<uint8_t>(c) >= 0x20 && c != '"' && c != '\\') {
+      out += c;
+    } else if (const size_t i = kSpecial.find(c); i != std::string_view::npos) {
+      out += {'\\', kLetters[i]};
+    } else {
+      out += fmt::format("\\u{:04x}", static_cast<uint8_t>(c));
+    }
+  }
+  return out;
+}
+
+std::string QuoteJson(std::string_view text) { return '"' + EscapeJson(text) + '"'; }
+
+}  // namespace sluice

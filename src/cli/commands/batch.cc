@@ -1,0 +1,122 @@
+#include "serve/batch/batch.h"
+
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/hash.h"
+#include "base/units.h"
+#include "cli/commands/commands.h"
+#include "cli/shared/console.h"
+#include "cli/shared/input.h"
+#include "cli/shared/interrupt.h"
+#include "cli/shared/overwrite.h"
+#include "cli/shared/report.h"
+#include "os/paths.h"
+#include "os/system.h"
+#include "serve/batch/resume.h"
+
+namespace sluice::cli {
+namespace {
+
+std::filesystem::path UnfinishedFile(const Engine& engine, const std::string& output) {
+  if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
+  const std::string name = Resolved(output).string();
+  return engine.state()->folder() / fmt::format("batch-{:016x}.unfinished", TextChecksum(name));
+}
+
+void CheckBatchOutput(const BatchArgs& args) {
+  CheckOutput("the output", args.output, batch::kResultStart, args.model, args.engine);
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(args.output, ignored)) return;
+  if (IsOpenOn(STDERR_FILENO, args.output) || (args.json && IsOpenOn(STDOUT_FILENO, args.output))) {
+    Fail(ErrorKind::kUsage,
+         "the output {} also gets this command's reports, which would overwrite answers. Name "
+         "another file.",
+         args.output);
+  }
+}
+
+void Work(batch::Batch& batch) {
+  ProgressMeter meter;
+  const Watcher watcher = meter.Watch();
+  if (!batch.Check([&, follow = meter.Follow()](double fraction) {
+        return follow("Checking the requests", fraction);
+      }))
+    return;
+  const batch::Tally& tally = batch.tally();
+  if (tally.failed > 0) {
+    Warn(fmt::format("{} of {} requests cannot be answered, and get error lines. The first is {}",
+                     tally.failed, tally.requests, tally.first_fault));
+  }
+  while (!batch.done() && !InterruptScope::interrupted()) {
+    batch.Step(watcher);
+    meter.Update("Answering", batch.fraction_done(),
+                 fmt::format("; {} of {} done, {} running", tally.ended(), tally.requests,
+                             batch.scheduler().running()));
+  }
+}
+
+std::string DescribeBatch(const batch::Tally& tally, const PhaseStats& work) {
+  const api::Usage& usage = tally.usage;
+  std::string text =
+      fmt::format("Requests: {} answered now, {} before, {} failed, {} left.", tally.answered,
+                  tally.answered_before, tally.failed, tally.requests - tally.ended());
+  if (tally.answered == 0) return text;
+  return fmt::format(
+      "{}\nTokens: {} of prompts, {} of them kept; {} generated in {} ({:.2f} tokens/s), {} read.",
+      text, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
+      FormatDuration(work.seconds), static_cast<double>(usage.answer_tokens) / work.seconds,
+      FormatSize(work.spine_bytes + work.experts.bytes_read));
+}
+
+nlohmann::ordered_json BatchJson(batch::Batch& batch, const PhaseStats& work) {
+  const batch::Tally& tally = batch.tally();
+  nlohmann::ordered_json stats = {
+      {"prompt_tokens", tally.usage.prompt_tokens},
+      {"cached_tokens", tally.usage.cached_tokens},
+      {"generated_tokens", tally.usage.answer_tokens},
+      {"drafted_tokens", tally.usage.drafted_tokens},
+      {"accepted_tokens", tally.usage.accepted_tokens},
+      {"prefix_written_bytes", batch.scheduler().prefixes().bytes_written()},
+      {"peak_memory_bytes", PeakResidentBytes()}};
+  AddPhase("", work, stats);
+  return {{"requests", tally.requests},
+          {"answered", tally.answered},
+          {"answered_before", tally.answered_before},
+          {"failed", tally.failed},
+          {"stats", stats}};
+}
+
+}  // namespace
+
+int BatchCommand(const BatchArgs& args) {
+  LineReader input(args.input);
+  CheckBatchOutput(args);
+  Engine engine(args.model, args.engine);
+  const api::TextProcessor processor(engine.checkpoint());
+  batch::AnswerFile file(args.output);
+  const std::string name = ModelName(engine.checkpoint());
+  Note(fmt::format("Model: {}, on {}.", name, engine.backend().description()));
+
+  batch::Batch batch(engine, processor, [&](size_t max_bytes) { return input.Next(max_bytes); },
+                     file,
+                     {args.generation.defaults, name, batch::InputTag(args.input, file.path()),
+                      UnfinishedFile(engine, args.output)});
+  if (batch.tally().requests == 0) Warn("the input has no requests.");
+
+  const InterruptScope interrupt_scope;
+  const PhaseStats start = engine.Totals();
+  Work(batch);
+  PhaseStats work = engine.Totals() - start;
+  work.passes = batch.scheduler().passes();
+  Note(DescribeBatch(batch.tally(), work));
+  if (batch.tally().answered > 0) Note(DescribeMemory(engine));
+  NoteWear(batch.scheduler().prefixes());
+  if (args.json) PrintJson(BatchJson(batch, work));
+  if (!InterruptScope::interrupted()) return kExitDone;
+  Note("Run the same command again to go on.");
+  return kExitInterrupted;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/generation/query.h"
+#include "serve/server/options.h"
+#include "tools/plan/costs.h"
+#include "tools/rig/rig.h"
+#include "weights/hub/pull.h"
+
+// The commands, and their arguments as main.cc parses them. Each returns its exit status, or
+// throws.
+namespace sluice::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitInterrupted = 130;
+
+inline constexpr const char* kVersion = SLUICE_VERSION;
+
+struct GenerationArgs {
+  api::Defaults defaults;
+  std::optional<std::string> system;
+  std::vector<std::string> images;  // Files, for the first message.
+};
+
+// At most one of `text`, `file` and `ids`. With none, the text is standard input.
+struct PromptArgs {
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+  std::optional<std::string> ids;
+  bool raw = false;
+};
+
+struct RunArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+  PromptArgs prompt;
+  bool json_object = false;
+  std::optional<std::string> schema_file;
+  std::optional<std::string> dump_logits;
+  std::optional<std::string> dump_routes;
+  std::optional<std::string> force_routes;
+  bool json = false;
+};
+int RunCommand(const RunArgs& args);
+
+struct ChatArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+};
+int ChatCommand(const ChatArgs& args);
+
+struct BatchArgs {
+  std::string model;
+  std::string input;
+  std::string output;
+  EngineOptions engine;
+  GenerationArgs generation;
+  bool json = false;
+};
+int BatchCommand(const BatchArgs& args);
+
+struct ServeArgs {
+  std::string model;
+  EngineOptions engine;
+  GenerationArgs generation;
+  server::Options server;
+  std::optional<std::string> name;
+  std::optional<std::string> script;
+};
+int ServeCommand(ServeArgs args);
+
+struct TokenizeArgs {
+  std::string model;
+  PromptArgs prompt;
+  bool jsonl = false;
+  bool special = false;
+  std::string chat_format;
+};
+int TokenizeCommand(const TokenizeArgs& args);
+
+struct SynthArgs {
+  std::string kind;
+  std::string folder;
+  std::string metadata_from;
+  uint64_t seed = 0;
+  bool json = false;
+};
+int SynthCommand(const SynthArgs& args);
+
+struct PullArgs {
+  hub::PullOptions pull;
+  std::vector<std::string> folders;
+  bool json = false;
+};
+int PullCommand(PullArgs args);
+
+struct DoctorArgs {
+  std::optional<std::string> model;
+  std::vector<std::string> folders;
+  bool self_test = false;
+  EngineOptions engine;
+  bool json = false;
+};
+int DoctorCommand(const DoctorArgs& args);
+
+struct PlaceArgs {
+  std::string model;
+  std::vector<std::string> folders;  // DIR or DIR:SIZE.
+  EngineOptions engine;
+  bool remove = false;
+  bool json = false;
+};
+int PlaceCommand(const PlaceArgs& args);
+
+struct VerifyArgs {
+  std::string model;
+  EngineOptions engine;
+  bool accept_changes = false;
+  bool json = false;
+};
+int VerifyCommand(const VerifyArgs& args);
+
+struct CleanArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  bool all = false;
+  bool json = false;
+};
+int CleanCommand(const CleanArgs& args);
+
+struct CompareArgs {
+  std::string model;
+  std::string text;  // Its file.
+  size_t max_tokens = UINT32_MAX;
+  size_t context = 512;
+  EngineOptions engine;
+  plan::Description machine;
+  bool json = false;
+};
+int CompareCommand(const CompareArgs& args);
+
+struct PlanArgs {
+  std::optional<std::string> model;
+  EngineOptions engine;
+  plan::Description machine;
+  size_t context = 1024;
+  std::set<size_t> prompt_tokens;
+  plan::Workload workload;
+  plan::Prices prices;
+  bool json = false;
+};
+int PlanCommand(const PlanArgs& args);
+
+struct BenchArgs {
+  std::optional<std::string> model;
+  RigOptions rig;  // In place of a model, if it has drives.
+  bool own_routes = false;
+  size_t warm_tokens = 0;
+  EngineOptions engine;
+  std::vector<std::string> parts = {"decode", "prompt", "disk"};
+  std::optional<size_t> prompt_tokens;
+  std::set<size_t> sequences;
+  size_t decode_tokens = 16;
+  bool json = false;
+
+  bool Wants(const char* part) const { return std::ranges::count(parts, part) != 0; }
+};
+int BenchCommand(const BenchArgs& args);
+
+}  // namespace sluice::cli

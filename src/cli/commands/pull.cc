@@ -1,0 +1,96 @@
+#include "weights/hub/pull.h"
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "base/units.h"
+#include "cli/commands/commands.h"
+#include "cli/shared/console.h"
+#include "cli/shared/interrupt.h"
+#include "cli/shared/report.h"
+#include "model/checked_model.h"
+#include "model/checkpoint/checkpoint.h"
+
+namespace sluice::cli {
+namespace {
+
+// As in MODEL, one argument may name several.
+std::vector<std::filesystem::path> FoldersNamed(const std::vector<std::string>& arguments) {
+  std::vector<std::filesystem::path> folders;
+  for (const std::string& text : arguments) {
+    const bool whole = std::filesystem::exists(text);
+    for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
+      end = whole ? text.size() : std::min(text.find(':', at), text.size());
+      const std::string name = text.substr(at, end - at);
+      if (at > 0 && name.find_first_of("0123456789") == 0 && name.find('/') == name.npos)
+        Fail(ErrorKind::kUsage,
+             "pull takes no size for a folder. If '{0}' is a folder, write ./{0}.", name);
+      if (!name.empty()) folders.emplace_back(name);
+    }
+  }
+  if (folders.empty()) Fail(ErrorKind::kUsage, "name a folder for the model.");
+  return folders;
+}
+
+}  // namespace
+
+int PullCommand(PullArgs args) {
+  hub::PullOptions& options = args.pull;
+  options.folders = FoldersNamed(args.folders);
+  const InterruptScope interrupt_scope;
+  CountTerminations();
+  ProgressMeter meter;
+  options.progress = [&](std::string_view label, double fraction_done, std::string_view detail) {
+    meter.Update(label, fraction_done, detail);
+    return !InterruptScope::interrupted() && Terminations() == 0;
+  };
+  options.warn = Warn;
+  options.chunk_maps = ChunkMapsOf;
+  options.check_config = [](const std::filesystem::path& folder) {
+    std::string text;
+    ReadModelConfig(SystemStorage(), folder, text);
+  };
+  const std::optional<hub::PullReport> report = hub::Pull(options);
+  meter.Clear();
+  if (!report) {
+    Note("Stopped. The same command goes on from here.");
+    return kExitInterrupted;
+  }
+  std::string model;
+  for (const std::filesystem::path& folder : options.folders)
+    model += (model.empty() ? "" : ":") + folder.string();
+  if (args.json) {
+    PrintJson({{"model", model},
+               {"repository", options.repository},
+               {"commit", report->commit},
+               {"files", report->files},
+               {"bytes", report->bytes},
+               {"fetched_bytes", report->fetched_bytes},
+               {"missing_bytes", report->missing_bytes},
+               {"keep_bytes", report->keep_bytes}});
+    return kExitDone;
+  }
+  Print(fmt::format("{} at {}: {} files of {}; {} fetched now.\n", options.repository,
+                    report->commit.substr(0, 12), report->files, FormatSize(report->bytes),
+                    FormatSize(report->fetched_bytes)));
+  if (report->fetched_bytes == 0)
+    Print("A pull checks each shard once, `sluice verify` again. To fetch one anew, remove it.\n");
+  if (options.experts && report->missing_bytes > 0) {
+    Print(fmt::format(
+        "{} are left to the other ranks. Parts of a shard cannot be checked against its hash.\n",
+        FormatSize(report->missing_bytes)));
+    return kExitDone;
+  }
+  if (report->missing_bytes > 0) {
+    Print(
+        fmt::format("{} of experts will come when they are needed, at the network's speed, and up "
+                    "to {} will be kept.\n"
+                    "A shard cannot be checked against its hash until a pull without --on-demand "
+                    "makes it whole.\n",
+                    FormatSize(report->missing_bytes), FormatSize(report->keep_bytes)));
+  }
+  Print(fmt::format("Try: sluice chat {}\n", model));
+  return kExitDone;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,41 @@
+#include "cli/commands/commands.h"
+#include "cli/shared/console.h"
+#include "cli/shared/input.h"
+#include "cli/shared/interrupt.h"
+#include "cli/shared/report.h"
+#include "serve/server/server.h"
+
+namespace sluice::cli {
+namespace {
+
+server::Order OrderBySignals() {
+  if (InterruptScope::interrupted() || Terminations() > 1) return server::Order::kStop;
+  return Terminations() > 0 ? server::Order::kDrain : server::Order::kServe;
+}
+
+}  // namespace
+
+int ServeCommand(ServeArgs args) {
+  server::Options& options = args.server;
+  options.defaults = args.generation.defaults;
+  if (args.script) options.script = ReadUserLines(*args.script);
+  server::Server server(std::move(options));
+  // People wait for these answers, so none may be starved for the sum's sake.
+  args.engine.always_share = true;
+  Engine engine(args.model, args.engine);
+  Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
+                   engine.backend().description()));
+  if (args.script) Warn("answers follow the script, not the model.");
+
+  const InterruptScope interrupt_scope(InterruptScope::IdleSleep::kAllowed);
+  CountTerminations();
+  ProgressMeter meter;
+  server.Run(engine, args.name.value_or(FolderName(engine.checkpoint())),
+             {.order = OrderBySignals,
+              .progress = meter.Watch().progress,
+              .on_ready = [&] { Note(fmt::format("{}\nReady.", DescribeMemory(engine))); },
+              .log = Note});
+  return InterruptScope::interrupted() ? kExitInterrupted : kExitDone;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,53 @@
+#include "cli/flags/completion.h"
+
+#include <algorithm>
+#include <sstream>
+#include <vector>
+
+namespace sluice::cli {
+namespace {
+
+// From a type's name such as "none|low|high|max" or ":{auto,cpu}". Capitals stand for anything.
+std::vector<std::string> ChoicesOf(const CLI::Option& option) {
+  std::string names = option.get_type_name();
+  std::ranges::replace_if(
+      names, [](char c) { return std::string_view("|,:{}").find(c) != std::string_view::npos; },
+      ' ');
+  std::istringstream words(names);
+  std::vector<std::string> choices;
+  for (std::string word; words >> word;) {
+    if (word.front() >= 'a' && word.front() <= 'z') choices.push_back(word);
+  }
+  return choices;
+}
+
+std::vector<std::string> Candidates(const CLI::App& program, std::span<const std::string> words) {
+  std::vector<std::string> names;
+  const CLI::App* command = &program;
+  for (const CLI::App* each : program.get_subcommands([](const CLI::App*) { return true; })) {
+    if (words.size() == 1) names.push_back(each->get_name());
+    if (words.size() > 1 && each->get_name() == words.front()) command = each;
+  }
+  if (words.size() > 2 && words[words.size() - 2].starts_with('-')) {
+    const CLI::Option* before = command->get_option_no_throw(words[words.size() - 2]);
+    if (before != nullptr && before->get_expected_max() > 0) return ChoicesOf(*before);
+  }
+  if (!words.back().starts_with('-')) return names;
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string Completions(const CLI::App& program, std::span<const std::string> words) {
+  std::string lines;
+  if (words.empty()) return lines;
+  for (const std::string& name : Candidates(program, words)) {
+    if (name.starts_with(words.back())) lines += name + '\n';
+  }
+  return lines;
+}
+
+}  // namespace sluice::cli

@@ -1,0 +1,66 @@
+#include "cli/flags/config_flags.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace sluice::cli {
+namespace {
+
+CLI::Option* OptionFor(const ConfigSetting& setting, CLI::App& command) {
+  if (!setting.command.empty() && setting.command != command.get_name()) return nullptr;
+  if (setting.key == "help" || setting.key == "config") return nullptr;
+  // To these two it means something else than an answer's length.
+  const bool measures = command.get_name() == "compare" || command.get_name() == "bench";
+  if (setting.key == "max-tokens" && setting.command.empty() && measures) return nullptr;
+  if (setting.key != "model") return command.get_option_no_throw("--" + setting.key);
+  // Elsewhere it is needed to tell the arguments apart, or its absence has a meaning.
+  const bool takes_model = command.get_name() == "chat" || command.get_name() == "serve";
+  return takes_model ? command.get_option("MODEL") : nullptr;
+}
+
+void Give(const ConfigSetting& setting, CLI::Option& option) {
+  const auto given = [](const CLI::Option* other) { return other->count() > 0; };
+  if (given(&option) || std::ranges::any_of(option.get_excludes(), given) || setting.values.empty())
+    return;
+  if (option.get_expected_max() == 0) {
+    if (setting.values == std::vector<std::string>{"false"}) return;
+    if (setting.values != std::vector<std::string>{"true"})
+      Fail(ErrorKind::kUsage, "{}: {} must be true or false.", setting.place, setting.key);
+  }
+  try {
+    option.add_result(setting.values)->run_callback();
+  } catch (const CLI::Error& error) {
+    Fail(ErrorKind::kUsage, "{}: {}", setting.place, error.what());
+  }
+}
+
+}  // namespace
+
+void ApplyConfig(const std::vector<ConfigSetting>& settings, CLI::App& program, CLI::App& command) {
+  const std::vector<CLI::App*> commands = program.get_subcommands([](CLI::App*) { return true; });
+  for (const ConfigSetting& setting : settings) {
+    if (std::ranges::any_of(commands,
+                            [&](CLI::App* each) { return OptionFor(setting, *each) != nullptr; }))
+      continue;
+    if (!setting.command.empty() &&
+        std::ranges::count(commands, setting.command, &CLI::App::get_name) == 0)
+      Fail(ErrorKind::kUsage, "{}: there is no command '{}'. See --help.", setting.place,
+           setting.command);
+    if (setting.key == "model")
+      Fail(ErrorKind::kUsage, "{}: only chat and serve take their model from here.", setting.place);
+    Fail(ErrorKind::kUsage,
+         "{}: there is no setting '{}'{}. The keys are the long flags of --help.", setting.place,
+         setting.key, setting.command.empty() ? "" : " for a command '" + setting.command + "'");
+  }
+  // A command's own come before those for all.
+  for (const bool general : {false, true}) {
+    for (const ConfigSetting& setting : settings) {
+      CLI::Option* option =
+          setting.command.empty() == general ? OptionFor(setting, command) : nullptr;
+      if (option != nullptr) Give(setting, *option);
+    }
+  }
+}
+
+}  // namespace sluice::cli

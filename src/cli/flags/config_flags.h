@@ -1,0 +1,13 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/shared/config_file.h"
+
+namespace sluice::cli {
+
+// Gives the parsed `command` of `program` the settings for flags that its command line lacks.
+// Throws kUsage for one that no command could take, or that has a wrong value.
+void ApplyConfig(const std::vector<ConfigSetting>& settings, CLI::App& program, CLI::App& command);
+
+}  // namespace sluice::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cli/commands/commands.h"
+#include "cli/flags/flag_values.h"
+
+// The groups of flags that several commands take.
+namespace sluice::cli {
+
+void AddQuiet(CLI::App& app);
+// For every command that opens a model's weights.
+void AddFileFlags(CLI::App& app, EngineOptions& options);
+// Those that decide whether the spine streams.
+void AddSpineFlags(CLI::App& app, EngineOptions& options);
+// Both of those, and the rest.
+void AddBudgetFlags(CLI::App& app, EngineOptions& options);
+CLI::Option* AddSpineForm(CLI::App& app, EngineOptions& options);
+void AddExpertCache(CLI::App& app, EngineOptions& options);
+void AddEngineFlags(CLI::App& app, EngineOptions& options);
+void AddRankWeights(CLI::App& app, std::vector<double>& weights);
+void AddMaxSequences(CLI::App& app, EngineOptions& options);
+void AddAlwaysShare(CLI::App& app, EngineOptions& options);
+void AddGenerationFlags(CLI::App& app, GenerationArgs& args);
+void AddChatFormat(CLI::App& app, std::string& name);
+
+// Takes the sampling settings that neither the flags of `command` nor the config file have given
+// from the generation_config.json of `model`.
+void ApplyModelSampling(const CLI::App& command, const std::string& model, Sampling& sampling);
+
+}  // namespace sluice::cli

@@ -1,0 +1,264 @@
+#include "cli/flags/subcommands.h"
+
+#include "base/units.h"
+#include "cli/flags/plan_flags.h"
+#include "cli/flags/serve_flags.h"
+#include "cli/flags/setup_flags.h"
+#include "cli/flags/shared_flags.h"
+
+namespace sluice::cli {
+namespace {
+
+void AddModel(CLI::App& app, std::string& model) {
+  app.add_option("MODEL", model,
+                 "The folder of a checkpoint; several, as A:B; or a name in Hugging Face's cache")
+      ->required();
+}
+
+// The config file may name it.
+void AddDefaultModel(CLI::App& app, std::string& model) {
+  AddModel(app, model);
+  app.get_option("MODEL")->required(false);
+}
+
+void AddPrompt(CLI::App& app, PromptArgs& args) {
+  AddText(app, "PROMPT", "TEXT", args.text, "By default standard input");
+  AddText(app, "--prompt-file", "FILE", args.file, "The prompt, in UTF-8 or UTF-16")
+      ->excludes("PROMPT");
+}
+
+void AddJson(CLI::App& app, bool& json) {
+  app.add_flag("--json", json, "One JSON object on standard output");
+}
+
+CLI::Option* AddSystem(CLI::App& app, GenerationArgs& args) {
+  return AddText(app, "--system", "TEXT", args.system, "A system message");
+}
+
+void AddImage(CLI::App& app, GenerationArgs& args) {
+  AddEach(app, "--image", "FILE", "A PNG, JPEG or WebP, before the text; may repeat",
+          [&args](const std::string& path) { args.images.push_back(path); });
+}
+
+void AddRig(CLI::App& app, BenchArgs& args) {
+  RigOptions& rig = args.rig;
+  AddEach(app, "--rig", "RATE[:ROOM],...",
+          "In place of a model: K3's full size on simulated drives",
+          [&rig](const std::string& value) {
+            const size_t colon = value.find(':');
+            rig.drives.push_back({ParseRate(value.substr(0, colon))});
+            if (colon != std::string::npos)
+              rig.drives.back().room_bytes = ParseSize(value.substr(colon + 1));
+          })
+      ->delimiter(',')
+      ->excludes("MODEL");
+  AddCount(app, "--layers", rig.layers, 2, 93, "Of the rig (default: 93)");
+  AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
+  app.add_flag("--own-routes", args.own_routes,
+               "Route by the rig's random weights, which prefetch can follow");
+  AddCount(app, "--warm", args.warm_tokens, 0, 1 << 16,
+           "Begin with the cache that so many tokens leave (default: 0)");
+  app.get_option("--warm")->excludes("--own-routes");
+  for (const char* name : {"--layers", "--homes", "--own-routes", "--warm"})
+    app.get_option(name)->needs("--rig");
+}
+
+}  // namespace
+
+CLI::App* AddRun(CLI::App& parent, RunArgs& args) {
+  CLI::App& app = *parent.add_subcommand("run", "Answer one prompt");
+  AddModel(app, args.model);
+  AddPrompt(app, args.prompt);
+  AddText(app, "--ids", "1,2,3", args.prompt.ids, "The prompt as token ids; needs no tokenizer")
+      ->excludes("PROMPT", "--prompt-file");
+  app.add_flag("--raw", args.prompt.raw, "Continue the text, without the chat format");
+  AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
+  AddSystem(app, args.generation)->excludes("--raw", "--ids");
+  AddImage(app, args.generation);
+  app.add_flag("--json-object", args.json_object, "The answer is a JSON object");
+  AddText(app, "--json-schema", "FILE", args.schema_file, "The answer fits this JSON Schema")
+      ->excludes("--json-object");
+  AddEngineFlags(app, args.engine);
+  AddText(app, "--dump-logits", "F.npy", args.dump_logits, "Write every position's logits");
+  AddText(app, "--dump-routes", "FILE", args.dump_routes, "Write every position's experts");
+  AddText(app, "--force-routes", "FILE", args.force_routes, "Use these experts, over and over");
+  AddJson(app, args.json);
+  AddCount(app, "--logprobs", args.generation.defaults.settings.alternatives, 0,
+           api::kMaxAlternatives, "Each token's log probability, and so many of the likeliest")
+      ->needs("--json");
+  return &app;
+}
+
+CLI::App* AddChat(CLI::App& parent, ChatArgs& args) {
+  CLI::App& app = *parent.add_subcommand("chat", "Hold a conversation in the terminal");
+  AddDefaultModel(app, args.model);
+  AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
+  AddSystem(app, args.generation);
+  AddImage(app, args.generation);
+  AddEngineFlags(app, args.engine);
+  return &app;
+}
+
+CLI::App* AddBatch(CLI::App& parent, BatchArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("batch", "Answer a file of requests; run again, it resumes");
+  AddModel(app, args.model);
+  app.add_option("IN", args.input, "Lines in OpenAI's batch format; - is standard input")
+      ->required();
+  app.add_option("OUT", args.output, "Gets a line for each, as it ends")->required();
+  AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
+  app.get_option("--seed")->description("For sampling (default: from each line's custom_id)");
+  app.footer("The generation flags are defaults for what a line leaves open.");
+  AddEngineFlags(app, args.engine);
+  AddMaxSequences(app, args.engine);
+  AddAlwaysShare(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddServe(CLI::App& parent, ServeArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("serve", "Serve OpenAI's and Anthropic's APIs, and a page");
+  AddDefaultModel(app, args.model);
+  AddServeFlags(app, args);
+  AddGenerationFlags(app, args.generation);
+  AddChatFormat(app, args.engine.checkpoint.chat_format);
+  app.footer("The generation flags are defaults for what a request leaves open.");
+  AddEngineFlags(app, args.engine);
+  AddMaxSequences(app, args.engine);
+  return &app;
+}
+
+CLI::App* AddTokenize(CLI::App& parent, TokenizeArgs& args) {
+  CLI::App& app = *parent.add_subcommand("tokenize", "Turn text or chat requests into token ids");
+  AddModel(app, args.model);
+  AddPrompt(app, args.prompt);
+  args.prompt.raw = true;
+  app.add_flag("--jsonl", args.jsonl,
+               R"(For each input line {"text"} or {"request"}, a line {"ids"})")
+      ->excludes("PROMPT", "--prompt-file");
+  app.add_flag("--special", args.special, "Read the names of special tokens as those tokens");
+  AddChatFormat(app, args.chat_format);
+  return &app;
+}
+
+CLI::App* AddSynth(CLI::App& parent, SynthArgs& args) {
+  CLI::App& app = *parent.add_subcommand("synth", "Write a stand-in checkpoint");
+  app.add_option("KIND", args.kind, "slab: 4 random layers, 9.3 GB. hollow: all of K3, as holes")
+      ->required()
+      ->check(CLI::IsMember({"slab", "hollow"}));
+  app.add_option("DIR", args.folder, "A new or empty folder")->required();
+  app.add_option("--from", args.metadata_from,
+                 "Copy the real config, index and tokenizer from here")
+      ->type_name("DIR");
+  AddCount(app, "--seed", args.seed, 0, UINT64_MAX, "For the slab's weights (default: 0)");
+  AddJson(app, args.json);
+  AddQuiet(app);
+  return &app;
+}
+
+CLI::App* AddPull(CLI::App& parent, PullArgs& args) {
+  CLI::App& app = *parent.add_subcommand("pull", "Download a model from the Hugging Face Hub");
+  AddPullFlags(app, args);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddDoctor(CLI::App& parent, DoctorArgs& args) {
+  CLI::App& app = *parent.add_subcommand("doctor", "Check this machine, and a model's files");
+  AddDoctorFlags(app, args);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddPlace(CLI::App& parent, PlaceArgs& args) {
+  CLI::App& app = *parent.add_subcommand("place", "Put shares of a model on further drives");
+  AddModel(app, args.model);
+  // Current versions of CLI11 refuse a colon in an option's name.
+  app.add_option("DIR", args.folders,
+                 "A folder on each further drive; as DIR:SIZE, with the most that its share takes");
+  app.add_flag("--remove", args.remove, "Remove the shares in these folders, or all");
+  AddSpineFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddVerify(CLI::App& parent, VerifyArgs& args) {
+  CLI::App& app = *parent.add_subcommand("verify", "Check a model's files, and repair its shares");
+  AddModel(app, args.model);
+  app.add_flag("--accept-changes", args.accept_changes,
+               "Files were replaced on purpose: record their checksums anew");
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddClean(CLI::App& parent, CleanArgs& args) {
+  CLI::App& app = *parent.add_subcommand(
+      "clean", "Remove saved prefixes, and what is left of models that are gone");
+  AddText(app, "MODEL", "FOLDER", args.model, "Only what belongs to this model");
+  app.add_flag("--all", args.all, "Also the shares, packed spines and checksums of present models");
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddCompare(CLI::App& parent, CompareArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("compare", "Measure what a lossy setting costs, on a text");
+  AddModel(app, args.model);
+  app.add_option("--text", args.text, "The text's file; - is standard input")
+      ->type_name("FILE")
+      ->required();
+  AddSpineForm(app, args.engine)->required();
+  AddCount(app, "-n,--max-tokens", args.max_tokens, 1, UINT32_MAX,
+           "Most tokens to score (default: all)");
+  AddCount(app, "--context", args.context, 1, 1 << 24,
+           "The text is cut into windows of so many (default: 512)");
+  AddBudgetFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
+  AddMachineFlags(app, args.machine);
+  app.footer("The speeds describe the machine for which the time of a token is predicted.");
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddPlan(CLI::App& parent, PlanArgs& args) {
+  CLI::App& app =
+      *parent.add_subcommand("plan", "Predict speed and cost, here or on another machine");
+  AddText(app, "MODEL", "TEXT", args.model,
+          "A folder with at least config.json (default: Kimi K3)");
+  AddSpineFlags(app, args.engine);
+  AddSpineForm(app, args.engine);
+  AddExpertCache(app, args.engine);
+  AddPlanFlags(app, args);
+  AddFileFlags(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
+  CLI::App& app = *parent.add_subcommand("bench", "Measure the machine, and a model against it");
+  AddText(app, "MODEL", "TEXT", args.model, "The folder of a checkpoint");
+  app.add_option("--only", args.parts, "Which benchmarks to run (default: decode,prompt,disk)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine", "batch", "drafts"}));
+  AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512, or for batch 1");
+  AddEach(app, "--sequences", "N,...", "The sizes for batch (default: 1,2,4,8,16,32)",
+          [&args](const std::string& value) { args.sequences.insert(ParseCount(value, 1, 1024)); })
+      ->delimiter(',');
+  AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
+           "Tokens to decode (default: 16)");
+  AddRig(app, args);
+  AddEngineFlags(app, args.engine);
+  AddAlwaysShare(app, args.engine);
+  AddJson(app, args.json);
+  return &app;
+}
+
+}  // namespace sluice::cli

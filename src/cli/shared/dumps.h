@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "cli/commands/commands.h"
+#include "engine/request.h"
+#include "os/output_file.h"
+
+// The files of --dump-logits and --dump-routes. Failures to write throw kIo.
+namespace sluice::cli {
+
+// Where one dump goes. A file is replaced at Commit, so a run that fails leaves it as it was. A
+// log, a pipe or a terminal gets the whole dump at Commit, after whatever it has by then.
+class DumpFile {
+ public:
+  explicit DumpFile(const std::filesystem::path& path);
+  ~DumpFile();
+  DumpFile(const DumpFile&) = delete;
+  DumpFile& operator=(const DumpFile&) = delete;
+
+  void Append(std::string_view bytes);
+  // Writes over the first bytes of the dump.
+  void ReplaceStart(std::string_view bytes);
+  void Commit();
+
+ private:
+  void Send(std::string_view bytes) const;
+
+  std::filesystem::path path_;
+  uint64_t size_ = 0;
+  std::optional<ReplacementFile> replacement_;
+  std::optional<ScratchFile> held_;  // What `stream_` is to get.
+  int stream_ = -1;                  // The log, pipe or terminal.
+};
+
+// A float32 matrix in NumPy's format, a row at a time.
+class NpyWriter {
+ public:
+  NpyWriter(const std::filesystem::path& path, size_t cols);
+
+  void Append(std::span<const float> row);
+  void Commit();
+
+ private:
+  std::string Header() const;
+
+  DumpFile file_;
+  size_t rows_ = 0;
+  size_t cols_;
+};
+
+// The dumps that `args` ask for, which listen to `request`.
+class Dumps {
+ public:
+  // Call it once all inputs are open. Throws kUsage if a dump would overwrite one of them, a file
+  // of the model, or the other dump.
+  Dumps(const RunArgs& args, const Engine& engine, Request& request);
+
+  void Commit();
+
+ private:
+  std::optional<NpyWriter> logits_;
+  std::optional<DumpFile> routes_;
+};
+
+}  // namespace sluice::cli

@@ -1,0 +1,46 @@
+#include "cli/shared/interrupt.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands/commands.h"
+
+namespace sluice::cli {
+namespace {
+
+enum class State { kExit, kListening, kInterrupted };
+std::atomic<State> state = State::kExit;
+std::atomic<int> terminations = 0;
+
+void OnInterrupt(int /*signal*/) {
+  if (state.exchange(State::kInterrupted) != State::kListening) _exit(kExitInterrupted);
+}
+
+}  // namespace
+
+void ExitOnInterrupt() {
+  struct sigaction action {};
+  action.sa_handler = OnInterrupt;  // Without SA_RESTART, so that a wait for input ends.
+  sigaction(SIGINT, &action, nullptr);
+}
+
+void CountTerminations() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { ++terminations; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+int Terminations() { return terminations; }
+
+InterruptScope::InterruptScope(IdleSleep sleep) {
+  if (sleep == IdleSleep::kPrevented) awake_.emplace();
+  state = State::kListening;
+}
+
+InterruptScope::~InterruptScope() { state = State::kExit; }
+bool InterruptScope::interrupted() { return state == State::kInterrupted; }
+
+}  // namespace sluice::cli

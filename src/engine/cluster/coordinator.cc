@@ -1,0 +1,229 @@
+#include "engine/cluster/coordinator.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/units.h"
+#include "engine/cluster/division.h"
+#include "engine/cluster/hello.h"
+
+namespace sluice::cluster {
+namespace {
+
+constexpr size_t kInputRowsOfMessage = 256;
+
+class Workers final : public Peers {
+ public:
+  Workers(Link& link, Engine& engine, const CoordinatorOptions& options)
+      : link_(link),
+        backend_(engine.backend()),
+        shape_(engine.model().experts),
+        news_(link, [&reader = engine.store().reader()] { reader.Wake(); }),
+        progress_(link.ranks()) {
+    const std::vector<Hello> hellos = AwaitHellos(engine, options.version);
+    std::vector<double> speeds;
+    std::vector<SpotRange> held;
+    for (const Hello& hello : hellos) {
+      speeds.push_back(hello.bytes_per_second);
+      held.push_back(hello.held);
+      max_rows_ = std::min<uint64_t>(max_rows_, hello.max_rows);
+    }
+    all_have_gpus_ = std::ranges::all_of(std::span(hellos).subspan(1), &Hello::has_gpu);
+    owned_ = DivideExperts(options.weights.empty() ? speeds : options.weights, held);
+    engine.store().experts().Own(owned_.front());
+    for (size_t rank = 0; rank < link.ranks(); ++rank) {
+      if (rank > 0) link.Send(rank, Writer(Kind::kOwn).One(owned_[rank]).Take());
+      options.note(fmt::format("{} reads {}, and has the experts {}.", link.Name(rank),
+                               FormatRate(speeds[rank]), owned_[rank].Text()));
+    }
+  }
+
+  size_t max_rows() const override { return max_rows_; }
+  bool all_have_gpus() const override { return all_have_gpus_; }
+
+  MemorySize Size(size_t rows) const override {
+    const size_t results =
+        std::min(rows * shape_.top_k, kUsesAhead + RoutedExperts::MaxWaveUses(backend_));
+    return {.host = (rows + results) * shape_.io_width * sizeof(float)};
+  }
+
+  void AddTraffic(ExpertTraffic& experts, std::vector<DriveTraffic>& drives) const override {
+    for (size_t rank = link_.ranks(); --rank > 0;) {
+      experts = experts + progress_[rank].experts;
+      drives.insert(drives.begin(),
+                    {link_.Name(rank), progress_[rank].drive_bytes, progress_[rank].busy_seconds});
+    }
+  }
+
+  void Prefetch(size_t layer, size_t rows, std::span<const uint32_t> experts) override {
+    SendToAll(Writer(Kind::kPrefetch).One(layer).One(rows).Many(experts).Take());
+  }
+
+  std::unique_ptr<RemoteExpertCall> Begin(size_t layer, const Routing& routing,
+                                          std::span<const Precision> precisions) override {
+    SendToAll(Writer(Kind::kRoute)
+                  .One(++calls_)
+                  .One(layer)
+                  .Many(precisions)
+                  .Many(routing.rows)
+                  .Many(routing.experts)
+                  .Many(routing.sequences)
+                  .Take());
+    return std::make_unique<OpenCall>(*this, calls_, routing.experts);
+  }
+
+ private:
+  // The results of some consecutive uses.
+  struct StateBlock {
+    Bytes message;
+    std::span<const float> floats;
+  };
+  using Pieces = std::map<size_t, StateBlock>;  // By their first use.
+
+  class OpenCall final : public RemoteExpertCall {
+   public:
+    OpenCall(Workers& workers, uint64_t number, std::span<const uint32_t> experts)
+        : workers_(workers),
+          number_(number),
+          all_uses_(experts.size()),
+          pieces_(workers.arrived_[number]) {
+      for (size_t rank = 1; rank < workers.owned_.size(); ++rank) {
+        const auto uses =
+            std::ranges::count_if(experts, std::bind_front(&SpotRange::Has, workers.owned_[rank]));
+        if (uses > 0) ranks_.push_back(rank);
+        uses_left_ += uses;
+      }
+    }
+
+    ~OpenCall() override {
+      workers_.arrived_.erase(number_);
+      if (uses_left_ > 0) Send(Writer(Kind::kCancel).One(number_).Take());
+    }
+
+    size_t Collect(Tensor inputs, size_t first_use, Tensor results) override {
+      if (uses_left_ == 0) return 0;
+      if (!std::exchange(has_sent_inputs_, true)) SendInputs(inputs);
+      const size_t end = first_use + results.rows;
+      if (allowed_ < std::min(all_uses_, end + kUsesAhead))
+        Send(Writer(Kind::kAllow).One(number_).One(allowed_ = end + kUsesAhead).Take());
+      workers_.SortArrivals();
+      const size_t before = uses_left_;
+      while (!pieces_.empty() && pieces_.begin()->first < end) {
+        auto node = pieces_.extract(pieces_.begin());
+        std::span<const float>& floats = node.mapped().floats;
+        const size_t count = std::min(floats.size() / results.cols, end - node.key());
+        workers_.backend_.Upload(floats.first(count * results.cols),
+                                 results.Rows(node.key() - first_use, count));
+        uses_left_ -= count;
+        node.key() += count;
+        floats = floats.subspan(count * results.cols);
+        if (!floats.empty()) pieces_.insert(std::move(node));
+      }
+      return before - uses_left_;
+    }
+
+   private:
+    void SendInputs(const Tensor& inputs) {
+      for (size_t first = 0; first < inputs.rows; first += kInputRowsOfMessage) {
+        const Tensor rows = inputs.Rows(first, std::min(kInputRowsOfMessage, inputs.rows - first));
+        Writer message(Kind::kInputs);
+        workers_.backend_.Download(
+            rows, message.One(number_).One(first).Room<float>(rows.rows * rows.cols));
+        Send(message.Take());
+      }
+    }
+
+    void Send(const std::shared_ptr<const Bytes>& bytes) {
+      for (const size_t rank : ranks_) workers_.link_.Send(rank, bytes);
+    }
+
+    Workers& workers_;
+    uint64_t number_;
+    size_t all_uses_;
+    Pieces& pieces_;
+    std::vector<size_t> ranks_;  // That have any use.
+    size_t uses_left_ = 0;       // Of theirs.
+    size_t allowed_ = kUsesAhead;
+    bool has_sent_inputs_ = false;
+  };
+
+  void SendToAll(const std::shared_ptr<const Bytes>& bytes) {
+    for (size_t rank = 1; rank < link_.ranks(); ++rank) link_.Send(rank, bytes);
+  }
+
+  // The next letter, which must be of that kind. A member's failure is thrown, now and from now on.
+  std::optional<Message> Receive(Kind expected) {
+    if (failure_) throw Error(*failure_);
+    std::optional<Message> message = link_.Receive();
+    if (!message) return message;
+    Fields fields(message->bytes);
+    const auto kind = fields.One<Kind>();
+    if (kind == Kind::kFailure)
+      throw Error(
+          failure_.emplace(ErrorKind::kCluster, link_.Name(message->from) + ": " + fields.Text()));
+    Fields::Require(kind == expected);
+    return message;
+  }
+
+  static Fields Contents(const Message& message) {
+    Fields fields(message.bytes);
+    fields.One<Kind>();
+    return fields;
+  }
+
+  std::vector<Hello> AwaitHellos(Engine& engine, const std::string& version) {
+    std::vector<Hello> hellos(link_.ranks());
+    const Hello& own = hellos.front() = Hello::Of(version, engine.checkpoint(), engine.store());
+    for (size_t heard = 1; heard < hellos.size();) {
+      if (const std::optional<Message> message = Receive(Kind::kHello)) {
+        Fields fields = Contents(*message);
+        CheckAlike(own, engine.checkpoint(), hellos[message->from] = Hello::Read(fields, own),
+                   link_.Name(message->from));
+        ++heard;
+      } else {
+        engine.store().reader().AwaitAny(0.05);
+      }
+    }
+    return hellos;
+  }
+
+  void SortArrivals() {
+    while (std::optional<Message> message = Receive(Kind::kResults)) {
+      Fields fields = Contents(*message);
+      const auto call = arrived_.find(fields.One<uint64_t>());
+      const auto first_use = fields.One<size_t>();
+      progress_[message->from] = fields.One<Progress>();
+      const std::span<const float> floats = fields.Many<float>();
+      Fields::Require(floats.size() % shape_.io_width == 0);
+      if (call != arrived_.end()) call->second[first_use] = {std::move(message->bytes), floats};
+    }
+  }
+
+  Link& link_;
+  Backend& backend_;
+  ExpertShape shape_;
+  NewsScope news_;
+  std::vector<SpotRange> owned_;  // By rank, as is the next.
+  std::vector<Progress> progress_;
+  size_t max_rows_ = SIZE_MAX;
+  bool all_have_gpus_ = false;
+  uint64_t calls_ = 0;
+  std::map<uint64_t, Pieces> arrived_;  // For each open errand.
+  std::optional<Error> failure_;
+};
+
+}  // namespace
+
+std::unique_ptr<Peers> Coordinator(Link& link, Engine& engine, const CoordinatorOptions& options) {
+  if (engine.model().moe_layers == 0)
+    Fail(ErrorKind::kUsage,
+         "this model has no experts for other ranks to take. Run it as one process.");
+  if (!options.weights.empty() && options.weights.size() != link.ranks())
+    Fail(ErrorKind::kUsage, "--rank-weights has {} numbers for {} ranks. Give one for each.",
+         options.weights.size(), link.ranks());
+  if (!options.weights.empty() && std::ranges::max(options.weights) == 0)
+    Fail(ErrorKind::kUsage, "--rank-weights are all 0. Give at least one rank a part.");
+  return std::make_unique<Workers>(link, engine, options);
+}
+
+}  // namespace sluice::cluster

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "base/error.h"
+#include "base/rounding.h"
+#include "engine/cluster/link.h"
+#include "weights/store/expert_cache.h"
+
+// What ranks say to each other. A letter is its kind and then its fields, each a count of bytes and
+// those bytes, padded to 8. All ranks are little-endian, and run the same version.
+namespace sluice::cluster {
+
+enum class Kind : uint64_t {
+  // From a member. Every version must keep these two, and the first field of a hello.
+  kHello,    // As Hello::Write.
+  kFailure,  // Text.
+  kResults,  // Errand, first use, Progress, floats.
+  // From the lead.
+  kOwn,       // SpotRange.
+  kPrefetch,  // Layer, rows, experts.
+  kRoute,     // Errand, layer, precisions, and Routing's rows, experts and texts.
+  kInputs,    // Errand, first row, floats.
+  kAllow,     // Errand, the end of the uses that may be computed.
+  kCancel,    // Errand.
+};
+
+// Counts changes to the above between releases.
+inline constexpr int kProtocol = 2;
+
+// Results are summed in order, so those that come early must wait. Members run ahead of the sum by
+// at most so many uses: for K3, 117 MB.
+inline constexpr size_t kUsesAhead = 8192;
+
+// A member's totals.
+struct Progress {
+  ExpertTraffic experts;
+  uint64_t drive_bytes = 0;
+  double busy_seconds = 0;  // Of its busiest drive.
+};
+
+class Writer {
+ public:
+  explicit Writer(Kind kind) { One(kind); }
+
+  // To be filled before the next call.
+  template <typename T>
+  std::span<T> Room(size_t count) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    const uint64_t size = count * sizeof(T), at = bytes_.size();
+    bytes_.resize(at + sizeof size + RoundUp(size, sizeof size));
+    std::memcpy(&bytes_[at], &size, sizeof size);
+    return {reinterpret_cast<T*>(bytes_.data() + at + sizeof size), count};
+  }
+
+  template <typename Range>
+  Writer& Many(const Range& values) {
+    std::ranges::copy(values, Room<std::ranges::range_value_t<Range>>(values.size()).begin());
+    return *this;
+  }
+
+  template <typename T>
+  Writer& One(const T& value) {
+    return Many(std::span(&value, 1));
+  }
+
+  std::shared_ptr<const Bytes> Take() { return std::make_shared<Bytes>(std::move(bytes_)); }
+
+ private:
+  Bytes bytes_;
+};
+
+// What it gives lasts as long as the bytes. It throws kCluster where they end too soon.
+class Fields {
+ public:
+  explicit Fields(const Bytes& bytes) : rest_(bytes) {}
+
+  template <typename T>
+  std::span<const T> Many() {
+    uint64_t size = 0;
+    std::memcpy(&size, Next(sizeof size), sizeof size);
+    return {reinterpret_cast<const T*>(Next(size)), size / sizeof(T)};
+  }
+
+  template <typename T>
+  std::vector<T> Copy() {
+    const std::span<const T> values = Many<T>();
+    return {values.begin(), values.end()};
+  }
+
+  std::string Text() {
+    const std::span<const char> text = Many<char>();
+    return {text.begin(), text.end()};
+  }
+
+  template <typename T>
+  T One() {
+    const std::span<const T> values = Many<T>();
+    Require(values.size() == 1);
+    return values.front();
+  }
+
+  static void Require(bool sound) {
+    if (!sound)
+      Fail(ErrorKind::kCluster,
+           "a rank's message makes no sense. Run the same build of Sluice on all.");
+  }
+
+ private:
+  const std::byte* Next(uint64_t size) {
+    Require(size <= RoundDown(rest_.size(), sizeof size));
+    return std::exchange(rest_, rest_.subspan(RoundUp(size, sizeof size))).data();
+  }
+
+  std::span<const std::byte> rest_;
+};
+
+}  // namespace sluice::cluster

@@ -1,0 +1,53 @@
+#include "engine/generation/query.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/utf8.h"
+#include "text/grammar/turn_grammar.h"
+
+namespace sluice::api {
+
+Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedPrompt tokenized,
+                 const ReserveMemory& reserve) {
+  const ChatFormat& format = processor.format();
+  chat.effort = format.EffortFor(chat.effort);
+  const bool reasons = chat.StartsInReasoning();
+  Opening opening = OpenText(
+      processor, tokenized.ids.empty() ? TokenizePrompt(processor, chat) : std::move(tokenized));
+  opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
+  opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
+  opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
+  if (reasons) opening.thinking_budget = chat.thinking_budget;
+  return opening;
+}
+
+Opening OpenText(const TextProcessor& processor, TokenizedPrompt tokenized, ResponseFormat format,
+                 const Json& schema) {
+  Opening opening = {.ids = std::move(tokenized.ids),
+                     .images = std::move(tokenized.images),
+                     .grammar = TextGrammar(format, schema),
+                     .promises_form = format != ResponseFormat::kText};
+  if (processor.has_format()) opening.marks = processor.format().FindMarks(opening.ids);
+  return opening;
+}
+
+Defaults SeededBy(std::string_view name, Defaults defaults) {
+  if (!defaults.seeded) defaults.settings.sampling.seed = TextChecksum(name);
+  return defaults;
+}
+
+void CheckSettings(const Settings& settings) {
+  CheckSampling(settings.sampling);
+  if (settings.stop_strings.size() > kMaxStopStrings) {
+    Fail(ErrorKind::kUsage, "there are {} stop strings; the limit is {}.",
+         settings.stop_strings.size(), kMaxStopStrings);
+  }
+  for (const std::string& stop : settings.stop_strings) {
+    if (stop.size() > kMaxStopBytes || !IsValidUtf8(stop)) {
+      Fail(ErrorKind::kUsage, "a stop string must be valid UTF-8 of at most {} bytes.",
+           kMaxStopBytes);
+    }
+  }
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,73 @@
+#include "engine/scheduler/decode_batch_policy.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sluice {
+namespace {
+
+constexpr double kAllowedLoss = 0.015;
+constexpr size_t kEnoughSamples = 8;
+constexpr size_t kRememberedSamples = 128;
+// After so many, the time of a text alone is measured again.
+constexpr size_t kStaleTokens = 5000;
+constexpr double kCacheHalfLifeTokens = 8;
+constexpr double kSettledShare = 0.95;
+
+double CacheRemainder(size_t tokens) {
+  return std::exp2(-static_cast<double>(tokens) / kCacheHalfLifeTokens);
+}
+
+}  // namespace
+
+bool DecodeBatchPolicy::together() const {
+  return !cache_matters_ || (alone_samples_ >= kEnoughSamples && credit_seconds_ >= 0);
+}
+
+void DecodeBatchPolicy::Note(size_t sequences, size_t tokens, const PhaseStats& pass) {
+  if (tokens == 0) return;
+  sequences == 1 ? NoteAlone(tokens, pass) : NoteTogether(tokens, pass);
+}
+
+void DecodeBatchPolicy::NoteAlone(size_t tokens, const PhaseStats& pass) {
+  const double seconds = pass.seconds / static_cast<double>(tokens);
+  const double computing = (pass.seconds - pass.waiting_seconds) / static_cast<double>(tokens);
+  const bool settled = alone_share_ > kSettledShare;
+  alone_share_ = 1 - (1 - alone_share_) * CacheRemainder(tokens);
+  tokens_since_alone_ = 0;
+  if (alone_samples_ < kEnoughSamples && cache_matters_ && computing > together_seconds_) {
+    // No cache could make up for that.
+    alone_seconds_ = seconds;
+    alone_samples_ = kEnoughSamples;
+  } else if (settled) {
+    alone_samples_ = std::min(alone_samples_ + 1, kRememberedSamples);
+    alone_seconds_ += (seconds - alone_seconds_) / static_cast<double>(alone_samples_);
+    credit_seconds_ = std::min(credit_seconds_ + kAllowedLoss * pass.seconds, 0.0);
+  } else {
+    // It still pays for what the others took out of the cache.
+    Charge(tokens, pass.seconds);
+  }
+}
+
+void DecodeBatchPolicy::NoteTogether(size_t tokens, const PhaseStats& pass) {
+  const ExpertTraffic& experts = pass.experts;
+  cache_matters_ = pass.waiting_seconds > 0.1 * pass.seconds && 10 * experts.hits > experts.misses;
+  together_seconds_ = pass.seconds / static_cast<double>(tokens);
+  alone_share_ *= CacheRemainder(tokens);
+  tokens_since_alone_ += tokens;
+  if (tokens_since_alone_ > kStaleTokens) alone_samples_ = 0;
+  Charge(tokens, pass.seconds);
+}
+
+void DecodeBatchPolicy::Charge(size_t tokens, double seconds) {
+  if (!cache_matters_ || alone_samples_ < kEnoughSamples) {
+    credit_seconds_ = 0;
+    return;
+  }
+  const double allowed = (1 + kAllowedLoss) * alone_seconds_ * static_cast<double>(tokens);
+  // Bounded both ways: one stall must not starve the others, nor old gains excuse new losses.
+  credit_seconds_ =
+      std::min(credit_seconds_ + std::max(allowed - seconds, -0.5 * allowed), 0.1 * allowed);
+}
+
+}  // namespace sluice

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "model/checkpoint/checkpoint.h"
+
+namespace sluice {
+
+struct DsparkConfig {
+  size_t hidden = 0;
+  size_t mlp_width = 0;
+  size_t markov_rank = 0;
+  float norm_epsilon = 0;
+  TokenId mask_token = 0;
+  MlaConfig mla;
+  RopeConfig yarn;
+  std::vector<size_t> taps;  // The target's layers whose results it reads, ascending.
+};
+
+struct DsparkLayerTensors {
+  TensorRef attention_norm, q_a, q_norm, q_b, kv_a, kv_norm, kv_b, out;
+  TensorRef mlp_norm, gate, up, down;
+};
+
+// A DSpark drafter's published files, checked against each other and against its target. It has
+// no head and needs no embedding: both are the target's.
+struct DsparkCheckpoint {
+  DsparkConfig config;
+  std::vector<std::shared_ptr<const File>> shards;
+  uint64_t config_checksum = 0;
+  uint64_t identity = 0;  // A hash of the config and the weights, which CheckedModel gives it.
+
+  TensorRef context, context_norm, final_norm;
+  TensorRef markov_in, markov_out;
+  TensorRef confidence, confidence_bias;
+  std::vector<DsparkLayerTensors> layers;
+};
+
+// By its config.json. True also if that is missing, which OpenDspark then reports.
+bool IsDspark(Storage& storage, const std::filesystem::path& folder);
+
+// Throws kCheckpoint or kIo. `storage` must outlive the result.
+DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folder,
+                            const ModelConfig& target, const CheckpointOptions& options = {});
+
+}  // namespace sluice

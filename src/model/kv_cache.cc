@@ -1,0 +1,106 @@
+#include "model/kv_cache.h"
+
+#include <numeric>
+
+#include "base/rounding.h"
+#include "os/pages.h"
+#include "os/storage.h"
+
+namespace sluice {
+namespace {
+
+MemorySize RowSize(const Backend& backend, size_t floats) {
+  const MemorySize size = backend.BufferSize(1, floats);
+  return {RoundUp(size.host, kPageBytes), size.device};
+}
+
+Buffer HostRow(size_t floats) {
+  const auto pages = std::make_shared<Pages>(StateMemory::HostBytes(floats));
+  return {{reinterpret_cast<float*>(pages->data()), 1, floats, floats}, pages};
+}
+
+}  // namespace
+
+size_t StateShape::block_floats() const {
+  return kKvBlockPositions * std::reduce(kv_widths.begin(), kv_widths.end());
+}
+
+size_t StateShape::Blocks(size_t positions) const {
+  return DivideUp(positions + lookahead, kKvBlockPositions);
+}
+
+MemorySize StateShape::RecurrentSize(const Backend& backend) const {
+  return RowSize(backend, recurrent_floats);
+}
+
+MemorySize StateShape::BlockSize(const Backend& backend) const {
+  return RowSize(backend, block_floats());
+}
+
+MemorySize StateShape::Size(const Backend& backend, size_t positions) const {
+  return RecurrentSize(backend) + BlockSize(backend) * Blocks(positions);
+}
+
+MemorySize StateShape::SpeculationSize(const Backend& backend, size_t speculative_rows) const {
+  if (speculative_rows == 0) return {};
+  return RowSize(backend, scratch_state_floats + speculative_rows * replay_log_floats);
+}
+
+std::span<std::byte> StateBlock::bytes() const {
+  SLUICE_CHECK(!on_device_);
+  return std::as_writable_bytes(std::span(floats_.data, floats_.cols));
+}
+
+std::span<std::byte> StateBlock::pages() const {
+  return {bytes().data(), StateMemory::HostBytes(floats_.cols)};
+}
+
+uint64_t StateMemory::HostBytes(size_t floats) {
+  return RoundUp(floats * sizeof(float), kPageBytes);
+}
+
+StateBlockPtr StateMemory::New(size_t floats, Place place) {
+  const bool on_device = OnDevice(place);
+  auto block = std::make_unique<StateBlock>(
+      on_device ? backend_.Allocate(1, floats) : HostRow(floats), on_device);
+  std::atomic<uint64_t>& count = on_device ? device_bytes_ : host_bytes_;
+  const uint64_t bytes = on_device ? RowSize(backend_, floats).device : HostBytes(floats);
+  count += bytes;
+  return {block.release(), [&count, bytes](const StateBlock* last) {
+            delete last;
+            count -= bytes;
+          }};
+}
+
+StateBlockPtr StateMemory::Own(StateBlockPtr block, Place place) {
+  if (block.use_count() > 1 || block->on_device_ != OnDevice(place)) return Copy(*block, place);
+  if (const StateBlockPtr twin = block->twin_.lock()) twin->twin_.reset();
+  block->twin_.reset();
+  return block;
+}
+
+StateBlockPtr StateMemory::Share(const StateBlockPtr& block, Place place) {
+  if (block->on_device_ == OnDevice(place)) return block;
+  StateBlockPtr twin = block->twin_.lock();
+  if (twin) return twin;
+  twin = Copy(*block, place);
+  twin->twin_ = block;
+  block->twin_ = twin;
+  return twin;
+}
+
+StateBlockPtr StateMemory::Copy(const StateBlock& block, Place place) {
+  const Tensor& from = block.floats();
+  StateBlockPtr copy = New(from.cols, place);
+  const Tensor& to = copy->floats();
+  if (block.on_device_ == copy->on_device_) {
+    backend_.Copy(from, to);
+  } else if (copy->on_device_) {
+    backend_.Upload({from.data, from.cols}, to);
+  } else {
+    backend_.Download(from, {to.data, to.cols});
+  }
+  return copy;
+}
+
+}  // namespace sluice

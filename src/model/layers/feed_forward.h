@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "model/checkpoint/model_config.h"
+#include "model/checkpoint/model_tensors.h"
+#include "model/model.h"
+#include "model/vectors.h"
+
+namespace sluice::decoder {
+
+GluLimits GluLimitsOf(const ModelConfig& config);
+
+std::vector<TensorRef> MlpMatrices(const MlpTensors& tensors);
+// down * situ(gate * x, up * x), in a temporary.
+Tensor Mlp(const Tile& tile, const MlpTensors& tensors, const GluLimits& limits, const Tensor& x);
+
+// A mixture of experts, as the stages around the routed experts themselves.
+class Moe {
+ public:
+  static std::vector<TensorRef> Matrices(const MoeTensors& tensors);
+
+  // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
+  Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
+
+  // Votes for the experts that `x` would be routed to.
+  void Prefetch(const Tile& tile, const Tensor& x) const;
+  void Route(const Tile& tile, const Tensor& x) const;
+  // Writes the routed experts' inputs, and adds the shared experts' output to the running sum.
+  void Share(const Tile& tile, const Tensor& x) const;
+  // Adds the routed experts' output to the running sum.
+  void Combine(const Tile& tile) const;
+
+  RowCost route_cost() const;
+  RowCost share_cost() const;
+  RowCost combine_cost() const;
+
+ private:
+  // On the host: a row of experts for each of the tile's.
+  std::vector<float> Scores(const Tile& tile, const Tensor& x) const;
+  // top_k for each row, best first.
+  std::vector<uint32_t> Choices(const Tile& tile, std::span<const float> scores) const;
+
+  const ModelConfig& config_;
+  const MoeTensors& t_;
+  size_t moe_layer_;
+  std::vector<float> bias_;
+  Buffer latent_gain_;
+};
+
+}  // namespace sluice::decoder

@@ -1,0 +1,53 @@
+#include "model/layers/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace sluice {
+
+namespace {
+
+// How far a pair's frequency is stretched, from 0 to 1.
+double Ramp(const RopeConfig& rope, double channels, double pair, double frequency) {
+  const double span = static_cast<double>(rope.original_positions) / (2 * std::numbers::pi);
+  const auto between = [](double x, double from, double to) {
+    return std::clamp((x - from) / std::max(to - from, 1e-3), 0.0, 1.0);
+  };
+  if (rope.stretch == RopeConfig::Stretch::kNone) return 0;
+  if (rope.stretch == RopeConfig::Stretch::kLlama3)
+    return 1 - between(span * frequency, rope.beta_slow, rope.beta_fast);
+  // The pair that turns so many times within the original context.
+  const auto pair_of = [&](double cos_sin) {
+    return channels * std::log(span / cos_sin) / (2 * std::log(rope.theta));
+  };
+  return between(pair, std::max(std::floor(pair_of(rope.beta_fast)), 0.0),
+                 std::min(std::ceil(pair_of(rope.beta_slow)), channels - 1));
+}
+
+}  // namespace
+
+RopeTable::RopeTable(const RopeConfig& rope, size_t width) : frequencies_(width / 2) {
+  const auto channels = static_cast<double>(width);
+  for (size_t i = 0; i < frequencies_.size(); ++i) {
+    const auto pair = static_cast<double>(i);
+    const double frequency = std::pow(rope.theta, -2 * pair / channels);
+    const double ramp = Ramp(rope, channels, pair, frequency);
+    frequencies_[i] = static_cast<float>(frequency * (1 - ramp + ramp / rope.factor));
+  }
+  const auto warmth = [&](double scale) { return 1 + 0.1 * scale * std::log(rope.factor); };
+  amplitude_ = static_cast<float>(warmth(rope.mscale) / warmth(rope.mscale_all_dim));
+  score_factor_ = static_cast<float>(std::pow(warmth(rope.mscale_all_dim), 2));
+}
+
+void RopeTable::AppendCosSin(size_t position, size_t rows, std::vector<float>& cos_sin) const {
+  for (size_t at = position; at < position + rows; ++at) {
+    for (const double frequency : frequencies_) {
+      const double angle = static_cast<double>(at) * frequency;
+      cos_sin.push_back(static_cast<float>(amplitude_ * std::cos(angle)));
+      cos_sin.push_back(static_cast<float>(amplitude_ * std::sin(angle)));
+    }
+  }
+}
+
+}  // namespace sluice

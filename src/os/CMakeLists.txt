@@ -1,0 +1,12 @@
+set(system linux)
+if(APPLE)
+  set(system macos)
+endif()
+sluice_library(os
+  SOURCES file_lock.cc line_log.cc memory_claim.cc output_file.cc pages.cc posix_storage.cc
+          posix_writing.cc storage.cc text_file.cc ${system}_files.cc ${system}_power.cc
+          ${system}_system.cc
+  PUBLIC sluice_base)
+if(APPLE)
+  target_link_libraries(sluice_os PRIVATE "-framework CoreFoundation" "-framework IOKit")
+endif()

@@ -1,0 +1,88 @@
+#include "os/memory_claim.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <sstream>
+#include <thread>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "base/unique_key.h"
+#include "os/system.h"
+
+namespace sluice {
+namespace {
+
+// Then come the process's number, the bytes and a random key.
+constexpr std::string_view kClaimPrefix = "sluice-claim-";
+
+// One that a killed process has left is removed.
+bool ClaimIsHeld(const std::filesystem::path& path) {
+  const int fd = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (fd < 0) return false;
+  const FileLock closer(fd);
+  if (flock(fd, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  unlink(path.c_str());
+  return false;
+}
+
+}  // namespace
+
+std::filesystem::path MemoryClaim::DefaultFolder() {
+  if (std::string named = Variable("SLUICE_CLAIMS_DIR"); !named.empty()) return named;
+  return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
+}
+
+uint64_t MemoryClaim::Outstanding(const std::filesystem::path& folder) {
+  uint64_t total = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error)) {
+    const std::string name = at->path().filename().string();
+    if (!name.starts_with(kClaimPrefix)) continue;
+    std::istringstream fields(name.substr(kClaimPrefix.size()));
+    int process = 0;
+    uint64_t bytes = 0;
+    if (!((fields >> process).ignore() >> bytes) || !ClaimIsHeld(at->path())) continue;
+    bytes = std::min(bytes, InstalledMemoryBytes());
+    total += bytes - std::min(bytes, ResidentBytesOf(process));
+  }
+  return total;
+}
+
+MemoryClaim::MemoryClaim(std::filesystem::path folder) : folder_(std::move(folder)) {
+  const int fd = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return;
+  turn_ = std::make_unique<FileLock>(fd);
+  // Anyone may lock the folder, for any time.
+  for (const Stopwatch watch;
+       flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && watch.seconds() < 2;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+}
+
+MemoryClaim::~MemoryClaim() {
+  if (file_) unlink(path_.c_str());
+}
+
+void MemoryClaim::Set(uint64_t bytes) {
+  const std::unique_ptr<FileLock> turn = std::move(turn_);
+  if (!turn) return;
+  // Locked before it has its name, or a reader could take it for a dead one's.
+  const std::string key = UniqueKey();
+  const std::filesystem::path unnamed = folder_ / ("sluice-new-" + key);
+  const int fd = open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+  if (fd < 0) return;
+  file_ = std::make_unique<FileLock>(fd);
+  fchmod(fd, 0444);
+  flock(fd, LOCK_EX | LOCK_NB);
+  path_ = folder_ / fmt::format("{}{}-{}-{}", kClaimPrefix, getpid(), bytes, key);
+  if (rename(unnamed.c_str(), path_.c_str()) != 0) path_ = unnamed;
+}
+
+}  // namespace sluice

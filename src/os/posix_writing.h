@@ -1,0 +1,17 @@
+#pragma once
+
+#include "os/storage.h"
+
+// The half of SystemStorage that writes.
+namespace sluice::posix {
+
+std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path);
+// Returns once the new name is on the drive.
+void Rename(const std::filesystem::path& from, const std::filesystem::path& to);
+void Remove(const std::filesystem::path& path);
+Space SpaceAt(const std::filesystem::path& path);
+
+// Throws kIo.
+void MakeFolders(const std::filesystem::path& folder);
+
+}  // namespace sluice::posix

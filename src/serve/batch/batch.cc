@@ -1,0 +1,266 @@
+#include "serve/batch/batch.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/utf8.h"
+#include "engine/generation/query_memory.h"
+#include "os/system.h"
+#include "serve/batch/footprint.h"
+#include "serve/batch/provenance.h"
+#include "serve/batch/result.h"
+#include "serve/batch/resume.h"
+#include "serve/protocols/openai_response.h"
+
+namespace sluice::batch {
+namespace {
+
+constexpr double kSavingSeconds = 20;
+// The scheduler looks among them for prompts that begin alike.
+constexpr size_t kFurtherWaiting = 64;
+
+}  // namespace
+
+Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSource& next_line,
+             AnswerFile& file, Options options)
+    : engine_(engine),
+      processor_(processor),
+      spool_(file.path().parent_path()),
+      file_(file),
+      options_(std::move(options)),
+      unfinished_(options_.unfinished_file),
+      pool_(engine.budget()),
+      scheduler_(engine) {
+  scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
+  // No weights are loaded until the entries are checked, so all of this room is really free.
+  room_bytes_ = std::max(pool_.room().host, kUnclaimedBytes);
+  for (size_t number = 1; std::optional<std::string> line = next_line(LongestLine(room_bytes_));
+       ++number) {
+    if (line->size() > LongestLine(room_bytes_) ||
+        WithoutByteOrderMark(*line).find_first_not_of(" \t\r") != std::string::npos) {
+      spool_.Add(ReadEntry(number, std::move(*line), room_bytes_));
+    }
+  }
+  spool_.Index();
+  tally_.requests = spool_.size();
+}
+
+Batch::~Batch() { SaveUnfinished(); }
+
+size_t Batch::max_waiting() const { return engine_.options().max_sequences + kFurtherWaiting; }
+
+bool Batch::Check(const std::function<bool(double)>& go_on) {
+  bool stopped = false;
+  const auto go_on_after = [&](size_t checked) {
+    const auto all = static_cast<double>(std::max<size_t>(spool_.size(), 1));
+    stopped = stopped || !go_on(static_cast<double>(checked) / all);
+    return !stopped;
+  };
+  tally_.answered_before =
+      FindAnswers(file_, spool_, {engine_, processor_, options_.defaults, options_.model_name},
+                  room_bytes_, go_on_after);
+  uint64_t max_reading_bytes = 0, max_held_bytes = 0;
+  for (size_t index = 0; index < spool_.size() && go_on_after(tally_.ended() + waiting_); ++index) {
+    if (spool_.NotesAt(index).answered) continue;
+    Admit(index);
+    if (const Spool::Notes notes = spool_.NotesAt(index); notes.waiting) {
+      max_reading_bytes = std::max(max_reading_bytes, notes.reading_bytes);
+      max_held_bytes = std::max(max_held_bytes, notes.held_bytes);
+    }
+  }
+  if (stopped) return false;
+  UpdateErrorLines(file_, spool_, options_.input_tag, room_bytes_);
+  const size_t max_running = std::min(waiting_, engine_.options().max_sequences + max_waiting());
+  default_pool_bytes_ = std::min(max_reading_bytes + max_running * max_held_bytes, room_bytes_ / 4);
+  ResidentBytes();  // This returns the heap's free pages, which the weights are about to need.
+  if (done()) unfinished_.Clear();
+  return true;
+}
+
+void Batch::Admit(size_t index) {
+  const Entry entry = spool_.At(index);
+  if (entry.fault) return CountFault(entry, *entry.fault);
+  Spool::Notes notes = spool_.NotesAt(index);
+  try {
+    const ReserveMemory limit = SchemaLimit(entry, room_bytes_, notes.reading_bytes);
+    api::Exchange exchange(processor_,
+                           RequestOf(entry, processor_, options_.defaults, limit).query);
+    exchange.Check(scheduler_);
+    notes.held_bytes = api::WaitingBytes(exchange.query());
+    notes.answer_bytes = api::ExpectedAnswerBytes(exchange.query());
+    if (notes.held_bytes > kUnclaimedBytes)
+      engine_.CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
+    for (const api::Reply& reply : exchange.replies()) {
+      estimate_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
+    }
+  } catch (const Error& error) {
+    spool_.SetFault(index, error.what());
+    return CountFault(entry, error.what());
+  }
+  notes.waiting = true;
+  spool_.SetNotes(index, notes);
+  ++waiting_;
+}
+
+void Batch::CountFault(const Entry& entry, const std::string& fault) {
+  if (tally_.failed++ == 0) tally_.first_fault = FaultMessage(entry, fault);
+}
+
+void Batch::Step(const Watcher& watcher) {
+  while (scheduler_.waiting() < max_waiting() && SubmitNext()) {
+  }
+  scheduler_.Step(watcher);
+
+  std::optional<Error> trouble;
+  for (auto each = running_.begin(); each != running_.end();) {
+    const auto running = each++;
+    const std::optional<Error>& error = running->exchange.error();
+    // A text that outgrew the memory alone would do so again, and hold up all lines after it.
+    const bool machine_failed =
+        error && error->kind() != ErrorKind::kInput && error->kind() != ErrorKind::kMemory;
+    if (machine_failed) trouble = error;
+    if (running->done && !machine_failed) Retire(running, error);
+  }
+  if (trouble) throw Error(*trouble);
+  if (done()) unfinished_.Clear();
+  if (since_saving_.seconds() > kSavingSeconds) SaveUnfinished();
+}
+
+bool Batch::SubmitNext() {
+  const bool again = !crowded_out_.empty();
+  if ((!again && waiting_ == 0) || (!running_.empty() && running_.front().alone)) return false;
+  while (!again && !spool_.NotesAt(next_).waiting) ++next_;
+  const size_t index = again ? crowded_out_.front() : next_;
+  const Spool::Notes notes = spool_.NotesAt(index);
+  const uint64_t needed = notes.reading_bytes + notes.held_bytes;
+  const bool alone = again || needed > default_pool_bytes_;
+  if (running_.empty()) {
+    ResizePool(alone ? needed : default_pool_bytes_);
+  } else if (alone || used_pool_bytes_ + needed > default_pool_bytes_ ||
+             planned_answer_bytes_ + notes.answer_bytes > room_bytes_ / 2) {
+    return false;
+  }
+  if (again) {
+    crowded_out_.pop_front();
+  } else {
+    ++next_;
+    --waiting_;
+  }
+  Submit(index, alone);
+  return true;
+}
+
+// Only while no entry is running.
+void Batch::ResizePool(uint64_t bytes) {
+  if (bytes > pool_.size().host) scheduler_.Plan(1);  // This gives back the last passes' memory.
+  const MemorySize size = {std::min(bytes, pool_.room().host)};
+  if (size.host > pool_.size().host + kUnclaimedBytes) {
+    engine_.Resize(pool_, size,
+                   /*pass_rows=*/1);  // The weights give way now, not at the next pass.
+  } else {
+    pool_.Resize(size);
+  }
+}
+
+void Batch::Submit(size_t index, bool alone) {
+  Running& running =
+      running_.emplace_back(index, spool_.HeadAt(index),
+                            RequestOf(spool_.At(index), processor_, options_.defaults), processor_);
+  running.alone = alone;
+  const Spool::Notes notes = spool_.NotesAt(index);
+  used_pool_bytes_ += notes.held_bytes;
+  planned_answer_bytes_ += notes.answer_bytes;
+  if (alone) {
+    ResidentBytes();  // This returns the pages that reading took, before their claim ends.
+    pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
+  }
+  // Later lines would push its own states out of the cap before any next turn could use them.
+  const bool among_last = waiting_ < engine_.options().max_sequences;
+  const auto adjust = [&](size_t reply, Request& request) {
+    request.keep_ends = among_last;
+    if (!among_last)
+      request.breakpoints = {running.exchange.replies()[reply].opening().marks.system_end};
+    request.guess =
+        [this, key = Unfinished::Key(running.entry.key, reply)](std::span<const TokenId> answer) {
+          return unfinished_.Continuation(key, answer);
+        };
+    request.watcher.progress = [&running](Task, double fraction) {
+      running.prompt_fraction = fraction;
+    };
+  };
+  try {
+    running.exchange.Check(scheduler_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kMemory) throw;
+    return Retire(std::prev(running_.end()), error);
+  }
+  running.exchange.Submit(scheduler_, adjust, [&running] { running.done = true; });
+}
+
+void Batch::Retire(std::list<Running>::iterator running, const std::optional<Error>& error) {
+  if (error && error->kind() == ErrorKind::kMemory && !running->alone) {
+    NoteUnfinished(*running);
+    crowded_out_.push_back(running->index);
+  } else {
+    Record(*running, error);
+  }
+  const Spool::Notes notes = spool_.NotesAt(running->index);
+  const bool large = notes.held_bytes + running->exchange.answer_bytes() > kUnclaimedBytes;
+  used_pool_bytes_ -= notes.held_bytes;
+  planned_answer_bytes_ -= notes.answer_bytes;
+  running_.erase(running);
+  if (large) ResidentBytes();  // This returns the heap's free pages, which are no longer claimed.
+}
+
+void Batch::Record(const Running& running, const std::optional<Error>& error) {
+  const api::Exchange& exchange = running.exchange;
+  if (error) {
+    CountFault(running.entry, error->what());
+    file_.Append(FaultLine(running.entry, options_.input_tag, error->what()));
+  } else {
+    api::OpenAiBody body(running.form, exchange, processor_, running.entry.key,
+                         options_.model_name);
+    file_.Append(AnswerLine(running.entry, SettingsTag(exchange.query(), processor_, engine_),
+                            SystemFingerprint(engine_), body));
+    ++tally_.answered;
+    tally_.usage += exchange.usage();
+  }
+  for (size_t i = 0; const api::Reply& reply : exchange.replies()) {
+    const size_t prompt_tokens = reply.opening().ids.size();
+    const std::optional<size_t> limit = exchange.query().settings.max_tokens;
+    if (error) {
+      estimate_.NoteFailed(prompt_tokens, limit);
+    } else {
+      estimate_.NoteEnded(prompt_tokens, limit, reply.tokens().size());
+    }
+    unfinished_.Forget(Unfinished::Key(running.entry.key, i++));
+  }
+}
+
+void Batch::NoteUnfinished(const Running& running) {
+  for (size_t i = 0; const api::Reply& reply : running.exchange.replies()) {
+    unfinished_.Note(Unfinished::Key(running.entry.key, i++), reply.tokens());
+  }
+}
+
+void Batch::SaveUnfinished() {
+  for (const Running& running : running_) NoteUnfinished(running);
+  unfinished_.Save();
+  since_saving_ = Stopwatch();
+}
+
+double Batch::fraction_done() const {
+  ProgressEstimate::Partial sum;
+  for (const Running& running : running_) {
+    for (const api::Reply& reply : running.exchange.replies()) {
+      const double fraction = reply.tokens().empty() ? running.prompt_fraction : 1;
+      estimate_.AddPartial(fraction * static_cast<double>(reply.opening().ids.size()),
+                           running.exchange.query().settings.max_tokens, reply.tokens().size(),
+                           sum);
+    }
+  }
+  return estimate_.Fraction(sum);
+}
+
+}  // namespace sluice::batch

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/stopwatch.h"
+#include "engine/generation/exchange.h"
+#include "serve/batch/answer_file.h"
+#include "serve/batch/entry.h"
+#include "serve/batch/progress_estimate.h"
+#include "serve/batch/spool.h"
+#include "serve/batch/unfinished.h"
+
+namespace sluice::batch {
+
+struct Options {
+  api::Defaults defaults;
+  std::string model_name;
+  std::string input_tag;                  // As InputTag gives it.
+  std::filesystem::path unfinished_file;  // May be empty.
+};
+
+struct Tally {
+  size_t requests = 0;
+  size_t answered_before = 0;
+  size_t answered = 0;
+  size_t failed = 0;
+  std::string first_fault;
+  api::Usage usage;  // Of those answered now.
+
+  size_t ended() const { return answered_before + answered + failed; }
+};
+
+// Gives the next line of the input without its end, or nothing after the last. Of a line that is
+// longer than `max_bytes` it gives only the first `max_bytes` + 1.
+using LineSource = std::function<std::optional<std::string>(size_t max_bytes)>;
+
+// Answers the entries that the file lacks, in the order in which they end. Only the entries that
+// are submitted to the scheduler are in memory. The engine, the lexicon and the file must outlive
+// it.
+class Batch {
+ public:
+  // Reads all of the input. Blank lines are no entries.
+  Batch(Engine& engine, const api::TextProcessor& processor, const LineSource& next_line,
+        AnswerFile& file, Options options);
+  ~Batch();
+
+  // Checks every entry, and writes the error lines. `go_on` is told the fraction done. Throws
+  // kInput, before it changes the file, if that has an answer which this run would not give.
+  bool Check(const std::function<bool(double)>& go_on);
+  bool done() const { return waiting_ == 0 && crowded_out_.empty() && running_.empty(); }
+  // As Scheduler::Step. Throws an Error that is the machine's fault, not a line's.
+  void Step(const Watcher& watcher);
+
+  double fraction_done() const;
+  const Tally& tally() const { return tally_; }
+  Scheduler& scheduler() { return scheduler_; }
+
+ private:
+  struct Running {
+    Running(size_t spool_index, Entry head, api::OpenAiRequest request,
+            const api::TextProcessor& processor)
+        : index(spool_index),
+          entry(std::move(head)),
+          form(std::move(request.form)),
+          exchange(processor, std::move(request.query)) {}
+
+    size_t index;
+    Entry entry;  // Without its text.
+    api::OpenAiForm form;
+    api::Exchange exchange;
+    double prompt_fraction = 0;
+    bool alone = false;  // No other entry is submitted until it is done.
+    bool done = false;
+  };
+
+  // Notes that the entry is to be answered, or else its fault.
+  void Admit(size_t index);
+  // False if the next entry has to wait for others to end.
+  bool SubmitNext();
+  void Submit(size_t index, bool alone);
+  void ResizePool(uint64_t bytes);
+  // Records the entry, or puts it back to be answered alone. `error` is why it failed, if it did.
+  void Retire(std::list<Running>::iterator running, const std::optional<Error>& error);
+  void Record(const Running& running, const std::optional<Error>& error);
+  void CountFault(const Entry& entry, const std::string& fault);
+  void NoteUnfinished(const Running& running);
+  void SaveUnfinished();
+  size_t max_waiting() const;
+
+  Engine& engine_;
+  const api::TextProcessor& processor_;
+  Spool spool_;
+  AnswerFile& file_;
+  Options options_;
+  Unfinished unfinished_;
+  Stopwatch since_saving_;
+  ProgressEstimate estimate_;
+  Tally tally_;
+  size_t next_ = 0;     // No entry before this index is waiting.
+  size_t waiting_ = 0;  // The entries that are still to be submitted for the first time.
+  // Entries whose answers found no memory beside others. Each is tried again alone.
+  std::deque<size_t> crowded_out_;
+  uint64_t room_bytes_ = 0;  // The most memory that one entry may take.
+  // The pool is the memory for reading the next entry, and for those that are running. Its usual
+  // size is at most a quarter of the room; an entry that needs more runs alone.
+  MemoryBudget::Claim pool_;
+  uint64_t default_pool_bytes_ = 0;
+  uint64_t used_pool_bytes_ = 0;
+  // The scheduler counts answers as they grow. This is what those that are running may grow to.
+  uint64_t planned_answer_bytes_ = 0;
+  std::list<Running> running_;
+  Scheduler scheduler_;  // Its jobs point into the above.
+};
+
+}  // namespace sluice::batch

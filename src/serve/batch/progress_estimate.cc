@@ -1,0 +1,56 @@
+#include "serve/batch/progress_estimate.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace sluice::batch {
+namespace {
+
+// A prompt's token shares its reads with thousands of others.
+constexpr double kPromptTokenWork = 1.0 / 16;
+constexpr double kFirstGuessTokens = 2000;
+
+}  // namespace
+
+void ProgressEstimate::Expect(size_t prompt_tokens, std::optional<size_t> max_tokens) {
+  prompt_tokens_ += static_cast<double>(prompt_tokens);
+  ++open_[max_tokens];
+}
+
+void ProgressEstimate::NoteEnded(size_t prompt_tokens, std::optional<size_t> max_tokens,
+                                 size_t tokens) {
+  --open_[max_tokens];
+  ended_prompt_tokens_ += static_cast<double>(prompt_tokens);
+  ended_tokens_ += static_cast<double>(tokens);
+  if (tokens != max_tokens) ++stopped_;
+}
+
+void ProgressEstimate::NoteFailed(size_t prompt_tokens, std::optional<size_t> max_tokens) {
+  --open_[max_tokens];
+  prompt_tokens_ -= static_cast<double>(prompt_tokens);
+}
+
+// Answers that were cut count as tokens without a stop, as they do for a constant chance to stop.
+double ProgressEstimate::Usual(std::optional<size_t> max_tokens) const {
+  const double usual = stopped_ == 0 ? std::max(kFirstGuessTokens, ended_tokens_)
+                                     : ended_tokens_ / static_cast<double>(stopped_);
+  return std::min(usual, static_cast<double>(max_tokens.value_or(SIZE_MAX)));
+}
+
+void ProgressEstimate::AddPartial(double prompt_tokens, std::optional<size_t> max_tokens,
+                                  size_t tokens, Partial& sum) const {
+  sum.prompt_tokens += prompt_tokens;
+  sum.tokens += static_cast<double>(tokens);
+  sum.beyond_usual += std::max(static_cast<double>(tokens + 1) - Usual(max_tokens), 0.0);
+}
+
+double ProgressEstimate::Fraction(const Partial& running) const {
+  double all = kPromptTokenWork * prompt_tokens_ + ended_tokens_ + running.beyond_usual;
+  for (const auto& [max_tokens, count] : open_)
+    all += static_cast<double>(count) * Usual(max_tokens);
+  const double done = kPromptTokenWork * (ended_prompt_tokens_ + running.prompt_tokens) +
+                      ended_tokens_ + running.tokens;
+  return all > 0 ? done / all : 1;
+}
+
+}  // namespace sluice::batch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "engine/engine.h"
+#include "engine/generation/query.h"
+#include "serve/batch/answer_file.h"
+#include "serve/batch/spool.h"
+
+// Matches the lines that an output already has with the entries of this run.
+namespace sluice::batch {
+
+// How this run answers an entry.
+struct Answerer {
+  Engine& engine;
+  const api::TextProcessor& processor;
+  const api::Defaults& defaults;
+  const std::string& model_name;
+};
+
+// Notes in `spool` the entries that `file` has answered, and returns their number. It changes no
+// file. Throws kInput if one of those answers is not what this run would give: it belongs to
+// another request, model or settings. `go_on` is told the number so far, and may stop the matching.
+size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uint64_t room_bytes,
+                   const std::function<bool(size_t)>& go_on);
+
+// The tag of the error lines that `input` causes in `output`. It stays the same when the input is
+// edited, and when both are moved together.
+std::string InputTag(const std::string& input, const std::filesystem::path& output);
+
+// Gives each entry of `spool` that has a fault one error line in `file`, and removes this input's
+// error lines that no longer hold. The error lines of other inputs and programs stay.
+void UpdateErrorLines(AnswerFile& file, Spool& spool, const std::string& input_tag,
+                      uint64_t room_bytes);
+
+}  // namespace sluice::batch

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "serve/http/quota.h"
+#include "serve/protocols/fault.h"
+
+// HTTP/1.1, on a thread of its own. Nothing else knows Beast.
+namespace sluice::server {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpHead {
+  std::string method;                          // HEAD comes as GET.
+  std::string path;                            // Without the query.
+  std::map<std::string, std::string> headers;  // In lower case; repeated ones are joined.
+
+  // Empty if it is absent.
+  std::string Header(const std::string& name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+  }
+};
+
+struct HttpBody {
+  std::string bytes;
+  Quota::Part memory;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+  std::string type = "application/json";
+  Headers headers;
+};
+
+// How a response came to its end.
+enum class ResponseEnd {
+  kSent,      // The operating system has taken all of it.
+  kHungUp,    // The client closed the connection first.
+  kTimedOut,  // The client read nothing for the idle timeout.
+  kStopped,   // The server was stopped first.
+};
+
+// Appends a further piece of a body to its argument, and returns false if that was the last. It is
+// called on the network's thread whenever the client has read most of the earlier pieces.
+using BodySource = std::function<bool(std::string& piece)>;
+
+// The way back to one client, for one response. Any thread may use it, and none ever waits.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  virtual void Send(HttpResponse whole) = 0;
+  // Or in pieces, of which the body here is the first.
+  virtual void Begin(HttpResponse response) = 0;
+  virtual void Write(std::string piece) = 0;
+  // Ends the response with what `rest` gives.
+  virtual void End(BodySource rest) = 0;
+  // Closes the connection without ending the response.
+  virtual void BreakOff() = 0;
+  // Has `listener` called once on the network's thread, when the response has been sent or cut off.
+  // This must come before Send, End or BreakOff.
+  virtual void WhenOver(std::function<void(ResponseEnd)> listener) = 0;
+
+  // Whether the client could tell BreakOff from End, which it cannot in HTTP/1.0.
+  virtual bool can_break_off() const = 0;
+  virtual bool hung_up() const = 0;
+  // How many bytes of the pieces so far still wait in this process for the client to read.
+  virtual size_t backlog_bytes() const = 0;
+};
+
+// Called on the network's thread, which it must not hold up.
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  // Before the body is read. Without a response, Handle follows.
+  virtual std::optional<HttpResponse> Screen(const HttpHead& head) = 0;
+  virtual void Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) = 0;
+  // The head may be empty.
+  virtual HttpResponse Refuse(const HttpHead& head, const api::Fault& fault) = 0;
+  // For every response.
+  virtual Headers CommonHeaders(const HttpHead& head) = 0;
+};
+
+struct HttpLimits {
+  uint64_t body_bytes = 32'000'000;
+  size_t connections = 512;
+  // For a head to arrive, and for a body or a response to move at all.
+  double idle_seconds = 120;
+};
+
+class HttpServer {
+ public:
+  // Takes the address, but accepts nobody yet. Port 0 is any free one. Throws kUsage or kIo.
+  HttpServer(const std::string& host, uint16_t port, const HttpLimits& limits);
+  ~HttpServer();
+
+  std::string url() const;
+
+  // All requests together may take `memory_bytes`. Stop must follow. The handler must live until
+  // then, and the server until all channels and bodies are gone.
+  void Start(HttpHandler& handler, size_t memory_bytes);
+  // How many of the requests that Handle was given have responses that are neither sent nor cut
+  // off.
+  size_t responses_under_way() const;
+  // Gives what has been sent a few seconds to leave, and then cuts it off.
+  void Stop();
+
+ private:
+  class Listener;
+  std::unique_ptr<Listener> listener_;
+};
+
+// Whether the name or number is of an address that only this machine can reach, by its spelling.
+bool IsLoopback(const std::string& host);
+bool IsAddress(const std::string& host);
+
+}  // namespace sluice::server

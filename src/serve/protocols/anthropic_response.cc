@@ -1,0 +1,141 @@
+#include "serve/protocols/anthropic_response.h"
+
+#include <nlohmann/json.hpp>
+
+#include "serve/protocols/block_responder.h"
+
+namespace sluice::api {
+namespace {
+
+// Clients expect one on each thinking block, and send it back. Nothing depends on it.
+constexpr std::string_view kSignature = "unsigned";
+
+// Cached tokens are not among the input tokens here.
+Values MessageUsage(const Usage& usage) {
+  return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
+          {"cache_creation_input_tokens", 0},
+          {"cache_read_input_tokens", usage.cached_tokens},
+          {"output_tokens", usage.answer_tokens},
+          {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
+}
+
+// It must be an object, whatever the model wrote.
+Values ToolInput(const std::string& arguments, bool complete) {
+  Values input = IsJson(arguments) ? Values::parse(arguments, nullptr, false) : Values();
+  if (input.is_object()) return input;
+  return complete && !arguments.empty() ? Values{{"INVALID_JSON", arguments}} : Values::object();
+}
+
+class MessageResponder final : public BlockResponder {
+ public:
+  MessageResponder(std::string id, std::string model, size_t max_tokens)
+      : id_(std::move(id)), model_(std::move(model)), max_tokens_(max_tokens) {}
+
+  std::string Begin(const Exchange& exchange) override {
+    const Usage usage = {.prompt_tokens = exchange.query().openings.front().ids.size()};
+    return Event({{"type", "message_start"}, {"message", EmptyMessage(usage)}});
+  }
+  std::string KeepAlive(const Progress& /*progress*/) override { return Event({{"type", "ping"}}); }
+  std::string Fail(const Fault& fault) override {
+    return Event(FaultJson(Vendor::kAnthropic, fault));
+  }
+
+ private:
+  using Kind = Block::Kind;
+
+  static Values BlockJson(const Block& block) {
+    if (block.kind == Kind::kContent) return {{"type", "text"}, {"text", block.text}};
+    if (block.kind == Kind::kReasoning) {
+      return {{"type", "thinking"},
+              {"thinking", block.text},
+              {"signature", block.text.empty() ? "" : kSignature}};
+    }
+    return {{"type", "tool_use"},
+            {"id", block.call_id},
+            {"name", block.tool},
+            {"input", ToolInput(block.text, block.complete)}};
+  }
+
+  Values BlockEvent(const char* type) const {
+    return {{"type", type}, {"index", blocks().size() - 1}};
+  }
+
+  std::string Delta(const char* type, const char* key, std::string_view text) const {
+    Values event = BlockEvent("content_block_delta");
+    event["delta"] = {{"type", type}, {key, text}};
+    return Event(event);
+  }
+
+  std::string Open() override {
+    Values event = BlockEvent("content_block_start");
+    event["content_block"] = BlockJson(blocks().back());
+    return Event(event);
+  }
+
+  std::string Extend(const std::string& text) override {
+    const Kind kind = blocks().back().kind;
+    return kind == Kind::kContent     ? Delta("text_delta", "text", text)
+           : kind == Kind::kReasoning ? Delta("thinking_delta", "thinking", text)
+                                      : Delta("input_json_delta", "partial_json", text);
+  }
+
+  std::string Close() override {
+    const bool signs = blocks().back().kind == Kind::kReasoning;
+    return (signs ? Delta("signature_delta", "signature", kSignature) : "") +
+           Event(BlockEvent("content_block_stop"));
+  }
+
+  std::string Conclude(const Exchange& exchange) override {
+    return Event({{"type", "message_delta"},
+                  {"delta", Ending(exchange)},
+                  {"usage", MessageUsage(exchange.usage())}}) +
+           Event({{"type", "message_stop"}});
+  }
+
+  Values Result(const Exchange& exchange) const override {
+    Values message = EmptyMessage(exchange.usage());
+    for (const Block& block : blocks()) message["content"].push_back(BlockJson(block));
+    message.update(Ending(exchange));
+    return message;
+  }
+
+  Values EmptyMessage(const Usage& usage) const {
+    return {{"id", id_},
+            {"type", "message"},
+            {"role", "assistant"},
+            {"model", model_},
+            {"content", Values::array()},
+            {"stop_reason", nullptr},
+            {"stop_sequence", nullptr},
+            {"usage", MessageUsage(usage)}};
+  }
+
+  Values Ending(const Exchange& exchange) const {
+    const Reply& reply = exchange.replies().front();
+    const std::string_view finish = reply.finish_reason();
+    Values ending = {{"stop_reason", "end_turn"}, {"stop_sequence", nullptr}};
+    if (finish == "length") {
+      const bool full =
+          reply.answer().finish == Finish::kLength && reply.tokens().size() < max_tokens_;
+      ending["stop_reason"] = full ? "model_context_window_exceeded" : "max_tokens";
+    } else if (finish == "tool_calls") {
+      ending["stop_reason"] = "tool_use";
+    } else if (!reply.stop_string().empty()) {
+      ending = {{"stop_reason", "stop_sequence"}, {"stop_sequence", reply.stop_string()}};
+    }
+    return ending;
+  }
+
+  std::string id_;
+  std::string model_;
+  size_t max_tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<Responder> MakeMessageResponder(const std::string& key, std::string model,
+                                                size_t max_tokens) {
+  return std::make_unique<MessageResponder>("msg_" + key, std::move(model), max_tokens);
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,59 @@
+#include "serve/protocols/block_responder.h"
+
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+namespace sluice::api {
+
+std::string BlockResponder::NextOfWhole(const Exchange& exchange) {
+  if (std::exchange(gave_whole_, true)) return "";
+  using Kind = OutputDelta::Kind;
+  const OutputMessage message = exchange.replies().front().message();
+  std::vector<OutputDelta> deltas = {{Kind::kReasoning, message.reasoning},
+                                     {Kind::kContent, message.content}};
+  for (size_t i = 0; i < message.tool_calls.size(); ++i) {
+    deltas.push_back({Kind::kCallStart, message.tool_calls[i].name, i});
+    deltas.push_back({Kind::kCallArguments, message.tool_calls[i].arguments, i});
+  }
+  std::erase_if(deltas, [](const OutputDelta& delta) { return delta.text.empty(); });
+  Add(exchange, {.deltas = std::move(deltas)});
+  End(exchange);
+  return Dump(Result(exchange));
+}
+
+std::string BlockResponder::Add(const Exchange& exchange, const ReplyStep& step) {
+  using Kind = OutputDelta::Kind;
+  std::string events;
+  for (const OutputDelta& delta : step.deltas) {
+    const bool starts_call = delta.kind == Kind::kCallStart;
+    const Block::Kind kind = delta.kind == Kind::kReasoning ? Block::Kind::kReasoning
+                             : delta.kind == Kind::kContent ? Block::Kind::kContent
+                                                            : Block::Kind::kCall;
+    if (blocks_.empty() || starts_call || blocks_.back().kind != kind) {
+      SLUICE_CHECK(delta.kind != Kind::kCallArguments);
+      if (!blocks_.empty()) events += Close();
+      Block& block = blocks_.emplace_back(Block{kind});
+      if (starts_call) {
+        block.call_id = exchange.replies()[step.reply].message().tool_calls[delta.call].id;
+        block.tool = delta.text;
+      }
+      events += Open();
+    }
+    if (starts_call) continue;
+    blocks_.back().text += delta.text;
+    events += Extend(delta.text);
+  }
+  return events;
+}
+
+std::string BlockResponder::End(const Exchange& exchange) {
+  std::string events;
+  if (!blocks_.empty()) {
+    blocks_.back().complete = exchange.replies().front().finish_reason() != "length";
+    events = Close();
+  }
+  return events + Conclude(exchange);
+}
+
+}  // namespace sluice::api

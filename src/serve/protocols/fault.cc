@@ -1,0 +1,71 @@
+#include "serve/protocols/fault.h"
+
+#include <nlohmann/json.hpp>
+
+namespace sluice::api {
+namespace {
+
+struct FaultNames {
+  const char* anthropic_type;
+  const char* openai_type;
+  const char* openai_code = nullptr;
+};
+
+FaultNames NamesOf(const Fault& fault) {
+  constexpr const char* kInvalid = "invalid_request_error";
+  switch (fault.status) {
+    case Status::kNoKey:
+      return {"authentication_error", kInvalid, "invalid_api_key"};
+    case Status::kForbidden:
+      return {"permission_error", kInvalid};
+    case Status::kNotFound:
+      return {"not_found_error", kInvalid};
+    case Status::kTooLarge:
+      return {"request_too_large", kInvalid};
+    case Status::kBusy:
+      return {"rate_limit_error", "rate_limit_error", "rate_limit_exceeded"};
+    case Status::kFailed:
+      return {"api_error", "server_error"};
+    case Status::kUnavailable:
+      return {"overloaded_error", "server_error"};
+    default:
+      return {kInvalid, kInvalid, fault.exceeds_context ? "context_length_exceeded" : nullptr};
+  }
+}
+
+}  // namespace
+
+std::string Dump(const Values& values) {
+  return values.dump(-1, ' ', /*ensure_ascii=*/true, Values::error_handler_t::replace);
+}
+
+Fault FaultOf(const Error& error) {
+  const bool clients = error.kind() == ErrorKind::kUsage || error.kind() == ErrorKind::kInput;
+  return {clients ? Status::kInvalid : Status::kFailed, error.what()};
+}
+
+Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t answer_tokens, size_t context) {
+  return {Status::kInvalid,
+          vendor == Vendor::kAnthropic
+              ? fmt::format("prompt is too long: {} tokens > {} maximum", prompt_tokens, context)
+              : fmt::format("This model's maximum context length is {} tokens. However, you "
+                            "requested {} tokens ({} in the messages, {} in the completion). "
+                            "Shorten the prompt, or ask for fewer tokens.",
+                            context, prompt_tokens + answer_tokens, prompt_tokens, answer_tokens),
+          /*exceeds_context=*/true};
+}
+
+Values FaultJson(Vendor vendor, const Fault& fault) {
+  const FaultNames names = NamesOf(fault);
+  if (vendor == Vendor::kAnthropic) {
+    return {{"type", "error"},
+            {"error", {{"type", names.anthropic_type}, {"message", fault.message}}}};
+  }
+  return {{"error",
+           {{"message", fault.message},
+            {"type", names.openai_type},
+            {"param", nullptr},
+            {"code", names.openai_code != nullptr ? Values(names.openai_code) : Values()}}}};
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,69 @@
+#include "serve/protocols/lookups.h"
+
+#include <fmt/chrono.h>
+
+#include <nlohmann/json.hpp>
+
+#include "serve/protocols/chat_rules.h"
+#include "serve/protocols/fields.h"
+
+namespace sluice::api {
+
+Values ModelJson(const ServedModel& served, Vendor vendor) {
+  if (vendor == Vendor::kAnthropic) {
+    return {{"id", served.model},
+            {"type", "model"},
+            {"display_name", served.model},
+            {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(served.since))},
+            {"lifecycle", "active"},
+            {"max_input_tokens", served.context},
+            {"max_tokens", served.context}};
+  }
+  // OpenAI's own has no length. Clients look for vLLM's name, or for Moonshot's.
+  return {{"id", served.model},
+          {"object", "model"},
+          {"created", served.since},
+          {"owned_by", "sluice"},
+          {"max_model_len", served.context},
+          {"context_length", served.context}};
+}
+
+Values ModelsJson(const ServedModel& served, Vendor vendor) {
+  const Values data = Values::array({ModelJson(served, vendor)});
+  if (vendor == Vendor::kOpenAi) return {{"object", "list"}, {"data", data}};
+  return {
+      {"data", data}, {"has_more", false}, {"first_id", served.model}, {"last_id", served.model}};
+}
+
+Values Tokenize(const Json& json, const ServedModel& served) {
+  const Field body(json, "");
+  const Tokenizer& tokenizer = served.processor.tokenizer();
+  std::vector<TokenId> ids;
+  if (body["messages"].given()) {
+    const ChatRequest chat = ParseChatRequest(json, served.defaults.effort);
+    CheckChatBody(body);
+    ids = TokenizePrompt(served.processor, chat).ids;
+  } else {
+    const Field text = body[body["content"].given() ? "content" : "prompt"];  // As llama.cpp too.
+    ids = tokenizer.Encode(text.Required(Json::Type::kString).text(), Tokenizer::Mode::kSpecial);
+  }
+  // A response holds 16 bytes for each, so one far beyond any context gets only the count.
+  const bool listed = ids.size() <= kMaxBodyValues;
+  return {{"count", ids.size()},
+          {"max_model_len", served.context},
+          {"tokens", listed ? Values(ids) : Values()}};
+}
+
+Values Detokenize(const Json& json, const ServedModel& served) {
+  const std::vector<TokenId> ids = ReadIds(Field(json, "")["tokens"], served.processor);
+  return {{"prompt", served.processor.tokenizer().Decode(ids)}};
+}
+
+Values TokenizerInfo(const ServedModel& served) {
+  const std::span<const TokenId> ends = served.processor.end_tokens();
+  return {{"eos_token",
+           ends.empty() ? Values() : Values(served.processor.tokenizer().Decode(ends.first(1)))},
+          {"model_max_length", served.context}};
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "engine/generation/exchange.h"
+#include "serve/protocols/fault.h"
+#include "serve/protocols/openai_request.h"
+
+namespace sluice::api {
+
+// Writes the JSON of a whole response a piece at a time. With log probabilities its text is ten
+// times as large as the exchange, and as JSON values it would be eighty times as large.
+class OpenAiBody {
+ public:
+  // The exchange must be done, and have no error. It and the lexicon must outlive the body. `key`
+  // makes the id, and `model` stands where the request named none.
+  OpenAiBody(OpenAiForm form, const Exchange& exchange, const TextProcessor& processor,
+             std::string_view key, std::string_view model);
+  OpenAiBody(const OpenAiBody&) = delete;
+  OpenAiBody& operator=(const OpenAiBody&) = delete;
+
+  // Returns the next piece, or an empty string after the last.
+  std::string Next();
+
+ private:
+  // Stands for `count` pieces, each of which is made only when its turn has come.
+  struct Run {
+    size_t count;
+    std::function<std::string(size_t index)> piece;
+    size_t done = 0;
+  };
+
+  void QueueText(std::string text);
+  void QueueArray(size_t count, std::function<Values(size_t index)> item);
+  void QueueChoice(size_t index);
+  void QueueScores(const Reply& reply);
+  void QueueEnd();
+
+  OpenAiForm form_;
+  const Exchange& exchange_;
+  const TextProcessor& processor_;
+  std::deque<Run> runs_;
+  size_t queued_choices_ = 0;
+};
+
+// Returns the same response as one value.
+Values OpenAiResponse(const OpenAiForm& form, const Exchange& exchange,
+                      const TextProcessor& processor, std::string_view key, std::string_view model);
+
+// Its parts: all but the choices and the usage, and the usage.
+Values OpenAiHead(const OpenAiForm& form, std::string_view key, std::string_view model);
+Values OpenAiUsage(const Usage& usage);
+
+}  // namespace sluice::api

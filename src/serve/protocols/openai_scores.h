@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include "engine/generation/reply.h"
+#include "serve/protocols/fault.h"
+
+// Log probabilities in OpenAI's two forms.
+namespace sluice::api {
+
+// As a chat choice's `logprobs.content`, and as one item of that.
+Values ScoresJson(std::span<const TokenScore> scores, const TextProcessor& processor);
+Values ScoreJson(const TokenScore& score, const TextProcessor& processor);
+
+// The older form, of completions, for one reply. Its rows are the tokens of the prompt, if
+// `with_prompt`, and then those of the answer.
+class ScoreColumns {
+ public:
+  enum Column { kTokens, kOwn, kLikeliest, kOffsets };
+  static constexpr std::pair<Column, const char*> kNames[] = {{kTokens, "tokens"},
+                                                              {kOwn, "token_logprobs"},
+                                                              {kLikeliest, "top_logprobs"},
+                                                              {kOffsets, "text_offset"}};
+
+  static size_t PromptRows(const Reply& reply, bool with_prompt) {
+    return with_prompt ? 1 + reply.prompt_scores().size() : 0;
+  }
+  // Each row of kOffsets must be asked for once, in order.
+  Values Cell(const Reply& reply, bool with_prompt, Column column, size_t row,
+              const TextProcessor& processor);
+  // Returns all columns for the prompt, if `with_prompt`, and the answer's tokens from `first` to
+  // `end`.
+  Values Next(const Reply& reply, bool with_prompt, size_t first, size_t end,
+              const TextProcessor& processor);
+
+ private:
+  size_t characters_ = 0;
+};
+
+}  // namespace sluice::api

@@ -1,0 +1,211 @@
+#include "serve/protocols/openai_stream.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <nlohmann/json.hpp>
+
+#include "serve/protocols/fields.h"
+#include "serve/protocols/openai_response.h"
+#include "serve/protocols/openai_scores.h"
+
+namespace sluice::api {
+namespace {
+
+// Clients merge a chunk's pieces by index, so each call has at most one.
+Values DeltaJson(const Reply& reply, std::span<const OutputDelta> deltas) {
+  using Kind = OutputDelta::Kind;
+  const auto append = [](Values& text, const std::string& more) {
+    text = (text.is_null() ? "" : text.get<std::string>()) + more;
+  };
+  Values json = Values::object();
+  for (const OutputDelta& delta : deltas) {
+    if (delta.kind == Kind::kReasoning || delta.kind == Kind::kContent) {
+      append(json[delta.kind == Kind::kContent ? "content" : "reasoning_content"], delta.text);
+      continue;
+    }
+    Values& calls = json["tool_calls"];
+    if (calls.empty() || calls.back()["index"] != delta.call)
+      calls.push_back(Values{{"index", delta.call}});
+    Values& call = calls.back();
+    if (delta.kind == Kind::kCallStart) {
+      call["id"] = reply.message().tool_calls[delta.call].id;
+      call["type"] = "function";
+      call["function"] = {{"name", delta.text}, {"arguments", ""}};
+    } else {
+      append(call["function"]["arguments"], delta.text);
+    }
+  }
+  return json;
+}
+
+class ChoicesResponder final : public Responder {
+ public:
+  ChoicesResponder(OpenAiForm form, const ServedModel& served, std::string key, bool usage,
+                   bool progress)
+      : form_(std::move(form)),
+        served_(served),
+        key_(std::move(key)),
+        head_(OpenAiHead(form_, key_, served.model)),
+        with_usage_(usage),
+        with_progress_(progress) {
+    if (chat()) head_["object"] = "chat.completion.chunk";
+    if (with_usage_) head_["usage"] = nullptr;
+  }
+
+  std::string NextOfWhole(const Exchange& exchange) override {
+    if (!body_) body_.emplace(form_, exchange, served_.processor, key_, served_.model);
+    return body_->Next();
+  }
+
+  std::string Begin(const Exchange& exchange) override {
+    sent_.resize(exchange.replies().size());
+    std::string events;
+    for (size_t i = 0; chat() && i < sent_.size(); ++i) {
+      Values choice = EmptyChoice(i);
+      choice["delta"] = {{"role", "assistant"}, {"content", ""}};
+      Values chunk = Chunk(std::move(choice));
+      if (form_.token_ids) chunk["prompt_token_ids"] = exchange.query().openings.front().ids;
+      events += Event(chunk);
+    }
+    return events;
+  }
+
+  std::string Add(const Exchange& exchange, const ReplyStep& step) override {
+    const Reply& reply = exchange.replies()[step.reply];
+    if (step.last && reply.broke_off()) return "";
+    Sent& sent = sent_[step.reply];
+    const bool scored = exchange.query().settings.alternatives.has_value();
+    Values choice = EmptyChoice(step.reply);
+    chat() ? FillChat(reply, step, scored, sent, choice)
+           : FillText(reply, step, scored, sent, choice);
+    const std::span fresh = std::span(reply.tokens()).first(step.tokens).subspan(sent.tokens);
+    if (form_.token_ids) choice["token_ids"] = std::vector(fresh.begin(), fresh.end());
+    if (step.last) choice["finish_reason"] = reply.finish_reason();
+    sent.tokens = step.tokens;
+    sent.begun = true;
+    sent.finished = step.last;
+    return choice == EmptyChoice(step.reply) ? "" : Event(Chunk(std::move(choice)));
+  }
+
+  std::string KeepAlive(const Progress& progress) override {
+    const auto open = std::ranges::find(sent_, false, &Sent::finished);
+    Values chunk = Chunk(EmptyChoice(open == sent_.end() ? 0 : open - sent_.begin()));
+    if (with_progress_) {
+      chunk["progress"] = {
+          {"stage", progress.stage},
+          {"fraction_done", progress.fraction_done},
+          {"seconds_left", progress.seconds_left ? Values(*progress.seconds_left) : Values()}};
+    }
+    return Event(chunk);
+  }
+
+  std::string End(const Exchange& exchange) override {
+    Values chunk = head_;
+    chunk["usage"] = OpenAiUsage(exchange.usage());
+    return (with_usage_ ? Event(chunk) : "") + "data: [DONE]\n\n";
+  }
+
+  std::string Fail(const Fault& fault) override { return Event(FaultJson(Vendor::kOpenAi, fault)); }
+
+ private:
+  struct Sent {
+    bool begun = false;
+    bool finished = false;
+    size_t tokens = 0;
+    ScoreColumns columns;
+  };
+
+  bool chat() const { return form_.endpoint == Endpoint::kChat; }
+
+  Values EmptyChoice(size_t index) const {
+    return {{"index", index},
+            {chat() ? "delta" : "text", chat() ? Values::object() : Values("")},
+            {"logprobs", nullptr},
+            {"finish_reason", nullptr}};
+  }
+
+  Values Chunk(Values choice) const {
+    Values chunk = head_;
+    chunk["choices"].push_back(std::move(choice));
+    return chunk;
+  }
+
+  void FillChat(const Reply& reply, const ReplyStep& step, bool scored, const Sent& sent,
+                Values& choice) const {
+    choice["delta"] = DeltaJson(reply, step.deltas);
+    if (!scored) return;
+    choice["logprobs"]["content"] = ScoresJson(
+        std::span(reply.scores()).first(step.tokens).subspan(sent.tokens), served_.processor);
+  }
+
+  void FillText(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,
+                Values& choice) const {
+    const bool echoes = form_.echo && !sent.begun;
+    std::string text = echoes ? served_.processor.TextOf(reply.opening().ids) : "";
+    for (const OutputDelta& delta : step.deltas) text += delta.text;
+    choice["text"] = std::move(text);
+    if (scored)
+      choice["logprobs"] =
+          sent.columns.Next(reply, echoes, sent.tokens, step.tokens, served_.processor);
+    if (form_.token_ids && !sent.begun) choice["prompt_token_ids"] = reply.opening().ids;
+  }
+
+  OpenAiForm form_;
+  const ServedModel& served_;
+  std::string key_;
+  Values head_;
+  bool with_usage_;
+  bool with_progress_;
+  std::vector<Sent> sent_;  // For each reply.
+  std::optional<OpenAiBody> body_;
+};
+
+// Returns the memory for repeating a prompt in the response. That is done for one choice at a time,
+// but for the first events of a chat's stream.
+uint64_t RepeatedPromptBytes(const OpenAiForm& form, const Query& query, bool streams) {
+  // Each is for JSON values and then their text.
+  constexpr size_t kTokenBytes = 64, kIdTextBytes = 24, kScoreBytes = 300;
+  if (!form.echo && !form.token_ids) return 0;
+  size_t token_bytes = kTokenBytes, longest = 0;
+  if (streams && form.endpoint == Endpoint::kChat) token_bytes += query.replies_each * kIdTextBytes;
+  if (streams && form.echo && query.settings.alternatives)
+    token_bytes += (1 + *query.settings.alternatives) * kScoreBytes;
+  for (const Opening& opening : query.openings) longest = std::max(longest, opening.ids.size());
+  return longest * token_bytes;
+}
+
+Call ReadChoicesCall(Endpoint endpoint, const Json& json, const ServedModel& served,
+                     const std::string& key, const ReserveMemory& reserve) {
+  auto [form, query] =
+      ReadOpenAiRequest(endpoint, json, served.processor, SeededBy(key, served.defaults), reserve);
+  const Field body(json, "");
+  const bool streams = body["stream"].IsTrue();
+  const bool progress = streams && body["return_progress"].IsTrue();
+  // A stream begins with an event for each choice, and each event has the model's name.
+  const uint64_t repeated_bytes =
+      RepeatedPromptBytes(form, query, streams) +
+      kRepeatedTextCopies * form.model.size() * (streams ? query.replies_each : 1);
+  return {
+      .query = std::move(query),
+      .responder = std::make_unique<ChoicesResponder>(
+          std::move(form), served, key, body["stream_options"]["include_usage"].IsTrue(), progress),
+      .streams = streams,
+      .reports_progress = progress,
+      .insists_on_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given(),
+      .responder_bytes = repeated_bytes};
+}
+
+}  // namespace
+
+Call ReadChatCall(const Json& json, const ServedModel& served, const std::string& key,
+                  const ReserveMemory& reserve) {
+  return ReadChoicesCall(Endpoint::kChat, json, served, key, reserve);
+}
+
+Call ReadCompletionCall(const Json& json, const ServedModel& served, const std::string& key,
+                        const ReserveMemory& reserve) {
+  return ReadChoicesCall(Endpoint::kCompletions, json, served, key, reserve);
+}
+
+}  // namespace sluice::api

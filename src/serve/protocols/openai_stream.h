@@ -1,0 +1,13 @@
+#pragma once
+
+#include "serve/protocols/call.h"
+
+namespace sluice::api {
+
+// The CallReaders of /v1/chat/completions and /v1/completions.
+Call ReadChatCall(const Json& json, const ServedModel& served, const std::string& key,
+                  const ReserveMemory& reserve);
+Call ReadCompletionCall(const Json& json, const ServedModel& served, const std::string& key,
+                        const ReserveMemory& reserve);
+
+}  // namespace sluice::api

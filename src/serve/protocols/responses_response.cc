@@ -1,0 +1,160 @@
+#include "serve/protocols/responses_response.h"
+
+#include <nlohmann/json.hpp>
+
+#include "serve/protocols/block_responder.h"
+
+namespace sluice::api {
+namespace {
+
+Values ResponseUsage(const Usage& usage) {
+  return {
+      {"input_tokens", usage.prompt_tokens},
+      {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
+      {"output_tokens", usage.answer_tokens},
+      {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
+      {"total_tokens", usage.prompt_tokens + usage.answer_tokens}};
+}
+
+class ItemResponder final : public BlockResponder {
+ public:
+  ItemResponder(std::string key, Values echo) : key_(std::move(key)), echo_(std::move(echo)) {}
+
+  std::string Begin(const Exchange& /*exchange*/) override {
+    const std::string created = Announce("created", Response("in_progress"));
+    return created + KeepAlive({});
+  }
+
+  std::string KeepAlive(const Progress& /*progress*/) override {
+    return Announce("in_progress", Response("in_progress"));
+  }
+
+  // Some clients look only at the response, and OpenAI's raises only for the second event.
+  std::string Fail(const Fault& fault) override {
+    Values response = Response("failed");
+    response["error"] = {{"code", "server_error"}, {"message", fault.message}};
+    const std::string failed = Announce("failed", std::move(response));
+    Values error = {{"code", "server_error"}, {"message", fault.message}, {"param", nullptr}};
+    error.update(FaultJson(Vendor::kOpenAi, fault));
+    return failed + Numbered("error", error);
+  }
+
+ private:
+  using Kind = Block::Kind;
+
+  std::string Open() override {
+    const Block& block = blocks().back();
+    std::string added = AboutItem("added", ItemJson(blocks().size() - 1, /*open=*/true));
+    if (block.kind == Kind::kCall) return added;
+    return added + AboutText("content_part.added", {{"part", PartJson(block)}});
+  }
+
+  std::string Extend(const std::string& text) override {
+    return AboutText(TextName() + ".delta", {{"delta", text}});
+  }
+
+  std::string Close() override {
+    const Block& block = blocks().back();
+    std::string events;
+    if (block.kind == Kind::kCall) {
+      events = AboutText(TextName() + ".done", {{"name", block.tool}, {"arguments", block.text}});
+    } else {
+      events = AboutText(TextName() + ".done", {{"text", block.text}});
+      events += AboutText("content_part.done", {{"part", PartJson(block)}});
+    }
+    return events + AboutItem("done", ItemJson(blocks().size() - 1, /*open=*/false));
+  }
+
+  std::string Conclude(const Exchange& exchange) override {
+    const Values response = Result(exchange);
+    return Announce(response["status"].get<std::string>(), response);
+  }
+
+  Values Result(const Exchange& exchange) const override {
+    const bool cut = exchange.replies().front().finish_reason() == "length";
+    Values response = Response(cut ? "incomplete" : "completed");
+    if (cut) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
+    for (size_t i = 0; i < blocks().size(); ++i)
+      response["output"].push_back(ItemJson(i, /*open=*/false));
+    response["usage"] = ResponseUsage(exchange.usage());
+    return response;
+  }
+
+  Values Response(const char* status) const {
+    Values response = {{"id", "resp_" + key_},      {"object", "response"},
+                       {"created_at", created_},    {"status", status},
+                       {"error", nullptr},          {"incomplete_details", nullptr},
+                       {"output", Values::array()}, {"usage", nullptr}};
+    response.update(echo_);
+    return response;
+  }
+
+  std::string ItemId(size_t index) const {
+    constexpr const char* kStarts[] = {"rs", "msg", "fc"};
+    return fmt::format("{}_{}_{}", kStarts[static_cast<int>(blocks()[index].kind)], key_, index);
+  }
+
+  std::string TextName() const {
+    constexpr const char* kNames[] = {"reasoning_text", "output_text", "function_call_arguments"};
+    return kNames[static_cast<int>(blocks().back().kind)];
+  }
+
+  static Values PartJson(const Block& block) {
+    if (block.kind == Kind::kReasoning) return {{"type", "reasoning_text"}, {"text", block.text}};
+    return {{"type", "output_text"}, {"text", block.text}, {"annotations", Values::array()}};
+  }
+
+  Values ItemJson(size_t index, bool open) const {
+    const Block& block = blocks()[index];
+    const char* ended = block.complete ? "completed" : "incomplete";
+    Values item = {{"id", ItemId(index)}, {"status", open ? "in_progress" : ended}};
+    if (block.kind == Kind::kCall) {
+      item.update({{"type", "function_call"},
+                   {"call_id", block.call_id},
+                   {"name", block.tool},
+                   {"arguments", block.text}});
+      return item;
+    }
+    item.update(block.kind == Kind::kReasoning
+                    ? Values{{"type", "reasoning"}, {"summary", Values::array()}}
+                    : Values{{"type", "message"}, {"role", "assistant"}});
+    item["content"] = open ? Values::array() : Values::array({PartJson(block)});
+    return item;
+  }
+
+  std::string Numbered(const std::string& type, const Values& members) {
+    Values event = {{"type", type}, {"sequence_number", events_++}};
+    event.update(members);
+    return Event(event);
+  }
+
+  std::string Announce(const std::string& what, Values response) {
+    return Numbered("response." + what, {{"response", std::move(response)}});
+  }
+
+  std::string AboutItem(const std::string& what, Values item) {
+    return Numbered("response.output_item." + what,
+                    {{"output_index", blocks().size() - 1}, {"item", std::move(item)}});
+  }
+
+  std::string AboutText(const std::string& what, Values members) {
+    members["item_id"] = ItemId(blocks().size() - 1);
+    members["output_index"] = blocks().size() - 1;
+    if (blocks().back().kind != Kind::kCall) members["content_index"] = 0;
+    if (what.starts_with("output_text")) members["logprobs"] = Values::array();
+    return Numbered("response." + what, members);
+  }
+
+  std::string key_;
+  Values echo_;
+  std::time_t created_ = std::time(nullptr);
+  size_t events_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Responder> MakeItemResponder(const std::string& key, Values echo) {
+  return std::make_unique<ItemResponder>(key, std::move(echo));
+}
+
+}  // namespace sluice::api

@@ -1,0 +1,121 @@
+#include "serve/server/access.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/ascii.h"
+
+namespace sluice::server {
+namespace {
+
+bool Lists(const std::vector<std::string>& allowed, const std::string& name) {
+  return std::ranges::count(allowed, name) + std::ranges::count(allowed, "*") != 0;
+}
+
+std::string WithoutPort(const std::string& host) {
+  const size_t colon = host.find_last_not_of("0123456789");
+  return colon != std::string::npos && host[colon] == ':' ? host.substr(0, colon) : host;
+}
+
+// By their digests, so that the time tells nothing, not even the length.
+bool SameSecret(const std::string& a, const std::string& b) {
+  const auto digest = [](const std::string& text) {
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
+    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
+    return bytes;
+  };
+  return CRYPTO_memcmp(digest(a).data(), digest(b).data(), SHA256_DIGEST_LENGTH) == 0;
+}
+
+std::string BearerToken(const std::string& authorization) {
+  constexpr std::string_view kScheme = "bearer ";
+  const size_t start = authorization.find_first_not_of(' ', kScheme.size());
+  const bool bearer = Lowered(authorization).starts_with(kScheme) && start != std::string::npos;
+  return bearer ? authorization.substr(start) : "";
+}
+
+}  // namespace
+
+Access::Access(const std::string& host, AccessOptions options)
+    : options_(std::move(options)), loopback_(IsLoopback(host)) {
+  const auto visible = [](char c) { return c > ' ' && c <= '~'; };
+  for (const std::string& key : options_.api_keys) {
+    if (key.empty() || !std::ranges::all_of(key, visible))
+      Fail(ErrorKind::kUsage, "an API key must be visible ASCII without spaces, and not empty.");
+  }
+  if (!loopback_ && IsAddress(host) && options_.api_keys.empty() && !options_.allow_anyone) {
+    Fail(ErrorKind::kUsage,
+         "--host {} lets other machines in. Set --api-key or SLUICE_API_KEY, or pass "
+         "--allow-anyone.",
+         host);
+  }
+  for (std::string& name : options_.hosts) name = WithoutPort(Lowered(name));
+  for (std::string& origin : options_.origins) {
+    origin = Lowered(origin.ends_with('/') ? origin.substr(0, origin.size() - 1) : origin);
+    if (origin != "*" && origin.find("://") == std::string::npos)
+      Fail(ErrorKind::kUsage, "write --allow-origin '{}' like http://localhost:3000.", origin);
+  }
+}
+
+// Nobody can point a number at another machine.
+bool Access::Allows(const std::string& host) const {
+  return host.empty() || IsLoopback(host) || (!loopback_ && IsAddress(host)) ||
+         Lists(options_.hosts, host);
+}
+
+std::optional<api::Fault> Access::CheckSource(const HttpHead& head) const {
+  const std::string host = Lowered(head.Header("host")), origin = Lowered(head.Header("origin"));
+  if (!Allows(WithoutPort(host))) {
+    return api::Fault{api::Status::kForbidden,
+                      fmt::format("the Host {} is not this server's. To use that name, start it "
+                                  "with --allow-host.",
+                                  host)};
+  }
+  const bool own = origin == "http://" + host || origin == "https://" + host;
+  if (origin.empty() || own || Lists(options_.origins, origin)) return std::nullopt;
+  return api::Fault{api::Status::kForbidden,
+                    fmt::format("pages of the Origin {} may not use this server. To let them, "
+                                "start it with --allow-origin.",
+                                origin)};
+}
+
+const std::string* Access::KeyOf(const HttpHead& head) const {
+  for (const std::string& sent :
+       {BearerToken(head.Header("authorization")), head.Header("x-api-key")}) {
+    for (const std::string& key : options_.api_keys) {
+      if (SameSecret(key, sent)) return &key;
+    }
+  }
+  return nullptr;
+}
+
+CacheScope Access::ScopeOf(const HttpHead& head) const {
+  const std::string* key = KeyOf(head);
+  // A `cache_salt` is never empty, so no line of a batch can name a scope of the server's.
+  const CacheScope server = CacheScope().Within("");
+  return key != nullptr ? server.Within(*key) : server;
+}
+
+std::optional<api::Fault> Access::CheckKey(const HttpHead& head) const {
+  if (options_.api_keys.empty() || KeyOf(head) != nullptr) return std::nullopt;
+  return api::Fault{api::Status::kNoKey,
+                    "the API key is missing or wrong. Send it as 'Authorization: Bearer KEY' or "
+                    "'x-api-key: KEY'."};
+}
+
+Headers Access::CorsHeaders(const HttpHead& head) const {
+  const std::string origin = head.Header("origin");
+  if (origin.empty() || !Lists(options_.origins, Lowered(origin))) return {};
+  Headers headers = {{"Access-Control-Allow-Origin", origin}, {"Vary", "Origin"}};
+  if (head.method == "OPTIONS") {
+    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+    headers.emplace_back("Access-Control-Allow-Headers",
+                         head.Header("access-control-request-headers"));
+  }
+  return headers;
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,144 @@
+#include "serve/server/dispatcher.h"
+
+#include <algorithm>
+
+#include "os/stay_awake.h"
+#include "os/system.h"
+
+namespace sluice::server {
+namespace {
+
+constexpr double kSurveySeconds = 0.25;
+constexpr uint64_t kMaxInTransitBytes = 512'000'000;
+
+}  // namespace
+
+Dispatcher::Dispatcher(Engine& engine, const Quota& queue, Records& records, const Script* script,
+                       double keep_alive_seconds)
+    : engine_(engine),
+      queue_(queue),
+      records_(records),
+      script_(script),
+      keep_alive_seconds_(keep_alive_seconds),
+      request_memory_(engine.budget()),
+      scheduler_(engine) {
+  request_memory_.Resize({std::min(request_memory_.room().host / 16, kMaxInTransitBytes)});
+  planned_answers_.set_limit(engine.budget().unclaimed().host / 2);
+  records_.Publish(Survey());
+}
+
+void Dispatcher::Post(std::unique_ptr<InFlightRequest> in_flight) {
+  const MutexLock lock(mutex_);
+  arrivals_.push_back(std::move(in_flight));
+  arrived_.notify_one();
+}
+
+void Dispatcher::Run(const Operator& chief) {
+  const auto progress = [&](Task task, double fraction_done) {
+    fraction_loaded_ = fraction_done;
+    chief.progress(task, fraction_done);
+    Attend(chief);
+  };
+  const Watcher watcher = {progress, [&] { return order_ == Order::kStop || ended(); }};
+  auto awake = std::make_unique<StayAwake>();
+  try {
+    if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
+      records_.phase = Phase::kReady;
+      chief.on_ready();
+    }
+  } catch (const Error& error) {
+    fatal_ = error;
+    Attend(chief);
+  }
+  while (!ended()) {
+    if (scheduler_.idle() && in_flight_.empty()) {
+      awake.reset();
+    } else if (!awake) {
+      awake = std::make_unique<StayAwake>();
+    }
+    scheduler_.idle() ? AwaitArrival() : scheduler_.Step(watcher);
+    fraction_loaded_.reset();
+    Attend(chief);
+  }
+  if (fatal_) throw Error(*fatal_);
+}
+
+void Dispatcher::Attend(const Operator& chief) {
+  Obey(fatal_ ? Order::kStop : chief.order(), chief);
+  StartArrivals();
+  const api::Progress queue = {fraction_loaded_ ? "loading" : "queued",
+                               fraction_loaded_.value_or(0)};
+  std::erase_if(in_flight_, [&](const std::shared_ptr<InFlightRequest>& in_flight) {
+    if (order_ == Order::kStop)
+      in_flight->Abandon(
+          {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
+    in_flight->Attend(keep_alive_seconds_, queue);
+    generated_tokens_ += in_flight->TakeTokenCount();
+    // After a fault a GPU or a rank stays useless until the process starts again.
+    const std::optional<Error>& error = in_flight->error();
+    if (error && (error->kind() == ErrorKind::kDevice || error->kind() == ErrorKind::kCluster))
+      fatal_ = error;
+    if (!in_flight->done()) return false;
+    InFlightRequest::SendRest(in_flight);
+    return true;
+  });
+  for (const std::string& line : records_.TakeLog()) chief.log(line);
+  if (since_survey_.seconds() < kSurveySeconds) return;
+  scheduler_.prefixes().RemoveExpired();
+  records_.Publish(Survey());
+  since_survey_ = Stopwatch();
+}
+
+void Dispatcher::Obey(Order order, const Operator& chief) {
+  if (order <= order_) return;
+  order_ = order;
+  records_.phase = Phase::kDraining;
+  if (order == Order::kDrain && queue_.used() > 0) {
+    chief.log(fmt::format("Finishing the requests under way: {}. A further signal ends them.",
+                          queue_.used()));
+  }
+}
+
+void Dispatcher::StartArrivals() {
+  InFlightRequests arrivals;
+  {
+    const MutexLock lock(mutex_);
+    arrivals.swap(arrivals_);
+  }
+  for (const std::shared_ptr<InFlightRequest>& in_flight : arrivals)
+    in_flight->Start(scheduler_, script_);
+  in_flight_.splice(in_flight_.end(), arrivals);
+}
+
+// Briefly, since a signal cannot wake it.
+void Dispatcher::AwaitArrival() {
+  MutexLock lock(mutex_);
+  if (arrivals_.empty())
+    lock.WaitUntil(arrived_, std::chrono::steady_clock::now() + std::chrono::milliseconds(100));
+}
+
+MachineState Dispatcher::Survey() {
+  const ExpertCache& experts = engine_.store().experts();
+  const Device* device = engine_.backend().device();
+  MachineState state = {
+      .totals = engine_.Totals(),
+      .device = std::string(engine_.backend().description()),
+      .fraction_loaded = fraction_loaded_,
+      .running = scheduler_.running(),
+      .waiting = scheduler_.waiting(),
+      .generated_tokens = generated_tokens_,
+      .prefix_written_bytes = scheduler_.prefixes().bytes_written(),
+      .memory_bytes = ResidentBytes(),
+      .memory_budget_bytes = engine_.memory_bytes(),
+      .spine_bytes = engine_.store().spine().memory_bytes(),
+      .expert_bytes = (experts.size() - experts.device_size()) * experts.buffer_bytes(),
+      .gpu_bytes = device != nullptr ? device->used_bytes() : 0,
+      .gpu_budget_bytes = device != nullptr ? device->budget_bytes() : 0};
+  state.totals.passes = scheduler_.passes();
+  for (size_t layer = 0; layer < experts.table().size(); ++layer) {
+    if (!experts.table()[layer].empty()) state.layers[layer] = experts.Firings(layer);
+  }
+  return state;
+}
+
+}  // namespace sluice::server

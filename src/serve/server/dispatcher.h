@@ -1,0 +1,83 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/mutex.h"
+#include "engine/scheduler/scheduler.h"
+#include "serve/server/in_flight_request.h"
+
+namespace sluice::server {
+
+enum class Order {
+  kServe,
+  kDrain,  // Answer those that have come, and take no more.
+  kStop,   // End them with an error.
+};
+
+// Whoever runs the server. All are called on the thread that does.
+struct Operator {
+  std::function<Order()> order;
+  std::function<void(Task, double fraction_done)> progress;
+  std::function<void()> on_ready;
+  std::function<void(const std::string&)> log;
+};
+
+// The engine's side of the server: it starts the calls that arrive, and keeps the scheduler going.
+class Dispatcher {
+ public:
+  // `queue` counts all requests that have not been answered. These must outlive it, and `script`,
+  // which may be null.
+  Dispatcher(Engine& engine, const Quota& queue, Records& records, const Script* script,
+             double keep_alive_seconds);
+
+  Scheduler& scheduler() { return scheduler_; }
+  // What it has set aside for requests.
+  size_t request_memory_bytes() const { return request_memory_.size().host; }
+  // Limits the memory that is planned for the answers of all requests, so that a request is refused
+  // before it starts rather than fails midway. Only what answers do take is withheld from weights.
+  Quota& planned_answers() { return planned_answers_; }
+
+  // From any thread.
+  void Post(std::unique_ptr<InFlightRequest> in_flight);
+  // Loads the weights, and serves until it is ordered not to. Throws Error if the engine is of no
+  // more use.
+  void Run(const Operator& chief);
+
+ private:
+  using InFlightRequests = std::list<std::shared_ptr<InFlightRequest>>;
+
+  // All but the scheduler's work, so it may be called from within that.
+  void Attend(const Operator& chief);
+  void Obey(Order order, const Operator& chief);
+  void StartArrivals();
+  void AwaitArrival();
+  MachineState Survey();
+  bool ended() const { return order_ != Order::kServe && queue_.used() == 0; }
+
+  Engine& engine_;
+  const Quota& queue_;
+  Records& records_;
+  const Script* script_;
+  double keep_alive_seconds_;
+  MemoryBudget::Claim request_memory_;
+  Quota planned_answers_;
+
+  Mutex mutex_;
+  std::condition_variable arrived_;
+  InFlightRequests arrivals_ SLUICE_GUARDED_BY(mutex_);
+
+  Order order_ = Order::kServe;
+  std::optional<Error> fatal_;
+  std::optional<double> fraction_loaded_;
+  uint64_t generated_tokens_ = 0;
+  Stopwatch since_survey_;
+  InFlightRequests in_flight_;
+  Scheduler scheduler_;  // Its jobs point into the above.
+};
+
+}  // namespace sluice::server

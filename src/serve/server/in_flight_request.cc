@@ -1,0 +1,182 @@
+#include "serve/server/in_flight_request.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+#include "engine/generation/query_memory.h"
+
+namespace sluice::server {
+namespace {
+
+constexpr double kProgressSeconds = 0.5;
+// A connection holds up to two such pieces, in strings that may have twice the room.
+constexpr size_t kPieceBytes = api::kOutputBytes / 4;
+
+}  // namespace
+
+HttpResponse FaultResponse(api::Vendor vendor, const api::Fault& fault) {
+  HttpResponse response = {static_cast<int>(fault.status),
+                           api::Dump(api::FaultJson(vendor, fault))};
+  if (fault.status == api::Status::kBusy) response.headers = {{"Retry-After", "10"}};
+  if (fault.status == api::Status::kNoKey) response.headers = {{"WWW-Authenticate", "Bearer"}};
+  return response;
+}
+
+InFlightRequest::InFlightRequest(api::Call call, const api::TextProcessor& processor,
+                                 Client& client, Records& records)
+    : call_(std::move(call)),
+      exchange_(processor, std::move(call_.query)),
+      client_(std::move(client)),
+      records_(records),
+      prompt_fractions_(exchange_.replies().size()) {
+  exchange_.on_progress = std::bind_front(&InFlightRequest::OnTokens, this);
+}
+
+void InFlightRequest::Start(Scheduler& scheduler, const Script* script) {
+  const auto adjust = [&](size_t reply, Request& request) {
+    request.may_return = true;
+    request.watcher.progress = [this, reply](Task, double fraction_done) {
+      prompt_fractions_[reply] = fraction_done;
+      if (!prompt_start_) prompt_start_ = {fraction_done};
+    };
+    if (script != nullptr) script->Direct(request);
+  };
+  try {
+    exchange_.Submit(scheduler, adjust, [this] { done_ = true; });
+    if (call_.streams) Write(call_.responder->Begin(exchange_));
+  } catch (const Error& error) {
+    fault_ = api::FaultOf(error);
+    // It would not fit even alone, so a client should not try it again.
+    if (error.kind() == ErrorKind::kMemory) fault_->status = api::Status::kTooLarge;
+    done_ = true;
+  }
+}
+
+void InFlightRequest::OnTokens(size_t reply, std::span<const OutputDelta> deltas) {
+  if (!exchange_.replies()[reply].finished()) {
+    ++fresh_tokens_;
+    first_token_seconds_ = first_token_seconds_.value_or(client_.since.seconds());
+  }
+  if (!call_.streams) return;
+  const api::Reply& which = exchange_.replies()[reply];
+  steps_.push_back(
+      {reply, which.tokens().size(), which.finished(), {deltas.begin(), deltas.end()}});
+  WriteSteps();
+}
+
+void InFlightRequest::WriteSteps() {
+  while (!steps_.empty() && client_.channel->backlog_bytes() < kPieceBytes) {
+    if (std::string events = TakeStep(); !events.empty()) Write(std::move(events));
+  }
+}
+
+std::string InFlightRequest::TakeStep() {
+  std::string events = call_.responder->Add(exchange_, steps_.front());
+  steps_.pop_front();
+  return events;
+}
+
+void InFlightRequest::Attend(double keep_alive_seconds, const api::Progress& queue) {
+  if (done_) return;
+  if (client_.channel->hung_up()) return exchange_.Cancel();
+  WriteSteps();
+  // A client that has something left to read needs no sign of life.
+  if (!steps_.empty() || client_.channel->backlog_bytes() > 0) return;
+  if (silence_.seconds() < (call_.reports_progress ? kProgressSeconds : keep_alive_seconds)) return;
+  if (call_.streams) {
+    Write(call_.responder->KeepAlive(ProgressOr(queue)));
+  } else if (client_.channel->can_break_off()) {
+    Write("\n");  // JSON may begin with blanks. Interim statuses would break common clients.
+  }
+}
+
+api::Progress InFlightRequest::ProgressOr(const api::Progress& queue) const {
+  if (first_token_seconds_) return {"answer", 1};
+  if (!prompt_start_) return queue;
+  api::Progress progress = {"prompt",
+                            std::reduce(prompt_fractions_.begin(), prompt_fractions_.end()) /
+                                static_cast<double>(prompt_fractions_.size())};
+  if (const double gained = progress.fraction_done - prompt_start_->fraction_done; gained > 0)
+    progress.seconds_left = prompt_start_->since.seconds() * (1 - progress.fraction_done) / gained;
+  return progress;
+}
+
+void InFlightRequest::Write(std::string piece) {
+  silence_ = Stopwatch();
+  if (std::exchange(begun_, true)) return client_.channel->Write(std::move(piece));
+  client_.channel->Begin(Head(std::move(piece)));
+}
+
+HttpResponse InFlightRequest::Head(std::string first_piece) const {
+  return {200,
+          std::move(first_piece),
+          call_.streams ? "text/event-stream" : "application/json",
+          {{"X-Accel-Buffering", "no"}}};
+}
+
+void InFlightRequest::Abandon(api::Fault fault) {
+  if (done_) return;
+  fault_ = std::move(fault);
+  exchange_.Cancel();
+}
+
+Outcome InFlightRequest::MakeOutcome() const {
+  Outcome outcome = {.usage = exchange_.usage(),
+                     .first_token_seconds = first_token_seconds_,
+                     .seconds = client_.since.seconds()};
+  if (fault_) {
+    outcome.status = static_cast<int>(fault_->status);
+    outcome.ending = fault_->status == api::Status::kInvalid ? "refused." : fault_->message;
+  } else {
+    outcome.ending = fmt::format("{}.", exchange_.replies().front().finish_reason());
+  }
+  return outcome;
+}
+
+void InFlightRequest::SendRest(const std::shared_ptr<InFlightRequest>& in_flight) {
+  InFlightRequest& self = *in_flight;
+  Client& client = self.client_;
+  if (self.error()) self.fault_ = api::FaultOf(*self.error());
+  // A slow reader holds up no other request, and keeps only the memory that it does use.
+  client.place.Resize(0);
+  client.answer_memory.Resize(
+      std::min<uint64_t>(client.answer_memory.size(), self.exchange_.answer_bytes()));
+  Channel& channel = *client.channel;
+  channel.WhenOver([in_flight, outcome = self.MakeOutcome()](ResponseEnd end) {
+    in_flight->records_.NoteOutcome(in_flight->client_.route, outcome, end);
+  });
+  if (channel.hung_up()) return;
+  if (self.fault_ && !self.begun_) return channel.Send(FaultResponse(client.vendor, *self.fault_));
+  if (self.fault_ && !self.call_.streams) {
+    // The status has said 200, so clients would take a body that ends for an answer.
+    channel.Write(FaultResponse(client.vendor, *self.fault_).body);
+    return channel.BreakOff();
+  }
+  if (!self.begun_) {
+    std::string piece;
+    if (!self.NextPiece(piece)) return channel.Send({.body = std::move(piece)});
+    self.Write(std::move(piece));
+  }
+  channel.End([in_flight](std::string& piece) { return in_flight->NextPiece(piece); });
+}
+
+bool InFlightRequest::NextPiece(std::string& piece) {
+  while (piece.size() < kPieceBytes) {
+    if (!call_.streams) {
+      const std::string more = call_.responder->NextOfWhole(exchange_);
+      if (more.empty()) return false;
+      piece += more;
+    } else if (!steps_.empty()) {
+      piece += TakeStep();
+    } else {
+      piece += fault_ ? call_.responder->Fail(*fault_) : call_.responder->End(exchange_);
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,134 @@
+#include "serve/server/metrics.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/utf8.h"
+
+namespace sluice::server {
+namespace {
+
+std::string Label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char c : RepairUtf8(value)) {
+    if (c == '\\' || c == '"' || c == '\n') text += '\\';
+    text += c == '\n' ? 'n' : c;
+  }
+  return text + '"';
+}
+
+class Exposition {
+ public:
+  // Counters end in _total.
+  void Begin(std::string_view name, std::string_view help, std::string_view type = "") {
+    name_ = fmt::format("sluice_{}", name);
+    if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+  }
+
+  void Sample(double value, const std::string& labels = "", std::string_view suffix = "") {
+    text_ +=
+        fmt::format("{}{}{} {}\n", name_, suffix, labels.empty() ? "" : '{' + labels + '}', value);
+  }
+
+  void Add(std::string_view name, std::string_view help, double value) {
+    Begin(name, help);
+    Sample(value);
+  }
+
+  void Add(std::string_view name, std::string_view help, const Histogram& histogram) {
+    Begin(name, help, "histogram");
+    for (size_t i = 0; i < Histogram::kBounds.size(); ++i)
+      Sample(histogram.at_most[i], Label("le", fmt::format("{}", Histogram::kBounds[i])),
+             "_bucket");
+    Sample(histogram.count, Label("le", "+Inf"), "_bucket");
+    Sample(histogram.sum, "", "_sum");
+    Sample(histogram.count, "", "_count");
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+void AddRequests(const Tallies& tallies, Exposition& out) {
+  out.Begin("requests_total", "Responses, by route and status; 499 is a hang-up.");
+  for (const auto& [key, count] : tallies.requests)
+    out.Sample(count,
+               Label("route", key.first) + ',' + Label("status", std::to_string(key.second)));
+  out.Add("first_token_seconds", "From a request to its first token.", tallies.first_token_seconds);
+  out.Add("request_seconds", "From a request to its end.", tallies.request_seconds);
+  const api::Usage& usage = tallies.usage;
+  out.Add("prompt_tokens_total", "Prompt tokens of requests that have ended.", usage.prompt_tokens);
+  out.Add("cached_tokens_total", "Prompt tokens that needed no computing.", usage.cached_tokens);
+  out.Add("drafted_tokens_total", "Drafts that were tried.", usage.drafted_tokens);
+  out.Add("accepted_tokens_total", "Drafts that were right.", usage.accepted_tokens);
+}
+
+void AddMachine(const MachineState& machine, Exposition& out) {
+  const PhaseStats& totals = machine.totals;
+  out.Add("generated_tokens_total", "Tokens generated.", machine.generated_tokens);
+  out.Add("texts_running", "Texts that are being computed.", machine.running);
+  out.Add("texts_waiting", "Texts that wait for room.", machine.waiting);
+  out.Add("passes_total", "Passes through the model.", totals.passes);
+  out.Add("waiting_seconds_total", "Time spent waiting for drives.", totals.waiting_seconds);
+  out.Add("expert_hits_total", "Experts found in the cache.", totals.experts.hits);
+  out.Add("expert_misses_total", "Experts read from drives.", totals.experts.misses);
+  out.Add("prefix_written_bytes_total", "Written to save prefixes.", machine.prefix_written_bytes);
+  out.Add("memory_bytes", "The process's resident size.", machine.memory_bytes);
+  out.Add("memory_budget_bytes", "Its budget.", machine.memory_budget_bytes);
+  out.Add("gpu_memory_bytes", "What it holds on the GPU.", machine.gpu_bytes);
+  out.Begin("drive_read_bytes_total", "Read from each drive.");
+  for (const DriveTraffic& drive : totals.drives)
+    out.Sample(drive.bytes, Label("path", drive.path));
+  out.Begin("drive_busy_seconds_total", "Time with a read under way.");
+  for (const DriveTraffic& drive : totals.drives)
+    out.Sample(drive.busy_seconds, Label("path", drive.path));
+}
+
+}  // namespace
+
+std::string MetricsText(const Records& records) {
+  Exposition out;
+  AddRequests(records.tallies(), out);
+  AddMachine(records.machine(), out);
+  return out.text();
+}
+
+std::string StatusJson(const Records& records, const api::ServedModel& served, bool with_experts) {
+  using api::Values;
+  const MachineState machine = records.machine();
+  Values drives = Values::array(), layers = Values::array();
+  for (const DriveTraffic& drive : machine.totals.drives) {
+    drives.push_back(
+        {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_seconds", drive.busy_seconds}});
+  }
+  for (const auto& [layer, firings] : machine.layers) {
+    if (!with_experts) break;
+    std::string marks;
+    for (const Firing firing : firings) marks += ".kHM"[static_cast<int>(firing)];
+    layers.push_back({{"layer", layer}, {"experts", std::move(marks)}});
+  }
+  return api::Dump(
+      {{"status", PhaseName(records.phase)},
+       {"model", served.model},
+       {"device", machine.device},
+       {"seconds", machine.totals.seconds},
+       {"fraction_loaded", machine.fraction_loaded ? Values(*machine.fraction_loaded) : Values()},
+       {"running", machine.running},
+       {"waiting", machine.waiting},
+       {"generated_tokens", machine.generated_tokens},
+       {"expert_hits", machine.totals.experts.hits},
+       {"expert_misses", machine.totals.experts.misses},
+       {"memory_bytes", machine.memory_bytes},
+       {"memory_budget_bytes", machine.memory_budget_bytes},
+       {"spine_bytes", machine.spine_bytes},
+       {"expert_bytes", machine.expert_bytes},
+       {"gpu_bytes", machine.gpu_bytes},
+       {"gpu_budget_bytes", machine.gpu_budget_bytes},
+       {"drives", std::move(drives)},
+       {"layers", std::move(layers)}});
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/generation/query.h"
+#include "serve/server/access.h"
+
+namespace sluice::server {
+
+struct Options {
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  AccessOptions access;
+  HttpLimits limits;
+  size_t max_queue = 256;  // Requests under way, running or not.
+  double keep_alive_seconds = 10;
+  std::optional<size_t> context;  // Absent: as long as the model and the budget allow.
+  api::Defaults defaults;
+  std::vector<std::string> script;  // Its lines, if there is one.
+};
+
+}  // namespace sluice::server

@@ -1,0 +1,41 @@
+#include "serve/server/page.h"
+
+namespace sluice::server {
+namespace {
+
+struct WebFile {
+  std::string_view path;
+  std::string_view contents;
+};
+
+const WebFile kWebFiles[] = {
+#include "web_files.inc"
+};
+
+// Whatever a text manages to put into the page, it can neither run nor load anything.
+constexpr const char* kPagePolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' "
+    "data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+const char* TypeOfFile(std::string_view path) {
+  if (path.ends_with(".js")) return "text/javascript; charset=utf-8";
+  if (path.ends_with(".css")) return "text/css; charset=utf-8";
+  return path.ends_with(".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
+}
+
+}  // namespace
+
+std::optional<HttpResponse> PageFile(std::string_view path) {
+  for (const WebFile& file : kWebFiles) {
+    if (file.path != (path == "/" ? "/index.html" : path)) continue;
+    return HttpResponse{
+        200,
+        std::string(file.contents),
+        TypeOfFile(file.path),
+        {{"Content-Security-Policy", kPagePolicy}, {"Referrer-Policy", "no-referrer"}}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace sluice::server

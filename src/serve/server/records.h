@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/mutex.h"
+#include "engine/generation/exchange.h"
+#include "serve/http/http.h"
+
+namespace sluice::server {
+
+enum class Phase { kLoading, kReady, kDraining };
+std::string_view PhaseName(Phase phase);
+
+// The engine at one moment.
+struct MachineState {
+  PhaseStats totals;
+  std::string device;
+  std::optional<double> fraction_loaded;  // While it loads weights.
+  size_t running = 0;
+  size_t waiting = 0;
+  uint64_t generated_tokens = 0;
+  uint64_t prefix_written_bytes = 0;
+  uint64_t memory_bytes = 0, memory_budget_bytes = 0;
+  uint64_t spine_bytes = 0, expert_bytes = 0;  // In the host's memory.
+  uint64_t gpu_bytes = 0, gpu_budget_bytes = 0;
+  std::map<size_t, std::vector<Firing>> layers;  // Those with experts.
+};
+
+struct Histogram {
+  static constexpr std::array<double, 11> kBounds = {0.1, 1,   3,    10,   30,   60,
+                                                     120, 300, 1000, 3600, 10800};
+  std::array<uint64_t, kBounds.size()> at_most{};
+  uint64_t count = 0;
+  double sum = 0;
+
+  void Add(double value);
+};
+
+struct Tallies {
+  std::map<std::pair<std::string, int>, uint64_t> requests;  // By route and status.
+  api::Usage usage;
+  Histogram first_token_seconds;
+  Histogram request_seconds;
+};
+
+// How a request that reached the engine ended.
+struct Outcome {
+  int status = 200;
+  std::string ending;  // Never any of the request's text.
+  api::Usage usage;
+  std::optional<double> first_token_seconds;
+  double seconds = 0;
+};
+
+// What the server's threads tell each other, its metrics and its log. Any thread may call it.
+class Records {
+ public:
+  std::atomic<Phase> phase = Phase::kLoading;
+
+  // A response that was cut off counts with the status 499, as in nginx, instead of 200.
+  void NoteResponse(std::string_view route, int status, ResponseEnd end = ResponseEnd::kSent);
+  void NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end);
+  void Publish(MachineState state);
+
+  MachineState machine() const;
+  Tallies tallies() const;
+  std::vector<std::string> TakeLog();
+
+ private:
+  void Log(std::string line) SLUICE_REQUIRES(mutex_);
+
+  mutable Mutex mutex_;
+  MachineState machine_ SLUICE_GUARDED_BY(mutex_);
+  Tallies tallies_ SLUICE_GUARDED_BY(mutex_);
+  std::vector<std::string> log_ SLUICE_GUARDED_BY(mutex_);
+};
+
+}  // namespace sluice::server

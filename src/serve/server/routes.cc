@@ -1,0 +1,200 @@
+#include "serve/server/routes.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/ascii.h"
+#include "base/unique_key.h"
+#include "engine/generation/query_memory.h"
+#include "serve/http/request_memory.h"
+#include "serve/protocols/anthropic_request.h"
+#include "serve/protocols/lookups.h"
+#include "serve/protocols/openai_stream.h"
+#include "serve/protocols/responses_request.h"
+#include "serve/server/metrics.h"
+#include "serve/server/page.h"
+
+namespace sluice::server {
+namespace {
+
+using api::Fault;
+using api::Status;
+
+// It has one of the two functions.
+struct PostRoute {
+  std::string_view path;
+  api::CallReader read = nullptr;
+  api::Values (*look_up)(const Json&, const api::ServedModel&, const ReserveMemory&) = nullptr;
+};
+
+template <auto kLookUp>
+api::Values WithoutGrammar(const Json& json, const api::ServedModel& served,
+                           const ReserveMemory& /*reserve*/) {
+  return kLookUp(json, served);
+}
+
+constexpr PostRoute kPostRoutes[] = {
+    {"/v1/chat/completions", api::ReadChatCall},
+    {"/v1/completions", api::ReadCompletionCall},
+    {"/v1/responses", api::ReadResponsesCall},
+    {"/v1/messages", api::ReadMessagesCall},
+    {"/v1/messages/count_tokens", nullptr, api::CountMessageTokens},
+    {"/tokenize", nullptr, WithoutGrammar<api::Tokenize>},
+    {"/detokenize", nullptr, WithoutGrammar<api::Detokenize>}};
+
+const PostRoute* PostRouteAt(std::string_view path) {
+  const PostRoute* route = std::ranges::find(kPostRoutes, path, &PostRoute::path);
+  return route == std::end(kPostRoutes) ? nullptr : route;
+}
+
+api::Vendor VendorOf(const HttpHead& head) {
+  const bool anthropic =
+      head.path.starts_with("/v1/messages") || head.headers.contains("anthropic-version");
+  return anthropic ? api::Vendor::kAnthropic : api::Vendor::kOpenAi;
+}
+
+}  // namespace
+
+std::optional<HttpResponse> Routes::Screen(const HttpHead& head) {
+  if (const std::optional<Fault> fault = access_.CheckSource(head)) return Refuse(head, *fault);
+  if (head.method == "OPTIONS") return HttpResponse{.type = "text/plain"};
+  std::optional<HttpResponse> response = OpenPage(head);
+  if (!response) {
+    if (const std::optional<Fault> fault = access_.CheckKey(head)) return Refuse(head, *fault);
+    response = Report(head);
+  }
+  if (!response && PostRouteAt(head.path) == nullptr) {
+    return Refuse(head, {Status::kNotFound,
+                         fmt::format("there is nothing at {}. The base URL ends with /v1 for "
+                                     "OpenAI's clients, and without it for Anthropic's.",
+                                     head.path)});
+  }
+  if (const char* method = response ? "GET" : "POST"; head.method != method) {
+    response = Refuse(head, {Status::kWrongMethod, fmt::format("{} takes {}.", head.path, method)});
+    response->headers.emplace_back("Allow", method);
+  }
+  if (const std::string coding = Lowered(head.Header("content-encoding"));
+      !response && !coding.empty() && coding != "identity") {
+    return Refuse(head, {Status::kInvalid, "Content-Encoding is not supported. Send plain JSON."});
+  }
+  return response;
+}
+
+std::optional<HttpResponse> Routes::OpenPage(const HttpHead& head) const {
+  if (head.path != "/health") return PageFile(head.path);
+  const Phase phase = records_.phase;
+  return HttpResponse{phase == Phase::kReady ? 200 : 503,
+                      fmt::format(R"({{"status":"{}"}})", PhaseName(phase))};
+}
+
+std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
+  const auto json = [](const api::Values& values) { return HttpResponse{200, api::Dump(values)}; };
+  if (head.path == "/metrics")
+    return HttpResponse{200, MetricsText(records_), "text/plain; version=0.0.4; charset=utf-8"};
+  if (head.path == "/status")
+    return HttpResponse{
+        200, StatusJson(records_, served_, !access_.has_several_keys() && !has_seen_salt_)};
+  if (head.path == "/v1/models" || head.path == "/v1/models/")
+    return json(api::ModelsJson(served_, VendorOf(head)));
+  // As in requests, any name means the one model.
+  if (head.path.starts_with("/v1/models/")) return json(api::ModelJson(served_, VendorOf(head)));
+  if (head.path == "/tokenizer_info" && served_.processor.has_tokenizer())
+    return json(api::TokenizerInfo(served_));
+  return std::nullopt;
+}
+
+void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) {
+  // The place comes first: a draining server ends once none is taken.
+  Quota::Part place(queue_);
+  if (!place.Resize(1)) {
+    return channel->Send(Refuse(
+        head, {Status::kBusy, fmt::format("{} requests are under way, which is the limit that "
+                                          "--max-queue sets. Try again later.",
+                                          queue_.limit())}));
+  }
+  if (records_.phase == Phase::kDraining)
+    return channel->Send(Refuse(head, {Status::kUnavailable, "the server is shutting down."}));
+  const auto task = std::make_shared<std::pair<std::string, Client>>(
+      std::move(body.bytes),
+      Client{PostRouteAt(head.path)->path, VendorOf(head), access_.ScopeOf(head),
+             std::move(channel), std::move(place), std::move(body.memory),
+             Quota::Part(dispatcher_.planned_answers())});
+  decoder_.Add([this, task] {
+    Client& client = task->second;
+    const std::optional<Fault> fault = Decode(task->first, client);
+    if (!fault) return;
+    // The client may ask again at once, and must not find this request's memory still taken.
+    std::string().swap(task->first);
+    client.memory.Resize(0);
+    records_.NoteResponse(client.route, static_cast<int>(fault->status));
+    client.channel->Send(FaultResponse(client.vendor, *fault));
+  });
+}
+
+std::optional<Fault> Routes::Decode(const std::string& body, Client& client) {
+  const size_t decoding_bytes = DecodingBytes(body);
+  std::optional<Fault> refusal = Hold(client.memory, decoding_bytes);
+  if (refusal) return refusal;
+  if (!IsValidUtf8(body)) return Fault{Status::kInvalid, "the body is not valid UTF-8."};
+  const ReserveMemory reserve = [&](size_t grammar_bytes) {
+    refusal = Hold(client.memory, std::max(client.memory.size(), decoding_bytes + grammar_bytes));
+    if (refusal) throw Error(ErrorKind::kMemory, refusal->message);
+  };
+  try {
+    const PostRoute& route = *PostRouteAt(client.route);
+    if (route.look_up != nullptr)
+      return SendLookUp(
+          api::Dump(route.look_up(ParseJson(body, api::kMaxBodyValues), served_, reserve)), client);
+    // The parsed body must be gone before Admit gives its memory back.
+    api::Call call =
+        route.read(ParseJson(body, api::kMaxBodyValues), served_, UniqueKey(), reserve);
+    return Admit(std::move(call), client);
+  } catch (const Error& error) {
+    return refusal.value_or(Fault{Status::kInvalid, error.what()});
+  } catch (const std::exception& error) {
+    return Fault{Status::kFailed, error.what()};
+  }
+}
+
+std::optional<Fault> Routes::SendLookUp(std::string json, Client& client) {
+  if (std::optional<Fault> fault = Hold(client.memory, json.size())) return fault;
+  client.channel->WhenOver([&records = records_, route = client.route,
+                            memory = std::make_shared<Quota::Part>(std::move(client.memory))](
+                               ResponseEnd end) { records.NoteResponse(route, 200, end); });
+  client.channel->Send({.body = std::move(json)});
+  return std::nullopt;
+}
+
+std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
+  if (call.query.scope != CacheScope()) has_seen_salt_ = true;
+  call.query.scope = client.scope.Within(call.query.scope);
+  // One large answer leaves room for small ones. The scheduler checks that all of it can fit.
+  const uint64_t max_planned = client.answer_memory.limit() / 4 * 3;
+  std::optional<Fault> fault = api::FitContext(call, client.vendor, served_.context);
+  api::LowerMaxTokens(call.query, max_planned);
+  if (!fault) fault = Hold(client.memory, api::WaitingBytes(call.query) + call.responder_bytes);
+  if (!fault)
+    fault = Hold(client.answer_memory, std::min(api::ExpectedAnswerBytes(call.query), max_planned),
+                 "answers");
+  if (!fault)
+    dispatcher_.Post(
+        std::make_unique<InFlightRequest>(std::move(call), served_.processor, client, records_));
+  return fault;
+}
+
+// A path that is not ours may hold anything, so it is not recorded.
+HttpResponse Routes::Refuse(const HttpHead& head, const Fault& fault) {
+  records_.NoteResponse(PostRouteAt(head.path) != nullptr ? head.path : "other",
+                        static_cast<int>(fault.status));
+  return FaultResponse(VendorOf(head), fault);
+}
+
+Headers Routes::CommonHeaders(const HttpHead& head) {
+  Headers headers = access_.CorsHeaders(head);
+  headers.emplace_back("Cache-Control", "no-store");
+  headers.emplace_back("X-Content-Type-Options", "nosniff");
+  return headers;
+}
+
+}  // namespace sluice::server

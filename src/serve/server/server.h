@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "serve/server/dispatcher.h"
+#include "serve/server/options.h"
+
+namespace sluice::server {
+
+// Serves an engine over HTTP.
+class Server {
+ public:
+  // Checks the options and takes the port, before any time is spent on a model. Throws Error.
+  explicit Server(Options options);
+
+  std::string url() const { return http_.url(); }
+
+  // As Dispatcher::Run; the calling thread is the engine's. Only once.
+  void Run(Engine& engine, const std::string& model_name, const Operator& chief);
+
+ private:
+  Options options_;
+  Access access_;
+  HttpServer http_;
+};
+
+}  // namespace sluice::server

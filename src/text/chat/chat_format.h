@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/chat/chat_prompt.h"
+#include "text/chat/chat_request.h"
+#include "text/chat/markup.h"
+#include "text/chat/turn_marks.h"
+#include "text/chat/turn_parser.h"
+
+namespace sluice {
+
+// How one model's conversations are written and read. Its tokenizer must outlive it.
+// Immutable: any number of threads may call it at once.
+class ChatFormat {
+ public:
+  enum class Syntax { kTags, kRoles };  // K3's; ChatML and its like.
+
+  // The names of all formats, with commas between them.
+  static std::string Names();
+  // Throws kUsage unless a format has that name.
+  static void CheckName(std::string_view name);
+
+  // Returns the format called `name` or, if that is empty, the one that the tokenizer's chat
+  // template renders. Throws kCheckpoint if the template is missing or unknown, or the tokenizer
+  // lacks the format's markers.
+  static std::unique_ptr<ChatFormat> Require(const Tokenizer& tokenizer,
+                                             std::string_view name = "");
+  // Returns null where Require throws kCheckpoint.
+  static std::unique_ptr<ChatFormat> Of(const Tokenizer& tokenizer, std::string_view name = "");
+
+  virtual ~ChatFormat() = default;
+
+  virtual Syntax syntax() const = 0;
+  virtual const ControlTokens& control() const = 0;
+  // What the model will do when it is asked for that.
+  virtual Effort EffortFor(Effort asked) const { return asked; }
+
+  // The whole prompt, up to where the model starts to write. Throws kInput for what the format
+  // cannot express.
+  virtual ChatPrompt Compose(const ChatRequest& request) const = 0;
+  std::vector<TokenId> Encode(const ChatRequest& request) const { return Compose(request).ids; }
+  // Goes on with a conversation without encoding it again, so that the model's state stays valid.
+  // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
+  // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
+  // put after `generated`: what its turn lacks to be closed, the user's message, and a new opening.
+  virtual ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                                     Effort effort) const = 0;
+  // Of the turn before, in such a prompt, if the model expects that.
+  virtual void DropOldReasoning(std::vector<TokenId>& /*prompt*/) const {}
+
+  // From the ids alone, so it serves a client that writes the format itself too.
+  virtual TurnMarks FindMarks(std::span<const TokenId> prompt) const = 0;
+  // `thinking` says whether the turn begins with the reasoning, rather than the response.
+  virtual std::unique_ptr<TurnParser> NewParser(bool thinking) const = 0;
+
+  // The ids that end the model's turn.
+  std::vector<TokenId> stop_tokens() const {
+    return {control().end_of_message, control().end_of_sequence};
+  }
+};
+
+}  // namespace sluice

@@ -1,0 +1,208 @@
+#include "text/chat/chat_request.h"
+
+#include <algorithm>
+#include <cctype>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "image/data_url.h"
+
+namespace sluice {
+namespace {
+
+using Type = Json::Type;
+
+// The first of two spellings that is not empty.
+std::string EitherString(const Field& first, const Field& second) {
+  return first.String().empty() ? second.String() : first.String();
+}
+
+Role ParseRole(const Field& field) {
+  const std::string& name = field.String();
+  if (name == "system" || name == "developer") return Role::kSystem;
+  if (name == "user") return Role::kUser;
+  if (name == "assistant") return Role::kAssistant;
+  if (name == "tool") return Role::kTool;
+  field.Reject("system, developer, user, assistant or tool");
+}
+
+ContentPart ParsePart(const Field& part) {
+  const Field type = part["type"];
+  if (type.String() == "image_url" || type.String() == "image")
+    return ParseImageUrl(part[part["image"].given() ? "image" : "image_url"]);
+  if (type.given() && type.String() != "text") type.Reject(R"("text" or "image_url")");
+  return part["text"].Required(Type::kString).text();
+}
+
+std::vector<ContentPart> ParseContent(const Field& field) {
+  if (field.Is(Type::kString)) return {field.String()};
+  if (field.given() && !field.Is(Type::kArray)) field.Reject("a string or an array of parts");
+  std::vector<ContentPart> parts;
+  for (const Field& part : field.Items()) parts.push_back(ParsePart(part));
+  return parts;
+}
+
+std::vector<Json> ParseTools(const Field& field) {
+  std::vector<Json> tools;
+  for (const Field& tool : field.Items()) tools.push_back(tool.Required(Type::kObject));
+  return tools;
+}
+
+ToolCall ParseToolCall(const Field& field) {
+  ToolCall call{.id = field["id"].String(),
+                .name = field["function"]["name"].Required(Type::kString).text()};
+  const Field arguments = field["function"]["arguments"];
+  // The encoder copies values from the text, and this is the form that it owes an object's values.
+  call.arguments = arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
+                                               : arguments.String();
+  return call;
+}
+
+// A message whose text is under a wrong key must not pass for an empty one. Some clients leave out
+// an empty content, though, so in roles other than the user's only such a key is refused.
+void CheckContentIsGiven(const Field& message, Role role) {
+  const Field content = message["content"];
+  if (content.given()) return;
+  for (const auto& [key, value] : message.value().members()) {
+    std::string lower = key;
+    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    constexpr std::string_view kMistaken[] = {"content", "contents", "text", "message", "parts"};
+    if (value.is_null() || std::ranges::count(kMistaken, lower) == 0) continue;
+    Fail(ErrorKind::kInput, R"({} is missing. The message has the key {}; name it "content".)",
+         content.path(), QuoteJson(key));
+  }
+  if (role == Role::kUser) content.Reject("a string or an array of parts");
+}
+
+ChatMessage ParseMessage(const Field& field) {
+  ChatMessage message{.role = ParseRole(field["role"]),
+                      .content = ParseContent(field["content"]),
+                      .name = field["name"].String()};
+  CheckContentIsGiven(field, message.role);
+  if (message.role == Role::kSystem) {
+    message.tools = ParseTools(field["tools"]);
+  } else if (message.role == Role::kAssistant) {
+    message.reasoning = EitherString(field["reasoning_content"], field["reasoning"]);
+    message.reasoning_given = field["reasoning_content"].given() || field["reasoning"].given();
+    for (const Field& call : field["tool_calls"].Items()) {
+      message.tool_calls.push_back(ParseToolCall(call));
+    }
+  } else if (message.role == Role::kTool) {
+    message.name = EitherString(field["tool"], field["name"]);
+    message.tool_call_id = field["tool_call_id"].String();
+  }
+  return message;
+}
+
+// Moonshot, vLLM and OpenAI each spell this their own way, and win in that order.
+Effort ParseThinking(const Field& body, Effort usual) {
+  const Field thinking = body["thinking"];
+  const Field options = body["chat_template_kwargs"];
+  if (thinking["type"].String() == "disabled" || options["thinking"].IsFalse() ||
+      options["enable_thinking"].IsFalse()) {
+    return Effort::kNone;
+  }
+  for (const Field& field :
+       {thinking["effort"], options["thinking_effort"], body["reasoning_effort"]}) {
+    if (field.given()) return ParseEffort(field);
+  }
+  const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
+                         options["enable_thinking"].IsTrue();
+  return asked_for && usual == Effort::kNone ? Effort::kMax : usual;
+}
+
+std::optional<size_t> ParseThinkingBudget(const Field& body) {
+  for (const Field& field : {body["thinking"]["budget_tokens"], body["thinking_token_budget"],
+                             body["thinking_budget"]}) {
+    if (field.given()) return field.Integer(0, INT64_MAX);
+  }
+  return std::nullopt;
+}
+
+void ParseToolChoice(const Field& field, ChatRequest& request) {
+  if (field.Is(Type::kObject)) {
+    request.named_tool = field["function"]["name"].String();
+    if (!request.named_tool.empty()) request.tool_choice = ToolChoice::kNamed;
+  } else if (field.String() == "none") {
+    request.tool_choice = ToolChoice::kNone;
+  } else if (field.String() == "required") {
+    request.tool_choice = ToolChoice::kRequired;
+  }
+}
+
+}  // namespace
+
+std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field) {
+  const std::string type = field["type"].String();
+  if (type == "json_schema")
+    return {ResponseFormat::kJsonSchema, field["json_schema"]["schema"].value()};
+  return {type == "json_object" ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
+}
+
+std::optional<Effort> ParseEffort(std::string_view name) {
+  if (name == "none") return Effort::kNone;
+  if (name == "low" || name == "minimal") return Effort::kLow;
+  if (name == "high" || name == "medium") return Effort::kHigh;
+  if (name == "max" || name == "xhigh") return Effort::kMax;
+  return std::nullopt;
+}
+
+Effort ParseEffort(const Field& field) {
+  if (const std::optional<Effort> effort = ParseEffort(field.String())) return *effort;
+  field.Reject("none, minimal, low, medium, high, xhigh or max");
+}
+
+std::string_view EffortName(Effort effort) {
+  constexpr std::string_view kNames[] = {"none", "low", "high", "max"};
+  return kNames[static_cast<int>(effort)];
+}
+
+ImagePtr ParseImageUrl(const Field& field) {
+  const Field url = field.Is(Type::kObject) ? field["url"] : field;
+  return ImageFromDataUrl(url.path(), url.Required(Type::kString).text());
+}
+
+bool ChatMessage::HasContent() const {
+  return std::ranges::any_of(
+      content, [](const ContentPart& part) { return part.image || !part.text.empty(); });
+}
+
+bool ChatMessage::HasImages() const {
+  return std::ranges::any_of(content,
+                             [](const ContentPart& part) { return part.image != nullptr; });
+}
+
+bool ChatRequest::StartsInReasoning() const {
+  if (effort == Effort::kNone) return false;
+  return !prefill || !messages.back().HasContent();
+}
+
+bool ChatRequest::LimitsResponse() const {
+  const auto strict = [](const Json& tool) { return tool["function"]["strict"].is_true(); };
+  const bool limits_calls = tool_choice != ToolChoice::kAuto || !parallel_tool_calls ||
+                            std::ranges::any_of(tools, strict);
+  return response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
+}
+
+ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {
+  const Field root(body, "");
+  root.Required(Type::kObject);
+  const std::vector<Field> messages = root["messages"].Items();
+  if (messages.empty()) root["messages"].Reject("an array of at least one message");
+
+  ChatRequest request;
+  for (const Field& message : messages) request.messages.push_back(ParseMessage(message));
+  request.effort = ParseThinking(root, default_effort);
+  request.thinking_budget = ParseThinkingBudget(root);
+  request.prefill =
+      request.messages.back().role == Role::kAssistant && messages.back()["partial"].IsTrue();
+  request.tools = ParseTools(root["tools"]);
+  ParseToolChoice(root["tool_choice"], request);
+  request.parallel_tool_calls = !root["parallel_tool_calls"].IsFalse();
+  std::tie(request.response_format, request.response_schema) =
+      ParseResponseFormat(root["response_format"]);
+  return request;
+}
+
+}  // namespace sluice

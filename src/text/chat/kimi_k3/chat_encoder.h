@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/chat/chat_format.h"
+#include "text/chat/chat_request.h"
+#include "text/chat/kimi_k3/output_parser.h"
+#include "text/chat/markup.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace sluice {
+
+// Kimi K3's format.
+class ChatEncoder final : public ChatFormat {
+ public:
+  // Throws kCheckpoint if the tokenizer lacks the format's control tokens.
+  explicit ChatEncoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer), control_(tokenizer) {}
+
+  Syntax syntax() const override { return Syntax::kTags; }
+  const ControlTokens& control() const override { return control_; }
+  // Throws kInput if there is no telling which tool a result came from.
+  ChatPrompt Compose(const ChatRequest& request) const override;
+  ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                             Effort effort) const override;
+  TurnMarks FindMarks(std::span<const TokenId> prompt) const override {
+    return FindTurnMarks(tokenizer_, prompt);
+  }
+  std::unique_ptr<TurnParser> NewParser(bool thinking) const override {
+    return std::make_unique<OutputParser>(tokenizer_, thinking);
+  }
+
+ private:
+  const Tokenizer& tokenizer_;
+  ControlTokens control_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "base/utf8.h"
+#include "text/chat/chat_request.h"
+#include "text/chat/markup.h"
+#include "text/chat/turn_parser.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace sluice {
+
+// Reads a turn of K3's format.
+class OutputParser final : public TurnParser {
+ public:
+  // `thinking` says whether the prompt opened the reasoning, rather than the response.
+  // Throws kCheckpoint if the tokenizer lacks the format's control tokens.
+  OutputParser(const Tokenizer& tokenizer, bool thinking);
+
+  std::vector<OutputDelta> Push(TokenId id) override;
+  std::vector<OutputDelta> Finish() override;
+  bool reasoning() const override { return sink_ == Sink::kReasoning; }
+
+ private:
+  // Where text goes. With kNone the markup has no place for any, so all but blanks is a slip.
+  enum class Sink { kNone, kReasoning, kContent, kValue };
+  // What the open call has had so far.
+  enum class Call { kNone, kEmpty, kMembers, kRawJson };
+  // The open value of that call.
+  enum class Value { kNone, kString, kTyped, kRawJson };
+
+  void OnStep(const MarkupReader::Step& step);
+  void OnOpen(const Tag& tag);
+  void OnClose(std::string_view name);
+  void OnText(std::string_view text);
+
+  void MoveTo(Sink sink);
+  void ReleaseStrayText();
+
+  void StartCall(const Tag& tag);
+  void StartValue(const Tag& tag);
+  void FinishValue();
+  void FinishCall();
+
+  void EmitArguments(std::string_view text) { Emit(OutputDelta::Kind::kCallArguments, text); }
+
+  ControlTokens control_;
+  MarkupReader reader_;
+  Utf8Decoder utf8_;
+
+  Sink sink_;
+  Call call_ = Call::kNone;
+  Value value_ = Value::kNone;
+  std::string typed_value_;  // Held until its end shows whether it is JSON.
+  std::string call_header_;  // Of the open call.
+  // Text that came to kNone. It waits while it is blank, or a call's arguments are being given.
+  std::string stray_;
+};
+
+}  // namespace sluice

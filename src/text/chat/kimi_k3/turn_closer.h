@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "base/token.h"
+#include "text/chat/markup.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace sluice {
+
+// Writes what `generated` lacks to be a whole assistant message: the rest of a header that was cut,
+// the closing tags, an empty response if there was none, and the end-of-message token.
+// `channel` is the element that the prompt opened: "think" or "response".
+void CloseTurn(const Tokenizer& tokenizer, std::string_view channel,
+               std::span<const TokenId> generated, MarkupWriter& out);
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "text/chat/chat_format.h"
+#include "text/chat/roles/role_style.h"
+
+namespace sluice {
+
+// Among its control tokens, `open` and `separator` are those around a call, and `close` ends the
+// reasoning.
+class RoleFormat final : public ChatFormat {
+ public:
+  // Returns a marker that `style` needs and `tokenizer` lacks, or nothing if it has them all.
+  static std::string MissingMarker(const Tokenizer& tokenizer, const RoleStyle& style);
+
+  // No marker may be missing.
+  RoleFormat(const Tokenizer& tokenizer, RoleStyle style);
+
+  Syntax syntax() const override { return Syntax::kRoles; }
+  const ControlTokens& control() const override { return control_; }
+  Effort EffortFor(Effort asked) const override;
+  ChatPrompt Compose(const ChatRequest& request) const override;
+  ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
+                             Effort effort) const override;
+  void DropOldReasoning(std::vector<TokenId>& prompt) const override;
+  TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
+  std::unique_ptr<TurnParser> NewParser(bool thinking) const override;
+
+ private:
+  const Tokenizer& tokenizer_;
+  RoleStyle style_;
+  ControlTokens control_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,170 @@
+#include "text/grammar/grammar.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+
+namespace sluice {
+
+namespace {
+
+// A grammar reserves its memory for so many nodes at a time.
+constexpr size_t kNodesPerReservation = 1024;
+
+}  // namespace
+
+// Adds a sorted list of texts as a tree of their beginnings. An enum of thousands of names would
+// otherwise take a node for each byte, and the matcher's states would each list all the names.
+class Grammar::Trie {
+ public:
+  Trie(Grammar& grammar, Id next) : grammar_(grammar), next_(next) {}
+
+  // `texts` are sorted and distinct, and their first `from` bytes, which are equal, are left out.
+  Id Add(std::span<const std::string> texts, size_t from, size_t depth) {
+    const std::string_view first = texts.front();
+    const size_t common = std::ranges::mismatch(first, texts.back()).in1 - first.begin();
+    Id start = kNever;
+    while (!texts.empty()) {
+      const std::string_view text = texts.front();
+      size_t count = 1;
+      while (depth < kMaxDepth && text.size() > common && count < texts.size() &&
+             texts[count][common] == text[common]) {
+        ++count;
+      }
+      const Id option = count == 1 ? Chain(text.substr(common), next_)
+                                   : Add(texts.first(count), common, depth + 1);
+      start = start == kNever
+                  ? option
+                  : Shared({.kind = Node::Kind::kChoice, .next = option, .rule = start});
+      texts = texts.subspan(count);
+    }
+    return Chain(first.substr(from, common - from), start);
+  }
+
+ private:
+  // These limits keep the stack and the table of known nodes small. Beyond them less is shared.
+  static constexpr size_t kMaxDepth = 64;
+  static constexpr size_t kMaxKnownNodes = 2048;
+
+  Id Chain(std::string_view bytes, Id next) {
+    for (size_t i = bytes.size(); i-- > 0;) {
+      const auto byte = static_cast<uint8_t>(bytes[i]);
+      next = Shared({Node::Kind::kSymbols, byte, byte, next});
+    }
+    return next;
+  }
+
+  Id Shared(const Node& node) {
+    const std::tuple key(node.kind, node.least, node.next, node.rule);
+    if (const auto known = known_.find(key); known != known_.end()) return known->second;
+    const Id id = grammar_.Add(node);
+    if (known_.size() < kMaxKnownNodes) known_.emplace(key, id);
+    return id;
+  }
+
+  Grammar& grammar_;
+  Id next_;
+  std::map<std::tuple<Node::Kind, uint32_t, Id, Id>, Id> known_;
+};
+
+Grammar::Grammar(ReserveMemory reserve)
+    : reserve_(std::move(reserve)), nodes_{{Node::Kind::kReturn}, {Node::Kind::kChoice}} {}
+
+// The two bytes are for the deque's own table and the flags of viability.
+size_t Grammar::bytes() const { return nodes_.size() * (sizeof(Node) + 2); }
+
+// Finish keeps three ids for each node, and a stack of at most two more.
+size_t Grammar::compiling_bytes() const {
+  return (nodes_.size() + kNodesPerReservation) * (sizeof(Node) + 2 + 5 * sizeof(Id));
+}
+
+Grammar::Id Grammar::Add(Node node) {
+  if (nodes_.size() == kMaxNodes) {
+    Fail(ErrorKind::kInput, "the schemas are too large: they need over {} states. Simplify them.",
+         kMaxNodes);
+  }
+  if (reserve_ && nodes_.size() % kNodesPerReservation == 0) reserve_(compiling_bytes());
+  nodes_.push_back(node);
+  return static_cast<Id>(nodes_.size() - 1);
+}
+
+Grammar::Id Grammar::Range(Symbol least, Symbol most, Id next) {
+  return next == kNever ? kNever : Add({Node::Kind::kSymbols, least, most, next});
+}
+
+Grammar::Id Grammar::Literal(std::string_view bytes, Id next) {
+  for (size_t i = bytes.size(); i-- > 0;) next = One(static_cast<uint8_t>(bytes[i]), next);
+  return next;
+}
+
+Grammar::Id Grammar::Literals(std::vector<std::string> texts, Id next) {
+  if (texts.empty() || next == kNever) return kNever;
+  std::ranges::sort(texts);
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  return Trie(*this, next).Add(texts, 0, 0);
+}
+
+Grammar::Id Grammar::Pattern(std::string_view pattern, Id next) {
+  const size_t open = pattern.find('[');
+  if (open == std::string_view::npos) return Literal(pattern, next);
+  const size_t close = pattern.find(']', open);
+  next = Pattern(pattern.substr(close + 1), next);
+  std::vector<Id> options;
+  for (size_t i = open + 1; i < close; ++i) {
+    const auto least = static_cast<uint8_t>(pattern[i]);
+    if (pattern[i + 1] == '-' && i + 2 < close) i += 2;
+    options.push_back(Range(least, static_cast<uint8_t>(pattern[i]), next));
+  }
+  return Literal(pattern.substr(0, open), Choice(std::move(options)));
+}
+
+Grammar::Id Grammar::Choice(std::vector<Id> options) {
+  options.resize(std::max<size_t>(options.size(), 2), kNever);
+  Id choice = options.front();
+  for (const Id option : std::span(options).subspan(1))
+    choice = Add({.kind = Node::Kind::kChoice, .next = option, .rule = choice});
+  return choice;
+}
+
+void Grammar::Extend(Id choice, Id option) {
+  const Id earlier = Add(nodes_[choice]);
+  nodes_[choice] = {.kind = Node::Kind::kChoice, .next = option, .rule = earlier};
+}
+
+Grammar::Id Grammar::Repeat(Id rule, uint32_t least, uint32_t most, Id next) {
+  return Add({Node::Kind::kRepeat, least, most, next, rule});
+}
+
+bool Grammar::LeadsOn(const Node& node) const {
+  if (node.kind == Node::Kind::kReturn) return true;
+  if (node.kind == Node::Kind::kChoice) return true;  // Only asked once an option does.
+  const bool passable = node.kind == Node::Kind::kSymbols || node.least == 0 || viable_[node.rule];
+  return passable && node.least <= node.most && viable_[node.next];
+}
+
+bool Grammar::Finish(Id start) {
+  // Link 2 * id is that node's `next`, and the one after it its `rule`. The links that lead to a
+  // node form a list.
+  constexpr Id kNoLink = UINT32_MAX;
+  std::vector<Id> first_links(nodes_.size(), kNoLink), further_links(2 * nodes_.size());
+  for (Id link = 0; link < further_links.size(); ++link) {
+    const Node& node = nodes_[link / 2];
+    further_links[link] = std::exchange(first_links[link % 2 == 0 ? node.next : node.rule], link);
+  }
+  viable_.assign(nodes_.size(), false);
+  for (std::vector<Id> open = {kReturn}; !open.empty();) {
+    const Id id = open.back();
+    open.pop_back();
+    if (viable_[id] || !LeadsOn(nodes_[id])) continue;
+    viable_[id] = true;
+    for (Id link = first_links[id]; link != kNoLink; link = further_links[link])
+      open.push_back(link / 2);
+  }
+  return viable_[start_ = start];
+}
+
+}  // namespace sluice

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "text/grammar/grammar.h"
+
+namespace sluice {
+
+// The parts of JSON that no schema changes, as rules of a grammar. Each token is costly, so there
+// is one way to space it: Python's, which the model was trained on.
+class JsonSyntax {
+ public:
+  using Id = Grammar::Id;
+
+  explicit JsonSyntax(Grammar& grammar);
+
+  Id character() const { return character_; }
+  Id escaped_character() const { return escaped_character_; }  // Within a JSON string.
+  Id integer() const { return integer_; }
+  Id number() const { return number_; }
+  Id value() const { return value_; }
+
+  // A quoted string that is none of `keys`.
+  Id OtherKey(std::span<const std::string_view> keys, Id next);
+  // Without quotes. Absent if there is no such format.
+  std::optional<Id> Format(std::string_view name, Id next);
+  // One or more of a rule, with commas.
+  Id List(Id rule, Id next);
+
+ private:
+  Id RestOfOtherKey(std::span<const std::string_view> keys, size_t depth, Id free, Id next);
+  Id Patterns(std::initializer_list<std::string_view> patterns, Id next);
+  Id Date(Id next);
+  Id Time(Id next);
+
+  Grammar& grammar_;
+  Id wide_character_, character_, escaped_character_, integer_, number_, value_;
+};
+
+}  // namespace sluice

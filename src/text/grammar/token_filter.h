@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "text/chat/markup.h"
+#include "text/grammar/matcher.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace sluice {
+
+// A tokenizer's ordinary tokens in the order of their bytes, so that what neighbours begin with is
+// matched once. Immutable. The tokenizer must outlive it.
+class SortedTokens {
+ public:
+  struct Entry {
+    TokenId id;
+    uint32_t shared_bytes;  // With the one before.
+  };
+
+  SortedTokens(const Tokenizer& tokenizer, const ControlTokens& control);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const ControlTokens& control() const { return control_; }
+  std::span<const Entry> entries() const { return entries_; }
+
+ private:
+  const Tokenizer& tokenizer_;
+  ControlTokens control_;
+  std::vector<Entry> entries_;
+};
+
+// Holds one answer to a grammar. Text that the grammar forces gets the tokenizer's own tokens, so
+// they are known ahead. After the end token, anything goes.
+class TokenFilter {
+ public:
+  // With `thinking_budget`, a closing tag comes after so many tokens at the latest.
+  TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
+              std::optional<size_t> thinking_budget = std::nullopt);
+
+  // Sets the logits of tokens that may not come next to minus infinity. All throw as Matcher does.
+  void Restrict(std::span<float> logits);
+  // One that Restrict left.
+  void Push(TokenId id);
+  const std::deque<TokenId>& forced() const { return forced_; }
+  size_t max_bytes() const { return matcher_.max_bytes(); }
+
+ private:
+  void FindForced();
+  std::optional<Symbol> SymbolOf(TokenId id) const;
+  TokenId TokenOf(Symbol control) const;
+
+  const SortedTokens& tokens_;
+  ControlTokens control_;
+  std::shared_ptr<const Grammar> grammar_;
+  Matcher matcher_;
+  Matcher::State state_;
+  std::optional<size_t> thinking_left_;
+  std::deque<TokenId> forced_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,53 @@
+#include "tools/compare/twin_model.h"
+
+#include "backend/cpu/matrix_packer.h"
+#include "backend/offload/device.h"
+#include "model/decoder.h"
+#include "weights/store/block_packer.h"
+
+namespace sluice {
+
+TwinModel::TwinModel(Engine& engine, SpineForm form)
+    : backend_(engine.backend()),
+      catalog_(decoder::MakeCatalog(engine.checkpoint(), form)),
+      model_(engine.model()) {
+  for (const Block& block : catalog_.spine) {
+    if (form != SpineForm::kExact)
+      memory_bytes_ = std::max<uint64_t>(memory_bytes_, BlockPacker::TypicalBytes(block));
+  }
+  for (Stage& stage : std::exchange(model_.stages, {})) {
+    if (stage.kind == StageKind::kPrefetch) continue;
+    Stage& first = model_.stages.emplace_back(stage);
+    if (stage.kind == StageKind::kExperts) continue;
+    // The experts are asked for once both have chosen.
+    if (stage.kind == StageKind::kRouting) first.kind = StageKind::kRows;
+    stage.variant = 1;
+    stage.run = [this, run = stage.run, block = stage.block](const Tile& tile) {
+      const Weights weights = Converted(block, tile.weights);
+      run({tile.ops, tile.scratch, tile.activations, weights, tile.runs, tile.rows});
+    };
+    model_.stages.push_back(std::move(stage));
+  }
+}
+
+Weights TwinModel::Converted(size_t block, const Weights& exact) {
+  if (memory_.size() < memory_bytes_) {
+    memory_ = Pages(memory_bytes_);
+    if (Device* device = backend_.device()) device->Pin(memory_);
+  }
+  const bool fresh = std::exchange(held_, block) != block;
+  matrices_.clear();
+  std::byte* at = memory_.data();
+  for (const TensorRef& tensor : catalog_.spine[block].tensors()) {
+    Matrix& matrix = matrices_.emplace_back(exact(tensor));
+    if (!tensor.rounded) continue;
+    if (fresh)
+      MatrixPacker(tensor.elements(), at, {}, WeightFormat::kInt8)
+          .Append({matrix.data, tensor.bytes()}, *backend_.threads());
+    matrix = Int8Matrix(tensor, at);
+    at += int8::Bytes(tensor.elements());
+  }
+  return {catalog_.spine[block], matrices_};
+}
+
+}  // namespace sluice

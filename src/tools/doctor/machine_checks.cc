@@ -1,0 +1,116 @@
+#include <utility>
+
+#include "backend/cpu/isa.h"
+#include "backend/cuda/cuda_backend.h"
+#include "base/units.h"
+#include "os/memory_claim.h"
+#include "os/system.h"
+#include "tools/bench/benchmark.h"
+#include "tools/doctor/doctor.h"
+
+namespace sluice::doctor {
+
+Finding ProblemOf(std::string topic, const Error& error) {
+  const std::string message = error.what();
+  const size_t end = message.find(". ");
+  if (end == message.npos) return {std::move(topic), message, Level::kProblem};
+  return {std::move(topic), message.substr(0, end + 1), Level::kProblem, message.substr(end + 2)};
+}
+
+Finding CheckCpu(const EngineOptions& options) {
+  EngineOptions on_cpu = options;
+  on_cpu.device = DeviceChoice::kCpu;
+  try {
+    const MachineLimits limits = MeasureMachine(on_cpu);
+    const size_t cores = UsableCores();
+    Finding finding = {.topic = "cpu",
+                       .text = fmt::format("{}; {}: {:.0f} GFLOP/s, and {} from memory.", CpuName(),
+                                           limits.backend, limits.peak_flops / 1e9,
+                                           FormatRate(limits.memory_bytes_per_second)),
+                       .figures = {{"cores", cores},
+                                   {"peak_flops", limits.peak_flops},
+                                   {"memory_bytes_per_second", limits.memory_bytes_per_second}}};
+    if (cores < 8) {
+      finding.level = Level::kWarning;
+      finding.remedy =
+          "So few cores cannot use a memory's whole speed. In a container or a virtual machine, "
+          "allow it more.";
+    }
+    return finding;
+  } catch (const Error& error) {
+    return ProblemOf("cpu", error);
+  }
+}
+
+Finding CheckMemory() {
+  // The least that Kimi K3 runs in, and what holds its packed spine with a text.
+  constexpr uint64_t kMinBytes = 3'300'000'000, kAmpleBytes = 82'000'000'000;
+  const uint64_t claimed = MemoryClaim::Outstanding(MemoryClaim::DefaultFolder()),
+                 budget = DefaultBudget(claimed);
+  Finding finding = {.topic = "memory",
+                     .text = fmt::format("{} in all, of which a run would take {}.",
+                                         FormatSize(InstalledMemoryBytes()), FormatSize(budget)),
+                     .figures = {{"installed_bytes", InstalledMemoryBytes()},
+                                 {"budget_bytes", budget},
+                                 {"claimed_bytes", claimed}}};
+  if (claimed > 0)
+    finding.text += fmt::format(" Other Sluice processes have claimed {} more than they hold.",
+                                FormatSize(claimed));
+  if (budget >= kAmpleBytes) return finding;
+  finding.level = Level::kWarning;
+  finding.remedy =
+      budget < kMinBytes
+          ? "Kimi K3 needs 3.3 GB. Close other programs, or raise the container's limit."
+          : "Unless a GPU holds the rest of Kimi K3's spine, each token reads it again. `sluice "
+            "plan` says what more memory would buy.";
+  return finding;
+}
+
+Finding CheckSwap() {
+  const uint64_t swapped = SwappedBytes();
+  Finding finding = {.topic = "swap",
+                     .text = FormatSize(swapped) + " is in use.",
+                     .figures = {{"used_bytes", swapped}}};
+  if (swapped > InstalledMemoryBytes() / 20) {
+    finding.level = Level::kWarning;
+    finding.remedy =
+        "Memory has run short. A cache in swap is slower than none: close other programs, or lower "
+        "--memory.";
+  }
+  return finding;
+}
+
+Finding CheckGpu(const EngineOptions& options) {
+  if (options.device == DeviceChoice::kCpu) return {"gpu", "It is not used, as asked."};
+  EngineOptions on_gpu = options;
+  on_gpu.device = DeviceChoice::kCuda;
+  try {
+    const uint64_t budget = MakeBackend(std::as_const(on_gpu))->device()->budget_bytes();
+    const MachineLimits machine = MeasureMachine(on_gpu);
+    const DeviceLimits limits = machine.gpu.value_or(DeviceLimits());
+    Finding finding = {
+        .topic = "gpu",
+        .text = fmt::format("{}: {} free at {}, over a link of {}.", machine.backend,
+                            FormatSize(budget), FormatRate(limits.memory_bytes_per_second),
+                            FormatRate(limits.pcie_bytes_per_second)),
+        .figures = {{"budget_bytes", budget},
+                    {"memory_bytes_per_second", limits.memory_bytes_per_second},
+                    {"link_bytes_per_second", limits.pcie_bytes_per_second}}};
+    if (limits.pcie_bytes_per_second < 15e9) {
+      finding.level = Level::kWarning;
+      finding.remedy =
+          "Long prompts wait for that link. Put the card into a slot with 16 lanes of PCIe 4.0 or "
+          "later.";
+    }
+    return finding;
+  } catch (const Error& error) {
+    Finding finding = ProblemOf("gpu", error);
+    // A machine need not have one.
+    if (options.device == DeviceChoice::kCuda) return finding;
+    if (!HasCudaCard()) return {"gpu", "None is used: " + finding.text};
+    finding.level = Level::kWarning;
+    return finding;
+  }
+}
+
+}  // namespace sluice::doctor

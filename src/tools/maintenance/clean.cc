@@ -1,0 +1,92 @@
+#include "tools/maintenance/clean.h"
+
+#include <algorithm>
+
+#include "os/output_file.h"
+#include "os/paths.h"
+#include "tools/maintenance/model_files.h"
+#include "tools/maintenance/remove.h"
+#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/state_lookup.h"
+#include "weights/safetensors/model_folder.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+// --state-dir may name a folder that also holds the user's files, so only Sluice's own names count.
+bool IsDerivedFile(fs::path name) {
+  if (name.extension() == kStagedSuffix) name = name.stem();
+  constexpr std::string_view kNames[] = {"spine.packed",  "spine.int8", "spine.lock",
+                                         "prefixes.lock", "model.txt",  "prefixes"};
+  const bool is_sums = name.extension() == ".sums" && (name.string().starts_with("shard-") ||
+                                                       name.string().starts_with("vision-"));
+  return is_sums || std::ranges::count(kNames, name.string()) != 0;
+}
+
+// The folder stays while it is the record of a share whose drive is away.
+void RemoveState(const StateDir& state, const EngineOptions& options, CleanReport& report) {
+  const std::unique_ptr<FileLock> lock = LockMaintenance(state);
+  std::error_code ignored;
+  for (const fs::path& path : ListFolder(state.folder())) {
+    if (!IsDerivedFile(path.filename())) continue;
+    const uint64_t bytes = fs::is_directory(path, ignored) ? 0 : AllocatedBytes(path);
+    if (fs::remove(path, ignored)) report.other_bytes += bytes;
+  }
+  if (fs::exists(state.placement_path(), ignored))
+    report.other_bytes += RemoveSharesOf(state, {}, options);
+  if (fs::exists(state.placement_path(), ignored)) return;
+  options.storage->Remove(state.weights_path());
+  options.storage->Remove(state.lock_path());
+  if (fs::remove(state.folder(), ignored)) report.removed_states.push_back(state.folder());
+}
+
+}  // namespace
+
+CleanReport Clean(const std::optional<fs::path>& model, bool all, const EngineOptions& options) {
+  RequireStateDir(options);
+  Storage& storage = *options.storage;
+  Registry registry(storage, options.state_dir);
+  std::vector<StateDir> states = ListStates(registry);
+  std::vector<fs::path> named_folders;
+  if (model) {
+    for (const fs::path& folder : ModelFolders(storage, *model))
+      named_folders.push_back(Resolved(folder));
+    const std::optional<StateDir> state = FindState(registry, named_folders.front());
+    std::error_code ignored;
+    if (!state && !fs::exists(named_folders.front() / kConfigFile, ignored)) {
+      Fail(ErrorKind::kInput, "{} is not a model, and {} holds nothing of one that was there.",
+           model->string(), options.state_dir.string());
+    }
+    states = state ? std::vector{*state} : std::vector<StateDir>();
+  }
+
+  CleanReport report;
+  std::string fault;
+  for (const StateDir& state : states) {
+    const RemovedPrefixes texts = RemoveSavedPrefixes(state);
+    report.prefix_bytes += texts.bytes;
+    if (!texts.fault.empty()) fault = texts.fault;
+    if (all || !IsInUse(registry, state)) RemoveState(state, options, report);
+  }
+  RemoveUselessPrefixes(registry);
+  for (const auto& [folder, record] : registry.AllFolders()) {
+    const auto is_within = [&, &own = folder](const fs::path& each) {
+      return LiesWithin(own, each);
+    };
+    if (model && std::ranges::none_of(named_folders, is_within)) continue;
+    // That a file is damaged cannot be derived again, so that record stays while the file does.
+    const bool has_damage = std::ranges::any_of(
+        record.files, [](const auto& file) { return file.second.refused_content != 0; });
+    if ((all && !has_damage) || PresenceOf(storage, folder, record) == Presence::kGone)
+      registry.Forget(folder);
+  }
+  registry.Save();
+  report.other_bytes += registry.RemoveUnusedSums();
+  if (fault.empty()) fault = registry.write_fault();
+  if (!fault.empty()) Fail(ErrorKind::kIo, "not everything was removed: {}", fault);
+  return report;
+}
+
+}  // namespace sluice

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "tools/maintenance/model_files.h"
+#include "tools/maintenance/options.h"
+#include "weights/integrity/work.h"
+
+// Checks the copies that Sluice itself makes of a model's weights: shares and the packed spine.
+namespace sluice {
+
+// Whether `share` matches the source's checksums. If it is null, the source's own file is checked.
+bool CopyIsIntact(const std::shared_ptr<Source>& source, const ShareFile* share, Work& work);
+
+// Returns whether the packed spine was removed, unless the check was stopped.
+std::optional<bool> RemovePackedSpineIfDamaged(ModelFiles& files,
+                                               const MaintenanceOptions& options);
+
+}  // namespace sluice

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "model/checked_model.h"
+#include "os/file_lock.h"
+#include "tools/maintenance/options.h"
+#include "weights/drives/placement.h"
+#include "weights/integrity/registry.h"
+
+// What `place`, `verify` and `clean` share: a model's checked files, and the lock on its state.
+namespace sluice {
+
+// Throws kUsage if the options name no state folder.
+void RequireStateDir(const EngineOptions& options);
+
+// As CheckedModel::Open, with the progress that `options` ask for.
+std::unique_ptr<CheckedModel> OpenForMaintenance(const std::filesystem::path& model,
+                                                 const MaintenanceOptions& options, CheckMode mode);
+
+// Throws kIo while another process is placing or verifying the model.
+std::unique_ptr<FileLock> LockMaintenance(const StateDir& state);
+
+// The saved placement; or, with a warning, none if it cannot be read.
+Placement LoadOrStartAnew(const StateDir& state, const EngineOptions& options);
+
+// The files that shares are cut from, with their checksums.
+struct ModelFiles {
+  // `model` must outlive it.
+  ModelFiles(Storage& own_storage, const CheckedModel& model, StateDir own_state);
+
+  // The shards, and then the packed spine if there is one.
+  Sources All() const;
+
+  Storage& storage;
+  const Checkpoint& checkpoint;
+  StateDir state;
+  Sources shards;
+  std::shared_ptr<Source> packed_spine;  // Null unless it was made from these very shards.
+};
+
+}  // namespace sluice

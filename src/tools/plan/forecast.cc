@@ -1,0 +1,251 @@
+#include "tools/plan/forecast.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/bisect.h"
+#include "model/decoder.h"
+#include "model/pass.h"
+#include "tools/bench/benchmark.h"
+#include "tools/plan/cluster.h"
+#include "weights/store/block_packer.h"
+
+namespace sluice::plan {
+namespace {
+
+// What the kernels reach of each ceiling, from docs/benchmarks.md.
+constexpr double kOfMemorySpeed = 0.72, kOfPeakFlops = 0.68, kOfGpuMemorySpeed = 0.46,
+                 kOfGpuFlops = 0.5;
+// Decode attends in float32, at about this part of a card's speed in BF16.
+constexpr double kGpuFloat32Part = 0.1;
+// A prompt's activations go through memory too.
+constexpr double kFlopsForEachByte = 28;
+
+// A rank without the spine holds this beside its cache: the program, and buffers for reads.
+constexpr uint64_t kWorkerBytes = 400'000'000;
+// Beside the small tensors: the program and a vocabulary; a GPU's driver and workspaces.
+constexpr uint64_t kProgramBytes = 60'000'000, kDriverHostBytes = 600'000'000,
+                   kDriverGpuBytes = 1'200'000'000;
+
+double DriveRate(const Machine& machine) {
+  return std::accumulate(machine.drives.begin(), machine.drives.end(), 0.0);
+}
+
+// Of sending an expert's input or result.
+double RowSeconds(const Model& model, const Machine& machine) {
+  return static_cast<double>(model.experts.io_width * sizeof(float)) /
+         machine.network.bytes_per_second;
+}
+
+std::string_view Largest(std::initializer_list<std::pair<double, std::string_view>> parts) {
+  return std::max(parts).second;
+}
+
+RowCost CostOfRow(const Model& model, bool with_head) {
+  RowCost cost;
+  for (const Stage& stage : model.stages) {
+    if (with_head || stage.kind != StageKind::kLogits) cost = cost + stage.cost;
+  }
+  return cost;
+}
+
+// Returns the bytes that the GPU keeps, and leaves the host only a row of each of those blocks.
+uint64_t MoveToGpu(Catalog& catalog, uint64_t room_bytes) {
+  std::vector<BlockSizes> sizes;
+  sizes.reserve(catalog.spine.size());
+  for (const Block& block : catalog.spine)
+    sizes.push_back({block.memory_bytes(), BlockPacker::TypicalBytes(block), 0});
+  const SpinePlan plan = PlanSpine(sizes, room_bytes);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (plan.resident[i]) catalog.spine[i] = Block({catalog.spine[i].tensors().front().Row(0)});
+  }
+  return plan.resident_bytes;
+}
+
+}  // namespace
+
+Forecaster::Forecaster(const Sketch& sketch)
+    : sketch_(sketch),
+      routing_({sketch.model().moe_layers, sketch.checkpoint().config.moe.experts,
+                sketch.model().experts.top_k}) {
+  for (const LayerTensors& layer : sketch.checkpoint().tensors.layers) {
+    experts_ += static_cast<double>(layer.moe.experts.size());
+    if (!layer.moe.experts.empty())
+      expert_bytes_ = static_cast<double>(BlockOf(layer.moe.experts.front()).tensor_bytes());
+  }
+}
+
+MemorySize Forecaster::Working(const Machine& machine, size_t positions, size_t rows) const {
+  const Model& model = sketch_.model();
+  const uint64_t texts = sketch_.vector_bytes() +
+                         model.state.Size(sketch_.backend(), positions).host +
+                         Pass::Size(model, sketch_.backend(), rows).host;
+  return machine.gpu ? MemorySize{kProgramBytes + kDriverHostBytes, kDriverGpuBytes + texts}
+                     : MemorySize{kProgramBytes + texts};
+}
+
+uint64_t Forecaster::MinBytes(const Machine& machine, const Setting& setting) const {
+  return Working(machine, setting.context, 1).host +
+         Store(decoder::MakeCatalog(sketch_.checkpoint(), setting.spine), setting.store)
+             .min_bytes();
+}
+
+std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& setting,
+                                      size_t positions, size_t rows) const {
+  const MemorySize working = Working(machine, positions, rows);
+  Catalog catalog = decoder::MakeCatalog(sketch_.checkpoint(), setting.spine);
+  Layout layout;
+  uint64_t gpu_bytes = machine.gpu ? machine.gpu->memory_bytes : 0;
+  if (working.device > gpu_bytes) return std::nullopt;
+  if (machine.gpu) layout.gpu_spine_bytes = MoveToGpu(catalog, gpu_bytes - working.device);
+  gpu_bytes -= working.device + layout.gpu_spine_bytes;
+
+  Store store(std::move(catalog), setting.store);
+  if (working.host + store.min_bytes() > machine.memory_bytes) return std::nullopt;
+  store.Fit({machine.memory_bytes - working.host});
+  const Spine& spine = store.spine();
+  layout.host_spine_bytes = spine.plan().resident_bytes;
+  // They come from the packed file.
+  for (size_t i = 0; i < spine.sizes().size(); ++i)
+    layout.streamed_spine_bytes += spine.plan().streamed[i] ? spine.sizes()[i].resident : 0;
+  const double all_bytes = experts_ * expert_bytes_ / static_cast<double>(machine.network.ranks);
+  const double cached = std::min(
+      {static_cast<double>(store.experts().capacity()) * expert_bytes_ +
+           static_cast<double>(gpu_bytes),
+       static_cast<double>(setting.store.expert_cache_bytes.value_or(UINT64_MAX)), all_bytes});
+  layout.cached_expert_bytes = static_cast<uint64_t>(cached);
+  layout.cached_part = cached < all_bytes ? cached / all_bytes : 1;
+  layout.gpu_expert_part =
+      cached > 0 ? std::min(static_cast<double>(gpu_bytes), cached) / all_bytes : 0;
+  return layout;
+}
+
+double Forecaster::WorkerCachedPart(const Machine& machine, const Setting& setting) const {
+  const MemorySize room = {machine.memory_bytes, machine.gpu ? machine.gpu->memory_bytes : 0};
+  const MemorySize fixed = {kWorkerBytes + (machine.gpu ? kDriverHostBytes : 0), kDriverGpuBytes};
+  const MemorySize left = Larger(room, fixed) - fixed;
+  const uint64_t cached =
+      std::min(left.host + left.device, setting.store.expert_cache_bytes.value_or(UINT64_MAX));
+  return std::min(static_cast<double>(cached * machine.network.ranks) / (experts_ * expert_bytes_),
+                  1.0);
+}
+
+std::optional<Decoding> Forecaster::Decode(const Machine& machine, const Setting& setting) const {
+  const std::optional<Layout> layout = Lay(machine, setting, setting.context, 1);
+  if (!layout) return std::nullopt;
+  const Model& model = sketch_.model();
+  const double hits = routing_.HitRate(layout->cached_part);
+  const double used = static_cast<double>(model.moe_layers * model.experts.top_k) * expert_bytes_;
+  const double on_gpu =
+      layout->gpu_expert_part > 0 ? used * routing_.HitRate(layout->gpu_expert_part) : 0;
+  const double missed = used * (1 - hits),
+               streamed = static_cast<double>(layout->streamed_spine_bytes);
+  const double host_rate = kOfMemorySpeed * machine.memory_bytes_per_second;
+
+  const RowCost cost = CostOfRow(model, /*with_head=*/true);
+  const double attention_flops = cost.flops_per_position * static_cast<double>(setting.context);
+  const auto state_bytes =
+      static_cast<double>(model.state.Size(sketch_.backend(), setting.context).host);
+  double gpu = 0, arithmetic = 0, state = 0;
+  if (machine.gpu) {
+    const DeviceLimits& limits = machine.gpu->limits;
+    gpu = (static_cast<double>(layout->gpu_spine_bytes) + on_gpu + state_bytes) /
+              (kOfGpuMemorySpeed * limits.memory_bytes_per_second) +
+          attention_flops / (kOfGpuFlops * kGpuFloat32Part * limits.flops);
+  } else {
+    arithmetic = attention_flops / (kOfPeakFlops * machine.peak_flops);
+    state = state_bytes / host_rate;
+  }
+  // What is read goes through memory once more, for its checksum.
+  const double spine = (static_cast<double>(layout->host_spine_bytes) + 2 * streamed) / host_rate;
+  const double experts = (used - on_gpu + missed) / host_rate;
+  // Experts are read only once their router has run, and little else can be done until they are
+  // there.
+  const double meanwhile = model.moe_layers > 0 ? SpinePartDuringReads(model) * spine : 0;
+  const double drive_rate = DriveRate(machine), drives = (missed + streamed) / drive_rate;
+  // A layer's last expert is checked and multiplied while the drives idle.
+  const double last =
+      2 * std::min(missed, static_cast<double>(model.moe_layers) * expert_bytes_) / host_rate;
+  const double serial = gpu + arithmetic + state + spine;
+  if (const size_t ranks = machine.network.ranks; ranks > 1 && model.moe_layers > 0) {
+    const auto layers = static_cast<double>(model.moe_layers), count = static_cast<double>(ranks);
+    const double worker_hits = routing_.HitRate(WorkerCachedPart(machine, setting));
+    const SlowestRank layer =
+        WaitForSlowest({ranks, model.experts.top_k, hits, worker_hits, expert_bytes_ / drive_rate,
+                        expert_bytes_ / host_rate, meanwhile / layers, RowSeconds(model, machine)});
+    const double all_hits = (hits + (count - 1) * worker_hits) / count,
+                 streaming = (missed / count + streamed) / drive_rate;
+    const double token = serial - meanwhile + layers * layer.seconds;
+    return Decoding{
+        *layout,
+        all_hits,
+        {streamed > 0 ? Together(token, streaming) : token, used * (1 - all_hits) + streamed,
+         Largest({{std::max(layers * layer.reading, streaming), "drives"},
+                  {layers * layer.sending, "network"},
+                  {state + spine + experts / count, "memory"},
+                  {arithmetic, "arithmetic"},
+                  {gpu, "gpu"}})}};
+  }
+  double seconds = serial - meanwhile + Together(meanwhile + experts, missed / drive_rate + last);
+  if (streamed > 0) seconds = Together(serial + experts, drives);
+  return Decoding{*layout,
+                  hits,
+                  {seconds, missed + streamed,
+                   Largest({{drives, "drives"},
+                            {state + spine + experts, "memory"},
+                            {arithmetic, "arithmetic"},
+                            {gpu, "gpu"}})}};
+}
+
+std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& setting,
+                                         size_t tokens) const {
+  const uint64_t for_weights =
+      MinBytes(machine, setting) - Working(machine, setting.context, 1).host;
+  const size_t rows = LargestThatFits(tokens, [&](size_t each) {
+    return (Working(machine, tokens, each) + MemorySize{for_weights})
+        .Within({machine.memory_bytes, machine.gpu ? machine.gpu->memory_bytes : 0});
+  });
+  if (rows == 0 || tokens > sketch_.checkpoint().max_positions) return std::nullopt;
+  const size_t passes = DivideUp(tokens, rows);
+  const std::optional<Layout> layout = Lay(machine, setting, tokens, DivideUp(tokens, passes));
+  if (!layout) return std::nullopt;
+
+  const auto count = static_cast<double>(tokens), sweeps = static_cast<double>(passes);
+  const Model& model = sketch_.model();
+  const auto ranks = static_cast<double>(machine.network.ranks);
+  const double used =
+      sweeps * routing_.UsedPart(DivideUp(tokens, passes)) * experts_ * expert_bytes_ / ranks;
+  const double streamed = sweeps * static_cast<double>(layout->streamed_spine_bytes);
+  const double read = used * (1 - layout->cached_part) + streamed;
+  const double from_host = used * (1 - layout->gpu_expert_part) + streamed +
+                           sweeps * static_cast<double>(layout->host_spine_bytes);
+  const RowCost cost = CostOfRow(sketch_.model(), /*with_head=*/false);
+  const double layer_rows = count * static_cast<double>(model.moe_layers),
+               top_k = static_cast<double>(model.experts.top_k);
+  const double expert_flops = layer_rows * top_k * model.experts.use_flops() / ranks;
+  const double flops =
+      count * (cost.flops + cost.flops_per_position * count / 2) - (ranks - 1) * expert_flops;
+
+  const double memory_rate = machine.memory_bytes_per_second;
+  const double moving = from_host / (machine.gpu ? machine.gpu->limits.pcie_bytes_per_second
+                                                 : kOfMemorySpeed * memory_rate);
+  const double arithmetic = machine.gpu ? flops / (kOfGpuFlops * machine.gpu->limits.flops)
+                                        : flops / (kOfPeakFlops * machine.peak_flops) +
+                                              flops / (kFlopsForEachByte * memory_rate);
+  const double drives = read / DriveRate(machine);
+  // Inputs are sent before the experts can begin, and results while they work.
+  const double inputs = layer_rows * (ranks - 1) * RowSeconds(model, machine),
+               results = inputs * top_k / ranks;
+  const double with_experts = moving + arithmetic * expert_flops / flops;
+  const double computing =
+      moving + arithmetic - with_experts + inputs + Together(with_experts, results);
+  const double others_read =
+      ranks > 1 ? (ranks - 1) * used * (1 - WorkerCachedPart(machine, setting)) : 0;
+  return Timing{Together(computing, drives), read + others_read,
+                Largest({{drives, "drives"},
+                         {moving, machine.gpu ? "link" : "memory"},
+                         {inputs + results, "network"},
+                         {arithmetic, "arithmetic"}})};
+}
+
+}  // namespace sluice::plan

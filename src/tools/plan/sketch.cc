@@ -1,0 +1,40 @@
+#include "tools/plan/sketch.h"
+
+#include <numeric>
+
+#include "backend/cpu/cpu_backend.h"
+#include "model/checkpoint/layout.h"
+#include "model/decoder.h"
+#include "tools/synth/k3_config.h"
+#include "weights/safetensors/model_folder.h"
+
+namespace sluice::plan {
+
+Sketch::Sketch(Storage& storage, const std::optional<std::filesystem::path>& model)
+    : backend_(MakeCpuBackend({.threads = 1})) {
+  std::string text;
+  checkpoint_.folder = model ? ModelFolders(storage, *model).front() : "Kimi-K3";
+  checkpoint_.config = model ? ReadModelConfig(storage, checkpoint_.folder, text)
+                             : ParseModelConfig(K3ConfigJson({}), "K3");
+  checkpoint_.max_positions = checkpoint_.config.max_positions;
+  // As if a file held each layer, in the order of binding.
+  std::vector<uint64_t> ends(checkpoint_.config.layers.size() + 1);
+  checkpoint_.shards.resize(ends.size());
+  checkpoint_.tensors = BindTensors(checkpoint_.config, [&](const TensorSpec& spec) {
+    const auto shard = static_cast<uint32_t>(spec.layer.value_or(ends.size() - 1));
+    const uint64_t cols =
+        std::accumulate(spec.shape.begin() + 1, spec.shape.end(), uint64_t{1}, std::multiplies<>());
+    const TensorRef tensor = {ends[shard], static_cast<uint32_t>(spec.shape[0]),
+                              static_cast<uint32_t>(cols), shard, spec.dtype};
+    ends[shard] += tensor.bytes();
+    file_bytes_ += tensor.bytes();
+    return tensor;
+  });
+  const auto zeros = [this](std::span<const TensorRef> tensors) {
+    vector_bytes_ += tensors.front().elements() * sizeof(float);
+    return std::vector<float>(tensors.front().elements());
+  };
+  model_ = decoder::MakeModel(checkpoint_, zeros, *backend_);
+}
+
+}  // namespace sluice::plan

@@ -1,0 +1,87 @@
+#include "tools/rig/fitted_router.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "base/hash.h"
+#include "base/thread_pool.h"
+#include "model/routing.h"
+
+namespace sluice {
+namespace {
+
+// The standard library's distributions differ from one to the next.
+class Normals {
+ public:
+  explicit Normals(uint64_t seed) : counter_(Scramble(seed)) {}
+
+  float Next() {
+    const uint64_t bits = Scramble(counter_++);
+    const float radius = std::sqrt(-2 * std::log(static_cast<float>((bits >> 40) + 1) * 0x1p-24f));
+    return radius *
+           std::cos(static_cast<float>(bits & 0xffffff) * 0x1p-23f * std::numbers::pi_v<float>);
+  }
+
+ private:
+  uint64_t counter_;
+};
+
+// A liking for an expert that drifts.
+struct Drift {
+  float weight;
+  float tokens;
+};
+constexpr std::array<Drift, 3> kDrifts = {{{2.6f, 47}, {2.1f, 15}, {4.9f, 1.55f}}};
+
+class LayerRouter {
+ public:
+  LayerRouter(const RouteShape& shape, size_t layer, uint64_t text)
+      : normals_(Scramble(text) ^ layer), drifts_(shape.experts), scores_(shape.experts) {
+    const auto last = static_cast<float>(std::max<size_t>(shape.layers - 1, 1));
+    steadiness_ = std::exp(0.52f * (2 * static_cast<float>(layer) / last - 1));
+    Normals model(layer);
+    for (auto& drifts : drifts_) {
+      const float fame = model.Next(), excess = std::max(fame - 1, 0.0f);
+      const float lasting = 2.85f * (fame + 0.15f * excess * excess) + 0.67f * normals_.Next();
+      biases_.push_back(steadiness_ * lasting);
+      for (float& drift : drifts) drift = normals_.Next();
+    }
+  }
+
+  void Next(std::span<uint32_t> experts) {
+    for (float& score : scores_) score = normals_.Next();
+    for (size_t i = 0; i < kDrifts.size(); ++i) {
+      const float kept = std::exp(-1 / kDrifts[i].tokens), fresh = std::sqrt(1 - kept * kept);
+      for (size_t expert = 0; expert < scores_.size(); ++expert) {
+        float& drift = drifts_[expert][i];
+        drift = kept * drift + fresh * normals_.Next();
+        scores_[expert] += steadiness_ * kDrifts[i].weight * drift;
+      }
+    }
+    ChooseExperts(scores_, biases_, experts);
+  }
+
+ private:
+  Normals normals_;
+  float steadiness_ = 1;
+  std::vector<float> biases_;
+  std::vector<std::array<float, kDrifts.size()>> drifts_;
+  std::vector<float> scores_;
+};
+
+}  // namespace
+
+RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t text, size_t threads) {
+  std::vector<uint32_t> experts(tokens * shape.per_token());
+  ThreadPool(threads).Run(shape.layers, [&](size_t layer, size_t) {
+    LayerRouter router(shape, layer, text);
+    for (size_t token = 0; token < tokens; ++token) {
+      router.Next({&experts[token * shape.per_token() + layer * shape.top_k], shape.top_k});
+    }
+  });
+  return {std::move(experts), shape};
+}
+
+}  // namespace sluice

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "tools/rig/rig_storage.h"
+
+namespace sluice {
+
+struct RigDrive {
+  double bytes_per_second = 0;
+  std::optional<uint64_t> room_bytes;  // For shares.
+};
+
+struct RigOptions {
+  size_t layers = 93;
+  std::vector<RigDrive> drives;
+  size_t homes = 1;  // The shards are split over the first so many drives.
+};
+
+// An engine on K3's real geometry and simulated drives, with shares as `sluice place` plans them.
+// Scheduling, checksums and arithmetic are real.
+class Rig {
+ public:
+  // Throws kUsage for options that make no sense.
+  Rig(const RigOptions& rig, EngineOptions options);
+
+  Engine& engine() { return *engine_; }
+  double bytes_per_second() const;  // Of all drives.
+  uint64_t share_bytes() const { return share_bytes_; }
+  // What more room would buy.
+  const std::string& advice() const { return advice_; }
+
+ private:
+  void AddShares(const Sources& shards);
+
+  RigOptions options_;
+  std::vector<std::shared_ptr<SimulatedDrive>> drives_;
+  RigStorage storage_;
+  uint64_t share_bytes_ = 0;
+  std::string advice_;
+  std::optional<Engine> engine_;
+};
+
+}  // namespace sluice

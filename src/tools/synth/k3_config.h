@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/synth/shard_plan.h"
+
+// Kimi K3's published values, so that stand-ins need none of its files.
+namespace sluice {
+
+// The sizes that a stand-in may shrink. The defaults are K3's.
+struct K3Extent {
+  size_t layers = 93;
+  size_t experts = 896;
+  size_t vocabulary = 163840;
+};
+
+// Both have the structure of the published files, without the library's filler keys.
+std::string K3ConfigJson(const K3Extent& extent);
+std::string K3GenerationConfigJson(const K3Extent& extent);
+
+// The projector's shard, then the tower's.
+std::vector<std::vector<PlannedTensor>> K3VisionShards();
+
+}  // namespace sluice

@@ -1,0 +1,161 @@
+#include "tools/synth/random_weights.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace sluice {
+namespace {
+
+// Each element is one look-up with 16 random bits, so one hash gives four.
+constexpr size_t kDraws = size_t{1} << 16;
+
+// Measured on real experts, in thousandths: the magnitudes 0 to 7, and the scales 120 to 122 of a
+// matrix with 3,584 columns.
+constexpr std::array<unsigned, 8> kMagnitudeShares = {116, 221, 192, 153, 152, 105, 51, 10};
+constexpr std::array<unsigned, 3> kScaleShares = {154, 841, 5};
+constexpr unsigned kLowestScale = 120;
+constexpr uint64_t kMeasuredColumns = 3584;
+
+// The class that `draw`, of `draws` equally likely ones, falls into.
+unsigned PickShare(std::span<const unsigned> shares, uint64_t draw, uint64_t draws) {
+  unsigned picked = 0;
+  for (uint64_t left = draw * 1000 / draws; left >= shares[picked]; ++picked)
+    left -= shares[picked];
+  return picked;
+}
+
+// Mean 0 and deviation 1: sums of twelve uniform values, each with its mirror image.
+const std::vector<float>& BellTable() {
+  static const std::vector<float> table = [] {
+    std::vector<float> values;
+    for (uint64_t counter = 0; values.size() < kDraws;) {
+      double sum = -6;
+      for (int term = 0; term < 12; ++term) sum += (Scramble(counter++) >> 32) * 0x1p-32;
+      values.insert(values.end(), {static_cast<float>(sum), static_cast<float>(-sum)});
+    }
+    return values;
+  }();
+  return table;
+}
+
+// Bytes of two independent codes, each with an even sign.
+const std::vector<uint8_t>& CodePairTable() {
+  static const std::vector<uint8_t> table = [] {
+    const auto code = [](uint64_t bits) {
+      return PickShare(kMagnitudeShares, bits >> 33, uint64_t{1} << 31) | (bits & 8);
+    };
+    std::vector<uint8_t> pairs(kDraws);
+    for (size_t i = 0; i < kDraws; ++i) {
+      pairs[i] = code(Scramble(2 * i)) | code(Scramble(2 * i + 1)) << 4;
+    }
+    return pairs;
+  }();
+  return table;
+}
+
+// Element i of a tensor is `element` of a quarter of the hash of key + i / 4.
+template <typename T, typename Element>
+void Draw(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
+  constexpr size_t kGroupBytes = 4 * sizeof(T);
+  SLUICE_CHECK(offset % kGroupBytes == 0);
+  const auto put = [&](size_t at, uint64_t bits) {
+    const T value = element(bits % kDraws);
+    std::memcpy(out.data() + at, &value, sizeof(T));
+  };
+  uint64_t counter = key + offset / kGroupBytes;
+  size_t at = 0;
+  for (; at + kGroupBytes <= out.size(); at += kGroupBytes) {
+    const uint64_t bits = Scramble(counter++);
+    put(at, bits);
+    put(at + sizeof(T), bits >> 16);
+    put(at + 2 * sizeof(T), bits >> 32);
+    put(at + 3 * sizeof(T), bits >> 48);
+  }
+  for (uint64_t bits = Scramble(counter); at < out.size(); at += sizeof(T), bits >>= 16) {
+    put(at, bits);
+  }
+}
+
+// The same, faster where `out` is long enough to repay a table of all the outcomes.
+template <typename T, typename Element>
+void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
+  if (out.size() < 4 * kDraws * sizeof(T)) return Draw<T>(key, offset, out, element);
+  std::vector<T> outcomes(kDraws);
+  for (size_t draw = 0; draw < kDraws; ++draw) outcomes[draw] = element(draw);
+  Draw<T>(key, offset, out, [table = outcomes.data()](uint64_t draw) { return table[draw]; });
+}
+
+struct Bell {
+  float mean = 0;
+  float deviation = 0;
+};
+
+// A product keeps the magnitude of its input, so activations and router logits stay near 1.
+Bell BellOf(const PlannedTensor& tensor) {
+  switch (tensor.role) {
+    case TensorRole::kEmbedding:
+      return {0, 1};
+    case TensorRole::kGain:
+      return {1, 0.1f};
+    case TensorRole::kDecayRate:
+      return {0.2f, 0.4f};
+    case TensorRole::kDecayBias:  // Memories from one position to hundreds.
+      return {-3, 1.5f};
+    case TensorRole::kRouterBias:  // Changes some choices, and starves no expert.
+      return {0, 0.02f};
+    default:
+      return {0, 1 / std::sqrt(static_cast<float>(tensor.shape.back()))};
+  }
+}
+
+void FillBell(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
+              std::span<std::byte> out) {
+  const auto value = [bell = BellOf(tensor), table = BellTable().data()](uint64_t draw) {
+    return bell.mean + bell.deviation * table[draw];
+  };
+  if (tensor.dtype == DType::kF32) return Fill<float>(key, offset, out, value);
+  Fill<uint16_t>(key, offset, out, [value](uint64_t draw) {
+    return static_cast<uint16_t>((std::bit_cast<uint32_t>(value(draw)) + 0x8000) >> 16);
+  });
+}
+
+void FillScales(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
+                std::span<std::byte> out) {
+  // A quarter of the columns takes twice the weights.
+  unsigned lowest = kLowestScale;
+  for (uint64_t n = tensor.shape.back() * kMxfp4GroupColumns; 2 * n < kMeasuredColumns; n *= 4) {
+    ++lowest;
+  }
+  Fill<uint8_t>(key, offset, out, [lowest](uint64_t draw) {
+    return static_cast<uint8_t>(lowest + PickShare(kScaleShares, draw, kDraws));
+  });
+}
+
+}  // namespace
+
+void FillRandomWeights(const PlannedTensor& tensor, uint64_t seed, uint64_t offset,
+                       std::span<std::byte> out) {
+  uint64_t key = Scramble(seed);
+  for (const unsigned char c : tensor.name) key = Scramble(key ^ c);
+
+  if (tensor.role == TensorRole::kMxfp4Codes) {
+    Draw<uint8_t>(key, offset, out,
+                  [table = CodePairTable().data()](uint64_t draw) { return table[draw]; });
+  } else if (tensor.role == TensorRole::kMxfp4Scales) {
+    FillScales(tensor, key, offset, out);
+  } else {
+    FillBell(tensor, key, offset, out);
+  }
+  const uint64_t live = tensor.bytes() / tensor.elements() * (tensor.elements() - tensor.padding);
+  std::fill(out.begin() + (std::clamp<uint64_t>(live, offset, offset + out.size()) - offset),
+            out.end(), std::byte{0});
+}
+
+}  // namespace sluice

@@ -1,0 +1,102 @@
+#include "tools/synth/shard_plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <iterator>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+// K3 pads A_log with zeros to a head's width. Kimi-Linear, whose config is flat, gives it four
+// dimensions instead, and keeps only it and dt_bias in F32.
+PlannedTensor PlanTensor(const TensorSpec& spec, const ModelConfig& config) {
+  PlannedTensor tensor{.name = std::string(spec.name),
+                       .role = spec.role,
+                       .dtype = spec.dtype,
+                       .shape = Shape(spec.shape.begin(), spec.shape.end())};
+  // An embedding that is also the head takes a matrix's scale, or the logits would be huge.
+  if (spec.role == TensorRole::kEmbedding && config.tied_embeddings) {
+    tensor.role = TensorRole::kMatrix;
+  }
+  const bool flat = config.tensor_prefix.empty();
+  if (spec.role == TensorRole::kDecayRate) {
+    const size_t heads = config.kda.heads;
+    tensor.shape = flat ? Shape{1, 1, heads, 1} : Shape{std::max(heads, config.kda.head_dim)};
+    tensor.padding = tensor.elements() - heads;
+  } else if (flat && spec.dtype == DType::kF32 && spec.role != TensorRole::kDecayBias) {
+    tensor.dtype = DType::kBf16;
+  }
+  return tensor;
+}
+
+// Wider types come first, so that every tensor is aligned to its elements without gaps.
+ShardPlan PlanShard(std::string file_name, std::vector<PlannedTensor> tensors) {
+  std::sort(tensors.begin(), tensors.end(), [](const PlannedTensor& a, const PlannedTensor& b) {
+    return std::tie(a.dtype, a.name) < std::tie(b.dtype, b.name);
+  });
+  std::string header = std::string(kHeaderLengthBytes, '\0') + "{";
+  uint64_t end = 0;
+  for (PlannedTensor& tensor : tensors) {
+    tensor.offset = std::exchange(end, end + tensor.bytes());
+    header +=
+        fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}},)", tensor.name,
+                    DTypeName(tensor.dtype), fmt::join(tensor.shape, ","), tensor.offset, end);
+  }
+  header.back() = '}';
+  header.resize(RoundUp(header.size(), 8), ' ');
+  const uint64_t length = header.size() - kHeaderLengthBytes;
+  std::memcpy(header.data(), &length, kHeaderLengthBytes);
+  return {std::move(file_name), std::move(header), std::move(tensors), end};
+}
+
+}  // namespace
+
+uint64_t PlannedTensor::elements() const {
+  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
+}
+
+std::vector<ShardPlan> PlanShards(const ModelConfig& config,
+                                  std::vector<std::vector<PlannedTensor>> further) {
+  std::vector<std::vector<PlannedTensor>> groups(config.layers.size() + 1);
+  BindTensors(config, [&](const TensorSpec& spec) {
+    groups[spec.layer.value_or(config.layers.size())].push_back(PlanTensor(spec, config));
+    return TensorRef{};
+  });
+  std::move(further.begin(), further.end(), std::back_inserter(groups));
+
+  std::vector<ShardPlan> shards;
+  shards.reserve(groups.size());
+  for (size_t i = 0; i < groups.size(); ++i) {
+    // Five digits, then six, as published.
+    shards.push_back(
+        PlanShard(fmt::format("model-{:05}-of-{:06}.safetensors", i + 1, groups.size()),
+                  std::move(groups[i])));
+  }
+  return shards;
+}
+
+std::string IndexJson(std::span<const ShardPlan> shards) {
+  uint64_t total = 0;
+  for (const ShardPlan& shard : shards) total += shard.data_bytes;
+  std::string json = fmt::format(
+      "{{\n  \"metadata\": {{\n    \"total_size\": {}\n  }},\n  \"weight_map\": {{", total);
+  for (const ShardPlan& shard : shards) {
+    for (const PlannedTensor& tensor : shard.tensors) {
+      json += fmt::format("\n    \"{}\": \"{}\",", tensor.name, shard.file_name);
+    }
+  }
+  json.pop_back();
+  json += "\n  }\n}\n";
+  return json;
+}
+
+}  // namespace sluice

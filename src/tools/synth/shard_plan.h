@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/checkpoint/layout.h"
+#include "model/checkpoint/model_config.h"
+#include "weights/safetensors/safetensors.h"
+
+// Which bytes go where, in the layout that Moonshot publishes.
+namespace sluice {
+
+struct PlannedTensor {
+  std::string name;
+  TensorRole role = TensorRole::kMatrix;
+  DType dtype = DType::kBf16;
+  Shape shape;
+  uint64_t padding = 0;  // This many of the last elements are zero.
+  uint64_t offset = 0;   // From the end of the shard's header.
+
+  uint64_t elements() const;
+  uint64_t bytes() const { return elements() * TensorRef{.dtype = dtype}.element_bytes(); }
+};
+
+struct ShardPlan {
+  std::string file_name;
+  std::string header;                  // Its length, and its padded JSON.
+  std::vector<PlannedTensor> tensors;  // By offset.
+  uint64_t data_bytes = 0;
+
+  uint64_t file_bytes() const { return header.size() + data_bytes; }
+};
+
+// A shard for each layer, one for the text model's other tensors, and one for each of `further`.
+std::vector<ShardPlan> PlanShards(const ModelConfig& config,
+                                  std::vector<std::vector<PlannedTensor>> further = {});
+
+// The contents of model.safetensors.index.json.
+std::string IndexJson(std::span<const ShardPlan> shards);
+
+}  // namespace sluice

@@ -1,0 +1,85 @@
+#include "tools/synth/stand_in_folder.h"
+
+#include <fstream>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "os/output_file.h"
+#include "weights/safetensors/model_folder.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first marker is written in place: a temporary file would be a stranger to the next run.
+void WriteMarker(const fs::path& folder, std::string_view kind, const FileNames& files) {
+  std::string text = std::string(kind) + "\n";
+  for (const std::string& name : files) text += name + "\n";
+  const fs::path marker = folder / kStandInFile;
+  if (!fs::exists(marker)) return WriteNewFile(marker, text);
+  const fs::path temporary = fs::path(marker) += ".new";
+  fs::remove(temporary);
+  WriteNewFile(temporary, text);
+  fs::rename(temporary, marker);
+}
+
+// The files of an earlier stand-in. One that is younger than a finished marker is the user's by
+// now; if it, or any other of theirs, is in the way, this throws.
+FileNames FindOwnFiles(const fs::path& folder, const FileNames& wanted) {
+  if (!fs::exists(folder)) return {};
+  const fs::path marker = folder / kStandInFile;
+  if (!fs::is_directory(folder) || (!fs::exists(marker) && !fs::is_empty(folder))) {
+    Fail(ErrorKind::kInput, "{} is neither an empty folder nor a stand-in. Name a new folder.",
+         folder.string());
+  }
+  std::ifstream lines(marker);
+  std::string kind;
+  std::getline(lines, kind);
+  FileNames listed;
+  for (std::string name; std::getline(lines, name);) listed.insert(name);
+
+  FileNames own;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename().string();
+    if (!listed.contains(name) && !wanted.contains(name)) continue;
+    if (!listed.contains(name) || !fs::is_regular_file(entry.symlink_status()) ||
+        (kind != kUnfinishedStandIn && entry.last_write_time() > fs::last_write_time(marker))) {
+      Fail(ErrorKind::kInput,
+           "{} is not as `sluice synth` left it, and would be lost. Move it away, or name a new "
+           "folder.",
+           entry.path().string());
+    }
+    own.insert(name);
+  }
+  return own;
+}
+
+void CheckSpace(const fs::path& folder, const FileNames& to_remove, uint64_t bytes) {
+  fs::path existing = fs::absolute(folder);
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  uint64_t available = fs::space(existing).available;
+  for (const std::string& name : to_remove) available += AllocatedBytes(folder / name);
+  if (available < bytes) {
+    Fail(ErrorKind::kIo, "{} needs {}, but its drive has {} free. Make room, or choose another.",
+         folder.string(), FormatSize(bytes), FormatSize(available));
+  }
+}
+
+}  // namespace
+
+void BeginStandIn(const fs::path& folder, const FileNames& files, uint64_t bytes) {
+  const FileNames earlier = FindOwnFiles(folder, files);
+  CheckSpace(folder, earlier, bytes);
+  fs::create_directories(folder);
+  FileNames both = files;
+  both.insert(earlier.begin(), earlier.end());
+  WriteMarker(folder, kUnfinishedStandIn, both);
+  for (const std::string& name : earlier) fs::remove(folder / name);
+}
+
+void FinishStandIn(const fs::path& folder, std::string_view kind, const FileNames& files) {
+  WriteMarker(folder, kind, files);
+}
+
+}  // namespace sluice

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weights/drives/state_dir.h"
+
+namespace sluice {
+
+// What `sluice place` has decided for a model.
+struct Placement {
+  struct Folder {
+    std::filesystem::path path;
+    std::filesystem::path mount;  // Tells a drive that is away from a folder that was emptied.
+    std::optional<uint64_t> limit_bytes;
+    std::map<std::string, Cut> cuts;  // By source. None is empty.
+
+    Cut CutOf(const Source& source) const;
+  };
+
+  std::vector<Folder> folders;
+  // Folders whose drive was away when the others were planned. They rejoin at the next `place`.
+  std::vector<Folder> away;
+  // Folders whose share was to be removed while its drive was away.
+  std::vector<Folder> to_remove;
+  bool planned = false;  // The cuts were made for these folders and limits.
+  bool finished = true;  // Their files are all written.
+  std::string advice;    // What more room would buy; empty if nothing.
+
+  // Whether `path` is in any of the three lists.
+  bool Lists(const std::filesystem::path& path) const;
+};
+
+// Empty if none was saved. Throws kIo, also if the record is damaged or from a later version.
+Placement LoadPlacement(Storage& storage, const StateDir& state);
+void SavePlacement(Storage& storage, const StateDir& state, const Placement& placement);
+
+}  // namespace sluice

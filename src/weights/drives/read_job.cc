@@ -1,0 +1,102 @@
+#include "weights/drives/read_job.h"
+
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace sluice {
+namespace {
+
+const Stripe& StripeOf(const ReadJob& job) { return job.source->chunks.stripes()[job.stripe]; }
+
+std::span<std::byte> PlaceOf(const ReadJob& job, size_t first, size_t count) {
+  const ByteRange pages = StripeOf(job).PagesOf(first, count);
+  return {job.memory->data() + (static_cast<int64_t>(pages.offset) + job.memory_shift),
+          pages.bytes};
+}
+
+// This and the next return the fault, or nothing.
+std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
+  try {
+    job.file().ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string CheckChunk(const ReadJob& job, size_t chunk) {
+  const Source& source = *job.source;
+  const Stripe& stripe = StripeOf(job);
+  if (source.sums.empty() || source.sums[stripe.first_chunk + chunk] ==
+                                 source.SumOf(stripe, chunk, PlaceOf(job, chunk, 1).data())) {
+    return "";
+  }
+  return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
+}
+
+void NoteFault(Outcome& outcome, ChunkSet chunks, std::string fault) {
+  if (fault.empty()) return;
+  outcome.bad |= chunks;
+  if (outcome.fault.empty()) outcome.fault = std::move(fault);
+}
+
+}  // namespace
+
+uint64_t ReadJob::FileOffsetOf(size_t chunk) const {
+  return share != nullptr ? share->map[stripe].OffsetOf(StripeOf(*this), chunk)
+                          : StripeOf(*this).PagesOf(chunk, 1).offset;
+}
+
+std::string ChecksumFault(const File& file, ByteRange chunk) {
+  return fmt::format("the {} bytes at offset {} of {} differ from their recorded checksum.",
+                     chunk.bytes, chunk.offset, file.path().string());
+}
+
+Outcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers) {
+  if (job.source->sums.empty()) return {};
+  std::vector<size_t> numbers;
+  for (; chunks != 0; chunks &= chunks - 1) numbers.push_back(std::countr_zero(chunks));
+  std::vector<std::string> faults(numbers.size());
+  const auto check = [&](size_t i) { faults[i] = CheckChunk(job, numbers[i]); };
+  // One thread alone would take longer than a fast drive did.
+  if (helpers != nullptr) {
+    helpers->RunErrand(numbers.size(), check);
+  } else {
+    for (size_t i = 0; i < numbers.size(); ++i) check(i);
+  }
+  Outcome outcome;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    NoteFault(outcome, ChunkRun(numbers[i], 1), std::move(faults[i]));
+  }
+  return outcome;
+}
+
+Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
+  Outcome outcome;
+  const ShareMap::Holding holding =
+      job.share != nullptr ? job.share->map[job.stripe] : ShareMap::Holding();
+  for (const ChunkSet chunks : holding.PartsOf(job.chunks)) {
+    ForEachRun(chunks, [&](size_t at, size_t count) {
+      NoteFault(outcome, ChunkRun(at, count), ReadChunks(job, at, count));
+    });
+  }
+  landed(outcome.bad == 0);
+  if (job.defers_check && outcome.bad == 0) return {.unchecked = true};
+  Outcome checked = CheckChunks(job, job.chunks & ~outcome.bad, helpers);
+  NoteFault(outcome, checked.bad, std::move(checked.fault));
+
+  // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.
+  for (ChunkSet suspect = std::exchange(outcome.bad, 0); suspect != 0; suspect &= suspect - 1) {
+    const size_t chunk = std::countr_zero(suspect);
+    std::string fault = ReadChunks(job, chunk, 1);
+    if (fault.empty()) fault = CheckChunk(job, chunk);
+    if (fault.empty()) continue;
+    if (outcome.bad == 0) outcome.fault = std::move(fault);
+    outcome.bad |= ChunkRun(chunk, 1);
+  }
+  return outcome;
+}
+
+}  // namespace sluice

@@ -1,0 +1,219 @@
+#include "weights/drives/reader.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "base/mutex.h"
+#include "base/spin.h"
+#include "base/stopwatch.h"
+
+namespace sluice {
+namespace {
+
+constexpr double kWatchSeconds = 0.05;
+
+}  // namespace
+
+// What the threads share. Each holds on to it, so one that hangs can outlive the reader.
+class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
+ public:
+  IoThreads(const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers, CheckTime check_time)
+      : scheduler(timeouts, check_time), timeouts_(timeouts), helpers_(std::move(helpers)) {}
+
+  // Gives out all the jobs that there are, with a thread for each.
+  void Dispatch() SLUICE_REQUIRES(mutex) {
+    while (!stopping_) {
+      std::optional<ReadJob> job = scheduler.NextJob(clock.seconds());
+      if (!job) return;
+      jobs_.push_back(std::move(*job));
+      if (++unfinished_ > threads_.size()) AddThread();
+      queued_.notify_one();
+    }
+  }
+
+  // Runs on the thread that uses the reader, so no call of Watch comes in between.
+  void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request) {
+    std::vector<ReadScheduler::DeferredCheck> checks;
+    {
+      const MutexLock lock(mutex);
+      checks = ReadScheduler::TakeChecks(*request);
+    }
+    for (const ReadScheduler::DeferredCheck& check : checks) {
+      const Outcome outcome = CheckChunks(check.job, check.job.chunks, helpers_.get());
+      const MutexLock lock(mutex);
+      scheduler.Checked(request, check, outcome);
+      Dispatch();
+    }
+  }
+
+  void Stop() {
+    MutexLock lock(mutex);
+    stopping_ = true;
+    unfinished_ -= std::exchange(jobs_, {}).size();
+    queued_.notify_all();
+    const auto deadline = After(timeouts_.hang_seconds / 4);
+    while (unfinished_ > 0 && lock.WaitUntil(ended, deadline)) {
+    }
+    if (unfinished_ == 0) return;
+    for (std::thread& thread : std::exchange(threads_, {})) thread.detach();
+  }
+
+  // After Stop, when no thread adds another.
+  void Join() {
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  const Stopwatch clock;
+  Mutex mutex;
+  std::condition_variable ended;
+  ReadScheduler scheduler SLUICE_GUARDED_BY(mutex);
+  std::atomic<bool> news = false;  // Changed only under the mutex.
+
+ private:
+  void AddThread() SLUICE_REQUIRES(mutex) {
+    try {
+      threads_.emplace_back([self = shared_from_this()] { self->Work(); });
+    } catch (const std::system_error&) {
+      // Fewer threads are only slower.
+      if (threads_.empty()) throw;
+    }
+  }
+
+  std::optional<ReadJob> AwaitJob() {
+    MutexLock lock(mutex);
+    while (!stopping_ && jobs_.empty()) lock.Wait(queued_);
+    if (stopping_) return std::nullopt;
+    ReadJob job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  void Work() {
+    while (const std::optional<ReadJob> job = AwaitJob()) {
+      const Outcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
+        const MutexLock lock(mutex);
+        scheduler.Landed(*job, succeeded, clock.seconds());
+        Dispatch();
+      });
+      const MutexLock lock(mutex);
+      --unfinished_;
+      if (scheduler.Finished(*job, outcome) || stopping_) {
+        news = true;
+        ended.notify_all();
+      }
+      Dispatch();
+    }
+  }
+
+  IoTimeouts timeouts_;
+  std::shared_ptr<ThreadPool> helpers_;
+  std::condition_variable queued_;
+  std::deque<ReadJob> jobs_ SLUICE_GUARDED_BY(mutex);
+  size_t unfinished_ SLUICE_GUARDED_BY(mutex) = 0;
+  bool stopping_ SLUICE_GUARDED_BY(mutex) = false;
+  std::vector<std::thread> threads_;
+};
+
+Reader::Reader(Warner warn, const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers,
+               CheckTime check_time)
+    : warn_(std::move(warn)),
+      io_threads_(std::make_shared<IoThreads>(timeouts, std::move(helpers), check_time)) {}
+
+Reader::~Reader() {
+  io_threads_->Stop();
+  io_threads_->Join();
+}
+
+std::unique_ptr<Transfer> Reader::Start(std::span<const PageRead> reads, Pages memory,
+                                        Urgency urgency) {
+  const MutexLock lock(io_threads_->mutex);
+  std::shared_ptr<ReadRequest> request =
+      io_threads_->scheduler.Add(reads, std::move(memory), urgency);
+  io_threads_->Dispatch();
+  return std::make_unique<Transfer>(*this, std::move(request));
+}
+
+void Reader::AwaitAny(double seconds) {
+  const Stopwatch watch;
+  SpinUntil([&] { return io_threads_->news.load(); });
+  for (bool news = false; !news && watch.seconds() < seconds;) {
+    const auto deadline = After(std::min(seconds - watch.seconds(), kWatchSeconds));
+    MutexLock lock(io_threads_->mutex);
+    while (!io_threads_->news && lock.WaitUntil(io_threads_->ended, deadline)) {
+    }
+    io_threads_->scheduler.Watch(io_threads_->clock.seconds());
+    news = io_threads_->news.exchange(false);
+    io_threads_->Dispatch();
+  }
+  waited_seconds_ += watch.seconds();
+  Report();
+}
+
+void Reader::Wake() {
+  const MutexLock lock(io_threads_->mutex);
+  io_threads_->news = true;
+  io_threads_->ended.notify_all();
+}
+
+void Reader::Report() {
+  std::vector<std::string> warnings;
+  {
+    const MutexLock lock(io_threads_->mutex);
+    warnings = io_threads_->scheduler.TakeWarnings();
+  }
+  for (const std::string& warning : warnings) warn_(warning);
+}
+
+std::vector<DriveTraffic> Reader::traffic() const {
+  const MutexLock lock(io_threads_->mutex);
+  return io_threads_->scheduler.Traffic(io_threads_->clock.seconds());
+}
+
+bool Transfer::Done() const {
+  reader_.io_threads_->RunDeferredChecks(request_);
+  const MutexLock lock(reader_.io_threads_->mutex);
+  if (request_->error) throw Error(*request_->error);
+  return request_->missing_chunks == 0;
+}
+
+void Transfer::Wait() const {
+  while (!Done()) reader_.AwaitAny(kWatchSeconds);
+}
+
+bool Transfer::succeeded() const {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  return request_->missing_chunks == 0;
+}
+
+Pages& Transfer::memory() const {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  return *request_->memory;
+}
+
+void Transfer::Hurry() {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  reader_.io_threads_->scheduler.Hurry(request_);
+  reader_.io_threads_->Dispatch();
+}
+
+uint64_t Transfer::Cancel() {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  reader_.io_threads_->scheduler.Cancel(*request_);
+  return request_->bytes_begun;
+}
+
+bool Transfer::idle() const {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  return request_->jobs == 0;
+}
+
+Pages Transfer::TakeMemory() {
+  if (!request_) return {};
+  const MutexLock lock(reader_.io_threads_->mutex);
+  return reader_.io_threads_->scheduler.Abandon(*std::exchange(request_, nullptr));
+}
+
+}  // namespace sluice

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "weights/hub/hub.h"
+
+namespace sluice::hub {
+
+struct RemoteFile {
+  std::string name;
+  uint64_t bytes = 0;
+  std::string hash;  // SHA-256, or for a small file git's SHA-1.
+
+  bool has_sha256() const { return hash.size() == 64; }
+  bool is_shard() const { return name.ends_with(".safetensors"); }
+};
+
+// The files of one commit that a model needs. All lie at its top.
+struct Repository {
+  std::string name;
+  std::string commit;
+  std::vector<RemoteFile> files;
+
+  std::string PathOf(const RemoteFile& file) const;
+  // Throws kIo unless all of it is fit to go into paths and URLs. `source` is named in that.
+  void Check(const std::string& source) const;
+};
+
+// `revision` is a branch, a tag or a commit. Empty if the hub is stopped. Throws kIo.
+Repository ListRepository(Hub& hub, const std::string& name, const std::string& revision);
+
+}  // namespace sluice::hub

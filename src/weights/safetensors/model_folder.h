@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "os/storage.h"
+#include "weights/safetensors/safetensors.h"
+
+// The files of a model's folder, and the signs that a download did not deliver them.
+namespace sluice {
+
+inline constexpr std::string_view kConfigFile = "config.json";
+inline constexpr std::string_view kGenerationConfigFile = "generation_config.json";
+inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+inline constexpr std::string_view kSingleShardFile = "model.safetensors";
+// The folder within a model's where its drafter is looked for.
+inline constexpr std::string_view kDrafterFolder = "dspark";
+// `sluice pull` leaves this file, with the name, size and hash of each file that it fetches.
+inline constexpr std::string_view kPullManifestFile = "sluice-pull.json";
+inline constexpr uint64_t kMaxConfigBytes = 1'000'000;
+
+// `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
+// files that it wrote.
+inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
+inline constexpr std::string_view kHollowStandIn = "hollow";
+inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
+
+// `model` is a folder, or several with colons between them. The one with config.json comes first.
+// Throws kCheckpoint if one of several does not exist.
+std::vector<std::filesystem::path> ModelFolders(Storage& storage,
+                                                const std::filesystem::path& model);
+
+// Throws kUsage if `target`, which is to be written, lies within one of the model's folders.
+void CheckOutsideModel(const std::filesystem::path& target, Storage& storage,
+                       const std::filesystem::path& model, std::string_view remedy);
+
+// Null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
+std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path);
+// From the first of `folders` that has it.
+std::unique_ptr<File> OpenModelFile(Storage& storage,
+                                    std::span<const std::filesystem::path> folders,
+                                    std::string_view name);
+
+// Throws kCheckpoint if `shard` has the right length but was not written to its end. `entries` are
+// its tensors, by offset.
+void CheckFullyWritten(const File& shard, std::span<const HeaderEntry> entries);
+
+}  // namespace sluice

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "os/storage.h"
+#include "weights/safetensors/tensor_ref.h"
+
+// A safetensors file is a little-endian u64 n, n bytes of JSON that list the tensors, and data.
+namespace sluice {
+
+inline constexpr size_t kHeaderLengthBytes = sizeof(uint64_t);
+inline constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+using Shape = std::vector<uint64_t>;
+
+struct HeaderEntry {
+  std::string name;
+  std::string dtype;  // As the file spells it, so that unused tensors may have any type.
+  Shape shape;
+  ByteRange range;  // From the start of the file.
+};
+
+// The format's name for `dtype`.
+std::string_view DTypeName(DType dtype);
+
+// The tensors that `json`, the whole header of a file of `file_bytes`, lists, by offset. They do
+// not overlap, the last ends with the file, and each of a known type has the size of its shape.
+// Throws kCheckpoint, naming `source`.
+std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t file_bytes,
+                                                const std::string& source);
+
+// The same, from a file.
+std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file);
+
+// The same for each of `files` in turn, sharing the parser's memory among them.
+using HeaderVisitor = std::function<void(size_t file, std::vector<HeaderEntry> entries)>;
+void ReadSafetensorsHeaders(std::span<const std::unique_ptr<File>> files,
+                            const HeaderVisitor& visit);
+
+}  // namespace sluice

@@ -1,0 +1,95 @@
+#include "weights/store/block.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <tuple>
+
+#include "backend/formats/packed.h"
+#include "base/rounding.h"
+
+namespace sluice {
+
+Block::Block(std::vector<TensorRef> tensors) : tensors_(std::move(tensors)) {
+  std::erase_if(tensors_, [](const TensorRef& tensor) { return !tensor; });
+  std::sort(tensors_.begin(), tensors_.end(), [](const TensorRef& a, const TensorRef& b) {
+    return std::tie(a.shard, a.offset) < std::tie(b.shard, b.offset);
+  });
+  for (const TensorRef& tensor : tensors_) {
+    const uint64_t begin = RoundDown(tensor.offset, kPageBytes);
+    const uint64_t end = RoundUp(tensor.offset + tensor.bytes(), kPageBytes);
+    if (runs_.empty() || runs_.back().shard != tensor.shard || runs_.back().pages.end() < begin) {
+      runs_.push_back({tensor.shard, {begin, 0}, memory_bytes_});
+    }
+    Run& run = runs_.back();
+    run.pages.bytes = std::max(run.pages.bytes, end - run.pages.offset);
+    memory_bytes_ = run.memory_offset + run.pages.bytes;
+    tensor_bytes_ += tensor.bytes();
+  }
+}
+
+std::vector<PageRead> Block::Reads(const Sources& shards) const {
+  std::vector<PageRead> reads;
+  reads.reserve(runs_.size());
+  for (const Run& run : runs_) reads.push_back({shards[run.shard], run.pages, run.memory_offset});
+  return reads;
+}
+
+size_t Block::OffsetOf(const TensorRef& tensor) const {
+  const auto run = std::find_if(runs_.begin(), runs_.end(), [&](const Run& candidate) {
+    return candidate.shard == tensor.shard && candidate.pages.offset <= tensor.offset &&
+           tensor.offset + tensor.bytes() <= candidate.pages.end();
+  });
+  SLUICE_CHECK(tensor && run != runs_.end());
+  return run->memory_offset + (tensor.offset - run->pages.offset);
+}
+
+size_t Block::IndexOf(const TensorRef& tensor) const {
+  const auto found = std::ranges::find_if(tensors_, [&](const TensorRef& candidate) {
+    return candidate.shard == tensor.shard && candidate.offset == tensor.offset;
+  });
+  SLUICE_CHECK(found != tensors_.end());
+  return found - tensors_.begin();
+}
+
+Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) const {
+  SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
+  if (!matrices_.empty()) return matrices_[block_->IndexOf(weights)];
+  if (packed_ != nullptr) {
+    const size_t index = block_->IndexOf(weights);
+    const std::byte* data = memory_ + packed_->offsets[index];
+    if (block_->tensors()[index].rounded) return Int8Matrix(weights, data);
+    return {.format = WeightFormat::kPacked,
+            .data = data,
+            .rows = weights.rows,
+            .cols = weights.cols,
+            .tiles = packed::Parts::For(weights.elements()).tiles};
+  }
+  const std::byte* data = memory_ + block_->OffsetOf(weights);
+  if (!scales) return {WeightFormat::kBf16, data, nullptr, weights.rows, weights.cols};
+  return {WeightFormat::kMxfp4, data, memory_ + block_->OffsetOf(scales), weights.rows,
+          size_t{weights.cols} * 2};
+}
+
+std::vector<Matrix> Weights::All() const {
+  std::vector<Matrix> matrices;
+  for (const TensorRef& tensor : block_->tensors()) matrices.push_back((*this)(tensor));
+  return matrices;
+}
+
+Matrix Int8Matrix(const TensorRef& tensor, const std::byte* data) {
+  return {WeightFormat::kInt8, data, data + tensor.elements(), tensor.rows, tensor.cols};
+}
+
+std::vector<float> Widened(const Matrix& matrix) {
+  SLUICE_CHECK(matrix.format == WeightFormat::kBf16 && !matrix.on_device);
+  std::vector<float> floats(matrix.rows * matrix.cols);
+  for (size_t i = 0; i < floats.size(); ++i) {
+    uint16_t high_half = 0;
+    std::memcpy(&high_half, matrix.data + 2 * i, 2);
+    floats[i] = std::bit_cast<float>(uint32_t{high_half} << 16);
+  }
+  return floats;
+}
+
+}  // namespace sluice

@@ -1,0 +1,134 @@
+#include "weights/store/block_packer.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/rounding.h"
+
+namespace sluice {
+namespace {
+
+// One being packed, and two on their way.
+constexpr size_t kPackingBuffers = 3;
+// A GPU's cache line.
+constexpr size_t kMatrixAlignment = 128;
+
+size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes)() const) {
+  size_t sum = 0;
+  for (const TensorRef& tensor : tensors) {
+    const size_t weights = tensor.elements();
+    sum += RoundUp(tensor.rounded ? int8::Bytes(weights) : (packed::Parts::For(weights).*bytes)(),
+                   kMatrixAlignment);
+  }
+  return sum;
+}
+
+size_t OneBufferBytes(const Block& block) {
+  return std::min(block.memory_bytes(), ChunkMap::kLargestStripeBytes);
+}
+
+// Folds in the sums of a read's chunks: the recorded ones, or else those of `bytes`.
+uint64_t HashChunks(uint64_t hash, const PageRead& read, const std::byte* bytes) {
+  const Source& source = *read.source;
+  for (const StripePart& part : source.chunks.Cover(read.pages)) {
+    const Stripe& stripe = source.chunks.stripes()[part.stripe];
+    for (ChunkSet rest = part.chunks; rest != 0; rest &= rest - 1) {
+      const size_t chunk = std::countr_zero(rest);
+      const uint64_t within = stripe.PagesOf(chunk, 1).offset - read.pages.offset;
+      hash = Scramble(hash ^ (source.sums.empty() ? source.SumOf(stripe, chunk, bytes + within)
+                                                  : source.sums[stripe.first_chunk + chunk]));
+    }
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards) {
+  uint64_t hash = 0;
+  for (const PageRead& read : block.Reads(shards)) {
+    if (read.source->sums.empty()) return std::nullopt;
+    hash = HashChunks(hash, read, nullptr);
+  }
+  return hash;
+}
+
+size_t BlockPacker::TypicalBytes(const Block& block) {
+  return RoundUp(SumOver(block.tensors(), &packed::Parts::default_bytes), kPageBytes);
+}
+
+size_t BlockPacker::MaxBytes(const Block& block) {
+  return RoundUp(SumOver(block.tensors(), &packed::Parts::max_bytes), kPageBytes);
+}
+
+size_t BlockPacker::BufferBytes(const Block& block) {
+  return kPackingBuffers * OneBufferBytes(block);
+}
+
+BlockPacker::BlockPacker(Reader& reader, const Sources& shards, const Block& block,
+                         const CpuOptions& cpu)
+    : reader_(reader),
+      block_(block),
+      isa_(cpu.isa),
+      pool_(cpu.threads),
+      shards_(shards),
+      result_{Pages(MaxBytes(block))} {
+  for (const PageRead& run : block.Reads(shards)) {
+    for (const StripePart& part : run.source->chunks.Cover(run.pages)) {
+      reads_.push_back({run.source, run.source->chunks.PagesOf(part)});
+    }
+  }
+  while (reads_started_ < std::min(kPackingBuffers, reads_.size())) {
+    StartRead(Pages(OneBufferBytes(block)));
+  }
+}
+
+void BlockPacker::StartRead(Pages buffer) {
+  const PageRead& read = reads_[reads_started_++];
+  readings_.push_back({read, reader_.Start({&read, 1}, std::move(buffer), Urgency::kAhead)});
+}
+
+bool BlockPacker::Step() {
+  for (size_t i = readings_.size(); i > 0 && readings_.front().transfer->Done(); --i) {
+    Pack(readings_.front().read, readings_.front().transfer->data());
+    Pages buffer = readings_.front().transfer->TakeMemory();
+    readings_.pop_front();
+    if (reads_started_ < reads_.size()) StartRead(std::move(buffer));
+  }
+  return readings_.empty();
+}
+
+void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
+  result_.source_hash = HashChunks(result_.source_hash, read, bytes);
+  for (; tensors_done_ < block_.tensors().size(); ++tensors_done_) {
+    const TensorRef& tensor = block_.tensors()[tensors_done_];
+    if (!matrix_) {
+      result_.layout.offsets.push_back(end_);
+      matrix_.emplace(tensor.elements(), result_.memory.data() + end_, isa_,
+                      tensor.rounded ? WeightFormat::kInt8 : WeightFormat::kPacked);
+    }
+    const uint64_t next = tensor.offset + tensor.bytes() - matrix_->missing_bytes();
+    if (shards_[tensor.shard] != read.source || next >= read.pages.end()) return;
+    matrix_->Append({bytes + (next - read.pages.offset),
+                     std::min<uint64_t>(matrix_->missing_bytes(), read.pages.end() - next)},
+                    pool_);
+    if (matrix_->missing_bytes() > 0) return;
+    end_ += RoundUp(matrix_->bytes(), kMatrixAlignment);
+    matrix_.reset();
+  }
+}
+
+size_t BlockPacker::bytes() const {
+  const auto later = block_.tensors().subspan(tensors_done_ + (matrix_ ? 1 : 0));
+  const size_t present = matrix_ ? RoundUp(matrix_->bytes(), kMatrixAlignment) : 0;
+  return RoundUp(end_ + present + SumOver(later, &packed::Parts::default_bytes), kPageBytes);
+}
+
+PackedBlock BlockPacker::Take() && {
+  SLUICE_CHECK(tensors_done_ == block_.tensors().size());
+  result_.layout.bytes = bytes();
+  result_.memory.Shrink(result_.layout.bytes);
+  return std::move(result_);
+}
+
+}  // namespace sluice

@@ -1,0 +1,222 @@
+#include "weights/store/expert_cache.h"
+
+#include <algorithm>
+#include <array>
+
+namespace sluice {
+namespace {
+
+size_t WidestLayer(const ExpertTable& table) {
+  size_t widest = 0;
+  for (const auto& layer : table) widest = std::max(widest, layer.size());
+  return widest;
+}
+
+}  // namespace
+
+ExpertTraffic ExpertTraffic::operator+(const ExpertTraffic& more) const {
+  return {hits + more.hits, misses + more.misses, bytes_read + more.bytes_read,
+          prefetch_hits + more.prefetch_hits, wasted_bytes + more.wasted_bytes};
+}
+
+ExpertTraffic ExpertTraffic::operator-(const ExpertTraffic& before) const {
+  return {hits - before.hits, misses - before.misses, bytes_read - before.bytes_read,
+          prefetch_hits - before.prefetch_hits, wasted_bytes - before.wasted_bytes};
+}
+
+ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, Device* device)
+    : reader_(reader),
+      shards_(shards),
+      table_(std::move(table)),
+      device_(device),
+      experts_per_layer_(WidestLayer(table_)),
+      policy_(table_.size(), experts_per_layer_),
+      kept_(table_.size() * experts_per_layer_),
+      fired_(kept_.size()) {
+  for (const auto& layer : table_) {
+    for (const ExpertTensors& expert : layer) {
+      buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
+      ++expert_count_;
+    }
+  }
+}
+
+void ExpertCache::Fit(size_t capacity, size_t read_buffers) {
+  if (read_buffers < read_buffers_) DropPrefetch();
+  capacity_ = capacity;
+  read_buffers_ = read_buffers;
+  while (size() - device_size() > capacity_) {
+    const auto key = policy_.EvictWorst([&](size_t each) { return !on_device_.contains(each); });
+    if (!key) break;
+    Forget(*key);
+  }
+  for (; buffers_ > capacity_ + read_buffers_ && !spare_.empty(); --buffers_) spare_.pop_back();
+}
+
+void ExpertCache::FitDevice(size_t capacity) {
+  device_capacity_ = capacity;
+  while (device_size() > capacity) {
+    const auto key = policy_.EvictWorst([&](size_t each) { return on_device_.contains(each); });
+    if (!key) break;
+    Forget(*key);
+  }
+}
+
+void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
+                          std::span<const size_t> sequences) {
+  if (std::exchange(last_layer_, layer) >= layer) {
+    pass_watch_ = Stopwatch();
+    waited_before_pass_ = reader_.waited_seconds();
+  }
+  policy_.Observe(layer, chosen, top_k, sequences);
+  std::fill_n(&fired_[policy_.Key(layer, 0)], experts_per_layer_, Firing::kIdle);
+  for (const uint32_t expert : chosen) {
+    const size_t key = policy_.Key(layer, expert);
+    fired_[key] = policy_.kept(key) ? Firing::kHit : Firing::kMiss;
+  }
+}
+
+std::vector<Firing> ExpertCache::Firings(size_t layer) const {
+  std::vector<Firing> firings(table_[layer].size());
+  for (size_t expert = 0; expert < firings.size(); ++expert) {
+    const size_t key = policy_.Key(layer, expert);
+    const bool rests = fired_[key] == Firing::kIdle && policy_.kept(key);
+    firings[expert] = rests ? Firing::kIdleAndKept : fired_[key];
+  }
+  return firings;
+}
+
+// Further buffers are fresh pages, which take the processor's time. They pay only if it has some.
+size_t ExpertCache::Depth() const {
+  constexpr size_t kDefaultDepth = 24;
+  const bool starved =
+      reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
+  return starved ? std::max(kDefaultDepth, read_buffers_) : kDefaultDepth;
+}
+
+bool ExpertCache::WantsPrefetch(size_t layer, size_t rows) {
+  for (size_t expert = 0; expert < table_[layer].size(); ++expert) {
+    if (!policy_.kept(policy_.Key(layer, expert))) return record_.WorthPredicting(rows);
+  }
+  return false;
+}
+
+void ExpertCache::Prefetch(size_t layer, size_t rows, std::span<const uint32_t> experts) {
+  DropPrefetch();
+  prefetch_ = {layer, rows, {experts.begin(), experts.end()}};
+  const bool most_needed = 4 * experts.size() > 3 * experts_per_layer_;
+  // The others stay free for the experts that the guess has missed.
+  const size_t most = std::min(Depth(), read_buffers_) * 2 / 3;
+  for (size_t rank = 0; rank < experts.size() && prefetch_.transfers.size() < most; ++rank) {
+    const uint32_t expert = experts[rank];
+    if (!owns(expert) || policy_.kept(policy_.Key(layer, expert))) continue;
+    if (!record_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
+    std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
+    if (!memory) return;
+    prefetch_.transfers[expert] =
+        StartRead(BlockOf(table_[layer][expert]), std::move(*memory), Urgency::kPrefetch);
+  }
+}
+
+ExpertCache::Transfers ExpertCache::SettlePrefetch(size_t layer, std::span<const uint32_t> needed) {
+  OpenPrefetch prefetch = std::exchange(prefetch_, {});
+  const bool decided = prefetch.layer == layer;
+  std::vector<bool> is_needed(experts_per_layer_);
+  for (const uint32_t expert : needed) is_needed[expert] = decided;
+  Transfers right;
+  // From the last, so that no drive begins what is about to be cancelled.
+  for (size_t rank = prefetch.experts.size(); rank-- > 0;) {
+    const uint32_t expert = prefetch.experts[rank];
+    // Those in the cache are the easy ones, and would flatter the record.
+    if (decided && owns(expert) && !policy_.kept(policy_.Key(layer, expert))) {
+      record_.Note(prefetch.rows, rank, prefetch.experts.size(), is_needed[expert]);
+    }
+    auto read = prefetch.transfers.extract(expert);
+    if (read.empty()) continue;
+    if (is_needed[expert] && !policy_.kept(policy_.Key(layer, expert))) {
+      right.insert(std::move(read));
+      continue;
+    }
+    const uint64_t wasted = read.mapped()->Cancel();
+    traffic_.wasted_bytes += wasted;
+    traffic_.bytes_read += wasted;
+    Retire(std::move(read.mapped()));
+  }
+  return right;
+}
+
+std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory,
+                                                 Urgency urgency) {
+  return reader_.Start(block.Reads(shards_), std::move(memory), urgency);
+}
+
+std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {
+  for (std::unique_ptr<Transfer>& transfer : std::exchange(retired_, {})) {
+    Retire(std::move(transfer));
+  }
+  if (!spare_.empty()) {
+    Pages memory = std::move(spare_.back());
+    spare_.pop_back();
+    return memory;
+  }
+  if (buffers_ >= capacity_ + read_buffers_ && !even_if_full) return std::nullopt;
+  Pages memory(buffer_bytes_);
+  ++buffers_;
+  return memory;
+}
+
+void ExpertCache::ReturnBuffer(Pages memory) {
+  if (buffers_ > capacity_ + read_buffers_) {
+    --buffers_;
+  } else {
+    spare_.push_back(std::move(memory));
+  }
+}
+
+void ExpertCache::Retire(std::unique_ptr<Transfer> transfer) {
+  transfer->Cancel();
+  if (transfer->idle()) {
+    ReturnBuffer(transfer->TakeMemory());
+  } else {
+    retired_.push_back(std::move(transfer));
+  }
+}
+
+ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* memory) {
+  if (const auto held = on_device_.find(key); memory == nullptr && held != on_device_.end()) {
+    const std::span<const Matrix> matrices = held->second.matrices();
+    return {matrices[0], matrices[1], matrices[2]};
+  }
+  if (memory == nullptr) memory = &kept_[key];
+  // Not before the read: this thread would then be the one to fault the pages in.
+  if (device_ != nullptr) device_->Pin(*memory);
+  const Weights matrix(block, memory->data());
+  const auto& [weights, scales] = TensorsOf(key);
+  return {matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
+          matrix(weights.down, scales.down)};
+}
+
+void ExpertCache::Offer(size_t key, Pages memory) {
+  const auto [kept, evicted] = policy_.Offer(key, capacity());
+  if (evicted) Forget(*evicted);
+  if (!kept) return ReturnBuffer(std::move(memory));
+  kept_[key] = std::move(memory);
+  // Not the newcomer: most are soon evicted, and each move holds up the pass.
+  if (device_size() < device_capacity_) {
+    MoveToDevice(policy_.Best([&](size_t each) { return !on_device_.contains(each); }));
+  }
+}
+
+void ExpertCache::MoveToDevice(size_t key) {
+  const auto [gate, up, down] = MatricesOf(key, BlockOf(TensorsOf(key)), nullptr);
+  DeviceBlock copy(*device_, std::array{gate, up, down});
+  copy.AwaitArrival();
+  on_device_.emplace(key, std::move(copy));
+  ReturnBuffer(std::move(kept_[key]));
+}
+
+void ExpertCache::Forget(size_t key) {
+  if (on_device_.erase(key) == 0) ReturnBuffer(std::move(kept_[key]));
+}
+
+}  // namespace sluice

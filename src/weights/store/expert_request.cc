@@ -1,0 +1,74 @@
+#include "weights/store/expert_request.h"
+
+#include <algorithm>
+
+namespace sluice {
+
+// Delegates, so that the destructor unpins if a buffer cannot be had.
+ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts)
+    : ExpertRequest(cache, layer) {
+  ExpertCache::Transfers prefetched = cache.SettlePrefetch(layer, experts);
+  cache.traffic_.prefetch_hits += prefetched.size();
+  items_.reserve(experts.size());
+  for (const uint32_t expert : experts) {
+    Item& item =
+        items_.emplace_back(Item{.expert = expert, .block = BlockOf(cache.table_[layer][expert])});
+    item.pinned = cache.policy_.kept(KeyOf(item));
+    if (item.pinned) {
+      cache.policy_.Pin(KeyOf(item));
+      ++cache.traffic_.hits;
+      continue;
+    }
+    missing_.push_back(items_.size() - 1);
+    if (auto prefetch = prefetched.extract(expert)) item.transfer = std::move(prefetch.mapped());
+  }
+  StartReads();
+}
+
+ExpertRequest::~ExpertRequest() {
+  // From the last, so that no drive begins what is about to be cancelled.
+  for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
+    if (item->pinned) cache_.policy_.Unpin(KeyOf(*item));
+    if (item->transfer) cache_.Retire(std::move(item->transfer));
+  }
+}
+
+void ExpertRequest::StartReads() {
+  const size_t max_held = cache_.Depth();
+  for (; asked_ < missing_.size() && held_buffers_ < max_held; ++asked_) {
+    Item& item = items_[missing_[asked_]];
+    if (item.transfer) {
+      item.transfer->Hurry();
+    } else if (!item.released) {
+      std::optional<Pages> memory = cache_.TakeBuffer(/*even_if_full=*/held_buffers_ == 0);
+      if (!memory) return;
+      item.transfer = cache_.StartRead(item.block, std::move(*memory), Urgency::kNeeded);
+    }
+    item.asked = true;
+    held_buffers_ += item.released ? 0 : 1;
+    ++cache_.traffic_.misses;
+    cache_.traffic_.bytes_read += item.block.tensor_bytes();
+  }
+}
+
+std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) const {
+  const Item& item = items_[index];
+  if (!item.pinned && !(item.transfer && item.transfer->Done())) return std::nullopt;
+  return cache_.MatricesOf(KeyOf(item), item.block,
+                           item.pinned ? nullptr : &item.transfer->memory());
+}
+
+void ExpertRequest::Release(size_t index) {
+  Item& item = items_[index];
+  item.released = true;
+  if (std::exchange(item.pinned, false)) {
+    cache_.policy_.Unpin(KeyOf(item));
+    return;
+  }
+  SLUICE_CHECK(item.transfer && item.transfer->succeeded());
+  cache_.Offer(KeyOf(item), std::exchange(item.transfer, nullptr)->TakeMemory());
+  held_buffers_ -= item.asked ? 1 : 0;
+  StartReads();
+}
+
+}  // namespace sluice

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "os/file_lock.h"
+#include "weights/drives/state_dir.h"
+#include "weights/store/block_packer.h"
+#include "weights/store/catalog.h"
+
+// The packed spine on disk: a pure cache, tied to the checksums of the weights that it was made
+// from.
+namespace sluice {
+
+std::filesystem::path PackedSpinePath(const StateDir& state, SpineForm form = SpineForm::kExact);
+
+struct PackedSpine {
+  static constexpr std::string_view kSourceName = "spine";
+
+  // Absent if there is none, or it is damaged, or made from other weights. Throws kIo.
+  static std::optional<PackedSpine> Open(Storage& storage, const StateDir& state,
+                                         const Catalog& catalog, const Sources& shards);
+
+  std::shared_ptr<Source> source;
+  std::vector<PackedLayout> layouts;  // Of each block, as is the next.
+  std::vector<ByteRange> pages;
+};
+
+// Whether the packed spine in `state` was written after `shard`, which is one of `shards`, and yet
+// made from other bytes than the shard's checksums say. It reads no other shard's checksums.
+bool PackedSpineDisputes(Storage& storage, const StateDir& state, const Catalog& catalog,
+                         const Sources& shards, const Source& shard);
+
+// Takes the blocks in order. Failures throw kIo.
+class PackedSpineWriter {
+ public:
+  // Removes an earlier file. Null if there is no room, or another process is writing it.
+  static std::unique_ptr<PackedSpineWriter> Begin(Storage& storage, const StateDir& state,
+                                                  const Catalog& catalog, const Sources& shards);
+
+  PackedSpineWriter(std::unique_ptr<FileLock> lock, std::unique_ptr<StagedFile> file,
+                    uint64_t origin)
+      : lock_(std::move(lock)), file_(std::move(file)), origin_(origin) {}
+
+  size_t blocks_written() const { return blocks_written_; }
+  // Writes a further part of the next block. True if that was its last.
+  bool WriteSome(const PackedBlock& block);
+  void Commit();
+
+ private:
+  std::unique_ptr<FileLock> lock_;
+  std::unique_ptr<StagedFile> file_;
+  uint64_t origin_;
+  size_t blocks_written_ = 0;
+  size_t stripes_written_ = 0;  // Of the next block.
+  uint64_t end_ = kPageBytes;   // Of the whole blocks.
+  std::vector<uint64_t> layout_words_;
+  std::vector<uint64_t> sums_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,44 @@
+#include "weights/store/spare_memory.h"
+
+#include <algorithm>
+
+#include "base/rounding.h"
+
+namespace sluice {
+
+void SpareMemory::Reset(size_t allowance_bytes, size_t largest_bytes) {
+  allowance_bytes_ = allowance_bytes;
+  largest_bytes_ = largest_bytes;
+  lent_bytes_ = 0;
+  spares_.clear();
+}
+
+std::optional<Pages> SpareMemory::Take(size_t bytes, bool urgent) {
+  Pages memory;
+  const auto spare = std::ranges::lower_bound(spares_, bytes, {}, &Pages::size);
+  if (spare != spares_.end()) {
+    memory = std::move(*spare);
+    spares_.erase(spare);
+  } else {
+    // Packed blocks of one shape differ a little, and should fit each other's memory.
+    bytes = std::min(RoundUp(bytes, DivideUp(largest_bytes_, 16)), largest_bytes_);
+    size_t held = lent_bytes_;
+    for (const Pages& each : spares_) held += each.size();
+    if ((urgent ? lent_bytes_ : held) + bytes > allowance_bytes_) return std::nullopt;
+    for (; held + bytes > allowance_bytes_; spares_.erase(spares_.begin())) {
+      held -= spares_.front().size();
+    }
+    memory = Pages(bytes);
+  }
+  lent_bytes_ += memory.size();
+  return memory;
+}
+
+void SpareMemory::Return(size_t lent_bytes, Pages memory) {
+  lent_bytes_ -= lent_bytes;
+  if (memory.size() == 0) return;
+  spares_.insert(std::ranges::lower_bound(spares_, memory.size(), {}, &Pages::size),
+                 std::move(memory));
+}
+
+}  // namespace sluice

@@ -1,0 +1,161 @@
+#include "weights/store/store.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "weights/drives/attach.h"
+
+namespace sluice {
+namespace {
+
+// One in use and one on its way at the least; at best all of a token's experts in one layer of K3.
+constexpr size_t kFewestReadBuffers = 2;
+constexpr size_t kDefaultReadBuffers = 16;
+// Lookups are read with the chunks around them, which must not add up to much.
+constexpr size_t kMaxLookupBytes = 2'000'000;
+
+void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
+  SLUICE_CHECK(tensor.dtype != DType::kU8);
+  static_assert(std::endian::native == std::endian::little);
+  if (tensor.dtype == DType::kBf16) {
+    const std::vector<float> wide = Widened({.data = bytes, .rows = 1, .cols = tensor.elements()});
+    floats.insert(floats.end(), wide.begin(), wide.end());
+    return;
+  }
+  floats.resize(floats.size() + tensor.elements());
+  std::memcpy(floats.data() + floats.size() - tensor.elements(), bytes, tensor.bytes());
+}
+
+}  // namespace
+
+Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
+    : catalog_(std::move(catalog)),
+      options_(options),
+      setting_(std::move(setting)),
+      shards_(setting_.shards.empty() ? SourcesOf(catalog_) : setting_.shards),
+      reader_(setting_.warn, options_.timeouts, setting_.helpers,
+              setting_.device == nullptr ? CheckTime::kOnUse : CheckTime::kOnArrival),
+      spine_(reader_, shards_, SpineBlocks(),
+             options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
+             setting_.device),
+      experts_(reader_, shards_, catalog_.experts, setting_.device) {
+  if (setting_.device != nullptr && options_.keep_on_device) {
+    device_spine_.emplace(*setting_.device, spine_, SpineBlocks(),
+                          [this] { Fit(allowance_, pass_); });
+  }
+  if (setting_.state) AttachDerived(*setting_.state);
+}
+
+void Store::AttachDerived(const StateDir& state) {
+  Storage& storage = *setting_.storage;
+  Placement placement;
+  try {
+    if (options_.use_shares) placement = LoadPlacement(storage, state);
+  } catch (const Error& error) {
+    setting_.warn(fmt::format("no shares are used: {}", error.what()));
+  }
+  advice_ = placement.advice;
+
+  Sources sources = shards_;
+  if (options_.packing == Packing::kAuto) {
+    const auto holds_spine = [](const Placement::Folder& folder) {
+      return folder.cuts.contains(std::string(PackedSpine::kSourceName));
+    };
+    keeper_.emplace(storage, state, catalog_, shards_, spine_, setting_.warn)
+        .Open(std::ranges::any_of(placement.folders, holds_spine));
+    // Shares hold only the exact one.
+    if (spine_.file() != nullptr && !spine_.rounded()) sources.push_back(spine_.file()->source);
+  }
+  AttachShares(storage, state, placement, sources, options_.timeouts, setting_.warn);
+}
+
+uint64_t Store::min_bytes() const {
+  return spine_.min_bytes() + kFewestReadBuffers * experts_.buffer_bytes();
+}
+
+size_t Store::MaxExperts() const {
+  return std::min<uint64_t>(options_.expert_cache_bytes.value_or(UINT64_MAX) /
+                                std::max<uint64_t>(experts_.buffer_bytes(), 1),
+                            experts_.expert_count());
+}
+
+void Store::Fit(const MemorySize& allowance, const PassOutline& pass) {
+  SLUICE_CHECK(allowance.host >= min_bytes());
+  allowance_ = allowance;
+  pass_ = pass;
+  if (device_spine_) FitDevice();
+  FitHost();
+}
+
+void Store::FitDevice() {
+  device_spine_->Plan(allowance_.device, pass_.many_tiles);
+  const uint64_t slots =
+      (allowance_.device - device_spine_->memory_bytes()) / experts_.slot_bytes();
+  experts_.FitDevice(std::min<uint64_t>(slots, MaxExperts()));
+  device_spine_->Settle();
+}
+
+void Store::FitHost() {
+  const uint64_t allowance_bytes = allowance_.host;
+  const uint64_t buffer_bytes = std::max<uint64_t>(experts_.buffer_bytes(), 1);
+  const size_t first_buffers = std::min<uint64_t>(
+      kDefaultReadBuffers, kFewestReadBuffers + (allowance_bytes - min_bytes()) / 4 / buffer_bytes);
+  uint64_t left = allowance_bytes - first_buffers * experts_.buffer_bytes();
+
+  const uint64_t spine_cap = options_.spine_cache_bytes.value_or(UINT64_MAX);
+  spine_.Fit(left, spine_cap);
+  // What is left beside a spine that had to stream is less than one block: too little to matter.
+  const bool spine_wants_more = spine_.plan().streamed_bytes > 0 && spine_cap >= left;
+  const size_t buffers = spine_wants_more ? 0 : (left - spine_.memory_bytes()) / buffer_bytes;
+  const size_t capacity = std::min(buffers, MaxExperts() - experts_.device_capacity());
+
+  // The drives can run ahead of a prompt's arithmetic by up to a layer. For that it may borrow the
+  // cache's empty part, and an eighth of the rest.
+  const size_t wanted = std::min(pass_.uses_per_layer * 3 / 2, experts_.experts_per_layer());
+  const size_t held = std::min(experts_.size() - experts_.device_size(), capacity);
+  const size_t borrowed = std::min(std::max(wanted, first_buffers) - first_buffers,
+                                   std::max(buffers - held, buffers / 8));
+  experts_.Fit(std::min(capacity, buffers - borrowed), first_buffers + borrowed);
+}
+
+Spine::Progress Store::LoadSpine() { return device_spine_ ? device_spine_->Load() : spine_.Load(); }
+
+std::optional<Weights> Store::GetSpine(size_t block) {
+  return device_spine_ ? device_spine_->Get(block) : spine_.Get(block);
+}
+
+std::optional<Weights> Store::PeekSpine(size_t block) const {
+  return device_spine_ ? device_spine_->Peek(block) : spine_.Peek(block);
+}
+
+Spine::Progress Store::WriteSpine() {
+  return keeper_ ? keeper_->Write() : Spine::Progress{.done = true};
+}
+
+std::vector<float> Store::ReadFloats(std::span<const TensorRef> tensors) {
+  size_t count = 0;
+  for (const TensorRef& tensor : tensors) count += tensor.elements();
+  std::vector<float> floats;
+  floats.reserve(count);
+  while (!tensors.empty()) {
+    std::vector<PageRead> reads;
+    size_t bytes = 0;
+    while (reads.size() < tensors.size() && bytes < kMaxLookupBytes) {
+      const TensorRef& tensor = tensors[reads.size()];
+      const std::shared_ptr<Source>& shard = shards_[tensor.shard];
+      reads.push_back({shard, shard->chunks.Widen({tensor.offset, tensor.bytes()}), bytes});
+      bytes += reads.back().pages.bytes;
+    }
+    const std::unique_ptr<Transfer> transfer = reader_.Start(reads, Pages(bytes), Urgency::kNeeded);
+    transfer->Wait();
+    for (size_t i = 0; i < reads.size(); ++i) {
+      const size_t at = reads[i].memory_offset + (tensors[i].offset - reads[i].pages.offset);
+      AppendFloats(transfer->data() + at, tensors[i], floats);
+    }
+    tensors = tensors.subspan(reads.size());
+  }
+  return floats;
+}
+
+}  // namespace sluice

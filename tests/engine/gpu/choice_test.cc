@@ -1,0 +1,109 @@
+// Which device is chosen. This program defines the CUDA back end's two functions itself, so the
+// linker leaves the real ones out.
+
+#include <gmock/gmock.h>
+
+#include "backend/cuda/cuda_backend.h"
+#include "engine/engine.h"
+#include "engine/options.h"
+#include "engine/session.h"
+#include "os/system.h"
+#include "support/files.h"
+#include "support/simulated_gpu.h"
+
+namespace sluice {
+namespace {
+
+test::GpuSimulation card;
+
+}  // namespace
+
+bool HasCudaCard() { return true; }
+
+std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options) {
+  if (card.failing) Fail(ErrorKind::kDevice, "the driver is too old.");
+  if (card.integrated) card.budget_bytes = options.integrated_bytes.value();
+  return test::MakeSimulatedGpu(card);
+}
+
+namespace {
+
+using testing::ElementsAre, testing::HasSubstr, testing::IsEmpty;
+
+class ChoiceOfDevice : public testing::Test {
+ protected:
+  bool TakesGpu(const test::GpuSimulation& present, EngineOptions options = {}) {
+    card = present;
+    options.warn = [this](const std::string& text) { warnings_.push_back(text); };
+    return MakeBackend(options)->device() != nullptr;
+  }
+
+  std::vector<std::string> warnings_;
+};
+
+TEST_F(ChoiceOfDevice, ACardThatWorksIsTakenUnlessTheCpuIsAskedFor) {
+  EXPECT_TRUE(TakesGpu({.budget_bytes = 2'000'000'000}));
+  EXPECT_FALSE(TakesGpu({.budget_bytes = 2'000'000'000}, {.device = DeviceChoice::kCpu}));
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(ChoiceOfDevice, ACardWithLittleRoomIsTakenOnlyIfItIsGivenABudget) {
+  EXPECT_TRUE(TakesGpu({.budget_bytes = 1'000'000'000}, {.gpu_memory_bytes = 1'000'000'000}));
+  EXPECT_FALSE(TakesGpu({.budget_bytes = 1'000'000'000}));
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("using the CPU: only 1.00 GB")));
+}
+
+TEST_F(ChoiceOfDevice, ACardThatFailsIsPassedOverWithItsReason) {
+  EXPECT_FALSE(TakesGpu({.failing = true}));
+  EXPECT_THAT(warnings_, ElementsAre("using the CPU: the driver is too old."));
+}
+
+class IntegratedGpu : public testing::Test {
+ protected:
+  // The budgets of the host and of the GPU, in an engine that has given an answer.
+  std::pair<uint64_t, uint64_t> Budgets(EngineOptions options) {
+    card = {.integrated = true};
+    options.threads = 1;
+    options.warn = [this](const std::string& text) { warnings_ += text; };
+    Engine engine(test::Tiny(), options);
+    EXPECT_EQ(Session(engine).Generate({.prompt = {1, 2, 3}, .max_tokens = 1}).tokens.size(), 1);
+    const Device* device = engine.backend().device();
+    return {engine.memory_bytes(), device != nullptr ? device->budget_bytes() : 0};
+  }
+
+  std::string warnings_;
+};
+
+TEST_F(IntegratedGpu, SharesTheBudgetThatWasGiven) {
+  EngineOptions options = {.memory_bytes = 400'000'000, .device = DeviceChoice::kCuda};
+  EXPECT_THAT(Budgets(options), testing::Pair(200'000'000, 200'000'000));
+  options.gpu_memory_bytes = 100'000'000;
+  EXPECT_THAT(Budgets(options), testing::Pair(300'000'000, 100'000'000));
+  EXPECT_THAT(warnings_, testing::Not(HasSubstr("memory")));
+  options.gpu_memory_bytes = 500'000'000;
+  EXPECT_THAT(Budgets(options), testing::Pair(200'000'000, 200'000'000));
+  EXPECT_THAT(warnings_, HasSubstr("only 200 MB of GPU memory"));
+}
+
+TEST_F(IntegratedGpu, SharesWhatIsAvailable) {
+  for (const std::optional<uint64_t> asked : {std::optional<uint64_t>(), {uint64_t{1} << 50}}) {
+    const auto [host, gpu] = Budgets({.memory_bytes = asked, .device = DeviceChoice::kCuda});
+    EXPECT_GE(gpu, host);
+    EXPECT_LE(host + gpu, InstalledMemoryBytes());
+  }
+  EXPECT_THAT(warnings_, HasSubstr("of memory is available, not"));
+}
+
+TEST_F(IntegratedGpu, LeavesTheWholeBudgetToTheCpuIfItsPartIsTooSmall) {
+  EXPECT_THAT(Budgets({.memory_bytes = 400'000'000}), testing::Pair(400'000'000, 0));
+}
+
+TEST_F(ChoiceOfDevice, ACardWithItsOwnMemoryLeavesTheHostsBudgetAlone) {
+  card = {.budget_bytes = 2'000'000'000};
+  EngineOptions options = {.memory_bytes = 400'000'000};
+  EXPECT_NE(MakeBackend(options)->device(), nullptr);
+  EXPECT_EQ(options.memory_bytes, 400'000'000);
+}
+
+}  // namespace
+}  // namespace sluice

@@ -1,4 +1,0 @@
-sluice_test(integrity THREADED
-  SOURCES identity_test.cc lifetimes_test.cc loopback_hub.cc released_state_test.cc
-  LIBRARIES sluice_hub sluice_synth sluice_upkeep)
-sluice_python_tests(integrity NAMES commands)

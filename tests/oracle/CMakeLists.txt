@@ -1,6 +1,0 @@
-sluice_library(oracle
-  SOURCES exact_weights.cc golden.cc oracle.cc variants.cc
-  PUBLIC sluice_checkpoint)
-target_include_directories(sluice_oracle PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-
-sluice_test(oracle SOURCES oracle_test.cc LIBRARIES sluice_oracle sluice_synth)

@@ -1,0 +1,10 @@
+sluice_fuzzer(calls calls_fuzzer.cc sluice_protocols sluice_test_support)
+
+# End-to-end tests of the real binary, through the clients in requirements.txt.
+set(names anthropic crowd guards images openai privacy responses waiting)
+if(NOT SLUICE_SANITIZE)
+  list(APPEND names memory page programs)
+endif()
+sluice_python_tests(server CLIENTS NAMES ${names})
+set_tests_properties(server.crowd server.guards server.waiting PROPERTIES LABELS server-threaded)
+add_dependencies(threaded_tests sluice)

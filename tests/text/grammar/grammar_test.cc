@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "support/errors.h"
+#include "text/grammar/token_filter.h"
+#include "text/grammar/turn_grammar.h"
+#include "text/vocabulary.h"
+
+namespace sluice::test {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+std::shared_ptr<const Grammar> Under(const std::string& schema) {
+  return TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema));
+}
+
+bool Takes(const Grammar& grammar, std::string_view text) {
+  Matcher matcher(grammar);
+  Matcher::State state = matcher.start();
+  for (const char byte : text) state = matcher.Next(state, static_cast<uint8_t>(byte));
+  return matcher.Next(state, kEndSymbol) != Matcher::kDead;
+}
+
+void ExpectLanguage(const std::string& schema, const Texts& taken, const Texts& refused) {
+  const auto grammar = Under(schema);
+  for (const std::string& text : taken)
+    EXPECT_TRUE(Takes(*grammar, text)) << schema << ": " << text;
+  for (const std::string& text : refused)
+    EXPECT_FALSE(Takes(*grammar, text)) << schema << ": " << text;
+}
+
+TEST(Schema, OffersWhatValidatesAndNothingElse) {
+  ExpectLanguage("{}", {"null", "-1.5e3", R"([1, {"a": "\né😀"}])"},
+                 {"", "01", "[1,]", "\"\n\"", "\"\xC3\"", R"("\ud800")"});
+  ExpectLanguage(R"({"minLength": 2, "maxLength": 3})", {R"("é\n")", R"("abc")"},
+                 {R"("é")", R"("abcd")"});
+  ExpectLanguage(
+      R"({"properties": {"a": {"type": "null"}, "b": {"enum": [1, "x"]}}, "required": ["b"]})",
+      {R"({"b": 1})", R"({"a": null, "b": "x"})"},
+      {"{}", R"({"a": null})", R"({"b": 2})", R"({, "b": 1})"});
+  ExpectLanguage(R"({"properties": {"a": {"const": 1}}, "additionalProperties": {"const": 2}})",
+                 {"{}", R"({"a": 1, "ab": 2, "": 2})"}, {R"({"a": 2})", R"({"\u0061": 2})"});
+  ExpectLanguage(
+      R"({"prefixItems": [{"const": 1}], "items": {"const": 2}, "minItems": 1, "maxItems": 3})",
+      {"[1]", "[1, 2, 2]"}, {"[]", "[2]", "[1, 2, 2, 2]"});
+  ExpectLanguage(R"({"type": "array", "items": {"$ref": "#"}})", {"[[], [[]]]"}, {"[1]", "[[]"});
+  ExpectLanguage(R"({"format": "date"})", {R"("2026-12-31")", R"("2026-02-28")"},
+                 {R"("2026-02-30")", R"("2026-13-01")"});
+}
+
+TEST(Schema, NumbersKeepTheirBounds) {
+  const double bounds[] = {-120, -9.5, -1, -0.25, 0, 0.75, 7, 10, 99.5};
+  for (const double least : bounds) {
+    for (const double most : bounds) {
+      if (most <= least) continue;
+      const auto grammar =
+          Under(fmt::format(R"({{"minimum": {}, "exclusiveMaximum": {}}})", least, most));
+      for (int quarters = -500; quarters < 500; quarters += std::abs(quarters) < 50 ? 1 : 2) {
+        const double number = quarters / 4.0;
+        ASSERT_EQ(Takes(*grammar, fmt::format("{}", number)), number >= least && number < most)
+            << number << " in " << least << " to " << most;
+      }
+    }
+  }
+}
+
+TEST(Schema, WhatIsOutsideTheSubsetIsRefusedByName) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"properties": {"a": {"pattern": "x"}}})", R"(properties.a: the keyword "pattern")"},
+      {R"({"multipleOf": 2})", "multipleOf"},
+      {R"({"uniqueItems": true})", "uniqueItems"},
+      {R"({"format": "email"})", "email"},
+      {R"({"oneOf": [{}, {"type": "null"}]})", "oneOf"},
+      {R"({"enum": [1], "minimum": 2})", "beside enum"},
+      {R"({"$ref": "other.json"})", "$ref"},
+      {R"({"anyOf": [{"$ref": "#"}]})", "leads back"},
+      {R"({"type": "text"})", "not a type"},
+      {R"({"type": "integer", "minimum": 0.1, "maximum": 0.9})", "no value fits"},
+      {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no value fits"}};
+  for (const auto& each : cases)
+    EXPECT_THAT([&] { Under(each.first); }, FailsWith(ErrorKind::kInput, each.second));
+}
+
+std::string EnumOf(const std::set<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + QuoteJson(name);
+  return R"({"enum": [)" + list + "]}";
+}
+
+TEST(Schema, AnEnumTakesExactlyItsValuesHoweverTheyOverlap) {
+  std::mt19937 random(1);
+  const auto word = [&] {
+    std::string text;
+    for (size_t i = random() % 7; i > 0; --i) text += std::array{"a", "b", "é"}[random() % 3];
+    return text;
+  };
+  std::set<std::string> names;
+  Texts tried;
+  for (size_t i = 0; i < 400; ++i) names.insert(word());
+  for (size_t i = 0; i < 400; ++i) tried.push_back(word());
+  // Each of these begins with the one before, more often than the tree may branch.
+  for (size_t i = 0; i < 200; ++i) {
+    tried.emplace_back(i, 'c');
+    if (i % 2 == 0) names.emplace(i, 'c');
+  }
+  const auto grammar = Under(EnumOf(names));
+  for (const std::string& text : tried)
+    EXPECT_EQ(Takes(*grammar, QuoteJson(text)), names.contains(text)) << text;
+  ExpectLanguage(R"({"enum": [1, 12, 12, 123, 2]})", {"1", "12", "123", "2"},
+                 {"", "13", "23", "1234"});
+}
+
+TEST(Schema, AnEnumOfSimilarNamesIsSmallerThanItsText) {
+  std::set<std::string> names;
+  for (int i = 0; i < 5000; ++i) names.insert("town no. " + std::to_string(i));
+  EXPECT_LT(Under(EnumOf(names))->bytes(), EnumOf(names).size());
+}
+
+TEST(Schema, ARefusalOfMemoryEndsTheCompilingAlsoOfAToolThatIsNotStrict) {
+  const ChatRequest request = ParseChatRequest(ParseJson(
+      R"({"messages": [{"role": "user", "content": "Hi"}], "tool_choice": "required", "tools": [
+        {"function": {"name": "a", "parameters": {"properties": {"n": {"const": ")" +
+      std::string(20000, 'x') + R"("}}}}}]})"));
+  for (const auto syntax : {ChatFormat::Syntax::kTags, ChatFormat::Syntax::kRoles}) {
+    size_t reserved = 0;
+    const auto grammar =
+        TurnGrammar(request, syntax, [&](size_t bytes) { reserved = std::max(reserved, bytes); });
+    EXPECT_GT(reserved, grammar->bytes());
+    const ReserveMemory refuse = [&](size_t bytes) {
+      if (bytes > reserved / 2) Fail(ErrorKind::kMemory, "no room");
+    };
+    EXPECT_THAT([&] { TurnGrammar(request, syntax, refuse); },
+                FailsWith(ErrorKind::kMemory, "no room"));
+  }
+}
+
+TEST(Matcher, KeepsItsCountsWhileItFreesStates) {
+  const auto grammar =
+      Under(R"({"items": {"minLength": 3000, "maxLength": 3000}, "minItems": 2, "maxItems": 2})");
+  const std::string item = QuoteJson(std::string(3000, 'x'));
+  Matcher matcher(*grammar);
+  Matcher::State state = matcher.start();
+  for (const char byte : fmt::format("[{0}, {0}]", item)) {
+    if (byte == '"') {
+      ASSERT_EQ(matcher.Next(state, 'x'), Matcher::kDead);
+    }
+    state = matcher.Next(state, static_cast<uint8_t>(byte));
+    matcher.Trim({&state, 1});
+    ASSERT_LT(state, 1000);
+    ASSERT_LT(matcher.max_bytes(), Matcher::kCacheBytes + 10'000);
+  }
+  EXPECT_NE(matcher.Next(state, kEndSymbol), Matcher::kDead);
+}
+
+class TurnTest : public testing::Test {
+ protected:
+  TokenFilter Filter(const std::string& fields) {
+    const ChatRequest request = ParseChatRequest(ParseJson(
+        R"({"messages": [{"role": "user", "content": "Hi"}], "tools": [
+          {"function": {"name": "a", "parameters": {"properties": {"n": {"type": "integer"}}, "required": ["n"]}}},
+          {"function": {"name": "b"}}], )" +
+        fields + "}"));
+    return {sorted_, TurnGrammar(request), request.thinking_budget};
+  }
+
+  // Follows what is forced, and otherwise `choices`. Returns all of it, up to one that may not
+  // come.
+  std::string Say(TokenFilter filter, std::string_view choices) {
+    std::string said;
+    const std::vector<TokenId> ids = tokenizer_.Encode(choices, Tokenizer::Mode::kSpecial);
+    for (size_t i = 0; i < ids.size() || !filter.forced().empty();) {
+      const TokenId id = filter.forced().empty() ? ids[i++] : filter.forced().front();
+      std::vector<float> logits(tokenizer_.size());
+      filter.Restrict(logits);
+      if (std::isinf(logits[id])) break;
+      filter.Push(id);
+      said += tokenizer_.Bytes(id);
+    }
+    return said;
+  }
+
+  Tokenizer tokenizer_ = MakeTokenizer({"12"});
+  SortedTokens sorted_{tokenizer_, ControlTokens(tokenizer_)};
+};
+
+TEST_F(TurnTest, ANamedCallIsForcedButForItsValues) {
+  EXPECT_EQ(
+      Say(Filter(R"("reasoning_effort": "none", "tool_choice": {"function": {"name": "a"}})"),
+          R"("1"12<|close|>)"),
+      R"(<|close|>response<|sep|><|open|>tools<|sep|><|open|>call tool="a" index="1"<|sep|>)"
+      R"(<|open|>argument key="n" type="number"<|sep|>12<|close|>argument<|sep|><|close|>call<|sep|>)"
+      "<|close|>tools<|sep|><|close|>message<|sep|><|end_of_msg|>");
+}
+
+TEST_F(TurnTest, ReasoningIsFreeUntilItsBudgetIsSpent) {
+  EXPECT_EQ(Say(Filter(R"("thinking_token_budget": 3)"), "x12yz"),
+            "x12y<|close|>think<|sep|><|open|>response<|sep|>z");
+}
+
+TEST_F(TurnTest, WithToolChoiceNoneTheTurnEndsAfterTheResponse) {
+  EXPECT_EQ(Say(Filter(R"("reasoning_effort": "none", "tool_choice": "none")"), "x<|close|>"),
+            "x<|close|>response<|sep|><|close|>message<|sep|><|end_of_msg|>");
+}
+
+}  // namespace
+}  // namespace sluice::test
