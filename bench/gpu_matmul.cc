@@ -51,7 +51,7 @@ class Bench {
     std::mt19937 random(1);
     std::normal_distribution<float> normal(0, 0.02f);
     for (float& value : noise_) value = normal(random);
-    fmt::print("{}: a copy moves {:.0f} GB/s\n", ops_->description(),
+    fmt::print("{}: a copy moves {:.0f} GB/s\n", ops_->info().description,
                limits_.memory_bytes_per_second / 1e9);
   }
   ~Bench() { cublasDestroy(cublas_); }
@@ -115,9 +115,10 @@ class Bench {
 
   Matrix Put(const Matrix& matrix) {
     const size_t bytes = UploadLayout::Bytes(matrix);
-    UploadLayout layout({memory_.emplace_back(ops_->device()->Allocate(bytes)).get(), bytes});
+    UploadLayout layout(
+        {memory_.emplace_back(Device::Of(ops_->memory()).Allocate(bytes)).get(), bytes});
     const Matrix copy = layout.Add(matrix);
-    ops_->device()->Send(layout.uploads(), nullptr)->Wait();
+    Device::Of(ops_->memory()).Send(layout.uploads(), nullptr)->Wait();
     return copy;
   }
 

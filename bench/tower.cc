@@ -85,8 +85,7 @@ int main(int argc, char** argv) try {
     fmt::print(stderr, "usage: tower cpu|cuda|strict TOKENS...\n");
     return 2;
   }
-  const std::unique_ptr<Backend> backend =
-      MakeBackend({.device = how == "cpu" ? DeviceChoice::kCpu : DeviceChoice::kCuda});
+  const std::unique_ptr<Backend> backend = MakeBackend({.device = how == "cpu" ? "cpu" : "cuda"});
   const VisionCheckpoint tower = RandomTower();
   for (int i = 2; i < argc; ++i)
     Time(tower, *backend, how == "cuda" ? Precision::kBf16 : Precision::kFloat32,

@@ -1,6 +1,7 @@
 find_package(hwy REQUIRED)
 
-sluice_library(backend FOLDERS . cpu formats offload PUBLIC sluice_os PRIVATE hwy::hwy)
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cc formats/*.cc offload/*.cc)
+sluice_library(backend SOURCES backend.cc scratch.cc ${sources} PUBLIC sluice_os PRIVATE hwy::hwy)
 # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 if(SLUICE_SANITIZE MATCHES undefined)
@@ -9,6 +10,7 @@ if(SLUICE_SANITIZE MATCHES undefined)
 endif()
 
 add_subdirectory(cuda)
+sluice_library(backend_registry SOURCES registry.cc PUBLIC sluice_cuda)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   # Highway's pragma asks for this, but GCC's implicit constructors do not see it. The kernels use
   # none of those instructions.

@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "backend/memory.h"
 #include "backend/tensor.h"
 #include "base/memory_size.h"
 
 namespace sluice {
 
-class Device;
 class ThreadPool;
 
 // What the operands of a product may be rounded to. Only a GPU does so, for its tensor cores.
@@ -145,20 +145,30 @@ struct WeightTraffic {
   }
 };
 
-// The operations that a model needs. Each output row depends on its own inputs alone, in the order
-// of arithmetic that docs/architecture.md fixes: never on threads, vector width or other rows.
+// What the rest of Sluice needs to know about a back end.
+struct BackendInfo {
+  std::string name;         // The value of --device that selects it.
+  std::string description;  // For reports, such as "cpu (avx512, 16 threads)".
+  MemoryKind memory = MemoryKind::kHost;
+  // What it rounds the matmuls of prompt rows to, unless the user asks for strict arithmetic.
+  Precision prompt_precision = Precision::kFloat32;
+  // Back ends with the same id round prompt rows alike, so they can share saved prefixes.
+  std::string arithmetic_id;
+};
+
+// Each output row of an operation depends on its own inputs alone, in the order of arithmetic that
+// docs/internals/architecture.md fixes: never on threads, vector width or other rows.
 //
-// One thread calls it at a time. Operations take effect in the order of the calls, perhaps after
-// they return. Each has read what it needs of the host's memory by then, weights included. A GPU's
-// failure is thrown by whichever call meets it.
+// One thread calls a back end at a time. Operations take effect in the order of the calls, perhaps
+// after they return. By then each has read its spans of floats and row numbers. Weights in the
+// host's memory must stay unchanged until BackendMemory::FenceWeights has passed. A GPU's failure
+// is thrown by whichever call meets it.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // For reports: "cpu (avx512, 16 threads)".
-  virtual std::string description() const = 0;
-  // Where its tensors are. Null: in the host's memory.
-  virtual Device* device() { return nullptr; }
+  virtual BackendInfo info() const = 0;
+  virtual BackendMemory& memory() { return BackendMemory::Host(); }
   // Its threads on the host, for other work between its operations, and for errands.
   virtual std::shared_ptr<ThreadPool> threads() const = 0;
   // The most of the host's memory that it holds for itself, while no call's inputs exceed

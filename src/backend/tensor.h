@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "backend/formats/int8.h"
-#include "backend/formats/mxfp4.h"
+#include "backend/formats/weight_format.h"
 #include "base/check.h"
 
 namespace sluice {
@@ -53,13 +52,6 @@ class Buffer : public Tensor {
   std::shared_ptr<void> owner_;
 };
 
-enum class WeightFormat : uint8_t {
-  kBf16,
-  kMxfp4,   // Two E2M1 codes a byte, the even column low; one E8M0 scale for 32 columns.
-  kPacked,  // BF16 in the form of backend/formats/packed.h.
-  kInt8,    // That of backend/formats/int8.h.
-};
-
 // A view of a row-major weight matrix [outputs, inputs]. Published bytes may have any alignment;
 // packed ones are aligned to 4.
 struct Matrix {
@@ -74,16 +66,9 @@ struct Matrix {
   size_t first_extra = 0;  // Where those tiles are a copy of some, the extras that it left out.
   bool on_device = false;
 
-  // These two are in bytes, and not for a packed one.
-  size_t row_bytes() const {
-    return format == WeightFormat::kMxfp4  ? cols / 2
-           : format == WeightFormat::kInt8 ? cols
-                                           : cols * 2;
-  }
-  size_t row_scales() const {
-    if (format == WeightFormat::kInt8) return int8::ScaleBytes(cols);
-    return format == WeightFormat::kMxfp4 ? cols / kMxfp4GroupColumns : 0;
-  }
+  // The bytes of one row's codes and of its scales. A packed matrix has neither.
+  size_t row_bytes() const { return TraitsOf(format).CodeBytes(cols); }
+  size_t row_scales() const { return TraitsOf(format).ScaleBytes(cols); }
 
   Matrix Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);

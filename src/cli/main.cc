@@ -9,10 +9,29 @@
 #include "cli/shared/console.h"
 #include "cli/shared/interrupt.h"
 #include "cli/shared/ranks.h"
+#include "tools/synth/stand_in_folder.h"
 #include "weights/hub/cache.h"
+#include "weights/safetensors/model_folder.h"
 
 namespace sluice::cli {
 namespace {
+
+// The engine knows nothing of stand-ins, so the options that one needs are set here.
+void AdjustForStandIn(const std::optional<std::string>& model, EngineOptions& options) {
+  if (model.value_or("").empty()) return;
+  const std::filesystem::path folder = ModelFolders(SystemStorage(), *model).front();
+  const std::string kind = StandInKind(SystemStorage(), folder);
+  if (kind == kUnfinishedStandIn) {
+    Fail(ErrorKind::kCheckpoint,
+         "{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
+         folder.string());
+  }
+  if (kind != kHollowStandIn) return;
+  // The point of a hollow checkpoint is to take no room on disk.
+  options.checkpoint.mostly_holes = true;
+  options.prefixes.disk_bytes = 0;
+  if (options.store.packing == Packing::kAuto) options.store.packing = Packing::kMemory;
+}
 
 int Main(int argc, char** argv) {
   CLI::App app("Runs Kimi K3 exactly, streamed from disk.", "sluice");
@@ -33,7 +52,12 @@ int Main(int argc, char** argv) {
   PlanArgs plan;
   BenchArgs bench;
   std::vector<double> rank_weights;
+  const auto opening = [](auto& args, const auto& command) {
+    AdjustForStandIn(args.model, args.engine);
+    return command(args);
+  };
   const auto pooled = [&](auto& args, const auto& command) {
+    AdjustForStandIn(args.model, args.engine);
     return OnFirstRank(args.model, args.engine, rank_weights, [&] {
       ApplyModelSampling(*app.get_subcommands().front(), args.model,
                          args.generation.defaults.settings.sampling);
@@ -47,14 +71,14 @@ int Main(int argc, char** argv) {
       {AddServe(app, serve), [&] { return pooled(serve, ServeCommand); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPull(app, pull), [&] { return PullCommand(pull); }},
-      {AddDoctor(app, doctor), [&] { return DoctorCommand(doctor); }},
-      {AddPlace(app, place), [&] { return PlaceCommand(place); }},
-      {AddVerify(app, verify), [&] { return VerifyCommand(verify); }},
+      {AddDoctor(app, doctor), [&] { return opening(doctor, DoctorCommand); }},
+      {AddPlace(app, place), [&] { return opening(place, PlaceCommand); }},
+      {AddVerify(app, verify), [&] { return opening(verify, VerifyCommand); }},
       {AddClean(app, clean), [&] { return CleanCommand(clean); }},
       {AddPlan(app, plan), [&] { return PlanCommand(plan); }},
-      {AddCompare(app, compare), [&] { return CompareCommand(compare); }},
+      {AddCompare(app, compare), [&] { return opening(compare, CompareCommand); }},
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
-      {AddBench(app, bench), [&] { return BenchCommand(bench); }},
+      {AddBench(app, bench), [&] { return opening(bench, BenchCommand); }},
   };
   for (const char* name : {"run", "chat", "batch", "serve"})
     AddRankWeights(*app.get_subcommand(name), rank_weights);

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cuda/cuda_backend.h"
-#include "backend/offload/device.h"
+#include "backend/registry.h"
 #include "base/units.h"
 #include "os/memory_claim.h"
 #include "os/system.h"
@@ -37,12 +36,14 @@ uint64_t IntegratedGpuBudget(const EngineOptions& options, uint64_t joint_bytes)
 
 std::unique_ptr<Backend> OnGpu(const EngineOptions& options, uint64_t joint_bytes) {
   std::unique_ptr<Backend> backend =
-      MakeCudaBackend({.memory_bytes = options.gpu_memory_bytes,
-                       .integrated_bytes = IntegratedGpuBudget(options, joint_bytes),
-                       .cpu = CpuOptionsOf(options),
-                       .warn = options.warn});
-  const uint64_t budget = backend->device()->budget_bytes();
-  if (budget < options.gpu_memory_bytes.value_or(0)) {
+      GpuBackendFor(options.device)
+          .make({.memory_bytes = options.gpu_memory_bytes,
+                 .integrated_bytes = IntegratedGpuBudget(options, joint_bytes),
+                 .cpu = CpuOptionsOf(options),
+                 .warn = options.warn});
+  const uint64_t budget = backend->memory().budget_bytes();
+  if (backend->info().memory == MemoryKind::kDiscrete &&
+      budget < options.gpu_memory_bytes.value_or(0)) {
     options.warn(fmt::format("only {} of GPU memory is available, not {}; using that.",
                              FormatSize(budget), FormatSize(*options.gpu_memory_bytes)));
   }
@@ -50,11 +51,13 @@ std::unique_ptr<Backend> OnGpu(const EngineOptions& options, uint64_t joint_byte
 }
 
 std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options, uint64_t joint_bytes) {
-  if (!HasCudaCard() && !options.gpu_memory_bytes) return nullptr;
+  if (!GpuBackendFor(options.device).present() && !options.gpu_memory_bytes) return nullptr;
   try {
     std::unique_ptr<Backend> backend = OnGpu(options, joint_bytes);
-    const uint64_t budget = backend->device()->budget_bytes();
-    if (options.gpu_memory_bytes || budget >= kMinUsefulGpuBytes) return backend;
+    const uint64_t budget = backend->memory().budget_bytes();
+    if (options.gpu_memory_bytes || budget >= kMinUsefulGpuBytes ||
+        backend->info().memory == MemoryKind::kUnified)
+      return backend;
     options.warn(
         fmt::format("using the CPU: only {} of GPU memory is available.", FormatSize(budget)));
   } catch (const Error& error) {
@@ -66,9 +69,9 @@ std::unique_ptr<Backend> OnGpuIfUseful(const EngineOptions& options, uint64_t jo
 
 std::unique_ptr<Backend> ChooseBackend(const EngineOptions& options, uint64_t joint_bytes) {
   if (options.make_backend) return options.make_backend();
-  if (options.device == DeviceChoice::kCuda) return OnGpu(options, joint_bytes);
+  if (options.asks_for_gpu()) return OnGpu(options, joint_bytes);
   std::unique_ptr<Backend> gpu =
-      options.device == DeviceChoice::kAuto ? OnGpuIfUseful(options, joint_bytes) : nullptr;
+      options.device == "auto" ? OnGpuIfUseful(options, joint_bytes) : nullptr;
   return gpu ? std::move(gpu) : MakeCpuBackend(CpuOptionsOf(options));
 }
 
@@ -95,13 +98,12 @@ std::unique_ptr<Backend> MakeBackend(EngineOptions& options) {
   // It is measured first, since starting an integrated GPU takes some of the host's memory.
   const uint64_t joint_bytes = JointBudget(options);
   std::unique_ptr<Backend> backend = ChooseBackend(options, joint_bytes);
-  const Device* device = backend->device();
-  if (device == nullptr || !device->integrated()) return backend;
+  if (!backend->memory().integrated()) return backend;
   if (joint_bytes < options.memory_bytes.value_or(0)) {
     options.warn(fmt::format("only {} of memory is available, not {}; using that.",
                              FormatSize(joint_bytes), FormatSize(*options.memory_bytes)));
   }
-  options.memory_bytes = joint_bytes - std::min(device->budget_bytes(), joint_bytes);
+  options.memory_bytes = joint_bytes - std::min(backend->memory().budget_bytes(), joint_bytes);
   return backend;
 }
 

@@ -15,14 +15,8 @@
 
 namespace sluice {
 
-class Engine;
+class ModelRunner;
 class Peers;
-
-enum class DeviceChoice {
-  kAuto,  // A GPU if there is one that works.
-  kCpu,
-  kCuda,
-};
 
 struct PrefixOptions {
   // Caps on saved prefixes; 0 keeps none there. Absent: a sixteenth of the budget.
@@ -35,7 +29,8 @@ struct EngineOptions {
   // For the whole process. Absent, or more than is available: what is available.
   std::optional<uint64_t> memory_bytes;
   std::optional<uint64_t> gpu_memory_bytes;  // Likewise; part of the above if integrated.
-  DeviceChoice device = DeviceChoice::kAuto;
+  // "cpu", a name in GpuBackends(), or "auto" for a GPU if there is one that works.
+  std::string device = "auto";
   SpineForm spine = SpineForm::kExact;
   bool strict = false;  // Prompt rows too have the CPU's bits on a GPU.
   size_t threads = 0;   // 0: one for each usable core.
@@ -60,15 +55,19 @@ struct EngineOptions {
   // If set, it takes the place of `device`.
   std::function<std::unique_ptr<Backend>()> make_backend;
   // If set, it is called once the rest of the engine is there.
-  std::function<std::unique_ptr<Peers>(Engine&)> make_peers;
+  std::function<std::unique_ptr<Peers>(ModelRunner&)> make_peers;
   // Whether other ranks have the experts that its partial files lack, so that none is fetched.
   std::function<bool(const Checkpoint&)> has_only_a_part;
   // Follows the reading of files that are new to the state folder, while the engine is made.
   std::function<void(std::string_view label, double fraction_done)> on_opening;
+  // Called after that reading, since a GPU's driver may take minutes to compile the kernels.
+  std::function<void()> on_starting_backend = [] {};
   // The storage only simulates the shards, and whoever made it gives the store their checksums.
   bool simulated_files = false;
   // Told of what works, but not as well as it could.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
+
+  bool asks_for_gpu() const { return device != "auto" && device != "cpu"; }
 };
 
 // What is free now and not claimed, less some room for others.

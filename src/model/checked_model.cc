@@ -76,7 +76,7 @@ CheckedModel::CheckedModel(const fs::path& model, OpenOptions options, CheckMode
     RefuseDamage(small_files_.findings);
     throw;
   }
-  shards_ = SourcesOf(decoder::MakeCatalog(checkpoint_));
+  shards_ = SourcesOf(MakeCatalog(checkpoint_));
 }
 
 std::unique_ptr<CheckedModel> CheckedModel::Open(const fs::path& model, OpenOptions options,
@@ -88,7 +88,7 @@ std::unique_ptr<CheckedModel> CheckedModel::Open(const fs::path& model, OpenOpti
 CheckOptions CheckedModel::BasicCheckOptions() const {
   return {.mode = mode_,
           .allow_holes = options_.checkpoint.allow_holes,
-          .hollow = checkpoint_.stand_in == kHollowStandIn,
+          .mostly_holes = options_.checkpoint.mostly_holes,
           .work = options_.work,
           .warn = options_.warn};
 }
@@ -100,8 +100,8 @@ bool CheckedModel::CheckShards() {
   CheckOptions text_options = options;
   if (!options.version_1.empty() && !WeightsOf(storage, options.version_1.front())) {
     text_options.differs_from_version_1_spine = [&](const Source& shard) {
-      return PackedSpineDisputes(storage, options.version_1.front(),
-                                 decoder::MakeCatalog(checkpoint_), shards_, shard);
+      return PackedSpineDisputes(storage, options.version_1.front(), MakeCatalog(checkpoint_),
+                                 shards_, shard);
     };
   }
   std::optional<std::vector<Finding>> findings = CheckWeightFiles(registry_, shards_, text_options);
@@ -137,7 +137,7 @@ bool CheckedModel::CheckDrafter() {
   std::ranges::copy(CheckSmallFiles(registry_, folder, mode_, options_.warn).findings,
                     std::back_inserter(small_files_.findings));
   CheckOptions options = BasicCheckOptions();
-  options.hollow = false;
+  options.mostly_holes = false;
   const std::optional<std::vector<Finding>> findings = CheckWeightFiles(
       registry_, OtherShards(*options_.storage, {&folder, 1}, {}, "drafter"), options);
   if (findings) std::ranges::copy(*findings, std::back_inserter(shard_findings_));
@@ -206,7 +206,7 @@ DsparkCheckpoint CheckedModel::OpenDspark(const fs::path& folder) {
   DsparkCheckpoint drafter = sluice::OpenDspark(*options_.storage, folder, checkpoint_.config,
                                                 WithHolesAllowed(options_.checkpoint));
   CheckOptions options = BasicCheckOptions();
-  options.hollow = false;
+  options.mostly_holes = false;
   drafter.identity =
       Scramble(WeightsId(Protect(drafter.shards, options)) ^ drafter.config_checksum);
   return drafter;
@@ -216,7 +216,7 @@ std::map<std::string, ChunkMap> ChunkMapsOf(Storage& storage, const fs::path& mo
   if (IsDspark(storage, ModelFolders(storage, model).front())) return {};
   const Checkpoint checkpoint = OpenCheckpoint(storage, model, {.allow_holes = true});
   std::map<std::string, ChunkMap> maps;
-  for (const std::shared_ptr<Source>& shard : SourcesOf(decoder::MakeCatalog(checkpoint)))
+  for (const std::shared_ptr<Source>& shard : SourcesOf(MakeCatalog(checkpoint)))
     maps[shard->file->path().filename().string()] = std::move(shard->chunks);
   return maps;
 }

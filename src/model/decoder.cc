@@ -1,61 +1,44 @@
 #include "model/decoder.h"
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 
-#include "model/layers/feed_forward.h"
-#include "model/layers/gqa.h"
-#include "model/layers/kda.h"
-#include "model/layers/mla.h"
-#include "model/layers/residuals.h"
+#include "model/layers/moe.h"
 
-namespace sluice::decoder {
+namespace sluice {
 namespace {
 
-// The spine's blocks: two for each layer, then the head. The embedding is read a row at a time.
 constexpr size_t AttentionBlock(size_t layer) { return 2 * layer; }
 constexpr size_t FeedForwardBlock(size_t layer) { return 2 * layer + 1; }
-constexpr size_t HeadBlock(size_t layers) { return 2 * layers; }
 
-// Lists the stages, which share the ownership of the layers that they run.
+// Lists the stages, which share the ownership of the sublayers that they run.
 class Builder {
  public:
   Builder(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend)
       : config_(checkpoint.config),
-        tensors_(checkpoint.tensors),
+        architecture_(checkpoint.architecture),
         read_(read),
-        load_(read, backend) {
-    model_.hidden = config_.hidden;
-    model_.vocabulary = config_.vocabulary;
-    model_.embedding = tensors_.embedding;
-    model_.head = tensors_.head;
-    model_.head_block = HeadBlock(config_.layers.size());
-    model_.experts = ExpertShapeOf(config_);
-  }
+        load_(read, backend),
+        model_{.hidden = config_.hidden,
+               .vocabulary = config_.vocabulary,
+               .experts = ExpertShapeOf(config_)} {}
 
-  Model Build() && {
+  Model Build(const Taps& taps) && {
     AddEmbedding();
-    for (size_t layer = 0; layer < config_.layers.size(); ++layer) {
-      std::shared_ptr<Moe> moe;
-      if (config_.layers[layer].moe) {
-        moe =
-            std::make_shared<Moe>(config_, tensors_.layers[layer].moe, load_, model_.moe_layers++);
-        AddPrefetch(layer, moe);
-      }
-      AddAttention(layer);
-      moe ? AddMoe(layer, moe) : AddDense(layer);
+    for (size_t l = 0; l < config_.layers; ++l) {
+      AddLayer(l, architecture_.layers[l]);
+      AddTaps(l, taps);
     }
     AddHead();
+    std::ranges::copy(taps.kv_widths, std::back_inserter(model_.state.kv_widths));
+    model_.state.lookahead = taps.lookahead;
+    model_.tap_width = taps.layers.size() * config_.hidden;
     return std::move(model_);
   }
 
  private:
-  std::shared_ptr<ResidualInput> Input(const MixerTensors& mixer, const TensorRef& gain) {
-    return std::make_shared<ResidualInput>(load_, mixer, gain, model_.saved_residuals,
-                                           config_.norm_epsilon);
-  }
-
-  // Leaves room for the input besides `cost`.
+  // Every stage gets scratch for its normed input, besides what `cost` asks for.
   void Add(StageKind kind, size_t layer, size_t block, const RowCost& cost,
            std::function<void(const Tile&)> run) {
     const RowCost input_cost = {.scratch_floats = config_.hidden};
@@ -63,9 +46,9 @@ class Builder {
   }
 
   void AddEmbedding() {
-    Add(StageKind::kRows, 0, AttentionBlock(0), {},
-        [read = read_, table = tensors_.embedding,
-         scale = config_.embedding_scale](const Tile& tile) {
+    Add(StageKind::kRows, 0, 0, {},
+        [read = read_, table = architecture_.embedding,
+         scale = architecture_.embedding_scale](const Tile& tile) {
           std::vector<TensorRef> rows;
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
@@ -79,78 +62,70 @@ class Builder {
         });
   }
 
-  // The layer's router, on the residuals as they are before its attention. The drives would idle
-  // during that.
-  void AddPrefetch(size_t layer, const std::shared_ptr<Moe>& moe) {
-    const LayerTensors& t = tensors_.layers[layer];
-    const auto input = Input(t.mlp_mixer, t.mlp_norm);
-    Add(StageKind::kPrefetch, layer, FeedForwardBlock(layer),
-        {.scratch_floats = moe->route_cost().scratch_floats},
-        [=](const Tile& tile) { moe->Prefetch(tile, (*input)(tile)); });
-  }
-
-  void AddAttention(size_t layer) {
-    const LayerTensors& t = tensors_.layers[layer];
-    std::shared_ptr<AttentionLayer> attention;
-    if (config_.layers[layer].kda) {
-      const auto kda = std::make_shared<Kda>(config_, t.kda, load_, model_.state);
-      model_.replays.emplace_back(std::bind_front(&Kda::Replay, kda));
-      attention = kda;
-    } else if (t.gqa.q) {
-      attention = std::make_shared<Gqa>(config_, t.gqa, load_, model_.state);
-    } else {
-      attention = std::make_shared<Mla>(config_, t.mla, load_, model_.state);
+  void AddLayer(size_t l, const Layer& layer) {
+    std::shared_ptr<const Moe> moe;
+    if (layer.moe() != nullptr) {
+      moe = std::make_shared<Moe>(config_, *layer.moe(), load_, model_.moe_layers++);
+      // The router runs on the stream as it is before attention, during which the drives would
+      // idle.
+      Add(StageKind::kPrefetch, l, FeedForwardBlock(l),
+          {.scratch_floats = moe->route_cost().scratch_floats},
+          [moe, residual = layer.feed_forward_residual(load_, model_)](const Tile& tile) {
+            moe->Prefetch(tile, residual->Read(tile));
+          });
     }
-    const auto input = Input(t.attention_mixer, t.attention_norm);
-    const bool starts_block = config_.residual_block != 0 && layer % config_.residual_block == 0;
-    const size_t slot = model_.saved_residuals;
-    const float scale = config_.residual_scale;
-    if (starts_block) ++model_.saved_residuals;
-
-    Add(StageKind::kRows, layer, AttentionBlock(layer), attention->cost(), [=](const Tile& tile) {
-      const Tensor x = (*input)(tile);
-      if (starts_block) {
-        const Tensor sum = tile.Of(tile.activations.sum);
-        tile.ops.Copy(sum, tile.Of(tile.activations.saved[slot]));
-        tile.ops.Zero(sum);
-      }
-      tile.AddToSum(attention->Forward(tile, x), scale);
-    });
+    AddSublayer(l, AttentionBlock(l), layer.attention, layer.attention_residual);
+    moe ? AddMoe(l, moe, layer.feed_forward_residual(load_, model_))
+        : AddSublayer(l, FeedForwardBlock(l), std::get<SublayerSpec>(layer.feed_forward),
+                      layer.feed_forward_residual);
   }
 
-  void AddDense(size_t layer) {
-    const LayerTensors& t = tensors_.layers[layer];
-    const auto input = Input(t.mlp_mixer, t.mlp_norm);
-    Add(StageKind::kRows, layer, FeedForwardBlock(layer), RowCost::OfMatMuls(MlpMatrices(t.dense)),
-        [input, dense = t.dense, limits = GluLimitsOf(config_), scale = config_.residual_scale](
-            const Tile& tile) { tile.AddToSum(Mlp(tile, dense, limits, (*input)(tile)), scale); });
+  void AddSublayer(size_t l, size_t block, const SublayerSpec& spec,
+                   const Loader<Residual>& load_residual) {
+    const auto sublayer = spec.load(load_, model_);
+    const auto residual = load_residual(load_, model_);
+    Add(StageKind::kRows, l, block, RowCost::OfMatMuls(spec.matrices) + sublayer->extra_cost(),
+        [=](const Tile& tile) {
+          residual->Write(tile, sublayer->Forward(tile, residual->Read(tile)));
+        });
   }
 
-  // Routing comes first, so that the drives work while the shared experts compute. Mixing the input
-  // twice costs less than keeping it for every row.
-  void AddMoe(size_t layer, const std::shared_ptr<Moe>& moe) {
-    const LayerTensors& t = tensors_.layers[layer];
-    const auto input = Input(t.mlp_mixer, t.mlp_norm);
+  // Routing comes first, so that the drives work while the shared experts compute. Reading the
+  // residual stream twice costs less than keeping the input for every row.
+  void AddMoe(size_t l, const std::shared_ptr<const Moe>& moe,
+              const std::shared_ptr<const Residual>& residual) {
     const ExpertShape& experts = model_.experts;
     const RowCost experts_cost = {.flops = static_cast<double>(experts.top_k) * experts.use_flops(),
                                   .scratch_floats = experts.top_k * experts.use_scratch_floats()};
-    const size_t block = FeedForwardBlock(layer);
+    const size_t block = FeedForwardBlock(l);
+    Add(StageKind::kRouting, l, block, moe->route_cost(),
+        [=](const Tile& tile) { moe->Route(tile, residual->Read(tile)); });
+    Add(StageKind::kRows, l, block, moe->share_cost(),
+        [=](const Tile& tile) { moe->Share(tile, *residual); });
+    Add(StageKind::kExperts, l, block, experts_cost, nullptr);
+    Add(StageKind::kRows, l, block, moe->combine_cost(),
+        [=](const Tile& tile) { moe->Combine(tile, *residual); });
+  }
 
-    Add(StageKind::kRouting, layer, block, moe->route_cost(),
-        [=](const Tile& tile) { moe->Route(tile, (*input)(tile)); });
-    Add(StageKind::kRows, layer, block, moe->share_cost(),
-        [=](const Tile& tile) { moe->Share(tile, (*input)(tile)); });
-    Add(StageKind::kExperts, layer, block, experts_cost, nullptr);
-    Add(StageKind::kRows, layer, block, moe->combine_cost(),
-        [=](const Tile& tile) { moe->Combine(tile); });
+  // These stages name the block that the pass is at anyway, so that they disturb no read ahead.
+  void AddTaps(size_t l, const Taps& taps) {
+    for (size_t i = 0; i < taps.layers.size(); ++i) {
+      if (taps.layers[i] != l) continue;
+      Add(StageKind::kRows, l, FeedForwardBlock(l), {}, [i](const Tile& tile) {
+        const Tensor sum = tile.Of(tile.activations.sum);
+        tile.ops.Copy(sum, tile.Of(tile.activations.taps).Cols(i * sum.cols, sum.cols));
+      });
+      if (i + 1 == taps.layers.size())
+        Add(StageKind::kRows, l, FeedForwardBlock(l), taps.cost, taps.run);
+    }
   }
 
   void AddHead() {
-    const size_t layers = config_.layers.size();
-    const auto input = Input(tensors_.output_mixer, tensors_.output_norm);
-    Add(StageKind::kLogits, layers, model_.head_block, RowCost::OfMatMuls({tensors_.head}),
-        [input, head = tensors_.head, divisor = config_.logit_divisor](const Tile& tile) {
-          const Tensor logits = tile.Project(head, (*input)(tile));
+    Add(StageKind::kLogits, config_.layers, HeadBlock(config_.layers),
+        RowCost::OfMatMuls({architecture_.head}),
+        [residual = architecture_.head_residual(load_, model_), head = architecture_.head,
+         divisor = architecture_.logit_divisor](const Tile& tile) {
+          const Tensor logits = tile.Project(head, residual->Read(tile));
           std::vector<float> row(logits.cols);
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
@@ -165,53 +140,51 @@ class Builder {
   }
 
   const ModelConfig& config_;
-  const ModelTensors& tensors_;
+  const Architecture& architecture_;
   FloatReader read_;
   VectorLoader load_;
   Model model_;
 };
 
-// Routers stay exact, as other engines keep them, and so does the one matrix that is also
-// multiplied transposed.
-Block SpineBlock(std::vector<TensorRef> matrices, SpineForm form, const TensorRef& exact) {
-  for (TensorRef& each : matrices) {
-    const bool spared = exact && each.shard == exact.shard && each.offset == exact.offset;
-    each.rounded = form == SpineForm::kInt8 && !spared && each.cols % int8::kGroupWeights == 0;
+Block SpineBlock(SublayerSpec spec, SpineForm form) {
+  for (WeightRef& each : spec.matrices) {
+    const bool spared = spec.exact && each.codes.SamePlace(spec.exact.codes);
+    each.codes.rounded = form == SpineForm::kInt8 && each.format == WeightFormat::kBf16 &&
+                         !spared && each.cols % int8::kGroupWeights == 0;
   }
-  return Block(std::move(matrices));
+  return Block::OfMatrices(std::move(spec.matrices));
 }
 
 }  // namespace
 
 ExpertShape ExpertShapeOf(const ModelConfig& config) {
   const MoeConfig& moe = config.moe;
-  return {moe.top_k, moe.latent != 0 ? moe.latent : config.hidden, moe.expert_width,
-          GluLimitsOf(config)};
+  return {moe.top_k, moe.latent != 0 ? moe.latent : config.hidden, moe.expert_width, moe.limits};
 }
 
 Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form) {
   Catalog catalog = {.shards = checkpoint.shards, .lookups = checkpoint.lookups, .form = form};
-  for (size_t layer = 0; layer < checkpoint.config.layers.size(); ++layer) {
-    const LayerKind kind = checkpoint.config.layers[layer];
-    const LayerTensors& t = checkpoint.tensors.layers[layer];
-    catalog.spine.push_back(SpineBlock(kind.kda  ? Kda::Matrices(t.kda)
-                                       : t.gqa.q ? Gqa::Matrices(t.gqa)
-                                                 : Mla::Matrices(t.mla),
-                                       form, t.mla.kv_b));
-    catalog.spine.push_back(
-        SpineBlock(kind.moe ? Moe::Matrices(t.moe) : MlpMatrices(t.dense), form, t.moe.router));
-    catalog.experts.emplace_back(t.moe.experts);
+  for (const Layer& layer : checkpoint.architecture.layers) {
+    const MoeTensors* moe = layer.moe();
+    catalog.spine.push_back(SpineBlock(layer.attention, form));
+    // A router is never rounded, as in other engines: a small error would choose other experts.
+    catalog.spine.push_back(SpineBlock(moe != nullptr
+                                           ? SublayerSpec{Moe::Matrices(*moe), moe->router}
+                                           : std::get<SublayerSpec>(layer.feed_forward),
+                                       form));
+    catalog.experts.push_back(moe != nullptr ? moe->experts : std::span<const MlpWeights>());
   }
-  catalog.spine.push_back(SpineBlock({checkpoint.tensors.head}, form, {}));
+  catalog.spine.push_back(SpineBlock({{checkpoint.architecture.head}}, form));
   return catalog;
 }
 
-Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend) {
-  return MakeModel(checkpoint, std::bind_front(&Store::ReadFloats, &store), backend);
+Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend, const Taps& taps) {
+  return MakeModel(checkpoint, std::bind_front(&Store::ReadFloats, &store), backend, taps);
 }
 
-Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend) {
-  return Builder(checkpoint, read, backend).Build();
+Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend,
+                const Taps& taps) {
+  return Builder(checkpoint, read, backend).Build(taps);
 }
 
-}  // namespace sluice::decoder
+}  // namespace sluice

@@ -1,21 +1,40 @@
+// Turns a checkpoint's Architecture into the two things that run it: the catalog that tells the
+// store which weights are read together, and the stages of the forward pass.
 #pragma once
 
-#include "backend/backend.h"
+#include <functional>
+#include <vector>
+
 #include "model/checkpoint/checkpoint.h"
 #include "model/model.h"
 #include "model/vectors.h"
 #include "weights/store/store.h"
 
-namespace sluice::decoder {
+namespace sluice {
+
+// The spine has two blocks for each layer, and then the head. The embedding is read by rows.
+constexpr size_t HeadBlock(size_t layers) { return 2 * layers; }
+
+// What a drafter adds to its target's pass: the residual stream after some layers is copied side by
+// side into Activations::taps, from which `run` fills the last layers of the KV cache.
+struct Taps {
+  std::vector<size_t> layers;  // In ascending order.
+  std::vector<size_t> kv_widths;
+  size_t lookahead = 0;  // As in StateShape.
+  RowCost cost;
+  std::function<void(const Tile&)> run;
+};
 
 ExpertShape ExpertShapeOf(const ModelConfig& config);
 
-// The checkpoint must outlive the store that is made from this.
+// The checkpoint must outlive the store that is made from the catalog.
 Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form = SpineForm::kExact);
 
 // Reads the small tensors. `store` must come from MakeCatalog, and all three outlive the result.
-Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend);
-// For one that is never run, the small tensors may come from anywhere.
-Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend);
+Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend,
+                const Taps& taps = {});
+// A model that is only sized, and never run, may take its small tensors from anywhere.
+Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend,
+                const Taps& taps = {});
 
-}  // namespace sluice::decoder
+}  // namespace sluice

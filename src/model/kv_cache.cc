@@ -63,12 +63,13 @@ StateBlockPtr StateMemory::New(size_t floats, Place place) {
   const bool on_device = OnDevice(place);
   auto block = std::make_unique<StateBlock>(
       on_device ? backend_.Allocate(1, floats) : HostRow(floats), on_device);
-  std::atomic<uint64_t>& count = on_device ? device_bytes_ : host_bytes_;
-  const uint64_t bytes = on_device ? RowSize(backend_, floats).device : HostBytes(floats);
-  count += bytes;
-  return {block.release(), [&count, bytes](const StateBlock* last) {
+  const MemorySize size = on_device ? RowSize(backend_, floats) : MemorySize{HostBytes(floats)};
+  host_bytes_ += size.host;
+  device_bytes_ += size.device;
+  return {block.release(), [this, size](const StateBlock* last) {
             delete last;
-            count -= bytes;
+            host_bytes_ -= size.host;
+            device_bytes_ -= size.device;
           }};
 }
 

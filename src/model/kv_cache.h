@@ -70,6 +70,8 @@ class StateMemory {
 
   Backend& backend() const { return backend_; }
   const StateShape& shape() const { return shape_; }
+  // Whether the back end computes on blocks where the host keeps them, so that both can share one.
+  bool backend_is_host() const { return backend_.memory().kind() == MemoryKind::kHost; }
   MemorySize used() const { return {host_bytes_, device_bytes_}; }
   static uint64_t HostBytes(size_t floats);
 
@@ -81,7 +83,7 @@ class StateMemory {
   StateBlockPtr Share(const StateBlockPtr& block, Place place);
 
  private:
-  bool OnDevice(Place place) const { return place == Place::kBackend && backend_.device(); }
+  bool OnDevice(Place place) const { return place == Place::kBackend && !backend_is_host(); }
   StateBlockPtr Copy(const StateBlock& block, Place place);
 
   Backend& backend_;

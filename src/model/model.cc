@@ -2,10 +2,10 @@
 
 namespace sluice {
 
-RowCost RowCost::OfMatMuls(const std::vector<TensorRef>& matrices) {
+RowCost RowCost::OfMatMuls(const std::vector<WeightRef>& matrices) {
   RowCost cost;
-  for (const TensorRef& matrix : matrices) {
-    cost.flops += 2 * static_cast<double>(matrix.elements());
+  for (const WeightRef& matrix : matrices) {
+    cost.flops += 2 * static_cast<double>(matrix.rows) * matrix.cols;
     cost.scratch_floats += matrix.rows;
   }
   return cost;

@@ -18,7 +18,7 @@ struct RowCost {
   size_t scratch_floats = 0;
 
   // Of multiplying by each of `matrices` into a temporary.
-  static RowCost OfMatMuls(const std::vector<TensorRef>& matrices);
+  static RowCost OfMatMuls(const std::vector<WeightRef>& matrices);
   RowCost operator+(const RowCost& other) const;
 };
 
@@ -53,11 +53,7 @@ struct Model {
   // For each layer with recurrent state: takes it through so many of the tentative rows.
   std::vector<std::function<void(Backend&, const Sequence&, size_t rows)>> replays;
 
-  // For a drafter.
-  size_t tap_width = 0;
-  TensorRef embedding;
-  TensorRef head;
-  size_t head_block = 0;
+  size_t tap_width = 0;  // Of Activations::taps.
 
   // Makes the first so many of a settled sequence's tentative tokens firm, and forgets the others.
   void Keep(Backend& backend, Sequence& sequence, size_t rows) const;

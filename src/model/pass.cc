@@ -57,11 +57,6 @@ MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
          MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes};
 }
 
-PassOutline Pass::Outline(const Model& model, const Backend& backend, size_t rows) {
-  // Steps are cut by time too, so tiles may be well short of the most.
-  return {rows * model.experts.top_k, rows > backend.tile_rows() / 4};
-}
-
 uint64_t Pass::LargestScratchBytes(const Model& model, const Backend& backend) {
   return ScratchFloats(model, backend, SIZE_MAX) * sizeof(float);
 }

@@ -34,7 +34,6 @@ class Pass {
  public:
   // All that a pass of so many rows allocates; sequences and weights are extra.
   static MemorySize Size(const Model& model, const Backend& backend, size_t rows);
-  static PassOutline Outline(const Model& model, const Backend& backend, size_t rows);
   // Of any pass.
   static uint64_t LargestScratchBytes(const Model& model, const Backend& backend);
   // Of one call to the back end. Logits, which may be far wider, are only outputs.

@@ -27,7 +27,7 @@ class Peers {
 
   // Of a pass.
   virtual size_t max_rows() const = 0;
-  virtual bool all_have_gpus() const = 0;
+  virtual bool all_round_prompts() const = 0;
   // What an errand of so many rows holds in this machine's memory.
   virtual MemorySize Size(size_t rows) const = 0;
   // Adds theirs. Their drives come first, so that each keeps its place in the list.

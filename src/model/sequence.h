@@ -46,6 +46,7 @@ class Sequence {
   Tensor ScratchState(size_t rows, size_t cols) const;
   // A row for each tentative token. `offset` counts the floats of one row.
   Tensor ReplayLog(size_t offset, size_t cols) const;
+  size_t kv_layers() const { return memory_.shape().kv_widths.size(); }
   void WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const;
   // Blocks of [kKvBlockPositions, the layer's width].
   std::vector<Tensor> KvCache(size_t kv_layer) const;

@@ -86,10 +86,9 @@ struct Tile {
     ops.MatMul(matmuls);
     return std::apply([](const auto&... each) { return std::array{each.out...}; }, matmuls);
   }
-  Tensor Project(const TensorRef& matrix, const Tensor& x) const {
+  Tensor Project(const WeightRef& matrix, const Tensor& x) const {
     return ProjectAll(x, matrix)[0];
   }
-  void AddToSum(const Tensor& x, float weight) const { ops.Add(x, Of(activations.sum), weight); }
 };
 
 }  // namespace sluice

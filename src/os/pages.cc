@@ -11,42 +11,55 @@
 
 namespace sluice {
 
-Pages::Pages(size_t bytes) : size_(bytes) {
-  if (bytes == 0) return;
+std::byte* PageSource::Map(size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     Fail(ErrorKind::kMemory, "the system refused {} of memory: {}. Lower --memory.",
          FormatSize(bytes), ErrnoText(errno));
   }
-  data_ = static_cast<std::byte*>(start);
 #ifdef MADV_HUGEPAGE
   constexpr size_t kHugePageBytes = size_t{2} << 20;
   if (bytes >= kHugePageBytes) madvise(start, bytes, MADV_HUGEPAGE);
 #endif
+  return static_cast<std::byte*>(start);
 }
+
+void PageSource::Unmap(std::byte* data, size_t bytes) { munmap(data, bytes); }
+
+void PageSource::Discard(std::byte* data, size_t bytes) {
+#ifdef MADV_FREE_REUSABLE
+  // On macOS, MADV_DONTNEED is only a hint.
+  madvise(data, bytes, MADV_FREE_REUSABLE);
+#else
+  madvise(data, bytes, MADV_DONTNEED);
+#endif
+}
+
+// It is never destroyed, because the thread of a read that hangs may outlive main.
+const std::shared_ptr<PageSource>& PageSource::System() {
+  static const auto* const kSystem = new std::shared_ptr(std::make_shared<PageSource>());
+  return *kSystem;
+}
+
+Pages::Pages(size_t bytes, std::shared_ptr<PageSource> source)
+    : data_(bytes == 0 ? nullptr : source->Map(bytes)), size_(bytes), source_(std::move(source)) {}
 
 Pages::~Pages() {
   pin_.reset();
-  if (data_ != nullptr) munmap(data_, size_);
+  if (data_ != nullptr) source_->Unmap(data_, size_);
 }
 
 void Pages::Shrink(size_t bytes) {
   SLUICE_CHECK(bytes > 0 && bytes <= size_);
   pin_.reset();
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t kept = RoundUp(bytes, page);
-  if (kept < size_) munmap(data_ + kept, size_ - kept);
+  const size_t kept = RoundUp(bytes, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  if (kept < size_) source_->Unmap(data_ + kept, size_ - kept);
   size_ = bytes;
 }
 
 void Pages::Discard() {
   pin_.reset();
-#ifdef MADV_FREE_REUSABLE
-  // On macOS the other is only a hint.
-  if (data_ != nullptr) madvise(data_, size_, MADV_FREE_REUSABLE);
-#else
-  if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
-#endif
+  if (data_ != nullptr) source_->Discard(data_, size_);
 }
 
 }  // namespace sluice

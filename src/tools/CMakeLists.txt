@@ -2,7 +2,7 @@ sluice_library(simulation FOLDERS simulation PUBLIC sluice_os)
 sluice_library(synth FOLDERS synth PUBLIC sluice_model PRIVATE nlohmann_json::nlohmann_json)
 sluice_library(bench COLD FOLDERS bench PUBLIC sluice_engine)
 sluice_library(compare COLD FOLDERS compare PUBLIC sluice_engine)
-sluice_library(doctor COLD FOLDERS doctor PUBLIC sluice_bench PRIVATE sluice_hub)
+sluice_library(doctor COLD FOLDERS doctor PUBLIC sluice_bench PRIVATE sluice_hub sluice_synth)
 sluice_library(maintenance COLD FOLDERS maintenance PUBLIC sluice_engine PRIVATE sluice_hub)
 sluice_library(rig COLD FOLDERS rig
   PUBLIC sluice_engine sluice_simulation PRIVATE sluice_maintenance sluice_synth)

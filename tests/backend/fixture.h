@@ -47,8 +47,8 @@ class Machine {
   }
   // Where the back end's own kernels multiply it.
   Matrix Put(const Matrix& matrix) {
-    Device* device = ops_->device();
-    if (device == nullptr) return matrix;
+    if (ops_->info().memory != MemoryKind::kDiscrete) return matrix;
+    Device* device = &Device::Of(ops_->memory());
     const size_t bytes = UploadLayout::Bytes(matrix);
     UploadLayout layout({weights_.emplace_back(device->Allocate(bytes)).get(), bytes});
     const Matrix copy = layout.Add(matrix);
@@ -75,7 +75,7 @@ inline Table OnEveryBackend(const std::function<Tensor(Machine&)>& work) {
     Machine device(std::move(backend));
     const Table result = device.Get(work(device));
     if (!first) first = result;
-    EXPECT_TRUE(result.Bits() == first->Bits()) << device->description();
+    EXPECT_TRUE(result.Bits() == first->Bits()) << device->info().description;
   };
   for (const Isa isa : SupportedIsas()) {
     for (const size_t threads : {1, 2, 5}) run(MakeCpuBackend({threads, isa}));

@@ -34,6 +34,13 @@ class Tools(Case):
         self.assert_fails(["synth", "hollow", hollow, "--from", TINY], 1, "another model")
         self.assert_fails(["synth", "slab", self.model], 1, self.model)
 
+    def test_an_unfinished_stand_in_is_refused(self):
+        folder = self.folder / "slab"
+        folder.mkdir()
+        (folder / "sluice-stand-in.txt").write_text("unfinished\n")
+        for command in ("run", "verify", "bench"):
+            self.assert_fails([command, folder], 1, "sluice synth")
+
     def test_bench_sets_each_figure_beside_its_floor(self):
         flags = ["--json", "-n", 3, "--prompt-tokens", 20, "--memory", "1G"]
         result = json.loads(self.sluice("bench", TINY, *flags).stdout)

@@ -12,13 +12,13 @@ int main(int argc, char** argv) {
   try {
     const SpineForm spine =
         argv[2] == std::string_view("int8") ? SpineForm::kInt8 : SpineForm::kExact;
-    Engine engine(argv[1], {.device = DeviceChoice::kCpu, .spine = spine});
+    Engine engine(argv[1], {.device = "cpu", .spine = spine});
     Request request = {.max_tokens = 8, .sampling = {.temperature = 0}};
     for (int i = 3; i < argc; ++i) request.prompt.push_back(std::stoi(argv[i]));
     request.on_logits = [](size_t, std::span<const float> row) {
       std::fwrite(row.data(), sizeof(float), row.size(), stdout);
     };
-    std::fprintf(stderr, "%s\n", engine.backend().description().c_str());
+    std::fprintf(stderr, "%s\n", engine.backend().info().description.c_str());
     return Session(engine).Generate(request).error ? 1 : 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

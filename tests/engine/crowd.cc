@@ -50,7 +50,7 @@ Request RandomRequest(const std::deque<Member>& earlier, std::mt19937& random) {
 }
 
 std::deque<Member> MakeCrowd(std::mt19937& random, size_t requests) {
-  Engine reference(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
+  Engine reference(Tiny(), {.device = "cpu", .threads = 1});
   std::deque<Member> crowd;
   while (crowd.size() < requests) {
     Request request = RandomRequest(crowd, random);

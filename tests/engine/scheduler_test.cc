@@ -29,7 +29,7 @@ TEST_P(Crowds, ChangeNoBitColdOrAfterARestart) {
                            .prefixes = {.interval = 32},
                            .state_dir = state.path(),
                            .store = {.expert_cache_bytes = 2'000'000}});
-    MemoryBudget::Claim others(engine.budget());
+    MemoryBudget::Claim others(engine.memory().budget());
     if (seed % 4 < 2) LeaveRoom(others, 6'000'000);
     const CrowdTally tally = RunCrowd(engine, seed);
     EXPECT_GT(tally.finished, 8);
@@ -79,7 +79,7 @@ TEST_F(SchedulerTest, WaitingPromptsShareOneSweep) {
   for (int i = 0; i < 32; ++i) Submit(Ask(RandomTokens(10, i), 1));
   Run();
   EXPECT_EQ(scheduler_->passes(), 1);
-  EXPECT_LE(engine_->Totals().experts.misses, engine_->store().experts().expert_count());
+  EXPECT_LE(engine_->runner().Totals().experts.misses, engine_->store().experts().expert_count());
 }
 
 TEST_F(SchedulerTest, WhatQueuedPromptsBeginWithIsComputedOnceAndSaved) {
@@ -88,7 +88,7 @@ TEST_F(SchedulerTest, WhatQueuedPromptsBeginWithIsComputedOnceAndSaved) {
   Session(reference_).Generate(Ask(common + Tokens{300, 1}, 1));
   for (int i = 0; i < 8; ++i) Submit(Ask(common + Tokens{300 + i, 1}, 1));
   Run();
-  EXPECT_LT(engine_->Totals().flops, 1.4 * reference_.Totals().flops);
+  EXPECT_LT(engine_->runner().Totals().flops, 1.4 * reference_.runner().Totals().flops);
   Submit(Ask(common + Tokens{400}));
   Run();
   EXPECT_EQ(answers_.back().cached_tokens, common.size());
@@ -103,7 +103,7 @@ TEST_F(SchedulerTest, PromptsOfDifferentScopesShareNothing) {
     Submit(request);
     if (*secret != 'a') Run();
   }
-  EXPECT_GT(engine_->Totals().flops, 2.9 * reference_.Totals().flops);
+  EXPECT_GT(engine_->runner().Totals().flops, 2.9 * reference_.runner().Totals().flops);
   for (const Answer& answer : answers_) EXPECT_EQ(answer.cached_tokens, 0);
   Submit(request);
   Run();
@@ -123,13 +123,13 @@ TEST_F(SchedulerTest, LeavesNoPrefixWhereAPromptPartsFromThatOfAnotherScope) {
 
 TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheTexts) {
   Open({});
-  const uint64_t room = engine_->budget().unclaimed().host;
+  const uint64_t room = engine_->memory().budget().unclaimed().host;
   HeldMemory held(scheduler_->held());
   held.Resize(room / 2);
   Submit(Ask({1, 2, 3}));
   Run();
   EXPECT_EQ(answers_.back().finish, Finish::kLength);
-  EXPECT_LT(engine_->budget().unclaimed().host, room / 2);
+  EXPECT_LT(engine_->memory().budget().unclaimed().host, room / 2);
   held.Resize(room);
   Submit(Ask({4, 5, 6}));
   Run();
@@ -167,14 +167,14 @@ TEST_F(SchedulerTest, ACancelIsAnsweredByTheNextStepAndItsRowsCostNoMore) {
   const Request other = Ask(RandomTokens(5, 2));
   const Scheduler::Ticket ticket = Submit(Ask(RandomTokens(200, 1)));
   Submit(other);
-  RunUntil([&] { return engine_->Totals().flops > 0; });
+  RunUntil([&] { return engine_->runner().Totals().flops > 0; });
   Scheduler::Cancel(ticket);
   scheduler_->Step();
   EXPECT_EQ(answers_[0].prompt_tokens, 200);
   EXPECT_EQ(answers_[0].finish, Finish::kInterrupted);
   Run();
   EXPECT_EQ(answers_[1].tokens, Alone(reference_, other));
-  EXPECT_LT(engine_->Totals().flops, 3 * reference_.Totals().flops);
+  EXPECT_LT(engine_->runner().Totals().flops, 3 * reference_.runner().Totals().flops);
 }
 
 class ReturningPrompt : public SchedulerTest {
@@ -191,12 +191,12 @@ class ReturningPrompt : public SchedulerTest {
     RunUntil([&] { return done > 0.7; });
     Scheduler::Cancel(ticket);
     meanwhile();
-    const double before = engine_->Totals().flops;
+    const double before = engine_->runner().Totals().flops;
     request.scope = scope;
     Submit(request);
     Run();
     EXPECT_EQ(answers_.back().tokens, expected);
-    return (engine_->Totals().flops - before) / reference_.Totals().flops;
+    return (engine_->runner().Totals().flops - before) / reference_.runner().Totals().flops;
   }
 
   const Request other_ = Ask(RandomTokens(5, 2), 4);
@@ -262,7 +262,7 @@ TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
   Open({.drafts = false, .prefixes = {.memory_bytes = 0}, .state_dir = state.path()});
   const StateShape& shape = engine_->model().state;
   const uint64_t grown = shape.Size(engine_->backend(), 2 * kKvBlockPositions + 1).host;
-  MemoryBudget::Claim others(engine_->budget());
+  MemoryBudget::Claim others(engine_->memory().budget());
   LeaveRoom(others, Pass::Size(engine_->model(), engine_->backend(), 3).host + 5 * grown / 2);
   const auto request = [](TokenId id) { return Ask({id}, 2 * kKvBlockPositions + 10); };
   for (TokenId id = 0; id < 3; ++id) Submit(request(id));
@@ -272,7 +272,7 @@ TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
   ASSERT_EQ(scheduler_->waiting(), 1);
   Run();
   for (TokenId id = 0; id < 3; ++id) EXPECT_EQ(answers_[id].tokens, Alone(reference_, request(id)));
-  EXPECT_LE(engine_->Totals().flops, 1.001 * reference_.Totals().flops)
+  EXPECT_LE(engine_->runner().Totals().flops, 1.001 * reference_.runner().Totals().flops)
       << "no row is computed twice";
 }
 

@@ -55,8 +55,8 @@ struct Rig {
       : settings(chosen),
         checkpoint(OpenCheckpoint(storage, folder)),
         backend(MakeCpuBackend(settings.cpu)),
-        store(decoder::MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
-        model(decoder::MakeModel(checkpoint, store, *backend)),
+        store(MakeCatalog(checkpoint), settings.store, {.cpu = settings.cpu}),
+        model(MakeModel(checkpoint, store, *backend)),
         states(*backend, model.state) {
     store.Fit({1'000'000'000});
     storage.max_delay_microseconds = settings.read_delay_microseconds;
@@ -210,7 +210,7 @@ TEST(Pass, ReadsNoExpertTwiceWithoutACache) {
     for (const auto& [expert, weight] : chosen) used.emplace(where.second, expert);
   }
   const uint64_t expert_bytes =
-      BlockOf(rig.checkpoint.tensors.layers[1].moe.experts[0]).tensor_bytes();
+      BlockOf(rig.checkpoint.architecture.layers[1].moe()->experts[0]).tensor_bytes();
   EXPECT_EQ(rig.store.experts().traffic().bytes_read, used.size() * expert_bytes);
 }
 

@@ -9,7 +9,7 @@
 
 namespace sluice::test {
 
-// Its parameter is "cpu", "simulated" or "cuda".
+// Its parameter is "cpu", "simulated", "unified" or "cuda".
 class OnEachBackend : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -20,9 +20,11 @@ class OnEachBackend : public testing::TestWithParam<std::string> {
 
   EngineOptions On(GpuSimulation& gpu, EngineOptions options) const {
     options.threads = 2;
-    options.device = GetParam() == "cpu" ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+    options.device = GetParam() == "cpu" ? "cpu" : "cuda";
     options.gpu_memory_bytes = gpu.budget_bytes;
-    if (GetParam() == "simulated") options.make_backend = [&gpu] { return MakeSimulatedGpu(gpu); };
+    gpu.unified = GetParam() == "unified";
+    if (GetParam() == "simulated" || gpu.unified)
+      options.make_backend = [&gpu] { return MakeSimulatedGpu(gpu); };
     return options;
   }
 

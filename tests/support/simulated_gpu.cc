@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
 #include <functional>
 #include <map>
 #include <vector>
@@ -11,40 +10,10 @@
 #include "backend/offload/hybrid_matmul.h"
 #include "base/error.h"
 #include "base/rounding.h"
+#include "support/lazy_queue.h"
 
 namespace sluice::test {
 namespace {
-
-class LazyQueue {
- public:
-  void Add(std::function<void()> step) { steps_.push_back(std::move(step)); }
-  size_t end() const { return done_ + steps_.size(); }
-
-  void RunTo(size_t point) {
-    while (done_ < point) {
-      const std::function<void()> step = std::move(steps_.front());
-      steps_.pop_front();
-      ++done_;
-      step();
-    }
-  }
-  void Drain() { RunTo(end()); }
-
-  FencePtr FenceAtEnd() { return std::make_shared<Point>(*this); }
-
- private:
-  struct Point : Fence {
-    explicit Point(LazyQueue& of) : queue(of), place(of.end()) {}
-    void Wait() override { queue.RunTo(place); }
-    double copy_seconds() const override { return 2e-5; }
-
-    LazyQueue& queue;
-    size_t place;
-  };
-
-  std::deque<std::function<void()>> steps_;
-  size_t done_ = 0;
-};
 
 class SimulatedDevice final : public Device {
  public:
@@ -56,7 +25,6 @@ class SimulatedDevice final : public Device {
     return cpu_;
   }
 
-  std::string name() const override { return "simulated"; }
   bool integrated() const override { return simulation_.integrated; }
   uint64_t budget_bytes() const override { return simulation_.budget_bytes; }
   uint64_t used_bytes() const override { return used_bytes_; }
@@ -161,8 +129,10 @@ class SimulatedGpu final : public Backend {
  public:
   explicit SimulatedGpu(GpuSimulation& simulation) : device_(simulation, *cpu_) {}
 
-  std::string description() const override { return "a simulated GPU"; }
-  Device* device() override { return &device_; }
+  BackendInfo info() const override {
+    return {"simulated", "a simulated GPU", MemoryKind::kDiscrete, Precision::kBf16, "simulated"};
+  }
+  BackendMemory& memory() override { return device_; }
   std::shared_ptr<ThreadPool> threads() const override { return cpu_->threads(); }
   size_t OverheadBytes(size_t bytes) const override { return 2 * cpu_->OverheadBytes(bytes); }
   MemorySize BufferSize(size_t rows, size_t cols) const override {
@@ -235,6 +205,7 @@ class SimulatedGpu final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> MakeSimulatedGpu(GpuSimulation& simulation) {
+  if (simulation.unified) return MakeUnifiedGpu(simulation);
   return std::make_unique<SimulatedGpu>(simulation);
 }
 

@@ -25,9 +25,9 @@ class CpuBackend final : public Backend {
         pool_(std::make_shared<ThreadPool>(options.threads)),
         workspaces_(pool_->size()) {}
 
-  std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_->size(),
-                       pool_->size() == 1 ? "" : "s");
+  BackendInfo info() const override {
+    return {"cpu", fmt::format("cpu ({}, {} thread{})", IsaName(kernels_.isa), pool_->size(),
+                               pool_->size() == 1 ? "" : "s")};
   }
 
   std::shared_ptr<ThreadPool> threads() const override { return pool_; }

@@ -10,15 +10,17 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(const CudaOptions& options)
+  explicit CudaBackend(const GpuOptions& options)
       : device_(options),
         queue_(device_.queue()),
         hybrid_(device_, MakeCpuBackend(options.cpu), {device_.staging_bytes()}) {}
 
-  std::string description() const override {
-    return fmt::format("cuda ({}) and {}", device_.name(), hybrid_.cpu().description());
+  BackendInfo info() const override {
+    return {"cuda",
+            fmt::format("cuda ({}) and {}", device_.name(), hybrid_.cpu().info().description),
+            device_.kind(), Precision::kBf16, device_.name()};
   }
-  Device* device() override { return &device_; }
+  BackendMemory& memory() override { return device_; }
   std::shared_ptr<ThreadPool> threads() const override { return hybrid_.cpu().threads(); }
   size_t OverheadBytes(size_t /*input_bytes*/) const override {
     // The driver grows as it loads kernels and pins memory.
@@ -137,7 +139,7 @@ bool HasCudaCard() {
   return driver != 0 && cudaGetDeviceCount(&count) != cudaErrorNoDevice;
 }
 
-std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options) {
+std::unique_ptr<Backend> MakeCudaBackend(const GpuOptions& options) {
   return std::make_unique<CudaBackend>(options);
 }
 

@@ -39,6 +39,7 @@ struct EventFence final : Fence {
   EventFence(Event its_begin, Event its_end)
       : begin(std::move(its_begin)), end(std::move(its_end)) {}
 
+  bool Passed() const override { return cudaEventQuery(end.get()) != cudaErrorNotReady; }
   void Wait() override { Check(cudaEventSynchronize(end.get()), "computing"); }
   double copy_seconds() const override {
     float milliseconds = 0;
@@ -114,7 +115,7 @@ cudaDeviceProp OpenCard() {
 
 }  // namespace
 
-CudaDevice::CudaDevice(const CudaOptions& options)
+CudaDevice::CudaDevice(const GpuOptions& options)
     : warn_(options.warn), used_bytes_(std::make_shared<uint64_t>(kDriverBytes)) {
   const cudaDeviceProp card = OpenCard();
   name_ = card.name;

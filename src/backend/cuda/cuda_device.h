@@ -14,9 +14,9 @@ namespace sluice::cuda {
 class CudaDevice final : public Device {
  public:
   // Throws as MakeCudaBackend does.
-  explicit CudaDevice(const CudaOptions& options);
+  explicit CudaDevice(const GpuOptions& options);
 
-  std::string name() const override { return name_; }
+  std::string name() const { return name_; }
   bool integrated() const override { return integrated_; }
   const Queue& queue() const { return queue_; }
   // What the budget has set aside for a conveyor.

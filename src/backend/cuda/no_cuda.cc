@@ -7,7 +7,7 @@ namespace sluice {
 
 bool HasCudaCard() { return false; }
 
-std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& /*options*/) {
+std::unique_ptr<Backend> MakeCudaBackend(const GpuOptions& /*options*/) {
   Fail(ErrorKind::kDevice,
        "this build has no CUDA. Install the CUDA toolkit and build again, or pass --device cpu.");
 }

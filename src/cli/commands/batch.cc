@@ -19,7 +19,7 @@
 namespace sluice::cli {
 namespace {
 
-std::filesystem::path UnfinishedFile(const Engine& engine, const std::string& output) {
+std::filesystem::path UnfinishedFile(Engine& engine, const std::string& output) {
   if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
   const std::string name = Resolved(output).string();
   return engine.state()->folder() / fmt::format("batch-{:016x}.unfinished", TextChecksum(name));
@@ -97,7 +97,7 @@ int BatchCommand(const BatchArgs& args) {
   const api::TextProcessor processor(engine.checkpoint());
   batch::AnswerFile file(args.output);
   const std::string name = ModelName(engine.checkpoint());
-  Note(fmt::format("Model: {}, on {}.", name, engine.backend().description()));
+  Note(fmt::format("Model: {}, on {}.", name, engine.backend().info().description));
 
   batch::Batch batch(engine, processor, [&](size_t max_bytes) { return input.Next(max_bytes); },
                      file,
@@ -106,9 +106,9 @@ int BatchCommand(const BatchArgs& args) {
   if (batch.tally().requests == 0) Warn("the input has no requests.");
 
   const InterruptScope interrupt_scope;
-  const PhaseStats start = engine.Totals();
+  const PhaseStats start = engine.runner().Totals();
   Work(batch);
-  PhaseStats work = engine.Totals() - start;
+  PhaseStats work = engine.runner().Totals() - start;
   work.passes = batch.scheduler().passes();
   Note(DescribeBatch(batch.tally(), work));
   if (batch.tally().answered > 0) Note(DescribeMemory(engine));

@@ -106,12 +106,13 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, Results& resu
   const size_t prompt_tokens =
       std::min(args.prompt_tokens.value_or(kDefaultPromptTokens), kMaxRoutedTokens);
   const MemorySize route_size = {(2 * answer_tokens + prompt_tokens) *
-                                 engine.route_shape().per_token() * sizeof(uint32_t)};
-  MemoryBudget::Claim claim(engine.budget());
-  engine.CheckRoom(claim, route_size, "the routes");
-  engine.Resize(claim, route_size, 1);
+                                 engine.runner().route_shape().per_token() * sizeof(uint32_t)};
+  MemoryBudget::Claim claim(engine.memory().budget());
+  engine.memory().CheckRoom(claim, route_size, "the routes");
+  engine.memory().Resize(claim, route_size, 1);
   const auto fitted = [&](size_t tokens, uint64_t text) {
-    return FittedRoutes(engine.route_shape(), tokens, text, CpuOptionsOf(args.engine).threads);
+    return FittedRoutes(engine.runner().route_shape(), tokens, text,
+                        CpuOptionsOf(args.engine).threads);
   };
   const auto simulation = [&](const RouteTrace& routes) {
     return Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()};

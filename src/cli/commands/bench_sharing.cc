@@ -67,7 +67,7 @@ void BenchBatches(Engine& engine, const BenchArgs& args, bool fitted_routes, Res
   const std::vector<size_t> sizes = BatchSizes(args);
   BatchWorkload plan = {sizes, args.prompt_tokens.value_or(1), args.decode_tokens};
   std::vector<RouteTrace> routes;
-  if (fitted_routes) plan.routes = routes = RoutesFor(plan, engine.route_shape(), args);
+  if (fitted_routes) plan.routes = routes = RoutesFor(plan, engine.runner().route_shape(), args);
   ProgressMeter meter;
   std::optional<double> first_rate;
   BenchmarkBatches(engine, plan, meter.Watch(), [&](const BatchResult& result) {

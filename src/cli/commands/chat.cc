@@ -82,7 +82,7 @@ class Conversation {
         format_(processor.format()),
         args_(args),
         session_(engine),
-        input_claim_(engine.budget()) {}
+        input_claim_(engine.memory().budget()) {}
 
   bool Load() {
     const InterruptScope interrupt_scope;
@@ -152,7 +152,8 @@ class Conversation {
     if (needed <= input_claim_.size().host + batch::kUnclaimedBytes) return;
     session_.scheduler().Plan(1);  // This gives back the memory of the last turn's passes.
     CheckInputRoom(name, needed, input_claim_.room().host);
-    engine_.Resize(input_claim_, {std::min(needed, input_claim_.room().host)}, /*pass_rows=*/1);
+    engine_.memory().Resize(input_claim_, {std::min(needed, input_claim_.room().host)},
+                            /*pass_rows=*/1);
   }
 
   // Empty for the first.
@@ -188,7 +189,7 @@ int ChatCommand(const ChatArgs& args) {
   Conversation conversation(engine, processor, args.generation);
   for (const ImagePtr& image : images) conversation.Show(image);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
-                   engine.backend().description()));
+                   engine.backend().info().description));
   if (!conversation.Load()) return kExitInterrupted;
   Note(DescribeMemory(engine));
   if (editor.interactive()) Note(kHelp);

@@ -120,14 +120,14 @@ Differences CompareOnText(const CompareArgs& args, PhaseStats& totals) {
   }
   // Differences has five numbers for each token, in vectors that double as they grow.
   const uint64_t result_bytes = ids.size() * 5 * 2 * sizeof(double);
-  MemoryBudget::Claim results(engine.budget());
+  MemoryBudget::Claim results(engine.memory().budget());
   CheckInputRoom(reader.name(), result_bytes, results.room().host);
   results.Resize({std::min(result_bytes, results.room().host)});
   Note(fmt::format("Model: {}, on {}. Exact against --spine {}.", ModelName(engine.checkpoint()),
-                   engine.backend().description(), SpineFormName(args.engine.spine)));
+                   engine.backend().info().description, SpineFormName(args.engine.spine)));
   ProgressMeter meter;
   Differences differences = comparer.Run(ids, args.context, bos, meter.Watch());
-  totals = engine.Totals();
+  totals = engine.runner().Totals();
   return differences;
 }
 

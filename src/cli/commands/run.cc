@@ -38,8 +38,7 @@ std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args, uint64_t room_byte
   }
 }
 
-api::Opening OpeningOf(const RunArgs& args, const Engine& engine,
-                       const api::TextProcessor& processor) {
+api::Opening OpeningOf(const RunArgs& args, Engine& engine, const api::TextProcessor& processor) {
   const std::vector<ImagePtr> images = ReadImages(args.generation.images, engine);
   // A schema is tokenized together with the prompt, so each has half of the room.
   const uint64_t room_bytes = RoomForInput(engine) / (args.schema_file ? 2 : 1);
@@ -69,7 +68,7 @@ api::Opening OpeningOf(const RunArgs& args, const Engine& engine,
   return api::OpenChat(processor, chat, {}, reserve);
 }
 
-RouteTrace ReadRoutes(const std::string& path, const Engine& engine) {
+RouteTrace ReadRoutes(const std::string& path, Engine& engine) {
   // The text is held beside the experts' numbers, and one line at a time is parsed into values.
   constexpr uint64_t kBytesPerByte = 6, kBytesPerByteOfLine = 48;
   const uint64_t room_bytes = RoomForInput(engine);
@@ -80,7 +79,7 @@ RouteTrace ReadRoutes(const std::string& path, const Engine& engine) {
     longest = std::max(longest, end - at);
   }
   CheckInputRoom(path, kBytesPerByte * text.size() + kBytesPerByteOfLine * longest, room_bytes);
-  return {text, path, engine.route_shape()};
+  return {text, path, engine.runner().route_shape()};
 }
 
 nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& reply) {
@@ -135,7 +134,8 @@ int RunCommand(const RunArgs& args) {
   AnswerPrinter printer;
   if (!args.json) printer.Follow(reply, processor);
   request.watcher = meter.Watch();
-  Note(fmt::format("Model: {}, on {}.", ModelName(checkpoint), engine.backend().description()));
+  Note(
+      fmt::format("Model: {}, on {}.", ModelName(checkpoint), engine.backend().info().description));
 
   Session session(engine);
   const uint64_t token_bytes = api::AnswerTokenBytes(settings);

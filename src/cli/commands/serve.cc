@@ -24,7 +24,7 @@ int ServeCommand(ServeArgs args) {
   args.engine.always_share = true;
   Engine engine(args.model, args.engine);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
-                   engine.backend().description()));
+                   engine.backend().info().description));
   if (args.script) Warn("answers follow the script, not the model.");
 
   const InterruptScope interrupt_scope(InterruptScope::IdleSleep::kAllowed);

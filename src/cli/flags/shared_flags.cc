@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "backend/registry.h"
 #include "base/units.h"
 #include "cli/shared/console.h"
 #include "model/checkpoint/sampling_defaults.h"
@@ -84,11 +85,11 @@ void AddFileFlags(CLI::App& app, EngineOptions& options) {
 
 void AddBudgetFlags(CLI::App& app, EngineOptions& options) {
   AddSize(app, "--memory", options.memory_bytes, "The whole budget (default: what is available)");
-  static const std::map<std::string, DeviceChoice> kDevices = {
-      {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
+  std::vector<std::string> devices = {"auto", "cpu"};
+  for (const GpuBackend& each : GpuBackends()) devices.emplace_back(each.name);
   AddValue(app, "--device", "", "Where to compute; auto takes a GPU that works",
-           [&options](const std::string& name) { options.device = kDevices.at(name); })
-      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+           [&options](const std::string& name) { options.device = name; })
+      ->check(CLI::IsMember(devices));
   AddSize(app, "--gpu-memory", options.gpu_memory_bytes,
           "The GPU's budget (default: what is free)");
 }

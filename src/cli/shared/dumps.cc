@@ -116,14 +116,14 @@ void NpyWriter::Commit() {
   file_.Commit();
 }
 
-Dumps::Dumps(const RunArgs& args, const Engine& engine, Request& request) {
+Dumps::Dumps(const RunArgs& args, Engine& engine, Request& request) {
   CheckDumps(args);
   if (args.dump_logits) {
     logits_.emplace(*args.dump_logits, engine.model().vocabulary);
     request.on_logits = [this](size_t, std::span<const float> row) { logits_->Append(row); };
   }
   if (args.dump_routes) {
-    const RouteShape shape = engine.route_shape();
+    const RouteShape shape = engine.runner().route_shape();
     routes_.emplace(*args.dump_routes);
     routes_->Append(RouteHeaderLine(shape, ModelName(engine.checkpoint())));
     request.on_routes = [this, shape, &request](size_t position, auto experts) {

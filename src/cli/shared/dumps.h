@@ -60,7 +60,7 @@ class Dumps {
  public:
   // Call it once all inputs are open. Throws kUsage if a dump would overwrite one of them, a file
   // of the model, or the other dump.
-  Dumps(const RunArgs& args, const Engine& engine, Request& request);
+  Dumps(const RunArgs& args, Engine& engine, Request& request);
 
   void Commit();
 

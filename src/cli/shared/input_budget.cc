@@ -9,8 +9,8 @@
 
 namespace sluice::cli {
 
-uint64_t RoomForInput(const Engine& engine) {
-  const uint64_t budget = engine.memory_bytes();
+uint64_t RoomForInput(Engine& engine) {
+  const uint64_t budget = engine.memory().total_bytes();
   return budget - std::min(ResidentBytes(), budget);
 }
 

@@ -15,7 +15,7 @@ inline constexpr uint64_t kImageBytesPerByte = 2;
 
 // What the budget leaves beside all that the process holds now. Use it before the engine's budget
 // is shared out: inputs that are read by then count as part of the program.
-uint64_t RoomForInput(const Engine& engine);
+uint64_t RoomForInput(Engine& engine);
 
 // Throws kMemory if the input called `name` needs more than `room_bytes`.
 void CheckInputRoom(const std::string& name, uint64_t needed_bytes, uint64_t room_bytes);

@@ -54,7 +54,7 @@ std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary) {
   return ids;
 }
 
-std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, const Engine& engine) {
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, Engine& engine) {
   std::vector<ImagePtr> images;
   images.reserve(paths.size());
   for (const std::string& path : paths)

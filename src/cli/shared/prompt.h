@@ -21,7 +21,7 @@ void WarnOfUnreadInput(const PromptArgs& args);
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);
 
 // Each must fit what the engine's budget still leaves. Call it before that is shared out.
-std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, const Engine& engine);
+std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, Engine& engine);
 
 // The images come first.
 ChatMessage UserMessage(std::span<const ImagePtr> images, std::string text);

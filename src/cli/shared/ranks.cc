@@ -32,8 +32,8 @@ int OnFirstRank(const std::string& model, EngineOptions& options,
     cluster::ServeAsWorker(*link, model, options, kVersion);
     return kExitDone;
   }
-  options.make_peers = [&](Engine& engine) {
-    return cluster::Coordinator(*link, engine, {kVersion, weights, Note});
+  options.make_peers = [&](ModelRunner& runner) {
+    return cluster::Coordinator(*link, runner, {kVersion, weights, Note});
   };
   return command();
 }

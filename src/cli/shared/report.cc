@@ -6,6 +6,7 @@
 #include "cli/shared/console.h"
 #include "os/system.h"
 #include "serve/protocols/fault.h"
+#include "tools/synth/stand_in_folder.h"
 
 namespace sluice::cli {
 namespace {
@@ -45,10 +46,10 @@ std::string DescribeTime(const PhaseStats& phase) {
 
 // A line end and a line, or nothing.
 std::string DescribeGpuMemory(Engine& engine) {
-  const Device* device = engine.backend().device();
-  if (device == nullptr) return "";
+  const BackendMemory& memory = engine.backend().memory();
+  if (memory.kind() != MemoryKind::kDiscrete) return "";
   return fmt::format("\nGPU memory: {} of {}. It holds {} of the spine and {} of the experts.",
-                     FormatSize(device->used_bytes()), FormatSize(device->budget_bytes()),
+                     FormatSize(memory.used_bytes()), FormatSize(memory.budget_bytes()),
                      FormatSize(engine.store().spine().plan().elsewhere_bytes),
                      engine.store().experts().device_size());
 }
@@ -76,8 +77,8 @@ std::string FolderName(const Checkpoint& checkpoint) {
 
 std::string ModelName(const Checkpoint& checkpoint) {
   const std::string name = FolderName(checkpoint);
-  return checkpoint.stand_in.empty() ? name
-                                     : fmt::format("{} ({} stand-in)", name, checkpoint.stand_in);
+  const std::string kind = StandInKind(SystemStorage(), checkpoint.folder);
+  return kind.empty() ? name : fmt::format("{} ({} stand-in)", name, kind);
 }
 
 std::string DescribeMemory(Engine& engine) {
@@ -86,7 +87,7 @@ std::string DescribeMemory(Engine& engine) {
   const std::string& advice = engine.store().advice();
   return fmt::format(
       "Memory: peak {} of {}. Spine{}: {} resident, {} streamed.{}{}{}{}",
-      FormatSize(PeakResidentBytes()), FormatSize(engine.memory_bytes()),
+      FormatSize(PeakResidentBytes()), FormatSize(engine.memory().total_bytes()),
       spine.rounded()           ? ", rounded to int8"
       : spine.file() != nullptr ? ", packed"
       : spine.packed()          ? ", packed in memory only"
@@ -160,14 +161,13 @@ nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double op
   stats["spine"] = SpineFormName(engine.options().spine);
   stats["spine_resident_bytes"] = engine.store().spine().plan().resident_bytes;
   stats["spine_streamed_bytes"] = engine.store().spine().streamed_tensor_bytes();
-  const Device* device = engine.backend().device();
-  stats["device"] = device != nullptr ? "cuda" : "cpu";
-  stats["gpu_budget_bytes"] = device != nullptr ? device->budget_bytes() : 0;
+  stats["device"] = engine.backend().info().name;
+  stats["gpu_budget_bytes"] = engine.backend().memory().budget_bytes();
   stats["gpu_spine_bytes"] = engine.store().spine().plan().elsewhere_bytes;
   stats["gpu_experts"] = engine.store().experts().device_size();
-  stats["memory_budget_bytes"] = engine.memory_bytes();
+  stats["memory_budget_bytes"] = engine.memory().total_bytes();
   stats["peak_memory_bytes"] = PeakResidentBytes();
-  stats["drives"] = DrivesJson(engine.Totals().drives);
+  stats["drives"] = DrivesJson(engine.runner().Totals().drives);
   return stats;
 }
 

@@ -14,13 +14,13 @@ constexpr size_t kInputRowsOfMessage = 256;
 
 class Workers final : public Peers {
  public:
-  Workers(Link& link, Engine& engine, const CoordinatorOptions& options)
+  Workers(Link& link, ModelRunner& runner, const CoordinatorOptions& options)
       : link_(link),
-        backend_(engine.backend()),
-        shape_(engine.model().experts),
-        news_(link, [&reader = engine.store().reader()] { reader.Wake(); }),
+        backend_(runner.backend()),
+        shape_(runner.model().experts),
+        news_(link, [&reader = runner.store().reader()] { reader.Wake(); }),
         progress_(link.ranks()) {
-    const std::vector<Hello> hellos = AwaitHellos(engine, options.version);
+    const std::vector<Hello> hellos = AwaitHellos(runner, options.version);
     std::vector<double> speeds;
     std::vector<SpotRange> held;
     for (const Hello& hello : hellos) {
@@ -28,9 +28,9 @@ class Workers final : public Peers {
       held.push_back(hello.held);
       max_rows_ = std::min<uint64_t>(max_rows_, hello.max_rows);
     }
-    all_have_gpus_ = std::ranges::all_of(std::span(hellos).subspan(1), &Hello::has_gpu);
+    all_round_prompts_ = std::ranges::all_of(std::span(hellos).subspan(1), &Hello::rounds_prompts);
     owned_ = DivideExperts(options.weights.empty() ? speeds : options.weights, held);
-    engine.store().experts().Own(owned_.front());
+    runner.store().experts().Own(owned_.front());
     for (size_t rank = 0; rank < link.ranks(); ++rank) {
       if (rank > 0) link.Send(rank, Writer(Kind::kOwn).One(owned_[rank]).Take());
       options.note(fmt::format("{} reads {}, and has the experts {}.", link.Name(rank),
@@ -39,7 +39,7 @@ class Workers final : public Peers {
   }
 
   size_t max_rows() const override { return max_rows_; }
-  bool all_have_gpus() const override { return all_have_gpus_; }
+  bool all_round_prompts() const override { return all_round_prompts_; }
 
   MemorySize Size(size_t rows) const override {
     const size_t results =
@@ -171,17 +171,17 @@ class Workers final : public Peers {
     return fields;
   }
 
-  std::vector<Hello> AwaitHellos(Engine& engine, const std::string& version) {
+  std::vector<Hello> AwaitHellos(ModelRunner& runner, const std::string& version) {
     std::vector<Hello> hellos(link_.ranks());
-    const Hello& own = hellos.front() = Hello::Of(version, engine.checkpoint(), engine.store());
+    const Hello& own = hellos.front() = Hello::Of(version, runner.checkpoint(), runner.store());
     for (size_t heard = 1; heard < hellos.size();) {
       if (const std::optional<Message> message = Receive(Kind::kHello)) {
         Fields fields = Contents(*message);
-        CheckAlike(own, engine.checkpoint(), hellos[message->from] = Hello::Read(fields, own),
+        CheckAlike(own, runner.checkpoint(), hellos[message->from] = Hello::Read(fields, own),
                    link_.Name(message->from));
         ++heard;
       } else {
-        engine.store().reader().AwaitAny(0.05);
+        runner.store().reader().AwaitAny(0.05);
       }
     }
     return hellos;
@@ -206,7 +206,7 @@ class Workers final : public Peers {
   std::vector<SpotRange> owned_;  // By rank, as is the next.
   std::vector<Progress> progress_;
   size_t max_rows_ = SIZE_MAX;
-  bool all_have_gpus_ = false;
+  bool all_round_prompts_ = false;
   uint64_t calls_ = 0;
   std::map<uint64_t, Pieces> arrived_;  // For each open errand.
   std::optional<Error> failure_;
@@ -214,8 +214,9 @@ class Workers final : public Peers {
 
 }  // namespace
 
-std::unique_ptr<Peers> Coordinator(Link& link, Engine& engine, const CoordinatorOptions& options) {
-  if (engine.model().moe_layers == 0)
+std::unique_ptr<Peers> Coordinator(Link& link, ModelRunner& runner,
+                                   const CoordinatorOptions& options) {
+  if (runner.model().moe_layers == 0)
     Fail(ErrorKind::kUsage,
          "this model has no experts for other ranks to take. Run it as one process.");
   if (!options.weights.empty() && options.weights.size() != link.ranks())
@@ -223,7 +224,7 @@ std::unique_ptr<Peers> Coordinator(Link& link, Engine& engine, const Coordinator
          options.weights.size(), link.ranks());
   if (!options.weights.empty() && std::ranges::max(options.weights) == 0)
     Fail(ErrorKind::kUsage, "--rank-weights are all 0. Give at least one rank a part.");
-  return std::make_unique<Workers>(link, engine, options);
+  return std::make_unique<Workers>(link, runner, options);
 }
 
 }  // namespace sluice::cluster

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/cluster/link.h"
-#include "engine/engine.h"
+#include "engine/model_runner.h"
 
 namespace sluice::cluster {
 
@@ -18,6 +18,7 @@ struct CoordinatorOptions {
 
 // For the first rank's EngineOptions::make_peers. Waits for all members, and divides the experts.
 // The link must outlive the engine. Throws kCluster or kUsage.
-std::unique_ptr<Peers> Coordinator(Link& link, Engine& engine, const CoordinatorOptions& options);
+std::unique_ptr<Peers> Coordinator(Link& link, ModelRunner& runner,
+                                   const CoordinatorOptions& options);
 
 }  // namespace sluice::cluster

@@ -85,7 +85,7 @@ std::shared_ptr<const Bytes> Hello::Write() const {
       .One(held)
       .One(bytes_per_second)
       .One(max_rows)
-      .One(has_gpu)
+      .One(rounds_prompts)
       .Take();
 }
 

@@ -28,7 +28,7 @@ struct Hello {
   SpotRange held;
   double bytes_per_second = 0;  // Of experts, from its drives.
   uint64_t max_rows = UINT64_MAX;
-  bool has_gpu = false;
+  bool rounds_prompts = false;
 };
 
 // The experts that `pull --experts` has put into the model's folder. Absent for any other.

@@ -4,24 +4,17 @@
 #include <map>
 #include <thread>
 
-#include "backend/offload/device.h"
 #include "base/bisect.h"
 #include "base/units.h"
 #include "engine/cluster/hello.h"
-#include "engine/setup.h"
+#include "engine/memory_planner.h"
 #include "model/decoder.h"
+#include "model/expert_runner.h"
 #include "os/forwarding.h"
 #include "os/stay_awake.h"
-#include "os/system.h"
 
 namespace sluice::cluster {
 namespace {
-
-StoreOptions WithoutSpine(StoreOptions options) {
-  options.holds_spine = false;
-  options.packing = Packing::kOff;
-  return options;
-}
 
 // A start that hangs falls silent, and one that is only slow does not.
 class PulsingStorage final : public ForwardingStorage {
@@ -37,55 +30,42 @@ class PulsingStorage final : public ForwardingStorage {
   Link& link_;
 };
 
-std::unique_ptr<Backend> StartBackend(EngineOptions& options, Link& link) {
-  link.Pulse(120);  // A GPU's driver may have to compile the kernels.
-  std::unique_ptr<Backend> backend = MakeBackend(options);
-  link.Pulse(0);
-  return backend;
-}
-
-// This rank's part of one errand.
-struct Task {
-  std::vector<Precision> precisions;  // Of each row.
-  std::vector<uint32_t> rows;         // Of each use.
-  std::vector<ExpertUses> experts;    // Its own, as `request` counts them.
-  std::optional<ExpertRequest> request;
+// This rank's part of one RemoteExpertCall.
+struct Call {
+  std::vector<Precision> precisions;  // One for each row of the pass.
+  std::optional<ExpertRunner> runner;
   Buffer inputs;
   size_t rows_missing = 0;
-  size_t allowed = kUsesAhead;
-  size_t first_open = 0;  // Of the experts.
+  size_t allowed = kUsesAhead;  // The coordinator has room for the results of the uses before this.
 };
 
 class Worker {
  public:
-  Worker(Link& link, const std::filesystem::path& model, EngineOptions& options)
+  Worker(Link& link, const std::filesystem::path& model, EngineOptions options)
       : link_(link),
-        files_(CheckedModel::Open(model, OpenOptionsOf(options))),
-        checkpoint_(files_->checkpoint()),
-        shape_(decoder::ExpertShapeOf(checkpoint_.config)),
-        backend_(StartBackend(options, link)),
-        memory_bytes_(ClaimBudget(options, checkpoint_, claim_)),
-        store_(decoder::MakeCatalog(checkpoint_),
-               WithoutSpine(StoreOptionsOf(checkpoint_, options)),
-               StoreSettingOf(files_->State(), options, *backend_, files_->shards())),
-        scratch_floats_(backend_->tile_rows() * (shape_.use_scratch_floats() + shape_.io_width)),
-        scratch_(*backend_, scratch_floats_),
-        news_(link, [this] { store_.reader().Wake(); }) {
-    WarnOfSlowReads(checkpoint_, options);
-  }
+        runtime_(model, std::move(options)),
+        backend_(*runtime_.backend),
+        store_(runtime_.store),
+        shape_(ExpertShapeOf(runtime_.checkpoint.config)),
+        scratch_floats_(backend_.tile_rows() * (shape_.use_scratch_floats() + shape_.io_width)),
+        scratch_(backend_, scratch_floats_),
+        memory_(runtime_, {kLooseBytes + scratch_floats_ * sizeof(float) +
+                           backend_.OverheadBytes(scratch_floats_ * sizeof(float))}),
+        news_(link, [this] { store_.reader().Wake(); }) {}
 
   void Serve(const std::string& version) {
-    Hello hello = Hello::Of(version, checkpoint_, store_, [this] { link_.Pulse(0); });
-    hello.has_gpu = backend_->device() != nullptr;
+    link_.Pulse(0);
+    Hello hello = Hello::Of(version, runtime_.checkpoint, store_, [this] { link_.Pulse(0); });
+    hello.rounds_prompts = backend_.info().prompt_precision != Precision::kFloat32;
     before_work_ = ProgressSoFar();
-    MeasureRoom();
+    const MemorySize room = claim_.emplace(memory_.budget()).room();
     // Several passes may be open at once.
     hello.max_rows =
-        LargestThatFits(1 << 24, [&](size_t rows) { return (TaskSize(rows) * 2).Within(room_); });
+        LargestThatFits(1 << 24, [&](size_t rows) { return (CallSize(rows) * 2).Within(room); });
     if (hello.max_rows == 0)
       Fail(ErrorKind::kMemory,
            "a memory budget of {} is too small for its experts. Raise --memory.",
-           FormatSize(memory_bytes_));
+           FormatSize(memory_.total_bytes()));
     Refit();
     link_.Send(0, hello.Write());
     while (!link_.dismissed()) {
@@ -96,22 +76,13 @@ class Worker {
   }
 
  private:
-  void MeasureRoom() {
-    constexpr uint64_t kLooseBytes = 16'000'000;
-    const uint64_t scratch_bytes = scratch_floats_ * sizeof(float);
-    const uint64_t fixed = ResidentBytes() + kLooseBytes + scratch_bytes +
-                           backend_->OverheadBytes(scratch_bytes) + store_.min_bytes();
-    room_.host = memory_bytes_ - std::min(fixed, memory_bytes_);
-    if (const Device* device = backend_->device()) {
-      const uint64_t used = device->used_bytes() + device->PinFootprint(memory_bytes_);
-      room_.device = device->budget_bytes() - std::min(used, device->budget_bytes());
-    }
-  }
+  // For code not yet run, stacks, and the heap's small objects.
+  static constexpr uint64_t kLooseBytes = 16'000'000;
 
   // Its inputs, and the letters that bring them and take its results.
-  MemorySize TaskSize(size_t rows) const {
+  MemorySize CallSize(size_t rows) const {
     const size_t in_messages = rows + std::min(rows * shape_.top_k, 2 * kUsesAhead);
-    return backend_->BufferSize(rows, shape_.io_width) +
+    return backend_.BufferSize(rows, shape_.io_width) +
            MemorySize{.host = in_messages * shape_.io_width * sizeof(float)};
   }
 
@@ -119,12 +90,13 @@ class Worker {
   void Refit() {
     MemorySize taken;
     size_t max_rows = 1;
-    for (const auto& [number, task] : tasks_) {
-      taken = taken + TaskSize(task.precisions.size());
-      max_rows = std::max(max_rows, task.precisions.size());
+    for (const auto& [number, call] : calls_) {
+      taken = taken + CallSize(call.precisions.size());
+      max_rows = std::max(max_rows, call.precisions.size());
     }
-    store_.Fit(Larger(room_, taken) - taken + MemorySize{.host = store_.min_bytes()},
-               {max_rows * shape_.top_k});
+    const MemorySize room = claim_->room();
+    memory_.Resize(*claim_, {std::min(taken.host, room.host), std::min(taken.device, room.device)},
+                   max_rows);
   }
 
   void Obey(Fields fields) {
@@ -138,86 +110,63 @@ class Worker {
     }
     const auto number = fields.One<uint64_t>();
     if (kind == Kind::kRoute) return Begin(number, fields);
-    const auto task = tasks_.find(number);
-    if (task == tasks_.end()) return;  // It is done.
-    if (kind == Kind::kInputs) TakeInputs(task->second, fields);
-    if (kind == Kind::kAllow) task->second.allowed = fields.One<size_t>();
-    if (kind == Kind::kCancel) tasks_.erase(task);
+    const auto call = calls_.find(number);
+    if (call == calls_.end()) return;  // It is done.
+    if (kind == Kind::kInputs) TakeInputs(call->second, fields);
+    if (kind == Kind::kAllow) call->second.allowed = fields.One<size_t>();
+    if (kind == Kind::kCancel) calls_.erase(call);
   }
 
   void Begin(uint64_t number, Fields& fields) {
-    ExpertCache& cache = store_.experts();
     const auto layer = fields.One<size_t>();
-    Task& task = tasks_[number];
-    task.precisions = fields.Copy<Precision>();
+    Call& call = calls_[number];
+    call.precisions = fields.Copy<Precision>();
     const Routing routing = {.rows = fields.Copy<uint32_t>(),
                              .experts = fields.Copy<uint32_t>(),
                              .sequences = fields.Copy<size_t>()};
-    SortedUses uses = SortByExpert(routing, shape_.top_k, cache.table().at(layer).size());
-    task.rows = std::move(uses.rows);
-    std::vector<uint32_t> own;
-    for (const ExpertUses& each : uses.experts) {
-      if (!cache.owns(each.expert)) continue;
-      task.experts.push_back(each);
-      own.push_back(each.expert);
-    }
     Refit();
-    task.request.emplace(cache, layer, own);
-    cache.Observe(layer, routing.experts, shape_.top_k, routing.sequences);
-    task.rows_missing = task.precisions.size();
-    task.inputs = backend_->Allocate(task.rows_missing, shape_.io_width);
-    if (own.empty()) tasks_.erase(number);
+    call.runner.emplace(backend_, store_.experts(), shape_, layer, routing, call.precisions);
+    call.rows_missing = call.precisions.size();
+    call.inputs = backend_.Allocate(call.rows_missing, shape_.io_width);
+    if (call.runner->done()) calls_.erase(number);
   }
 
-  void TakeInputs(Task& task, Fields& fields) {
+  void TakeInputs(Call& call, Fields& fields) {
     const auto first = fields.One<size_t>();
     const std::span<const float> floats = fields.Many<float>();
-    backend_->Upload(floats, task.inputs.Rows(first, floats.size() / shape_.io_width));
-    task.rows_missing -= floats.size() / shape_.io_width;
+    backend_.Upload(floats, call.inputs.Rows(first, floats.size() / shape_.io_width));
+    call.rows_missing -= floats.size() / shape_.io_width;
   }
 
-  // Computes some uses of one expert that is there. The newest task goes first: others are paused.
+  // Returns whether any call made progress. The newest goes first, since the others are paused.
   bool Step() {
-    for (auto each = tasks_.rbegin(); each != tasks_.rend(); ++each) {
-      Task& task = each->second;
-      for (size_t i = task.first_open; task.rows_missing == 0 && i < task.experts.size(); ++i) {
-        ExpertUses& uses = task.experts[i];
-        if (uses.next == uses.end) continue;
-        if (uses.next >= task.allowed) break;
-        const std::optional<ExpertMatrices> matrices = task.request->Get(i);
-        if (!matrices) continue;
-        uses.next += Compute(each->first, task, uses, *matrices);
-        if (uses.next == uses.end) task.request->Release(i);
-        while (task.first_open < task.experts.size() &&
-               task.experts[task.first_open].next == task.experts[task.first_open].end)
-          ++task.first_open;
-        if (task.first_open == task.experts.size()) tasks_.erase(std::next(each).base());
-        return true;
-      }
+    for (auto each = calls_.rbegin(); each != calls_.rend(); ++each) {
+      if (each->second.rows_missing > 0 || !Compute(each->first, each->second)) continue;
+      if (each->second.runner->done()) calls_.erase(std::next(each).base());
+      return true;
     }
     return false;
   }
 
-  // Sends the results, and returns how many.
-  size_t Compute(uint64_t number, const Task& task, const ExpertUses& uses,
-                 const ExpertMatrices& matrices) {
-    const size_t left = std::min(uses.end, task.allowed) - uses.next;
-    const std::span<const uint32_t> rows(&task.rows[uses.next],
-                                         DivideUp(left, DivideUp(left, backend_->tile_rows())));
+  // Computes some uses of the experts that have arrived, and sends a message for each expert.
+  bool Compute(uint64_t number, Call& call) {
     const Scratch::Scope scope(scratch_);
-    const auto take = [&](size_t cols) { return scratch_.Take(rows.size(), cols); };
-    const Tensor in = take(shape_.io_width), out = take(shape_.io_width);
-    std::vector<FeedForward> parts;
-    AddFeedForwards(matrices, rows, task.precisions, in, out, parts);
-    backend_->GatherRows(task.inputs, rows, in);
-    backend_->FeedForwards(
-        {parts, shape_.limits, take(shape_.inner_width), take(shape_.inner_width)});
-    Writer message(Kind::kResults);
-    backend_->Download(
-        out,
-        message.One(number).One(uses.next).One(ProgressSoFar()).Room<float>(out.rows * out.cols));
-    link_.Send(0, message.Take());
-    return rows.size();
+    const Tensor out = scratch_.Take(backend_.tile_rows(), shape_.io_width);
+    std::vector<std::pair<size_t, Tensor>> results;
+    size_t taken = 0;
+    call.runner->Step(
+        call.inputs, call.allowed, out.rows, scratch_, [&](size_t first, size_t count) {
+          return results.emplace_back(first, out.Rows(std::exchange(taken, taken + count), count))
+              .second;
+        });
+    for (const auto& [first, rows] : results) {
+      Writer message(Kind::kResults);
+      backend_.Download(
+          rows,
+          message.One(number).One(first).One(ProgressSoFar()).Room<float>(rows.rows * rows.cols));
+      link_.Send(0, message.Take());
+    }
+    return taken > 0;
   }
 
   Progress ProgressSoFar() {
@@ -232,19 +181,17 @@ class Worker {
   }
 
   Link& link_;
-  std::unique_ptr<CheckedModel> files_;
-  const Checkpoint& checkpoint_;
+  Runtime runtime_;
+  Backend& backend_;
+  Store& store_;
   ExpertShape shape_;
-  std::unique_ptr<Backend> backend_;
-  std::optional<MemoryClaim> claim_;
-  uint64_t memory_bytes_;
-  Store store_;
   size_t scratch_floats_;
   Scratch scratch_;
+  MemoryPlanner memory_;
+  std::optional<MemoryBudget::Claim> claim_;  // For the open calls. The expert cache has the rest.
   NewsScope news_;
-  Progress before_work_;  // From timing the drives.
-  MemorySize room_;       // For tasks, and for the cache.
-  std::map<uint64_t, Task> tasks_;
+  Progress before_work_;  // What timing the drives has read.
+  std::map<uint64_t, Call> calls_;
 };
 
 }  // namespace
@@ -256,6 +203,10 @@ void ServeAsWorker(Link& link, const std::filesystem::path& model, EngineOptions
   PulsingStorage storage(*options.storage, link);
   options.storage = &storage;
   options.on_opening = [&link](std::string_view, double) { link.Pulse(0); };
+  options.on_starting_backend = [&link] { link.Pulse(120); };
+  options.store.holds_spine = false;
+  options.store.packing = Packing::kOff;
+  options.spine = SpineForm::kExact;
   try {
     Worker(link, model, options).Serve(version);
   } catch (const std::exception& error) {

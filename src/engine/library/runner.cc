@@ -15,7 +15,7 @@ EngineOptions EngineOptionsOf(const RunnerOptions& given, Storage& storage) {
   if (!given.chat_format.empty()) ChatFormat::CheckName(given.chat_format);
   EngineOptions options = {
       .memory_bytes = given.memory_bytes,
-      .device = given.use_gpu ? DeviceChoice::kAuto : DeviceChoice::kCpu,
+      .device = given.use_gpu ? "auto" : "cpu",
       .threads = given.threads,
       .state_dir = given.state_dir.value_or(DefaultStateDir().string()),
       .claims_dir = MemoryClaim::DefaultFolder(),

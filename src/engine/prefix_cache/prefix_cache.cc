@@ -7,7 +7,6 @@
 #include "base/hash.h"
 #include "base/rounding.h"
 #include "model/peers.h"
-#include "weights/safetensors/model_folder.h"
 
 namespace sluice {
 namespace {
@@ -20,12 +19,12 @@ constexpr size_t kMaxKnownTags = 4096;
 PrefixOrigin OriginOf(Engine& engine) {
   uint64_t arithmetic =
       Scramble(kArithmeticVersion) + static_cast<uint64_t>(engine.options().spine);
-  if (engine.prompt_precision() != Precision::kFloat32) {
-    const std::string card = engine.backend().device()->name();
+  if (engine.runner().prompt_precision() != Precision::kFloat32) {
+    const std::string card = engine.backend().info().arithmetic_id;
     arithmetic = Scramble(arithmetic ^ TextChecksum(card));
     // Experts are not rounded if a rank lacks a GPU, and other ranks' GPUs may round differently.
     if (const Peers* peers = engine.model().peers)
-      arithmetic = Scramble(arithmetic + (peers->all_have_gpus() ? 1 : 0));
+      arithmetic = Scramble(arithmetic + (peers->all_round_prompts() ? 1 : 0));
   }
   if (const Dspark* drafter = engine.drafter())
     arithmetic = Scramble(arithmetic ^ drafter->identity());
@@ -33,10 +32,10 @@ PrefixOrigin OriginOf(Engine& engine) {
 }
 
 // Enough for one turn's prefixes of a short text, however small the budget.
-uint64_t DefaultMemoryCap(const Engine& engine) {
+uint64_t DefaultMemoryCap(Engine& engine) {
   const StateShape& shape = engine.model().state;
   const size_t floats = shape.recurrent_floats + shape.block_floats() + engine.model().vocabulary;
-  return std::max(engine.memory_bytes() / 16, 4 * StateMemory::HostBytes(floats));
+  return std::max(engine.memory().total_bytes() / 16, 4 * StateMemory::HostBytes(floats));
 }
 
 }  // namespace
@@ -46,11 +45,7 @@ PrefixCache::PrefixCache(Engine& engine, StateMemory& memory)
       memory_(memory),
       memory_cap_bytes_(engine.options().prefixes.memory_bytes.value_or(DefaultMemoryCap(engine))) {
   const EngineOptions& options = engine.options();
-  // A hollow checkpoint's point is to take no room.
-  if (!engine.state() || options.prefixes.disk_bytes == 0 ||
-      engine.checkpoint().stand_in == kHollowStandIn) {
-    return;
-  }
+  if (!engine.state() || options.prefixes.disk_bytes == 0) return;
   const std::filesystem::path folder = engine.state()->folder() / "prefixes";
   std::error_code ignored;
   tag_salt_ = std::filesystem::weakly_canonical(folder, ignored).string();

@@ -36,12 +36,12 @@ bool ImageQueue::NextIsFor(const Sequence& sequence) const {
 
 void ImageQueue::Step() {
   if (!encoder_) {
-    encoder_.emplace(engine_.vision(), engine_.backend(), *tasks_.front().preprocessed,
-                     engine_.prompt_precision(), [this](size_t first, Tensor, Tensor embeddings) {
-                       Deliver(first, embeddings);
-                     });
+    encoder_.emplace(
+        engine_.runner().vision(), engine_.backend(), *tasks_.front().preprocessed,
+        engine_.runner().prompt_precision(),
+        [this](size_t first, Tensor, Tensor embeddings) { Deliver(first, embeddings); });
   }
-  flops_done_ += engine_.Pace([this](double flops) { return encoder_->Step(flops); });
+  flops_done_ += engine_.runner().Pace([this](double flops) { return encoder_->Step(flops); });
   if (!encoder_->done()) return;
   encoder_.reset();
   tasks_.pop_front();

@@ -13,7 +13,7 @@ Job::Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
       proposals_(acceptance),
       working_memory_(std::move(held)),
       tokens_(MarkedPrompt(request_.prompt, request_.images, engine.model().vocabulary,
-                           request_.images.empty() ? 0 : engine.vision().identity)),
+                           request_.images.empty() ? 0 : engine.runner().vision().identity)),
       answer_{.prompt_tokens = tokens_.size()} {}
 
 bool Job::takes_prefixes() const { return answering() ? gives_prefixes() : shares(); }
@@ -32,7 +32,7 @@ void Job::GatherProposals() {
 
 void Job::Begin(size_t cached_tokens) {
   if (phase_start_) return;
-  phase_start_ = engine_.Totals();
+  phase_start_ = engine_.runner().Totals();
   answer_.cached_tokens = cached_tokens;
   working_memory_.Resize(WorkingBytes(request_));
 }
@@ -40,7 +40,7 @@ void Job::Begin(size_t cached_tokens) {
 void Job::NoteLoad(const PhaseStats& load) {
   if (!fresh() || answer_.load.seconds > 0) return;
   answer_.load = load;
-  phase_start_ = engine_.Totals();
+  phase_start_ = engine_.runner().Totals();
 }
 
 void Job::OnLogits(size_t position, std::span<const float> logits) {
@@ -59,7 +59,7 @@ void Job::Draw(std::span<const float> logits) {
   if (request_.logits_processor) request_.logits_processor->Restrict(adjusted);
   const TokenId token = Sample(adjusted, position, request_.sampling);
   if (!answering()) {
-    const PhaseStats now = engine_.Totals();
+    const PhaseStats now = engine_.runner().Totals();
     answer_.prefill = now - *std::exchange(phase_start_, now);
     request_.watcher.progress(Task::kPrompt, 1);
   }
@@ -114,7 +114,7 @@ void Job::End(Finish finish) {
   if (std::exchange(over_, true)) return;
   answer_.finish = finish;
   if (phase_start_)
-    (answering() ? answer_.decode : answer_.prefill) = engine_.Totals() - *phase_start_;
+    (answering() ? answer_.decode : answer_.prefill) = engine_.runner().Totals() - *phase_start_;
 }
 
 void Job::Deliver() {

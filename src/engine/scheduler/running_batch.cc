@@ -9,7 +9,7 @@ RunningBatch::RunningBatch(Engine& engine, SequenceMemory& room, const BatchPlan
       memory_(room),
       rows_(plan.rows()),
       has_prompts_(!plan.nodes.empty()),
-      start_(engine.Totals()) {
+      start_(engine.runner().Totals()) {
   // All spare states go before any new one is made.
   for (const PrefixNode& planned : plan.nodes) {
     Node& node = nodes_.emplace_back();
@@ -73,12 +73,13 @@ Segment RunningBatch::Seat(Node& node, std::span<const TokenId> tokens, size_t d
   const Request& request = node.through.front()->request();
   node.forced_routes = request.forced_routes;
   node.moe_layers = engine_.model().moe_layers;
-  if (request.on_routes) node.routes.resize(tokens.size() * engine_.route_shape().per_token());
+  if (request.on_routes)
+    node.routes.resize(tokens.size() * engine_.runner().route_shape().per_token());
   return {.sequence = node.sequence.get(),
           .tokens = tokens,
           .logit_rows = node.to - std::max(first_logits, node.from) + drafts,
           .listener = &node,
-          .precision = node.decodes ? Precision::kFloat32 : engine_.prompt_precision(),
+          .precision = node.decodes ? Precision::kFloat32 : engine_.runner().prompt_precision(),
           .speculative_rows = drafts,
           .parent = node.parent != nullptr ? node.parent->sequence.get() : nullptr};
 }
@@ -127,7 +128,7 @@ void RunningBatch::Step() {
   if (pass_->embedded() && !images_.done()) {
     StepImages();
   } else {
-    worked_ = engine_.Step(*pass_);
+    worked_ = engine_.runner().Step(*pass_);
   }
   for (const Node& node : nodes_) {
     const Node* first = &node;
@@ -192,7 +193,7 @@ RunningBatch::Summary RunningBatch::Finish() {
     ++summary.sequences;
     summary.tokens += 1 + accepted;
   }
-  summary.stats = engine_.Totals() - start_;
+  summary.stats = engine_.runner().Totals() - start_;
   for (Node& node : nodes_) {
     if (node.dropped) node.sequence.reset();
   }
@@ -213,7 +214,7 @@ size_t RunningBatch::KeepDrafts(Node& node) {
 }
 
 void RunningBatch::ReportRoutes(const Node& node) {
-  const size_t width = engine_.route_shape().per_token();
+  const size_t width = engine_.runner().route_shape().per_token();
   for (size_t at = node.from; !node.routes.empty() && at < node.sequence->tokens().size(); ++at) {
     node.through.front()->OnRoutes(at,
                                    std::span(node.routes).subspan((at - node.from) * width, width));

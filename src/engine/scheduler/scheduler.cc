@@ -23,7 +23,7 @@ size_t PassRowCap(const Engine& engine) {
 
 void Scheduler::Check(const Request& request, uint64_t answer_bytes) const {
   CheckRequest(request, engine_);
-  if (!request.images.empty()) engine_.vision();
+  if (!request.images.empty()) engine_.runner().vision();
   memory_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1, request.images,
                   WorkingBytes(request) + answer_bytes);
 }
@@ -179,9 +179,9 @@ Scheduler::PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watch
   };
   const std::vector<JobPtr> jobs = plan.jobs();
   if (alone && std::ranges::any_of(jobs, &Job::fresh)) {
-    const PhaseStats before = engine_.Totals();
+    const PhaseStats before = engine_.runner().Totals();
     if (!LoadWeights(prepare, watcher)) return nullptr;
-    for (const JobPtr& job : jobs) job->NoteLoad(engine_.Totals() - before);
+    for (const JobPtr& job : jobs) job->NoteLoad(engine_.runner().Totals() - before);
   } else {
     prepare();
   }
@@ -190,9 +190,9 @@ Scheduler::PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watch
 
 bool Scheduler::LoadWeights(const std::function<void()>& prepare, const Watcher& watcher) {
   prepare();
-  if (!engine_.Load(watcher)) return false;
+  if (!engine_.runner().Load(watcher)) return false;
   prepare();  // Loading has found the blocks' true sizes, and needs its buffers no more.
-  return engine_.Load(watcher);
+  return engine_.runner().Load(watcher);
 }
 
 void Scheduler::Advance(PassPtr& pass) {

@@ -19,7 +19,7 @@ SequenceMemory::SequenceMemory(Engine& engine)
       shape_(engine.model().state),
       sampling_{.host = engine.model().vocabulary * (2 * sizeof(float) + sizeof(double))},
       others_(sampling_),
-      claim_(engine.budget()),
+      claim_(engine.memory().budget()),
       states_(engine.backend(), shape_),
       prefix_cache_(engine, states_) {}
 
@@ -39,7 +39,7 @@ MemorySize SequenceMemory::SizeOf(std::span<const Sequence* const> sequences) co
 
 MemorySize SequenceMemory::PassSize(size_t rows) const {
   if (rows == 0) return {};
-  const uint64_t route_bytes = rows * engine_.route_shape().per_token() * sizeof(uint32_t);
+  const uint64_t route_bytes = rows * engine_.runner().route_shape().per_token() * sizeof(uint32_t);
   return Pass::Size(engine_.model(), engine_.backend(), rows) + MemorySize{.host = route_bytes};
 }
 
@@ -59,7 +59,7 @@ MemorySize SequenceMemory::SizeAlone(size_t positions) const {
 
 void SequenceMemory::Require(size_t positions, std::span<const PlacedImage> images,
                              uint64_t answer_bytes) const {
-  engine_.CheckRoom(
+  engine_.memory().CheckRoom(
       claim_, SizeAlone(positions) + ImagesSize(images, 0, positions) + MemorySize{answer_bytes},
       fmt::format(
           "a text of {} token{}{}{}", positions, positions == 1 ? "" : "s",
@@ -85,17 +85,18 @@ MemorySize SequenceMemory::Clear(const MemorySize& more) {
 
 void SequenceMemory::Prepare(const MemorySize& more, size_t rows, bool decoding) {
   MemorySize size = Clear(more);
-  engine_.CheckRoom(claim_, size, "the texts");
+  engine_.memory().CheckRoom(claim_, size, "the texts");
   decoding ? recent_.push_back(size) : recent_.clear();
   if (recent_.size() > kSteadyPasses) recent_.pop_front();
   for (const MemorySize& earlier : recent_) size = Larger(size, earlier);
-  engine_.Resize(claim_, size, rows_ = rows);
+  engine_.memory().Resize(claim_, size, rows_ = rows);
 }
 
 bool SequenceMemory::Grow(const MemorySize& more) {
   const MemorySize size = Clear(more);
   if (!size.Within(claim_.room())) return false;
-  if (!size.Within(claim_.size())) engine_.Resize(claim_, Larger(size, claim_.size()), rows_);
+  if (!size.Within(claim_.size()))
+    engine_.memory().Resize(claim_, Larger(size, claim_.size()), rows_);
   return true;
 }
 
@@ -108,7 +109,7 @@ std::unique_ptr<Sequence> SequenceMemory::TextFrom(Snapshot snapshot) {
   Backend& backend = engine_.backend();
   const size_t positions = snapshot.tokens.size();
   const size_t blocks = shape_.Blocks(positions);
-  if (backend.device() != nullptr) {
+  if (!states_.backend_is_host()) {
     if (!Grow(shape_.Size(backend, positions))) return nullptr;
   } else if (!Grow(HostSize(blocks - positions / kKvBlockPositions))) {
     // No prefix is left to share its pieces with, so it may need no copy.
@@ -121,7 +122,7 @@ std::unique_ptr<Sequence> SequenceMemory::TextFrom(Snapshot snapshot) {
 }
 
 std::optional<Snapshot> SequenceMemory::Copy(const Sequence& sequence) {
-  const bool shares_blocks = engine_.backend().device() == nullptr;
+  const bool shares_blocks = states_.backend_is_host();
   if (!Grow(HostSize(shares_blocks ? 1 : sequence.blocks().size()))) return std::nullopt;
   return sequence.Save();
 }
@@ -137,7 +138,7 @@ std::optional<Snapshot> SequenceMemory::Fetch(std::span<const TokenId> tokens,
 void SequenceMemory::Insert(Sequence sequence, const CacheScope& scope, StateBlockPtr logits) {
   if (!prefix_cache_.enabled() || sequence.tokens().empty() ||
       prefix_cache_.InMemory(sequence.tokens(), scope, logits != nullptr) ||
-      (engine_.backend().device() != nullptr && !Grow(HostSize(sequence.blocks().size())))) {
+      (!states_.backend_is_host() && !Grow(HostSize(sequence.blocks().size())))) {
     return;
   }
   Snapshot snapshot = std::move(sequence).Save();

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/runtime.h"
 #include "engine/sampling/log_softmax.h"
-#include "engine/setup.h"
 #include "model/decoder.h"
 
 namespace sluice {
@@ -19,14 +19,15 @@ std::unique_ptr<CheckedModel> OpenSmallModel(const std::filesystem::path& folder
                                              const EngineOptions& options) {
   // The config alone decides this, so a large model that is named by mistake is not read first.
   std::string text;
-  if (std::ranges::any_of(ReadModelConfig(*options.storage, folder, text).layers,
-                          &LayerKind::kda)) {
+  if (ReadModelConfig(*options.storage, folder, text).recurrent) {
     Fail(ErrorKind::kUsage,
          "{} cannot draft, since KDA cannot take a token back. Give --draft a DSpark model, or a "
          "small one such as Qwen3-0.6B.",
          folder.string());
   }
-  return CheckedModel::Open(folder, OpenOptionsOf(options));
+  OpenOptions open = OpenOptionsOf(options);
+  open.checkpoint.mostly_holes = false;  // That option describes the target.
+  return CheckedModel::Open(folder, open);
 }
 
 // With the buffers to read a layer's.
@@ -54,9 +55,9 @@ SmallDrafter::SmallDrafter(const std::filesystem::path& folder, const Checkpoint
       translation_(*options.storage, target.folder, checkpoint_.folder,
                    target.config.vocabulary == checkpoint_.config.vocabulary),
       backend_(backend),
-      store_(decoder::MakeCatalog(checkpoint_), {.packing = Packing::kMemory, .prefetch = false},
+      store_(MakeCatalog(checkpoint_), {.packing = Packing::kMemory, .prefetch = false},
              StoreSettingOf(std::nullopt, options, backend, files_->shards())),
-      model_(decoder::MakeModel(checkpoint_, store_, backend)),
+      model_(MakeModel(checkpoint_, store_, backend)),
       states_(backend, model_.state) {}
 
 SmallDrafter::~SmallDrafter() = default;

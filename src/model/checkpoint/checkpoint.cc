@@ -12,7 +12,8 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
-#include "model/checkpoint/layout.h"
+#include "model/checkpoint/tensor_scope.h"
+#include "model/families/families.h"
 #include "weights/safetensors/model_folder.h"
 #include "weights/safetensors/refusal.h"
 #include "weights/safetensors/tensor_catalog.h"
@@ -21,18 +22,6 @@ namespace sluice {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string ReadStandInKind(Storage& storage, const fs::path& folder) {
-  const std::unique_ptr<File> marker = storage.Open(folder / kStandInFile);
-  if (marker == nullptr) return "";
-  const std::string text = ReadWholeFile(*marker, kMaxConfigBytes);
-  std::string kind = text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
-  if (kind.empty() || kind == kUnfinishedStandIn) {
-    Refuse("{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
-           folder.string());
-  }
-  return kind;
-}
 
 [[noreturn]] void RefuseFolder(const fs::path& folder) {
   std::error_code ignored;
@@ -55,11 +44,7 @@ std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view store
 }
 
 TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
-  std::optional<StoredTensor> stored = catalog.Claim(spec.name);
-  // Transformers saves Kimi-Linear's dense layer under the name of the others.
-  if (const size_t at = stored ? std::string::npos : spec.name.find(".mlp.");
-      at != std::string::npos)
-    stored = catalog.Claim(std::string(spec.name).replace(at + 1, 3, "block_sparse_moe"));
+  const std::optional<StoredTensor> stored = catalog.Claim(spec.name);
   if (!stored) {
     Refuse(
         "{} lacks tensor {}, which config.json calls for. Either config.json belongs to other "
@@ -78,17 +63,16 @@ TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
 
   // The header's check has shown that this product does not overflow.
   const Shape& shape = stored->form->shape;
-  const uint64_t elements =
-      std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
-  const bool fits =
-      spec.role == TensorRole::kDecayRate
-          ? elements >= spec.shape[0] && elements <= UINT32_MAX
-          : std::equal(shape.begin(), shape.end(), spec.shape.begin(), spec.shape.end());
+  const uint64_t elements = Elements(shape), used = Elements(spec.shape) - spec.padding;
+  const bool any_shape = spec.role == TensorRole::kDecayRate;
+  const bool fits = any_shape ? elements >= used && elements <= UINT32_MAX
+                              : std::ranges::equal(shape, spec.shape);
   if (!fits) {
     Refuse(
         "{}: tensor {} has shape [{}], but config.json calls for [{}]. Either config.json belongs "
         "to other weights, or they are saved in a layout that Sluice does not read.",
-        shard.string(), Quoted(spec.name), fmt::join(shape, ", "), fmt::join(spec.shape, ", "));
+        shard.string(), Quoted(spec.name), fmt::join(shape, ", "),
+        fmt::join(any_shape ? std::span(&used, 1) : spec.shape, ", "));
   }
   const uint64_t rows = shape.empty() ? 1 : shape[0];
   return {.offset = stored->offset,
@@ -118,38 +102,26 @@ void UntieIfHeadDiffers(TensorCatalog& catalog, Checkpoint& checkpoint) {
   if (!config.tied_embeddings || !catalog.Claim(name)) return;
   const uint64_t shape[] = {config.vocabulary, config.hidden};
   const TensorRef head = ClaimTensor(catalog, {name, TensorRole::kMatrix, DType::kBf16, shape});
-  if (HaveSameBytes(catalog, head, checkpoint.tensors.embedding)) return;
-  checkpoint.tensors.head = head;
+  if (HaveSameBytes(catalog, head, checkpoint.architecture.embedding)) return;
+  checkpoint.architecture.head = WeightRef::Bf16(head);
   config.tied_embeddings = false;
 }
 
-bool HasFusedExperts(const TensorCatalog& catalog, Family family) {
-  const bool fused = std::ranges::any_of(catalog.Unclaimed(), [](std::string_view name) {
-    return name.ends_with(".experts.gate_up_proj");
-  });
-  if (fused && family == Family::kKimi) {
-    Refuse(
-        "{} has stacked experts (gate_up_proj), which Sluice does not read for Kimi models. Use a "
-        "copy with separate tensors for each expert, as Moonshot publishes it.",
-        catalog.source());
-  }
-  return fused;
+bool SkipTensors(TensorCatalog& catalog, std::string_view part) {
+  bool any = false;
+  for (const std::string_view name : catalog.Unclaimed())
+    any |= name.find(part) != std::string_view::npos && catalog.Claim(name);
+  return any;
 }
 
-// Refuses tensors that the forward pass would leave out, but for K3.1's indexer: true if it is
-// there.
-bool CheckLeftovers(const TensorCatalog& catalog) {
-  bool indexer = false;
-  for (const std::string_view name : catalog.Unclaimed()) {
-    if (name.find(".self_attn.indexer.") == std::string_view::npos) {
-      Refuse(
-          "{} lists the unknown tensor {}, and the model would be wrong without it. Check that "
-          "config.json belongs to these weights; if it does, Sluice does not support this model.",
-          catalog.source(), Quoted(name));
-    }
-    indexer = true;
-  }
-  return indexer;
+// A tensor that the forward pass would leave out makes the model's answers wrong.
+void RefuseLeftovers(const TensorCatalog& catalog) {
+  const std::vector<std::string_view> left = catalog.Unclaimed();
+  if (left.empty()) return;
+  Refuse(
+      "{} lists the unknown tensor {}, and the model would be wrong without it. Check that "
+      "config.json belongs to these weights; if it does, Sluice does not support this model.",
+      catalog.source(), Quoted(left.front()));
 }
 
 }  // namespace
@@ -170,7 +142,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
                           const CheckpointOptions& options) {
   const std::vector<fs::path> folders = ModelFolders(storage, model);
   const fs::path& folder = folders.front();
-  Checkpoint checkpoint{.folder = folder, .stand_in = ReadStandInKind(storage, folder)};
+  Checkpoint checkpoint{.folder = folder};
   std::string config_text;
   checkpoint.config = ReadModelConfig(storage, folder, config_text);
   const ModelConfig& config = checkpoint.config;
@@ -179,30 +151,28 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
   checkpoint.chat_format = options.chat_format;
 
   TensorCatalog catalog(storage, folders, config.tensor_prefix,
-                        options.allow_holes || checkpoint.stand_in == kHollowStandIn);
-  checkpoint.config.moe.fused = HasFusedExperts(catalog, config.family);
-  checkpoint.tensors = BindTensors(config, [&](const TensorSpec& spec) {
+                        options.allow_holes || options.mostly_holes);
+  const auto bind = [&](const TensorSpec& spec) {
     const TensorRef tensor = ClaimTensor(catalog, spec);
-    if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role)) {
+    if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role))
       checkpoint.lookups.push_back(tensor);
-    }
     return tensor;
-  });
+  };
+  const TensorSource source = {bind, std::bind_front(&TensorCatalog::Has, &catalog),
+                               std::bind_front(SkipTensors, std::ref(catalog)), catalog.source()};
+  const Architecture& architecture = checkpoint.architecture =
+      config.bind({source, config.tensor_prefix});
   UntieIfHeadDiffers(catalog, checkpoint);
-  const bool sparse = CheckLeftovers(catalog) || config.sparse_attention;
+  RefuseLeftovers(catalog);
   for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
     checkpoint.shards.push_back(std::move(shard));
   }
   checkpoint.config_checksum = TextChecksum(config_text);
 
-  if (sparse && config.max_positions > config.indexer_positions) {
-    checkpoint.max_positions = config.indexer_positions;
-    checkpoint.max_positions_reason =
-        "beyond that it needs the sparse-attention indexer of K3.1, which Sluice does not run";
-  } else {
-    checkpoint.max_positions = config.max_positions;
-    checkpoint.max_positions_reason = "that is the limit in its config.json";
-  }
+  checkpoint.max_positions = std::min(config.max_positions, architecture.max_positions);
+  checkpoint.max_positions_reason = architecture.max_positions < config.max_positions
+                                        ? architecture.max_positions_reason
+                                        : "that is the limit in its config.json";
   return checkpoint;
 }
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "model/architecture.h"
 #include "model/checkpoint/model_config.h"
-#include "model/checkpoint/model_tensors.h"
 #include "model/vision/vision_checkpoint.h"
 #include "os/storage.h"
 
@@ -18,18 +18,21 @@ namespace sluice {
 struct CheckpointOptions {
   // Holes usually mean an unfinished download, but a file system may also store zeros that way.
   bool allow_holes = false;
+  // The text model's shards are meant to be holes, so these are neither refused nor read for
+  // hashing.
+  bool mostly_holes = false;
   std::optional<size_t> image_tokens;  // Larger images are scaled down to about so many.
   std::string chat_format;  // A name that ChatFormat knows. If empty, the chat template decides.
 };
 
 // A model's published files, opened in place. Every tensor's name, type, shape and extent has been
-// checked, and no weight has been loaded. Matrices are BF16 or MXFP4; vectors are BF16 or F32.
+// checked, and no weight has been loaded. Vectors are BF16 or F32.
 struct Checkpoint {
   std::filesystem::path folder;  // The one with config.json.
   ModelConfig config;
   VisionSupport vision_support;  // Its tensors are not opened here.
   std::string chat_format;       // As in CheckpointOptions.
-  ModelTensors tensors;
+  Architecture architecture;
   std::vector<std::shared_ptr<const File>> shards;
   // The tensors that are never multiplied: vectors, and the embedding.
   std::vector<TensorRef> lookups;
@@ -37,7 +40,6 @@ struct Checkpoint {
   uint64_t config_checksum = 0;
   size_t max_positions = 0;
   std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
-  std::string stand_in;              // What `sluice synth` made it as; empty for a real model.
 
   // Whether some experts have yet to come over the network.
   bool on_demand() const { return std::ranges::any_of(shards, &File::remote); }

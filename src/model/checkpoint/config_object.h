@@ -31,6 +31,9 @@ class ConfigObject {
   bool Flag(const char* key, bool fallback) const;
   float Number(const char* key) const;
   float Positive(const char* key) const;
+  float PositiveOr(const char* key, float fallback) const {
+    return Has(key) ? Positive(key) : fallback;
+  }
   std::optional<double> OptionalNumber(const char* key, double min, double max) const;
   size_t Integer(const char* key, size_t min, size_t max) const;
   size_t Size(const char* key) const { return Integer(key, 1, kMaxConfigSize); }

@@ -18,25 +18,24 @@ uint64_t Dspark::WeightBytes(const DsparkCheckpoint& c) {
   return bytes;
 }
 
-Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& store,
+Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, const Checkpoint& target, Store& store,
                Backend& backend)
     : checkpoint_(std::move(checkpoint)),
       config_(checkpoint_.config),
       target_(target),
       store_(store),
       ops_(backend),
-      weights_(checkpoint_.shards, backend.device()),
+      weights_(checkpoint_.shards, backend.memory()),
       rope_table_(config_.yarn, config_.mla.rope_dim),
       scratch_(backend, StepFloats()) {
-  const bool on_device = place == Place::kBackend && backend.device() != nullptr;
   const auto load = [&](const TensorRef& tensor) {
-    return on_device ? weights_.OnDevice(tensor) : weights_.OnHost(tensor);
+    return place == Place::kBackend ? weights_.OnBackend(tensor) : weights_.OnHost(tensor);
   };
   for (const DsparkLayerTensors& t : checkpoint_.layers) {
     layers_.push_back({Gain(t.attention_norm), Gain(t.q_norm), Gain(t.kv_norm), Gain(t.mlp_norm),
                        load(t.q_a), load(t.q_b), load(t.kv_a), load(t.kv_b), load(t.out),
-                       load(t.gate), load(t.up), load(t.down), target.state.kv_widths.size()});
-    target.state.kv_widths.push_back(t.kv_a.rows);
+                       load(t.gate), load(t.up), load(t.down),
+                       checkpoint_.layers.size() - layers_.size()});
   }
   context_ = load(checkpoint_.context);
   markov_in_ = weights_.OnHost(checkpoint_.markov_in);
@@ -45,8 +44,6 @@ Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& s
   final_gain_ = Gain(checkpoint_.final_norm);
   confidence_ = weights_.Floats(checkpoint_.confidence);
   confidence_.push_back(weights_.Floats(checkpoint_.confidence_bias).front());
-  target.state.lookahead = kSlots;
-  AddStages(target);
 }
 
 Buffer Dspark::Gain(const TensorRef& tensor) {
@@ -60,31 +57,20 @@ size_t Dspark::StepFloats() const {
   const MlaConfig& a = config_.mla;
   const size_t head = 2 * a.kv_rank + a.nope_dim + a.rope_dim + a.value_dim;
   const size_t row = 6 * config_.hidden + 2 * config_.mlp_width + a.q_rank + (a.heads + 1) * head +
-                     2 * target_.vocabulary + config_.markov_rank;
+                     2 * target_.config.vocabulary + config_.markov_rank;
   return kMaxSequences * kSlots * row;
 }
 
-// They name the block that the pass is at anyway, so that they disturb no read of the spine.
-void Dspark::AddStages(Model& target) {
-  const size_t hidden = config_.hidden;
-  target.tap_width = config_.taps.size() * hidden;
-  auto at = target.stages.begin();
-  const auto add = [&](const RowCost& cost, std::function<void(const Tile&)> run) {
-    const Stage& last = *std::prev(at);
-    at = std::next(
-        target.stages.insert(at, {StageKind::kRows, last.layer, last.block, cost, std::move(run)}));
-  };
-  for (size_t i = 0; i < config_.taps.size(); ++i) {
-    while (at->layer <= config_.taps[i]) ++at;
-    add({}, [i, hidden](const Tile& tile) {
-      tile.ops.Copy(tile.Of(tile.activations.sum),
-                    tile.Of(tile.activations.taps).Cols(i * hidden, hidden));
-    });
+Taps Dspark::taps() const {
+  Taps taps = {
+      .layers = config_.taps, .lookahead = kSlots, .run = std::bind_front(&Dspark::Remember, this)};
+  std::vector matrices = {WeightRef::Bf16(checkpoint_.context)};
+  for (const DsparkLayerTensors& t : checkpoint_.layers) {
+    matrices.push_back(WeightRef::Bf16(t.kv_a));
+    taps.kv_widths.push_back(t.kv_a.rows);
   }
-  std::vector<TensorRef> matrices = {checkpoint_.context};
-  for (const DsparkLayerTensors& t : checkpoint_.layers) matrices.push_back(t.kv_a);
-  add(RowCost::OfMatMuls(matrices) + RowCost{.scratch_floats = config_.mla.rope_dim},
-      [this](const Tile& tile) { Remember(tile); });
+  taps.cost = RowCost::OfMatMuls(matrices) + RowCost{.scratch_floats = config_.mla.rope_dim};
+  return taps;
 }
 
 // Every layer makes its cache rows from the same context, with no norm of its own before.
@@ -96,18 +82,20 @@ void Dspark::Remember(const Tile& tile) const {
   for (const Run& run : tile.runs) rope_table_.AppendCosSin(run.position, run.rows, angles);
   const Tensor cos_sin = tile.Take(config_.mla.rope_dim);
   ops_.Upload(angles, cos_sin);
-  for (const Layer& layer : layers_) {
+  for (const DraftLayer& layer : layers_) {
     const Scratch::Scope scope(tile.scratch);
     const Tensor entries = tile.Take(layer.kv_a.rows);
     ops_.MatMul({{layer.kv_a, context, entries, tile.precision()}});
     FinishEntries(layer, cos_sin, entries);
     for (const Run& run : tile.runs) {
-      run.sequence->WriteKvCache(layer.kv_layer, run.position, run.Of(entries));
+      run.sequence->WriteKvCache(run.sequence->kv_layers() - layer.from_end, run.position,
+                                 run.Of(entries));
     }
   }
 }
 
-void Dspark::FinishEntries(const Layer& layer, const Tensor& cos_sin, const Tensor& entries) const {
+void Dspark::FinishEntries(const DraftLayer& layer, const Tensor& cos_sin,
+                           const Tensor& entries) const {
   const Tensor latent = entries.Cols(0, config_.mla.kv_rank);
   ops_.RmsNorm(latent, layer.kv_gain, config_.norm_epsilon, latent);
   ops_.Rope(entries, 1, cos_sin, Pairing::kNeighbours);
@@ -116,7 +104,8 @@ void Dspark::FinishEntries(const Layer& layer, const Tensor& cos_sin, const Tens
 std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences) {
   SLUICE_CHECK(!sequences.empty() && sequences.size() <= kMaxSequences);
   const Scratch::Scope step(scratch_);
-  std::optional<Weights> head = store_.GetSpine(target_.head_block);  // Starts the read, if any.
+  std::optional<Weights> head =
+      store_.GetSpine(HeadBlock(target_.config.layers));  // Starts the read, if any.
   const Tensor hidden = Inputs(sequences);
   std::vector<float> angles;
   for (const Draftee& draftee : sequences)
@@ -124,14 +113,15 @@ std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences
   const Tensor cos_sin = scratch_.Take(hidden.rows, config_.mla.rope_dim);
   ops_.Upload(angles, cos_sin);
 
-  for (const Layer& layer : layers_) {
+  for (const DraftLayer& layer : layers_) {
     const Scratch::Scope scope(scratch_);
     ops_.Add(Attend(layer, sequences, cos_sin, Normed(hidden, layer.attention_gain)), hidden, 1);
     ops_.Add(Mlp(layer, Normed(hidden, layer.mlp_gain)), hidden, 1);
   }
   const Tensor result = Normed(hidden, final_gain_);
-  while (!(head = store_.GetSpine(target_.head_block))) store_.reader().AwaitAny(0.05);
-  const Tensor logits = Project((*head)(target_.head), result);
+  while (!(head = store_.GetSpine(HeadBlock(target_.config.layers))))
+    store_.reader().AwaitAny(0.05);
+  const Tensor logits = Project((*head)(target_.architecture.head), result);
 
   std::vector<Proposal> proposals;
   for (const Draftee& draftee : sequences) {
@@ -155,11 +145,11 @@ Tensor Dspark::Normed(const Tensor& x, const Tensor& gain) {
 
 // For each text its anchor, and then masks.
 Tensor Dspark::Inputs(std::span<const Draftee> sequences) {
-  std::vector<TensorRef> lookups = {target_.embedding.Row(config_.mask_token)};
+  std::vector<TensorRef> lookups = {target_.architecture.embedding.Row(config_.mask_token)};
   std::vector<uint32_t> rows(sequences.size() * kSlots);
   for (size_t i = 0; i < sequences.size(); ++i) {
     rows[i * kSlots] = static_cast<uint32_t>(lookups.size());
-    lookups.push_back(target_.embedding.Row(sequences[i].anchor));
+    lookups.push_back(target_.architecture.embedding.Row(sequences[i].anchor));
   }
   const Tensor hidden = scratch_.Take(rows.size(), config_.hidden);
   const Scratch::Scope scope(scratch_);
@@ -169,8 +159,8 @@ Tensor Dspark::Inputs(std::span<const Draftee> sequences) {
   return hidden;
 }
 
-Tensor Dspark::Attend(const Layer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
-                      const Tensor& x) {
+Tensor Dspark::Attend(const DraftLayer& layer, std::span<const Draftee> sequences,
+                      const Tensor& cos_sin, const Tensor& x) {
   const MlaConfig& a = config_.mla;
   const Tensor factor = Project(layer.q_a, x);
   ops_.RmsNorm(factor, layer.q_gain, config_.norm_epsilon, factor);
@@ -185,12 +175,13 @@ Tensor Dspark::Attend(const Layer& layer, std::span<const Draftee> sequences, co
   for (size_t i = 0; i < sequences.size(); ++i) {
     const Sequence& sequence = *sequences[i].sequence;
     const size_t position = sequence.tokens().size();
-    sequence.WriteKvCache(layer.kv_layer, position, entries.Rows(i * kSlots, kSlots));
+    sequence.WriteKvCache(sequence.kv_layers() - layer.from_end, position,
+                          entries.Rows(i * kSlots, kSlots));
     // The slots all see each other, so they go as further heads of the last one.
     const auto as_one_row = [&](const Tensor& all) {
       return Tensor{all.row(i * kSlots), 1, kSlots * all.cols, kSlots * all.cols};
     };
-    const std::vector<Tensor> cache = sequence.KvCache(layer.kv_layer);
+    const std::vector<Tensor> cache = sequence.KvCache(sequence.kv_layers() - layer.from_end);
     ops_.Attention({.heads = kSlots * a.heads,
                     .absorbed = as_one_row(absorbed),
                     .query = as_one_row(query),
@@ -203,7 +194,7 @@ Tensor Dspark::Attend(const Layer& layer, std::span<const Draftee> sequences, co
   return Project(layer.out, heads.ExpandValues(attended));
 }
 
-Tensor Dspark::Mlp(const Layer& layer, const Tensor& x) {
+Tensor Dspark::Mlp(const DraftLayer& layer, const Tensor& x) {
   const Tensor gate = Project(layer.gate, x);
   ops_.Glu(gate, Project(layer.up, x), {});
   return Project(layer.down, gate);

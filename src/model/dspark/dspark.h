@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "model/decoder.h"
 #include "model/dspark/dspark_checkpoint.h"
 #include "model/layers/rope.h"
 #include "model/model.h"
@@ -37,12 +38,15 @@ class Dspark {
 
   static uint64_t WeightBytes(const DsparkCheckpoint& checkpoint);
 
-  // Reads its weights into `place`, and adds its stages and state to `target`. All but the
-  // checkpoint must outlive it.
-  Dspark(DsparkCheckpoint checkpoint, Place place, Model& target, Store& store, Backend& backend);
+  // Reads its weights into `place`. `store` is the target's. The last three arguments must outlive
+  // it.
+  Dspark(DsparkCheckpoint checkpoint, Place place, const Checkpoint& target, Store& store,
+         Backend& backend);
   Dspark(const Dspark&) = delete;
   Dspark& operator=(const Dspark&) = delete;
 
+  // The target's model must be made with these.
+  Taps taps() const;
   const RopeTable& rope_table() const { return rope_table_; }
   uint64_t identity() const { return checkpoint_.identity; }
 
@@ -50,37 +54,36 @@ class Dspark {
   std::vector<Proposal> Propose(std::span<const Draftee> sequences);
 
  private:
-  struct Layer {
+  struct DraftLayer {
     Buffer attention_gain, q_gain, kv_gain, mlp_gain;
     Matrix q_a, q_b, kv_a, kv_b, out, gate, up, down;
-    size_t kv_layer;
+    size_t from_end;  // Its layer of the KV cache, counted from the last, which is 1.
   };
 
   Buffer Gain(const TensorRef& tensor);
   size_t StepFloats() const;
-  void AddStages(Model& target);
   void Remember(const Tile& tile) const;
 
   Tensor Project(const Matrix& weights, const Tensor& x);
   Tensor Normed(const Tensor& x, const Tensor& gain);
   Tensor Inputs(std::span<const Draftee> sequences);
   // Norms and turns what kv_a gave.
-  void FinishEntries(const Layer& layer, const Tensor& cos_sin, const Tensor& entries) const;
-  Tensor Attend(const Layer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
+  void FinishEntries(const DraftLayer& layer, const Tensor& cos_sin, const Tensor& entries) const;
+  Tensor Attend(const DraftLayer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
                 const Tensor& x);
-  Tensor Mlp(const Layer& layer, const Tensor& x);
+  Tensor Mlp(const DraftLayer& layer, const Tensor& x);
   Proposal Choose(const Draftee& draftee, const Tensor& hidden, const Tensor& logits);
 
   DsparkCheckpoint checkpoint_;
   const DsparkConfig& config_;
-  const Model& target_;
+  const Checkpoint& target_;
   Store& store_;
   Backend& ops_;
   HeldWeights weights_;
   RopeTable rope_table_;
   Scratch scratch_;
 
-  std::vector<Layer> layers_;
+  std::vector<DraftLayer> layers_;
   Matrix context_, markov_in_, markov_out_;
   Buffer context_gain_, final_gain_;
   std::vector<float> confidence_;  // Its weights, then its bias.

@@ -61,7 +61,7 @@ DsparkConfig ParseDspark(const ConfigObject& json, const ModelConfig& target) {
   RefuseOtherDrafters(json);
   RequireTargets(json, "hidden_size", target.hidden);
   RequireTargets(json, "target_hidden_size", target.hidden);
-  RequireTargets(json, "target_num_hidden_layers", target.layers.size());
+  RequireTargets(json, "target_num_hidden_layers", target.layers);
   RequireTargets(json, "vocab_size", target.vocabulary);
   RequireTargets(json, "draft_vocab_size", target.vocabulary);
   DsparkConfig config = {
@@ -77,7 +77,7 @@ DsparkConfig ParseDspark(const ConfigObject& json, const ModelConfig& target) {
               .rope_dim = ColumnCount(json, "qk_rope_head_dim"),
               .value_dim = ColumnCount(json, "v_head_dim")},
       .yarn = ParseYarn(json.Object("rope_parameters")),
-      .taps = json.Integers("target_layer_ids", 0, target.layers.size() - 1)};
+      .taps = json.Integers("target_layer_ids", 0, target.layers - 1)};
   if (config.taps.empty() ||
       std::ranges::adjacent_find(config.taps, std::greater_equal()) != config.taps.end()) {
     json.Invalid("target_layer_ids", "it must list layers in ascending order");

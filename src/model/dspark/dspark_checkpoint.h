@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "model/checkpoint/checkpoint.h"
+#include "model/layers/latent_heads.h"
+#include "model/layers/rope.h"
 
 namespace sluice {
 

@@ -2,15 +2,32 @@
 
 #include <cmath>
 
-namespace sluice::decoder {
+namespace sluice {
+namespace {
 
-std::vector<TensorRef> Gqa::Matrices(const GqaTensors& t) { return {t.q, t.k, t.v, t.out}; }
+class Gqa final : public Sublayer {
+ public:
+  // Adds what it keeps of a sequence to `state`.
+  Gqa(const GqaConfig& config, const GqaTensors& tensors, VectorLoader& load, StateShape& state);
 
-Gqa::Gqa(const ModelConfig& config, const GqaTensors& tensors, VectorLoader& load,
-         StateShape& state)
-    : config_(config.gqa),
+  RowCost extra_cost() const override;
+  Tensor Forward(const Tile& tile, const Tensor& x) const override;
+
+ private:
+  Tensor CosSin(const Tile& tile) const;
+  void Position(const Tile& tile, const Tensor& heads, const Buffer& gain,
+                const Tensor& cos_sin) const;
+
+  GqaConfig config_;
+  GqaTensors t_;
+  RopeTable rope_table_;
+  Buffer q_gain_, k_gain_;
+  size_t kv_layer_;
+};
+
+Gqa::Gqa(const GqaConfig& config, const GqaTensors& tensors, VectorLoader& load, StateShape& state)
+    : config_(config),
       t_(tensors),
-      epsilon_(config.norm_epsilon),
       rope_table_(config_.rope, config_.head_dim),
       q_gain_(load.Row(t_.q_norm)),
       k_gain_(load.Row(t_.k_norm)),
@@ -18,10 +35,9 @@ Gqa::Gqa(const ModelConfig& config, const GqaTensors& tensors, VectorLoader& loa
   state.kv_widths.push_back(2 * config_.groups * config_.head_dim);
 }
 
-RowCost Gqa::cost() const {
-  return RowCost::OfMatMuls(Matrices(t_)) +
-         RowCost{.flops_per_position = 4.0 * t_.q.rows,
-                 .scratch_floats = t_.q.rows + 2 * size_t{t_.k.rows} + config_.head_dim};
+RowCost Gqa::extra_cost() const {
+  return {.flops_per_position = 4.0 * t_.q.rows,
+          .scratch_floats = t_.q.rows + 2 * size_t{t_.k.rows} + config_.head_dim};
 }
 
 Tensor Gqa::Forward(const Tile& tile, const Tensor& x) const {
@@ -63,8 +79,16 @@ Tensor Gqa::CosSin(const Tile& tile) const {
 void Gqa::Position(const Tile& tile, const Tensor& heads, const Buffer& gain,
                    const Tensor& cos_sin) const {
   const Tensor each = heads.Reshaped(config_.head_dim);
-  if (config_.head_norms) tile.ops.RmsNorm(each, gain, epsilon_, each);
+  if (gain.rows != 0) tile.ops.RmsNorm(each, gain, config_.norm_epsilon, each);
   tile.ops.Rope(heads, heads.cols / config_.head_dim, cos_sin, Pairing::kHalves);
 }
 
-}  // namespace sluice::decoder
+}  // namespace
+
+SublayerSpec GqaAttention(const GqaConfig& config, const GqaTensors& t) {
+  return {{t.q, t.k, t.v, t.out}, {}, [=](VectorLoader& load, Model& model) {
+            return std::make_shared<Gqa>(config, t, load, model.state);
+          }};
+}
+
+}  // namespace sluice

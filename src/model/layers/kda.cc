@@ -4,7 +4,7 @@
 
 #include "base/rounding.h"
 
-namespace sluice::decoder {
+namespace sluice {
 namespace {
 
 template <size_t kCount>
@@ -13,17 +13,39 @@ std::array<Tensor, kCount> RowsOfEach(std::array<Tensor, kCount> all, size_t fir
   return all;
 }
 
-}  // namespace
+class Kda final : public Sublayer {
+ public:
+  // Adds what it keeps of a sequence to `state`.
+  Kda(const KdaConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state);
 
-std::vector<TensorRef> Kda::Matrices(const KdaTensors& t) {
-  return {t.q, t.k, t.v, t.f_a, t.f_b, t.beta, t.gate_a, t.gate, t.out};
-}
+  RowCost extra_cost() const override;
+  Tensor Forward(const Tile& tile, const Tensor& x) const override;
+  // As Model::replays.
+  void Replay(Backend& ops, const Sequence& sequence, size_t rows) const;
 
-Kda::Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load,
-         StateShape& state)
-    : config_(config.kda),
+ private:
+  // What the recurrence takes of each row: q, k, v, the decay and beta.
+  using Inputs = std::array<Tensor, 5>;
+
+  size_t width() const { return config_.heads * config_.head_dim; }
+  // Of the layer's state, whose rows are width() long: the delta rule's, then the convolutions'.
+  size_t state_rows() const { return config_.head_dim + 3 * (config_.conv_taps - 1); }
+  Inputs ReplayLog(const Sequence& sequence) const;
+  void Advance(Backend& ops, const Run& run, const Inputs& inputs, const Tensor& out) const;
+  // It overwrites the inputs.
+  void Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const Tensor& out) const;
+
+  KdaConfig config_;
+  KdaTensors t_;
+  Buffer q_taps_, k_taps_, v_taps_;
+  Buffer decay_bias_, log_rate_, out_gain_;
+  size_t state_offset_;
+  size_t replay_log_offset_;
+};
+
+Kda::Kda(const KdaConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state)
+    : config_(config),
       t_(tensors),
-      epsilon_(config.norm_epsilon),
       q_taps_(load.Transposed(t_.q_conv)),
       k_taps_(load.Transposed(t_.k_conv)),
       v_taps_(load.Transposed(t_.v_conv)),
@@ -38,9 +60,9 @@ Kda::Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& loa
   state.replay_log_floats = replay_log_offset_ + 4 * width() + RoundUp(config_.heads, 32);
 }
 
-RowCost Kda::cost() const {
+RowCost Kda::extra_cost() const {
   const auto cells = static_cast<double>(width() * config_.head_dim);
-  return RowCost::OfMatMuls(Matrices(t_)) + RowCost{.flops = 7 * cells, .scratch_floats = width()};
+  return {.flops = 7 * cells, .scratch_floats = width()};
 }
 
 Tensor Kda::Forward(const Tile& tile, const Tensor& x) const {
@@ -55,7 +77,7 @@ Tensor Kda::Forward(const Tile& tile, const Tensor& x) const {
             run.Of(out));
   }
   const Tensor heads = out.Reshaped(config_.head_dim);
-  tile.ops.RmsNorm(heads, out_gain_, epsilon_, heads);
+  tile.ops.RmsNorm(heads, out_gain_, config_.norm_epsilon, heads);
   tile.ops.SigmoidGate(gate, out);
   return tile.Project(t_.out, out);
 }
@@ -113,4 +135,16 @@ void Kda::Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const T
                  .out = out});
 }
 
-}  // namespace sluice::decoder
+}  // namespace
+
+SublayerSpec KdaAttention(const KdaConfig& config, const KdaTensors& t) {
+  return {{t.q, t.k, t.v, t.f_a, t.f_b, t.beta, t.gate_a, t.gate, t.out},
+          {},
+          [=](VectorLoader& load, Model& model) {
+            auto kda = std::make_shared<Kda>(config, t, load, model.state);
+            model.replays.emplace_back(std::bind_front(&Kda::Replay, kda));
+            return kda;
+          }};
+}
+
+}  // namespace sluice

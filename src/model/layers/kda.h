@@ -1,48 +1,28 @@
+// Kimi Delta Attention: a gated linear recurrence, whose state has a fixed size. It is computed in
+// its recurrent form for prefill and decode alike, so that both give the same bits.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <vector>
+#include "model/architecture.h"
 
-#include "model/checkpoint/model_config.h"
-#include "model/checkpoint/model_tensors.h"
-#include "model/layers/attention.h"
-#include "model/vectors.h"
+namespace sluice {
 
-namespace sluice::decoder {
-
-// Kimi Delta AttentionLayer, in its recurrent form for every kind of row.
-class Kda final : public AttentionLayer {
- public:
-  static std::vector<TensorRef> Matrices(const KdaTensors& tensors);
-
-  // Adds its part to `state`. The configuration and the tensors must outlive it.
-  Kda(const ModelConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state);
-
-  RowCost cost() const override;
-  Tensor Forward(const Tile& tile, const Tensor& x) const override;
-  // As Model::replays.
-  void Replay(Backend& ops, const Sequence& sequence, size_t rows) const;
-
- private:
-  // What the recurrence takes of each row: q, k, v, the decay and beta.
-  using Inputs = std::array<Tensor, 5>;
-
-  size_t width() const { return config_.heads * config_.head_dim; }
-  // Of the layer's state, whose rows are width() long: the delta rule's, then the convolutions'.
-  size_t state_rows() const { return config_.head_dim + 3 * (config_.conv_taps - 1); }
-  Inputs ReplayLog(const Sequence& sequence) const;
-  void Advance(Backend& ops, const Run& run, const Inputs& inputs, const Tensor& out) const;
-  // It overwrites the inputs.
-  void Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const Tensor& out) const;
-
-  const KdaConfig& config_;
-  const KdaTensors& t_;
-  float epsilon_;
-  Buffer q_taps_, k_taps_, v_taps_;
-  Buffer decay_bias_, log_rate_, out_gain_;
-  size_t state_offset_;
-  size_t replay_log_offset_;
+struct KdaConfig {
+  size_t heads = 0;
+  size_t head_dim = 0;
+  size_t conv_taps = 0;
+  std::optional<float> gate_lower_bound;  // Absent: the decay is a softplus.
+  bool full_rank_gate = false;
+  float norm_epsilon = 0;
 };
 
-}  // namespace sluice::decoder
+struct KdaTensors {
+  WeightRef q, k, v, f_a, f_b, beta, out;
+  WeightRef gate_a;  // Empty unless the gate has two factors.
+  WeightRef gate;    // The gate's only or second factor.
+  TensorRef q_conv, k_conv, v_conv, dt_bias, out_norm;
+  TensorRef a_log;  // One value for each head, and perhaps padding after them.
+};
+
+SublayerSpec KdaAttention(const KdaConfig& config, const KdaTensors& tensors);
+
+}  // namespace sluice

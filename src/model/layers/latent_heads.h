@@ -2,9 +2,18 @@
 
 #include "backend/backend.h"
 #include "backend/scratch.h"
-#include "model/checkpoint/model_config.h"
 
 namespace sluice {
+
+struct MlaConfig {
+  size_t heads = 0;
+  size_t q_rank = 0;  // 0: the query is one projection.
+  size_t kv_rank = 0;
+  size_t nope_dim = 0;
+  size_t rope_dim = 0;
+  size_t value_dim = 0;
+  bool output_gate = false;
+};
 
 // What takes queries into a latent cache's space, and results out of it. Both return temporaries.
 struct LatentHeads {

@@ -2,23 +2,32 @@
 
 #include <cmath>
 
-#include "model/layers/latent_heads.h"
-
-namespace sluice::decoder {
+namespace sluice {
 namespace {
 
 // The reference does not pass rms_norm_eps to the two norms inside this layer.
 constexpr float kInnerEpsilon = 1e-6f;
 
-}  // namespace
+class Mla final : public Sublayer {
+ public:
+  // Adds what it keeps of a sequence to `state`.
+  Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state);
 
-std::vector<TensorRef> Mla::Matrices(const MlaTensors& t) {
-  return {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out};
-}
+  RowCost extra_cost() const override;
+  Tensor Forward(const Tile& tile, const Tensor& x) const override;
 
-Mla::Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& load,
-         StateShape& state)
-    : config_(config.mla),
+ private:
+  Tensor Query(const Tile& tile, const Tensor& x) const;
+  Tensor CacheRows(const Tile& tile, const Tensor& x) const;
+
+  MlaConfig config_;
+  MlaTensors t_;
+  Buffer q_gain_, kv_gain_;
+  size_t kv_layer_;
+};
+
+Mla::Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
+    : config_(config),
       t_(tensors),
       q_gain_(load.Row(t_.q_norm)),
       kv_gain_(load.Row(t_.kv_norm)),
@@ -26,11 +35,10 @@ Mla::Mla(const ModelConfig& config, const MlaTensors& tensors, VectorLoader& loa
   state.kv_widths.push_back(config_.kv_rank + config_.rope_dim);
 }
 
-RowCost Mla::cost() const {
+RowCost Mla::extra_cost() const {
   const size_t products_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
-  return RowCost::OfMatMuls(Matrices(t_)) +
-         RowCost{.flops_per_position = 2.0 * static_cast<double>(products_per_position),
-                 .scratch_floats = 2 * config_.heads * config_.kv_rank};
+  return {.flops_per_position = 2.0 * static_cast<double>(products_per_position),
+          .scratch_floats = 2 * config_.heads * config_.kv_rank};
 }
 
 Tensor Mla::Forward(const Tile& tile, const Tensor& x) const {
@@ -75,4 +83,14 @@ Tensor Mla::CacheRows(const Tile& tile, const Tensor& x) const {
   return rows;
 }
 
-}  // namespace sluice::decoder
+}  // namespace
+
+// kv_b stays exact, because it is also multiplied transposed, which int8 does not support.
+SublayerSpec MlaAttention(const MlaConfig& config, const MlaTensors& t) {
+  return {
+      {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out}, t.kv_b, [=](VectorLoader& load, Model& model) {
+        return std::make_shared<Mla>(config, t, load, model.state);
+      }};
+}
+
+}  // namespace sluice

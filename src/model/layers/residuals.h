@@ -1,31 +1,22 @@
+// The ways in which sublayers read the residual stream and add to it.
 #pragma once
 
-#include <cstddef>
+#include "model/architecture.h"
 
-#include "model/checkpoint/model_tensors.h"
-#include "model/tile.h"
-#include "model/vectors.h"
+namespace sluice {
 
-namespace sluice::decoder {
+struct ResidualSpec {
+  TensorRef gain;  // Of the RMS norm that every sublayer's input goes through.
+  float epsilon = 0;
+  float output_scale = 1;
 
-// What a sublayer reads: a softmax mixture of the saved residuals and the running sum, normed.
-// With none saved, that is the ordinary pre-norm of the running sum.
-class ResidualInput {
- public:
-  // `saved` of the pass's saved residuals have been written by then.
-  ResidualInput(VectorLoader& load, const MixerTensors& mixer, const TensorRef& gain, size_t saved,
-                float epsilon);
-
-  // In a temporary.
-  Tensor operator()(const Tile& tile) const;
-
- private:
-  void Mix(const Tile& tile, size_t pass_row, Tensor out) const;
-
-  Buffer probe_;
-  Buffer gain_;
-  size_t saved_;
-  float epsilon_;
+  // These are for attention residuals, and empty for the ordinary pre-norm residual. The input is
+  // then a softmax mixture of the running sum and the sums of finished blocks of layers, which the
+  // product of these two vectors scores.
+  TensorRef mixer_norm, mixer_projection;
+  bool starts_block = false;  // The running sum is saved, and the output begins a new one.
 };
 
-}  // namespace sluice::decoder
+Loader<Residual> PreNorm(const ResidualSpec& spec);
+
+}  // namespace sluice

@@ -15,7 +15,7 @@ double Ramp(const RopeConfig& rope, double channels, double pair, double frequen
     return std::clamp((x - from) / std::max(to - from, 1e-3), 0.0, 1.0);
   };
   if (rope.stretch == RopeConfig::Stretch::kNone) return 0;
-  if (rope.stretch == RopeConfig::Stretch::kLlama3)
+  if (rope.stretch == RopeConfig::Stretch::kByWavelength)
     return 1 - between(span * frequency, rope.beta_slow, rope.beta_fast);
   // The pair that turns so many times within the original context.
   const auto pair_of = [&](double cos_sin) {

@@ -3,9 +3,19 @@
 #include <cstddef>
 #include <vector>
 
-#include "model/checkpoint/model_config.h"
-
 namespace sluice {
+
+// Rotary positions, and how their slow frequencies are stretched for a longer context.
+struct RopeConfig {
+  enum class Stretch { kNone, kYarn, kByWavelength };
+
+  double theta = 0;
+  double factor = 1;
+  size_t original_positions = 0;
+  double beta_fast = 0, beta_slow = 0;  // Turns within those: more are left, fewer fully stretched.
+  double mscale = 0, mscale_all_dim = 0;
+  Stretch stretch = Stretch::kYarn;
+};
 
 // Rotary position codes over `width` channels.
 class RopeTable {

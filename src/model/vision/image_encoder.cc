@@ -21,7 +21,7 @@ size_t PatchesOfToken(const VisionConfig& config) {
 
 // The tower is narrow, so it takes more rows than the text model to fill a GPU.
 size_t MaxTilePatches(const VisionConfig& config, Backend& backend, size_t patches) {
-  const size_t rows = backend.tile_rows() * (backend.device() != nullptr ? 4 : 1);
+  const size_t rows = backend.tile_rows() * (backend.memory().kind() == MemoryKind::kHost ? 1 : 4);
   return std::min(patches, RoundUp(rows, PatchesOfToken(config)));
 }
 
@@ -50,15 +50,12 @@ MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
   const size_t position_bytes =
       (config.table.area() * 3 / 2 + MaxTilePatches(config, backend, patches)) * hidden *
       sizeof(float);
-  const Device* device = backend.device();
   return backend.BufferSize(patches, hidden) +
          backend.BufferSize(RoundUp(patches, kKvBlockPositions), CacheCols(config)) +
          Scratch::Size(backend, TileFloats(config, backend, patches)) +
          backend.BufferSize(1, std::max(hidden, config.text_hidden)) * 2 +
          MemorySize{preprocessed.making_bytes + position_bytes + weight_bytes,
-                    device != nullptr ? 4 * DeviceBlock::MaxBytes(*device, 0, 1) +
-                                            DeviceBlock::MaxBytes(*device, weight_bytes, 4)
-                                      : 0};
+                    HeldWeights::DeviceBytes(backend.memory(), weight_bytes, 4)};
 }
 
 double ImageEncoder::PatchFlops(const VisionConfig& config, size_t patches, Stage stage) {
@@ -126,7 +123,8 @@ void ImageEncoder::NextStage() {
 void ImageEncoder::Embed(size_t count) {
   if (next_ == 0) {
     Hold({checkpoint_.patch_embedding}, {});
-    table_ = HeldWeights(checkpoint_.shards, nullptr).Floats(checkpoint_.position_table);
+    table_ =
+        HeldWeights(checkpoint_.shards, BackendMemory::Host()).Floats(checkpoint_.position_table);
   }
   const size_t width = config_.patches.patch_floats();
   const Tensor h = hidden_.Rows(next_, count);
@@ -194,9 +192,8 @@ void ImageEncoder::Hold(std::initializer_list<TensorRef> matrices,
                         std::initializer_list<TensorRef> gains) {
   matrices_.clear();
   gains_.clear();
-  HeldWeights& weights = weights_.emplace(checkpoint_.shards, ops_.device());
-  for (const TensorRef& each : matrices)
-    matrices_.push_back(ops_.device() != nullptr ? weights.OnDevice(each) : weights.OnHost(each));
+  HeldWeights& weights = weights_.emplace(checkpoint_.shards, ops_.memory());
+  for (const TensorRef& each : matrices) matrices_.push_back(weights.OnBackend(each));
   for (const TensorRef& each : gains)
     ops_.Upload(weights.Floats(each), gains_.emplace_back(ops_.Allocate(1, each.elements())));
 }

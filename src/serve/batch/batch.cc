@@ -30,7 +30,7 @@ Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSour
       file_(file),
       options_(std::move(options)),
       unfinished_(options_.unfinished_file),
-      pool_(engine.budget()),
+      pool_(engine.memory().budget()),
       scheduler_(engine) {
   scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
   // No weights are loaded until the entries are checked, so all of this room is really free.
@@ -90,7 +90,7 @@ void Batch::Admit(size_t index) {
     notes.held_bytes = api::WaitingBytes(exchange.query());
     notes.answer_bytes = api::ExpectedAnswerBytes(exchange.query());
     if (notes.held_bytes > kUnclaimedBytes)
-      engine_.CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
+      engine_.memory().CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
     for (const api::Reply& reply : exchange.replies()) {
       estimate_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
     }
@@ -156,8 +156,8 @@ void Batch::ResizePool(uint64_t bytes) {
   if (bytes > pool_.size().host) scheduler_.Plan(1);  // This gives back the last passes' memory.
   const MemorySize size = {std::min(bytes, pool_.room().host)};
   if (size.host > pool_.size().host + kUnclaimedBytes) {
-    engine_.Resize(pool_, size,
-                   /*pass_rows=*/1);  // The weights give way now, not at the next pass.
+    engine_.memory().Resize(pool_, size,
+                            /*pass_rows=*/1);  // The weights give way now, not at the next pass.
   } else {
     pool_.Resize(size);
   }

@@ -43,9 +43,7 @@ class SettingsHash {
   uint64_t value_ = 0;
 };
 
-std::string ModelPart(const Engine& engine) {
-  return fmt::format("sluice-{:016x}-", engine.identity());
-}
+std::string ModelPart(Engine& engine) { return fmt::format("sluice-{:016x}-", engine.identity()); }
 
 // Whether the prompt may begin with a system message of the chat template's own. Granite's has
 // today's date, and a batch must resume on the next day.
@@ -82,9 +80,9 @@ std::optional<std::string> OtherCounts(const Result& answer, const api::Query& q
 
 }  // namespace
 
-std::string SystemFingerprint(const Engine& engine) {
+std::string SystemFingerprint(Engine& engine) {
   return fmt::format("{}{}{}", ModelPart(engine), SpineFormName(engine.options().spine),
-                     engine.prompt_precision() == Precision::kBf16 ? "-bf16" : "");
+                     engine.runner().prompt_precision() == Precision::kBf16 ? "-bf16" : "");
 }
 
 std::string SettingsTag(const api::Query& query, const api::TextProcessor& processor,
@@ -99,7 +97,7 @@ std::string SettingsTag(const api::Query& query, const api::TextProcessor& proce
     hash.Add(static_cast<uint64_t>(opening.form));
     hash.AddLimit(opening.thinking_budget);
     for (const PlacedImage& each : opening.images) hash.Add(TextChecksum(each.preprocessed.digest));
-    if (!opening.images.empty()) hash.Add(engine.vision().identity);
+    if (!opening.images.empty()) hash.Add(engine.runner().vision().identity);
   }
   hash.AddLimit(settings.max_tokens);
   hash.AddSampling(settings.sampling);
@@ -109,7 +107,7 @@ std::string SettingsTag(const api::Query& query, const api::TextProcessor& proce
   return fmt::format("{:016x}", hash.value());
 }
 
-std::optional<std::string> OtherSystem(const Result& answer, const Engine& engine) {
+std::optional<std::string> OtherSystem(const Result& answer, Engine& engine) {
   const std::string& theirs = answer.system_fingerprint;
   const std::string ours = SystemFingerprint(engine);
   if (!answer.by_sluice) return "by another program";

@@ -13,7 +13,7 @@ namespace sluice::batch {
 
 // An answer's `system_fingerprint`: the model's identity, the form of its spine, and the precision
 // of prefill where that is lower than the CPU's.
-std::string SystemFingerprint(const Engine& engine);
+std::string SystemFingerprint(Engine& engine);
 
 // A hash of the prompt's tokens and the settings in effect. It is made after the flags have filled
 // in what the request leaves open, so a flag that the request overrides does not count.
@@ -22,7 +22,7 @@ std::string SettingsTag(const api::Query& query, const api::TextProcessor& proce
 
 // These say how `answer` differs from what this run would write, to complete "it was made ...", or
 // give nothing if it does not.
-std::optional<std::string> OtherSystem(const Result& answer, const Engine& engine);
+std::optional<std::string> OtherSystem(const Result& answer, Engine& engine);
 // For an answer without a tag, this compares the model's name and the counts of tokens and choices.
 std::optional<std::string> OtherSettings(const Result& answer, const api::OpenAiRequest& request,
                                          const std::string& model_name,

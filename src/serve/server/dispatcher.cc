@@ -20,10 +20,10 @@ Dispatcher::Dispatcher(Engine& engine, const Quota& queue, Records& records, con
       records_(records),
       script_(script),
       keep_alive_seconds_(keep_alive_seconds),
-      request_memory_(engine.budget()),
+      request_memory_(engine.memory().budget()),
       scheduler_(engine) {
   request_memory_.Resize({std::min(request_memory_.room().host / 16, kMaxInTransitBytes)});
-  planned_answers_.set_limit(engine.budget().unclaimed().host / 2);
+  planned_answers_.set_limit(engine.memory().budget().unclaimed().host / 2);
   records_.Publish(Survey());
 }
 
@@ -119,21 +119,21 @@ void Dispatcher::AwaitArrival() {
 
 MachineState Dispatcher::Survey() {
   const ExpertCache& experts = engine_.store().experts();
-  const Device* device = engine_.backend().device();
+  const BackendMemory& gpu = engine_.backend().memory();
   MachineState state = {
-      .totals = engine_.Totals(),
-      .device = std::string(engine_.backend().description()),
+      .totals = engine_.runner().Totals(),
+      .device = std::string(engine_.backend().info().description),
       .fraction_loaded = fraction_loaded_,
       .running = scheduler_.running(),
       .waiting = scheduler_.waiting(),
       .generated_tokens = generated_tokens_,
       .prefix_written_bytes = scheduler_.prefixes().bytes_written(),
       .memory_bytes = ResidentBytes(),
-      .memory_budget_bytes = engine_.memory_bytes(),
+      .memory_budget_bytes = engine_.memory().total_bytes(),
       .spine_bytes = engine_.store().spine().memory_bytes(),
       .expert_bytes = (experts.size() - experts.device_size()) * experts.buffer_bytes(),
-      .gpu_bytes = device != nullptr ? device->used_bytes() : 0,
-      .gpu_budget_bytes = device != nullptr ? device->budget_bytes() : 0};
+      .gpu_bytes = gpu.used_bytes(),
+      .gpu_budget_bytes = gpu.budget_bytes()};
   state.totals.passes = scheduler_.passes();
   for (size_t layer = 0; layer < experts.table().size(); ++layer) {
     if (!experts.table()[layer].empty()) state.layers[layer] = experts.Firings(layer);

@@ -40,15 +40,15 @@ void BenchmarkBatches(Engine& engine, const BatchWorkload& plan, const Watcher& 
         throw answer.error.value_or(Error(ErrorKind::kUsage, "ask for fewer tokens."));
       });
     }
-    const PhaseStats start = engine.Totals();
+    const PhaseStats start = engine.runner().Totals();
     do finish_pass();
     while (begun < scheduler.running());
 
-    const PhaseStats middle = engine.Totals();
+    const PhaseStats middle = engine.runner().Totals();
     const size_t tokens_before = tokens, passes_before = scheduler.passes();
     while (tokens - tokens_before < plan.TokensAt(begun)) finish_pass();
     BatchResult result = {scheduler.running(), middle - start, tokens - tokens_before,
-                          engine.Totals() - middle};
+                          engine.runner().Totals() - middle};
     result.decode.passes = scheduler.passes() - passes_before;
     report(result);
   }

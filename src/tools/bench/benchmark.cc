@@ -104,8 +104,8 @@ MachineLimits MeasureMachine(const EngineOptions& options) {
   EngineOptions silent = options;  // The engine will say the same.
   silent.warn = [](const std::string&) {};
   const std::unique_ptr<Backend> backend = MakeBackend(silent);
-  limits.backend = backend->description();
-  if (backend->device() != nullptr) limits.gpu = MeasureDevice(*backend);
+  limits.backend = backend->info().description;
+  if (backend->info().memory == MemoryKind::kDiscrete) limits.gpu = MeasureDevice(*backend);
   return limits;
 }
 
@@ -162,11 +162,11 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
     if (stage.kind == StageKind::kRouting) stage.kind = StageKind::kRows;
   }
   Scheduler(engine).Load(1, {.progress = watcher.progress});
-  MemoryBudget::Claim claim(engine.budget());
+  MemoryBudget::Claim claim(engine.memory().budget());
   const MemorySize size =
       model.state.Size(engine.backend(), tokens) + Pass::Size(model, engine.backend(), 1);
-  engine.CheckRoom(claim, size, "the benchmark");
-  engine.Resize(claim, size, 1);
+  engine.memory().CheckRoom(claim, size, "the benchmark");
+  engine.memory().Resize(claim, size, 1);
 
   StateMemory states(engine.backend(), model.state);
   Sequence sequence(states);
@@ -176,7 +176,7 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
     const Stopwatch watch;
     const Segment segment = {&sequence, {&token, 1}, 1, &listener};
     for (Pass pass(model, engine.backend(), engine.store(), {&segment, 1}); !pass.done();)
-      engine.Step(pass);
+      engine.runner().Step(pass);
     seconds.push_back(watch.seconds());
   }
   std::ranges::sort(seconds);

@@ -26,7 +26,7 @@ double MedianSeconds(Backend& backend, size_t repeats, const std::function<void(
 }  // namespace
 
 DeviceLimits MeasureDevice(Backend& backend) {
-  Device& device = *backend.device();
+  Device& device = Device::Of(backend.memory());
   const uint64_t room = device.budget_bytes() - device.used_bytes();
   size_t side = 8192;
   while (side > 256 && 3 * side * side * sizeof(float) > room) side /= 2;

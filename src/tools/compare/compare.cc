@@ -124,12 +124,12 @@ Differences Comparer::Run(std::span<const TokenId> text, size_t window,
            Pass::Size(model, backend, 2 * rows) +
            MemorySize{twins.memory_bytes() + rows * model.vocabulary * sizeof(float)};
   };
-  MemoryBudget::Claim claim(engine_.budget());
-  engine_.CheckRoom(claim, size(1), fmt::format("a --context of {} tokens", window));
+  MemoryBudget::Claim claim(engine_.memory().budget());
+  engine_.memory().CheckRoom(claim, size(1), fmt::format("a --context of {} tokens", window));
   const size_t at_once = LargestThatFits(DivideUp(positions, window), [&](size_t windows) {
     return size(windows).Within(claim.room());
   });
-  engine_.Resize(claim, size(at_once), 2 * at_once * window);
+  engine_.memory().Resize(claim, size(at_once), 2 * at_once * window);
 
   Differences results;
   StateMemory states(backend, model.state);
@@ -143,7 +143,8 @@ Differences Comparer::Run(std::span<const TokenId> text, size_t window,
     for (const size_t variant : {0, 1}) {
       for (Window& each : windows) segments.push_back(each.SegmentOf(variant));
     }
-    for (Pass pass(model, backend, engine_.store(), segments); !pass.done(); engine_.Step(pass)) {
+    for (Pass pass(model, backend, engine_.store(), segments); !pass.done();
+         engine_.runner().Step(pass)) {
       const double done = static_cast<double>(first) +
                           static_cast<double>(end - first) * pass.flops_done() / pass.flops_total();
       watcher.progress(Task::kPrompt, done / static_cast<double>(positions));

@@ -1,7 +1,6 @@
 #include "tools/compare/twin_model.h"
 
 #include "backend/cpu/matrix_packer.h"
-#include "backend/offload/device.h"
 #include "model/decoder.h"
 #include "weights/store/block_packer.h"
 
@@ -9,7 +8,7 @@ namespace sluice {
 
 TwinModel::TwinModel(Engine& engine, SpineForm form)
     : backend_(engine.backend()),
-      catalog_(decoder::MakeCatalog(engine.checkpoint(), form)),
+      catalog_(MakeCatalog(engine.checkpoint(), form)),
       model_(engine.model()) {
   for (const Block& block : catalog_.spine) {
     if (form != SpineForm::kExact)
@@ -32,14 +31,17 @@ TwinModel::TwinModel(Engine& engine, SpineForm form)
 
 Weights TwinModel::Converted(size_t block, const Weights& exact) {
   if (memory_.size() < memory_bytes_) {
-    memory_ = Pages(memory_bytes_);
-    if (Device* device = backend_.device()) device->Pin(memory_);
+    memory_ = backend_.memory().AllocatePages(memory_bytes_);
+    backend_.memory().Pin(memory_);
   }
   const bool fresh = std::exchange(held_, block) != block;
+  // Queued operations may still be reading the block that is about to be overwritten.
+  if (const FencePtr fence = fresh ? backend_.memory().FenceWeights() : nullptr) fence->Wait();
   matrices_.clear();
   std::byte* at = memory_.data();
-  for (const TensorRef& tensor : catalog_.spine[block].tensors()) {
-    Matrix& matrix = matrices_.emplace_back(exact(tensor));
+  for (const WeightRef& weights : catalog_.spine[block].matrices()) {
+    Matrix& matrix = matrices_.emplace_back(exact(weights));
+    const TensorRef& tensor = weights.codes;
     if (!tensor.rounded) continue;
     if (fresh)
       MatrixPacker(tensor.elements(), at, {}, WeightFormat::kInt8)

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "backend/cpu/isa.h"
-#include "backend/cuda/cuda_backend.h"
+#include "backend/registry.h"
 #include "base/units.h"
 #include "os/memory_claim.h"
 #include "os/system.h"
@@ -19,7 +19,7 @@ Finding ProblemOf(std::string topic, const Error& error) {
 
 Finding CheckCpu(const EngineOptions& options) {
   EngineOptions on_cpu = options;
-  on_cpu.device = DeviceChoice::kCpu;
+  on_cpu.device = "cpu";
   try {
     const MachineLimits limits = MeasureMachine(on_cpu);
     const size_t cores = UsableCores();
@@ -81,11 +81,12 @@ Finding CheckSwap() {
 }
 
 Finding CheckGpu(const EngineOptions& options) {
-  if (options.device == DeviceChoice::kCpu) return {"gpu", "It is not used, as asked."};
+  if (options.device == "cpu") return {"gpu", "It is not used, as asked."};
   EngineOptions on_gpu = options;
-  on_gpu.device = DeviceChoice::kCuda;
+  const GpuBackend& gpu = GpuBackendFor(options.device);
+  on_gpu.device = gpu.name;
   try {
-    const uint64_t budget = MakeBackend(std::as_const(on_gpu))->device()->budget_bytes();
+    const uint64_t budget = MakeBackend(std::as_const(on_gpu))->memory().budget_bytes();
     const MachineLimits machine = MeasureMachine(on_gpu);
     const DeviceLimits limits = machine.gpu.value_or(DeviceLimits());
     Finding finding = {
@@ -106,8 +107,8 @@ Finding CheckGpu(const EngineOptions& options) {
   } catch (const Error& error) {
     Finding finding = ProblemOf("gpu", error);
     // A machine need not have one.
-    if (options.device == DeviceChoice::kCuda) return finding;
-    if (!HasCudaCard()) return {"gpu", "None is used: " + finding.text};
+    if (options.asks_for_gpu()) return finding;
+    if (!gpu.present()) return {"gpu", "None is used: " + finding.text};
     finding.level = Level::kWarning;
     return finding;
   }

@@ -100,7 +100,7 @@ Finding CheckRecords(const Checkpoint& checkpoint, Registry& registry,
     ++unread;
     unread_bytes += shard->size();
     const bool start_will_judge_holes =
-        options.checkpoint.allow_holes || checkpoint.stand_in == kHollowStandIn || earlier ||
+        options.checkpoint.allow_holes || options.checkpoint.mostly_holes || earlier ||
         !FindPublisherHashes(*options.storage, shard->path(), options.warn).empty();
     if (!start_will_judge_holes) CheckFullyWritten(*shard, ReadSafetensorsHeader(*shard));
   }

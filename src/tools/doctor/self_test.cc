@@ -3,6 +3,7 @@
 
 #include "engine/session.h"
 #include "tools/doctor/doctor.h"
+#include "tools/synth/stand_in_folder.h"
 
 namespace sluice::doctor {
 
@@ -16,8 +17,8 @@ Finding JudgeSelfTest(const Checkpoint& checkpoint, std::span<const float> last_
       .text = fmt::format("Ids 3,4,5,6,7 give token {} at a logit of {:.2f}", token, *top),
       .figures = {{"token", token}, {"logit", *top}}};
   const ModelConfig& config = checkpoint.config;
-  const bool is_k3 = checkpoint.stand_in.empty() && config.layers.size() == 93 &&
-                     config.hidden == 7168 && config.moe.experts == 896;
+  const bool is_k3 = StandInKind(SystemStorage(), checkpoint.folder).empty() &&
+                     config.layers == 93 && config.hidden == 7168 && config.moe.experts == 896;
   if (!is_k3) {
     finding.text += ". Only Kimi K3 has a published figure to compare with.";
   } else if (token == kSelfTestToken && std::abs(*top - kSelfTestLogit) <= kTolerance) {

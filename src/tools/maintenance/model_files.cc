@@ -1,6 +1,6 @@
 #include "tools/maintenance/model_files.h"
 
-#include "engine/setup.h"
+#include "engine/runtime.h"
 #include "model/decoder.h"
 
 namespace sluice {
@@ -44,7 +44,7 @@ ModelFiles::ModelFiles(Storage& own_storage, const CheckedModel& model, StateDir
       state(std::move(own_state)),
       shards(model.shards()) {
   try {
-    const auto packed = PackedSpine::Open(storage, state, decoder::MakeCatalog(checkpoint), shards);
+    const auto packed = PackedSpine::Open(storage, state, MakeCatalog(checkpoint), shards);
     if (packed) packed_spine = packed->source;
   } catch (const Error&) {
     // A packed spine that cannot be read is as good as none, and the next start writes it anew.

@@ -83,7 +83,7 @@ std::optional<double> StreamedPart(const fs::path& model, const MaintenanceOptio
   const Watcher watcher = {
       .progress = [&](Task, double done) { go_on = options.progress("Packing the spine", done); },
       .stop_requested = [&] { return !go_on; }};
-  if (plan.streamed_bytes > 0 && !engine.WriteSpine(watcher)) return std::nullopt;
+  if (plan.streamed_bytes > 0 && !engine.runner().WriteSpine(watcher)) return std::nullopt;
   return plan.streamed_part();
 }
 
@@ -162,7 +162,7 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
                                  const MaintenanceOptions& options) {
   // A wrong folder or device is refused before the model is read, which can take minutes.
   CheckTargets(model, targets, *options.engine.storage);
-  if (options.engine.device == DeviceChoice::kCuda) MakeBackend(options.engine);
+  if (options.engine.asks_for_gpu()) MakeBackend(options.engine);
   const std::unique_ptr<CheckedModel> checked =
       OpenForMaintenance(model, options, CheckMode::kOpen);
   if (!checked) return std::nullopt;

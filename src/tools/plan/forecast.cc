@@ -68,10 +68,10 @@ Forecaster::Forecaster(const Sketch& sketch)
     : sketch_(sketch),
       routing_({sketch.model().moe_layers, sketch.checkpoint().config.moe.experts,
                 sketch.model().experts.top_k}) {
-  for (const LayerTensors& layer : sketch.checkpoint().tensors.layers) {
-    experts_ += static_cast<double>(layer.moe.experts.size());
-    if (!layer.moe.experts.empty())
-      expert_bytes_ = static_cast<double>(BlockOf(layer.moe.experts.front()).tensor_bytes());
+  for (const Layer& layer : sketch.checkpoint().architecture.layers) {
+    if (layer.moe() == nullptr) continue;
+    experts_ += static_cast<double>(layer.moe()->experts.size());
+    expert_bytes_ = static_cast<double>(BlockOf(layer.moe()->experts.front()).tensor_bytes());
   }
 }
 
@@ -86,14 +86,13 @@ MemorySize Forecaster::Working(const Machine& machine, size_t positions, size_t 
 
 uint64_t Forecaster::MinBytes(const Machine& machine, const Setting& setting) const {
   return Working(machine, setting.context, 1).host +
-         Store(decoder::MakeCatalog(sketch_.checkpoint(), setting.spine), setting.store)
-             .min_bytes();
+         Store(MakeCatalog(sketch_.checkpoint(), setting.spine), setting.store).min_bytes();
 }
 
 std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& setting,
                                       size_t positions, size_t rows) const {
   const MemorySize working = Working(machine, positions, rows);
-  Catalog catalog = decoder::MakeCatalog(sketch_.checkpoint(), setting.spine);
+  Catalog catalog = MakeCatalog(sketch_.checkpoint(), setting.spine);
   Layout layout;
   uint64_t gpu_bytes = machine.gpu ? machine.gpu->memory_bytes : 0;
   if (working.device > gpu_bytes) return std::nullopt;

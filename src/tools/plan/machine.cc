@@ -54,8 +54,8 @@ bool MeasureProcessors(const EngineOptions& options, Machine& machine) {
       fmt::format("Speeds that were not given are this machine's: {}.", limits.backend));
   if (!limits.gpu) return false;
   const std::unique_ptr<Backend> backend = MakeBackend(options);
-  machine.gpu = {backend->device()->budget_bytes(), *limits.gpu};
-  return backend->device()->integrated();
+  machine.gpu = {backend->memory().budget_bytes(), *limits.gpu};
+  return backend->memory().integrated();
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
   machine.memory_bytes_per_second =
       description.memory_bytes_per_second.value_or(machine.memory_bytes_per_second);
   machine.peak_flops = description.peak_flops.value_or(machine.peak_flops);
-  if (options.gpu_memory_bytes && !machine.gpu && options.device != DeviceChoice::kCpu) {
+  if (options.gpu_memory_bytes && !machine.gpu && options.device != "cpu") {
     machine.gpu = {0, kDefaultGpu};
     if (!description.gpu_bytes_per_second || !description.pcie_bytes_per_second ||
         !description.gpu_flops)

@@ -3,8 +3,9 @@
 #include <numeric>
 
 #include "backend/cpu/cpu_backend.h"
-#include "model/checkpoint/layout.h"
+#include "model/checkpoint/tensor_scope.h"
 #include "model/decoder.h"
+#include "model/families/families.h"
 #include "tools/synth/k3_config.h"
 #include "weights/safetensors/model_folder.h"
 
@@ -18,23 +19,23 @@ Sketch::Sketch(Storage& storage, const std::optional<std::filesystem::path>& mod
                              : ParseModelConfig(K3ConfigJson({}), "K3");
   checkpoint_.max_positions = checkpoint_.config.max_positions;
   // As if a file held each layer, in the order of binding.
-  std::vector<uint64_t> ends(checkpoint_.config.layers.size() + 1);
+  std::vector<uint64_t> ends(checkpoint_.config.layers + 1);
   checkpoint_.shards.resize(ends.size());
-  checkpoint_.tensors = BindTensors(checkpoint_.config, [&](const TensorSpec& spec) {
+  const TensorSource source = {[&](const TensorSpec& spec) {
     const auto shard = static_cast<uint32_t>(spec.layer.value_or(ends.size() - 1));
-    const uint64_t cols =
-        std::accumulate(spec.shape.begin() + 1, spec.shape.end(), uint64_t{1}, std::multiplies<>());
+    const uint64_t cols = Elements(spec.shape.subspan(1));
     const TensorRef tensor = {ends[shard], static_cast<uint32_t>(spec.shape[0]),
                               static_cast<uint32_t>(cols), shard, spec.dtype};
     ends[shard] += tensor.bytes();
     file_bytes_ += tensor.bytes();
     return tensor;
-  });
+  }};
+  checkpoint_.architecture = checkpoint_.config.bind({source, checkpoint_.config.tensor_prefix});
   const auto zeros = [this](std::span<const TensorRef> tensors) {
     vector_bytes_ += tensors.front().elements() * sizeof(float);
     return std::vector<float>(tensors.front().elements());
   };
-  model_ = decoder::MakeModel(checkpoint_, zeros, *backend_);
+  model_ = MakeModel(checkpoint_, zeros, *backend_);
 }
 
 }  // namespace sluice::plan

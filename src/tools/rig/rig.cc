@@ -63,7 +63,7 @@ void Rig::AddShares(const Sources& shards) {
                         .room_bytes = options_.drives[d].room_bytes.value_or(UINT64_MAX),
                         .together_bytes_per_second = options_.drives[d].bytes_per_second});
   }
-  const RouteShape shape = engine_->route_shape();
+  const RouteShape shape = engine_->runner().route_shape();
   const ShareLayout layout(
       shards, surveyed,
       {.experts = static_cast<double>(shape.top_k) / static_cast<double>(shape.experts),

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/rounding.h"
+#include "model/families/families.h"
 #include "tools/synth/k3_config.h"
 #include "tools/synth/random_weights.h"
 #include "weights/safetensors/model_folder.h"
@@ -130,8 +131,7 @@ RigStorage::RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive
   const std::vector<ShardPlan> shards =
       PlanShards(ParseModelConfig(config, std::string(kConfigFile)));
   for (const auto& [name, text] :
-       {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards)),
-        std::pair(kStandInFile, std::string("rig\n"))}) {
+       {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards))}) {
     const fs::path path = fs::path(kFolder) / name;
     files_[name] = {
         std::make_shared<RigFile>(path, text.size(), std::vector<Stretch>{{0, Pools::Share(text)}}),

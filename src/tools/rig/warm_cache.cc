@@ -31,7 +31,7 @@ void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
       if (replay.kept(replay.Key(layer, expert))) kept[layer].push_back(expert);
     }
   }
-  engine.LoadExperts(kept, onlooker);
+  engine.runner().LoadExperts(kept, onlooker);
   if (replayed == tokens) return;
   const RouteTrace rest = routes.After(replayed);
   const Answer answer = Session(engine).Generate({.prompt = {0},

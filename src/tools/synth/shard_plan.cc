@@ -12,30 +12,19 @@
 #include <fmt/ranges.h>
 
 #include "base/rounding.h"
+#include "model/architecture.h"
 
 namespace sluice {
 namespace {
 
-// K3 pads A_log with zeros to a head's width. Kimi-Linear, whose config is flat, gives it four
-// dimensions instead, and keeps only it and dt_bias in F32.
 PlannedTensor PlanTensor(const TensorSpec& spec, const ModelConfig& config) {
-  PlannedTensor tensor{.name = std::string(spec.name),
-                       .role = spec.role,
-                       .dtype = spec.dtype,
-                       .shape = Shape(spec.shape.begin(), spec.shape.end())};
   // An embedding that is also the head takes a matrix's scale, or the logits would be huge.
-  if (spec.role == TensorRole::kEmbedding && config.tied_embeddings) {
-    tensor.role = TensorRole::kMatrix;
-  }
-  const bool flat = config.tensor_prefix.empty();
-  if (spec.role == TensorRole::kDecayRate) {
-    const size_t heads = config.kda.heads;
-    tensor.shape = flat ? Shape{1, 1, heads, 1} : Shape{std::max(heads, config.kda.head_dim)};
-    tensor.padding = tensor.elements() - heads;
-  } else if (flat && spec.dtype == DType::kF32 && spec.role != TensorRole::kDecayBias) {
-    tensor.dtype = DType::kBf16;
-  }
-  return tensor;
+  const bool is_head = spec.role == TensorRole::kEmbedding && config.tied_embeddings;
+  return {.name = std::string(spec.name),
+          .role = is_head ? TensorRole::kMatrix : spec.role,
+          .dtype = spec.dtype,
+          .shape = Shape(spec.shape.begin(), spec.shape.end()),
+          .padding = spec.padding};
 }
 
 // Wider types come first, so that every tensor is aligned to its elements without gaps.
@@ -60,17 +49,14 @@ ShardPlan PlanShard(std::string file_name, std::vector<PlannedTensor> tensors) {
 
 }  // namespace
 
-uint64_t PlannedTensor::elements() const {
-  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
-}
-
 std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further) {
-  std::vector<std::vector<PlannedTensor>> groups(config.layers.size() + 1);
-  BindTensors(config, [&](const TensorSpec& spec) {
-    groups[spec.layer.value_or(config.layers.size())].push_back(PlanTensor(spec, config));
+  std::vector<std::vector<PlannedTensor>> groups(config.layers + 1);
+  const TensorSource source = {[&](const TensorSpec& spec) {
+    groups[spec.layer.value_or(config.layers)].push_back(PlanTensor(spec, config));
     return TensorRef{};
-  });
+  }};
+  config.bind({source, config.tensor_prefix});
   std::move(further.begin(), further.end(), std::back_inserter(groups));
 
   std::vector<ShardPlan> shards;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "model/checkpoint/layout.h"
 #include "model/checkpoint/model_config.h"
+#include "model/checkpoint/tensor_scope.h"
 #include "weights/safetensors/safetensors.h"
 
 // Which bytes go where, in the layout that Moonshot publishes.
@@ -20,7 +20,7 @@ struct PlannedTensor {
   uint64_t padding = 0;  // This many of the last elements are zero.
   uint64_t offset = 0;   // From the end of the shard's header.
 
-  uint64_t elements() const;
+  uint64_t elements() const { return Elements(shape); }
   uint64_t bytes() const { return elements() * TensorRef{.dtype = dtype}.element_bytes(); }
 };
 

@@ -68,6 +68,14 @@ void CheckSpace(const fs::path& folder, const FileNames& to_remove, uint64_t byt
 
 }  // namespace
 
+std::string StandInKind(Storage& storage, const fs::path& folder) {
+  const std::unique_ptr<File> marker = storage.Open(folder / kStandInFile);
+  if (marker == nullptr) return "";
+  const std::string text = ReadWholeFile(*marker, kMaxConfigBytes);
+  const std::string kind = text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
+  return kind.empty() ? std::string(kUnfinishedStandIn) : kind;
+}
+
 void BeginStandIn(const fs::path& folder, const FileNames& files, uint64_t bytes) {
   const FileNames earlier = FindOwnFiles(folder, files);
   CheckSpace(folder, earlier, bytes);

@@ -6,9 +6,20 @@
 #include <string>
 #include <string_view>
 
+#include "os/storage.h"
+
 // A stand-in's folder, from before its first file until after its last. Both functions may also
 // throw std::filesystem::filesystem_error.
 namespace sluice {
+
+// `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
+// files that it wrote.
+inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
+inline constexpr std::string_view kHollowStandIn = "hollow";
+inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
+
+// What `sluice synth` made the folder as. It is empty for a real model.
+std::string StandInKind(Storage& storage, const std::filesystem::path& folder);
 
 using FileNames = std::set<std::string>;
 

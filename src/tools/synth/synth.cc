@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "model/families/families.h"
 #include "os/output_file.h"
 #include "tools/synth/k3_config.h"
 #include "tools/synth/random_weights.h"

@@ -58,7 +58,7 @@ void ReadScheduler::Disown(ReadRequest& request) {
 }
 
 void ReadScheduler::Restart(const std::shared_ptr<ReadRequest>& request) {
-  auto fresh = std::make_shared<Pages>(request->memory->size());
+  auto fresh = std::make_shared<Pages>(request->memory->size(), request->memory->source());
   Disown(*request);
   request->memory = std::move(fresh);
   if (request->ended()) return;

@@ -69,7 +69,7 @@ class WeightFileCheck {
       std::optional<ScanResult> scan =
           Scan(source_,
                {.on_bytes = [&](std::span<const std::byte> part) { digest.Add(part); },
-                .skip_holes = options_.hollow && hashes_.empty()},
+                .skip_holes = options_.mostly_holes && hashes_.empty()},
                work);
       if (!scan) return;
       history_.CheckStillTheSame();
@@ -131,7 +131,7 @@ class WeightFileCheck {
     const bool recorded = earlier_ || version_1_;
     if (recorded && !Differs()) return Accept(Verdict::kUnchanged);
     twin_folder_ = history_.FolderWith(source_.content);
-    if (!options_.allow_holes && !options_.hollow && !twin_folder_)
+    if (!options_.allow_holes && !options_.mostly_holes && !twin_folder_)
       CheckFullyWritten(*source_.file, ReadSafetensorsHeader(*source_.file));
     if (options_.mode == CheckMode::kAcceptChanges) return Accept(Verdict::kRecorded);
     if (history_.WasRefused(source_.content)) return RejectChange();
@@ -179,7 +179,7 @@ class WeightFileCheck {
         Differs() && (!earlier_ || (history_.IsHere(*earlier_) && earlier_->record.inode != 0));
     finding_.verdict = verdict;
     // A hollow checkpoint is meant to take no room, and is scanned as fast as its sums would load.
-    if (!options_.hollow) registry_.SaveSums(source_.content, source_, source_.sums);
+    if (!options_.mostly_holes) registry_.SaveSums(source_.content, source_, source_.sums);
     history_.Accept(source_.content, settled_hash);
   }
 

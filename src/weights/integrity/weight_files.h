@@ -19,7 +19,7 @@ struct CheckOptions {
   // Takes holes for zeros even in a file that no hash or record vouches for.
   bool allow_holes = false;
   // The files are a hollow stand-in's, whose terabyte of holes is not read.
-  bool hollow = false;
+  bool mostly_holes = false;
   WorkOptions work;
   Warner warn = [](const std::string&) {};
   // State folders of format version 1, for files that the registry has no record of. The first is

@@ -24,12 +24,6 @@ inline constexpr std::string_view kDrafterFolder = "dspark";
 inline constexpr std::string_view kPullManifestFile = "sluice-pull.json";
 inline constexpr uint64_t kMaxConfigBytes = 1'000'000;
 
-// `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
-// files that it wrote.
-inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
-inline constexpr std::string_view kHollowStandIn = "hollow";
-inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
-
 // `model` is a folder, or several with colons between them. The one with config.json comes first.
 // Throws kCheckpoint if one of several does not exist.
 std::vector<std::filesystem::path> ModelFolders(Storage& storage,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,10 @@ inline constexpr size_t kHeaderLengthBytes = sizeof(uint64_t);
 inline constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
 using Shape = std::vector<uint64_t>;
+
+inline uint64_t Elements(std::span<const uint64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
+}
 
 struct HeaderEntry {
   std::string name;

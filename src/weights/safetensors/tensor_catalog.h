@@ -44,6 +44,7 @@ class TensorCatalog {
   TensorCatalog(const TensorCatalog&) = delete;
   TensorCatalog& operator=(const TensorCatalog&) = delete;
 
+  bool Has(std::string_view name) { return Find(name).has_value(); }
   // Absent if there is no such tensor.
   std::optional<StoredTensor> Claim(std::string_view name);
   // Throws kCheckpoint unless it is there, in that shape.

@@ -19,6 +19,9 @@ struct TensorRef {
 
   // False for a tensor that this configuration does not have.
   explicit operator bool() const { return rows != 0; }
+  bool SamePlace(const TensorRef& other) const {
+    return shard == other.shard && offset == other.offset;
+  }
   uint64_t elements() const { return uint64_t{rows} * cols; }
   size_t element_bytes() const { return dtype == DType::kF32 ? 4 : dtype == DType::kBf16 ? 2 : 1; }
   uint64_t bytes() const { return elements() * element_bytes(); }

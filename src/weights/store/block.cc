@@ -28,6 +28,15 @@ Block::Block(std::vector<TensorRef> tensors) : tensors_(std::move(tensors)) {
   }
 }
 
+Block Block::OfMatrices(std::vector<WeightRef> matrices) {
+  std::erase_if(matrices, [](const WeightRef& each) { return !each; });
+  std::vector<TensorRef> tensors;
+  for (const WeightRef& each : matrices) tensors.insert(tensors.end(), {each.codes, each.scales});
+  Block block(std::move(tensors));
+  block.matrices_ = std::move(matrices);
+  return block;
+}
+
 std::vector<PageRead> Block::Reads(const Sources& shards) const {
   std::vector<PageRead> reads;
   reads.reserve(runs_.size());
@@ -45,35 +54,36 @@ size_t Block::OffsetOf(const TensorRef& tensor) const {
 }
 
 size_t Block::IndexOf(const TensorRef& tensor) const {
-  const auto found = std::ranges::find_if(tensors_, [&](const TensorRef& candidate) {
-    return candidate.shard == tensor.shard && candidate.offset == tensor.offset;
-  });
+  const auto found =
+      std::ranges::find_if(tensors_, [&](const TensorRef& each) { return each.SamePlace(tensor); });
   SLUICE_CHECK(found != tensors_.end());
   return found - tensors_.begin();
 }
 
-Matrix Weights::operator()(const TensorRef& weights, const TensorRef& scales) const {
-  SLUICE_CHECK(weights.dtype == (scales ? DType::kU8 : DType::kBf16));
-  if (!matrices_.empty()) return matrices_[block_->IndexOf(weights)];
-  if (packed_ != nullptr) {
-    const size_t index = block_->IndexOf(weights);
-    const std::byte* data = memory_ + packed_->offsets[index];
-    if (block_->tensors()[index].rounded) return Int8Matrix(weights, data);
-    return {.format = WeightFormat::kPacked,
-            .data = data,
-            .rows = weights.rows,
-            .cols = weights.cols,
-            .tiles = packed::Parts::For(weights.elements()).tiles};
+const std::byte* Weights::DataOf(const TensorRef& tensor) const {
+  if (!tensor) return nullptr;
+  return memory_ + (packed_ != nullptr ? packed_->offsets[block_->IndexOf(tensor)]
+                                       : block_->OffsetOf(tensor));
+}
+
+Matrix Weights::operator()(const WeightRef& weights) const {
+  const TensorRef& codes = weights.codes;
+  for (size_t i = 0; i < matrices_.size(); ++i) {
+    if (block_->matrices()[i].codes.SamePlace(codes)) return matrices_[i];
   }
-  const std::byte* data = memory_ + block_->OffsetOf(weights);
-  if (!scales) return {WeightFormat::kBf16, data, nullptr, weights.rows, weights.cols};
-  return {WeightFormat::kMxfp4, data, memory_ + block_->OffsetOf(scales), weights.rows,
-          size_t{weights.cols} * 2};
+  SLUICE_CHECK(matrices_.empty());
+  Matrix matrix = {weights.format, DataOf(codes), DataOf(weights.scales), weights.rows,
+                   weights.cols};
+  if (packed_ == nullptr || weights.format != WeightFormat::kBf16) return matrix;
+  if (block_->tensors()[block_->IndexOf(codes)].rounded) return Int8Matrix(codes, matrix.data);
+  matrix.format = WeightFormat::kPacked;
+  matrix.tiles = packed::Parts::For(codes.elements()).tiles;
+  return matrix;
 }
 
 std::vector<Matrix> Weights::All() const {
   std::vector<Matrix> matrices;
-  for (const TensorRef& tensor : block_->tensors()) matrices.push_back((*this)(tensor));
+  for (const WeightRef& each : block_->matrices()) matrices.push_back((*this)(each));
   return matrices;
 }
 

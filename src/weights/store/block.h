@@ -7,7 +7,7 @@
 
 #include "backend/tensor.h"
 #include "weights/drives/read_request.h"
-#include "weights/safetensors/tensor_ref.h"
+#include "weights/store/weight_ref.h"
 
 namespace sluice {
 
@@ -24,9 +24,12 @@ class Block {
 
   // Empty tensors are left out.
   explicit Block(std::vector<TensorRef> tensors);
+  static Block OfMatrices(std::vector<WeightRef> matrices);
 
   // In the order of the files.
   std::span<const TensorRef> tensors() const { return tensors_; }
+  // In the order that OfMatrices was given them.
+  std::span<const WeightRef> matrices() const { return matrices_; }
   std::span<const Run> runs() const { return runs_; }
   // Whole pages.
   size_t memory_bytes() const { return memory_bytes_; }
@@ -39,6 +42,7 @@ class Block {
 
  private:
   std::vector<TensorRef> tensors_;
+  std::vector<WeightRef> matrices_;
   std::vector<Run> runs_;
   size_t memory_bytes_ = 0;
   uint64_t tensor_bytes_ = 0;
@@ -55,16 +59,17 @@ class Weights {
  public:
   Weights(const Block& block, const std::byte* memory, const PackedLayout* packed = nullptr)
       : block_(&block), memory_(memory), packed_(packed) {}
-  // Of a block of BF16 tensors: a matrix for each, in their order.
+  // `matrices` has a view for each of the block's, in their order.
   Weights(const Block& block, std::span<const Matrix> matrices)
       : block_(&block), matrices_(matrices) {}
 
-  // BF16, packed, rounded or neither; or MXFP4 if it has `scales`.
-  Matrix operator()(const TensorRef& weights, const TensorRef& scales = {}) const;
-  // Of a block of BF16 tensors.
+  // Packing changes the format of a BF16 matrix, and leaves every other as it is published.
+  Matrix operator()(const WeightRef& weights) const;
   std::vector<Matrix> All() const;
 
  private:
+  const std::byte* DataOf(const TensorRef& tensor) const;
+
   const Block* block_;
   const std::byte* memory_ = nullptr;
   const PackedLayout* packed_ = nullptr;

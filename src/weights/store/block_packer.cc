@@ -17,8 +17,9 @@ size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes
   size_t sum = 0;
   for (const TensorRef& tensor : tensors) {
     const size_t weights = tensor.elements();
-    sum += RoundUp(tensor.rounded ? int8::Bytes(weights) : (packed::Parts::For(weights).*bytes)(),
-                   kMatrixAlignment);
+    const size_t packed_bytes =
+        tensor.rounded ? int8::Bytes(weights) : (packed::Parts::For(weights).*bytes)();
+    sum += RoundUp(tensor.dtype == DType::kBf16 ? packed_bytes : tensor.bytes(), kMatrixAlignment);
   }
   return sum;
 }
@@ -66,13 +67,13 @@ size_t BlockPacker::BufferBytes(const Block& block) {
 }
 
 BlockPacker::BlockPacker(Reader& reader, const Sources& shards, const Block& block,
-                         const CpuOptions& cpu)
+                         const CpuOptions& cpu, BackendMemory& memory)
     : reader_(reader),
       block_(block),
       isa_(cpu.isa),
       pool_(cpu.threads),
       shards_(shards),
-      result_{Pages(MaxBytes(block))} {
+      result_{memory.AllocatePages(MaxBytes(block))} {
   for (const PageRead& run : block.Reads(shards)) {
     for (const StripePart& part : run.source->chunks.Cover(run.pages)) {
       reads_.push_back({run.source, run.source->chunks.PagesOf(part)});
@@ -102,18 +103,21 @@ void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
   result_.source_hash = HashChunks(result_.source_hash, read, bytes);
   for (; tensors_done_ < block_.tensors().size(); ++tensors_done_) {
     const TensorRef& tensor = block_.tensors()[tensors_done_];
-    if (!matrix_) {
+    std::byte* const to = result_.memory.data() + end_;
+    if (result_.layout.offsets.size() == tensors_done_) {
       result_.layout.offsets.push_back(end_);
-      matrix_.emplace(tensor.elements(), result_.memory.data() + end_, isa_,
-                      tensor.rounded ? WeightFormat::kInt8 : WeightFormat::kPacked);
+      const WeightFormat format = tensor.rounded ? WeightFormat::kInt8 : WeightFormat::kPacked;
+      if (tensor.dtype == DType::kBf16) matrix_.emplace(tensor.elements(), to, isa_, format);
     }
-    const uint64_t next = tensor.offset + tensor.bytes() - matrix_->missing_bytes();
+    const uint64_t next = tensor.offset + taken_bytes_;
     if (shards_[tensor.shard] != read.source || next >= read.pages.end()) return;
-    matrix_->Append({bytes + (next - read.pages.offset),
-                     std::min<uint64_t>(matrix_->missing_bytes(), read.pages.end() - next)},
-                    pool_);
-    if (matrix_->missing_bytes() > 0) return;
-    end_ += RoundUp(matrix_->bytes(), kMatrixAlignment);
+    const std::span part(bytes + (next - read.pages.offset),
+                         std::min(tensor.bytes() - taken_bytes_, read.pages.end() - next));
+    matrix_ ? matrix_->Append(part, pool_) : void(std::ranges::copy(part, to + taken_bytes_));
+    taken_bytes_ += part.size();
+    if (taken_bytes_ < tensor.bytes()) return;
+    end_ += RoundUp(matrix_ ? matrix_->bytes() : tensor.bytes(), kMatrixAlignment);
+    taken_bytes_ = 0;
     matrix_.reset();
   }
 }

@@ -22,7 +22,7 @@ struct PackedBlock {
 // What PackedBlock::source_hash is if the shards were read right. Absent without their sums.
 std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards);
 
-// Reads a block of BF16 matrices a stripe at a time, and packs it. Its arguments must outlive it.
+// Reads a block a stripe at a time, and packs its BF16 matrices. Its arguments must outlive it.
 class BlockPacker {
  public:
   static size_t TypicalBytes(const Block& block);
@@ -30,7 +30,8 @@ class BlockPacker {
   // What it takes besides the result.
   static size_t BufferBytes(const Block& block);
 
-  BlockPacker(Reader& reader, const Sources& shards, const Block& block, const CpuOptions& cpu);
+  BlockPacker(Reader& reader, const Sources& shards, const Block& block, const CpuOptions& cpu,
+              BackendMemory& memory);
 
   // Packs what has arrived. True once that is all; otherwise reads are under way.
   bool Step();
@@ -58,8 +59,10 @@ class BlockPacker {
   const Sources& shards_;
   PackedBlock result_;
   size_t tensors_done_ = 0;
-  size_t end_ = 0;  // Of those, in the result.
-  std::optional<MatrixPacker> matrix_;
+  size_t end_ = 0;            // Of those, in the result.
+  uint64_t taken_bytes_ = 0;  // Of the tensor after those.
+  std::optional<MatrixPacker>
+      matrix_;  // Empty for a tensor that is not BF16, which is copied as it is.
 };
 
 }  // namespace sluice

@@ -2,9 +2,8 @@
 
 namespace sluice {
 
-Block BlockOf(const ExpertTensors& expert) {
-  const auto& [weights, scales] = expert;
-  return Block({weights.gate, weights.up, weights.down, scales.gate, scales.up, scales.down});
+Block BlockOf(const MlpWeights& expert) {
+  return Block::OfMatrices({expert.gate, expert.up, expert.down});
 }
 
 Sources SourcesOf(const Catalog& catalog) {
@@ -14,7 +13,7 @@ Sources SourcesOf(const Catalog& catalog) {
   };
   for (const Block& block : catalog.spine) add(block, Use::kSpine);
   for (const auto& layer : catalog.experts) {
-    for (const ExpertTensors& expert : layer) add(BlockOf(expert), Use::kExpert);
+    for (const MlpWeights& expert : layer) add(BlockOf(expert), Use::kExpert);
   }
   add(Block(catalog.lookups), Use::kLookup);
 

@@ -5,16 +5,15 @@
 #include <string_view>
 #include <vector>
 
-#include "model/checkpoint/model_tensors.h"
 #include "weights/drives/source.h"
 #include "weights/store/block.h"
 
 namespace sluice {
 
 // For each layer its experts: none, or the same number as every other layer that has some.
-using ExpertTable = std::vector<std::span<const ExpertTensors>>;
+using ExpertTable = std::vector<std::span<const MlpWeights>>;
 
-Block BlockOf(const ExpertTensors& expert);
+Block BlockOf(const MlpWeights& expert);
 
 enum class SpineForm { kExact, kInt8 };
 

@@ -5,14 +5,6 @@
 
 namespace sluice {
 
-DeviceSpine::DeviceSpine(Device& device, Spine& host, std::span<const Block> blocks,
-                         std::function<void()> refit)
-    : device_(device),
-      host_(host),
-      blocks_(blocks),
-      refit_(std::move(refit)),
-      kept_(blocks.size()) {}
-
 std::vector<BlockSizes> DeviceSpine::Sizes(uint64_t max_visitor_bytes) const {
   std::vector<BlockSizes> sizes;
   sizes.reserve(blocks_.size());
@@ -31,6 +23,7 @@ std::vector<BlockSizes> DeviceSpine::Sizes(uint64_t max_visitor_bytes) const {
 }
 
 void DeviceSpine::Plan(uint64_t allowance_bytes, bool with_visits) {
+  plan_is_stale_ = false;
   // The products of a block that cannot visit send their weights in pieces.
   std::vector<BlockSizes> sizes = Sizes(with_visits ? allowance_bytes : 0);
   if (allowance_bytes == allowance_bytes_ && sizes == sizes_) return;
@@ -71,11 +64,12 @@ bool DeviceSpine::Keep(size_t block, const Weights& weights) {
 }
 
 bool DeviceSpine::Promote(size_t block) {
-  while (plan_.resident[block] && !kept_[block]) {
-    const std::optional<Weights> weights = host_.Lend(block);
-    if (!weights) return false;
-    Keep(block, *weights) ? TellHost() : refit_();
-  }
+  if (!plan_.resident[block] || kept_[block]) return true;
+  const std::optional<Weights> weights = host_.Lend(block);
+  if (!weights) return false;
+  plan_is_stale_ = !Keep(block, *weights);
+  if (plan_is_stale_) return false;
+  TellHost();
   return true;
 }
 

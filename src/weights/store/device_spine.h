@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -17,11 +16,12 @@ namespace sluice {
 // visit the device only for passes that would otherwise send them once for each tile.
 class DeviceSpine {
  public:
-  // `refit` must plan again. That is due when a block turns out larger than planned. The other
-  // arguments must outlive it.
-  DeviceSpine(Device& device, Spine& host, std::span<const Block> blocks,
-              std::function<void()> refit);
+  // The arguments must outlive it.
+  DeviceSpine(Device& device, Spine& host, std::span<const Block> blocks)
+      : device_(device), host_(host), blocks_(blocks), kept_(blocks.size()) {}
 
+  // Whether Load or Get gave up on a block that turned out larger than planned. Plan again then.
+  bool plan_is_stale() const { return plan_is_stale_; }
   // What it keeps, and the room for visits.
   uint64_t memory_bytes() const { return plan_.memory_bytes(); }
 
@@ -49,7 +49,7 @@ class DeviceSpine {
   Device& device_;
   Spine& host_;
   std::span<const Block> blocks_;
-  std::function<void()> refit_;
+  bool plan_is_stale_ = false;
 
   uint64_t allowance_bytes_ = 0;
   std::vector<BlockSizes> sizes_;

@@ -24,17 +24,18 @@ ExpertTraffic ExpertTraffic::operator-(const ExpertTraffic& before) const {
           prefetch_hits - before.prefetch_hits, wasted_bytes - before.wasted_bytes};
 }
 
-ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, Device* device)
+ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable table,
+                         BackendMemory& memory)
     : reader_(reader),
       shards_(shards),
       table_(std::move(table)),
-      device_(device),
+      memory_(memory),
       experts_per_layer_(WidestLayer(table_)),
       policy_(table_.size(), experts_per_layer_),
       kept_(table_.size() * experts_per_layer_),
       fired_(kept_.size()) {
   for (const auto& layer : table_) {
-    for (const ExpertTensors& expert : layer) {
+    for (const MlpWeights& expert : layer) {
       buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
       ++expert_count_;
     }
@@ -154,13 +155,17 @@ std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {
   for (std::unique_ptr<Transfer>& transfer : std::exchange(retired_, {})) {
     Retire(std::move(transfer));
   }
-  if (!spare_.empty()) {
-    Pages memory = std::move(spare_.back());
-    spare_.pop_back();
+  const bool full = buffers_ >= capacity_ + read_buffers_;
+  auto spare = std::ranges::partition_point(spare_, &FencedPages::ready);
+  if (spare == spare_.begin() && full && !even_if_full) return std::nullopt;
+  if (spare != spare_.begin() || (full && !spare_.empty())) {
+    // The last buffer that is ready, or else the one that will be ready first.
+    if (spare != spare_.begin()) --spare;
+    Pages memory = spare->Reclaim();
+    spare_.erase(spare);
     return memory;
   }
-  if (buffers_ >= capacity_ + read_buffers_ && !even_if_full) return std::nullopt;
-  Pages memory(buffer_bytes_);
+  Pages memory = memory_.AllocatePages(buffer_bytes_);
   ++buffers_;
   return memory;
 }
@@ -169,7 +174,7 @@ void ExpertCache::ReturnBuffer(Pages memory) {
   if (buffers_ > capacity_ + read_buffers_) {
     --buffers_;
   } else {
-    spare_.push_back(std::move(memory));
+    spare_.push_back({std::move(memory), memory_.FenceWeights()});
   }
 }
 
@@ -189,11 +194,10 @@ ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* me
   }
   if (memory == nullptr) memory = &kept_[key];
   // Not before the read: this thread would then be the one to fault the pages in.
-  if (device_ != nullptr) device_->Pin(*memory);
+  memory_.Pin(*memory);
   const Weights matrix(block, memory->data());
-  const auto& [weights, scales] = TensorsOf(key);
-  return {matrix(weights.gate, scales.gate), matrix(weights.up, scales.up),
-          matrix(weights.down, scales.down)};
+  const auto& [gate, up, down] = WeightsOf(key);
+  return {matrix(gate), matrix(up), matrix(down)};
 }
 
 void ExpertCache::Offer(size_t key, Pages memory) {
@@ -208,8 +212,8 @@ void ExpertCache::Offer(size_t key, Pages memory) {
 }
 
 void ExpertCache::MoveToDevice(size_t key) {
-  const auto [gate, up, down] = MatricesOf(key, BlockOf(TensorsOf(key)), nullptr);
-  DeviceBlock copy(*device_, std::array{gate, up, down});
+  const auto [gate, up, down] = MatricesOf(key, BlockOf(WeightsOf(key)), nullptr);
+  DeviceBlock copy(Device::Of(memory_), std::array{gate, up, down});
   copy.AwaitArrival();
   on_device_.emplace(key, std::move(copy));
   ReturnBuffer(std::move(kept_[key]));

@@ -42,12 +42,14 @@ struct ExpertMatrices {
 // ExpertRequest is how to get experts from it. Not thread-safe.
 class ExpertCache {
  public:
-  // `device` may be null. It and `shards` must outlive the cache.
-  ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, Device* device);
+  // `shards` and `memory` must outlive the cache.
+  ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, BackendMemory& memory);
 
   size_t buffer_bytes() const { return buffer_bytes_; }
   // Of an expert on the device.
-  uint64_t slot_bytes() const { return DeviceBlock::MaxBytes(*device_, buffer_bytes_, 3); }
+  uint64_t slot_bytes() const {
+    return DeviceBlock::MaxBytes(Device::Of(memory_), buffer_bytes_, 3);
+  }
   size_t expert_count() const { return expert_count_; }
   size_t experts_per_layer() const { return experts_per_layer_; }
   // These two count the device's experts too.
@@ -96,8 +98,10 @@ class ExpertCache {
 
   // How many experts should be read ahead of their use.
   size_t Depth() const;
+  // Empty if every buffer is in use, by a request or by the back end. With `even_if_full` it then
+  // waits for the back end, or takes one buffer too many.
   std::optional<Pages> TakeBuffer(bool even_if_full);
-  const ExpertTensors& TensorsOf(size_t key) const {
+  const MlpWeights& WeightsOf(size_t key) const {
     return table_[key / experts_per_layer_][key % experts_per_layer_];
   }
   // Of an expert that is kept, or else in `memory`.
@@ -113,7 +117,7 @@ class ExpertCache {
   Reader& reader_;
   const Sources& shards_;
   ExpertTable table_;
-  Device* device_;
+  BackendMemory& memory_;
   SpotRange owned_;
   size_t experts_per_layer_ = 0;
   size_t expert_count_ = 0;
@@ -123,7 +127,7 @@ class ExpertCache {
   size_t device_capacity_ = 0;
   size_t read_buffers_ = 0;
   size_t buffers_ = 0;
-  std::vector<Pages> spare_;
+  std::vector<FencedPages> spare_;  // In the order of their fences.
   std::vector<std::unique_ptr<Transfer>> retired_;
   CachePolicy policy_;
   std::vector<Pages> kept_;  // By key, as are the next two.

@@ -1,33 +1,43 @@
 #include "weights/store/held_weights.h"
 
+#include "weights/store/block.h"
+
 namespace sluice {
 
-Matrix HeldWeights::Read(const TensorRef& tensor, Pages& memory) const {
-  const Block block({tensor});
-  memory = Pages(block.memory_bytes());
-  for (const auto& [shard, pages, at] : block.runs()) {
-    shards_[shard]->ReadPages(pages.offset, {memory.data() + at, pages.bytes});
+uint64_t HeldWeights::DeviceBytes(BackendMemory& memory, size_t bytes, size_t matrices) {
+  if (memory.kind() != MemoryKind::kDiscrete) return 0;
+  const Device& device = Device::Of(memory);
+  return matrices * DeviceBlock::MaxBytes(device, 0, 1) +
+         DeviceBlock::MaxBytes(device, bytes, matrices);
+}
+
+Matrix HeldWeights::Read(const TensorRef& tensor, Pages& pages) const {
+  const Block block(std::vector{tensor});
+  pages = memory_.AllocatePages(block.memory_bytes());
+  for (const auto& [shard, range, at] : block.runs()) {
+    shards_[shard]->ReadPages(range.offset, {pages.data() + at, range.bytes});
   }
-  return Weights(block, memory.data())(tensor);
+  return Weights(block, pages.data())(WeightRef::Bf16(tensor));
 }
 
 Matrix HeldWeights::OnHost(const TensorRef& tensor) {
   const Matrix matrix = Read(tensor, on_host_.emplace_back());
-  if (device_ != nullptr) device_->Pin(on_host_.back());
+  memory_.Pin(on_host_.back());
   return matrix;
 }
 
-Matrix HeldWeights::OnDevice(const TensorRef& tensor) {
-  Pages memory;
-  const Matrix matrix = Read(tensor, memory);
-  const DeviceBlock& copy = on_device_.emplace_back(*device_, std::span(&matrix, 1));
+Matrix HeldWeights::OnBackend(const TensorRef& tensor) {
+  if (memory_.kind() != MemoryKind::kDiscrete) return OnHost(tensor);
+  Pages pages;
+  const Matrix matrix = Read(tensor, pages);
+  const DeviceBlock& copy = on_device_.emplace_back(Device::Of(memory_), std::span(&matrix, 1));
   copy.AwaitArrival();
   return copy.matrices().front();
 }
 
 std::vector<float> HeldWeights::Floats(const TensorRef& tensor) const {
-  Pages memory;
-  return Widened(Read(tensor, memory));
+  Pages pages;
+  return Widened(Read(tensor, pages));
 }
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Weights of a small model beside the store's, such as a drafter or one layer of a vision tower.
+// They are BF16, are read at once, and stay in memory for as long as their HeldWeights lives.
 #pragma once
 
 #include <memory>
@@ -5,29 +7,31 @@
 #include <vector>
 
 #include "backend/offload/device_block.h"
-#include "os/pages.h"
-#include "weights/store/block.h"
+#include "os/storage.h"
+#include "weights/safetensors/tensor_ref.h"
 
 namespace sluice {
 
-// BF16 tensors of a small model beside the store's, read at once and held while this lives.
 class HeldWeights {
  public:
-  // `device` may be null. It and the files must outlive this.
-  HeldWeights(std::span<const std::shared_ptr<const File>> shards, Device* device)
-      : shards_(shards), device_(device) {}
+  // The files and `memory` must outlive this.
+  HeldWeights(std::span<const std::shared_ptr<const File>> shards, BackendMemory& memory)
+      : shards_(shards), memory_(memory) {}
 
-  // These throw kIo or kMemory.
+  // The most that OnBackend takes of a GPU's own budget, for so many matrices of `bytes` in all.
+  static uint64_t DeviceBytes(BackendMemory& memory, size_t bytes, size_t matrices);
+
+  // Both throw kIo or kMemory. They differ only for a discrete GPU, to which the second copies.
   Matrix OnHost(const TensorRef& tensor);
-  Matrix OnDevice(const TensorRef& tensor);
-  // It is not kept.
+  Matrix OnBackend(const TensorRef& tensor);
+  // Reads a tensor as floats, and does not keep it.
   std::vector<float> Floats(const TensorRef& tensor) const;
 
  private:
-  Matrix Read(const TensorRef& tensor, Pages& memory) const;
+  Matrix Read(const TensorRef& tensor, Pages& pages) const;
 
   std::span<const std::shared_ptr<const File>> shards_;
-  Device* device_;
+  BackendMemory& memory_;
   std::vector<Pages> on_host_;
   std::vector<DeviceBlock> on_device_;
 };

@@ -5,15 +5,16 @@
 namespace sluice {
 
 Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
-             const std::optional<CpuOptions>& packing, Device* device)
+             const std::optional<CpuOptions>& packing, BackendMemory& memory)
     : reader_(reader),
       shards_(shards),
       blocks_(blocks),
       packing_(packing),
-      device_(device),
+      memory_(memory),
       homes_(blocks.size()),
       resident_(blocks.size()),
-      stream_([this](size_t block, Pages memory) { return StartRead(block, std::move(memory)); }) {
+      stream_([this](size_t block, Pages pages) { return StartRead(block, std::move(pages)); },
+              memory) {
   for (const Block& block : blocks_) {
     const size_t bytes = block.memory_bytes();
     rounded_ |= std::ranges::any_of(block.tensors(), &TensorRef::rounded);
@@ -130,7 +131,7 @@ PackedBlock* Spine::StepPacking(size_t block) {
   if (!in_packing_ || in_packing_->block != block) {
     in_packing_.reset();
     in_packing_ = {block, std::make_unique<BlockPacker>(reader_, shards_, blocks_[block],
-                                                        packing_.value_or(CpuOptions()))};
+                                                        packing_.value_or(CpuOptions()), memory_)};
     bytes_read_ += blocks_[block].tensor_bytes();
   }
   Packing& packing = *in_packing_;
@@ -152,20 +153,16 @@ void Spine::KeepPacked() {
   }
 }
 
-void Spine::Pin(Pages& memory) const {
-  if (device_ != nullptr) device_->Pin(memory);
-}
-
 bool Spine::Fetch(size_t block) {
   std::optional<Resident>& resident = resident_[block];
   if (!resident && packed() && !file_) {
     if (StepPacking(block) != nullptr || !plan_.resident[block]) KeepPacked();
   } else if (!resident) {
-    resident = {StartRead(block, Pages(sizes_[block].resident))};
+    resident = {StartRead(block, memory_.AllocatePages(sizes_[block].resident))};
     if (file_) resident->packed.layout = file_->layouts[block];
   }
   if (!resident || (resident->transfer && !resident->transfer->Done())) return false;
-  Pin(resident->transfer ? resident->transfer->memory() : resident->packed.memory);
+  memory_.Pin(resident->transfer ? resident->transfer->memory() : resident->packed.memory);
   return true;
 }
 
@@ -231,7 +228,7 @@ Spine::Progress Spine::Load() {
 std::optional<Weights> Spine::RoundAnew(size_t block) {
   PackedBlock* result = StepPacking(block);
   if (result == nullptr) return std::nullopt;
-  Pin(result->memory);
+  memory_.Pin(result->memory);
   return Weights(blocks_[block], result->memory.data(), &result->layout);
 }
 
@@ -245,7 +242,7 @@ std::optional<Weights> Spine::Get(size_t block) {
     const Transfer* streamed = stream_.Advance(block);
     if (!plan_.streamed[block]) return Peek(block);
     if (!streamed->Done()) return std::nullopt;
-    Pin(streamed->memory());
+    memory_.Pin(streamed->memory());
     return Weights(blocks_[block], streamed->data(), file_ ? &file_->layouts[block] : nullptr);
   });
 }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "backend/offload/device.h"
+#include "backend/memory.h"
 #include "weights/drives/reader.h"
 #include "weights/store/block_packer.h"
 #include "weights/store/packed_spine.h"
@@ -35,10 +35,10 @@ class Spine {
     kDevice,
   };
 
-  // `packing` is absent to keep BF16, which no rounded block can be. The memory of all weights is
-  // pinned for `device`, if there is one. That, `shards` and `blocks` must outlive it.
+  // `packing` is absent to keep BF16, which no rounded block can be. Buffers come from
+  // `memory`. That, `shards` and `blocks` must outlive the spine.
   Spine(Reader& reader, const Sources& shards, std::span<const Block> blocks,
-        const std::optional<CpuOptions>& packing, Device* device);
+        const std::optional<CpuOptions>& packing, BackendMemory& memory);
 
   // `on_failure` is told if the file cannot be read, after which the shards are.
   void UseFile(PackedSpine file, std::function<void()> on_failure);
@@ -47,7 +47,7 @@ class Spine {
   bool packed() const { return packing_.has_value(); }
   bool rounded() const { return rounded_; }
   size_t min_bytes() const {
-    return (device_ != nullptr ? 2 : 1) * largest_bytes_ + packing_bytes_;
+    return (memory_.kind() == MemoryKind::kDiscrete ? 2 : 1) * largest_bytes_ + packing_bytes_;
   }
   size_t memory_bytes() const;
   std::span<const BlockSizes> sizes() const { return sizes_; }
@@ -99,7 +99,6 @@ class Spine {
   uint64_t StoredBytes(size_t block) const;
   std::unique_ptr<Transfer> StartRead(size_t block, Pages memory);
   PackedBlock* StepPacking(size_t block);
-  void Pin(Pages& memory) const;
   std::optional<Weights> RoundAnew(size_t block);
   // Takes a resident or owed block a step further. True if it is there.
   bool Fetch(size_t block);
@@ -111,7 +110,7 @@ class Spine {
   std::span<const Block> blocks_;
   std::optional<CpuOptions> packing_;
   bool rounded_ = false;
-  Device* device_;
+  BackendMemory& memory_;
   std::optional<PackedSpine> file_;
   std::function<void()> on_file_failure_;
 

@@ -17,7 +17,7 @@ class SpineStream {
  public:
   using Starter = std::function<std::unique_ptr<Transfer>(size_t block, Pages memory)>;
 
-  explicit SpineStream(Starter start) : start_(std::move(start)) {}
+  SpineStream(Starter start, BackendMemory& memory) : start_(std::move(start)), memory_(memory) {}
 
   // Gives up what was read ahead, and frees its memory.
   void Reset(const SpinePlan& plan, std::span<const BlockSizes> sizes);

@@ -34,16 +34,15 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       options_(options),
       setting_(std::move(setting)),
       shards_(setting_.shards.empty() ? SourcesOf(catalog_) : setting_.shards),
-      reader_(setting_.warn, options_.timeouts, setting_.helpers,
-              setting_.device == nullptr ? CheckTime::kOnUse : CheckTime::kOnArrival),
+      reader_(
+          setting_.warn, options_.timeouts, setting_.helpers,
+          setting_.memory->kind() == MemoryKind::kHost ? CheckTime::kOnUse : CheckTime::kOnArrival),
       spine_(reader_, shards_, SpineBlocks(),
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
-             setting_.device),
-      experts_(reader_, shards_, catalog_.experts, setting_.device) {
-  if (setting_.device != nullptr && options_.keep_on_device) {
-    device_spine_.emplace(*setting_.device, spine_, SpineBlocks(),
-                          [this] { Fit(allowance_, pass_); });
-  }
+             *setting_.memory),
+      experts_(reader_, shards_, catalog_.experts, *setting_.memory) {
+  if (setting_.memory->kind() == MemoryKind::kDiscrete && options_.keep_on_device)
+    device_spine_.emplace(Device::Of(*setting_.memory), spine_, SpineBlocks());
   if (setting_.state) AttachDerived(*setting_.state);
 }
 
@@ -119,10 +118,19 @@ void Store::FitHost() {
   experts_.Fit(std::min(capacity, buffers - borrowed), first_buffers + borrowed);
 }
 
-Spine::Progress Store::LoadSpine() { return device_spine_ ? device_spine_->Load() : spine_.Load(); }
+Spine::Progress Store::LoadSpine() {
+  if (!device_spine_) return spine_.Load();
+  Spine::Progress progress = device_spine_->Load();
+  for (; device_spine_->plan_is_stale(); progress = device_spine_->Load()) Fit(allowance_, pass_);
+  return progress;
+}
 
 std::optional<Weights> Store::GetSpine(size_t block) {
-  return device_spine_ ? device_spine_->Get(block) : spine_.Get(block);
+  if (!device_spine_) return spine_.Get(block);
+  std::optional<Weights> weights = device_spine_->Get(block);
+  for (; device_spine_->plan_is_stale(); weights = device_spine_->Get(block))
+    Fit(allowance_, pass_);
+  return weights;
 }
 
 std::optional<Weights> Store::PeekSpine(size_t block) const {

@@ -40,8 +40,8 @@ struct StoreSetting {
   std::optional<StateDir> state;  // Absent: nothing derived is read or written.
   CpuOptions cpu;                 // For packing.
   Warner warn = [](const std::string&) {};
-  Device* device = nullptr;             // Its memory is the top tier.
-  std::shared_ptr<ThreadPool> helpers;  // For checksums.
+  BackendMemory* memory = &BackendMemory::Host();  // Supplies the buffers; never null.
+  std::shared_ptr<ThreadPool> helpers;             // For checksums.
   Sources shards;  // The catalog's shards with their checksums. Empty: reads are not checked.
 };
 

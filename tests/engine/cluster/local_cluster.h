@@ -7,6 +7,7 @@
 #include "base/mutex.h"
 #include "engine/cluster/coordinator.h"
 #include "engine/cluster/worker.h"
+#include "engine/engine.h"
 #include "support/files.h"
 
 namespace sluice::test {
@@ -35,8 +36,8 @@ class LocalCluster {
   }
 
   Engine Coordinator(std::vector<double> weights, EngineOptions options = {.threads = 1}) {
-    options.make_peers = [&](Engine& engine) {
-      return cluster::Coordinator(links_.front(), engine, {"1", weights});
+    options.make_peers = [&](ModelRunner& runner) {
+      return cluster::Coordinator(links_.front(), runner, {"1", weights});
     };
     return {Tiny(), std::move(options)};
   }

@@ -20,7 +20,7 @@ test::GpuSimulation card;
 
 bool HasCudaCard() { return true; }
 
-std::unique_ptr<Backend> MakeCudaBackend(const CudaOptions& options) {
+std::unique_ptr<Backend> MakeCudaBackend(const GpuOptions& options) {
   if (card.failing) Fail(ErrorKind::kDevice, "the driver is too old.");
   if (card.integrated) card.budget_bytes = options.integrated_bytes.value();
   return test::MakeSimulatedGpu(card);
@@ -35,7 +35,7 @@ class ChoiceOfDevice : public testing::Test {
   bool TakesGpu(const test::GpuSimulation& present, EngineOptions options = {}) {
     card = present;
     options.warn = [this](const std::string& text) { warnings_.push_back(text); };
-    return MakeBackend(options)->device() != nullptr;
+    return MakeBackend(options)->info().name != "cpu";
   }
 
   std::vector<std::string> warnings_;
@@ -43,7 +43,7 @@ class ChoiceOfDevice : public testing::Test {
 
 TEST_F(ChoiceOfDevice, ACardThatWorksIsTakenUnlessTheCpuIsAskedFor) {
   EXPECT_TRUE(TakesGpu({.budget_bytes = 2'000'000'000}));
-  EXPECT_FALSE(TakesGpu({.budget_bytes = 2'000'000'000}, {.device = DeviceChoice::kCpu}));
+  EXPECT_FALSE(TakesGpu({.budget_bytes = 2'000'000'000}, {.device = "cpu"}));
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
@@ -67,15 +67,14 @@ class IntegratedGpu : public testing::Test {
     options.warn = [this](const std::string& text) { warnings_ += text; };
     Engine engine(test::Tiny(), options);
     EXPECT_EQ(Session(engine).Generate({.prompt = {1, 2, 3}, .max_tokens = 1}).tokens.size(), 1);
-    const Device* device = engine.backend().device();
-    return {engine.memory_bytes(), device != nullptr ? device->budget_bytes() : 0};
+    return {engine.memory().total_bytes(), engine.backend().memory().budget_bytes()};
   }
 
   std::string warnings_;
 };
 
 TEST_F(IntegratedGpu, SharesTheBudgetThatWasGiven) {
-  EngineOptions options = {.memory_bytes = 400'000'000, .device = DeviceChoice::kCuda};
+  EngineOptions options = {.memory_bytes = 400'000'000, .device = "cuda"};
   EXPECT_THAT(Budgets(options), testing::Pair(200'000'000, 200'000'000));
   options.gpu_memory_bytes = 100'000'000;
   EXPECT_THAT(Budgets(options), testing::Pair(300'000'000, 100'000'000));
@@ -87,7 +86,7 @@ TEST_F(IntegratedGpu, SharesTheBudgetThatWasGiven) {
 
 TEST_F(IntegratedGpu, SharesWhatIsAvailable) {
   for (const std::optional<uint64_t> asked : {std::optional<uint64_t>(), {uint64_t{1} << 50}}) {
-    const auto [host, gpu] = Budgets({.memory_bytes = asked, .device = DeviceChoice::kCuda});
+    const auto [host, gpu] = Budgets({.memory_bytes = asked, .device = "cuda"});
     EXPECT_GE(gpu, host);
     EXPECT_LE(host + gpu, InstalledMemoryBytes());
   }
@@ -101,7 +100,7 @@ TEST_F(IntegratedGpu, LeavesTheWholeBudgetToTheCpuIfItsPartIsTooSmall) {
 TEST_F(ChoiceOfDevice, ACardWithItsOwnMemoryLeavesTheHostsBudgetAlone) {
   card = {.budget_bytes = 2'000'000'000};
   EngineOptions options = {.memory_bytes = 400'000'000};
-  EXPECT_NE(MakeBackend(options)->device(), nullptr);
+  EXPECT_NE(MakeBackend(options)->info().name, "cpu");
   EXPECT_EQ(options.memory_bytes, 400'000'000);
 }
 

@@ -15,7 +15,7 @@ class Cuda : public testing::Test {
   void SetUp() override { SLUICE_NEED_GPU(); }
 
   // Its least workspace, and its usual one, with the card's best instructions and without.
-  static std::vector<CudaOptions> Setups() {
+  static std::vector<GpuOptions> Setups() {
     return {{.memory_bytes = 1'500'000'000}, {}, {.portable = true}};
   }
 
@@ -95,7 +95,7 @@ TEST_F(Cuda, TensorCoresRoundOnlyTheInputsAndIgnoreTheBatch) {
       const RandomMatrix weights(random_, format, outputs, cols);
       const Table x = RandomTable(random_, 270, cols);
       const Table expected = Times(cpu, *weights, Rounded(x), Precision::kFloat32, x.rows);
-      for (const CudaOptions& setup : Setups()) {
+      for (const GpuOptions& setup : Setups()) {
         Machine gpu(MakeCudaBackend(setup));
         const Table out = Times(gpu, gpu.Put(*weights), x, Precision::kBf16, x.rows);
         ExpectClose(out, expected, 2e-5);
@@ -124,7 +124,7 @@ TEST_F(Cuda, AttentionAtK3sWidthsOverSeveralSpans) {
     return device.Get(out);
   };
   const Table expected = attend(MakeCpuBackend({.threads = 4}), Precision::kFloat32, kRows);
-  for (const CudaOptions& setup : Setups()) {
+  for (const GpuOptions& setup : Setups()) {
     EXPECT_TRUE(attend(MakeCudaBackend(setup), Precision::kFloat32, kRows).Bits() ==
                 expected.Bits());
     const Table rounded = attend(MakeCudaBackend(setup), Precision::kBf16, kRows);
@@ -161,21 +161,22 @@ TEST_F(Cuda, FullAttentionIsCloseAndIgnoresTheBatchAndWhatLiesPastTheEnd) {
 using CudaFailure = Cuda;
 
 TEST_F(CudaFailure, ABudgetBelowTheDriversOwnIsRefusedOrLeftToTheCpu) {
-  EXPECT_THAT([] { MakeBackend({.gpu_memory_bytes = 1000, .device = DeviceChoice::kCuda}); },
+  EXPECT_THAT([] { MakeBackend({.gpu_memory_bytes = 1000, .device = "cuda"}); },
               FailsWith(ErrorKind::kMemory, "1.00 kB", "--gpu-memory"));
   std::string warning;
   EXPECT_EQ(
       MakeBackend({.gpu_memory_bytes = 1000, .warn = [&](const auto& text) { warning = text; }})
-          ->device(),
-      nullptr);
+          ->info()
+          .name,
+      "cpu");
   EXPECT_THAT(warning, testing::HasSubstr("using the CPU"));
 }
 
 TEST_F(CudaFailure, MemoryThatAnotherHasTakenIsNamedAndComesBack) {
   const auto first = MakeCudaBackend({}), second = MakeCudaBackend({});
-  const uint64_t most = second->device()->budget_bytes() / 10 * 6;
-  Device::Memory taken = second->device()->Allocate(most);
-  EXPECT_THAT([&] { first->device()->Allocate(most); },
+  const uint64_t most = second->memory().budget_bytes() / 10 * 6;
+  Device::Memory taken = Device::Of(second->memory()).Allocate(most);
+  EXPECT_THAT([&] { Device::Of(first->memory()).Allocate(most); },
               FailsWith(ErrorKind::kMemory, "another program"));
   taken.reset();
   first->Allocate(1, most / sizeof(float));
@@ -185,7 +186,7 @@ TEST_F(CudaFailure, MemoryThatAnotherHasTakenIsNamedAndComesBack) {
 TEST_F(CudaFailure, AFaultEndsTheRequestWithItsNameAndKeepsTheTokens) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto fail = [] {
-    Engine engine(DataDir() / "k3-tiny", {.device = DeviceChoice::kCuda});
+    Engine engine(DataDir() / "k3-tiny", {.device = "cuda"});
     Request request = {.prompt = {1, 2, 3}, .max_tokens = 5};
     request.on_token = [&](TokenId) { engine.backend().Zero({nullptr, 1, 1, 1}); };
     const Answer answer = Session(engine).Generate(request);

@@ -23,11 +23,11 @@ class Ranks : public OnEachBackend {
   }
 
   const Request request_ = Ask(RandomTokens(70, 1), 3);
-  const EngineOptions cpu_ = {.device = DeviceChoice::kCpu, .threads = 1};
+  const EngineOptions cpu_ = {.device = "cpu", .threads = 1};
   GpuSimulation second_gpu_ = gpu_;
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Ranks, testing::Values("simulated", "cuda"), kParamName);
+INSTANTIATE_TEST_SUITE_P(On, Ranks, testing::Values("simulated", "unified", "cuda"), kParamName);
 
 TEST_P(Ranks, WithAGpuEachHaveTheBitsOfOneProcess) {
   for (const bool strict : {false, true}) {

@@ -32,7 +32,7 @@ Request AskAtLength(size_t prompt_tokens, size_t max_tokens = 5) {
 
 Logits OnCpu(const Request& request, const std::filesystem::path& model = Tiny(),
              SpineForm spine = SpineForm::kExact) {
-  EngineOptions options = {.device = DeviceChoice::kCpu, .threads = 2};
+  EngineOptions options = {.device = "cpu", .threads = 2};
   options.spine = spine;
   Engine engine(model, options);
   return LogitsOf(engine, request);
@@ -50,7 +50,7 @@ class Tiers : public testing::TestWithParam<std::string> {
 
   EngineOptions WithBudget(uint64_t bytes, EngineOptions options) {
     options.threads = 2;
-    options.device = DeviceChoice::kCuda;
+    options.device = "cuda";
     options.gpu_memory_bytes = bytes;
     if (real()) return options;
     GpuSimulation& gpu = gpus_.emplace_back(GpuSimulation{bytes, GetParam() == "eager"});
@@ -60,7 +60,7 @@ class Tiers : public testing::TestWithParam<std::string> {
 
   Engine Open(uint64_t room, EngineOptions options = {.strict = true},
               const std::filesystem::path& model = Tiny()) {
-    const uint64_t own = MakeBackend(WithBudget(1'000'000'000, {}))->device()->used_bytes();
+    const uint64_t own = MakeBackend(WithBudget(1'000'000'000, {}))->memory().used_bytes();
     return {model, WithBudget(own + room, std::move(options))};
   }
 
@@ -155,7 +155,7 @@ TEST_P(Tiers, AndInOtherFamiliesWithEitherSpine) {
 TEST_P(Tiers, RoundedPromptsAreNoFartherFromFloat32ThanTheReferencesOwn) {
   const Golden golden(Tiny());
   Engine engine = Open(kPlenty, {});
-  const RouteShape shape = engine.route_shape();
+  const RouteShape shape = engine.runner().route_shape();
   double largest = 0, sum = 0, count = 0;
   for (const std::string prompt : {"p0.", "p1.", "p2.", "p3."}) {
     const std::vector<int32_t> by_layer = golden.Ints(prompt + "route_ids");
@@ -223,7 +223,7 @@ TEST_P(Tiers, RowsOfBothPrecisionsShareAPass) {
                               {&second.sequence, longer.prompt, 20, &second, Precision::kBf16},
                               {&third.sequence, longer.prompt, 20, &third}};
   Pass pass(engine.model(), engine.backend(), engine.store(), segments);
-  while (!pass.done()) engine.Step(pass);
+  while (!pass.done()) engine.runner().Step(pass);
   EXPECT_TRUE(SameBits(first.logits, OnCpu(shorter)));
   EXPECT_TRUE(SameBits(second.logits, rounded));
   EXPECT_TRUE(SameBits(third.logits, OnCpu(longer)));

@@ -63,7 +63,7 @@ class Vision : public OnEachBackend {
       to.resize(to.size() + rows.rows * rows.cols);
       engine.backend().Download(rows, std::span(to).last(rows.rows * rows.cols));
     };
-    ImageEncoder encoder(engine.vision(), engine.backend(), GoldenImage(), precision,
+    ImageEncoder encoder(engine.runner().vision(), engine.backend(), GoldenImage(), precision,
                          [&](size_t, Tensor before, Tensor after) {
                            append(before, encoded.merged);
                            append(after, encoded.embeddings);
@@ -80,7 +80,8 @@ class Vision : public OnEachBackend {
   const Tokens around_ = RandomTokens(40, 1) + Tokens{kPlaceholder} + RandomTokens(20, 2);
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Vision, testing::Values("cpu", "simulated", "cuda"), kParamName);
+INSTANTIATE_TEST_SUITE_P(On, Vision, testing::Values("cpu", "simulated", "unified", "cuda"),
+                         kParamName);
 
 TEST_P(Vision, TheTowerAndTheProjectorMatchMoonshots) {
   const Encoded encoded = EncodeGolden(Precision::kFloat32);
@@ -90,7 +91,7 @@ TEST_P(Vision, TheTowerAndTheProjectorMatchMoonshots) {
 
 // Not by the logits, which jump wherever rounding changes a route.
 TEST_P(Vision, RoundedEmbeddingsAreWithinAFewStepsOfBf16) {
-  const std::vector<float> actual = EncodeGolden(Open({}).prompt_precision()).embeddings,
+  const std::vector<float> actual = EncodeGolden(Open({}).runner().prompt_precision()).embeddings,
                            expected = golden_.Floats("vision.embeddings");
   ASSERT_EQ(actual.size(), expected.size());
   double error = 0, size = 0;
@@ -110,7 +111,7 @@ TEST_P(Vision, TheLogitsMatchMoonshots) {
 TEST_P(Vision, StrictBitsDoNotDependOnWherePassesCutTheImages) {
   const Request request = Showing(around_ + Tokens{kPlaceholder, kPlaceholder},
                                   {Noise({18, 16}, 'a'), Noise({2, 2}, 'b'), Noise({2, 2}, 'b')});
-  Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
+  Engine cpu(Tiny(), {.device = "cpu", .threads = 1});
   Engine engine = Open({.strict = true, .pass_rows = 50});
   EXPECT_TRUE(SameBits(PromptLogits(engine, request), PromptLogits(cpu, request)));
 }
@@ -127,7 +128,7 @@ TEST_P(Vision, APrefixServesOnlyTheSameImageWhichIsThenNotDecoded) {
   const Answer again = session.Generate(first);
   EXPECT_GT(again.cached_tokens, 46);
   EXPECT_EQ(again.tokens, answer);
-  Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .threads = 1});
+  Engine cpu(Tiny(), {.device = "cpu", .threads = 1});
   EXPECT_EQ(to_other.tokens, Alone(cpu, other));
 }
 

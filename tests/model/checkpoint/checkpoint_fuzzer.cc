@@ -46,7 +46,7 @@ class MemoryStorage final : public ForwardingStorage {
   std::unique_ptr<File> Open(const fs::path& path) override {
     SLUICE_CHECK(*path.lexically_normal().begin() == kFolder);
     const fs::path name = path.filename();
-    if (name == kStandInFile || name == kGenerationConfigFile) return nullptr;
+    if (name == kGenerationConfigFile) return nullptr;
     const auto bytes = name == kConfigFile ? config_ : name == kIndexFile ? index_ : shard_;
     return bytes.empty() ? nullptr : std::make_unique<MemoryFile>(path, bytes);
   }
@@ -69,7 +69,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   MemoryStorage storage({reinterpret_cast<const char*>(data), size});
   try {
     const Checkpoint checkpoint = OpenCheckpoint(storage, kFolder);
-    const TensorRef& head = checkpoint.tensors.head;
+    const TensorRef& head = checkpoint.architecture.head.codes;
     SLUICE_CHECK(head && head.offset + head.bytes() <= checkpoint.shards.at(head.shard)->size());
   } catch (const Error& error) {
     SLUICE_CHECK(error.kind() == ErrorKind::kCheckpoint);

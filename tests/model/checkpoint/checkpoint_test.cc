@@ -12,6 +12,7 @@
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/named_tensors.h"
 #include "weights/safetensors/safetensors.h"
 
 namespace sluice::test {
@@ -154,12 +155,12 @@ TEST_F(TinyCopy, LocatesTensors) {
   const Checkpoint checkpoint = Open();
   EXPECT_EQ(checkpoint.shards.size(), 12);
   EXPECT_EQ(checkpoint.max_positions, 1048576);
-  EXPECT_EQ(checkpoint.stand_in, "");
-  const LayerTensors& layer = checkpoint.tensors.layers[1];
-  EXPECT_TRUE(layer.kda.q && !layer.kda.gate_a && !layer.mla.q && !layer.dense.up);
-  EXPECT_EQ(layer.kda.q_conv.rows, 192);
-  EXPECT_EQ(layer.kda.q_conv.cols, 4);
-  EXPECT_EQ(BytesOf(checkpoint, layer.moe.experts[10].scales.down),
+  const Layer& layer = checkpoint.architecture.layers[1];
+  const WeightRef q = layer.attention.matrices.front();
+  EXPECT_EQ(BytesOf(checkpoint, q.codes),
+            Load(folder_ / kShard).at(InLayer("self_attn.q_proj.weight")).bytes);
+  EXPECT_EQ(std::pair(q.rows, q.cols), std::pair(192U, 128U));
+  EXPECT_EQ(BytesOf(checkpoint, layer.moe()->experts[10].down.scales),
             Load(folder_ / kShard)[InLayer("block_sparse_moe.experts.10.w2.weight_scale")].bytes);
 }
 
@@ -196,41 +197,48 @@ TEST_F(TinyCopy, OpensOneFileWithoutAnIndex) {
   Save(folder_ / "model.safetensors", all);
   const Checkpoint single = Open();
   EXPECT_EQ(single.shards.size(), 1);
-  EXPECT_EQ(BytesOf(single, single.tensors.head), BytesOf(sharded, sharded.tensors.head));
+  EXPECT_EQ(BytesOf(single, single.architecture.head.codes),
+            BytesOf(sharded, sharded.architecture.head.codes));
 }
 
 TEST_F(TinyCopy, TakesAnIndexWithAByteOrderMarkAndEscapes) {
   std::string index = ReadFile(folder_ / kIndex);
   index.replace(index.find("lm_head"), 1, "\\u006c");
   WriteFile(folder_ / kIndex, "\xEF\xBB\xBF" + index + "\r\n");
-  EXPECT_TRUE(Open().tensors.head);
+  EXPECT_TRUE(Open().architecture.head.codes);
 }
 
 TEST_F(TinyCopy, TakesVectorsInEitherFloatAndAnyShapeOfALog) {
   Put(InLayer("input_layernorm.weight"), Tensor{"F32", {128}, Filler(512)});
   Put(InLayer("self_attn.A_log"), Tensor{"BF16", {1, 1, 3, 1}, Filler(6)});
-  const LayerTensors layer = Open().tensors.layers[1];
-  EXPECT_EQ(layer.attention_norm.dtype, DType::kF32);
-  EXPECT_EQ(layer.kda.a_log.bytes(), 6);
+  const Checkpoint checkpoint = Open();
+  const auto bound = [&](const std::string& name) {
+    const TensorRef stored = NamedTensors(checkpoint)("model.layers.1." + name);
+    const auto found = std::ranges::find_if(
+        checkpoint.lookups, [&](const TensorRef& each) { return each.SamePlace(stored); });
+    return found != checkpoint.lookups.end() ? *found : TensorRef();
+  };
+  EXPECT_EQ(bound("input_layernorm.weight").dtype, DType::kF32);
+  EXPECT_EQ(bound("self_attn.A_log").bytes(), 6);
   Put(InLayer("self_attn.A_log"), Tensor{"F32", {2}, Filler(8)});
   EXPECT_THAT(Opening(), Refused(kShard, "A_log", "[2]", "[3]"));
 }
 
 TEST_F(TinyCopy, TiesAStoredHeadOnlyIfItEqualsTheEmbedding) {
   const Checkpoint untied = Open();
-  const fs::path shard = untied.shards[untied.tensors.head.shard]->path();
+  const fs::path shard = untied.shards[untied.architecture.head.codes.shard]->path();
   EditJson("config.json", [](Json& json) { json["text_config"]["tie_word_embeddings"] = true; });
   Tensors tensors = Load(shard);
   std::string& head = tensors.at("language_model.lm_head.weight").bytes;
-  head = BytesOf(untied, untied.tensors.embedding);
+  head = BytesOf(untied, untied.architecture.embedding);
   Save(shard, tensors);
-  const ModelTensors tied = Open().tensors;
-  EXPECT_EQ(tied.head.offset, tied.embedding.offset);
+  const Architecture tied = Open().architecture;
+  EXPECT_EQ(tied.head.codes.offset, tied.embedding.offset);
 
   head.back() ^= 1;
   Save(shard, tensors);
   const Checkpoint tuned = Open();
-  EXPECT_TRUE(BytesOf(tuned, tuned.tensors.head) == head);
+  EXPECT_TRUE(BytesOf(tuned, tuned.architecture.head.codes) == head);
 }
 
 TEST_F(TinyCopy, IgnoresDerivedBuffersButNoLearnedBias) {
@@ -290,17 +298,16 @@ TEST_F(TinyCopy, RefusesAShardOfTheWrongLength) {
 
 #if defined(__linux__)
 TEST_F(TinyCopy, RefusesOnePunchedPageUnlessAllowed) {
-  const uint64_t page = (Open().tensors.layers[1].kda.k.offset / kPageBytes + 1) * kPageBytes;
+  const uint64_t page =
+      (NamedTensors(Open())("model.layers.1.self_attn.k_proj.weight").offset / kPageBytes + 1) *
+      kPageBytes;
   const int fd = open((folder_ / kShard).c_str(), O_WRONLY);
   const int failed = fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, page, kPageBytes);
   close(fd);
   if (failed != 0) GTEST_SKIP() << "this file system has no holes";
   EXPECT_THAT(Opening(), Refused(kShard, "hole", std::to_string(page), "k_proj", "--allow-holes"));
   EXPECT_NO_THROW(Open({.allow_holes = true}));
-  WriteFile(folder_ / "sluice-stand-in.txt", "slab\n");
-  EXPECT_THAT(Opening(), Refused("hole"));
-  WriteFile(folder_ / "sluice-stand-in.txt", "hollow\n");
-  EXPECT_EQ(Open().stand_in, "hollow");
+  EXPECT_NO_THROW(Open({.mostly_holes = true}));
 }
 #endif
 

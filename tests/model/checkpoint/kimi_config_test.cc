@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "model/families/families.h"
+#include "model/families/kimi.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -13,21 +15,21 @@ using Json = nlohmann::json;
 using testing::ElementsAre;
 
 // The tiny config after a JSON merge patch to its text_config: null removes a key.
-ModelConfig ParsePatched(const std::string& patch) {
+KimiConfig ParsePatched(const std::string& patch) {
   Json json = Json::parse(TinyConfigJson());
   json["text_config"].merge_patch(Json::parse(patch));
-  return ParseModelConfig(json.dump(), "dir/config.json");
+  return ReadKimiConfig(ConfigObject::Parse(json.dump(), "dir/config.json"), /*nested=*/true);
 }
 
 // K for KDA and M for MLA; lower case if dense.
-std::string Pattern(const ModelConfig& config) {
+std::string Pattern(const KimiConfig& config) {
   std::string pattern;
-  for (const LayerKind kind : config.layers) pattern += "mkMK"[kind.kda + 2 * kind.moe];
+  for (const auto kind : config.kinds) pattern += "mkMK"[kind.kda + 2 * kind.moe];
   return pattern;
 }
 
 TEST(ModelConfig, ReadsEveryValue) {
-  const ModelConfig config = ParseModelConfig(TinyConfigJson(), "config.json");
+  const KimiConfig config = ParsePatched("{}");
   EXPECT_EQ(config.tensor_prefix, "language_model.");
   EXPECT_EQ(Pattern(config), "kKKMKKKMKMM");
   EXPECT_THAT((std::vector{config.hidden, config.vocabulary, config.dense_width,
@@ -40,33 +42,34 @@ TEST(ModelConfig, ReadsEveryValue) {
       (std::vector{mla.heads, mla.q_rank, mla.kv_rank, mla.nope_dim, mla.rope_dim, mla.value_dim}),
       ElementsAre(4, 96, 64, 64, 32, 32));
   const MoeConfig& moe = config.moe;
-  EXPECT_THAT((std::vector{moe.experts, moe.top_k, moe.expert_width, moe.latent, moe.shared_width}),
-              ElementsAre(32, 4, 64, 96, 128));
-  EXPECT_TRUE(kda.full_rank_gate && mla.output_gate && moe.latent_norm && moe.renormalize);
-  EXPECT_TRUE(moe.mxfp4 && !config.tied_embeddings && !config.sparse_attention);
+  EXPECT_THAT(
+      (std::vector{moe.experts, moe.top_k, moe.expert_width, moe.latent, config.shared_width}),
+      ElementsAre(32, 4, 64, 96, 128));
+  EXPECT_TRUE(kda.full_rank_gate && mla.output_gate && config.latent_norm && moe.renormalize);
+  EXPECT_TRUE(config.mxfp4 && !config.tied_embeddings && !config.sparse_attention);
   EXPECT_EQ(config.norm_epsilon, 1e-5f);
   EXPECT_EQ(kda.gate_lower_bound, -5.0f);
-  EXPECT_EQ(config.activation.gate_cap, 4.0f);
-  EXPECT_EQ(config.activation.up_cap, 25.0f);
+  EXPECT_EQ(config.moe.limits.gate, 4.0f);
+  EXPECT_EQ(config.moe.limits.up, 25.0f);
   EXPECT_THAT(config.end_tokens, ElementsAre(258));
 }
 
 TEST(ModelConfig, AbsentKeysSwitchPartsOff) {
-  const ModelConfig config = ParsePatched(R"({
+  const KimiConfig config = ParsePatched(R"({
       "attn_res_block_size": null, "q_lora_rank": null, "mla_use_output_gate": null,
       "linear_attn_config": {"gate_lower_bound": null, "use_full_rank_gate": null},
       "routed_expert_hidden_size": null, "num_shared_experts": null, "quantization_config": null,
       "activation_situ_beta": null, "activation_situ_linear_beta": null})");
   EXPECT_EQ(config.residual_block + config.mla.q_rank, 0);
-  EXPECT_EQ(config.moe.latent + config.moe.shared_width, 0);
+  EXPECT_EQ(config.moe.latent + config.shared_width, 0);
   EXPECT_FALSE(config.kda.gate_lower_bound || config.kda.full_rank_gate || config.mla.output_gate);
-  EXPECT_FALSE(config.moe.latent_norm || config.moe.mxfp4 || config.activation.up_cap);
-  EXPECT_EQ(config.activation.gate_cap, 1.0f);
+  EXPECT_FALSE(config.latent_norm || config.mxfp4 || config.moe.limits.up);
+  EXPECT_EQ(config.moe.limits.gate, 1.0f);
 }
 
 TEST(ModelConfig, SiluIgnoresTheBetas) {
-  const ActivationConfig activation = ParsePatched(R"({"hidden_act": "silu"})").activation;
-  EXPECT_FALSE(activation.gate_cap || activation.up_cap);
+  const GluLimits activation = ParsePatched(R"({"hidden_act": "silu"})").moe.limits;
+  EXPECT_FALSE(activation.gate || activation.up);
 }
 
 TEST(ModelConfig, PlacesExpertLayers) {

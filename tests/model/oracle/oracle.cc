@@ -7,7 +7,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/families/kimi.h"
 #include "model/oracle/exact_weights.h"
+#include "model/oracle/tensors.h"
+#include "support/files.h"
 
 namespace sluice::test {
 namespace {
@@ -66,10 +69,12 @@ struct Memory {
 class Oracle {
  public:
   explicit Oracle(const Checkpoint& checkpoint)
-      : config_(checkpoint.config),
-        tensors_(checkpoint.tensors),
+      : config_(ReadKimiConfig(
+            ConfigObject::Parse(ReadFile(checkpoint.folder / "config.json"), "config.json"),
+            !checkpoint.config.tensor_prefix.empty())),
+        tensors_(FindTensors(checkpoint)),
         weights_(checkpoint),
-        memories_(config_.layers.size()) {}
+        memories_(config_.layers) {}
 
   void Step(TokenId token, OracleResult& result) {
     result.expert_ids.emplace_back();
@@ -77,8 +82,8 @@ class Oracle {
     const size_t width = config_.hidden;
     Vector p = Slice(weights_.Values(tensors_.embedding), token * width, width);
     std::vector<Vector> saved;
-    for (size_t l = 0; l < config_.layers.size(); ++l) {
-      const LayerKind kind = config_.layers[l];
+    for (size_t l = 0; l < config_.layers; ++l) {
+      const KimiConfig::LayerKind kind = config_.kinds[l];
       const LayerTensors& layer = tensors_.layers[l];
       Vector x = Norm(Mix(saved, p, layer.attention_mixer), layer.attention_norm);
       if (config_.residual_block != 0 && l % config_.residual_block == 0) {
@@ -114,8 +119,8 @@ class Oracle {
     const Vector gate = weights_.MatMul(mlp.gate, x, scales.gate);
     Vector y = weights_.MatMul(mlp.up, x, scales.up);
     for (size_t i = 0; i < y.size(); ++i) {
-      y[i] = Cap(gate[i], config_.activation.gate_cap) * Sigmoid(gate[i]) *
-             Cap(y[i], config_.activation.up_cap);
+      y[i] = Cap(gate[i], config_.moe.limits.gate) * Sigmoid(gate[i]) *
+             Cap(y[i], config_.moe.limits.up);
     }
     return weights_.MatMul(mlp.down, y, scales.down);
   }
@@ -236,14 +241,14 @@ class Oracle {
       const ExpertTensors& expert = moe.experts[result.expert_ids.back().back()[i]];
       Add(y, Mlp(z, expert.weights, expert.scales), result.expert_weights.back().back()[i]);
     }
-    if (config_.moe.latent_norm) y = Norm(y, moe.latent_norm);
+    if (config_.latent_norm) y = Norm(y, moe.latent_norm);
     if (config_.moe.latent != 0) y = weights_.MatMul(moe.latent_up, y);
-    if (config_.moe.shared_width != 0) Add(y, Mlp(x, moe.shared));
+    if (config_.shared_width != 0) Add(y, Mlp(x, moe.shared));
     return y;
   }
 
-  const ModelConfig& config_;
-  const ModelTensors& tensors_;
+  KimiConfig config_;
+  ModelTensors tensors_;
   ExactWeights weights_;
   std::vector<Memory> memories_;
 };

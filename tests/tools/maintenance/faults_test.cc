@@ -7,6 +7,7 @@
 #include "base/mutex.h"
 #include "os/forwarding.h"
 #include "os/paths.h"
+#include "support/simulated_gpu.h"
 #include "tools/maintenance/placed_model.h"
 
 namespace sluice::test {
@@ -113,6 +114,8 @@ class TroubledStorage final : public ForwardingStorage,
   bool released_ SLUICE_GUARDED_BY(mutex_) = false;
 };
 
+constexpr uint32_t kSchedulesEach = 125;
+
 class FaultSchedules : public PlacedModel, public testing::WithParamInterface<uint32_t> {
  protected:
   void Run(uint32_t seed) {
@@ -164,6 +167,14 @@ class FaultSchedules : public PlacedModel, public testing::WithParamInterface<ui
     while (storage.use_count() > 1) std::this_thread::yield();
   }
 
+  void RunAll() {
+    for (uint32_t seed = GetParam(); seed < GetParam() + kSchedulesEach && !HasFailure(); ++seed) {
+      SCOPED_TRACE(seed);
+      Run(seed);
+    }
+    EXPECT_GT(struck_, kSchedulesEach);
+  }
+
   size_t WarningsAbout(const fs::path& folder) const {
     return std::ranges::count_if(
         warnings_, [&](auto& text) { return text.find(folder.string()) != text.npos; });
@@ -172,17 +183,21 @@ class FaultSchedules : public PlacedModel, public testing::WithParamInterface<ui
   size_t struck_ = 0;
 };
 
-constexpr uint32_t kSchedulesEach = 250;
 INSTANTIATE_TEST_SUITE_P(Thousand, FaultSchedules, testing::Range(0u, 1000u, kSchedulesEach));
 
 TEST_P(FaultSchedules, ChangeNoLogitAndWarnOnceOfEachShare) {
   options_.store.spine_cache_bytes = 0;
   PlaceOn(targets_);
-  for (uint32_t seed = GetParam(); seed < GetParam() + kSchedulesEach && !HasFailure(); ++seed) {
-    SCOPED_TRACE(seed);
-    Run(seed);
-  }
-  EXPECT_GT(struck_, kSchedulesEach);
+  RunAll();
+}
+
+TEST_P(FaultSchedules, AndNoneOnAGpuThatReadsWeightsInPlace) {
+  GpuSimulation gpu = {.unified = true};
+  options_.store.spine_cache_bytes = 0;
+  PlaceOn(targets_);
+  options_.make_backend = [&gpu] { return MakeSimulatedGpu(gpu); };
+  RunAll();
+  EXPECT_GT(gpu.in_place_bytes, 0);
 }
 
 TEST_F(PlacedModel, ABadPageOfTheOriginalIsCoveredByAShareOrNamed) {

@@ -65,8 +65,9 @@ TEST_F(PackedFile, IsNotUsedForAModelThatTookItsPlace) {
 TEST_F(PackedFile, CoversForAShardThatDecaysAndOutlivesVerify) {
   ASSERT_TRUE(RunsRight());
   // This byte is not among the few that every start samples, where a change refuses the shard.
-  storage_.Decay(Shard(4),
-                 BitAt(OpenCheckpoint(SystemStorage(), model_).tensors.head.offset + 8001));
+  storage_.Decay(
+      Shard(4),
+      BitAt(OpenCheckpoint(SystemStorage(), model_).architecture.head.codes.offset + 8001));
   const VerifyReport report = Check();
   EXPECT_TRUE(!report.sound() && !report.packed_spine_removed);
   EXPECT_TRUE(RunsRight());

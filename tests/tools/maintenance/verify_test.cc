@@ -1,4 +1,5 @@
 #include "base/digest.h"
+#include "support/named_tensors.h"
 #include "tools/maintenance/placed_model.h"
 
 namespace sluice::test {
@@ -91,12 +92,13 @@ TEST_F(VerifyTest, SharesDoNotHideThatAnOriginalWasWritten) {
 
 TEST_F(VerifyTest, ARunChecksEveryWeightThatItReads) {
   options_.store.packing = Packing::kMemory;
-  const ModelTensors tensors = OpenCheckpoint(SystemStorage(), model_).tensors;
-  TensorRef row_three = tensors.embedding;
+  NamedTensors named(OpenCheckpoint(SystemStorage(), model_));
+  TensorRef row_three = named("model.embed_tokens.weight");
   row_three.offset += size_t{3} * row_three.cols * 2;
   for (const TensorRef& tensor :
-       {row_three, tensors.output_norm, tensors.head, tensors.layers[1].kda.q,
-        tensors.layers[2].moe.experts[3].scales.up}) {
+       {row_three, named("model.norm.weight"), named("lm_head.weight"),
+        named("model.layers.1.self_attn.q_proj.weight"),
+        named("model.layers.2.block_sparse_moe.experts.3.w3.weight_scale")}) {
     ASSERT_TRUE(RunsRight());
     const fs::path shard = Shard(static_cast<int>(tensor.shard) + 1);
     storage_.Decay(shard, BitAt(tensor.offset));

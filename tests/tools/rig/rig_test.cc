@@ -37,7 +37,8 @@ TEST(WarmCache, LeavesTheHitsThatGeneratingWould) {
   const auto hits = [](bool replayed) {
     Engine engine(DataDir() / "k3-tiny",
                   {.store = {.expert_cache_bytes = 1'000'000, .prefetch = false}});
-    const RouteTrace routes = FittedRoutes(engine.route_shape(), 60, 1), rest = routes.After(40);
+    const RouteTrace routes = FittedRoutes(engine.runner().route_shape(), 60, 1),
+                     rest = routes.After(40);
     if (replayed) {
       WarmCache(engine, routes, 40, {});
     } else {

@@ -17,10 +17,13 @@
 #include <zlib.h>
 
 #include "model/checkpoint/checkpoint.h"
+#include "model/families/families.h"
+#include "model/families/kimi.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "tools/synth/k3_config.h"
 #include "tools/synth/random_weights.h"
+#include "tools/synth/stand_in_folder.h"
 #include "weights/safetensors/model_folder.h"
 
 namespace sluice::test {
@@ -82,16 +85,16 @@ std::vector<T> RandomValues(const PlannedTensor& tensor) {
 TEST(Hollow, OpensAtFullSize) {
   const TempDir folder;
   ASSERT_TRUE(WriteHollow(folder.path()));
-  const Checkpoint checkpoint = OpenCheckpoint(SystemStorage(), folder.path());
-  EXPECT_EQ(checkpoint.stand_in, "hollow");
-  EXPECT_EQ(checkpoint.tensors.layers.at(92).moe.experts.size(), 896);
+  const Checkpoint checkpoint =
+      OpenCheckpoint(SystemStorage(), folder.path(), {.mostly_holes = true});
+  EXPECT_EQ(StandInKind(SystemStorage(), folder.path()), "hollow");
+  EXPECT_EQ(checkpoint.architecture.layers.at(92).moe()->experts.size(), 896);
   EXPECT_EQ(checkpoint.config.end_tokens, std::vector<TokenId>{163586});
   uint64_t bytes = 0;
   for (const fs::path& file : fs::directory_iterator(folder.path())) {
     if (file.extension() == ".safetensors") bytes += fs::file_size(file);
   }
   EXPECT_EQ(bytes, 1'560'936'091'448);
-  fs::remove(folder.path() / kStandInFile);
   EXPECT_THAT([&] { OpenCheckpoint(SystemStorage(), folder.path()); },
               FailsWith(ErrorKind::kCheckpoint, "model-00001-of-000096.safetensors", "hole"));
 }
@@ -106,7 +109,8 @@ TEST(Hollow, HasThePublishedLayoutAndOpensWithThePublishedMetadata) {
     EXPECT_TRUE(ReadFile(folder.path() / name) == ReadFile(real / name)) << name;
   }
   WriteFile(folder.path() / kIndexFile, Gunzip(real / "model.safetensors.index.json.gz"));
-  const Checkpoint checkpoint = OpenCheckpoint(SystemStorage(), folder.path());
+  const Checkpoint checkpoint =
+      OpenCheckpoint(SystemStorage(), folder.path(), {.mostly_holes = true});
 
   const auto shards = ReadTable(real / "shards.tsv");
   ASSERT_EQ(shards.size(), 96);
@@ -118,7 +122,8 @@ TEST(Hollow, HasThePublishedLayoutAndOpensWithThePublishedMetadata) {
     const std::string& header = headers.emplace_back(HeaderJson(*shard));
     const std::string experts_begin =
         layer >= 1 && layer < 93
-            ? std::to_string(checkpoint.tensors.layers[layer].moe.experts[0].weights.gate.offset)
+            ? std::to_string(
+                  checkpoint.architecture.layers[layer].moe()->experts[0].gate.codes.offset)
             : "-";
     EXPECT_THAT(row, testing::ElementsAre(row[0], std::to_string(shard->size()),
                                           std::to_string(header.size()),
@@ -135,8 +140,9 @@ TEST(Hollow, HasThePublishedLayoutAndOpensWithThePublishedMetadata) {
 }
 
 TEST(Slab, HasFourRealLayersAndCanBeCancelledBeforeItWrites) {
-  const ModelConfig config = ParseModelConfig(K3ConfigJson({4, 64, 8192}), "slab");
-  EXPECT_TRUE(config.layers[2].kda && !config.layers[3].kda && !config.layers[0].moe);
+  const KimiConfig config =
+      ReadKimiConfig(ConfigObject::Parse(K3ConfigJson({4, 64, 8192}), "slab"), /*nested=*/true);
+  EXPECT_TRUE(config.kinds[2].kda && !config.kinds[3].kda && !config.kinds[0].moe);
   EXPECT_EQ(config.end_tokens, std::vector<TokenId>{7938});
 
   const TempDir folder;
@@ -152,7 +158,7 @@ TEST(Synth, WritesTheHeadersOfThePublishedWriter) {
   ASSERT_TRUE(WriteRandomCheckpoint(folder.path(), TinyConfigJson()));
   const Checkpoint ours = OpenCheckpoint(SystemStorage(), folder.path());
   const Checkpoint golden = OpenCheckpoint(SystemStorage(), DataDir() / "k3-tiny");
-  EXPECT_EQ(ours.stand_in, "random");
+  EXPECT_EQ(StandInKind(SystemStorage(), folder.path()), "random");
   ASSERT_EQ(ours.shards.size(), golden.shards.size());
   for (size_t i = 0; i < ours.shards.size(); ++i) {
     EXPECT_TRUE(HeaderJson(*ours.shards[i]) == HeaderJson(*golden.shards[i])) << i;
@@ -169,14 +175,13 @@ TEST(Synth, BytesDependOnTheSeedAlone) {
   EXPECT_FALSE(Contents(folder.path()) == first);
 }
 
-TEST(Synth, AnInterruptedRunDoesNotOpenAndCanBeRepeated) {
+TEST(Synth, AnInterruptedRunIsMarkedAndCanBeRepeated) {
   const TempDir folder;
   WriteRandomCheckpoint(folder.path(), TinyConfigJson());
   for (const double share : {0.5, 1.0}) {
     const auto progress = [&](uint64_t done, uint64_t total) { return done < share * total; };
     EXPECT_FALSE(WriteRandomCheckpoint(folder.path(), TinyConfigJson(), {.progress = progress}));
-    EXPECT_THAT([&] { OpenCheckpoint(SystemStorage(), folder.path()); },
-                FailsWith(ErrorKind::kCheckpoint, "sluice synth"));
+    EXPECT_EQ(StandInKind(SystemStorage(), folder.path()), kUnfinishedStandIn);
   }
   EXPECT_TRUE(WriteRandomCheckpoint(folder.path(), TinyConfigJson()));
   EXPECT_NO_THROW(OpenCheckpoint(SystemStorage(), folder.path()));

@@ -209,8 +209,8 @@ TEST_F(Identity, AModelWithTheSameNamesSizesAndTimesGetsNothingOfAnother) {
   const uint64_t first = Engine(model_, options_).identity();
   CopyModelTo(dir_.path() / "tuned");
   model_ = dir_.path() / "tuned";
-  RewriteKeepingTime(Shard(4),
-                     BitAt(OpenCheckpoint(SystemStorage(), model_).tensors.head.offset + 1));
+  RewriteKeepingTime(
+      Shard(4), BitAt(OpenCheckpoint(SystemStorage(), model_).architecture.head.codes.offset + 1));
   const std::vector<float> before = std::exchange(plain_logits_, LogitsWith({}));
   ASSERT_NE(before, plain_logits_);
   EXPECT_TRUE(RunsRight());
@@ -292,7 +292,7 @@ TEST_F(Identity, AConfigThatLacksItsPublishersHashIsRefusedUntilEditsAreAccepted
 
 TEST_F(Identity, HolesAreZerosWhereAHashOrARecordVouchesForTheFile) {
   const uint64_t hole =
-      RoundUp(OpenCheckpoint(SystemStorage(), model_).tensors.head.offset, kPageBytes);
+      RoundUp(OpenCheckpoint(SystemStorage(), model_).architecture.head.codes.offset, kPageBytes);
   const auto write_sparse = [&] {
     const std::string bytes = ReadFile(Shard(4));
     fs::remove(Shard(4));

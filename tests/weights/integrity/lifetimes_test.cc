@@ -10,8 +10,10 @@
 #include "model/checked_model.h"
 #include "os/paths.h"
 #include "support/decaying_storage.h"
+#include "support/named_tensors.h"
 #include "tools/maintenance/clean.h"
 #include "tools/maintenance/placed_model.h"
+#include "tools/synth/stand_in_folder.h"
 #include "weights/hub/pull.h"
 #include "weights/integrity/loopback_hub.h"
 #include "weights/safetensors/model_folder.h"
@@ -51,8 +53,9 @@ std::vector<Version> MakeVersions() {
     fs::remove(dir.path() / kStandInFile);
     if (versions.size() == 2) {
       const Checkpoint checkpoint = OpenCheckpoint(SystemStorage(), dir.path());
-      for (const LayerTensors& layer : checkpoint.tensors.layers) {
-        const TensorRef tuned = layer.kda.out;
+      NamedTensors named(checkpoint);
+      for (size_t l = 0; l < checkpoint.config.layers; ++l) {
+        const TensorRef tuned = named(fmt::format("model.layers.{}.self_attn.o_proj.weight", l));
         Rewrite(checkpoint.shards[tuned.shard]->path(), [&](std::string& bytes) {
           for (uint64_t at = 1; at < tuned.bytes(); at += 2) bytes[tuned.offset + at] ^= '\x80';
         });

@@ -82,8 +82,11 @@ TEST_F(ReleasedState, StillTellsDamageIfTheModelHasMovedSince) {
 
 TEST_F(ReleasedState, ItsChecksumsOrItsPackedSpineAloneOutweighThePresentBytes) {
   const StateDir state = Restore(model_);
-  const Edit damage =
-      BitAt(OpenCheckpoint(SystemStorage(), model_).tensors.layers[0].gqa.q.offset + 1);
+  const Edit damage = BitAt(OpenCheckpoint(SystemStorage(), model_)
+                                .architecture.layers[0]
+                                .attention.matrices[0]
+                                .codes.offset +
+                            1);
   RewriteKeepingTime(shard(), damage);
   for (int attempt = 0; attempt < 2; ++attempt) {
     EXPECT_THAT([&] { RunsRight(); }, FailsWith(ErrorKind::kCheckpoint, shard().string()));

@@ -22,7 +22,9 @@ class StoreTest : public testing::Test {
   StoreTest() {
     for (const uint32_t rows : {90, 30, 60, 30, 60, 10, 60, 30}) spine_.push_back(Cut(rows, 200));
     experts_.resize(kLayers * kExperts);
-    for (ExpertTensors& e : experts_) e.weights = {Cut(8, 100), Cut(8, 100), Cut(100, 8)};
+    for (MlpWeights& e : experts_)
+      e = {WeightRef::Bf16(Cut(8, 100)), WeightRef::Bf16(Cut(8, 100)),
+           WeightRef::Bf16(Cut(100, 8))};
     std::mt19937 random(1);
     for (char& byte : bytes_) byte = static_cast<char>(random());
     WriteFile(dir_.path() / "shard", bytes_);
@@ -37,7 +39,8 @@ class StoreTest : public testing::Test {
   Store& Open(StoreOptions options = {}, Packing packing = Packing::kOff) {
     options.packing = packing;
     Catalog catalog = {.shards = {storage_.Open(dir_.path() / "shard")}};
-    for (const TensorRef& tensor : spine_) catalog.spine.emplace_back(std::vector{tensor});
+    for (const TensorRef& tensor : spine_)
+      catalog.spine.push_back(Block::OfMatrices({WeightRef::Bf16(tensor)}));
     for (size_t layer = 0; layer < kLayers; ++layer) {
       catalog.experts.emplace_back(&experts_[layer * kExperts], kExperts);
     }
@@ -61,7 +64,7 @@ class StoreTest : public testing::Test {
 
   void UseBlock(size_t block) {
     while (!store_->GetSpine(block)) store_->reader().AwaitAny(1);
-    ExpectHolds((*store_->GetSpine(block))(spine_[block]), spine_[block]);
+    ExpectHolds((*store_->GetSpine(block))(WeightRef::Bf16(spine_[block])), spine_[block]);
   }
 
   uint64_t SpineBytes() const {
@@ -77,9 +80,9 @@ class StoreTest : public testing::Test {
   void Finish(ExpertRequest& request, size_t layer, const std::vector<uint32_t>& experts) {
     for (size_t i = 0; i < experts.size(); ++i) {
       while (!request.Get(i)) store_->reader().AwaitAny(1);
-      const MlpTensors& tensors = experts_[layer * kExperts + experts[i]].weights;
-      ExpectHolds(request.Get(i)->gate, tensors.gate);
-      ExpectHolds(request.Get(i)->down, tensors.down);
+      const MlpWeights& tensors = experts_[layer * kExperts + experts[i]];
+      ExpectHolds(request.Get(i)->gate, tensors.gate.codes);
+      ExpectHolds(request.Get(i)->down, tensors.down.codes);
       request.Release(i);
     }
   }
@@ -100,9 +103,32 @@ class StoreTest : public testing::Test {
   FaultyStorage storage_;
   std::string bytes_ = "a header";
   std::vector<TensorRef> spine_;
-  std::vector<ExpertTensors> experts_;
+  std::vector<MlpWeights> experts_;
   std::optional<Store> store_;
 };
+
+TEST_F(StoreTest, PackingLeavesASpineMatrixWithScalesAsItIs) {
+  const TensorRef bf16 = spine_[0];
+  const WeightRef mxfp4 = {WeightFormat::kMxfp4,
+                           90,
+                           64,
+                           {spine_[1].offset, 90, 32, 0, DType::kU8},
+                           {spine_[2].offset, 90, 2, 0, DType::kU8}};
+  for (const Packing packing : {Packing::kOff, Packing::kMemory}) {
+    Store store({{storage_.Open(dir_.path() / "shard")},
+                 {Block::OfMatrices({mxfp4, WeightRef::Bf16(bf16)})}},
+                {.packing = packing});
+    store.Fit({1'000'000'000});
+    while (!store.GetSpine(0)) store.reader().AwaitAny(1);
+    const std::vector<Matrix> matrices = store.GetSpine(0)->All();
+    EXPECT_EQ(matrices[0].format, WeightFormat::kMxfp4);
+    ExpectHolds(matrices[0], mxfp4.codes);
+    ExpectHolds({.data = matrices[0].scales}, mxfp4.scales);
+    EXPECT_EQ(matrices[1].format,
+              packing == Packing::kOff ? WeightFormat::kBf16 : WeightFormat::kPacked);
+    ExpectHolds(matrices[1], bf16);
+  }
+}
 
 TEST_F(StoreTest, TheSpineReadsWhatItsPlanStreamsAndNoMore) {
   storage_.max_delay_microseconds = 200;

@@ -33,7 +33,7 @@ struct Bf16Row {
   static constexpr size_t kStreams = kWide ? 8 : 4;
 
   static Bf16Row Of(const Matrix& matrix, size_t row, size_t col) {
-    return {matrix.data + row * matrix.row_bytes() + col * 2};
+    return {matrix.data + (row * matrix.cols + col) * 2};
   }
 
   template <typename Fn>
@@ -151,8 +151,8 @@ struct Mxfp4Row {
   static constexpr size_t kStreams = 4;
 
   static Mxfp4Row Of(const Matrix& matrix, size_t row, size_t col) {
-    return {matrix.data + row * matrix.row_bytes() + col / 2,
-            matrix.scales + row * matrix.row_scales() + col / kMxfp4GroupColumns};
+    return {matrix.data + (row * matrix.cols + col) / 2,
+            matrix.scales + (row * matrix.cols + col) / kMxfp4GroupColumns};
   }
 
   template <typename Fn>
@@ -186,8 +186,8 @@ struct Int8Row {
   static constexpr size_t kStreams = 4;
 
   static Int8Row Of(const Matrix& matrix, size_t row, size_t col) {
-    return {matrix.data + row * matrix.row_bytes() + col,
-            matrix.scales + row * matrix.row_scales() + int8::ScaleBytes(col)};
+    return {matrix.data + row * matrix.cols + col,
+            matrix.scales + int8::ScaleBytes(row * matrix.cols + col)};
   }
 
   template <typename Fn>

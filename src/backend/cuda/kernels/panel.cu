@@ -83,8 +83,15 @@ __global__ void __launch_bounds__(kFillThreads)
     WideningKernel(const __grid_constant__ Batch<WideningJob> batch) {
   uint32_t block = 0;
   const WideningJob& job = batch.Find(block);
-  if (job.from.format == WeightFormat::kPacked) return WidenPacked(job, block);
-  if (job.from.format == WeightFormat::kMxfp4) return WidenMxfp4(job, block);
+  switch (job.from.format) {
+    case WeightFormat::kPacked:
+      return WidenPacked(job, block);
+    case WeightFormat::kMxfp4:
+      return WidenMxfp4(job, block);
+    case WeightFormat::kBf16:
+    case WeightFormat::kInt8:
+      break;
+  }
   FillValues(job.to, block, [&](uint32_t row, uint32_t col) {
     const size_t place = size_t{row} * job.to.cols + col;
     if (job.from.format == WeightFormat::kInt8)
@@ -96,19 +103,19 @@ __global__ void __launch_bounds__(kFillThreads)
 }  // namespace
 
 void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls) {
-  Batch<WideningJob> gate_and_up;
+  Batch<WideningJob> widenings;
   Batch<RoundingJob> roundings;
   const uint16_t* rounded = nullptr;
   for (const auto& [weights, rounded_in, matmul] : matmuls) {
     const Matrix& from = matmul.weights;
-    gate_and_up.Add({from, weights}, from.format == WeightFormat::kPacked
-                                         ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
-                                         : FillBlocks(weights));
+    widenings.Add({from, weights}, from.format == WeightFormat::kPacked
+                                       ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
+                                       : FillBlocks(weights));
     if (rounded_in.data == nullptr || rounded_in.data == rounded) continue;
     roundings.Add({matmul.in, rounded_in}, FillBlocks(rounded_in));
     rounded = rounded_in.data;
   }
-  Launch(queue, WideningKernel, {gate_and_up.blocks(), kFillThreads}, gate_and_up);
+  Launch(queue, WideningKernel, {widenings.blocks(), kFillThreads}, widenings);
   Launch(queue, RoundingKernel, {roundings.blocks(), kFillThreads}, roundings);
 }
 

@@ -11,35 +11,36 @@
 namespace sluice::test {
 namespace {
 
-class Sharing : public OnEachBackend {};
+class Batching : public OnEachBackend {};
 
-INSTANTIATE_TEST_SUITE_P(On, Sharing, testing::Values("cpu", "simulated", "cuda"), kParamName);
+INSTANTIATE_TEST_SUITE_P(On, Batching, testing::Values("cpu", "simulated", "unified", "cuda"),
+                         kParamName);
 
-TEST_P(Sharing, TheDrafterMatchesItsReference) {
+TEST_P(Batching, TheDrafterMatchesItsReference) {
   const Golden golden(TinyDrafter());
   Engine engine = Open({.strict = true, .drafter = TinyDrafter()});
-  SequenceMemory room(engine);
-  room.Prepare({200'000'000, GetParam() == "cpu" ? 0u : 200'000'000u}, 1, false);
-  ASSERT_TRUE(engine.Load({}));
+  SequenceMemory memory(engine);
+  memory.Prepare({200'000'000, engine.backend().memory().budget_bytes() / 10}, 1, false);
+  ASSERT_TRUE(engine.runner().Load({}));
 
   std::vector<std::unique_ptr<Sequence>> sequences;
   struct : RowListener {
     void OnLogits(size_t, std::span<const float>) override {}
   } deaf;
-  std::vector<Dspark::Draftee> texts;
+  std::vector<Dspark::Draftee> draftees;
   std::array<std::vector<float>, 4> logits;
   for (size_t p = 0; p < logits.size(); ++p) {
     const Tokens prompt = golden.Ints(fmt::format("p{}.tokens", p));
-    const Segment segment = {sequences.emplace_back(room.NewSequence()).get(), prompt, 0, &deaf};
+    const Segment segment = {sequences.emplace_back(memory.NewSequence()).get(), prompt, 0, &deaf};
     for (Pass pass(engine.model(), engine.backend(), engine.store(), {&segment, 1}); !pass.done();)
-      engine.Step(pass);
-    texts.push_back({segment.sequence, golden.Ints(fmt::format("p{}.anchor", p)).at(0),
-                     [&logits, p](std::span<float> row) {
-                       logits[p].insert(logits[p].end(), row.begin(), row.end());
-                       return static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
-                     }});
+      engine.runner().Step(pass);
+    draftees.push_back({segment.sequence, golden.Ints(fmt::format("p{}.anchor", p)).at(0),
+                        [&logits, p](std::span<float> row) {
+                          logits[p].insert(logits[p].end(), row.begin(), row.end());
+                          return static_cast<TokenId>(std::ranges::max_element(row) - row.begin());
+                        }});
   }
-  const std::vector<Dspark::Proposal> proposals = engine.drafter()->Propose(texts);
+  const std::vector<Dspark::Proposal> proposals = engine.drafter()->Propose(draftees);
   for (size_t p = 0; p < logits.size(); ++p) {
     Tokens tokens;
     std::vector<float> odds;
@@ -57,10 +58,11 @@ TEST_P(Sharing, TheDrafterMatchesItsReference) {
   }
 }
 
-class SharingOnADevice : public Sharing {};
-INSTANTIATE_TEST_SUITE_P(On, SharingOnADevice, testing::Values("simulated", "cuda"), kParamName);
+class BatchingOnAGpu : public Batching {};
+INSTANTIATE_TEST_SUITE_P(On, BatchingOnAGpu, testing::Values("simulated", "unified", "cuda"),
+                         kParamName);
 
-TEST_P(SharingOnADevice, AStrictCrowdHasTheCpusBits) {
+TEST_P(BatchingOnAGpu, AStrictCrowdHasTheCpusBits) {
   for (const uint64_t seed : {0, 11}) {
     const TempDir state;
     for (int run = 0; run < 2; ++run) {
@@ -73,16 +75,16 @@ TEST_P(SharingOnADevice, AStrictCrowdHasTheCpusBits) {
   }
 }
 
-TEST_P(SharingOnADevice, OnlyStrictPrefixesServeTheCpu) {
-  const TempDir state;
+TEST_P(BatchingOnAGpu, OnlyUnroundedPrefixesServeTheCpu) {
   const Request request = Ask(RandomTokens(20, 1));
   for (const bool strict : {false, true}) {
+    const TempDir state;
     {
       Engine engine = Open({.strict = strict, .state_dir = state.path()});
       EXPECT_EQ(Session(engine).Generate(request).cached_tokens, 0);
     }
-    Engine cpu(Tiny(), {.device = DeviceChoice::kCpu, .state_dir = state.path()});
-    EXPECT_EQ(Scheduler(cpu).prefixes().Longest(request.prompt), strict ? 20 : 0);
+    Engine cpu(Tiny(), {.device = "cpu", .state_dir = state.path()});
+    EXPECT_EQ(Scheduler(cpu).prefixes().Longest(request.prompt), strict || gpu_.unified ? 20 : 0);
   }
 }
 

@@ -1,12 +1,12 @@
-#include "engine/setup.h"
+#include "engine/runtime.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/units.h"
+#include "model/decoder.h"
 #include "os/system.h"
 #include "weights/integrity/scan.h"
-#include "weights/safetensors/model_folder.h"
 
 namespace sluice {
 namespace {
@@ -33,8 +33,6 @@ bool Fetches(const Checkpoint& checkpoint, const EngineOptions& options) {
          !(options.has_only_a_part && options.has_only_a_part(checkpoint));
 }
 
-}  // namespace
-
 // A small model leaves most of its budget unused, and to others.
 uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
                      std::optional<MemoryClaim>& claim) {
@@ -45,6 +43,50 @@ uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
   for (const std::shared_ptr<const File>& shard : checkpoint.shards) weights += shard->size();
   claim->Set(std::min(budget, ResidentBytes() + weights + weights / 4 + budget / 16));
   return budget;
+}
+
+StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
+  CheckSpineOptions(options);
+  StoreOptions store = options.store;
+  if (Fetches(checkpoint, options)) {
+    store.prefetch = false;
+    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
+    store.timeouts.give_up_seconds = 24 * 3600;
+  }
+  return store;
+}
+
+void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options) {
+  if (Fetches(checkpoint, options))
+    options.warn(
+        "experts come on demand, at the network's speed. `sluice pull` completes the files.");
+  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
+    if (shard->direct()) continue;
+    options.warn(fmt::format(
+        "the file system of {} offers no direct reads; falling back to the page cache, which is "
+        "slower. ext4 and XFS offer them.",
+        shard->path().string()));
+    return;
+  }
+}
+
+std::unique_ptr<Backend> StartBackend(EngineOptions& options) {
+  options.on_starting_backend();
+  return MakeBackend(options);
+}
+
+}  // namespace
+
+Runtime::Runtime(const std::filesystem::path& model, EngineOptions given)
+    : options(std::move(given)),
+      files(CheckedModel::Open(model, OpenOptionsOf(options))),
+      checkpoint(files->checkpoint()),
+      backend(StartBackend(options)),
+      memory_bytes(ClaimBudget(options, checkpoint, claim)),
+      state(files->State()),
+      store(MakeCatalog(checkpoint, options.spine), StoreOptionsOf(checkpoint, options),
+            StoreSettingOf(state, options, *backend, files->shards())) {
+  WarnOfSlowReads(checkpoint, options);
 }
 
 OpenOptions OpenOptionsOf(const EngineOptions& options) {
@@ -62,41 +104,12 @@ OpenOptions OpenOptionsOf(const EngineOptions& options) {
           .simulated = options.simulated_files};
 }
 
-StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options) {
-  CheckSpineOptions(options);
-  StoreOptions store = options.store;
-  // Its point is to take no room.
-  if (checkpoint.stand_in == kHollowStandIn && store.packing == Packing::kAuto) {
-    store.packing = Packing::kMemory;
-  }
-  if (Fetches(checkpoint, options)) {
-    store.prefetch = false;
-    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
-    store.timeouts.give_up_seconds = 24 * 3600;
-  }
-  return store;
-}
-
 StoreSetting StoreSettingOf(const std::optional<StateDir>& state, const EngineOptions& options,
                             Backend& backend, Sources shards) {
   return {options.storage,       state,
           CpuOptionsOf(options), options.warn,
-          backend.device(),      backend.threads(),
+          &backend.memory(),     backend.threads(),
           std::move(shards)};
-}
-
-void WarnOfSlowReads(const Checkpoint& checkpoint, const EngineOptions& options) {
-  if (Fetches(checkpoint, options))
-    options.warn(
-        "experts come on demand, at the network's speed. `sluice pull` completes the files.");
-  for (const std::shared_ptr<const File>& shard : checkpoint.shards) {
-    if (shard->direct()) continue;
-    options.warn(fmt::format(
-        "the file system of {} offers no direct reads; falling back to the page cache, which is "
-        "slower. ext4 and XFS offer them.",
-        shard->path().string()));
-    return;
-  }
 }
 
 }  // namespace sluice

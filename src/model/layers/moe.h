@@ -1,25 +1,19 @@
+// A mixture of experts, as the stages around the routed experts themselves: predicting them,
+// routing, the shared experts, and combining. model/routed_experts.h runs the routed experts in
+// between.
 #pragma once
 
-#include <cstddef>
+#include <span>
 #include <vector>
 
+#include "model/architecture.h"
 #include "model/checkpoint/model_config.h"
-#include "model/checkpoint/model_tensors.h"
-#include "model/model.h"
-#include "model/vectors.h"
 
-namespace sluice::decoder {
+namespace sluice {
 
-GluLimits GluLimitsOf(const ModelConfig& config);
-
-std::vector<TensorRef> MlpMatrices(const MlpTensors& tensors);
-// down * situ(gate * x, up * x), in a temporary.
-Tensor Mlp(const Tile& tile, const MlpTensors& tensors, const GluLimits& limits, const Tensor& x);
-
-// A mixture of experts, as the stages around the routed experts themselves.
 class Moe {
  public:
-  static std::vector<TensorRef> Matrices(const MoeTensors& tensors);
+  static std::vector<WeightRef> Matrices(const MoeTensors& tensors);
 
   // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
   Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
@@ -28,9 +22,9 @@ class Moe {
   void Prefetch(const Tile& tile, const Tensor& x) const;
   void Route(const Tile& tile, const Tensor& x) const;
   // Writes the routed experts' inputs, and adds the shared experts' output to the running sum.
-  void Share(const Tile& tile, const Tensor& x) const;
+  void Share(const Tile& tile, const Residual& residual) const;
   // Adds the routed experts' output to the running sum.
-  void Combine(const Tile& tile) const;
+  void Combine(const Tile& tile, const Residual& residual) const;
 
   RowCost route_cost() const;
   RowCost share_cost() const;
@@ -49,4 +43,4 @@ class Moe {
   Buffer latent_gain_;
 };
 
-}  // namespace sluice::decoder
+}  // namespace sluice

@@ -1,11 +1,12 @@
+// The oracle's own table of a Kimi model's tensors, so that it does not repeat a mistake in the
+// engine's. Those that a model does not have are empty.
 #pragma once
 
 #include <vector>
 
-#include "weights/safetensors/tensor_ref.h"
+#include "model/checkpoint/checkpoint.h"
 
-// The tensors of a text model. Those that a configuration does not have are empty.
-namespace sluice {
+namespace sluice::test {
 
 // Scores the saved residuals of a token.
 struct MixerTensors {
@@ -24,10 +25,6 @@ struct MlaTensors {
   TensorRef q_a, q_norm;  // Only where the query has two factors.
   TensorRef q;            // The query's only or second factor.
   TensorRef kv_a, kv_norm, kv_b, gate, out;
-};
-
-struct GqaTensors {
-  TensorRef q, k, v, out, q_norm, k_norm;
 };
 
 struct MlpTensors {
@@ -51,7 +48,6 @@ struct LayerTensors {
   TensorRef attention_norm, mlp_norm;
   KdaTensors kda;
   MlaTensors mla;
-  GqaTensors gqa;
   MlpTensors dense;
   MoeTensors moe;
 };
@@ -64,4 +60,6 @@ struct ModelTensors {
   TensorRef head;  // The embedding again, where they are tied.
 };
 
-}  // namespace sluice
+ModelTensors FindTensors(const Checkpoint& checkpoint);
+
+}  // namespace sluice::test

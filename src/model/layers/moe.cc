@@ -1,24 +1,12 @@
-#include "model/layers/feed_forward.h"
+#include "model/layers/moe.h"
 
 #include <algorithm>
 
 #include "base/thread_pool.h"
 
-namespace sluice::decoder {
+namespace sluice {
 
-GluLimits GluLimitsOf(const ModelConfig& config) {
-  return {config.activation.gate_cap, config.activation.up_cap};
-}
-
-std::vector<TensorRef> MlpMatrices(const MlpTensors& t) { return {t.gate, t.up, t.down}; }
-
-Tensor Mlp(const Tile& tile, const MlpTensors& t, const GluLimits& limits, const Tensor& x) {
-  const auto [gate, up] = tile.ProjectAll(x, t.gate, t.up);
-  tile.ops.Glu(gate, up, limits);
-  return tile.Project(t.down, gate);
-}
-
-std::vector<TensorRef> Moe::Matrices(const MoeTensors& t) {
+std::vector<WeightRef> Moe::Matrices(const MoeTensors& t) {
   return {t.router, t.latent_down, t.latent_up, t.shared.gate, t.shared.up, t.shared.down};
 }
 
@@ -86,10 +74,11 @@ void Moe::Route(const Tile& tile, const Tensor& x) const {
   }
 }
 
-void Moe::Share(const Tile& tile, const Tensor& x) const {
+void Moe::Share(const Tile& tile, const Residual& residual) const {
+  const Tensor x = residual.Read(tile);
   const Tensor inputs = tile.Of(tile.activations.experts.inputs());
   std::vector<MatMulArgs> matmuls;
-  const auto project = [&](const TensorRef& matrix, const Tensor& out) {
+  const auto project = [&](const WeightRef& matrix, const Tensor& out) {
     if (matrix) matmuls.push_back({tile.weights(matrix), x, out, tile.precision()});
     return out;
   };
@@ -99,22 +88,22 @@ void Moe::Share(const Tile& tile, const Tensor& x) const {
   tile.ops.MatMul(matmuls);
   if (!t_.latent_down) tile.ops.Copy(x, inputs);
   if (!t_.shared.gate) return;
-  tile.ops.Glu(gate, up, GluLimitsOf(config_));
-  tile.AddToSum(tile.Project(t_.shared.down, gate), config_.residual_scale);
+  tile.ops.Glu(gate, up, config_.moe.limits);
+  residual.Write(tile, tile.Project(t_.shared.down, gate));
 }
 
-void Moe::Combine(const Tile& tile) const {
+void Moe::Combine(const Tile& tile, const Residual& residual) const {
   const Tensor sums = tile.Of(tile.activations.experts.sums());
   if (t_.latent_norm) tile.ops.RmsNorm(sums, latent_gain_, config_.norm_epsilon, sums);
-  tile.AddToSum(t_.latent_up ? tile.Project(t_.latent_up, sums) : sums, config_.residual_scale);
+  residual.Write(tile, t_.latent_up ? tile.Project(t_.latent_up, sums) : sums);
 }
 
 RowCost Moe::route_cost() const { return RowCost::OfMatMuls({t_.router}); }
 
 RowCost Moe::share_cost() const {
-  return RowCost::OfMatMuls({t_.latent_down}) + RowCost::OfMatMuls(MlpMatrices(t_.shared));
+  return RowCost::OfMatMuls({t_.latent_down, t_.shared.gate, t_.shared.up, t_.shared.down});
 }
 
 RowCost Moe::combine_cost() const { return RowCost::OfMatMuls({t_.latent_up}); }
 
-}  // namespace sluice::decoder
+}  // namespace sluice

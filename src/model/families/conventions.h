@@ -1,0 +1,41 @@
+// The keys and tensor names that many families share, because transformers gives them to every
+// ordinary decoder. A family's file calls these where it follows the convention.
+#pragma once
+
+#include <functional>
+
+#include "model/checkpoint/model_config.h"
+#include "model/layers/gqa.h"
+#include "model/layers/mlp.h"
+#include "model/layers/residuals.h"
+
+namespace sluice {
+
+// Reads the common keys of a BF16 model with full attention, SiLU and no biases, and refuses
+// others.
+ModelConfig ReadPlainConfig(const ConfigObject& root);
+GqaConfig ReadGqa(const ConfigObject& root, const ModelConfig& config);
+// `width_key` names the key that has an expert's width.
+MoeConfig ReadSoftmaxMoe(const ConfigObject& root, size_t layers, const char* width_key);
+
+// Binds the embedding, the layers that `bind_layer` describes, the last norm and the head. Where
+// `head_residual` is given, it describes that norm.
+Architecture BindDecoder(
+    const TensorScope& root, const ModelConfig& config,
+    const std::function<Layer(const TensorScope& layer, size_t l)>& bind_layer,
+    const std::function<ResidualSpec(const TensorScope& model)>& head_residual = nullptr);
+// The residual of a sublayer whose input goes through the RMS norm `name`.
+ResidualSpec BindNorm(const TensorScope& scope, const std::string& name, const ModelConfig& config,
+                      float output_scale = 1);
+GqaTensors BindGqa(const TensorScope& scope, size_t hidden, const GqaConfig& config);
+MlpWeights BindMlp(const TensorScope& scope, size_t hidden, size_t width);
+
+// transformers 5 saves all experts of a layer in two tensors with these names.
+inline constexpr char kStackedGateUp[] = "experts.gate_up_proj";
+inline constexpr char kStackedDown[] = "experts.down_proj";
+// The tensor `gate_up` has each expert's gate and then its up projection.
+std::vector<MlpWeights> BindStackedExperts(const TensorScope& scope, const ModelConfig& config,
+                                           const char* gate_up = kStackedGateUp,
+                                           const char* down = kStackedDown);
+
+}  // namespace sluice

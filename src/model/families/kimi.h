@@ -1,0 +1,38 @@
+// Kimi K3 and Kimi-Linear: KDA in most layers and MLA in the others, attention residuals, and a
+// sigmoid router over experts that work on a latent row. Only tests need this header.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/checkpoint/model_config.h"
+#include "model/layers/kda.h"
+#include "model/layers/mla.h"
+
+namespace sluice {
+
+// The sizes of a part that no layer has are zero.
+struct KimiConfig : ModelConfig {
+  struct LayerKind {
+    bool kda = false;  // Otherwise MLA.
+    bool moe = false;  // Otherwise a dense MLP.
+  };
+
+  std::vector<LayerKind> kinds;
+  KdaConfig kda;
+  MlaConfig mla;
+  size_t dense_width = 0;
+  size_t shared_width = 0;  // Of all shared experts together.
+  size_t residual_block =
+      0;  // The layers in a block of attention residuals. 0: ordinary residuals.
+  bool latent_norm = false;
+  bool mxfp4 = false;             // Otherwise the experts are BF16.
+  bool sparse_attention = false;  // The config announces K3.1's indexer.
+  // The indexer picks this many positions for each query, so up to here attention is dense.
+  size_t indexer_positions = 2048;
+};
+
+// `nested` is true for K3, whose text model lies beside a vision tower. Throws kCheckpoint.
+KimiConfig ReadKimiConfig(const ConfigObject& root, bool nested);
+
+}  // namespace sluice

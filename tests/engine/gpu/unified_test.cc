@@ -1,0 +1,88 @@
+// Whole models on the simulated GPU with unified memory, which reads weights in place and late.
+#include <gmock/gmock.h>
+
+#include "engine/crowd.h"
+#include "engine/requests.h"
+#include "model/oracle/golden.h"
+#include "support/bits.h"
+#include "support/files.h"
+#include "support/simulated_gpu.h"
+
+namespace sluice::test {
+namespace {
+
+class UnifiedMemory : public testing::Test {
+ protected:
+  Engine Open(EngineOptions options, const std::filesystem::path& model = Tiny()) {
+    options.make_backend = [this] { return MakeSimulatedGpu(gpu_); };
+    return {model, std::move(options)};
+  }
+
+  static std::vector<float> CpuLogits(const Request& request, SpineForm spine = SpineForm::kExact,
+                                      const std::filesystem::path& model = Tiny()) {
+    Engine engine(model, {.device = "cpu", .spine = spine, .threads = 1});
+    return LogitsOf(engine, request);
+  }
+
+  GpuSimulation gpu_ = {.unified = true};
+  // With no cache, every buffer takes another read as soon as its fence allows.
+  const StoreOptions streaming_ = {.spine_cache_bytes = 0, .expert_cache_bytes = 0};
+};
+
+TEST_F(UnifiedMemory, MatchesTheGoldensWithNoWeightCopied) {
+  const Golden golden(Tiny());
+  Engine engine = Open({.store = streaming_});
+  for (const std::string prompt : {"p0.", "p1.", "p2.", "p3."}) {
+    const Tokens greedy = golden.Ints(prompt + "greedy_tokens");
+    const std::vector<float> expected = golden.Floats(prompt + "logits");
+    Answer answer;
+    std::vector<float> logits =
+        LogitsOf(engine, Ask(golden.Ints(prompt + "tokens"), greedy.size()), &answer);
+    logits.resize(expected.size());
+    EXPECT_THAT(logits, testing::Pointwise(testing::FloatNear(1e-3f), expected));
+    EXPECT_EQ(answer.tokens, greedy);
+  }
+  const PhaseStats totals = engine.runner().Totals();
+  EXPECT_GE(gpu_.in_place_bytes, totals.experts.bytes_read - totals.experts.wasted_bytes);
+  EXPECT_EQ(gpu_.sent_bytes + totals.host_weights.sent, 0);
+  EXPECT_LE(gpu_.slabs, 2);
+}
+
+TEST_F(UnifiedMemory, HasTheCpusBitsWhateverTheStoreHolds) {
+  const Request request = Ask(RandomTokens(70, 1), 3);
+  const std::vector<float> expected = CpuLogits(request);
+  const TempDir state;
+  for (const Packing packing : {Packing::kAuto, Packing::kMemory, Packing::kOff}) {
+    for (const uint64_t cache : {0, 1'000'000, 100'000'000}) {
+      Engine engine = Open({.state_dir = state.path(), .store = {cache, cache, packing}});
+      EXPECT_TRUE(SameBits(LogitsOf(engine, request), expected)) << cache;
+    }
+  }
+}
+
+TEST_F(UnifiedMemory, AndInOtherFamiliesWithEitherSpine) {
+  const Request request = Ask({3, 1, 4, 1, 5, 9, 2, 6}, 3);
+  for (const char* family : {"llama", "qwen3_moe", "granitemoe"}) {
+    const std::filesystem::path model = DataDir() / "families" / family;
+    for (const SpineForm spine : {SpineForm::kExact, SpineForm::kInt8}) {
+      Engine engine = Open({.spine = spine, .store = streaming_}, model);
+      EXPECT_TRUE(SameBits(LogitsOf(engine, request), CpuLogits(request, spine, model))) << family;
+    }
+  }
+}
+
+TEST_F(UnifiedMemory, ACrowdHasTheCpusBitsWhileEverythingStreams) {
+  Engine engine = Open({.store = streaming_});
+  EXPECT_GT(RunCrowd(engine, 3, 12).finished, 4);
+}
+
+// This shows that the tests above would notice a buffer that is reused too early.
+TEST_F(UnifiedMemory, WithoutFencesTheDrivesOverwriteWeightsInUse) {
+  gpu_.fences_pass_at_once = true;
+  const Request request = Ask(RandomTokens(12, 1), 1);
+  Engine engine = Open({.store = {.expert_cache_bytes = 0}});
+  EXPECT_FALSE(SameBits(LogitsOf(engine, request), CpuLogits(request)));
+}
+
+}  // namespace
+}  // namespace sluice::test
