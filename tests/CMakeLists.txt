@@ -10,6 +10,6 @@ sluice_header_set(test OPTIONS ${SLUICE_UNOPTIMISED} HEADERS <gmock/gmock.h> LIB
 foreach(folder support base os image backend weights/drives weights/integrity weights/hub
                weights/store text text/grammar model/oracle model model/checkpoint model/families
                engine engine/cluster engine/gpu serve/batch serve/server tools/doctor
-               tools/maintenance tools/rig tools/synth cli install cross)
+               tools/maintenance tools/rig tools/synth cli install cross structure)
   add_subdirectory(${folder})
 endforeach()

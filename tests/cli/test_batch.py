@@ -20,6 +20,18 @@ class Batch(BatchCase):
         self.assertEqual(len(found), len(results))
         return found
 
+    def answer_count(self):
+        return self.output.read_bytes().count(b"\n") if self.output.exists() else 0
+
+    def slowly_until_another_answer(self, *flags):
+        """Starts the batch on a slow drive, so that it is still at work when this returns."""
+        before = self.answer_count()
+        slow = ["--expert-cache", 0, "--simulate-drive", f"{self.model}:30M"]
+        process = subprocess.Popen(command(*self.args, "-q", *slow, *flags))
+        while process.poll() is None and self.answer_count() == before:
+            time.sleep(0.002)
+        return process
+
     def test_token_ids_need_no_tokenizer_and_give_the_reference_tokens(self):
         self.args[1] = TINY
         requests = [
@@ -98,15 +110,16 @@ class Batch(BatchCase):
     def test_killed_again_and_again_it_ends_with_each_answer_once(self):
         requests = [completion(str(i), [i, 7], max_tokens=1 + i % 9) for i in range(40)]
         self.args += ["--max-sequences", 4]
-        start = time.monotonic()
         self.choices(*requests)
-        seconds, expected = time.monotonic() - start, self.answers()
+        expected = self.answers()
         self.output.unlink()
         moments = random.Random(1)
-        for _ in range(10):
-            with subprocess.Popen(command(*self.args, "-q")) as process:
-                time.sleep(moments.uniform(0, seconds / 3))
+        for _ in range(6):
+            with self.slowly_until_another_answer() as process:
+                time.sleep(moments.uniform(0, 0.02))
                 process.kill()
+            self.assertEqual(process.returncode, -signal.SIGKILL)
+        self.assertIn(self.answer_count(), range(6, len(requests)))
         self.sluice(*self.args)
         self.assertEqual(self.answers(), expected)
 
@@ -128,18 +141,18 @@ class Batch(BatchCase):
     def test_after_ctrl_c_the_unfinished_tokens_come_back_as_drafts(self):
         long = completion("long", [1, 2], max_tokens=400)
         [expected] = self.choices(long, flags=["--no-prefixes"])
+        # The model repeats itself, so drafts that are copied from the context have some success too.
+        copied = self.stats["accepted_tokens"]
         self.input.write_text(jsonl([long, completion("short", [3], max_tokens=60)]))
         self.output.unlink()
-        with subprocess.Popen(command(*self.args, "-q", "--always-share")) as process:
-            while process.poll() is None and not (
-                self.output.exists() and self.output.stat().st_size
-            ):
-                time.sleep(0.002)
+        with self.slowly_until_another_answer("--always-share") as process:
             process.send_signal(signal.SIGINT)
         self.assertEqual(process.returncode, 130)
+        self.assertEqual(list(self.bodies()), ["short"])
+        self.assertEqual(len(list(self.folder.glob("cache/**/*.unfinished"))), 1)
         stats = json.loads(self.sluice(*self.args, "--json").stdout)["stats"]
         self.assertEqual(self.bodies()["long"]["choices"], [expected])
-        self.assertGreater(stats["accepted_tokens"], 20)
+        self.assertGreater(stats["accepted_tokens"], copied + 20)
         self.assertEqual(list(self.folder.glob("cache/**/*.unfinished")), [])
 
     def test_an_output_that_is_not_its_own_is_left_alone(self):

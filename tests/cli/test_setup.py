@@ -103,8 +103,19 @@ class Config(Case):
 
     def test_every_line_of_the_example_is_a_setting(self):
         lines = (ROOT / "packaging" / "config.toml").read_text().splitlines()
-        self.configure("\n".join(s.removeprefix("# ") for s in lines if " = " in s or "[s" in s))
+        lines = [s.removeprefix("# ") for s in lines if " = " in s or s.startswith("[")]
+        keys = [line.split()[0] for line in lines]
+        self.assertEqual(
+            keys, ["model", "memory", "effort", "[serve]", "host", "port", "allow-origin"]
+        )
+        self.configure("\n".join(lines))
         self.run_json(TINY, "--ids", 1, "-n", 1, "--memory", "1G")
+        self.assert_fails(["serve", "--host", "127.0.0.1"], 1, "/models/Kimi-K3")
+        # That run passed because it knew each key, and not because it skipped any.
+        for at, key in enumerate(keys):
+            if key != "[serve]":
+                path = self.configure("\n".join([*lines[:at], "x" + lines[at], *lines[at + 1 :]]))
+                self.assert_fails(["run", TINY, "--ids", 1], 2, f"{path}:{at + 1}", "x" + key)
 
 
 class Completion(Case):

@@ -1,8 +1,11 @@
 // Whole models on the simulated GPU with unified memory, which reads weights in place and late.
 #include <gmock/gmock.h>
 
+#include "backend/cpu/cpu_backend.h"
 #include "engine/crowd.h"
 #include "engine/requests.h"
+#include "model/decoder.h"
+#include "model/expert_runner.h"
 #include "model/oracle/golden.h"
 #include "support/bits.h"
 #include "support/files.h"
@@ -36,8 +39,9 @@ TEST_F(UnifiedMemory, MatchesTheGoldensWithNoWeightCopied) {
     const Tokens greedy = golden.Ints(prompt + "greedy_tokens");
     const std::vector<float> expected = golden.Floats(prompt + "logits");
     Answer answer;
-    std::vector<float> logits =
-        LogitsOf(engine, Ask(golden.Ints(prompt + "tokens"), greedy.size()), &answer);
+    Request request = Ask(golden.Ints(prompt + "tokens"), greedy.size());
+    request.sampling.temperature = 0;
+    std::vector<float> logits = LogitsOf(engine, request, &answer);
     logits.resize(expected.size());
     EXPECT_THAT(logits, testing::Pointwise(testing::FloatNear(1e-3f), expected));
     EXPECT_EQ(answer.tokens, greedy);
@@ -73,15 +77,53 @@ TEST_F(UnifiedMemory, AndInOtherFamiliesWithEitherSpine) {
 
 TEST_F(UnifiedMemory, ACrowdHasTheCpusBitsWhileEverythingStreams) {
   Engine engine = Open({.store = streaming_});
-  EXPECT_GT(RunCrowd(engine, 3, 12).finished, 4);
+  EXPECT_GT(RunCrowd(engine, 0, 12).finished, 11);
 }
 
-// This shows that the tests above would notice a buffer that is reused too early.
-TEST_F(UnifiedMemory, WithoutFencesTheDrivesOverwriteWeightsInUse) {
+// The two tests below show that the fences are what keeps the weights intact.
+
+TEST_F(UnifiedMemory, AStreamedSpineBlockIsOverwrittenWithoutItsFence) {
   gpu_.fences_pass_at_once = true;
   const Request request = Ask(RandomTokens(12, 1), 1);
-  Engine engine = Open({.store = {.expert_cache_bytes = 0}});
-  EXPECT_FALSE(SameBits(LogitsOf(engine, request), CpuLogits(request)));
+  Engine engine = Open({.store = {.spine_cache_bytes = 0}});
+  try {
+    EXPECT_FALSE(SameBits(LogitsOf(engine, request), CpuLogits(request)));
+  } catch (const Error& error) {
+    EXPECT_THAT(error.what(), testing::HasSubstr("not finite"));
+  }
+}
+
+// Takes one row through all experts of a layer, with the two read buffers of the smallest budget.
+std::vector<float> ThroughAllExperts(Backend& backend) {
+  const Checkpoint checkpoint = OpenCheckpoint(SystemStorage(), Tiny());
+  Store store(MakeCatalog(checkpoint), {.holds_spine = false}, {.memory = &backend.memory()});
+  store.Fit({store.min_bytes()});
+  ExpertShape shape = ExpertShapeOf(checkpoint.config);
+  shape.top_k = checkpoint.config.moe.experts;
+  Routing routing = {.rows = {0}, .experts = std::vector<uint32_t>(shape.top_k)};
+  std::iota(routing.experts.begin(), routing.experts.end(), 0);
+  const Precision precision = Precision::kFloat32;
+  const Buffer in = backend.Allocate(1, shape.io_width),
+               out = backend.Allocate(shape.top_k, shape.io_width);
+  backend.Upload(std::vector(shape.io_width, 1.0f), in);
+  Scratch scratch(backend, shape.top_k * shape.use_scratch_floats());
+  for (ExpertRunner runner(backend, store.experts(), shape, 1, routing, {&precision, 1});
+       !runner.done();) {
+    const Scratch::Scope scope(scratch);
+    if (runner.Step(in, shape.top_k, shape.top_k, scratch,
+                    [&](size_t first, size_t count) { return out.Rows(first, count); }) == 0)
+      store.reader().AwaitAny(1);
+  }
+  std::vector<float> results(out.rows * out.cols);
+  backend.Download(out, results);
+  return results;
+}
+
+TEST_F(UnifiedMemory, AnExpertIsOverwrittenOnlyWithoutItsFence) {
+  const std::vector<float> expected = ThroughAllExperts(*MakeCpuBackend({.threads = 1}));
+  EXPECT_TRUE(SameBits(ThroughAllExperts(*MakeSimulatedGpu(gpu_)), expected));
+  gpu_.fences_pass_at_once = true;
+  EXPECT_FALSE(SameBits(ThroughAllExperts(*MakeSimulatedGpu(gpu_)), expected));
 }
 
 }  // namespace
