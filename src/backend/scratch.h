@@ -29,8 +29,13 @@ class Scratch {
 
   // Contiguous, and not zeroed.
   Tensor Take(size_t rows, size_t cols);
+  // Returns a temporary that holds `floats`, cut into `rows` rows.
+  Tensor Upload(std::span<const float> floats, size_t rows);
+  // Returns a temporary that holds weights * x for each row of `x`.
+  Tensor Project(const Matrix& weights, const Tensor& x, Precision precision = Precision::kFloat32);
 
  private:
+  Backend& backend_;
   Buffer buffer_;
   size_t used_ = 0;
 };

@@ -9,7 +9,6 @@
 #include "model/decoder.h"
 #include "os/paths.h"
 #include "weights/integrity/checked_file.h"
-#include "weights/integrity/saved_texts.h"
 #include "weights/integrity/state_lookup.h"
 #include "weights/safetensors/model_folder.h"
 #include "weights/store/packed_spine.h"

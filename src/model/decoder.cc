@@ -1,7 +1,6 @@
 #include "model/decoder.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 
 #include "model/layers/moe.h"

@@ -7,7 +7,6 @@
 #include "model/routed_experts.h"
 #include "model/sequence.h"
 #include "model/tile.h"
-#include "weights/safetensors/tensor_ref.h"
 
 namespace sluice {
 

@@ -14,8 +14,8 @@ namespace {
 // For x <= 0. The C library's last bit differs between systems.
 double PortableExp(double x) {
   if (!(x > -700)) return std::isnan(x) ? x : 0;
-  const double doublings = std::floor(x / std::numbers::ln2),
-               rest = x - doublings * std::numbers::ln2;
+  const double doublings = std::floor(x / std::numbers::ln2);
+  const double rest = x - doublings * std::numbers::ln2;
   double sum = 1;
   for (int term = 12; term > 0; --term) sum = 1 + sum * rest / term;
   return std::ldexp(sum, static_cast<int>(doublings));

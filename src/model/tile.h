@@ -9,7 +9,6 @@
 
 #include "backend/backend.h"
 #include "backend/scratch.h"
-#include "base/token.h"
 #include "model/routed_experts.h"
 #include "model/routing.h"
 #include "model/sequence.h"

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul.h"
-#include "base/error.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 #include "os/pages.h"

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "backend/cpu/isa.h"
 #include "backend/formats/packed.h"
-#include "backend/tensor.h"
+#include "backend/formats/weight_format.h"
 #include "base/thread_pool.h"
 
 namespace sluice {

@@ -1,12 +1,10 @@
 #include "model/checkpoint/checkpoint.h"
 
-#include <algorithm>
 #include <cstring>
 #include <functional>
-#include <numeric>
+#include <iterator>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -164,9 +162,7 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
       config.bind({source, config.tensor_prefix});
   UntieIfHeadDiffers(catalog, checkpoint);
   RefuseLeftovers(catalog);
-  for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
-    checkpoint.shards.push_back(std::move(shard));
-  }
+  std::ranges::move(std::move(catalog).TakeShards(), std::back_inserter(checkpoint.shards));
   checkpoint.config_checksum = TextChecksum(config_text);
 
   checkpoint.max_positions = std::min(config.max_positions, architecture.max_positions);

@@ -1,6 +1,5 @@
 #include "model/dspark/dspark.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -31,25 +30,20 @@ Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, const Checkpoint& targe
   const auto load = [&](const TensorRef& tensor) {
     return place == Place::kBackend ? weights_.OnBackend(tensor) : weights_.OnHost(tensor);
   };
+  VectorLoader gains([&](auto one) { return weights_.Floats(one.front()); }, backend);
   for (const DsparkLayerTensors& t : checkpoint_.layers) {
-    layers_.push_back({Gain(t.attention_norm), Gain(t.q_norm), Gain(t.kv_norm), Gain(t.mlp_norm),
-                       load(t.q_a), load(t.q_b), load(t.kv_a), load(t.kv_b), load(t.out),
-                       load(t.gate), load(t.up), load(t.down),
+    layers_.push_back({gains.Row(t.attention_norm), gains.Row(t.q_norm), gains.Row(t.kv_norm),
+                       gains.Row(t.mlp_norm), load(t.q_a), load(t.q_b), load(t.kv_a), load(t.kv_b),
+                       load(t.out), load(t.gate), load(t.up), load(t.down),
                        checkpoint_.layers.size() - layers_.size()});
   }
   context_ = load(checkpoint_.context);
   markov_in_ = weights_.OnHost(checkpoint_.markov_in);
   markov_out_ = load(checkpoint_.markov_out);
-  context_gain_ = Gain(checkpoint_.context_norm);
-  final_gain_ = Gain(checkpoint_.final_norm);
+  context_gain_ = gains.Row(checkpoint_.context_norm);
+  final_gain_ = gains.Row(checkpoint_.final_norm);
   confidence_ = weights_.Floats(checkpoint_.confidence);
   confidence_.push_back(weights_.Floats(checkpoint_.confidence_bias).front());
-}
-
-Buffer Dspark::Gain(const TensorRef& tensor) {
-  Buffer gain = ops_.Allocate(1, tensor.elements());
-  ops_.Upload(weights_.Floats(tensor), gain);
-  return gain;
 }
 
 // A layer's temporaries and the head's, as if they were needed at once.
@@ -75,17 +69,15 @@ Taps Dspark::taps() const {
 
 // Every layer makes its cache rows from the same context, with no norm of its own before.
 void Dspark::Remember(const Tile& tile) const {
-  const Tensor context = tile.Take(config_.hidden);
-  ops_.MatMul({{context_, tile.Of(tile.activations.taps), context, tile.precision()}});
+  const Tensor taps = tile.Of(tile.activations.taps);
+  const Tensor context = tile.scratch.Project(context_, taps, tile.precision());
   ops_.RmsNorm(context, context_gain_, config_.norm_epsilon, context);
   std::vector<float> angles;
   for (const Run& run : tile.runs) rope_table_.AppendCosSin(run.position, run.rows, angles);
-  const Tensor cos_sin = tile.Take(config_.mla.rope_dim);
-  ops_.Upload(angles, cos_sin);
+  const Tensor cos_sin = tile.scratch.Upload(angles, tile.rows);
   for (const DraftLayer& layer : layers_) {
     const Scratch::Scope scope(tile.scratch);
-    const Tensor entries = tile.Take(layer.kv_a.rows);
-    ops_.MatMul({{layer.kv_a, context, entries, tile.precision()}});
+    const Tensor entries = tile.scratch.Project(layer.kv_a, context, tile.precision());
     FinishEntries(layer, cos_sin, entries);
     for (const Run& run : tile.runs) {
       run.sequence->WriteKvCache(run.sequence->kv_layers() - layer.from_end, run.position,
@@ -104,14 +96,13 @@ void Dspark::FinishEntries(const DraftLayer& layer, const Tensor& cos_sin,
 std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences) {
   SLUICE_CHECK(!sequences.empty() && sequences.size() <= kMaxSequences);
   const Scratch::Scope step(scratch_);
-  std::optional<Weights> head =
-      store_.GetSpine(HeadBlock(target_.config.layers));  // Starts the read, if any.
+  const size_t head_block = HeadBlock(target_.config.layers);
+  std::optional<Weights> head = store_.GetSpine(head_block);  // Starts the read, if it is streamed.
   const Tensor hidden = Inputs(sequences);
   std::vector<float> angles;
   for (const Draftee& draftee : sequences)
     rope_table_.AppendCosSin(draftee.sequence->tokens().size(), kSlots, angles);
-  const Tensor cos_sin = scratch_.Take(hidden.rows, config_.mla.rope_dim);
-  ops_.Upload(angles, cos_sin);
+  const Tensor cos_sin = scratch_.Upload(angles, hidden.rows);
 
   for (const DraftLayer& layer : layers_) {
     const Scratch::Scope scope(scratch_);
@@ -119,9 +110,8 @@ std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences
     ops_.Add(Mlp(layer, Normed(hidden, layer.mlp_gain)), hidden, 1);
   }
   const Tensor result = Normed(hidden, final_gain_);
-  while (!(head = store_.GetSpine(HeadBlock(target_.config.layers))))
-    store_.reader().AwaitAny(0.05);
-  const Tensor logits = Project((*head)(target_.architecture.head), result);
+  while (!(head = store_.GetSpine(head_block))) store_.reader().AwaitAny(0.05);
+  const Tensor logits = scratch_.Project((*head)(target_.architecture.head), result);
 
   std::vector<Proposal> proposals;
   for (const Draftee& draftee : sequences) {
@@ -129,12 +119,6 @@ std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences
     proposals.push_back(Choose(draftee, result.Rows(row, kSlots), logits.Rows(row, kSlots)));
   }
   return proposals;
-}
-
-Tensor Dspark::Project(const Matrix& weights, const Tensor& x) {
-  const Tensor out = scratch_.Take(x.rows, weights.rows);
-  ops_.MatMul({{weights, x, out}});
-  return out;
 }
 
 Tensor Dspark::Normed(const Tensor& x, const Tensor& gain) {
@@ -153,20 +137,18 @@ Tensor Dspark::Inputs(std::span<const Draftee> sequences) {
   }
   const Tensor hidden = scratch_.Take(rows.size(), config_.hidden);
   const Scratch::Scope scope(scratch_);
-  const Tensor embedded = scratch_.Take(lookups.size(), config_.hidden);
-  ops_.Upload(store_.ReadFloats(lookups), embedded);
-  ops_.GatherRows(embedded, rows, hidden);
+  ops_.GatherRows(scratch_.Upload(store_.ReadFloats(lookups), lookups.size()), rows, hidden);
   return hidden;
 }
 
 Tensor Dspark::Attend(const DraftLayer& layer, std::span<const Draftee> sequences,
                       const Tensor& cos_sin, const Tensor& x) {
   const MlaConfig& a = config_.mla;
-  const Tensor factor = Project(layer.q_a, x);
+  const Tensor factor = scratch_.Project(layer.q_a, x);
   ops_.RmsNorm(factor, layer.q_gain, config_.norm_epsilon, factor);
-  const Tensor query = Project(layer.q_b, factor);
+  const Tensor query = scratch_.Project(layer.q_b, factor);
   ops_.Rope(query, a.heads, cos_sin, Pairing::kNeighbours);
-  const Tensor entries = Project(layer.kv_a, x);
+  const Tensor entries = scratch_.Project(layer.kv_a, x);
   FinishEntries(layer, cos_sin, entries);
 
   const LatentHeads heads = {ops_, scratch_, a, layer.kv_b, Precision::kFloat32};
@@ -191,13 +173,13 @@ Tensor Dspark::Attend(const DraftLayer& layer, std::span<const Draftee> sequence
                              std::sqrt(static_cast<float>(a.nope_dim + a.rope_dim)),
                     .out = as_one_row(attended)});
   }
-  return Project(layer.out, heads.ExpandValues(attended));
+  return scratch_.Project(layer.out, heads.ExpandValues(attended));
 }
 
 Tensor Dspark::Mlp(const DraftLayer& layer, const Tensor& x) {
-  const Tensor gate = Project(layer.gate, x);
-  ops_.Glu(gate, Project(layer.up, x), {});
-  return Project(layer.down, gate);
+  const Tensor gate = scratch_.Project(layer.gate, x);
+  ops_.Glu(gate, scratch_.Project(layer.up, x), {});
+  return scratch_.Project(layer.down, gate);
 }
 
 // Slot by slot, since the Markov term and the confidence both take the token before.
@@ -209,9 +191,7 @@ Dspark::Proposal Dspark::Choose(const Draftee& draftee, const Tensor& hidden,
   for (size_t slot = 0; slot < kSlots; ++slot) {
     const Scratch::Scope scope(scratch_);
     const std::vector<float> code = Widened(markov_in_.Rows(previous, 1));
-    const Tensor input = scratch_.Take(1, code.size());
-    ops_.Upload(code, input);
-    ops_.Add(Project(markov_out_, input), logits.Rows(slot, 1), 1);
+    ops_.Add(scratch_.Project(markov_out_, scratch_.Upload(code, 1)), logits.Rows(slot, 1), 1);
     ops_.Download(logits.Rows(slot, 1), row);
 
     features.resize(hidden.cols);

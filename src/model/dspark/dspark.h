@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,7 +46,6 @@ class Dspark {
 
   // The target's model must be made with these.
   Taps taps() const;
-  const RopeTable& rope_table() const { return rope_table_; }
   uint64_t identity() const { return checkpoint_.identity; }
 
   // It waits for the target's head if that is streamed.
@@ -60,11 +58,9 @@ class Dspark {
     size_t from_end;  // Its layer of the KV cache, counted from the last, which is 1.
   };
 
-  Buffer Gain(const TensorRef& tensor);
   size_t StepFloats() const;
   void Remember(const Tile& tile) const;
 
-  Tensor Project(const Matrix& weights, const Tensor& x);
   Tensor Normed(const Tensor& x, const Tensor& gain);
   Tensor Inputs(std::span<const Draftee> sequences);
   // Norms and turns what kv_a gave.

@@ -146,9 +146,7 @@ DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folde
     Refuse("{} lists the unknown tensor {}, so it is a kind of drafter that Sluice does not run.",
            catalog.source(), Quoted(unknown.front()));
   }
-  for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
-    drafter.shards.push_back(std::move(shard));
-  }
+  std::ranges::move(std::move(catalog).TakeShards(), std::back_inserter(drafter.shards));
   drafter.config_checksum = TextChecksum(text);
   return drafter;
 }

@@ -2,7 +2,6 @@
 // sigmoid router over experts that work on a latent row. Only tests need this header.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "model/checkpoint/model_config.h"
@@ -23,8 +22,8 @@ struct KimiConfig : ModelConfig {
   MlaConfig mla;
   size_t dense_width = 0;
   size_t shared_width = 0;  // Of all shared experts together.
-  size_t residual_block =
-      0;  // The layers in a block of attention residuals. 0: ordinary residuals.
+  // The layers in a block of attention residuals. It is 0 for ordinary residuals.
+  size_t residual_block = 0;
   bool latent_norm = false;
   bool mxfp4 = false;             // Otherwise the experts are BF16.
   bool sparse_attention = false;  // The config announces K3.1's indexer.

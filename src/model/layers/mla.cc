@@ -11,14 +11,63 @@ constexpr float kInnerEpsilon = 1e-6f;
 class Mla final : public Sublayer {
  public:
   // Adds what it keeps of a sequence to `state`.
-  Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state);
+  Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
+      : config_(config),
+        t_(tensors),
+        q_gain_(load.Row(t_.q_norm)),
+        kv_gain_(load.Row(t_.kv_norm)),
+        kv_layer_(state.kv_widths.size()) {
+    state.kv_widths.push_back(config_.kv_rank + config_.rope_dim);
+  }
 
-  RowCost extra_cost() const override;
-  Tensor Forward(const Tile& tile, const Tensor& x) const override;
+  RowCost extra_cost() const override {
+    const size_t products_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
+    return {.flops_per_position = 2.0 * static_cast<double>(products_per_position),
+            .scratch_floats = 2 * config_.heads * config_.kv_rank};
+  }
+
+  Tensor Forward(const Tile& tile, const Tensor& x) const override {
+    const Tensor query = Query(tile, x);
+    const LatentHeads heads = {tile.ops, tile.scratch, config_, tile.weights(t_.kv_b),
+                               tile.precision()};
+    const Tensor absorbed = heads.AbsorbKeys(query);
+    const Tensor cache_rows = CacheRows(tile, x);
+
+    const Tensor attended = tile.Take(absorbed.cols);
+    for (const Run& run : tile.runs) {
+      const std::vector<Tensor> cache = run.sequence->KvCache(kv_layer_);
+      run.sequence->WriteKvCache(kv_layer_, run.position, run.Of(cache_rows));
+      tile.ops.Attention(
+          {.heads = config_.heads,
+           .absorbed = run.Of(absorbed),
+           .query = run.Of(query),
+           .cache = cache,
+           .first_position = run.position,
+           .scale = 1 / std::sqrt(static_cast<float>(config_.nope_dim + config_.rope_dim)),
+           .out = run.Of(attended),
+           .precision = run.precision});
+    }
+
+    const Tensor values = heads.ExpandValues(attended);
+    if (t_.gate) tile.ops.SigmoidGate(tile.Project(t_.gate, x), values);
+    return tile.Project(t_.out, values);
+  }
 
  private:
-  Tensor Query(const Tile& tile, const Tensor& x) const;
-  Tensor CacheRows(const Tile& tile, const Tensor& x) const;
+  Tensor Query(const Tile& tile, const Tensor& x) const {
+    if (!t_.q_a) return tile.Project(t_.q, x);
+    const Tensor factor = tile.Project(t_.q_a, x);
+    tile.ops.RmsNorm(factor, q_gain_, kInnerEpsilon, factor);
+    return tile.Project(t_.q, factor);
+  }
+
+  // The normed latent, then the key part that all heads share, which is neither normed nor rotated.
+  Tensor CacheRows(const Tile& tile, const Tensor& x) const {
+    const Tensor rows = tile.Project(t_.kv_a, x);
+    const Tensor latent = rows.Cols(0, config_.kv_rank);
+    tile.ops.RmsNorm(latent, kv_gain_, kInnerEpsilon, latent);
+    return rows;
+  }
 
   MlaConfig config_;
   MlaTensors t_;
@@ -26,71 +75,15 @@ class Mla final : public Sublayer {
   size_t kv_layer_;
 };
 
-Mla::Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
-    : config_(config),
-      t_(tensors),
-      q_gain_(load.Row(t_.q_norm)),
-      kv_gain_(load.Row(t_.kv_norm)),
-      kv_layer_(state.kv_widths.size()) {
-  state.kv_widths.push_back(config_.kv_rank + config_.rope_dim);
-}
-
-RowCost Mla::extra_cost() const {
-  const size_t products_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
-  return {.flops_per_position = 2.0 * static_cast<double>(products_per_position),
-          .scratch_floats = 2 * config_.heads * config_.kv_rank};
-}
-
-Tensor Mla::Forward(const Tile& tile, const Tensor& x) const {
-  const Tensor query = Query(tile, x);
-  const LatentHeads heads = {tile.ops, tile.scratch, config_, tile.weights(t_.kv_b),
-                             tile.precision()};
-  const Tensor absorbed = heads.AbsorbKeys(query);
-  const Tensor cache_rows = CacheRows(tile, x);
-
-  const Tensor attended = tile.Take(absorbed.cols);
-  for (const Run& run : tile.runs) {
-    const std::vector<Tensor> cache = run.sequence->KvCache(kv_layer_);
-    run.sequence->WriteKvCache(kv_layer_, run.position, run.Of(cache_rows));
-    tile.ops.Attention(
-        {.heads = config_.heads,
-         .absorbed = run.Of(absorbed),
-         .query = run.Of(query),
-         .cache = cache,
-         .first_position = run.position,
-         .scale = 1 / std::sqrt(static_cast<float>(config_.nope_dim + config_.rope_dim)),
-         .out = run.Of(attended),
-         .precision = run.precision});
-  }
-
-  const Tensor values = heads.ExpandValues(attended);
-  if (t_.gate) tile.ops.SigmoidGate(tile.Project(t_.gate, x), values);
-  return tile.Project(t_.out, values);
-}
-
-Tensor Mla::Query(const Tile& tile, const Tensor& x) const {
-  if (!t_.q_a) return tile.Project(t_.q, x);
-  const Tensor factor = tile.Project(t_.q_a, x);
-  tile.ops.RmsNorm(factor, q_gain_, kInnerEpsilon, factor);
-  return tile.Project(t_.q, factor);
-}
-
-// The normed latent, then the key part that all heads share, which is neither normed nor rotated.
-Tensor Mla::CacheRows(const Tile& tile, const Tensor& x) const {
-  const Tensor rows = tile.Project(t_.kv_a, x);
-  const Tensor latent = rows.Cols(0, config_.kv_rank);
-  tile.ops.RmsNorm(latent, kv_gain_, kInnerEpsilon, latent);
-  return rows;
-}
-
 }  // namespace
 
 // kv_b stays exact, because it is also multiplied transposed, which int8 does not support.
 SublayerSpec MlaAttention(const MlaConfig& config, const MlaTensors& t) {
-  return {
-      {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out}, t.kv_b, [=](VectorLoader& load, Model& model) {
-        return std::make_shared<Mla>(config, t, load, model.state);
-      }};
+  return {.matrices = {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out},
+          .exact = t.kv_b,
+          .load = [=](VectorLoader& load, Model& model) {
+            return std::make_shared<Mla>(config, t, load, model.state);
+          }};
 }
 
 }  // namespace sluice

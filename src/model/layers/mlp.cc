@@ -21,8 +21,8 @@ class Mlp final : public Sublayer {
 }  // namespace
 
 SublayerSpec DenseMlp(const MlpWeights& w, const GluLimits& limits) {
-  return {
-      {w.gate, w.up, w.down}, {}, [=](auto&, auto&) { return std::make_shared<Mlp>(w, limits); }};
+  return {.matrices = {w.gate, w.up, w.down},
+          .load = [=](auto&, auto&) { return std::make_shared<Mlp>(w, limits); }};
 }
 
 }  // namespace sluice

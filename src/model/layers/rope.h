@@ -22,7 +22,6 @@ class RopeTable {
  public:
   RopeTable(const RopeConfig& rope, size_t width);
 
-  const std::vector<float>& frequencies() const { return frequencies_; }
   // What attention's scores are multiplied by, besides the usual.
   float score_factor() const { return score_factor_; }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/offload/device.h"
 #include "base/rounding.h"
 
 namespace sluice {
@@ -128,9 +127,10 @@ void ImageEncoder::Embed(size_t count) {
   }
   const size_t width = config_.patches.patch_floats();
   const Tensor h = hidden_.Rows(next_, count);
-  ops_.MatMul(
-      {{matrices_[0], Uploaded({&patches_[next_ * width], count * width}, count), h, precision_}});
-  ops_.Add(Uploaded(vision::PositionRows(config_, table_, grid_, next_, count), count), h, 1);
+  const Tensor pixels = scratch_.Upload({&patches_[next_ * width], count * width}, count);
+  ops_.MatMul({{matrices_[0], pixels, h, precision_}});
+  ops_.Add(scratch_.Upload(vision::PositionRows(config_, table_, grid_, next_, count), count), h,
+           1);
 }
 
 void ImageEncoder::Remember(size_t count) {
@@ -198,27 +198,15 @@ void ImageEncoder::Hold(std::initializer_list<TensorRef> matrices,
     ops_.Upload(weights.Floats(each), gains_.emplace_back(ops_.Allocate(1, each.elements())));
 }
 
-Tensor ImageEncoder::Times(const Matrix& weights, const Tensor& x) {
-  const Tensor out = scratch_.Take(x.rows, weights.rows);
-  ops_.MatMul({{weights, x, out, precision_}});
-  return out;
-}
-
 Tensor ImageEncoder::Normed(const Tensor& x, const Tensor& gain) {
   const Tensor out = scratch_.Take(x.rows, x.cols);
   ops_.RmsNorm(x, gain, kTowerEpsilon, out);
   return out;
 }
 
-Tensor ImageEncoder::Uploaded(std::span<const float> floats, size_t rows) {
-  const Tensor out = scratch_.Take(rows, floats.size() / rows);
-  ops_.Upload(floats, out);
-  return out;
-}
-
 void ImageEncoder::Turn(const Tensor& heads) {
-  ops_.Rope(heads, config_.heads, Uploaded(rope_table_.CosSin(next_, heads.rows), heads.rows),
-            Pairing::kNeighbours);
+  const Tensor cos_sin = scratch_.Upload(rope_table_.CosSin(next_, heads.rows), heads.rows);
+  ops_.Rope(heads, config_.heads, cos_sin, Pairing::kNeighbours);
 }
 
 }  // namespace sluice

@@ -42,9 +42,8 @@ class ImageEncoder {
   void NextStage();
 
   void Hold(std::initializer_list<TensorRef> matrices, std::initializer_list<TensorRef> gains);
-  Tensor Times(const Matrix& weights, const Tensor& x);
+  Tensor Times(const Matrix& w, const Tensor& x) { return scratch_.Project(w, x, precision_); }
   Tensor Normed(const Tensor& x, const Tensor& gain);
-  Tensor Uploaded(std::span<const float> floats, size_t rows);
   void Turn(const Tensor& heads);
 
   const VisionCheckpoint& checkpoint_;

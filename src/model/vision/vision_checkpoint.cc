@@ -75,8 +75,7 @@ class VisionPart {
           "{} lists the unknown tensor {}, so Sluice cannot run this vision tower. Send text only.",
           catalog_.source(), Quoted(unknown.front()));
     }
-    for (std::unique_ptr<File>& shard : std::move(catalog_).TakeShards())
-      whole_.shards.push_back(std::move(shard));
+    std::ranges::move(std::move(catalog_).TakeShards(), std::back_inserter(whole_.shards));
   }
 
  private:
