@@ -39,7 +39,8 @@ void Backend::FeedForwards(const FeedForwardArgs& args) {
   MatMul(args.Down());
 }
 
-// The last position sees all, so the queries of a head go as so many heads of that position.
+// Causal attention hides nothing from the last position. So all rows are passed as one row at that
+// position: each head becomes a group, and each of its queries a head of that group.
 void Backend::FullAttention(const FullAttentionArgs& args) {
   const size_t rows = args.query.rows, width = args.query.cols / args.heads;
   const Tensor in = args.spare.Rows(0, 1), out = args.spare.Rows(1, 1);

@@ -1,3 +1,6 @@
+// The interface between a model and the hardware: about twenty operations on float32 tensors, which
+// every back end implements. Start at class Backend; the structs before it are its arguments.
+// Activations are [rows, channels], with one row for each token.
 #pragma once
 
 #include <cstddef>
@@ -17,21 +20,24 @@ namespace sluice {
 
 class ThreadPool;
 
-// What the operands of a product may be rounded to. Only a GPU does so, for its tensor cores.
+// What the operands of a matmul may be rounded to. Only a GPU rounds, for its tensor cores.
 enum class Precision : uint8_t { kFloat32, kBf16 };
 
 enum class Orientation : uint8_t { kPlain, kTransposed };
 
-// With more rows than this, arithmetic is the limit on any processor, and not the weights' bytes.
+// A matmul of more rows than this is bound by arithmetic on any hardware, and not by reading
+// weights.
 inline constexpr size_t kFewRows = 16;
 
+// One matmul: `in` is [rows, weights.cols] and `out` is [rows, weights.rows]. For a transposed
+// matmul the two widths are swapped.
 struct MatMulArgs {
   Matrix weights;
   Tensor in;
   Tensor out;
   Precision precision = Precision::kFloat32;
 
-  // Of a plain product.
+  // Returns the part of a plain matmul that computes `count` output columns, from `first` on.
   MatMulArgs Outputs(size_t first, size_t count) const {
     return {weights.Rows(first, count), in, out.Cols(first, count), precision};
   }
@@ -43,14 +49,15 @@ struct MatMulArgs {
   }
 };
 
-// situ(g, u) = cap(g; gate_cap) * sigmoid(g) * cap(u; up_cap), where cap(x; c) = c * tanh(x / c).
+// The optional caps of a gated linear unit. Without them it is SwiGLU; with them it is K3's SiTU:
+// glu(g, u) = cap(g; gate) * sigmoid(g) * cap(u; up), where cap(x; c) = c * tanh(x / c).
 // An absent cap leaves its branch as it is.
 struct GluLimits {
   std::optional<float> gate;
   std::optional<float> up;
 };
 
-// out = down * situ(gate * in, up * in).
+// One gated MLP, such as an expert, on its own rows: out = down * glu(gate * in, up * in).
 struct FeedForward {
   Matrix gate, up, down;
   Tensor in;
@@ -61,18 +68,20 @@ struct FeedForward {
 struct FeedForwardArgs {
   std::span<const FeedForward> parts;
   GluLimits limits;
-  Tensor gate, up;  // Temporaries, with a row for each of all the parts' rows.
+  Tensor gate, up;  // Temporaries, with as many rows as all the parts together.
 
-  // The products before situ, and after it.
+  // GateAndUp lists the matmuls before the gated linear unit, and Down those after it.
   std::vector<MatMulArgs> GateAndUp() const;
   std::vector<MatMulArgs> Down() const;
 };
 
 enum class GeluForm : uint8_t { kTanh, kErf };
 
+// Which channels rotary positions turn together: 2i and 2i + 1, or i and i + pairs.
 enum class Pairing : uint8_t { kNeighbours, kHalves };
 
-// For Backend::Rope, on any processor. `cos_sin` has a cosine and a sine for each of `pairs`.
+// Rotates one pair of `x`. The CPU and the GPU both call this for Backend::Rope, so that their bits
+// agree. `cos_sin` has a cosine and a sine for each of `pairs`.
 constexpr void RotatePair(float* x, const float* cos_sin, size_t pair, size_t pairs,
                           Pairing pairing) {
   float& first = x[pairing == Pairing::kHalves ? pair : 2 * pair];
@@ -82,16 +91,18 @@ constexpr void RotatePair(float* x, const float* cos_sin, size_t pair, size_t pa
   second = a * sine + b * cosine;
 }
 
-// Consecutive rows of one sequence through the gated delta rule. H heads of d channels; P = H * d.
+// The gated delta rule of Kimi Delta Attention, for consecutive rows of one sequence. There are H
+// heads of d channels, and P = H * d.
 struct DeltaRuleArgs {
-  Tensor q, k, v;                     // [rows, P], before the L2 norm.
-  Tensor decay;                       // [rows, P], before its bias and gate.
-  Tensor beta;                        // [rows, H], before the sigmoid.
-  Tensor decay_bias;                  // [1, P]
-  Tensor log_rate;                    // [1, H]
-  std::optional<float> lowest_decay;  // Log-decays are this times a sigmoid; absent: -softplus.
-  Tensor state;                       // [P, d]: a head's key channels by its value channels.
-  Tensor out;                         // [rows, P]
+  Tensor q, k, v;     // [rows, P], before the L2 norm.
+  Tensor decay;       // [rows, P], before its bias and gate.
+  Tensor beta;        // [rows, H], before the sigmoid.
+  Tensor decay_bias;  // [1, P]
+  Tensor log_rate;    // [1, H]
+  // If given, the log of a decay is this times a sigmoid. Otherwise it is a negated softplus.
+  std::optional<float> lowest_decay;
+  Tensor state;  // [P, d]: a head's key channels by its value channels.
+  Tensor out;    // [rows, P]
 
   void CheckShapes() const {
     for (const Tensor& input : {q, k, v, decay}) CheckSameShape(input, out);
@@ -99,23 +110,30 @@ struct DeltaRuleArgs {
   }
 };
 
-// Positions in one block of a latent cache. Softmax sums block by block, so this shapes the bits.
+// The positions in one block of the paged KV cache. Softmax is summed block by block, so changing
+// this changes the bits of the logits.
 inline constexpr size_t kKvBlockPositions = 128;
 
-// Consecutive rows of one sequence through causal attention on its latent cache. A heads.
+// Causal attention on a paged KV cache, for consecutive rows of one sequence and A heads. For each
+// group of heads, a position in the cache has `rank` columns that are summed as its value, and then
+// further columns that serve only as its key.
+//
+// MLA has one group. Its first `rank` columns are the latent, which is a part of the key as well.
+// In GQA a group's columns are its value and then its key, and `absorbed` has no columns.
 struct AttentionArgs {
   size_t heads = 0;
-  Tensor absorbed;                // [rows, A * rank or 0]: meets the cache's first `rank` columns.
-  Tensor query;                   // [rows, A * any]: each head's last columns meet the others.
-  std::span<const Tensor> cache;  // Blocks of [kKvBlockPositions, rank + shared key].
-  size_t first_position = 0;      // Of row 0. The cache already holds these rows.
+  Tensor absorbed;  // [rows, A * rank], scored against the first `rank` columns; or [rows, 0].
+  Tensor query;     // [rows, A * any]. Each head's last columns are scored against the key columns.
+  std::span<const Tensor> cache;  // Blocks of [kKvBlockPositions, groups * (rank + key columns)].
+  size_t first_position = 0;      // The position of row 0. The cache already holds all these rows.
   float scale = 1;
   Tensor out;  // [rows, A * rank]
   Precision precision = Precision::kFloat32;
 
-  size_t groups = 1;  // Of heads. Each has such columns of the cache to itself.
+  size_t groups = 1;  // The number of KV heads. Each group of query heads has its own columns.
 
-  // As a call of its own, whose cache is then `blocks`.
+  // Returns the arguments for one group alone. Their `cache` points into `blocks`, which this
+  // fills.
   AttentionArgs Group(size_t group, std::vector<Tensor>& blocks) const;
   void CheckShapes() const {
     SLUICE_CHECK(absorbed.rows == out.rows && (absorbed.cols == out.cols || absorbed.cols == 0));
@@ -123,7 +141,8 @@ struct AttentionArgs {
   }
 };
 
-// Some rows' attention to all positions, with no mask. A heads of e channels.
+// Attention without a mask, as in a vision tower: each row sees all `positions`. There are A heads
+// of e channels.
 struct FullAttentionArgs {
   size_t heads = 0;
   Tensor query;  // [rows, A * e]
@@ -131,14 +150,14 @@ struct FullAttentionArgs {
   size_t positions = 0;
   float scale = 1;
   Tensor out;    // [rows, A * e]; may be `query`.
-  Tensor spare;  // [2, rows * A * e], which it may overwrite.
+  Tensor spare;  // [2, rows * A * e], a temporary that the operation may overwrite.
   Precision precision = Precision::kFloat32;
 };
 
-// Bytes of the weights that a GPU's products found in the host's memory.
+// What became of the weights that a GPU's matmuls found in the host's memory, in bytes.
 struct WeightTraffic {
-  uint64_t sent = 0;
-  uint64_t on_cpu = 0;  // Multiplied where they were.
+  uint64_t sent = 0;    // Uploaded over PCIe.
+  uint64_t on_cpu = 0;  // Multiplied in place by the CPU.
 
   WeightTraffic operator-(const WeightTraffic& before) const {
     return {sent - before.sent, on_cpu - before.on_cpu};
@@ -150,7 +169,7 @@ struct BackendInfo {
   std::string name;         // The value of --device that selects it.
   std::string description;  // For reports, such as "cpu (avx512, 16 threads)".
   MemoryKind memory = MemoryKind::kHost;
-  // What it rounds the matmuls of prompt rows to, unless the user asks for strict arithmetic.
+  // What it rounds the matmuls of prefill to, unless the user asks for strict arithmetic.
   Precision prompt_precision = Precision::kFloat32;
   // Back ends with the same id round prompt rows alike, so they can share saved prefixes.
   std::string arithmetic_id;
@@ -169,14 +188,14 @@ class Backend {
 
   virtual BackendInfo info() const = 0;
   virtual BackendMemory& memory() { return BackendMemory::Host(); }
-  // Its threads on the host, for other work between its operations, and for errands.
+  // The back end's CPU threads. Callers may run other work on them between operations.
   virtual std::shared_ptr<ThreadPool> threads() const = 0;
-  // The most of the host's memory that it holds for itself, while no call's inputs exceed
-  // `input_bytes`.
+  // An upper bound on the host memory that the back end holds for itself, provided that no call's
+  // inputs exceed `input_bytes`.
   virtual size_t OverheadBytes(size_t input_bytes) const = 0;
-  // What a buffer of that shape really takes.
+  // The memory that Allocate(rows, cols) takes from each budget.
   virtual MemorySize BufferSize(size_t rows, size_t cols) const = 0;
-  // More rows at once would not multiply faster.
+  // The rows that a pass should compute at once. A matmul of more would be no faster per row.
   virtual size_t tile_rows() const = 0;
 
   virtual WeightTraffic traffic() const { return {}; }
@@ -184,25 +203,27 @@ class Backend {
   // Returns once all operations so far have taken effect.
   virtual void Finish() {}
 
-  // Zeroed and contiguous. Throws kMemory.
+  // Returns a zeroed, contiguous buffer. Throws kMemory.
   virtual Buffer Allocate(size_t rows, size_t cols) = 0;
   virtual void Upload(std::span<const float> from, Tensor to) = 0;
   virtual void Download(Tensor from, std::span<float> to) = 0;
   virtual void Copy(Tensor from, Tensor to) = 0;
   virtual void Zero(Tensor x) = 0;
 
-  // out = weights * in for each row. No product's output may be another's input.
+  // out = weights * in for each row. No matmul's output may be the input of another in the same
+  // call.
   virtual void MatMul(std::span<const MatMulArgs> matmuls) = 0;
-  // out = transpose(weights) * in. Meant for many small matrices, of BF16, packed or not.
+  // out = transpose(weights) * in for each row. It is meant for the many small matrices with which
+  // MLA absorbs its keys, and takes only the formats kBf16 and kPacked.
   virtual void MatMulTransposed(std::span<const MatMulArgs> matmuls) = 0;
 
   // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
   virtual void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) = 0;
-  // out = the sum of softmax(s)[i] * c[i], where s[i] = probe . c[i] / sqrt(mean(c[i]^2) +
-  // epsilon).
+  // Mixes attention residuals: `out` is the sum of softmax(s)[i] * c[i] over the candidates c,
+  // where s[i] = dot(probe, c[i]) / sqrt(mean(c[i]^2) + epsilon).
   virtual void MixResiduals(std::span<const Tensor> candidates, Tensor probe, float epsilon,
                             Tensor out) = 0;
-  // sum += weight * x, fused.
+  // sum += weight * x, as one fused multiply-add.
   virtual void Add(Tensor x, Tensor sum, float weight) = 0;
   // x = sigmoid(x).
   virtual void Sigmoid(Tensor x) = 0;
@@ -211,13 +232,14 @@ class Backend {
   // x = gelu(x).
   virtual void Gelu(Tensor x, GeluForm form) = 0;
 
-  // gate = situ(gate, up).
+  // The gated linear unit of an MLP: gate = glu(gate, up). GluLimits has the formula.
   virtual void Glu(Tensor gate, Tensor up, const GluLimits& limits) = 0;
-  // Turns pairs at the end of each of a row's heads. `cos_sin` has the same rows, with a
-  // cosine and a sine for each pair.
+  // Applies rotary positions to the last cos_sin.cols channels of each of a row's `heads`.
+  // `cos_sin` has the same rows as `x`, with a cosine and a sine for each pair.
   virtual void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) = 0;
 
-  // One operation, so that a back end can fetch the later weights early.
+  // Runs several gated MLPs. It is one operation so that a GPU can upload the down projections
+  // while the gate and up projections are computed.
   virtual void FeedForwards(const FeedForwardArgs& args);
 
   // to[i] = from[rows[i]].
@@ -226,11 +248,12 @@ class Backend {
   virtual void ScatterAddRows(Tensor from, std::span<const uint32_t> rows,
                               std::span<const float> weights, Tensor sum) = 0;
 
-  // x = silu(causal convolution of x) per channel. `taps` is [K, P], oldest first; `history` is
-  // [K - 1, P] and holds the last inputs, before and after.
+  // x = silu(causal convolution of x), for each of P channels. `taps` is [K, P], oldest first.
+  // `history` is [K - 1, P]: it holds the inputs before `x`, and is updated to the last ones.
   virtual void ShortConvolution(Tensor x, Tensor taps, Tensor history) = 0;
   virtual void DeltaRule(const DeltaRuleArgs& args) = 0;
   virtual void Attention(const AttentionArgs& args) = 0;
+  // The default implementation goes through Attention.
   virtual void FullAttention(const FullAttentionArgs& args);
 
   void MatMul(std::initializer_list<MatMulArgs> matmuls) {

@@ -73,7 +73,7 @@ class BackendMemory {
   virtual bool integrated() const { return false; }
   // A budget in which `used` bytes would fit. A back end takes more of a larger one for itself.
   virtual uint64_t BudgetFor(uint64_t used) const { return used; }
-  // What pinning so many bytes takes of the GPU's budget, for page tables.
+  // What pinning `bytes` of host memory takes of the GPU's budget, for page tables.
   virtual uint64_t PinFootprint(uint64_t /*bytes*/) const { return 0; }
 };
 

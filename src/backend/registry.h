@@ -14,7 +14,8 @@
 namespace sluice {
 
 struct GpuOptions {
-  // For the whole process, with what the driver takes. Absent, or more than is free: what is free.
+  // The GPU memory for the whole process, including what the driver takes. If it is absent, or more
+  // than is free, the budget is what is free.
   std::optional<uint64_t> memory_bytes;
   // Takes the place of `memory_bytes` on an integrated GPU, whose memory is the host's: the part
   // of the process's one budget that the caller has set aside for it.
@@ -28,12 +29,11 @@ struct GpuBackend {
   std::string_view name;  // The value of --device.
   // Whether the machine has such a GPU, usable or not, and this build has the back end.
   bool (*present)();
-  // Throws kDevice with the reason if the GPU cannot be used, or kMemory if the budget is too
-  // small.
+  // Throws kDevice, with the reason, if the GPU is unusable, or kMemory if the budget is too small.
   std::unique_ptr<Backend> (*make)(const GpuOptions&);
 };
 
-// In the order in which `--device auto` tries them.
+// Lists the back ends in the order in which `--device auto` tries them.
 std::span<const GpuBackend> GpuBackends();
 
 // Returns the back end that `device` names. For "auto" that is the first one whose GPU is present,

@@ -6,7 +6,7 @@ namespace sluice {
 namespace {
 
 constexpr size_t kAlignmentFloats = 16;
-constexpr size_t kGapFloats = 64 * kAlignmentFloats;  // Enough for so many tensors.
+constexpr size_t kGapFloats = 64 * kAlignmentFloats;  // Enough to align 64 tensors.
 
 }  // namespace
 

@@ -1,3 +1,5 @@
+// A stack allocator for the temporaries of one step. They are cut from one buffer whose size was
+// planned, so a step allocates nothing. Only the thread that uses the back end may call it.
 #pragma once
 
 #include <cstddef>
@@ -6,10 +8,9 @@
 
 namespace sluice {
 
-// The temporaries of one step, cut from one buffer whose size was planned. Not thread-safe.
 class Scratch {
  public:
-  // Gives back all that was taken during its life.
+  // Frees, when it is destroyed, all temporaries that were taken during its life.
   class Scope {
    public:
     explicit Scope(Scratch& scratch) : scratch_(scratch), used_(scratch.used_) {}
@@ -24,10 +25,10 @@ class Scratch {
 
   static MemorySize Size(const Backend& backend, size_t floats);
 
-  // Holds tensors of `floats` in all, besides the gaps that align them.
+  // Makes room for tensors of `floats` in all, besides the gaps that align them.
   Scratch(Backend& backend, size_t floats);
 
-  // Contiguous, and not zeroed.
+  // Returns a contiguous temporary, which is not zeroed.
   Tensor Take(size_t rows, size_t cols);
   // Returns a temporary that holds `floats`, cut into `rows` rows.
   Tensor Upload(std::span<const float> floats, size_t rows);

@@ -1,3 +1,5 @@
+// The views that operations take: Tensor for activations, which are always float32, and Matrix for
+// weights in any format. Neither owns its memory. A Buffer is a Tensor that does.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +10,7 @@
 
 namespace sluice {
 
-// A view of float32 rows in a back end's memory. Only the back end may follow `data`.
+// A view of float32 rows in a back end's memory. Only the back end may dereference `data`.
 struct Tensor {
   float* data = nullptr;
   size_t rows = 0;
@@ -25,7 +27,7 @@ struct Tensor {
     SLUICE_CHECK(first + count <= cols);
     return {data + first, rows, count, stride};
   }
-  // The same floats, cut into rows of `width`.
+  // Returns the same floats, cut into rows of `width`. The tensor must be contiguous.
   Tensor Reshaped(size_t width) const {
     SLUICE_CHECK(stride == cols && cols % width == 0);
     return {data, rows * (cols / width), width, width};
@@ -59,10 +61,11 @@ struct Matrix {
   const std::byte* scales = nullptr;
   size_t rows = 0;
   size_t cols = 0;
-  // A packed view points at the whole matrix, of so many tiles, and starts this far into it.
+  // A view in the format kPacked keeps `data` at the start of the whole matrix, which has `tiles`
+  // tiles, and begins `first_weight` weights into it.
   size_t tiles = 0;
   size_t first_weight = 0;
-  size_t first_extra = 0;  // Where those tiles are a copy of some, the extras that it left out.
+  size_t first_extra = 0;  // For a copy of only some tiles: the words of extras before them.
   bool on_device = false;
 
   // The bytes of one row's codes and of its scales. A packed matrix has neither.

@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-// Less than this is done sooner than handed to another thread.
+// Work on fewer floats than this is done sooner than it is handed to another thread.
 constexpr size_t kTaskFloats = 8192;
 // A thread's workspace and stack. The largest use, a group's unfinished sums, takes 0.45 MB.
 constexpr size_t kThreadBytes = 1'000'000;
@@ -68,7 +68,7 @@ class CpuBackend final : public Backend {
   }
 
   void MatMul(std::span<const MatMulArgs> matmuls) override {
-    cpu::MultiplyInParallel(matmuls, kernels_, *pool_, packed_inputs_, workspaces_);
+    cpu::MatMulInParallel(matmuls, kernels_, *pool_, packed_inputs_, workspaces_);
   }
 
   void MatMulTransposed(std::span<const MatMulArgs> matmuls) override {
@@ -118,9 +118,8 @@ class CpuBackend final : public Backend {
 
   void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     CheckSameShape(gate, up);
-    ForRows(up, [&](size_t row, size_t) {
-      kernels_.situ(gate.row(row), up.row(row), up.cols, limits);
-    });
+    ForRows(up,
+            [&](size_t row, size_t) { kernels_.glu(gate.row(row), up.row(row), up.cols, limits); });
   }
 
   void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
@@ -182,18 +181,19 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  // Three vectors of queries fill the registers; one gives more tasks where rows are few.
+  // Cuts one group's queries into tasks, none of which crosses a block of the KV cache. Three
+  // vectors of queries fill the registers; one vector gives more tasks where rows are few.
   std::vector<cpu::Queries> SplitQueries(const AttentionArgs& group, size_t groups) const {
-    size_t most = 3 * kernels_.lanes;
-    if (groups * DivideUp(group.out.rows * group.heads, most) < pool_->size())
-      most = kernels_.lanes;
+    size_t max_queries = 3 * kernels_.lanes;
+    if (groups * DivideUp(group.out.rows * group.heads, max_queries) < pool_->size())
+      max_queries = kernels_.lanes;
     std::vector<cpu::Queries> tasks;
     for (size_t row = 0, rows = 0; row < group.out.rows; row += rows) {
       const size_t in_block = kKvBlockPositions - (group.first_position + row) % kKvBlockPositions;
-      rows = std::min({most / group.heads, in_block, group.out.rows - row});
+      rows = std::min({max_queries / group.heads, in_block, group.out.rows - row});
       rows = std::max<size_t>(rows, 1);
-      for (size_t head = 0; head < group.heads; head += most)
-        tasks.push_back({row, rows, head, std::min(most, group.heads - head)});
+      for (size_t head = 0; head < group.heads; head += max_queries)
+        tasks.push_back({row, rows, head, std::min(max_queries, group.heads - head)});
     }
     return tasks;
   }

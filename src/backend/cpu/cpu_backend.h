@@ -1,3 +1,5 @@
+// The CPU back end, which every build has. It divides each operation among a pool of threads, which
+// call the SIMD kernels of backend/cpu/kernels.h. An operation has finished when it returns.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +13,10 @@ namespace sluice {
 
 struct CpuOptions {
   size_t threads = 1;
-  std::optional<Isa> isa;  // By default the fastest that the processor has.
+  std::optional<Isa> isa;  // By default the fastest that the CPU has.
 };
 
-// Its tensors are ordinary memory. Throws kUsage if the processor lacks the instruction set.
+// Its tensors are ordinary memory. Throws kUsage if the CPU lacks the instruction set.
 std::unique_ptr<Backend> MakeCpuBackend(const CpuOptions& options);
 
 }  // namespace sluice

@@ -1,3 +1,4 @@
+// The SIMD instruction sets for which the CPU back end has kernels. All give the same bits.
 #pragma once
 
 #include <string_view>
@@ -5,14 +6,13 @@
 
 namespace sluice {
 
-// The instruction sets that have kernels. All give the same bits.
 enum class Isa { kAvx512, kAvx2, kNeon };
 
 constexpr std::string_view IsaName(Isa isa) {
   return isa == Isa::kAvx512 ? "avx512" : isa == Isa::kAvx2 ? "avx2" : "neon";
 }
 
-// Those that this processor has, the fastest first.
+// Lists the instruction sets that this CPU has, the fastest first.
 std::vector<Isa> SupportedIsas();
 
 }  // namespace sluice

@@ -1,4 +1,5 @@
-// Highway compiles this file once for each instruction set.
+// Assembles the CPU kernels from the parts in kernels/, and chooses among their instruction sets.
+// Highway compiles this file once for each set.
 
 #include "backend/cpu/kernels.h"
 #include "base/error.h"
@@ -16,7 +17,7 @@
 #include "base/rounding.h"
 
 #if defined(__aarch64__)
-// Every such processor has NEON. SVE's vectors have no size that the compiler knows.
+// Every 64-bit Arm CPU has NEON. SVE's vectors have no size that the compiler knows.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define HWY_COMPILE_ONLY_STATIC
 #else
@@ -63,7 +64,7 @@ constexpr Kernels kKernels = {
     .sigmoid = SigmoidInPlace,
     .sigmoid_gate = SigmoidGate,
     .gelu = Gelu,
-    .situ = Glu,
+    .glu = Glu,
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,
     .attend = Attend,

@@ -1,3 +1,6 @@
+// The table of single-threaded SIMD kernels, of which each instruction set has one. Backend says
+// what they compute. All keep the order of arithmetic in docs/internals/architecture.md, so a
+// result has the same bits with any vector width, thread count or batch.
 #pragma once
 
 #include <cstddef>
@@ -10,17 +13,18 @@
 
 namespace sluice::cpu {
 
-// A dot product is this many interleaved chains of fused multiply-adds, then a fixed tree.
+// A dot product is summed as this many interleaved partial sums (chains) of fused multiply-adds,
+// which a fixed tree then adds. Vectors of 4, 8 or 16 lanes can all keep that order.
 inline constexpr size_t kChains = 16;
 // Chain j takes columns 2j and 2j + 1 of each block of a weight row.
 inline constexpr size_t kBlockCols = 2 * kChains;
-// The most weight rows that one call of Kernels::matmul takes.
+// One call of Kernels::matmul takes at most this many rows of weights.
 inline constexpr size_t kMaxTaskRows = 96;
 
 // One thread's working memory, which grows to the largest size asked of it.
 class alignas(64) Workspace {
  public:
-  // Aligned to a page. What an earlier call returned is no longer valid.
+  // Returns `count` floats, aligned to a page. What an earlier call returned is no longer valid.
   float* Floats(size_t count) {
     if (count * sizeof(float) > pages_.size()) {
       pages_ = Pages();
@@ -33,15 +37,14 @@ class alignas(64) Workspace {
   Pages pages_;
 };
 
-// Some heads of some rows, whose positions lie in one block of the cache.
+// One task of attention: some heads of some rows, whose positions lie in one block of the KV cache.
 struct Queries {
   size_t first_row, rows, first_head, heads;
 };
 
-// The single-threaded kernels of one instruction set. Backend says what they compute.
 struct Kernels {
   Isa isa;
-  size_t lanes;
+  size_t lanes;  // The floats in one vector.
   // Inputs are packed in tiles of this many rows; one tile or less multiplies straight from memory.
   size_t tile_rows;
 
@@ -50,7 +53,8 @@ struct Kernels {
   // `packed` holds the tiles of out.rows rows, one after another.
   void (*matmul)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
   void (*matmul_transposed)(const MatMulArgs& matmul, Workspace& workspace);
-  // Packs a tile of weights, or the short last one. Returns the words of its extras.
+  // Compresses one tile of weights, or the short last one, into the format kPacked. Returns how
+  // many words it wrote to `extras`.
   size_t (*pack_weights)(std::span<const std::byte> bf16, std::byte* lines, uint16_t* extras);
 
   void (*rms_norm)(const float* x, const float* gain, size_t size, float epsilon, float* out);
@@ -60,18 +64,18 @@ struct Kernels {
   void (*sigmoid)(float* x, size_t size);
   void (*sigmoid_gate)(const float* gate, size_t size, float* x);
   void (*gelu)(float* x, size_t size, GeluForm form);
-  void (*situ)(float* gate, const float* up, size_t size, const GluLimits& limits);
+  void (*glu)(float* gate, const float* up, size_t size, const GluLimits& limits);
 
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
   void (*attend)(const AttentionArgs& args, const Queries& queries, Workspace& workspace);
 
-  // For measuring the machine. Their results only keep the work from being optimised away.
+  // These two measure the machine. Their results only keep the work from being optimised away.
   float (*read_memory)(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes);
   float (*fused_multiply_adds)(size_t count);
 };
 
-// Throws kUsage if the processor lacks `isa`, or has none that we support.
+// Returns the kernels for `isa`, or else the fastest. Throws kUsage if the CPU cannot run them.
 const Kernels& KernelsFor(std::optional<Isa> isa);
 
 }  // namespace sluice::cpu

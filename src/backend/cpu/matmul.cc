@@ -8,13 +8,15 @@
 namespace sluice::cpu {
 namespace {
 
-struct Piece {
+// One task: some rows of one matmul's inputs while packing, or of its weights while multiplying.
+struct RowRange {
   size_t matmul;
   size_t first_row;
   size_t rows;
 };
 
-// Small tasks let the threads finish together; large ones let many rows be fetched less often.
+// Returns the weight rows for one task. Small tasks let the threads finish together, and with large
+// ones many input rows are fetched less often.
 size_t TaskRows(const MatMulArgs& matmul, size_t all_weight_rows, size_t threads,
                 size_t tile_rows) {
   const bool few = matmul.in.rows <= tile_rows;
@@ -25,10 +27,10 @@ size_t TaskRows(const MatMulArgs& matmul, size_t all_weight_rows, size_t threads
 
 }  // namespace
 
-void MultiplyInParallel(std::span<const MatMulArgs> matmuls, const Kernels& kernels,
-                        ThreadPool& pool, Workspace& packed, std::span<Workspace> workspaces) {
+void MatMulInParallel(std::span<const MatMulArgs> matmuls, const Kernels& kernels, ThreadPool& pool,
+                      Workspace& packed, std::span<Workspace> workspaces) {
   std::vector<size_t> offsets(matmuls.size());
-  std::vector<Piece> pieces;
+  std::vector<RowRange> ranges;
   size_t packed_floats = 0;
   size_t all_weight_rows = 0;
   for (size_t i = 0; i < matmuls.size(); ++i) {
@@ -42,30 +44,30 @@ void MultiplyInParallel(std::span<const MatMulArgs> matmuls, const Kernels& kern
     offsets[i] = packed_floats;
     packed_floats += in.rows * RoundUp(in.cols, kBlockCols);
     for (size_t row = 0; row < in.rows; row += kernels.tile_rows) {
-      pieces.push_back({i, row, std::min(kernels.tile_rows, in.rows - row)});
+      ranges.push_back({i, row, std::min(kernels.tile_rows, in.rows - row)});
     }
   }
   float* inputs = packed.Floats(packed_floats);
-  pool.Run(pieces.size(), [&](size_t index, size_t) {
-    const Piece& piece = pieces[index];
-    const Tensor& in = matmuls[piece.matmul].in;
-    float* to = inputs + offsets[piece.matmul] + piece.first_row * RoundUp(in.cols, kBlockCols);
-    kernels.pack_tile(in.Rows(piece.first_row, piece.rows), to);
+  pool.Run(ranges.size(), [&](size_t index, size_t) {
+    const RowRange& range = ranges[index];
+    const Tensor& in = matmuls[range.matmul].in;
+    float* to = inputs + offsets[range.matmul] + range.first_row * RoundUp(in.cols, kBlockCols);
+    kernels.pack_tile(in.Rows(range.first_row, range.rows), to);
   });
 
-  pieces.clear();
+  ranges.clear();
   for (size_t i = 0; i < matmuls.size(); ++i) {
     const size_t rows = matmuls[i].in.rows == 0 ? 0 : matmuls[i].weights.rows;
     const size_t step = TaskRows(matmuls[i], all_weight_rows, pool.size(), kernels.tile_rows);
     for (size_t row = 0; row < rows; row += step) {
-      pieces.push_back({i, row, std::min(step, rows - row)});
+      ranges.push_back({i, row, std::min(step, rows - row)});
     }
   }
-  pool.Run(pieces.size(), [&](size_t index, size_t worker) {
-    const Piece& piece = pieces[index];
-    const MatMulArgs& matmul = matmuls[piece.matmul];
-    kernels.matmul(matmul.weights.Rows(piece.first_row, piece.rows), inputs + offsets[piece.matmul],
-                   matmul.out.Cols(piece.first_row, piece.rows), workspaces[worker]);
+  pool.Run(ranges.size(), [&](size_t index, size_t worker) {
+    const RowRange& range = ranges[index];
+    const MatMulArgs& matmul = matmuls[range.matmul];
+    kernels.matmul(matmul.weights.Rows(range.first_row, range.rows), inputs + offsets[range.matmul],
+                   matmul.out.Cols(range.first_row, range.rows), workspaces[worker]);
   });
 }
 

@@ -1,3 +1,4 @@
+// How the CPU back end divides a batch of matmuls among its threads.
 #pragma once
 
 #include <span>
@@ -8,9 +9,9 @@
 
 namespace sluice::cpu {
 
-// Backend::MatMul: packs each distinct input once into `packed`, then shares out the weight rows
-// of all products among the threads. `workspaces` has one entry a thread.
-void MultiplyInParallel(std::span<const MatMulArgs> matmuls, const Kernels& kernels,
-                        ThreadPool& pool, Workspace& packed, std::span<Workspace> workspaces);
+// Implements Backend::MatMul. It packs each distinct input once into `packed`, and then shares out
+// the weight rows of all matmuls among the threads. `workspaces` has one entry for each thread.
+void MatMulInParallel(std::span<const MatMulArgs> matmuls, const Kernels& kernels, ThreadPool& pool,
+                      Workspace& packed, std::span<Workspace> workspaces);
 
 }  // namespace sluice::cpu

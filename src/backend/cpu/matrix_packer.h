@@ -1,3 +1,5 @@
+// Converts a BF16 matrix to the format kPacked or kInt8 while it is being read. The result depends
+// on the weights alone, and not on how they were cut into calls or on the CPU. Not thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -12,19 +14,18 @@
 
 namespace sluice {
 
-// Packs or rounds a BF16 matrix that arrives in pieces. The bytes depend on the weights alone.
 class MatrixPacker {
  public:
-  // `format` is kPacked or kInt8. `out` is aligned to 4 bytes, and has room for the most that the
-  // format takes. It touches no more of that than it needs.
+  // `format` is kPacked or kInt8. `out` is aligned to 4 bytes, and has room for the largest size
+  // that `weights` weights can take in it. The packer touches no more of `out` than it needs.
   MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> isa = {},
                WeightFormat format = WeightFormat::kPacked);
 
-  // The next bytes of the matrix, however many.
+  // Takes the next bytes of the matrix, which may end anywhere.
   void Append(std::span<const std::byte> bf16, ThreadPool& pool);
 
   size_t missing_bytes() const { return missing_bytes_; }
-  // Once nothing is missing, its size. Until then, that if the rest is as usual.
+  // The size of the result. While bytes are missing, it assumes that they pack as typical ones do.
   size_t bytes() const;
 
  private:

@@ -114,6 +114,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  // Copies between the host and the card in either direction, and waits for the copy.
   void Transfer(Tensor from, Tensor to, std::string_view doing) {
     if (to.rows * to.cols == 0) return;
     const auto pitch = [](const Tensor& x) {

@@ -14,12 +14,13 @@ namespace {
 constexpr size_t kMebibyte = size_t{1} << 20;
 // The driver's context and our kernels' code. On an H100 they take 0.56 GB.
 constexpr uint64_t kDriverBytes = 600'000'000;
-// Of what is free, for kernels not yet loaded and for the desktop.
+// So much of the free memory is left for kernels that are not yet loaded, and for the desktop.
 constexpr uint64_t kSpareBytes = 200'000'000;
-// The least holds a tile of K3's widest product; the most, the whole of its usual ones.
+// The smallest workspace holds a tile of K3's widest matmul, and the largest its typical ones
+// whole.
 constexpr size_t kMinWorkspaceBytes = 48 * kMebibyte, kMaxWorkspaceBytes = 384 * kMebibyte;
 
-// A conveyor takes a third as much again.
+// The staging ring takes a third as much again.
 size_t WorkspaceBytes(uint64_t budget_bytes) {
   return std::clamp(RoundDown(budget_bytes / 48, 6 * kMebibyte), kMinWorkspaceBytes,
                     kMaxWorkspaceBytes);
@@ -43,7 +44,7 @@ struct EventFence final : Fence {
   void Wait() override { Check(cudaEventSynchronize(end.get()), "computing"); }
   double copy_seconds() const override {
     float milliseconds = 0;
-    Check(cudaEventElapsedTime(&milliseconds, begin.get(), end.get()), "timing the link");
+    Check(cudaEventElapsedTime(&milliseconds, begin.get(), end.get()), "timing an upload");
     return milliseconds / 1e3;
   }
 
@@ -126,17 +127,16 @@ CudaDevice::CudaDevice(const GpuOptions& options)
   Check(cudaMemGetInfo(&free, &total), "starting");
   const uint64_t available = kDriverBytes + free - std::min<uint64_t>(free, kSpareBytes);
   budget_bytes_ = std::min(options.memory_bytes.value_or(available), available);
-  // What an integrated GPU reports as free leaves out the page cache, and ignores the host's
-  // budget.
+  // What an integrated GPU reports as free leaves out the page cache and ignores the host's budget.
   if (integrated_) budget_bytes_ = options.integrated_bytes.value_or(budget_bytes_);
 
-  // Even this much is only worth having in order to say how much more a model needs.
-  const uint64_t least = kDriverBytes + kMinWorkspaceBytes * 4 / 3;
-  if (budget_bytes_ < least) {
+  // No model runs in so little, but with this much the engine can say how much more it needs.
+  const uint64_t min_bytes = kDriverBytes + kMinWorkspaceBytes * 4 / 3;
+  if (budget_bytes_ < min_bytes) {
     Fail(ErrorKind::kMemory,
          "{} of GPU memory is too little: the driver and the kernels alone need {}. Raise "
          "--gpu-memory{}, close other programs that use the GPU, or pass --device cpu.",
-         FormatSize(budget_bytes_), FormatSize(least),
+         FormatSize(budget_bytes_), FormatSize(min_bytes),
          integrated_ ? " and --memory, of which it is a part" : "");
   }
   const size_t bytes = WorkspaceBytes(budget_bytes_);
@@ -184,7 +184,7 @@ Buffer CudaDevice::AllocateOnHost(size_t floats) {
 
 void CudaDevice::Pin(Pages& pages) {
   if (pages.pinned() || pages.size() == 0) return;
-  // Where the system will pin no more, shipments are only slower. It is not tried again.
+  // If the system will pin no more, uploads are only slower. These pages are not tried again.
   const bool pinned = cudaHostRegister(pages.data(), pages.size(), 0) == cudaSuccess;
   if (!pinned) {
     const char* reason = cudaGetErrorString(cudaGetLastError());
@@ -197,9 +197,9 @@ void CudaDevice::Pin(Pages& pages) {
   const uint64_t footprint = pinned ? PinFootprint(pages.size()) : 0;
   *used_bytes_ += footprint;
   pages.KeepPin(
-      {pages.data(), [pinned, footprint, used = used_bytes_, link = uploads_](void* memory) {
+      {pages.data(), [pinned, footprint, used = used_bytes_, stream = uploads_](void* memory) {
          if (!pinned) return;
-         cudaStreamSynchronize(link.get());
+         cudaStreamSynchronize(stream.get());
          cudaHostUnregister(memory);
          *used -= footprint;
        }});

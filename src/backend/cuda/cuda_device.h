@@ -1,3 +1,5 @@
+// One NVIDIA card as a Device: its memory budget, its streams for work and for uploads, and the
+// kernels' workspace. The CUDA back end owns it, and only that back end's thread may call it.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,6 @@
 
 namespace sluice::cuda {
 
-// One card: its budget, its two streams and the kernels' workspace.
 class CudaDevice final : public Device {
  public:
   // Throws as MakeCudaBackend does.
@@ -19,14 +20,14 @@ class CudaDevice final : public Device {
   std::string name() const { return name_; }
   bool integrated() const override { return integrated_; }
   const Queue& queue() const { return queue_; }
-  // What the budget has set aside for a conveyor.
+  // What the budget has set aside for the staging ring.
   size_t staging_bytes() const { return queue_.workspace.size() / 3; }
 
   uint64_t budget_bytes() const override { return budget_bytes_; }
   uint64_t used_bytes() const override { return *used_bytes_; }
   uint64_t BudgetFor(uint64_t used) const override;
   uint64_t Footprint(size_t bytes) const override;
-  // 8 bytes for each 4 KiB, in tables that are not all full.
+  // Page tables take 8 bytes for each 4 KiB, and are not all full.
   uint64_t PinFootprint(uint64_t bytes) const override { return bytes / 400; }
 
   Memory Allocate(size_t bytes) override;
@@ -50,9 +51,9 @@ class CudaDevice final : public Device {
 
   std::string name_;
   bool integrated_ = false;
-  std::function<void(const std::string&)> warn_;  // Empty once it has been told.
+  std::function<void(const std::string&)> warn_;  // Empty once it has warned that pinning failed.
   uint64_t budget_bytes_ = 0;
-  std::shared_ptr<uint64_t> used_bytes_;
+  std::shared_ptr<uint64_t> used_bytes_;  // Shared with deleters, which may outlive the device.
   Stream work_, uploads_;
   Memory workspace_;
   Queue queue_;

@@ -1,3 +1,5 @@
+// The entry points of the CUDA kernels in kernels/. Each function queues the kernels for the
+// operation that Backend or Device has by that name, and returns without waiting for them.
 #pragma once
 
 #include <cstddef>
@@ -8,14 +10,14 @@
 
 #include "backend/offload/device.h"
 
-// Each function queues the kernels of the operation that Backend or Device has by that name.
 namespace sluice::cuda {
 
 struct Queue {
   cudaStream_t stream = nullptr;
-  // Any operation may overwrite it. Its size decides how work is cut up, and never a result.
+  // Temporary memory that any operation may overwrite. Its size decides how work is cut up, and
+  // never changes a result.
   std::span<std::byte> workspace;
-  bool warpgroups = false;  // Hopper's matrix instructions, in place of those of every card.
+  bool warpgroups = false;  // Whether to use Hopper's wgmma in place of the mma of every card.
 };
 
 // Fails if the driver can run none of the compiled forms on this card.
@@ -43,7 +45,7 @@ void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, Pairing pa
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);
 void Attention(const Queue& queue, const AttentionArgs& args);
-// False, with nothing queued, where it has no kernel for that precision and width.
+// Returns false, with nothing queued, if there is no kernel for that precision and head width.
 bool TryFullAttention(const Queue& queue, const FullAttentionArgs& args);
 
 }  // namespace sluice::cuda

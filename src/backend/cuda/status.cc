@@ -6,7 +6,7 @@ namespace sluice::cuda {
 
 void Check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next launch would be blamed for it.
+  cudaGetLastError();  // Clears the error, or the next launch would be blamed for it.
   if (status == cudaErrorMemoryAllocation) {
     Fail(ErrorKind::kMemory,
          "the GPU ran out of memory while {}: another program may have taken some. Lower "

@@ -1,3 +1,4 @@
+// Turns CUDA's error codes, and shapes that the kernels cannot take, into errors for the user.
 #pragma once
 
 #include <string_view>
@@ -6,7 +7,8 @@
 
 namespace sluice::cuda {
 
-// Throws kDevice, or kMemory, unless `status` is success. `doing` goes on from "while".
+// Throws kDevice, or kMemory, unless `status` is success. `doing` completes the sentence "the GPU
+// failed while ...".
 void Check(cudaError_t status, std::string_view doing);
 
 // Throws kUsage: the kernels cannot take this model, whose `parts` are too large.

@@ -10,6 +10,7 @@ namespace {
 
 float FloatOf(uint16_t bf16) { return std::bit_cast<float>(uint32_t{bf16} << 16); }
 
+// Returns the scale as BF16 bits: NaN if a weight is not finite. `codes` must be zero on entry.
 uint16_t RoundGroup(const uint16_t (&weights)[kGroupWeights], int8_t (&codes)[kGroupWeights]) {
   constexpr uint16_t kInfinity = 0x7f80, kNan = 0x7fc0;
   constexpr float kNoFraction = 0x1.8p23f;  // Adding it rounds to a whole number.

@@ -1,6 +1,6 @@
-// The forms in which weight matrices lie in memory, and the one table of their sizes. To add a
-// format, add it to the enum: the compiler then names each switch that needs a case for it, in the
-// kernels of every back end. A family's file says which of its tensors have which format.
+// The formats in which weight matrices lie in memory, and the one table of their sizes. Kernels
+// decode a format as they multiply, so published weights are used as they lie in their files. The
+// steps for adding a format are listed above the enum.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,21 @@
 
 namespace sluice {
 
+// To add a format:
+// 1. Add it here and to TraitsOf. That is enough to slice, cache and upload it, provided that its
+//    codes and its scales are two row-major arrays, and that no scale is shared between rows.
+// 2. CPU: write a row decoder like Int8Row in cpu/kernels/weights.h, and add a case to MatMul in
+//    cpu/kernels/matmul.h. Rows must be whole blocks of 32 columns.
+// 3. CUDA: add cases to CanMultiplyDirectly and MultiplyDirectly in cuda/kernels/chains.cu, and to
+//    WideningKernel in cuda/kernels/panel.cu. Do not count on a warning for the last, which is
+//    device code and would read the new format as BF16. Unless BF16 holds the weights exactly,
+//    CanMultiplyDirectly must always be true, or float32 matmuls would round them.
+// 4. In the family's file, return a WeightRef in the format, as BindExpertMatrix does in
+//    model/families/kimi.cc, with a TensorRole for its tensors (model/checkpoint/tensor_scope.h).
+//    In the spine its scales must not have the type BF16, since the store packs every such tensor.
+//
+// Backend::MatMulTransposed takes only kBf16 and kPacked, and the drafter and the vision tower only
+// kBf16.
 enum class WeightFormat : uint8_t {
   kBf16,
   kMxfp4,   // Two E2M1 codes in a byte, the even column low, and one E8M0 scale for each group.
@@ -20,9 +35,9 @@ enum class WeightFormat : uint8_t {
 inline constexpr size_t kMxfp4GroupColumns = 32;
 
 struct FormatTraits {
-  size_t code_bits;       // Of one weight. It is 0 if rows have no fixed length.
-  size_t group_cols = 1;  // So many neighbouring weights of a row share a scale.
-  size_t scale_bytes = 0;
+  size_t code_bits;        // The bits of one weight's code. It is 0 if rows have no fixed length.
+  size_t group_cols = 1;   // So many neighbouring weights of a row share a scale.
+  size_t scale_bytes = 0;  // The size of one scale. It is 0 if the format has none.
 
   constexpr size_t CodeBytes(size_t cols) const { return cols * code_bits / 8; }
   constexpr size_t ScaleBytes(size_t cols) const { return cols / group_cols * scale_bytes; }

@@ -24,7 +24,7 @@ struct HostToDeviceCopy {
 // A discrete GPU has two queues, which run side by side: the back end's work, and the uploads.
 class Device : public BackendMemory {
  public:
-  // Freeing it waits for both queues.
+  // An allocation on the device. Freeing it waits for both queues.
   using Memory = std::shared_ptr<std::byte>;
 
   // `memory` must be of the kind kDiscrete.
@@ -35,7 +35,7 @@ class Device : public BackendMemory {
 
   MemoryKind kind() const final { return MemoryKind::kDiscrete; }
 
-  // What an allocation of so many bytes adds to used_bytes().
+  // What an allocation of `bytes` adds to used_bytes().
   virtual uint64_t Footprint(size_t bytes) const = 0;
   // The memory is not zeroed. Throws kMemory beyond the budget.
   virtual Memory Allocate(size_t bytes) = 0;

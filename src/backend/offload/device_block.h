@@ -1,3 +1,5 @@
+// A copy of some weight matrices that stays in a discrete GPU's memory, such as a resident block of
+// the spine or a cached expert. Only the thread that uses the back end may call it.
 #pragma once
 
 #include <cstddef>
@@ -9,19 +11,19 @@
 
 namespace sluice {
 
-// A copy of some matrices in a device's memory.
 class DeviceBlock {
  public:
-  // The most that a block of `host_bytes` and so many matrices takes of the device's budget.
+  // An upper bound on what a copy of `matrices` matrices, of `host_bytes` in all, takes of the
+  // device's budget. Bytes gives the exact figure.
   static uint64_t MaxBytes(const Device& device, size_t host_bytes, size_t matrices);
   static uint64_t Bytes(const Device& device, std::span<const Matrix> matrices);
 
-  // Starts sending them. Throws kMemory beyond the device's budget.
+  // Starts the upload. Throws kMemory beyond the device's budget.
   DeviceBlock(Device& device, std::span<const Matrix> matrices);
 
-  // Before the matrices are used, or pinned originals change.
+  // Waits for the upload. Call it before the copies are used, and before pinned originals change.
   void AwaitArrival() const { sent_->Wait(); }
-  // In the order that they were given.
+  // The copies on the device, in the order in which the originals were given.
   std::span<const Matrix> matrices() const { return matrices_; }
   uint64_t bytes() const { return bytes_; }
 

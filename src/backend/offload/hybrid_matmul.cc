@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-// The processor begins so much later than the link: its inputs must come from the device.
+// The CPU begins this much later than the uploads, since its inputs must come from the device.
 constexpr double kHandOverSeconds = 60e-6;
 
 size_t FloatsOf(const Tensor& tensor) { return tensor.rows * tensor.cols; }
@@ -57,7 +57,7 @@ HybridMatMul::Division HybridMatMul::Divide(std::span<const MatMulArgs> matmuls)
       floats = with_it;
     }
   }
-  // The link does not mind the rows, so it takes first those with the most.
+  // An upload costs the same for any number of input rows, so matmuls with the most are sent first.
   std::ranges::stable_sort(division.kept, std::greater(),
                            [](const MatMulArgs& each) { return each.in.rows; });
   return division;
@@ -65,10 +65,10 @@ HybridMatMul::Division HybridMatMul::Divide(std::span<const MatMulArgs> matmuls)
 
 double HybridMatMul::PcieBytes(const Division& division, double bytes) {
   if (division.kept.empty()) return bytes;
-  const double link = pcie_rate_.bytes_per_second();
+  const double pcie = pcie_rate_.bytes_per_second();
   const double cpu = CpuRate(division.kept.back()).bytes_per_second();
-  const double even = (bytes + cpu * kHandOverSeconds) * link / (link + cpu);
-  // Each keeps a little, so that its rate stays known.
+  const double even = (bytes + cpu * kHandOverSeconds) * pcie / (pcie + cpu);
+  // Each side keeps a little work, so that its rate stays known.
   return std::clamp(even, 0.05 * bytes, 0.95 * bytes);
 }
 
@@ -109,7 +109,7 @@ void HybridMatMul::Run(const Division& division, Orientation orientation,
                        std::span<const MatMulArgs> next) {
   const HostWork work = OnHost(division.kept);
   device_.Copy(work.inputs);
-  // This mark is also past the last call's outputs, whose memory is about to be used again.
+  // This fence is also past the last call's outputs, whose host buffer is about to be used again.
   const FencePtr fetched = work.matmuls.empty() ? nullptr : device_.RecordFence();
   device_.MatMul(division.resident, orientation);
   staging_.MatMul();
@@ -130,14 +130,14 @@ void HybridMatMul::Run(const Division& division, Orientation orientation,
 }
 
 void HybridMatMul::AwaitUploads() {
-  const StagingRing::Trip trip = staging_.Finish();
-  pcie_rate_.Note(static_cast<double>(trip.bytes), trip.copy_seconds);
-  traffic_.sent += trip.bytes;
+  const StagingRing::UploadStats stats = staging_.Finish();
+  pcie_rate_.Note(static_cast<double>(stats.bytes), stats.copy_seconds);
+  traffic_.sent += stats.bytes;
 }
 
 void HybridMatMul::MatMul(std::span<const MatMulArgs> matmuls, Orientation orientation) {
   Division division = Divide(matmuls);
-  // A transposed product cannot be cut between its rows.
+  // A transposed matmul sums over the rows of its weights, so it cannot be split between them.
   if (orientation == Orientation::kPlain) {
     SendUpTo(PcieBytes(division, WeightBytes(division.sent) + WeightBytes(division.kept)),
              division);
@@ -151,8 +151,8 @@ void HybridMatMul::FeedForwards(const FeedForwardArgs& args) {
   Division first = Divide(args.GateAndUp()), second = Divide(args.Down());
   const double first_bytes = WeightBytes(first.sent) + WeightBytes(first.kept);
   const double second_bytes = WeightBytes(second.sent) + WeightBytes(second.kept);
-  // The link's share goes first to the second products, as far as they can be sent early: at best
-  // the processor is handed work only once.
+  // The uploads go first to the down projections, as far as the ring can take those early. At best
+  // the CPU is then handed work only once.
   const double early = std::min(second_bytes, static_cast<double>(staging_.capacity_bytes()));
   const double pcie_bytes = PcieBytes(first, first_bytes + second_bytes);
   SendUpTo(PcieBytes(first, first_bytes + early) - early, first);

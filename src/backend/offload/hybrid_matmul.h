@@ -1,3 +1,7 @@
+// Runs a discrete GPU's matmuls, wherever their weights are. Weights in the host's memory are split
+// between an upload over PCIe and the CPU, which work at once, in the ratio of their measured
+// rates. Float32 matmuls have the same bits either way. Rounded ones, and those of many rows, all
+// run on the GPU.
 #pragma once
 
 #include <cstddef>
@@ -14,15 +18,12 @@ namespace sluice {
 
 struct HybridOptions {
   size_t staging_bytes = 0;
-  // Less than this is multiplied sooner than sent.
+  // The CPU multiplies fewer bytes of weights than this sooner than they could be uploaded.
   size_t min_sent_bytes = 500'000;
-  // For the inputs and outputs of what the processor multiplies.
+  // The size of the host buffer for the inputs and outputs of the CPU's matmuls.
   size_t host_floats = 4'000'000;
 };
 
-// A device's products, wherever their weights are. Those in the host's memory are either sent over
-// the link or multiplied by the processor, both at once, in the ratio of their measured rates.
-// Float32 products have the same bits either way; others, and those of many rows, are all sent.
 class HybridMatMul {
  public:
   // `cpu` is a back end on the host's memory.
@@ -32,11 +33,11 @@ class HybridMatMul {
   const WeightTraffic& traffic() const { return traffic_; }
 
   void MatMul(std::span<const MatMulArgs> matmuls, Orientation orientation);
-  // The link works on while situ waits for the processor.
+  // Uploads go on while the gated linear unit waits for the CPU's part of its inputs.
   void FeedForwards(const FeedForwardArgs& args);
 
  private:
-  // Over the last few hundredths of a second of work.
+  // A throughput, averaged over the last few hundredths of a second of work.
   struct Rate {
     double bytes = 3e6;
     double seconds = 1e-4;
@@ -44,24 +45,28 @@ class HybridMatMul {
     double bytes_per_second() const { return bytes / seconds; }
     void Note(double more_bytes, double more_seconds);
   };
+  // One call's matmuls by where they run: `resident` weights are on the GPU already, `sent` ones
+  // are uploaded to it, and `kept` ones stay with the CPU.
   struct Division {
     std::vector<MatMulArgs> resident, sent, kept;
   };
-  // The processor's products, on copies of their tensors.
+  // The CPU's matmuls, and the copies that bring their inputs and return their outputs.
   struct HostWork {
     std::vector<MatMulArgs> matmuls;
     std::vector<TensorCopy> inputs, outputs;
   };
 
   Rate& CpuRate(const MatMulArgs& like);
-  // The processor keeps all that it can do.
+  // Gives the CPU every matmul that it may take. SendUpTo then moves some back.
   Division Divide(std::span<const MatMulArgs> matmuls) const;
-  // How many of `bytes` like the division's to send, so that both sides finish together.
+  // Returns how many of `bytes`, of weights like those in `division`, to upload so that PCIe and
+  // the CPU finish together.
   double PcieBytes(const Division& division, double bytes);
-  // Takes rows from the processor until so many bytes are sent in all.
+  // Moves weight rows from the CPU to the upload, until `bytes` are uploaded in all.
   void SendUpTo(double bytes, Division& division) const;
   HostWork OnHost(std::span<const MatMulArgs> matmuls) const;
-  // The conveyor has the division's loaded, and gets `next` before the processor begins.
+  // Runs all of `division`, whose uploads the staging ring has loaded. The ring gets `next` before
+  // the CPU begins, so that PCIe does not idle.
   void Run(const Division& division, Orientation orientation,
            std::span<const MatMulArgs> next = {});
   void AwaitUploads();

@@ -64,13 +64,13 @@ void StagingRing::MatMul() {
   }
 }
 
-StagingRing::Trip StagingRing::Finish() {
-  Trip trip = {.bytes = std::exchange(sent_bytes_, 0)};
+StagingRing::UploadStats StagingRing::Finish() {
+  UploadStats stats = {.bytes = std::exchange(sent_bytes_, 0)};
   for (const FencePtr& sent : std::exchange(sent_, {})) {
     sent->Wait();
-    trip.copy_seconds += sent->copy_seconds();
+    stats.copy_seconds += sent->copy_seconds();
   }
-  return trip;
+  return stats;
 }
 
 }  // namespace sluice

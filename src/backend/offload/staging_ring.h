@@ -1,3 +1,6 @@
+// Lets a discrete GPU multiply by weights that lie in the host's memory. They pass through a ring
+// of a few slots in the GPU's memory, so that one slot is uploaded while another is multiplied.
+// Only the thread that uses the back end may call it.
 #pragma once
 
 #include <array>
@@ -12,11 +15,9 @@
 
 namespace sluice {
 
-// Has a device multiply by weights of the host's. They pass through a few trays of its memory, so
-// that one is sent while another is multiplied.
 class StagingRing {
  public:
-  struct Trip {
+  struct UploadStats {
     uint64_t bytes = 0;
     double copy_seconds = 0;
   };
@@ -26,12 +27,13 @@ class StagingRing {
 
   size_t capacity_bytes() const { return kSlots * slot_bytes_; }
 
-  // Starts sending as many of the weights as the trays hold. The inputs need not be ready.
+  // Starts uploading as many of the weights as the slots hold. The inputs need not be ready yet.
+  // Throws kMemory if a slot cannot hold one row of weights, or a whole transposed matrix.
   void Load(std::span<const MatMulArgs> matmuls, Orientation orientation);
-  // Queues the products last loaded, and sends the rest of their weights as trays come free.
+  // Queues the matmuls that were last loaded, and uploads their other weights as slots come free.
   void MatMul();
-  // Returns once the weights have left the host.
-  Trip Finish();
+  // Waits until the weights have left the host, and reports the uploads since the last call.
+  UploadStats Finish();
 
  private:
   static constexpr size_t kSlots = 4;
@@ -43,7 +45,7 @@ class StagingRing {
     FencePtr sent;
   };
 
-  // The most of the matrix's first rows that an empty tray holds.
+  // Returns how many of the first rows of `weights` fit into an empty slot.
   size_t FittingRows(const Matrix& weights) const;
   void Add(const MatMulArgs& matmul);
   void Send(SlotLoad& load);
@@ -51,7 +53,7 @@ class StagingRing {
   Device& device_;
   size_t slot_bytes_;
   Device::Memory memory_;
-  std::array<FencePtr, kSlots> emptied_;
+  std::array<FencePtr, kSlots> emptied_;  // Each passes once its slot's last matmuls are done.
   size_t next_slot_ = 0;
   std::deque<SlotLoad> loads_;
   Orientation orientation_ = Orientation::kPlain;

@@ -8,13 +8,14 @@
 namespace sluice {
 namespace {
 
-// A matrix's bytes, which are to lie one after another, and its view of them but for the pointers.
+// The ranges of bytes that make up a matrix, which will lie one after another on the device. `view`
+// describes that copy, except that its pointers are not yet set.
 struct Contents {
   std::array<std::span<const std::byte>, 3> parts;
   Matrix view;
 };
 
-// Whole tiles: their lines, the starts of their extras, and those.
+// A packed view is copied as whole tiles: their lines, the starts of their extras, and the extras.
 Contents PackedContents(const Matrix& matrix) {
   const size_t first = matrix.first_weight / packed::kTileWeights;
   const size_t end =
@@ -65,7 +66,7 @@ Matrix UploadLayout::Add(const Matrix& matrix) {
   view.data = room_.data();
   if (view.row_scales() != 0) view.scales = view.data + parts[0].size();
 
-  // Only a matrix's own parts are joined: a shipment must not span two pinned buffers.
+  // Only one matrix's own parts are joined, since a copy must not span two pinned buffers.
   std::byte* to = room_.data();
   const std::byte* previous_end = nullptr;
   for (const std::span<const std::byte> part : parts) {

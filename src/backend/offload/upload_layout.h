@@ -1,3 +1,5 @@
+// Places matrices from the host's memory in a range of a GPU's memory, aligned as its kernels need
+// them, and lists the copies that will put them there. The matrices keep their formats.
 #pragma once
 
 #include <cstddef>
@@ -8,13 +10,11 @@
 
 namespace sluice {
 
-// Lays matrices of the host's out in a piece of a device's memory, aligned as its kernels need
-// them, and lists the shipments that will put them there. Formats stay as they are.
 class UploadLayout {
  public:
   static constexpr size_t kAlignment = 128;
 
-  // What Add takes for it.
+  // The room that Add takes for `matrix`, with the padding that aligns the next.
   static size_t Bytes(const Matrix& matrix);
   static size_t Bytes(std::span<const Matrix> matrices);
 
@@ -23,7 +23,7 @@ class UploadLayout {
   size_t room_bytes() const { return room_.size(); }
   std::span<const HostToDeviceCopy> uploads() const { return uploads_; }
 
-  // `matrix` may be some rows of a larger one. Returns it as it will be on the device.
+  // Returns the view that `matrix` will have on the device. It may be some rows of a larger one.
   Matrix Add(const Matrix& matrix);
 
  private:

@@ -1,16 +1,18 @@
-// Part of kernels.cc: attention on a latent cache.
+// Part of kernels.cc: causal attention on a paged KV cache, for one group of heads.
 //
-// All heads read the same cache, so vectors run across queries and no sum crosses lanes. Each block
-// of the cache has a softmax of its own, and the blocks are merged from first to last.
+// All heads of the group read the same keys and values, so vectors run across queries and no sum
+// crosses lanes. Each block of the cache has a softmax of its own, and the blocks are merged from
+// first to last. So a query's bits depend neither on the vector width nor on the other queries.
 
 // Softmax-weighted sums that are not yet divided by their total. Columns are queries.
 struct Attended {
   float* highest;  // The score whose exponential counts as 1.
   float* total;
-  Tensor values;  // [rank, heads]
+  Tensor values;  // [rank, queries]
 };
 
-// Turns scores [positions, heads] into weights.
+// Turns `scores`, which is [positions, queries], into softmax weights that are not yet divided by
+// their total. `to` gets each query's highest score and that total.
 void Exponentiate(Tensor scores, float scale, const Attended& to) {
   for (size_t col = 0; col < scores.cols; col += kLanes) {
     Vec highest = Load(scores.row(0) + col);
@@ -26,6 +28,7 @@ void Exponentiate(Tensor scores, float scale, const Attended& to) {
   }
 }
 
+// Adds one block's sums to those of `all` earlier blocks, after scaling both to the higher score.
 void Merge(const Attended& block, float scale, const Attended& all) {
   for (size_t col = 0; col < all.values.cols; col += kLanes) {
     const Vec highest = hn::Max(Load(all.highest + col), Load(block.highest + col));
@@ -40,12 +43,14 @@ void Merge(const Attended& block, float scale, const Attended& all) {
   }
 }
 
-// A query's weight for what it may not see is zero, which changes no sum.
+// Applies the causal mask to the last block. A hidden position weighs zero, which changes no sum.
 void HideLaterPositions(Tensor last_scores, const Queries& own) {
   for (size_t later = 1; later < own.rows; ++later)
     std::fill_n(last_scores.row(last_scores.rows - own.rows + later), later * own.heads, -INFINITY);
 }
 
+// Computes the outputs of the queries in `own`. They are first transposed to [key channels,
+// queries], so that a block's scores and its weighted values are each one OuterProduct.
 void Attend(const AttentionArgs& args, const Queries& own, Workspace& workspace) {
   const size_t rank = args.out.cols / args.heads;
   const size_t absorbed_width = args.absorbed.cols / args.heads;

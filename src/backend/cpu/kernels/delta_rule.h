@@ -1,4 +1,5 @@
-// Part of kernels.cc: Kimi Delta Attention's convolution and recurrence.
+// Part of kernels.cc: the short convolution and the recurrence of Kimi Delta Attention. Both take
+// the positions one after another, for prefill as for decode, so that the two give the same bits.
 
 void ShortConvolution(Tensor x, Tensor taps, Tensor history) {
   for (size_t row = 0; row < x.rows; ++row) {
@@ -35,6 +36,7 @@ void ScaleToUnitLength(const float* x, size_t size, float extra_factor, float* o
   for (size_t i = 0; i < size; i += kLanes) Store(hn::Mul(Load(x + i, size - i), factor), out + i);
 }
 
+// Normalizes the q and k of one head in one row, and computes each key channel's decay.
 void PrepareDeltaInputs(const DeltaRuleArgs& args, size_t row, size_t head, DeltaInputs to) {
   const size_t size = args.state.cols;
   const size_t first = head * size;
@@ -53,7 +55,9 @@ void PrepareDeltaInputs(const DeltaRuleArgs& args, size_t row, size_t head, Delt
   }
 }
 
-// One position on a strip of [size key channels, kStripCols], which starts at value channel `col`.
+// Advances a strip of the state S by one position. The strip is [size key channels, kStripCols],
+// and starts at value channel `col`. Each sum runs over the key channels in ascending order:
+// S = decay * S; S += k * (beta * (v - k . S)); out = q . S.
 HWY_INLINE void AdvanceStrip(const DeltaInputs& in, float beta, size_t size, size_t col,
                              float* HWY_RESTRICT strip, float* out) {
   Vec correction[kStripVectors];
@@ -83,6 +87,7 @@ HWY_INLINE void AdvanceStrip(const DeltaInputs& in, float beta, size_t size, siz
   }
 }
 
+// Takes one head through all rows, on a copy of its state that is laid out strip after strip.
 void DeltaRuleHead(const DeltaRuleArgs& args, size_t head, Workspace& workspace) {
   const size_t size = args.state.cols;
   const size_t padded = RoundUp(size, kStripCols);

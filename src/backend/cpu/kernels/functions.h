@@ -1,5 +1,5 @@
 // Part of kernels.cc: elementary functions, built only from operations that IEEE 754 defines
-// exactly, so that every processor gives the same bits. Each is within 4 units in the last place,
+// exactly, so that every CPU and GPU gives the same bits. Each is within 4 units in the last place,
 // unless it says otherwise.
 
 // Beyond this exp is cut off, which keeps slow subnormal numbers out of the sums that follow.
@@ -10,10 +10,10 @@ struct Exponential {
   Vec scale, excess;
 };
 
-// |x| <= kExpLimit. With n = round(x / ln 2), the rest is small enough for seven Taylor terms.
+// Needs |x| <= kExpLimit. With n = round(x / ln 2), the rest is small enough for 7 Taylor terms.
 HWY_INLINE Exponential SplitExp(Vec x) {
   const Vec n = hn::Round(hn::Mul(x, Splat(1.44269504f)));
-  // ln 2 in two parts; n times the first is exact.
+  // ln 2 is split into two parts, so that n times the first is exact.
   const Vec r = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
   Vec series = Splat(1.0f / 5040);
   for (const float factor : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f}) {
@@ -23,7 +23,7 @@ HWY_INLINE Exponential SplitExp(Vec x) {
   return {hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent)), hn::MulAdd(series, hn::Mul(r, r), r)};
 }
 
-// Unlike Min, keeps a NaN, so that damaged weights show in the logits.
+// Unlike Min, this keeps a NaN, so that damaged weights show in the logits.
 HWY_INLINE Vec AtMost(Vec x, float limit) {
   return hn::IfThenElse(hn::Gt(x, Splat(limit)), Splat(limit), x);
 }
@@ -36,7 +36,7 @@ HWY_INLINE Vec Exp(Vec x) {
 
 HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 
-// From e^(2|x|) - 1, which keeps its precision near zero.
+// Computes tanh from e^(2|x|) - 1, which keeps its precision near zero.
 HWY_INLINE Vec Tanh(Vec x) {
   const Exponential e = SplitExp(AtMost(hn::Mul(hn::Abs(x), Splat(2)), 20));
   const Vec less_one = hn::MulAdd(e.scale, e.excess, hn::Sub(e.scale, Splat(1)));
@@ -55,7 +55,7 @@ HWY_INLINE Vec Softplus(Vec x) {
   return hn::MulAdd(series, s, hn::Max(x, Zeros()));
 }
 
-// The normal distribution up to x, within 3e-7: Abramowitz and Stegun, 7.1.26.
+// The cumulative normal distribution, within 3e-7, by Abramowitz and Stegun's formula 7.1.26.
 HWY_INLINE Vec NormalBelow(Vec x) {
   const Vec z = hn::Mul(hn::Abs(x), Splat(0.707106781f));
   const Vec t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911f), Splat(1)));
@@ -67,7 +67,8 @@ HWY_INLINE Vec NormalBelow(Vec x) {
   return hn::IfThenElse(hn::Lt(x, Zeros()), tail, hn::Sub(Splat(1), tail));
 }
 
-// Its usual approximation, (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, as a sigmoid.
+// GELU's tanh approximation of NormalBelow, (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, which
+// is computed as a sigmoid.
 HWY_INLINE Vec RoughlyNormalBelow(Vec x) {
   return Sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163f), Splat(1.59576912f))));
 }

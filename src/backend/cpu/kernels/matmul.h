@@ -1,15 +1,16 @@
-// Part of kernels.cc: weights times rows.
+// Part of kernels.cc: out[row, w] = dot(weights[w], in[row]), for weights in any format.
 //
-// Every output keeps its 16 chains in vectors until the end, so the kernel for a few rows and the
-// one for many do the same multiply-adds in the same order. A step is one multiply-add of each
-// chain: step 2b takes block b's even columns, and step 2b + 1 its odd ones.
+// Every output keeps its 16 chains in vectors until the end, so the kernel for a few rows (decode)
+// and the one for many (prefill) do the same multiply-adds in the same order, and give the same
+// bits. A step is one multiply-add of each chain: step 2b takes block b's even columns, and step 2b
+// + 1 its odd ones. A part is those of the 16 chains that one vector holds.
 
-// The register tile.
+// The register tile: the inner loop holds the sums of so many input rows by so many weight rows.
 constexpr size_t kTileInputs = kManyRegisters ? 4 : 3;
 constexpr size_t kTileWeights = kManyRegisters ? 6 : 4;
 // A tile's weights stay in L1 as floats for this many blocks, while the inputs pass from L2.
 constexpr size_t kPanelBlocks = 32;
-// Inputs that share one decoding of the weights.
+// So many input rows share one decoding of the weights.
 constexpr size_t kGroupInputs = kManyRegisters ? 64 : 66;
 
 // Unfinished sums lie as [input][weight row][chain].
@@ -17,7 +18,7 @@ constexpr size_t kChainsStride = kMaxTaskRows * kChains;
 constexpr size_t kPanelFloats = kTileWeights * kPanelBlocks * kBlockCols;
 static_assert(kMaxTaskRows % kTileWeights == 0 && kMaxTaskRows % kLanes == 0);
 
-// The layout is [part][step][row][lane], with zeros past the last column.
+// Packs a tile of input rows as [part][step][row][lane], with zeros past the last column.
 void PackTile(Tensor in, float* packed) {
   const size_t blocks = DivideUp(in.cols, kBlockCols);
   const size_t step = in.rows * kLanes;
@@ -35,6 +36,7 @@ void PackTile(Tensor in, float* packed) {
   }
 }
 
+// Adds up the 16 chains of each output.
 void FinishSums(const float* chains, Tensor out) {
   for (size_t row = 0; row < out.rows; ++row) {
     for (size_t col = 0; col < out.cols; col += kLanes) {
@@ -44,14 +46,15 @@ void FinishSums(const float* chains, Tensor out) {
   }
 }
 
-// A few rows: memory is the limit, and the weights go from it straight into registers.
+// The kernel for a few rows. Memory is the limit, so weights go from it straight into registers.
 
 template <typename Row, size_t kWeights, size_t kInputs>
 HWY_INLINE void AccumulateBlock(const Row (&rows)[kWeights], BlockIndex block, const float* inputs,
                                 size_t part_stride, Vec (&sums)[kWeights][kInputs][kParts]) {
   SLUICE_UNROLL for (size_t part = 0; part < kParts; ++part) {
     const float* even = inputs + part * part_stride + 2 * block.number * kInputs * kLanes;
-    // Once for all the weights, which the compiler would not dare where decoding them writes.
+    // These are loaded once for all weight rows. The compiler would not dare to, since Decode may
+    // write to memory.
     const WeightPair first = {Load(even), Load(even + kInputs * kLanes)};
     SLUICE_UNROLL for (size_t w = 0; w < kWeights; ++w) {
       const WeightPair pair = rows[w].Decode(block, part);
@@ -113,7 +116,8 @@ HWY_NOINLINE void MultiplyFew(const Matrix& weights, const float* inputs, float*
   }
 }
 
-// Many rows: arithmetic is the limit, and a tile's weights are decoded once for a group of rows.
+// The kernel for many rows. Arithmetic is the limit, so a tile's weights are decoded once for a
+// whole group of input rows.
 
 // Writes one row's blocks into a panel of [part][step][row][lane].
 template <typename Row>
@@ -147,8 +151,8 @@ HWY_NOINLINE void DecodePanel(const Matrix& weights, size_t first_row, size_t fi
   }
 }
 
-// What later tiles will read. It is requested a little in each turn of the inner loop: a burst
-// would stall it.
+// The weights and inputs that later tiles will read. They are prefetched a little in each turn of
+// the inner loop, since a burst would stall it.
 struct Lookahead {
   const std::byte* weights;
   size_t weight_rows;
@@ -158,6 +162,8 @@ struct Lookahead {
   size_t input_advance_bytes;
 };
 
+// Advances one part of a register tile's chains through `blocks` blocks. If `fresh`, they start
+// from zero.
 template <size_t kInputs>
 HWY_NOINLINE void MultiplyTile(const float* panel, const float* inputs, size_t blocks, bool fresh,
                                float* chains, const Lookahead& shared_ahead) {
@@ -270,6 +276,7 @@ void MultiplyAs(const Matrix& weights, const float* packed, Tensor out, Workspac
   }
 }
 
+// Each format has a Stream that decodes it; weights.h says what a Stream provides.
 void MatMul(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
   SLUICE_CHECK(weights.rows <= kMaxTaskRows);
   switch (weights.format) {

@@ -1,5 +1,6 @@
-// Part of kernels.cc: products whose vectors run along the outputs, so that each output is one
-// chain of multiply-adds in the order of the inputs.
+// Part of kernels.cc: matmuls whose vectors run along the outputs, for attention and for transposed
+// weights. Each output is one chain of multiply-adds in the order of the inputs, so its bits do not
+// depend on the vector width.
 
 constexpr size_t kOuterRows = kManyRegisters ? 8 : 4;
 constexpr size_t kOuterVectors = 3;
@@ -52,7 +53,7 @@ void OuterProduct(Strided a, Tensor b, Tensor out) {
   }
 }
 
-// Writes whole vectors.
+// Converts `count` BF16 values to floats. It writes whole vectors, so `to` must be padded.
 void WidenBf16(const std::byte* from, size_t count, float* to) {
   const hn::Rebind<uint16_t, Floats> as_halves;
   for (size_t i = 0; i < count; i += kLanes) {
@@ -78,6 +79,7 @@ void WidenRows(const Matrix& weights, Tensor widened) {
   }
 }
 
+// Widens the whole matrix to floats first. Any format other than kPacked is read as BF16.
 void MatMulTransposed(const MatMulArgs& matmul, Workspace& workspace) {
   const auto& [weights, in, out, precision] = matmul;
   SLUICE_CHECK(weights.row_scales() == 0);

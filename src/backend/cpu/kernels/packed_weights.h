@@ -12,15 +12,16 @@ HWY_INLINE HalfVec SplatHalf(unsigned value) {
   return hn::Set(Halves(), static_cast<uint16_t>(value));
 }
 
-// Line 0 holds slice 0. Then come five pairs of lines, for two slices each and a third that is made
-// of their spare bits and one of line 0's. The packer has cancelled what their near bits add to it.
+// In a group, line 0 holds slice 0. Each of the five pairs of lines after it holds two slices, and
+// a third that is made of their spare bits and one of line 0's. The shifts also bring in near bits,
+// which the packer has cancelled beforehand.
 HWY_INLINE HalfVec ThirdSlice(HalfVec low, HalfVec high, HalfVec signs, size_t pair) {
   const HalfVec sign = hn::ShiftLeftSame(signs, static_cast<int>(packed::kFarBits - pair));
   return hn::Xor(hn::Xor(hn::ShiftRight<10>(low), hn::ShiftRight<5>(high)), sign);
 }
 
-// Step 0 is a group's first slice, and steps 1 to 3 are a pair's. Unrolling the pairs too would
-// overflow the processor's cache of decoded instructions.
+// Calls fn for each slice of a tile. Step 0 is a group's first slice, and steps 1 to 3 are those of
+// a pair of lines. Unrolling the pairs too would overflow the CPU's cache of decoded instructions.
 template <typename Fn>
 HWY_INLINE void ForEachSlice(const Fn& fn) {
   _Pragma("GCC unroll 1") for (size_t group = 0; group < packed::kTileGroups; ++group) {
@@ -48,6 +49,7 @@ HWY_INLINE HalfVec NearBits(const std::byte* tile, BlockIndex slice, size_t part
   return hn::And(bits, SplatHalf(packed::kNearBits));
 }
 
+// The extras of one tile: a word with the base and the number of planes, the planes, the escapes.
 struct TileExtras {
   TileExtras(const Matrix& matrix, size_t tile) {
     const packed::Parts parts = {matrix.tiles};
@@ -97,7 +99,8 @@ struct TileExtras {
   const uint16_t* end;
 };
 
-// A whole tile. Decoding a slice leaves the next tile's base in place of its offsets.
+// The Row for one whole tile. Decoding a slice leaves the next tile's base in place of its offsets,
+// which saves filling them again.
 struct TileRow {
   static constexpr bool kMayBeRagged = false;
   static constexpr size_t kStreams = kWide ? 4 : 2;
@@ -124,6 +127,7 @@ struct TileRow {
   HalfVec next_base;
 };
 
+// What the two Streams of packed weights share: where the tile of a weight lies.
 struct PackedPlaces {
   static constexpr size_t kMaxCols = packed::kTileWeights;
   static constexpr size_t kStoredBlockBytes = packed::kTileBytes / packed::kTileSlices;
@@ -136,7 +140,8 @@ struct PackedPlaces {
   }
 };
 
-// For rows of whole tiles, as nearly all of K3's are: from memory straight into registers.
+// The Stream for rows of whole tiles, as nearly all of K3's are. It decodes from memory straight
+// into registers.
 class WholeTileStream : public PackedPlaces {
  public:
   using Row = TileRow;
@@ -157,7 +162,8 @@ class WholeTileStream : public PackedPlaces {
   size_t based_tile_ = std::numeric_limits<size_t>::max();
 };
 
-// For any rows: through BF16 in L1.
+// The Stream for rows of any length. It unpacks to BF16 in L1, and keeps two tiles there, since a
+// stretch may begin in one and end in the next.
 class UnpackingStream : public PackedPlaces {
  public:
   struct Row : Bf16Row {

@@ -1,6 +1,6 @@
-// Part of kernels.cc: a tile of BF16 into the form of backend/formats/packed.h.
+// Part of kernels.cc: compresses a tile of BF16 into the form of backend/formats/packed.h.
 
-// How many of a tile's weights, less `base`, have none of `bits`.
+// Counts the weights of a tile that have none of `bits` set once `base` is subtracted.
 size_t CountWithout(const uint16_t* weights, unsigned base, unsigned bits) {
   HalfVec counts = hn::Zero(Halves());
   for (size_t at = 0; at < packed::kTileWeights; at += kHalfLanes) {
@@ -12,15 +12,16 @@ size_t CountWithout(const uint16_t* weights, unsigned base, unsigned bits) {
   return (sums & 0xffff) + (sums >> 16);
 }
 
-// The far bits that are left to escapes.
+// Returns the mask of the far bits that `planes` planes leave to escapes.
 constexpr unsigned EscapedBits(int planes) {
   return 0x7fffu >> (packed::kFarShift + planes) << (packed::kFarShift + planes);
 }
 
-// The first word of the extras that makes them shortest, of those tried.
+// Tries several bases and numbers of planes, and returns those that make the extras shortest, as
+// the extras' first word.
 uint16_t ChooseBase(const uint16_t* weights) {
   constexpr unsigned kBinade = 128;
-  unsigned median = 0;  // Of the magnitudes, bit by bit.
+  unsigned median = 0;  // The median magnitude, which is found bit by bit.
   size_t below = 0;
   for (unsigned step = 0x4000; step >= kBinade / 4; step /= 2) {
     const size_t within = CountWithout(weights, median, 0x8000 - step);
@@ -45,6 +46,7 @@ uint16_t ChooseBase(const uint16_t* weights) {
   return best;
 }
 
+// Writes the near bits of a group's 16 slices into its 11 lines, as ThirdSlice will read them.
 void WriteGroup(const uint16_t* distances, uint16_t* lines) {
   const HalfVec near = SplatHalf(packed::kNearBits), far = hn::Not(near);
   for (size_t at = 0; at < packed::kSliceWeights; at += kHalfLanes) {

@@ -13,7 +13,7 @@ float ReadMemory(std::span<const std::byte> bytes, size_t streams, size_t prefet
   return hn::GetLane(seen);
 }
 
-// `count` is in floats.
+// Does about `count` multiply-adds of single floats, in enough chains to hide their latency.
 float FusedMultiplyAdds(size_t count) {
   constexpr size_t kIndependent = 12;
   Vec sums[kIndependent];

@@ -1,4 +1,5 @@
-// Part of kernels.cc: norms, gates and the residual mixer.
+// Part of kernels.cc: the operations on one row of `size` floats, which are norms, activations and
+// the mixing of attention residuals. Their dot products go through Dot, whose order is fixed.
 
 float InverseRms(const float* x, size_t size, float epsilon) {
   return 1 / std::sqrt(Dot(x, x, size) / static_cast<float>(size) + epsilon);
@@ -57,12 +58,13 @@ void Gelu(float* x, size_t size, GeluForm form) {
   }
 }
 
+// Returns cap * tanh(x / cap), or `x` if there is no cap.
 HWY_INLINE Vec Capped(Vec x, std::optional<float> cap) {
   return cap ? hn::Mul(Splat(*cap), Tanh(hn::Mul(x, Splat(1 / *cap)))) : x;
 }
 
-void Glu(float* gate, const float* up, size_t size, const GluLimits& shared_caps) {
-  const GluLimits limits = shared_caps;  // A copy, which the stores below cannot alias.
+void Glu(float* gate, const float* up, size_t size, const GluLimits& shared_limits) {
+  const GluLimits limits = shared_limits;  // A copy, which the stores below cannot alias.
   for (size_t i = 0; i < size; i += kLanes) {
     const Vec g = Load(gate + i, size - i);
     const Vec gated = hn::Mul(Capped(g, limits.gate), Sigmoid(g));

@@ -1,4 +1,5 @@
-// Part of kernels.cc: vectors, ragged ends, and the fixed order of a sum.
+// Part of kernels.cc: the vector types, loads and stores that stop at the end of a row, and the
+// fixed order in which a dot product is summed.
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -6,7 +7,7 @@ constexpr Isa kIsa = HWY_TARGET == HWY_AVX3   ? Isa::kAvx512
                      : HWY_TARGET == HWY_AVX2 ? Isa::kAvx2
                                               : Isa::kNeon;
 constexpr bool kWide = kIsa == Isa::kAvx512;
-constexpr bool kManyRegisters = kIsa != Isa::kAvx2;  // 32, in place of 16.
+constexpr bool kManyRegisters = kIsa != Isa::kAvx2;  // 32 vector registers, in place of 16.
 constexpr size_t kLanes = kWide ? 16 : kIsa == Isa::kAvx2 ? 8 : 4;
 // A narrow vector holds only a part of the chains.
 constexpr size_t kParts = kChains / kLanes;
@@ -24,7 +25,7 @@ HWY_INLINE Vec Splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vec Load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void Store(Vec v, float* to) { hn::StoreU(v, Floats(), to); }
 
-// Touches only the first `count` floats, or a whole vector if that is fewer. Other lanes are zero.
+// This Load and the Store below touch at most the first `count` floats. Other lanes load as zero.
 HWY_INLINE Vec Load(const float* from, size_t count) {
   if (HWY_LIKELY(count >= kLanes)) return Load(from);
   float padded[kLanes] = {};
@@ -39,13 +40,13 @@ HWY_INLINE void Store(Vec v, float* to, size_t count) {
   std::copy_n(padded, count, to);
 }
 
-// Into L2, whose queue for memory is deeper than L1's. The address need not be valid.
+// Prefetches into L2, whose queue for memory is deeper than L1's. The address need not be valid.
 HWY_INLINE void Prefetch(const void* base, size_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): past the end, pointer arithmetic is undefined.
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset), 0, 2);
 }
 
-// Calls fn(std::integral_constant<size_t, count>), for a count from 1 to kMost.
+// Calls fn(std::integral_constant<size_t, count>), for a count from 1 to kMax.
 template <size_t kMax, typename Fn>
 HWY_INLINE void WithConstant(size_t count, const Fn& fn) {
   if constexpr (kMax > 1) {
@@ -67,7 +68,7 @@ HWY_INLINE Vec FoldChains(const float* chains) {
   }
 }
 
-// Of two float vectors: chain j takes the elements j, j + 16, j + 32, ...
+// The dot product of two float vectors. Chain j takes the elements j, j + 16, j + 32, and so on.
 float Dot(const float* a, const float* b, size_t size) {
   float chains[kChains];
   for (size_t part = 0; part < kParts; ++part) {

@@ -1,7 +1,8 @@
-// Part of kernels.cc: exact decoding of weights, a block of 32 columns at a time.
+// Part of kernels.cc: exact decoding of weights to floats, a block of 32 columns at a time.
 //
-// A Stream gives a stretch of one row, of at most kMaxCols columns, as a Row that decodes it. The
-// Row lasts until the stream's next call. Place is where a weight lies, for prefetching.
+// Each format has a Stream, whose Read gives a stretch of one row, of at most kMaxCols columns, as
+// a Row that decodes it. The Row lasts until the stream's next call. Place is where a weight lies,
+// for prefetching. A format whose rows have a fixed length needs only a Row, and uses PlainStream.
 
 // How far ahead a row that is read straight through is requested from memory.
 constexpr size_t kPrefetchBytes = 1024;
@@ -15,7 +16,7 @@ struct BlockIndex {
   size_t pair = 0;
 };
 
-// What the chains of one part take from a block.
+// The weights that one vector of chains takes from a block: its even and its odd columns.
 struct WeightPair {
   Vec even, odd;
 };
@@ -28,6 +29,7 @@ HWY_INLINE WeightPair SplitBf16(hn::Vec<Words> pairs) {
 
 struct Bf16Row {
   static constexpr size_t kBlockBytes = kBlockCols * 2;
+  // Whether a row may end within a block. Only rows of BF16 may, since PaddedEnds copies those.
   static constexpr bool kMayBeRagged = true;
   // Rows to read at once for one input: one core draws more from memory over several streams.
   static constexpr size_t kStreams = kWide ? 8 : 4;
@@ -54,7 +56,7 @@ struct Bf16Row {
   const std::byte* data;
 };
 
-// The bits of what a code stands for. Scale 0 is 2^-127 and scale 255 is NaN.
+// Returns the float32 bits of an E2M1 code times an E8M0 scale. Scale 0 is 2^-127 and 255 is NaN.
 constexpr uint32_t Mxfp4Bits(uint32_t scale, uint32_t code) {
   const uint32_t sign = (code & 8) << 28;
   if (scale == 255) return sign | 0x7fc00000;
@@ -69,7 +71,7 @@ constexpr uint32_t Mxfp4Bits(uint32_t scale, uint32_t code) {
 
 #if HWY_TARGET == HWY_AVX3
 
-// A vector for each scale, which a lane shuffle indexes by code.
+// The table has one vector for each scale, which a lane shuffle indexes by code.
 alignas(64) constexpr auto kMxfp4Tables = [] {
   std::array<uint32_t, 256 * kLanes> tables{};
   for (uint32_t i = 0; i < tables.size(); ++i) tables[i] = Mxfp4Bits(i / kLanes, i % kLanes);

@@ -1,18 +1,19 @@
+// Dot products and elementary functions in the order of docs/internals/architecture.md, which gives
+// the CPU's bits. The compiler fuses nothing by itself, and divisions and square roots are
+// correctly rounded.
 #pragma once
 
 #include <cstdint>
 
-// The sums and elementary functions of docs/architecture.md, with the CPU's bits. The compiler
-// fuses nothing by itself, and divisions and square roots are correctly rounded.
 namespace sluice::cuda {
 
-// Half a warp holds the chains of one sum, a thread each.
+// A dot product is 16 partial sums (chains), as on the CPU. Half a warp holds them, a thread each.
 inline constexpr uint32_t kChains = 16;
 
 __device__ inline uint32_t Chain() { return threadIdx.x % kChains; }
 __device__ inline uint32_t HalfWarpMask() { return 0xffffu << (threadIdx.x & kChains); }
 
-// Every thread of the half gets the sum.
+// Adds neighbours, then neighbouring pairs, and so on. Every thread of the half warp gets the sum.
 __device__ inline float FoldChains(float chain, uint32_t mask = HalfWarpMask()) {
 #pragma unroll
   for (uint32_t gap = 1; gap < kChains; gap *= 2) chain += __shfl_xor_sync(mask, chain, gap);

@@ -1,5 +1,6 @@
-// Attention on a latent cache. Positions are taken in parts, each with a softmax of its own, and
-// the parts are merged from first to last. A query is one head of one row.
+// Causal attention on a paged KV cache, for one group of heads. Positions are taken in parts, each
+// with a softmax of its own, and the parts are merged from first to last, so that a query's result
+// does not depend on the batch. A query is one head of one row.
 
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/panel.cuh"
@@ -9,10 +10,11 @@ namespace {
 
 constexpr uint32_t kPositions = kKvBlockPositions;
 constexpr uint32_t kThreads = kPositions;
-// On tensor cores a part has so many positions. Like a block's size, this shapes the bits.
+// On tensor cores a part has this many positions. Changing it changes the bits, as for a block.
 constexpr uint32_t kSpanPositions = 16 * kPositions;
 
-// Some consecutive rows.
+// The queries of some consecutive rows. At gives channel i of a query in the column order of the
+// cache; in GQA it is zero over the value's columns.
 struct Queries {
   Queries(const AttentionArgs& args, size_t first, size_t count)
       : absorbed(args.absorbed.Rows(first, count)),
@@ -27,10 +29,10 @@ struct Queries {
 
   constexpr uint32_t count() const { return out.rows * heads; }
   constexpr uint32_t end_position() const { return first_position + out.rows; }
-  // How many of `most` positions, from `first` on, the row sees.
-  constexpr uint32_t Seen(uint32_t row, uint32_t first, uint32_t most) const {
+  // Returns how many of `limit` positions, from `first` on, the causal mask lets `row` see.
+  constexpr uint32_t Seen(uint32_t row, uint32_t first, uint32_t limit) const {
     const uint32_t end = first_position + row + 1;
-    return end <= first ? 0 : end - first < most ? end - first : most;
+    return end <= first ? 0 : end - first < limit ? end - first : limit;
   }
   __device__ float At(uint32_t row, uint32_t head, uint32_t i) const {
     if (i < rank && absorbed.cols == 0) return 0;
@@ -43,7 +45,7 @@ struct Queries {
   float scale;
 };
 
-// Consecutive blocks of the cache.
+// Consecutive blocks of the KV cache, whose addresses travel with the launch.
 struct CacheBlocks {
   static constexpr uint32_t kMax = 256;
 
@@ -68,12 +70,14 @@ struct Softmax {
 
 // For each part and query, weighted sums that are not yet divided by their total.
 struct Parts {
-  uint32_t first, count, positions;  // Of each.
-  Softmax* softmaxes;
-  float* values;
+  // The first part, how many there are, and the positions in each.
+  uint32_t first, count, positions;
+  Softmax* softmaxes;  // [parts, queries]
+  float* values;       // [parts, queries, rank]
 };
 
-// Until a row's last part, its output holds the sums so far, and `merged` their softmax.
+// Merges `parts` into the outputs in order. Until a row's last part, its output holds the sums so
+// far, and `merged` their softmax.
 __global__ void MergeKernel(const __grid_constant__ Queries queries, Parts parts,
                             const Softmax* before, Softmax* merged) {
   const uint32_t query = blockIdx.x, row = query / queries.heads;
@@ -100,7 +104,7 @@ __global__ void MergeKernel(const __grid_constant__ Queries queries, Parts parts
   if (i == 0) merged[query] = all;
 }
 
-// The softmaxes of the parts so far.
+// Keeps each query's running softmax between launches of MergeKernel.
 class Merger {
  public:
   static constexpr size_t kQueryBytes = 2 * sizeof(Softmax);
@@ -121,11 +125,13 @@ class Merger {
   Softmax *before_, *merged_;
 };
 
-// In float32, a part is a block of the cache, and a block of threads takes it for so many heads.
+// In float32 a part is one block of the KV cache, as on the CPU. A block of threads takes it for
+// this many heads.
 constexpr uint32_t kHeads = 8;
 using HeadFloats = float[kHeads];
 
-// A thread has a position. The cache's rows reach it through shared memory, a slab at a time.
+// Each thread scores one position. The cache's rows reach it through shared memory, a slab of
+// columns at a time.
 __device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t row, uint32_t seen,
                       HeadFloats& scores) {
   constexpr uint32_t kSlab = 64;
@@ -159,7 +165,7 @@ __device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t
   }
 }
 
-// Block x is the heads, y the part and z the row.
+// Computes one part's softmax and weighted values. Block x is the heads, y the part and z the row.
 __global__ void __launch_bounds__(kThreads)
     AttendKernel(const __grid_constant__ Queries queries, const __grid_constant__ CacheBlocks cache,
                  Parts parts) {
@@ -217,7 +223,7 @@ __global__ void __launch_bounds__(kThreads)
 
 size_t PartBytes(size_t rank) { return sizeof(Softmax) + rank * sizeof(float); }
 
-// How many things of `bytes` each the workspace holds, besides `other_bytes` and the gaps.
+// Returns how many items of `bytes` the workspace holds besides `other_bytes`, and at least 1.
 size_t Fitting(const Queue& queue, size_t bytes, size_t other_bytes = 0) {
   const size_t taken = other_bytes + 16 * Arena::kAlignment;
   return std::max<size_t>(
@@ -248,8 +254,8 @@ void AttendInFloat32(const Queue& queue, const AttentionArgs& args) {
   }
 }
 
-// A warp turns a query's scores into weights. What it does not see weighs 0 and changes no sum, so
-// the other rows do not matter.
+// A warp turns one query's scores into BF16 softmax weights. A masked position weighs 0 and changes
+// no sum, so the other rows of the batch do not matter.
 __global__ void WeighKernel(const __grid_constant__ Queries queries, Tensor scores, Parts parts,
                             Panel weights) {
   const uint32_t query = (blockIdx.x * kThreads + threadIdx.x) / kWarpThreads;
@@ -292,7 +298,7 @@ void MultiplyPanels(const Queue& queue, const Panel& in, const Panel& weights, T
   MultiplyOnTensorCores(queue, {&matmul, 1});
 }
 
-// All heads share the cache, so a part's scores are one product, and its values another.
+// All heads of the group share the cache, so a part's scores are one matmul and its values another.
 void AttendToSpans(const Queue& queue, const Queries& queries, std::span<const Tensor> all_blocks) {
   const uint32_t count = queries.count();
   Arena arena(queue);

@@ -56,9 +56,11 @@ class Task {
   uint32_t out_stride_;
 };
 
-// Each way to multiply says how many threads share a line, how many lines there are, and runs.
+// Each struct below is one way to multiply. kLineThreads threads share a line of the weights, Lines
+// counts the lines, and Run computes one line's outputs. Chain j always takes columns 2j and 2j + 1
+// of every 32, as on the CPU.
 
-// Rows of whole groups.
+// For packed weights whose rows are whole groups.
 struct FromPacked {
   using Weights = Matrix;
   static constexpr uint32_t kLineThreads = kChains;
@@ -100,7 +102,8 @@ struct FromPacked {
   }
 };
 
-// A thread has four chains, and so a word of each block. Four threads load a block each, and swap.
+// For MXFP4. A thread has four chains, and so needs one word of each block. Four threads load a
+// block each, and swap words.
 struct FromMxfp4 {
   using Weights = Matrix;
   static constexpr uint32_t kLineThreads = 4, kStepCols = kLineThreads * kBlockCols;
@@ -160,7 +163,8 @@ struct FromMxfp4 {
   }
 };
 
-// A line's threads load eight blocks as they lie, and take their own pairs from shared memory.
+// For int8 rows of whole steps. A line's threads load eight blocks as they lie, and take their own
+// pairs from shared memory.
 struct FromWideInt8 {
   using Weights = Matrix;
   static constexpr uint32_t kLineThreads = kChains, kStepBlocks = 8,
@@ -171,7 +175,7 @@ struct FromWideInt8 {
     return matmul.weights.cols % kStepCols == 0 && Aligned(matmul.in, sizeof(float2));
   }
 
-  // Placed in a float's low bits, which is several times as fast as a conversion.
+  // Converts a code by placing it in a float's low bits, which is several times as fast as a cast.
   __device__ static float Code(uint32_t pair, uint32_t byte) {
     return __uint_as_float(__byte_perm(pair ^ 0x8080, 0x4b000000, 0x7440 + byte)) - 0x1.0001p23f;
   }
@@ -216,6 +220,7 @@ struct FromWideInt8 {
   }
 };
 
+// For int8 rows of any length and inputs of any alignment.
 struct FromInt8 {
   using Weights = Matrix;
   static constexpr uint32_t kLineThreads = kChains;
@@ -241,7 +246,7 @@ struct FromInt8 {
   }
 };
 
-// Published rows of whole blocks, or a panel's of any length.
+// For BF16: a Matrix whose rows are whole blocks, or a Panel with rows of any length.
 template <typename Source>
 struct FromBf16 {
   using Weights = Source;
@@ -273,7 +278,7 @@ struct FromBf16 {
   }
 };
 
-// A thread has two columns, each one chain down the rows.
+// For transposed weights. A thread has two columns, and sums each as one chain down the rows.
 struct Transposed {
   using Weights = Panel;
   static constexpr uint32_t kLineThreads = 1;
@@ -283,7 +288,7 @@ struct Transposed {
   __device__ static void Run(const Panel& weights, const Task<kInputs, kLineThreads>& task) {
     const uint32_t col = 2 * task.line;
     float even[kInputs] = {}, odd[kInputs] = {};
-    // Loaded together: the multiply-adds wait for each other.
+    // So many rows are loaded together, since the multiply-adds must wait for each other.
     constexpr uint32_t kAtOnce = kInputs == 1 ? 32 : 8;
     for (uint32_t first = 0; first < weights.rows; first += kAtOnce) {
       uint32_t pairs[kAtOnce];
@@ -323,7 +328,8 @@ __global__ void __launch_bounds__(kThreads)
 const MatMulArgs& MatMulOf(const MatMulArgs& matmul) { return matmul; }
 const MatMulArgs& MatMulOf(const PanelMatMul& matmul) { return matmul.matmul; }
 
-// With the fewest of `kInputs, kMore...` that take each product's rows at once, or else the most.
+// Launches the kernel for the smallest of `kInputs, kMore...` that covers the input rows of every
+// matmul, or else for the largest.
 template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyMatMul>
 void Start(const Queue& queue, std::span<const AnyMatMul> matmuls) {
   if constexpr (sizeof...(kMore) > 0) {
@@ -353,7 +359,7 @@ bool CanMultiplyDirectly(const MatMulArgs& matmul) {
     case WeightFormat::kBf16:
       return weights.cols % kBlockCols == 0;
     case WeightFormat::kInt8:
-      return true;  // A panel would round it.
+      return true;  // Widening it into a BF16 panel would round the weights.
   }
   return false;
 }

@@ -1,13 +1,15 @@
+// Matmuls in float32, which keep the CPU's 16 chains for each output and so give its bits. They
+// serve decode, and prefill under strict arithmetic. Each function takes at most Batch::kMaxJobs.
 #pragma once
 
 #include "backend/cuda/kernels/panel.cuh"
 
-// Products in float32, with the CPU's bits. Each function takes at most Batch::kMaxJobs.
 namespace sluice::cuda {
 
-// Whether its shape and alignment let the weights go straight from memory into registers.
+// Whether the shape and alignment of `matmul` let its weights go from memory into registers. If
+// not, they are first widened into a BF16 panel.
 bool CanMultiplyDirectly(const MatMulArgs& matmul);
-// All have one format.
+// All of `matmuls` must have one weight format, and pass CanMultiplyDirectly.
 void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls);
 
 void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,

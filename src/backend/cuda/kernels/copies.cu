@@ -34,7 +34,8 @@ __global__ void GatherKernel(Tensor from, const __grid_constant__ RowList list, 
            [&](size_t row, size_t col) { to.row(row)[col] = from.row(list.rows[row])[col]; });
 }
 
-// The blocks of a row's first mention add all of its mentions, in order.
+// A row of `sum` may be listed several times. The blocks of its first mention add all its mentions,
+// in order, since atomic additions would make the bits depend on timing.
 __global__ void ScatterKernel(Tensor from, const __grid_constant__ RowList list,
                               const __grid_constant__ WeightList weights, Tensor sum) {
   const uint32_t first = blockIdx.x / DivideUp(from.cols, kMapCols);

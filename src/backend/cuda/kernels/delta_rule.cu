@@ -1,4 +1,5 @@
-// Kimi Delta Attention's convolution and recurrence. A thread takes one channel through all rows.
+// The short convolution and the recurrence of Kimi Delta Attention. A thread takes one channel
+// through all rows in order, which gives the CPU's bits for prefill and decode alike.
 
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/launch.cuh"
@@ -8,7 +9,8 @@ namespace {
 
 constexpr uint32_t kChannelThreads = 128;
 
-// A column of a tensor: in registers if its height is known here, and else where it is.
+// One column of a tensor. It is held in registers if kHeight gives its height, and is used in place
+// if kHeight is 0.
 template <uint32_t kHeight>
 class Column {
  public:
@@ -123,7 +125,8 @@ __device__ void PrepareDeltaInputs(const DeltaJob& job, size_t first, uint32_t c
   __syncthreads();
 }
 
-// Block x is the head, and block y a strip of its value channels.
+// Block x is the head, and block y a strip of its value channels. Each thread has one column of the
+// state, and sums over its key channels in ascending order.
 template <uint32_t kSize>
 __global__ void __launch_bounds__(kChannelThreads)
     DeltaKernel(const __grid_constant__ DeltaJob job) {

@@ -11,10 +11,10 @@ namespace unmasked {
 namespace {
 
 constexpr uint32_t kThreads = 256, kQueries = 16 * kThreads / kWarpThreads;
-// Positions between two updates of the softmax. This shapes the bits.
+// The positions between two updates of the softmax. Changing this changes the bits.
 constexpr uint32_t kStep = 64;
 
-// Of a row in shared memory: a value, a key, and a gap that spreads eight rows over all banks.
+// A position in shared memory has a value, a key, and a gap that spreads eight rows over all banks.
 constexpr uint32_t RowBytes(uint32_t width) { return 2 * (2 * width + 8); }
 
 __device__ uint32_t Pair(float first, float second) {
@@ -49,7 +49,8 @@ struct Fetch {
   float4 floats[kCount];
 };
 
-// A thread has columns 2 (lane % 4) and the next of every eight, in rows lane / 4 and 8 further.
+// The 16 queries of one warp, with their running softmax. A thread has columns 2 (lane % 4) and the
+// next of every eight, in rows lane / 4 and 8 further.
 template <uint32_t kWidth>
 class WarpQueries {
  public:
@@ -117,7 +118,7 @@ class WarpQueries {
 
   // Turns one row's scores into weights, and scales what it has summed to match.
   __device__ void Weigh(uint32_t half, Scores& scores) {
-    const float scale = args_.scale * 1.44269504f;  // For powers of 2.
+    const float scale = args_.scale * 1.44269504f;  // log2(e), since exp2f is used.
     float highest = highest_[half];
 #pragma unroll
     for (uint32_t i = 0; i < kStep / 4; ++i)
@@ -157,7 +158,7 @@ class WarpQueries {
   uint32_t queries_[kWidth / 16][4];
   float sums_[kWidth / 8][4] = {};
   float highest_[2] = {-INFINITY, -INFINITY};
-  float totals_[2] = {};  // Of this thread's columns.
+  float totals_[2] = {};  // The softmax totals of this thread's columns.
 };
 
 // Block x is the queries, and y the head. One stage is filled while the other is used.
@@ -185,7 +186,7 @@ __global__ void __launch_bounds__(kThreads)
 bool TryFullAttention(const Queue& queue, const FullAttentionArgs& args) {
   using unmasked::AttendToAllKernel;
   const size_t width = args.query.cols / args.heads;
-  // K3's heads, and those of its tiny checkpoint.
+  // There are kernels for the head widths of K3's tower and of its tiny test checkpoint.
   const auto kernel = width == 128  ? AttendToAllKernel<128>
                       : width == 32 ? AttendToAllKernel<32>
                                     : nullptr;

@@ -1,3 +1,5 @@
+// What all CUDA kernels share: launching, batching several jobs into one launch, cutting
+// temporaries from the workspace, and element-wise maps.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include "backend/cuda/status.h"
 #include "base/rounding.h"
 
-// Starting kernels, and sharing out the workspace.
 namespace sluice::cuda {
 
 inline constexpr uint32_t kWarpThreads = 32;
@@ -49,7 +50,7 @@ struct Batch {
     jobs[count++] = job;
   }
 
-  // This block's job. `block` becomes its number within that.
+  // Returns this thread block's job, and sets `block` to its number within that job.
   __device__ const Job& Find(uint32_t& block) const {
     uint32_t index = 0;
 #pragma unroll
@@ -96,7 +97,7 @@ inline bool Aligned(const Tensor& x, size_t bytes) {
   return Aligned(x.data, bytes) && (x.rows == 1 || x.stride * sizeof(float) % bytes == 0);
 }
 
-// Calls fn(row, col) for each element of a tensor of that shape.
+// A thread block of an element-wise map takes kMapCols columns of one row.
 inline constexpr uint32_t kMapThreads = 256, kMapCols = 4 * kMapThreads;
 
 template <typename Fn>
@@ -118,6 +119,7 @@ __global__ void MapKernel(size_t cols, const __grid_constant__ Fn fn) {
   MapBlock(blockIdx.x, cols, fn);
 }
 
+// Calls fn(row, col) on the GPU for each element of a tensor of that shape.
 template <typename Fn>
 void Map(const Queue& queue, const Tensor& shape, const Fn& fn) {
   Launch(queue, MapKernel<Fn>, {MapBlocks(shape), kMapThreads}, shape.cols, fn);

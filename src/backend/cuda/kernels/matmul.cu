@@ -1,4 +1,6 @@
-// Which kernels take a product, and how products share launches and the workspace.
+// Chooses the kernel for each matmul, and batches matmuls into launches. Rounded matmuls go through
+// panels to the tensor cores. Float32 ones read their weights directly if they can, or else through
+// panels.
 
 #include <map>
 #include <vector>
@@ -10,7 +12,7 @@ namespace {
 
 constexpr size_t kMaxJobs = Batch<int>::kMaxJobs;
 
-// Gathers products until their panels fill the workspace.
+// Collects matmuls until their panels fill the workspace, and splits those that are too large.
 class PanelBatch {
  public:
   PanelBatch(const Queue& queue, Precision precision, Orientation orientation)
@@ -47,9 +49,9 @@ class PanelBatch {
   }
 
  private:
-  // Cuts `count` into equal steps of whole units, at most `most` each.
-  static size_t EvenStep(size_t count, size_t most, size_t unit) {
-    return RoundUp(DivideUp(count, DivideUp(count, std::max(RoundDown(most, unit), unit))), unit);
+  // Returns the size of equal steps through `count`, in whole units and at limit `limit` each.
+  static size_t EvenStep(size_t count, size_t limit, size_t unit) {
+    return RoundUp(DivideUp(count, DivideUp(count, std::max(RoundDown(limit, unit), unit))), unit);
   }
 
   void AddPiece(const MatMulArgs& matmul) {
@@ -78,7 +80,7 @@ class PanelBatch {
 }  // namespace
 
 void MatMul(const Queue& queue, std::span<const MatMulArgs> matmuls, Orientation orientation) {
-  // A transposed product is too small a part of the work to be worth rounding.
+  // Transposed matmuls are too small a part of the work to be worth rounding.
   const bool plain = orientation == Orientation::kPlain;
   std::map<WeightFormat, std::vector<MatMulArgs>> direct;
   std::vector<MatMulArgs> rounded, others;

@@ -1,4 +1,5 @@
-// Weights of any format, and inputs, into panels.
+// Fills panels: weights of any format are widened to BF16, and float32 inputs are rounded to it.
+// Widening is exact, except that int8 weights are rounded.
 
 #include "backend/cuda/kernels/panel.cuh"
 #include "backend/cuda/kernels/weights.cuh"
@@ -24,7 +25,7 @@ struct WideningJob {
 
 constexpr uint32_t kBlockGroups = kFillThreads / kChains;
 
-// The groups that hold a view's weights.
+// A packed view's weights lie in the groups from FirstGroup up to EndGroup.
 constexpr uint32_t FirstGroup(const Matrix& view) { return view.first_weight / kGroupWeights; }
 constexpr uint32_t EndGroup(const Matrix& view) {
   return DivideUp(view.first_weight + view.rows * view.cols, kGroupWeights);

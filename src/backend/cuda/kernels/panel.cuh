@@ -1,3 +1,5 @@
+// Panels: temporary BF16 copies of weights and inputs, in the layout of the tensor cores. They let
+// one matmul kernel serve every weight format.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +17,7 @@ struct Panel {
   static constexpr uint32_t kTileRows = 128, kTileCols = 64, kChunkCols = 8;
   static constexpr uint32_t kTileValues = kTileRows * kTileCols;
   static constexpr uint32_t kTileBytes = 2 * kTileValues;
-  // A product takes its weights two tiles at a time.
+  // A matmul takes its weights two tiles at a time.
   static constexpr uint32_t kWeightRows = 2 * kTileRows;
 
   static size_t Bytes(size_t rows, size_t cols, size_t row_unit) {
@@ -44,7 +46,7 @@ struct Panel {
   uint32_t cols;
 };
 
-// Rounds to the nearest, which leaves weights as they are. `col` is a chunk's first.
+// Rounds `values` to the nearest BF16 and stores them as the chunk whose first column is `col`.
 __device__ inline void StoreChunk(const Panel& panel, uint32_t row, uint32_t col,
                                   const float (&values)[Panel::kChunkCols]) {
   const auto pair = [&](uint32_t i) {
@@ -73,7 +75,7 @@ __device__ void FillChunk(const Panel& panel, uint32_t block, const Fn& fn) {
   StoreChunk(panel, row, col, values);
 }
 
-// Likewise, from value(row, col).
+// Fills this thread's chunk with value(row, col), and with zeros past the last column.
 template <typename Fn>
 __device__ void FillValues(const Panel& panel, uint32_t block, const Fn& value) {
   FillChunk(panel, block, [&](uint32_t row, uint32_t col, float(&values)[Panel::kChunkCols]) {
@@ -94,19 +96,19 @@ void Fill(const Queue& queue, const Panel& panel, const Fn& value) {
   Launch(queue, FillKernel<Fn>, {FillBlocks(panel), kFillThreads}, panel, value);
 }
 
-// A product by way of panels.
+// A matmul whose operands go through panels.
 struct PanelMatMul {
   Panel weights;
   Panel rounded_in;  // Only for tensor cores.
   MatMulArgs matmul;
 };
 
-// Each of these takes at most Batch::kMaxJobs products.
+// Each of the two functions below takes at most Batch::kMaxJobs matmuls.
 
-// Fills `weights` from the product's, and `rounded_in` where it has one: panel.cu.
+// Fills each `weights` panel from its matmul, and each `rounded_in` that is given. See panel.cu.
 void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls);
-// product.out = rounded_in * transpose(weights). Each output is summed in the order of the columns,
-// whatever the other rows: tensor_cores.cu.
+// matmul.out = rounded_in * transpose(weights). Each output is summed in the order of the columns,
+// and never split, so it does not depend on the other rows. See tensor_cores.cu.
 void MultiplyOnTensorCores(const Queue& queue, std::span<const PanelMatMul> matmuls);
 
 }  // namespace sluice::cuda

@@ -1,4 +1,5 @@
-// Norms, gates and the residual mixer.
+// The operations on single rows: norms, activations, rotary positions and the mixing of attention
+// residuals. Dot products keep the CPU's 16 chains, and so its bits.
 
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/launch.cuh"
@@ -13,8 +14,8 @@ __device__ float InverseRms(float squares, size_t size, float epsilon) {
 }
 
 // A chain's multiply-adds wait for each other, and must not wait for memory too. So the whole block
-// fetches the row, and then half a warp sums each product: x . x in thread 0, and x . probe in
-// thread kChains.
+// fetches the row, and then half a warp sums each dot product. Thread 0 returns x . x, and if
+// kProbed, thread kChains returns x . probe.
 template <bool kProbed>
 __device__ float BlockDot(const float* x, const float* probe, uint32_t size) {
   constexpr uint32_t kEach = 8, kSlab = kEach * kRowThreads, kVectors = kProbed ? 2 : 1;
@@ -46,7 +47,7 @@ __device__ float BlockDot(const float* x, const float* probe, uint32_t size) {
   return FoldChains(chain);
 }
 
-// By the threads of one blockDim.y.
+// out = x * factor * gain for one row, computed by the threads that share a threadIdx.y.
 __device__ void Scale(const float* x, float factor, const float* gain, uint32_t size, float* out) {
   // `out` may be `x`, so the loads must be told that they need not wait for the stores.
   constexpr uint32_t kAtOnce = 16;
@@ -76,7 +77,7 @@ __global__ void __launch_bounds__(kRowThreads)
   Scale(x.row(blockIdx.x), factor, gain, x.cols, out.row(blockIdx.x));
 }
 
-// Half a warp has a row.
+// For short rows, such as single heads: half a warp norms each row.
 __global__ void NarrowNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
   const size_t row = size_t{blockIdx.x} * blockDim.y + threadIdx.y;
   const uint32_t half = 0xffffu << threadIdx.y % 2 * kChains;
@@ -134,7 +135,7 @@ __global__ void MixKernel(const __grid_constant__ Candidates candidates, Tensor 
   }
 }
 
-// A cap of 0 is none.
+// Returns cap * tanh(x / cap), or `x` if the cap is 0.
 __device__ float Capped(float x, float cap) { return cap != 0 ? cap * Tanh(x * (1 / cap)) : x; }
 
 }  // namespace

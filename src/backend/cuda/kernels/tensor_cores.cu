@@ -1,4 +1,5 @@
-// Products of two panels. Tiles lie in the workspace as in shared memory, so loading is copying.
+// BF16 matmuls of two panels on tensor cores, with float32 sums. Tiles lie in the workspace as they
+// will in shared memory, so loading one is a plain copy.
 
 #include "backend/cuda/kernels/fragments.cuh"
 #include "backend/cuda/kernels/panel.cuh"
@@ -12,7 +13,8 @@ struct TensorJob {
   bool paired;  // The output's rows are aligned for stores of two.
 };
 
-// Blocks that run together share their weights.
+// Which tiles of inputs and of weights a thread block takes. Neighbouring blocks, which run
+// together, share their weights.
 struct TilePlace {
   __device__ TilePlace(const TensorJob& job, uint32_t block)
       : in(block % DivideUp(job.in.rows, Panel::kTileRows)),
@@ -21,7 +23,7 @@ struct TilePlace {
   uint32_t in, weights;
 };
 
-// A warp's 16 by 8 sums, of which a thread holds two neighbours in each of two rows.
+// Stores a warp's 16 by 8 sums, of which a thread holds two neighbours in each of two rows.
 __device__ void StoreSums(const TensorJob& job, uint32_t first_row, uint32_t first_col,
                           const float* sums) {
   const uint32_t lane = threadIdx.x % kWarpThreads, col = first_col + lane % 4 * 2;
@@ -154,7 +156,8 @@ __device__ void StartCopy(const uint16_t* tile, uint32_t to, Barrier& filled) {
       : "memory");
 }
 
-// The address; the distance between groups of eight rows; the swizzle of 128 bytes.
+// The wgmma descriptor of a tile in shared memory: its address, the distance between groups of
+// eight rows, and the 128-byte swizzle.
 __device__ uint64_t Descriptor(uint32_t address) {
   return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{kEightRowsBytes >> 4} << 32 |
          uint64_t{1} << 62;

@@ -1,3 +1,5 @@
+// Exact decoding of each weight format in a GPU's registers. A pair is two BF16 values in one word,
+// with the even column in the low half.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +8,6 @@
 #include "backend/cuda/kernels/launch.cuh"
 #include "backend/formats/packed.h"
 
-// Exact decoding of weights. A pair is two BF16 values in a word, the even column low.
 namespace sluice::cuda {
 
 __device__ inline float EvenOf(uint32_t pair) { return __uint_as_float(pair << 16); }
@@ -34,21 +35,22 @@ __device__ inline float Mxfp4Scale(uint32_t scale) {
   return __uint_as_float(scale << 23 | (scale == 0 || scale == 255 ? 0x400000 : 0));
 }
 
-// Code `index` of the word's eight. Its bits, at the low end of a float's exponent, are its value
-// times 2^-126. Both products are exact, or overflow as the value does.
+// Decodes code `index` of the eight in `codes`. Its bits, placed at the low end of a float's
+// exponent, are its value times 2^-126. Both multiplications are exact, or overflow as the value
+// does.
 __device__ inline float Mxfp4Weight(uint32_t codes, uint32_t index, float scale) {
   const int32_t spread = static_cast<int32_t>(codes << (28 - 4 * index)) >> 6;
   return __uint_as_float(spread & 0x81c00000) * 0x1p126f * scale;
 }
 
-// Of a weight's place among all of an int8 matrix's.
+// Returns the scale of weight number `place` of an int8 matrix, counted row after row.
 __device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
   return EvenOf(
       __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
 }
 
-// The form of backend/formats/packed.h. Half a warp decodes a group, and thread j gets the pair in
-// columns 2j and 2j + 1 of each slice: its chain's.
+// The rest decodes the form of backend/formats/packed.h. Half a warp decodes a group, and thread j
+// gets the pair in columns 2j and 2j + 1 of each slice, which are its chain's.
 inline constexpr uint32_t kGroupWeights = packed::kGroupSlices * packed::kSliceWeights;
 
 // Where a tile's extras are.
@@ -60,11 +62,12 @@ struct ExtrasRange {
 struct GroupWords {
   uint32_t lines[packed::kGroupLines];
   ExtrasRange extras;
-  uint32_t head;
-  uint32_t first_escape;  // This thread's, if there are no planes.
+  uint32_t head;          // The first word of the extras: the base and the number of planes.
+  uint32_t first_escape;  // This thread's first escape, if there are no planes.
 };
 
-// Both halves of `pairs` still lack the base, whose sum must not carry from one into the other.
+// A thread's weights of one group. Even and Odd add the base to each half of a pair separately,
+// since a sum must not carry from one half into the other.
 struct DecodedGroup {
   __device__ float Even(uint32_t slice) const {
     return __uint_as_float(pairs[slice] * 0x10000 + high_base);
@@ -77,8 +80,8 @@ struct DecodedGroup {
   uint32_t high_base;
 };
 
-// Takes escapes from the threads that load them to those whose weights they are. Between groups it
-// is all zero.
+// A table in shared memory that takes escapes from the threads that load them to the threads whose
+// weights they are. Between groups it is all zero.
 struct EscapeTable {
   __device__ void Clear() {
     for (uint4(&slices)[kChains] : far) slices[Chain()] = {};
@@ -101,7 +104,8 @@ class PackedGroups {
         extras_(reinterpret_cast<const uint16_t*>(starts_ + matrix.tiles + 1) -
                 matrix.first_extra) {}
 
-  // Each step's loads need the step before it, so callers take the steps of later groups early.
+  // A group is read in three steps: Locate, Load and Decode. Each needs the loads of the one
+  // before, so callers take the first steps of later groups early.
   __device__ ExtrasRange Locate(uint32_t group) const {
     const uint32_t* start = starts_ + group / packed::kTileGroups;
     return {__ldg(start), __ldg(start + 1)};
