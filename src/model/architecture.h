@@ -32,16 +32,19 @@ class Residual {
 
   // Returns the sublayer's normed input in a temporary.
   virtual Tensor Read(const Tile& tile) const = 0;
+  // Adds `output` to the stream. A mixture of experts may call it twice for the same rows: for its
+  // shared experts, and then for its routed ones.
   virtual void Write(const Tile& tile, const Tensor& output) const = 0;
 };
 
 // Loads a part's small tensors, and adds what the part keeps of a sequence to the model's shapes.
+// Loaders are called in the order of the forward pass.
 template <typename Part>
 using Loader = std::function<std::shared_ptr<const Part>(VectorLoader&, Model&)>;
 
 struct SublayerSpec {
   std::vector<WeightRef> matrices;  // They are read together, as one block of the spine.
-  WeightRef exact;                  // One of them that `--spine int8` must not round, if any.
+  WeightRef exact;  // The one of `matrices` that `--spine int8` must not round, if any.
   Loader<Sublayer> load;
 };
 
@@ -60,6 +63,7 @@ using FeedForwardSpec = std::variant<SublayerSpec, MoeTensors>;
 struct Layer {
   Loader<Residual> attention_residual;
   SublayerSpec attention;
+  // In a layer with experts this is loaded twice, the first time before attention, for prefetch.
   Loader<Residual> feed_forward_residual;
   FeedForwardSpec feed_forward;
 

@@ -34,7 +34,8 @@ CheckpointOptions WithHolesAllowed(CheckpointOptions options) {
   return options;
 }
 
-// The shards in `folders` but for those in `known`, as whole files named `kind`-001 and so on.
+// Returns the shards in `folders` that are not in `known`, as whole files named `kind`-001 and so
+// on.
 Sources OtherShards(Storage& storage, std::span<const fs::path> folders, const Sources& known,
                     std::string_view kind) {
   Sources sources;

@@ -1,3 +1,5 @@
+// Opens a model so that it is known by its bytes: every file has been compared with its publisher's
+// hash or its record, and every weight that is read later is compared with a checksum.
 #pragma once
 
 #include <cstdint>
@@ -13,13 +15,11 @@
 #include "weights/integrity/small_files.h"
 #include "weights/integrity/weight_files.h"
 
-// Opens a model so that it is known by its bytes: every file has been compared with its publisher's
-// hash or its record, and every weight that is read later is compared with a checksum.
 namespace sluice {
 
 struct OpenOptions {
   Storage* storage = &SystemStorage();
-  // Empty: nothing is remembered, so every opening reads all files whole.
+  // If it is empty, nothing is remembered, so every opening reads all files whole.
   std::filesystem::path state_dir;
   CheckpointOptions checkpoint;
   WorkOptions work;
@@ -28,32 +28,33 @@ struct OpenOptions {
   bool simulated = false;
 };
 
-// One thread at a time may use it.
+// One thread at a time may use a CheckedModel.
 class CheckedModel {
  public:
-  // `model` is as ModelFolders takes it. Null if the work was stopped. In the mode kOpen a damaged
-  // file throws kCheckpoint, unless only images need it. In the other modes it is only a finding.
+  // `model` is as ModelFolders takes it. Returns null if the work was stopped. In the mode kOpen a
+  // damaged file throws kCheckpoint, unless only images need it. In the other modes it is only a
+  // finding.
   static std::unique_ptr<CheckedModel> Open(const std::filesystem::path& model, OpenOptions options,
                                             CheckMode mode = CheckMode::kOpen);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   // The text model's shards, with their checksums.
   const Sources& shards() const { return shards_; }
-  // Equal for two models exactly if their config and their text weights are.
+  // A hash that is equal for two models exactly if their config and their text weights are.
   uint64_t identity() const;
-  // For the text model's shards, then those that only images need, then the drafter's.
+  // The findings for the text model's shards, then those that only images need, then the drafter's.
   const std::vector<Finding>& shard_findings() const { return shard_findings_; }
   const std::vector<Finding>& small_findings() const { return small_files_.findings; }
-  // Why what was found could not be recorded. Empty if it was.
+  // Why the findings could not be recorded. It is empty if they were.
   std::string write_fault() const { return registry_.write_fault(); }
 
-  // The folder for what is derived from the weights, which is made if they are sound. Absent if
-  // there is no state directory, or they are damaged and never had a folder. It also removes the
-  // saved prefixes, of any model, that have expired.
+  // Returns the folder for what is derived from the weights, and makes it if they are sound. It is
+  // absent if there is no state directory, or if they are damaged and never had a folder. This also
+  // removes the saved prefixes, of any model, that have expired.
   std::optional<StateDir> State();
 
   // Adds the findings for the files in the model's folder `dspark`, which a start would check.
-  // False if the work was stopped.
+  // Returns false if the work was stopped.
   bool CheckDrafter();
 
   // These two check the files that they open, and so does every read of the result. They throw
@@ -83,7 +84,7 @@ class CheckedModel {
   bool warned_of_write_fault_ = false;
 };
 
-// How the text model in `model` cuts each of its shards into chunks, by the shard's name. It reads
+// Returns how the text model in `model` cuts each shard into chunks, by the shard's name. It reads
 // only headers, so the shards may still be on their way. Throws kCheckpoint or kIo.
 std::map<std::string, ChunkMap> ChunkMapsOf(Storage& storage, const std::filesystem::path& model);
 

@@ -44,6 +44,7 @@ class Builder {
     model_.stages.push_back({kind, layer, block, cost + input_cost, std::move(run)});
   }
 
+  // The stage reads each token's row of the embedding from the files, so the table takes no memory.
   void AddEmbedding() {
     Add(StageKind::kRows, 0, 0, {},
         [read = read_, table = architecture_.embedding,
@@ -65,8 +66,7 @@ class Builder {
     std::shared_ptr<const Moe> moe;
     if (layer.moe() != nullptr) {
       moe = std::make_shared<Moe>(config_, *layer.moe(), load_, model_.moe_layers++);
-      // The router runs on the stream as it is before attention, during which the drives would
-      // idle.
+      // The router also runs on the stream before attention, during which the drives would idle.
       Add(StageKind::kPrefetch, l, FeedForwardBlock(l),
           {.scratch_floats = moe->route_cost().scratch_floats},
           [moe, residual = layer.feed_forward_residual(load_, model_)](const Tile& tile) {
@@ -145,6 +145,7 @@ class Builder {
   Model model_;
 };
 
+// Makes one block of the spine, and marks the matrices that `form` rounds to int8.
 Block SpineBlock(SublayerSpec spec, SpineForm form) {
   for (WeightRef& each : spec.matrices) {
     const bool spared = spec.exact && each.codes.SamePlace(spec.exact.codes);

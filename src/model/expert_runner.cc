@@ -48,7 +48,7 @@ size_t ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses,
   for (const auto& [expert, weights, count] : ready) {
     const std::span<const uint32_t> own(&uses_.rows[own_[expert].next], count);
     const Tensor in = x.Rows(rows.size(), count), out = results(own_[expert].next, count);
-    // A matmul has one precision, so prompt rows and decode rows go into separate parts.
+    // A matmul has one precision, so prefill rows and decode rows go into separate parts.
     for (size_t first = 0, end = 0; first < count; first = end) {
       const Precision precision = precisions_[own[first]];
       while (end < count && precisions_[own[end]] == precision) ++end;

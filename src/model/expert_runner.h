@@ -14,17 +14,18 @@
 
 namespace sluice {
 
-// A use is one row going through one expert.
+// The sizes of one routed expert. A use is one row going through one expert.
 struct ExpertShape {
   size_t top_k = 0;
-  size_t io_width = 0;
-  size_t inner_width = 0;
+  size_t io_width = 0;     // The width of an expert's input and output.
+  size_t inner_width = 0;  // The width between its up and its down projection.
   GluLimits limits;
 
   size_t use_scratch_floats() const { return io_width + 2 * inner_width; }
   double use_flops() const { return 6.0 * static_cast<double>(io_width * inner_width); }
 };
 
+// A runner lasts for one layer of one pass. Only the thread that uses the back end may call it.
 class ExpertRunner {
  public:
   // Returns the rows that the results of `count` uses from `first_use` on are to be written to.

@@ -1,3 +1,6 @@
+// The memory that holds sequences: the paged KV cache, in blocks of kKvBlockPositions positions,
+// and the recurrent state of layers such as KDA. Blocks are reference-counted, so sequences and the
+// prefix cache share those of a common prefix. model/sequence.h says which blocks a sequence has.
 #pragma once
 
 #include <atomic>
@@ -12,35 +15,37 @@
 
 namespace sluice {
 
-// What a model remembers of a text.
+// The sizes of what a model keeps for each sequence. Each layer adds its part as it is loaded.
 struct StateShape {
-  size_t recurrent_floats = 0;    // Of fixed size, and overwritten by every position.
-  std::vector<size_t> kv_widths;  // Of the layers that keep a row for every position.
-  size_t lookahead = 0;           // Cache rows past the text's end, which a drafter borrows.
-  // For tentative rows: the largest layer's recurrent state, and each row's inputs to all layers.
+  size_t recurrent_floats = 0;    // The recurrent state, which every position overwrites.
+  std::vector<size_t> kv_widths;  // The floats per position in each layer of the KV cache.
+  size_t lookahead = 0;           // KV cache rows past a sequence's end, for a drafter.
+  // For speculative rows: room for a copy of the largest layer's recurrent state, and one row's
+  // inputs to all recurrent layers.
   size_t scratch_state_floats = 0;
   size_t replay_log_floats = 0;
 
-  // A block has kKvBlockPositions rows of every layer's cache.
+  // A block has kKvBlockPositions rows of every layer of the KV cache, layer after layer.
   size_t block_floats() const;
   size_t Blocks(size_t positions) const;
 
   MemorySize RecurrentSize(const Backend& backend) const;
   MemorySize BlockSize(const Backend& backend) const;
-  // The whole state of a text of that length.
+  // The whole state of a sequence of `positions` tokens.
   MemorySize Size(const Backend& backend, size_t positions) const;
   MemorySize SpeculationSize(const Backend& backend, size_t speculative_rows) const;
 };
 
+// Where a block lies. On the CPU back end the two are the same.
 enum class Place : uint8_t { kBackend, kHost };
 
-// One row of state, which texts with the same beginning may share.
+// One allocation of state: a block of the KV cache, a recurrent state, or a row of logits.
 class StateBlock {
  public:
   StateBlock(Buffer floats, bool on_device) : floats_(std::move(floats)), on_device_(on_device) {}
 
   const Tensor& floats() const { return floats_; }
-  // These are for a piece on the host. The second is rounded up, for direct reads.
+  // These two need a block on the host. `pages` is rounded up to whole pages, for direct reads.
   std::span<std::byte> bytes() const;
   std::span<std::byte> pages() const;
 
@@ -54,16 +59,16 @@ class StateBlock {
 
 using StateBlockPtr = std::shared_ptr<StateBlock>;
 
-// A text's state, at rest in the host's memory. Its pieces do not change.
+// A sequence's state in the host's memory, as the prefix cache keeps it. Its blocks do not change.
 struct Snapshot {
   std::vector<TokenId> tokens;
   StateBlockPtr recurrent;
   std::vector<StateBlockPtr> blocks;
-  StateBlockPtr logits;  // After the last token; may be null.
+  StateBlockPtr logits;  // The logits after the last token. It may be null.
 };
 
-// Makes pieces, and counts those that live. Any thread may release one that is on the host; all
-// else is for the back end's thread. It must outlive its pieces.
+// Allocates state blocks, and counts the bytes of those that live. It must outlive them. Any thread
+// may release a block that is on the host; all else is for the back end's thread.
 class StateMemory {
  public:
   StateMemory(Backend& backend, const StateShape& shape) : backend_(backend), shape_(shape) {}
@@ -75,11 +80,12 @@ class StateMemory {
   MemorySize used() const { return {host_bytes_, device_bytes_}; }
   static uint64_t HostBytes(size_t floats);
 
-  // Zeroed. Throws kMemory.
+  // Returns a zeroed block. Throws kMemory.
   StateBlockPtr New(size_t floats, Place place);
-  // A piece in `place` that nobody else holds: the same one, if that is true of it.
+  // Returns `block` if it is in `place` and nobody else holds it, and otherwise a copy there.
   StateBlockPtr Own(StateBlockPtr block, Place place);
-  // For a piece that no longer changes: it is copied at most once to the other place.
+  // Returns `block` in `place`, for reading only. While a copy in the other place lives, it is used
+  // again, so the block must no longer change.
   StateBlockPtr Share(const StateBlockPtr& block, Place place);
 
  private:

@@ -1,3 +1,5 @@
+// A model as a pass runs it: a list of stages, each with its cost, and the shapes of what they
+// keep. model/decoder.h builds one from a checkpoint of any family, and model/pass.h runs it.
 #pragma once
 
 #include <cstddef>
@@ -13,10 +15,10 @@ namespace sluice {
 // What one row costs in a stage.
 struct RowCost {
   double flops = 0;
-  double flops_per_position = 0;  // For each position that it attends to.
+  double flops_per_position = 0;  // Further flops for each position that the row attends to.
   size_t scratch_floats = 0;
 
-  // Of multiplying by each of `matrices` into a temporary.
+  // The cost of a matmul by each of `matrices`, into a temporary.
   static RowCost OfMatMuls(const std::vector<WeightRef>& matrices);
   RowCost operator+(const RowCost& other) const;
 };
@@ -33,28 +35,30 @@ enum class StageKind {
 struct Stage {
   StageKind kind = StageKind::kRows;
   size_t layer = 0;
-  size_t block = 0;  // Of the spine: what Tile::weights holds.
+  size_t block = 0;  // The block of the spine that Tile::weights holds.
   RowCost cost;
   std::function<void(const Tile&)> run;
-  size_t variant = 0;  // It runs on the segments of the same, but for kExperts, which takes all.
+  // The stage runs only on segments of the same variant, except that kExperts takes all.
+  size_t variant = 0;
 };
 
-// A forward pass, as any family's builder gives it to Pass. It holds no text's state.
+// It holds no sequence's state, so all passes share one Model.
 struct Model {
   std::vector<Stage> stages;
   size_t hidden = 0;
   size_t vocabulary = 0;
-  size_t saved_residuals = 0;
+  size_t saved_residuals = 0;  // The number of Activations::saved.
   size_t moe_layers = 0;
   ExpertShape experts;
-  Peers* peers = nullptr;  // If other machines have some of the experts.
+  Peers* peers = nullptr;  // Set under expert parallelism, where other ranks have some experts.
   StateShape state;
-  // For each layer with recurrent state: takes it through so many of the tentative rows.
+  // For each layer with recurrent state, a function that advances that state through the first
+  // `rows` speculative tokens, from their replay log.
   std::vector<std::function<void(Backend&, const Sequence&, size_t rows)>> replays;
 
-  size_t tap_width = 0;  // Of Activations::taps.
+  size_t tap_width = 0;  // The width of Activations::taps.
 
-  // Makes the first so many of a settled sequence's tentative tokens firm, and forgets the others.
+  // Commits the first `rows` speculative tokens of a settled sequence, and forgets the others.
   void Keep(Backend& backend, Sequence& sequence, size_t rows) const;
 };
 

@@ -8,12 +8,12 @@
 namespace sluice {
 namespace {
 
-// The kernels' register tiles, of 3 or 4 rows, come out whole.
+// Tiles are multiples of this, so that the kernels' register tiles of 3 or 4 rows come out whole.
 constexpr size_t kTileRowUnit = 12;
-// So many rows vote for nearly every expert.
+// Prefetch looks at no more rows than this, since they already vote for nearly every expert.
 constexpr size_t kMaxPrefetchRows = 256;
 
-// The widest stage's temporaries for a whole tile.
+// Returns the floats of the widest stage's temporaries, for a whole tile.
 size_t ScratchFloats(const Model& model, const Backend& backend, size_t rows) {
   size_t widest = 0;
   for (const Stage& stage : model.stages) widest = std::max(widest, stage.cost.scratch_floats);
@@ -40,14 +40,14 @@ double Flops(const RowCost& cost, const Run& run) {
   return rows * (cost.flops + cost.flops_per_position * mean_positions);
 }
 
-size_t RowsWithin(double flops, double row_flops, size_t most) {
-  return static_cast<size_t>(std::clamp(flops / std::max(row_flops, 1.0), 1.0, 1.0 * most));
+size_t RowsWithin(double flops, double row_flops, size_t max_rows) {
+  return static_cast<size_t>(std::clamp(flops / std::max(row_flops, 1.0), 1.0, 1.0 * max_rows));
 }
 
 }  // namespace
 
 MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
-  // Twice over: its vectors grow by doubling.
+  // The routing is counted twice, since its vectors grow by doubling.
   const size_t routing_bytes = 2 * rows * (1 + 2 * model.experts.top_k) * sizeof(uint32_t);
   return backend.BufferSize(rows, model.hidden) * (1 + model.saved_residuals) +
          (model.tap_width > 0 ? backend.BufferSize(rows, model.tap_width) : MemorySize()) +
@@ -88,14 +88,14 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
                     variant] : segments) {
     SLUICE_CHECK(!tokens.empty() && logit_rows <= tokens.size() && listener != nullptr);
     if (parent != nullptr) sequence->Follow(*parent);
-    members_.push_back(
+    entries_.push_back(
         {{sequence, listener, sequence->tokens().size(), row, 0, tokens.size(), precision},
          logit_rows,
          variant});
     sequence->Extend(tokens, speculative);
     row += tokens.size();
     for (const Stage& stage : model.stages) {
-      flops_total_ += Flops(stage.cost, Remaining(members_.back(), stage, 0));
+      flops_total_ += Flops(stage.cost, Remaining(entries_.back(), stage, 0));
     }
   }
   SkipFinishedStages();
@@ -111,23 +111,23 @@ bool Pass::Step(double flops) {
 }
 
 Tensor Pass::EmbeddingsOf(const Sequence& sequence) const {
-  const Run& run = std::ranges::find(members_, &sequence, [](const Member& each) {
+  const Run& run = std::ranges::find(entries_, &sequence, [](const Entry& each) {
                      return each.all.sequence;
                    })->all;
   return activations_.sum.Rows(run.pass_row, run.rows);
 }
 
 void Pass::Drop(const Sequence& sequence) {
-  for (Member& member : members_) member.dropped |= member.all.sequence == &sequence;
+  for (Entry& entry : entries_) entry.dropped |= entry.all.sequence == &sequence;
   SkipFinishedStages();
 }
 
-Run Pass::Remaining(const Member& member, const Stage& stage, size_t from) {
-  Run run = member.all;
+Run Pass::Remaining(const Entry& entry, const Stage& stage, size_t from) {
+  Run run = entry.all;
   size_t skipped = std::clamp(from, run.pass_row, run.pass_row + run.rows) - run.pass_row;
-  if (stage.kind == StageKind::kLogits) skipped = std::max(skipped, run.rows - member.logit_rows);
-  const bool others = member.variant != stage.variant && stage.kind != StageKind::kExperts;
-  if (member.dropped || others) skipped = run.rows;
+  if (stage.kind == StageKind::kLogits) skipped = std::max(skipped, run.rows - entry.logit_rows);
+  const bool others = entry.variant != stage.variant && stage.kind != StageKind::kExperts;
+  if (entry.dropped || others) skipped = run.rows;
   run.position += skipped;
   run.pass_row += skipped;
   run.rows -= skipped;
@@ -139,8 +139,8 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
   std::vector<Run> runs;
   size_t rows = 0;
   size_t last_position = 0;
-  for (const Member& member : members_) {
-    Run run = Remaining(member, stage, next_row_);
+  for (const Entry& entry : entries_) {
+    Run run = Remaining(entry, stage, next_row_);
     if (run.rows == 0) continue;
     const bool adjacent = runs.empty() || runs.back().pass_row + runs.back().rows == run.pass_row;
     if (!adjacent && stage.kind != StageKind::kLogits) break;
@@ -152,32 +152,33 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
     runs.push_back(run);
   }
 
-  // Tiles of equal size: a short last one would be bound by memory, not by arithmetic.
+  // Tiles are of equal size, since a short last one would be bound by memory and not by arithmetic.
   const double row_flops = Flops(stage.cost, {.position = last_position, .rows = 1});
   const size_t room = scratch_floats_ / std::max<size_t>(stage.cost.scratch_floats, 1);
-  const size_t most = RowsWithin(flops, row_flops, std::min(room, backend_.tile_rows()));
-  rows = std::min(most, RoundUp(DivideUp(rows, DivideUp(rows, most)), kTileRowUnit));
+  const size_t max_rows = RowsWithin(flops, row_flops, std::min(room, backend_.tile_rows()));
+  rows = std::min(max_rows, RoundUp(DivideUp(rows, DivideUp(rows, max_rows)), kTileRowUnit));
   while (runs.back().tile_row >= rows) runs.pop_back();
   runs.back().rows = std::min(runs.back().rows, rows - runs.back().tile_row);
   return runs;
 }
 
 bool Pass::StepRows(const Stage& stage, double flops) {
-  const bool guessing = stage.kind == StageKind::kPrefetch;
+  const bool prefetching = stage.kind == StageKind::kPrefetch;
   const std::optional<Weights> weights =
-      guessing ? store_.PeekSpine(stage.block) : store_.GetSpine(stage.block);
-  // A guess is not worth waiting for.
-  if (guessing && !weights) next_row_ = rows_;
-  if (!weights) return guessing;
+      prefetching ? store_.PeekSpine(stage.block) : store_.GetSpine(stage.block);
+  // Prefetch is not worth waiting for the router's weights.
+  if (prefetching && !weights) next_row_ = rows_;
+  if (!weights) return prefetching;
   const std::vector<Run> runs = NextRuns(stage, flops);
   const Scratch::Scope scope(scratch_);
   const size_t rows = runs.back().tile_row + runs.back().rows;
   stage.run({backend_, scratch_, activations_, *weights, runs, rows});
-  // Or a GPU would fall far behind the steps, and with it progress and stopping.
+  // Without this wait a GPU would fall far behind the steps, which would delay progress and
+  // stopping.
   if (rows > kFewRows) backend_.Finish();
   next_row_ = runs.back().pass_row + runs.back().rows;
   for (const Run& run : runs) flops_done_ += Flops(stage.cost, run);
-  if (guessing && next_row_ >= kMaxPrefetchRows) next_row_ = rows_;
+  if (prefetching && next_row_ >= kMaxPrefetchRows) next_row_ = rows_;
   return true;
 }
 
@@ -200,9 +201,11 @@ void Pass::SkipFinishedStages() {
   for (; !done(); ++stage_, next_row_ = 0) {
     const Stage& stage = model_.stages[stage_];
     if (stage.kind == StageKind::kPrefetch && next_row_ == 0 && !WantsPrefetch(stage)) continue;
-    const auto has_rows = [&](const Member& m) { return Remaining(m, stage, next_row_).rows > 0; };
+    const auto has_rows = [&](const Entry& each) {
+      return Remaining(each, stage, next_row_).rows > 0;
+    };
     if (stage.kind == StageKind::kExperts ? !activations_.experts.done()
-                                          : std::ranges::any_of(members_, has_rows)) {
+                                          : std::ranges::any_of(entries_, has_rows)) {
       return;
     }
     if (stage.kind == StageKind::kPrefetch) {
@@ -214,8 +217,8 @@ void Pass::SkipFinishedStages() {
       activations_.experts.Begin(stage.layer, std::exchange(activations_.routing, {}));
     }
   }
-  for (Member& member : members_) {
-    if (!std::exchange(member.dropped, true)) member.all.sequence->Settle();
+  for (Entry& entry : entries_) {
+    if (!std::exchange(entry.dropped, true)) entry.all.sequence->Settle();
   }
 }
 

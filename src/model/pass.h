@@ -1,3 +1,6 @@
+// One forward pass over a ragged batch of rows from any number of sequences: prefill, decode, or
+// any mixture. All rows finish a stage before any starts the next, so a pass reads each weight at
+// most once. The caller drives it in short steps, which do not wait for experts or for the spine.
 #pragma once
 
 #include <cstddef>
@@ -11,69 +14,75 @@
 
 namespace sluice {
 
-// Tokens that go on from where a sequence stands.
+// One sequence's part of a pass: the tokens that are appended to it.
 struct Segment {
   Sequence* sequence = nullptr;
   std::span<const TokenId> tokens;
-  size_t logit_rows = 1;  // The listener gets the logits of this many, counted from the end.
+  size_t logit_rows = 1;  // The listener gets the logits of this many last tokens.
   RowListener* listener = nullptr;
   Precision precision = Precision::kFloat32;
-  size_t speculative_rows = 0;  // The last so many, not all, wait for Model::Keep.
-  // An earlier segment's sequence, from whose end this one, which is empty, goes on. It may be
-  // dropped only after this one.
+  // So many last tokens, but never all, are speculative until Model::Keep commits or forgets them.
+  size_t speculative_rows = 0;
+  // For prompts that share a prefix within the pass: an earlier segment's sequence, from whose end
+  // this one, which must be empty, goes on. The parent may be dropped only after this one.
   const Sequence* parent = nullptr;
-  size_t variant = 0;  // For a model with several spines.
+  size_t variant = 0;  // Which stages run on it, in a model with several spines.
 };
 
-// One sweep of the model over a ragged batch of rows: prompts, generated tokens, or any mixture.
-// No row's result depends on the others, or on how the work was cut into steps.
+// No row's result depends on the other rows, or on how the work was cut into steps.
 //
-// Between steps it holds no spine weights, so it can wait for any time while other passes run.
+// Between steps a pass holds no spine weights, so it can wait for any time while other passes run.
 // Everything that it is given must outlive it, except the tokens. Not thread-safe.
 class Pass {
  public:
-  // All that a pass of so many rows allocates; sequences and weights are extra.
+  // All that a pass of `rows` rows allocates. Sequences and weights are not included.
   static MemorySize Size(const Model& model, const Backend& backend, size_t rows);
-  // Of any pass.
+  // The scratch memory of the largest possible pass.
   static uint64_t LargestScratchBytes(const Model& model, const Backend& backend);
-  // Of one call to the back end. Logits, which may be far wider, are only outputs.
+  // The most bytes of input that one call to the back end gets. Logits, which may be far wider, are
+  // only outputs.
   static uint64_t LargestInputBytes(const Model& model, const Backend& backend);
 
   // The sequences must be distinct and settled, and the tokens inside the vocabulary.
   Pass(const Model& model, Backend& backend, Store& store, std::span<const Segment> segments);
 
-  // Does about `flops` of the work, and at least one row's. False if it could do none because
-  // weights are on their way. Step it again before another pass, which would take their place.
-  // After it has thrown, the pass can only be destroyed.
+  // Does about `flops` of the work, and at least one row's. Returns false if it could do none
+  // because weights are on their way. Step it again before another pass, whose weights would take
+  // their place. After it has thrown, the pass can only be destroyed.
   bool Step(double flops);
   bool done() const { return stage_ == model_.stages.size(); }
   // Whether it holds read buffers, which another pass would have to do without.
   bool reading_experts() const { return !activations_.experts.done(); }
 
-  // Once the tokens are embedded, and until the next step, other rows may be put in their place.
+  // Once the tokens are embedded, and until the next step, the caller may overwrite the rows of
+  // EmbeddingsOf, as it does for images.
   bool embedded() const { return stage_ > 0; }
   Tensor EmbeddingsOf(const Sequence& sequence) const;
 
-  // Spends nothing more on the sequence, which stays unsettled, and touches it no more.
+  // Stops computing `sequence`, which stays unsettled. The pass does not touch it again.
   void Drop(const Sequence& sequence);
 
   double flops_done() const { return flops_done_; }
   double flops_total() const { return flops_total_; }
 
  private:
-  struct Member {
+  // One segment's rows, and what is wanted of them.
+  struct Entry {
     Run all;
     size_t logit_rows;
     size_t variant;
     bool dropped = false;
   };
 
-  // The member's rows that `stage` runs on, from pass row `from` on.
-  static Run Remaining(const Member& member, const Stage& stage, size_t from);
+  // Returns the rows of `entry` that `stage` runs on, from pass row `from` on.
+  static Run Remaining(const Entry& entry, const Stage& stage, size_t from);
+  // Chooses the next tile: rows of one precision that cost about `flops` and fit the scratch.
   std::vector<Run> NextRuns(const Stage& stage, double flops) const;
   bool StepRows(const Stage& stage, double flops);
   bool StepExperts(double flops);
   bool WantsPrefetch(const Stage& stage);
+  // Moves on to the next stage that has work. On the way it starts the expert reads that a finished
+  // prefetch or routing stage calls for, and after the last stage it settles the sequences.
   void SkipFinishedStages();
 
   const Model& model_;
@@ -83,7 +92,7 @@ class Pass {
   size_t scratch_floats_;
   Scratch scratch_;
   Activations activations_;
-  std::vector<Member> members_;
+  std::vector<Entry> entries_;
 
   size_t stage_ = 0;
   size_t next_row_ = 0;

@@ -53,7 +53,7 @@ void RoutedExperts::NextWave() {
   }
   const std::vector<ExpertUses>& all = runner_->uses().experts;
   while (all[wave_first_expert_].end <= wave_begin_) ++wave_first_expert_;
-  // Whole experts, unless the first alone is too much.
+  // A wave takes whole experts, unless the first alone has too many uses.
   const size_t limit = wave_begin_ + results_.rows;
   wave_end_ = std::min(limit, all[wave_first_expert_].end);
   for (size_t i = wave_first_expert_; i < all.size() && all[i].end <= limit; ++i)

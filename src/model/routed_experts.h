@@ -1,3 +1,5 @@
+// Takes all rows of a pass through one layer's routed experts, so that each expert is read at most
+// once, and sums their weighted outputs. A Pass owns one, and uses it for each layer in turn.
 #pragma once
 
 #include <cstddef>
@@ -9,11 +11,9 @@
 
 namespace sluice {
 
-// Takes all rows of a pass through one layer's experts, so that each expert is read at most once.
-//
-// Experts are computed as they arrive, but summed by number: drive timing must not change the
-// logits. So the uses, sorted by expert, go in waves. A wave's results wait in a buffer of bounded
-// size until all are there, other machines' included.
+// Experts are computed as they arrive, but summed by expert number, since drive timing must not
+// change the logits. So the uses, sorted by expert, go in waves. A wave's results wait in a buffer
+// of bounded size until all are there, including those of other ranks.
 class RoutedExperts {
  public:
   static size_t MaxWaveUses(const Backend& backend) { return 4 * backend.tile_rows(); }
@@ -23,14 +23,15 @@ class RoutedExperts {
   RoutedExperts(Backend& backend, ExpertCache& cache, Peers* peers, const ExpertShape& shape,
                 std::vector<Precision> precisions);
 
-  // A row for each of the pass's rows. Inputs must be written before the first Step.
+  // Both have a row for each row of the pass. The inputs must be written before the first Step, and
+  // the sums are complete once done() is true.
   Tensor inputs() const { return inputs_; }
   Tensor sums() const { return sums_; }
 
-  // Starts the reads.
+  // Starts reading the experts that `routing` names, here and on the other ranks.
   void Begin(size_t layer, const Routing& routing);
-  // Computes at most `max_uses`, and returns how many, with those that peers have sent: none if
-  // all are being waited for.
+  // Computes at most `max_uses` uses. Returns how many it did, plus those that other ranks have
+  // sent; 0 means that all are being waited for.
   size_t Step(size_t max_uses, Scratch& scratch);
   bool done() const { return !runner_; }
 
@@ -49,9 +50,9 @@ class RoutedExperts {
   std::optional<ExpertRunner> runner_;
   std::unique_ptr<Peers::RemoteExpertCall> remote_call_;
   size_t wave_first_expert_ = 0;
-  size_t wave_begin_ = 0;
+  size_t wave_begin_ = 0;  // The wave is the uses from here up to `wave_end_`.
   size_t wave_end_ = 0;
-  size_t wave_left_ = 0;
+  size_t wave_left_ = 0;  // The wave's results that are still missing.
 };
 
 }  // namespace sluice

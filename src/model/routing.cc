@@ -11,7 +11,7 @@ namespace sluice {
 
 namespace {
 
-// For x <= 0. The C library's last bit differs between systems.
+// Computes e^x for x <= 0. The last bit of the C library's exp differs between systems.
 double PortableExp(double x) {
   if (!(x > -700)) return std::isnan(x) ? x : 0;
   const double doublings = std::floor(x / std::numbers::ln2);
@@ -30,7 +30,7 @@ void Softmax(std::span<float> scores) {
   for (float& score : scores) score = static_cast<float>(score / total);
 }
 
-// A counting sort.
+// This is a counting sort.
 SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts) {
   std::vector<size_t> next(experts + 1);
   for (const uint32_t expert : routing.experts) ++next[expert + 1];
@@ -51,7 +51,7 @@ SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts) {
 void Votes::Add(std::span<const uint32_t> experts) {
   for (size_t rank = 0; rank < experts.size(); ++rank) {
     if (experts[rank] >= votes_.size()) votes_.resize(experts[rank] + 1);
-    // A guess's first expert is right about three times as often as its last.
+    // A prediction's first expert is right about three times as often as its last.
     votes_[experts[rank]] += 3 - 2 * static_cast<float>(rank) / static_cast<float>(experts.size());
   }
 }
@@ -83,7 +83,7 @@ void WeighExperts(std::span<const float> scores, std::span<const uint32_t> exper
                   bool renormalize, float scale, std::span<float> weights) {
   float total = 1;
   if (renormalize) {
-    // By number, so that a forced route gives the same bits in whatever order it is listed.
+    // The sum goes by expert number, so that a forced route has the same bits in any order.
     std::vector<uint32_t> ascending(experts.begin(), experts.end());
     std::sort(ascending.begin(), ascending.end());
     total = 0;

@@ -1,3 +1,6 @@
+// The host's part of routing in a mixture of experts: choosing each row's top-k experts from the
+// router's scores, weighing them, and grouping the rows by expert. All of it runs on the CPU, and
+// gives the same bits on any machine.
 #pragma once
 
 #include <cstddef>
@@ -7,15 +10,16 @@
 
 namespace sluice {
 
-// One layer's choices for some rows of a pass.
+// The experts that one layer's router chose for some rows of a pass.
 struct Routing {
-  std::vector<uint32_t> rows;
+  std::vector<uint32_t> rows;     // The number of each row within the pass.
   std::vector<uint32_t> experts;  // top_k for each row, best first.
-  std::vector<float> weights;     // Likewise.
+  std::vector<float> weights;     // The weight of each entry of `experts`.
   std::vector<size_t> sequences;  // How many of the rows belong to each sequence, in turn.
 };
 
-// A use is one row through one expert. These are the numbers of an expert's that are left.
+// A use is one row going through one expert. The uses from `next` up to `end` are those of `expert`
+// that are still to be computed.
 struct ExpertUses {
   uint32_t expert;
   size_t next;
@@ -23,33 +27,36 @@ struct ExpertUses {
 };
 
 struct SortedUses {
-  std::vector<uint32_t> rows;       // Of each use.
-  std::vector<float> weights;       // Likewise, if the routing has them.
-  std::vector<ExpertUses> experts;  // Those that have any, by number.
+  std::vector<uint32_t> rows;       // The pass row of each use.
+  std::vector<float> weights;       // The weight of each use, if the routing has weights.
+  std::vector<ExpertUses> experts;  // The experts that have uses, by ascending number.
 };
 
+// Orders the uses by expert, and each expert's as in `routing`. The layer has `experts` experts.
 SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts);
 
-// Which experts the rows of a pass are expected to choose.
+// Collects, for prefetch, the experts that the rows of a pass are predicted to choose.
 class Votes {
  public:
-  // One row's, best first.
+  // Adds the votes of one row, whose predicted `experts` are listed best first.
   void Add(std::span<const uint32_t> experts);
-  // Those with any vote, the likeliest first. Starts anew.
+  // Returns the experts that have any vote, the likeliest first, and clears the votes.
   std::vector<uint32_t> TakeRanking();
 
  private:
   std::vector<float> votes_;  // By expert.
 };
 
-// In place, with the same bits on any machine.
+// Computes a softmax in place.
 void Softmax(std::span<float> scores);
 
-// The experts with the highest score plus bias, best first; of equals, the lower number.
+// Fills `experts` with those of the highest score plus bias, best first. The lower number wins a
+// tie.
 void ChooseExperts(std::span<const float> scores, std::span<const float> bias,
                    std::span<uint32_t> experts);
 
-// Their scores without the bias, made to sum to 1 if `renormalize`, times `scale`.
+// Sets `weights` to the scores of `experts` without the bias, made to sum to 1 if `renormalize`,
+// and multiplied by `scale`.
 void WeighExperts(std::span<const float> scores, std::span<const uint32_t> experts,
                   bool renormalize, float scale, std::span<float> weights);
 

@@ -12,7 +12,8 @@ Tensor Part(const StateBlock& block, size_t offset, size_t rows, size_t cols) {
   return {block.floats().Cols(offset, rows * cols).data, rows, cols, cols};
 }
 
-// Those that hold any of so many positions, in `place`. The one that will still grow is not shared.
+// Returns the blocks that hold the first `positions` positions, in `place`. The last is not shared
+// unless it is full, since it will still be written.
 std::vector<StateBlockPtr> PlaceBlocks(StateMemory& memory, std::vector<StateBlockPtr> blocks,
                                        size_t positions, Place place) {
   blocks.resize(DivideUp(positions, kKvBlockPositions));

@@ -1,3 +1,6 @@
+// One sequence's state, which passes advance: its tokens, its blocks of the KV cache (the block
+// table), and its recurrent state. Its last tokens may be speculative, and can then be taken back.
+// Only the thread that uses the back end may call it.
 #pragma once
 
 #include <cstddef>
@@ -8,47 +11,54 @@
 
 namespace sluice {
 
-// One text's state, which passes advance. Not thread-safe.
 class Sequence {
  public:
-  // The empty text. `memory` must outlive it.
+  // Makes an empty sequence. `memory` must outlive it.
   explicit Sequence(StateMemory& memory);
-  // It takes over the pieces that nobody else holds, and shares whole blocks.
+  // Resumes from `snapshot`. Full KV blocks are shared. The others, and the recurrent state, are
+  // taken over if nobody else holds them, and otherwise copied.
   Sequence(StateMemory& memory, Snapshot snapshot);
   Sequence(Sequence&&) = default;
 
-  // With those of a pass that has not ended, and tentative ones.
+  // All tokens, including speculative ones and those of a pass that has not ended.
   const std::vector<TokenId>& tokens() const { return tokens_; }
-  // The tokens that can no longer be taken back.
+  // How many of the tokens can no longer be taken back.
   size_t committed() const { return tokens_.size() - speculative_; }
   const std::vector<StateBlockPtr>& blocks() const { return blocks_; }
   // False from the start of a pass until its end, since the layers then stand at different
   // positions. If that pass never ends, the sequence is lost.
   bool settled() const { return settled_; }
 
-  // It must be settled and firm. The second copies nothing on the CPU.
+  // The sequence must be settled and have no speculative tokens. On the CPU the second form copies
+  // nothing.
   Snapshot Save() const&;
   Snapshot Save() &&;
 
-  // Forgets all later tokens. Only without recurrent state, and if it has never been saved.
+  // Forgets all tokens from `positions` on. The model must have no recurrent state, and the
+  // sequence must never have been saved, since a snapshot shares its blocks.
   void CutTo(size_t positions);
 
-  // For passes. Follow makes an empty text go on from `parent`, which the same pass is advancing.
+  // These three are for Pass. Follow makes an empty sequence go on from the end of `parent`, which
+  // the same pass is advancing. Extend appends the pass's tokens, and Settle marks the pass's end.
   void Follow(const Sequence& parent);
   void Extend(std::span<const TokenId> tokens, size_t speculative = 0);
   void Settle();
-  // For Model::Keep, which has brought the recurrent state that far.
+  // Commits the first `kept` speculative tokens and forgets the others. It is for Model::Keep,
+  // which has brought the recurrent state that far.
   void Commit(size_t kept);
 
-  // For layers, each of which gives the position of the first row that it is about to compute.
+  // The rest is for layers. `position` is that of the first row that the layer is about to compute.
+  //
+  // Returns a layer's recurrent state, which is [rows, cols] and starts `offset` floats in.
   Tensor Recurrent(size_t position, size_t offset, size_t rows, size_t cols) const;
-  // Room for a copy of a layer's recurrent state, on which the tentative rows run.
+  // Returns room for a copy of a layer's recurrent state, on which the speculative rows run.
   Tensor ScratchState(size_t rows, size_t cols) const;
-  // A row for each tentative token. `offset` counts the floats of one row.
+  // Returns a part of the replay log, with a row of `cols` for each speculative token. `offset` is
+  // the sum of `cols` over the parts before it.
   Tensor ReplayLog(size_t offset, size_t cols) const;
   size_t kv_layers() const { return memory_.shape().kv_widths.size(); }
   void WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const;
-  // Blocks of [kKvBlockPositions, the layer's width].
+  // Returns one layer of the KV cache, as blocks of [kKvBlockPositions, the layer's width].
   std::vector<Tensor> KvCache(size_t kv_layer) const;
 
  private:
@@ -60,9 +70,10 @@ class Sequence {
   size_t speculative_ = 0;
   bool settled_ = true;
   StateBlockPtr recurrent_;
-  std::vector<StateBlockPtr> blocks_;  // Those that are full and firm may be shared.
-  StateBlockPtr scratch_state_;        // And then the journal.
-  // During its first pass each layer takes its state from there, once that has reached `fork_`.
+  std::vector<StateBlockPtr> blocks_;  // Blocks full of committed tokens may be shared.
+  StateBlockPtr scratch_state_;        // The scratch state, followed by the replay log.
+  // In the pass after Follow, each layer copies its state from the parent, which by then has
+  // reached position `fork_` in that layer.
   const Sequence* parent_ = nullptr;
   size_t fork_ = 0;
 };

@@ -1,3 +1,5 @@
+// What a stage of the forward pass works on. A Tile is the rows that one step computes, with their
+// sequences, the pass's activations, the stage's weights and scratch memory. Layers see only this.
 #pragma once
 
 #include <array>
@@ -16,22 +18,24 @@
 
 namespace sluice {
 
-// Hears what a pass finds for one sequence. `moe_layer` counts only the layers that have experts.
+// Receives what a pass computes for one sequence, on the thread that steps the pass. `moe_layer`
+// counts only the layers that have experts.
 class RowListener {
  public:
   virtual ~RowListener() = default;
 
-  // In the order of position. They predict the token after `position`.
+  // Gets the logits that predict the token after `position`. Calls come in the order of position.
   virtual void OnLogits(size_t position, std::span<const float> logits) = 0;
   virtual void OnRoute(size_t /*position*/, size_t /*moe_layer*/,
                        std::span<const uint32_t> /*experts*/, std::span<const float> /*weights*/) {}
-  // Distinct experts to take the place of the router's choice, or none.
+  // Returns distinct experts to take the place of the router's choice, or none to keep it.
   virtual std::span<const uint32_t> ForcedRoute(size_t /*position*/, size_t /*moe_layer*/) {
     return {};
   }
 };
 
-// Consecutive positions of one sequence.
+// Consecutive rows of one sequence. The first is at `position` in the sequence, and is row
+// `pass_row` of the pass and row `tile_row` of the tile.
 struct Run {
   Sequence* sequence;
   RowListener* listener;
@@ -47,9 +51,9 @@ struct Run {
 
 // What a pass keeps for each of its rows from one stage to the next.
 struct Activations {
-  Buffer sum;                 // The running residual.
-  std::vector<Buffer> saved;  // The sums of finished residual blocks.
-  Buffer taps;                // Some layers' results side by side, if a drafter reads them.
+  Buffer sum;                 // The residual stream, [rows, hidden].
+  std::vector<Buffer> saved;  // For attention residuals: the sum of each finished block of layers.
+  Buffer taps;                // The stream after some layers, side by side, for a drafter.
   Routing routing;
   Votes votes;
   RoutedExperts experts;
@@ -64,20 +68,20 @@ struct Tile {
   std::span<const Run> runs;
   size_t rows;
 
-  // All its runs have the same.
+  // All runs of a tile have the same precision.
   Precision precision() const { return runs.front().precision; }
-  // A temporary, which lasts for the step.
+  // Returns a temporary of [rows, cols], which lasts for the step.
   Tensor Take(size_t cols) const { return scratch.Take(rows, cols); }
-  // Whether its rows follow each other in the pass. Only a logits stage's may not.
+  // Whether the tile's rows follow each other in the pass. Only in a logits stage may they not.
   bool adjacent() const {
     return runs.back().pass_row + runs.back().rows == runs.front().pass_row + rows;
   }
-  // This tile's rows of a tensor that has all the pass's.
+  // Returns this tile's rows of a tensor that has a row for each row of the pass.
   Tensor Of(const Tensor& pass_tensor) const {
     SLUICE_CHECK(adjacent());
     return pass_tensor.Rows(runs.front().pass_row, rows);
   }
-  // matrix * x for each matrix, in temporaries.
+  // Returns matrix * x for each of `matrices`, in temporaries, from one call to the back end.
   template <typename... Refs>
   std::array<Tensor, sizeof...(Refs)> ProjectAll(const Tensor& x, const Refs&... matrices) const {
     const std::array matmuls = {

@@ -1,3 +1,5 @@
+// Loads a model's small tensors, such as the gains of norms and the taps of convolutions, into the
+// back end's memory as floats. Unlike weight matrices, they stay there for the model's life.
 #pragma once
 
 #include <functional>
@@ -8,20 +10,19 @@
 
 namespace sluice {
 
-// Gives small tensors as floats, one after another, as Store::ReadFloats does.
+// Returns the floats of some small tensors, one after another, as Store::ReadFloats does.
 using FloatReader = std::function<std::vector<float>(std::span<const TensorRef>)>;
 
-// Brings a model's small tensors into the back end's memory as floats, where they stay.
 class VectorLoader {
  public:
   VectorLoader(FloatReader read, Backend& backend) : read_(std::move(read)), backend_(backend) {}
 
-  // One row. An empty tensor gives an empty buffer, here and below.
+  // Returns `tensor` as one row. In all these functions an empty tensor gives an empty result.
   Buffer Row(const TensorRef& tensor);
-  // One row: the two tensors' product, element by element.
+  // Returns one row with the element-wise product of `a` and `b`.
   Buffer Hadamard(const TensorRef& a, const TensorRef& b);
   Buffer Transposed(const TensorRef& tensor);
-  // On the host.
+  // Returns the floats in the host's memory.
   std::vector<float> Floats(const TensorRef& tensor);
 
  private:

@@ -41,6 +41,7 @@ std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view store
   return std::nullopt;
 }
 
+// Finds the tensor that `spec` describes, and refuses one of another type or shape.
 TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
   const std::optional<StoredTensor> stored = catalog.Claim(spec.name);
   if (!stored) {

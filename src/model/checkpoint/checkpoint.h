@@ -1,3 +1,5 @@
+// Opens a model's published files in place: reads config.json, lets the family describe its layers,
+// and finds each of their tensors in the safetensors shards. No weight is loaded.
 #pragma once
 
 #include <algorithm>
@@ -18,19 +20,17 @@ namespace sluice {
 struct CheckpointOptions {
   // Holes usually mean an unfinished download, but a file system may also store zeros that way.
   bool allow_holes = false;
-  // The text model's shards are meant to be holes, so these are neither refused nor read for
-  // hashing.
+  // The text model's shards are meant to be holes, which are then neither refused nor hashed.
   bool mostly_holes = false;
   std::optional<size_t> image_tokens;  // Larger images are scaled down to about so many.
   std::string chat_format;  // A name that ChatFormat knows. If empty, the chat template decides.
 };
 
-// A model's published files, opened in place. Every tensor's name, type, shape and extent has been
-// checked, and no weight has been loaded. Vectors are BF16 or F32.
+// Every tensor's name, type, shape and extent has been checked. Vectors are BF16 or F32.
 struct Checkpoint {
-  std::filesystem::path folder;  // The one with config.json.
+  std::filesystem::path folder;  // The folder with config.json.
   ModelConfig config;
-  VisionSupport vision_support;  // Its tensors are not opened here.
+  VisionSupport vision_support;  // The vision tower's tensors are not opened here.
   std::string chat_format;       // As in CheckpointOptions.
   Architecture architecture;
   std::vector<std::shared_ptr<const File>> shards;
@@ -45,12 +45,13 @@ struct Checkpoint {
   bool on_demand() const { return std::ranges::any_of(shards, &File::remote); }
 };
 
-// From the folder with config.json, whose contents go into `text`. Throws kCheckpoint or kIo.
+// Reads the config.json in `folder`, whose contents also go into `text`, and the end tokens of its
+// generation_config.json. Throws kCheckpoint or kIo.
 ModelConfig ReadModelConfig(Storage& storage, const std::filesystem::path& folder,
                             std::string& text);
 
-// `model` is as ModelFolders takes it. Throws kCheckpoint or kIo. `storage` must outlive the
-// result.
+// `model` is as ModelFolders takes it, and `storage` must outlive the result. Throws kCheckpoint or
+// kIo.
 Checkpoint OpenCheckpoint(Storage& storage, const std::filesystem::path& model,
                           const CheckpointOptions& options = {});
 

@@ -19,7 +19,7 @@ struct Architecture;
 // This bounds the table of tensors. K3 has 82,432 experts in all.
 inline constexpr size_t kMaxExpertsInAll = size_t{1} << 20;
 
-// The same in every layer that has experts. All sizes are zero for a dense model.
+// The experts of a model, which are alike in every layer. All sizes are zero for a dense model.
 struct MoeConfig {
   size_t experts = 0;
   size_t top_k = 0;
@@ -42,7 +42,7 @@ struct ModelConfig {
   bool recurrent = false;        // Some layer has a state from which no token can be taken back.
   MoeConfig moe;
   std::vector<TokenId> end_tokens;
-  // The family's description of the layers, from the scope of `tensor_prefix`.
+  // The family's function that describes the layers. It takes the scope of `tensor_prefix`.
   std::function<Architecture(const TensorScope&)> bind;
 };
 

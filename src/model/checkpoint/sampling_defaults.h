@@ -1,6 +1,5 @@
-#pragma once
-
 // The sampling settings that a model's publisher recommends in generation_config.json.
+#pragma once
 
 #include <cstddef>
 #include <filesystem>

@@ -14,18 +14,18 @@ namespace sluice {
 
 // What a tensor is for. This decides which forms the reader accepts, and what synth fills it with.
 enum class TensorRole : uint8_t {
-  // In exactly the published type.
+  // These four must be stored in exactly the published type.
   kEmbedding,
   kMatrix,
   kMxfp4Codes,
   kMxfp4Scales,
-  // F32 or BF16.
+  // These may be stored as F32 or BF16. TakesEitherFloat relies on their coming last.
   kGain,
   kMixerRow,
   kConvolution,
   kDecayBias,
   kRouterBias,
-  kDecayRate,  // Also of any shape, with at least the elements before the padding.
+  kDecayRate,  // It may have any shape, with at least the elements before the padding.
 };
 
 constexpr bool TakesEitherFloat(TensorRole role) { return role >= TensorRole::kGain; }

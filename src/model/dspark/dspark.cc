@@ -46,7 +46,7 @@ Dspark::Dspark(DsparkCheckpoint checkpoint, Place place, const Checkpoint& targe
   confidence_.push_back(weights_.Floats(checkpoint_.confidence_bias).front());
 }
 
-// A layer's temporaries and the head's, as if they were needed at once.
+// Counts one layer's temporaries and the head's, as if they were needed at once.
 size_t Dspark::StepFloats() const {
   const MlaConfig& a = config_.mla;
   const size_t head = 2 * a.kv_rank + a.nope_dim + a.rope_dim + a.value_dim;
@@ -56,8 +56,9 @@ size_t Dspark::StepFloats() const {
 }
 
 Taps Dspark::taps() const {
-  Taps taps = {
-      .layers = config_.taps, .lookahead = kSlots, .run = std::bind_front(&Dspark::Remember, this)};
+  Taps taps = {.layers = config_.taps,
+               .lookahead = kSlots,
+               .run = std::bind_front(&Dspark::FillKvCache, this)};
   std::vector matrices = {WeightRef::Bf16(checkpoint_.context)};
   for (const DsparkLayerTensors& t : checkpoint_.layers) {
     matrices.push_back(WeightRef::Bf16(t.kv_a));
@@ -67,8 +68,8 @@ Taps Dspark::taps() const {
   return taps;
 }
 
-// Every layer makes its cache rows from the same context, with no norm of its own before.
-void Dspark::Remember(const Tile& tile) const {
+// Every layer makes its KV cache rows from the same context, with no norm of its own before.
+void Dspark::FillKvCache(const Tile& tile) const {
   const Tensor taps = tile.Of(tile.activations.taps);
   const Tensor context = tile.scratch.Project(context_, taps, tile.precision());
   ops_.RmsNorm(context, context_gain_, config_.norm_epsilon, context);
@@ -127,7 +128,7 @@ Tensor Dspark::Normed(const Tensor& x, const Tensor& gain) {
   return out;
 }
 
-// For each text its anchor, and then masks.
+// Returns kSlots embeddings for each sequence: its anchor's, and then the mask token's.
 Tensor Dspark::Inputs(std::span<const Draftee> sequences) {
   std::vector<TensorRef> lookups = {target_.architecture.embedding.Row(config_.mask_token)};
   std::vector<uint32_t> rows(sequences.size() * kSlots);
@@ -159,7 +160,7 @@ Tensor Dspark::Attend(const DraftLayer& layer, std::span<const Draftee> sequence
     const size_t position = sequence.tokens().size();
     sequence.WriteKvCache(sequence.kv_layers() - layer.from_end, position,
                           entries.Rows(i * kSlots, kSlots));
-    // The slots all see each other, so they go as further heads of the last one.
+    // The slots all see each other, so they are passed as further heads of the last position.
     const auto as_one_row = [&](const Tensor& all) {
       return Tensor{all.row(i * kSlots), 1, kSlots * all.cols, kSlots * all.cols};
     };
@@ -182,7 +183,7 @@ Tensor Dspark::Mlp(const DraftLayer& layer, const Tensor& x) {
   return scratch_.Project(layer.down, gate);
 }
 
-// Slot by slot, since the Markov term and the confidence both take the token before.
+// Chooses slot by slot, since the Markov term and the confidence both depend on the token before.
 Dspark::Proposal Dspark::Choose(const Draftee& draftee, const Tensor& hidden,
                                 const Tensor& logits) {
   Proposal proposal;

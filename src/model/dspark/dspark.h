@@ -1,3 +1,6 @@
+// The DSpark drafter for speculative decoding: a small dense model that reads the target model's
+// residual stream, and proposes several tokens in one step. Its KV cache is further layers in the
+// target's Sequence. Only the thread that uses the back end may call it.
 #pragma once
 
 #include <array>
@@ -16,14 +19,13 @@
 
 namespace sluice {
 
-// A small dense model that reads the target's residuals, and proposes several tokens in one step.
-// What it remembers of a text is further cache layers in the target's Sequence.
 class Dspark {
  public:
-  static constexpr size_t kSlots = 7;
-  static constexpr size_t kMaxSequences = 4;  // In one step.
+  static constexpr size_t kSlots = 7;         // The tokens that it proposes for a sequence.
+  static constexpr size_t kMaxSequences = 4;  // The sequences that one call of Propose takes.
 
-  // A settled text, the token that follows it, and how to choose each further one.
+  // What to draft for: a settled sequence, the token that follows it (the anchor), and a function
+  // that chooses each further token from its logits.
   struct Draftee {
     const Sequence* sequence;
     TokenId anchor;
@@ -31,24 +33,24 @@ class Dspark {
   };
   struct Slot {
     TokenId token;
-    float confidence;  // That it is right, if those before it are.
+    float confidence;  // The probability that the token is accepted, if those before it are.
   };
   using Proposal = std::array<Slot, kSlots>;
 
   static uint64_t WeightBytes(const DsparkCheckpoint& checkpoint);
 
-  // Reads its weights into `place`. `store` is the target's. The last three arguments must outlive
-  // it.
+  // Reads the drafter's weights into `place`. `store` is the target's. The last three arguments
+  // must outlive the drafter.
   Dspark(DsparkCheckpoint checkpoint, Place place, const Checkpoint& target, Store& store,
          Backend& backend);
   Dspark(const Dspark&) = delete;
   Dspark& operator=(const Dspark&) = delete;
 
-  // The target's model must be made with these.
+  // The target's Model must be made with these taps, which fill the drafter's KV cache.
   Taps taps() const;
   uint64_t identity() const { return checkpoint_.identity; }
 
-  // It waits for the target's head if that is streamed.
+  // Returns a proposal for each of `sequences`. It waits for the target's head if that is streamed.
   std::vector<Proposal> Propose(std::span<const Draftee> sequences);
 
  private:
@@ -59,11 +61,11 @@ class Dspark {
   };
 
   size_t StepFloats() const;
-  void Remember(const Tile& tile) const;
+  void FillKvCache(const Tile& tile) const;
 
   Tensor Normed(const Tensor& x, const Tensor& gain);
   Tensor Inputs(std::span<const Draftee> sequences);
-  // Norms and turns what kv_a gave.
+  // Norms the latent and rotates the key in `entries`, which kv_a gave, making them KV cache rows.
   void FinishEntries(const DraftLayer& layer, const Tensor& cos_sin, const Tensor& entries) const;
   Tensor Attend(const DraftLayer& layer, std::span<const Draftee> sequences, const Tensor& cos_sin,
                 const Tensor& x);

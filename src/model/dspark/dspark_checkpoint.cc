@@ -30,7 +30,7 @@ size_t ColumnCount(const ConfigObject& json, const char* key) {
   return json.Size(key);
 }
 
-// Other drafters share the name.
+// Other kinds of drafter are also called DSpark, and Sluice does not run those.
 void RefuseOtherDrafters(const ConfigObject& json) {
   if (json.Text("model_type") != "k3_dspark") json.Unsupported("model_type", "k3_dspark");
   if (json.Text("markov_head_type") != "vanilla") json.Unsupported("markov_head_type", "vanilla");

@@ -1,3 +1,5 @@
+// Opens a DSpark drafter's published files in place, and checks them against each other and against
+// the target model. The drafter has no head and needs no embedding: it uses the target's.
 #pragma once
 
 #include <cstddef>
@@ -28,8 +30,6 @@ struct DsparkLayerTensors {
   TensorRef mlp_norm, gate, up, down;
 };
 
-// A DSpark drafter's published files, checked against each other and against its target. It has
-// no head and needs no embedding: both are the target's.
 struct DsparkCheckpoint {
   DsparkConfig config;
   std::vector<std::shared_ptr<const File>> shards;
@@ -42,7 +42,8 @@ struct DsparkCheckpoint {
   std::vector<DsparkLayerTensors> layers;
 };
 
-// By its config.json. True also if that is missing, which OpenDspark then reports.
+// Whether the config.json in `folder` is a DSpark drafter's. It is also true if that file is
+// missing, which OpenDspark then reports.
 bool IsDspark(Storage& storage, const std::filesystem::path& folder);
 
 // Throws kCheckpoint or kIo. `storage` must outlive the result.

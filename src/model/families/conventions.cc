@@ -6,6 +6,7 @@
 namespace sluice {
 namespace {
 
+// Reads how rotary positions are scaled for a longer context, as Llama 3 or YaRN does it.
 void ReadStretch(const ConfigObject& scaling, size_t max_positions, RopeConfig& rope) {
   const char* key = scaling.Has("type") && !scaling.Has("rope_type") ? "type" : "rope_type";
   const std::string type = scaling.Has(key) ? scaling.Text(key) : "default";
@@ -29,7 +30,7 @@ void ReadStretch(const ConfigObject& scaling, size_t max_positions, RopeConfig& 
   rope.mscale = 1;
 }
 
-// Since version 5, transformers writes all of it under one key.
+// Since version 5, transformers writes all rotary settings under `rope_parameters`.
 RopeConfig ReadRope(const ConfigObject& root, size_t max_positions) {
   RopeConfig rope = {.theta = root.PositiveOr("rope_theta", 10000),
                      .stretch = RopeConfig::Stretch::kNone};

@@ -11,8 +11,7 @@
 
 namespace sluice {
 
-// Reads the common keys of a BF16 model with full attention, SiLU and no biases, and refuses
-// others.
+// Reads the config of a BF16 model with full attention, SiLU and no biases, and refuses any other.
 ModelConfig ReadPlainConfig(const ConfigObject& root);
 GqaConfig ReadGqa(const ConfigObject& root, const ModelConfig& config);
 // `width_key` names the key that has an expert's width.

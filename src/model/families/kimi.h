@@ -21,7 +21,7 @@ struct KimiConfig : ModelConfig {
   KdaConfig kda;
   MlaConfig mla;
   size_t dense_width = 0;
-  size_t shared_width = 0;  // Of all shared experts together.
+  size_t shared_width = 0;  // The width of all shared experts together.
   // The layers in a block of attention residuals. It is 0 for ordinary residuals.
   size_t residual_block = 0;
   bool latent_norm = false;

@@ -7,7 +7,7 @@ namespace {
 
 class Gqa final : public Sublayer {
  public:
-  // Adds what it keeps of a sequence to `state`.
+  // Adds its layer of the KV cache to `state`.
   Gqa(const GqaConfig& config, const GqaTensors& tensors, VectorLoader& load, StateShape& state)
       : config_(config),
         t_(tensors),
@@ -26,8 +26,8 @@ class Gqa final : public Sublayer {
   Tensor Forward(const Tile& tile, const Tensor& x) const override {
     const auto [q, k, v] = tile.ProjectAll(x, t_.q, t_.k, t_.v);
     const Tensor cos_sin = CosSin(tile);
-    Position(tile, q, q_gain_, cos_sin);
-    Position(tile, k, k_gain_, cos_sin);
+    NormAndRope(tile, q, q_gain_, cos_sin);
+    NormAndRope(tile, k, k_gain_, cos_sin);
 
     const size_t width = config_.head_dim;
     const Tensor cache_rows = tile.Take(2 * k.cols), pairs = cache_rows.Reshaped(2 * width);
@@ -58,8 +58,8 @@ class Gqa final : public Sublayer {
     return tile.scratch.Upload(floats, tile.rows);
   }
 
-  void Position(const Tile& tile, const Tensor& heads, const Buffer& gain,
-                const Tensor& cos_sin) const {
+  void NormAndRope(const Tile& tile, const Tensor& heads, const Buffer& gain,
+                   const Tensor& cos_sin) const {
     const Tensor each = heads.Reshaped(config_.head_dim);
     if (gain.rows != 0) tile.ops.RmsNorm(each, gain, config_.norm_epsilon, each);
     tile.ops.Rope(heads, heads.cols / config_.head_dim, cos_sin, Pairing::kHalves);

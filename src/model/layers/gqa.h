@@ -9,10 +9,10 @@ namespace sluice {
 
 struct GqaConfig {
   size_t heads = 0;
-  size_t groups = 0;  // The heads of a group share one key and one value.
+  size_t groups = 0;  // The KV heads. The query heads of a group share one key and value.
   size_t head_dim = 0;
   float norm_epsilon = 0;
-  std::optional<float> scale;  // Of the scores. Absent: 1 / sqrt(head_dim).
+  std::optional<float> scale;  // The factor on the scores. By default 1 / sqrt(head_dim).
   RopeConfig rope;
 };
 

@@ -15,7 +15,7 @@ std::array<Tensor, kCount> RowsOfEach(std::array<Tensor, kCount> all, size_t fir
 
 class Kda final : public Sublayer {
  public:
-  // Adds what it keeps of a sequence to `state`.
+  // Adds its recurrent state, and its part of the replay log, to `state`.
   Kda(const KdaConfig& config, const KdaTensors& tensors, VectorLoader& load, StateShape& state)
       : config_(config),
         t_(tensors),
@@ -26,7 +26,7 @@ class Kda final : public Sublayer {
         log_rate_(load.Row(t_.a_log)),
         out_gain_(load.Row(t_.out_norm)),
         state_offset_(state.recurrent_floats),
-        // The journal begins with room for a replay's results, which nobody reads.
+        // The replay log begins with room for a replay's outputs, which nobody reads.
         replay_log_offset_(std::max(state.replay_log_floats, width())) {
     state.recurrent_floats += state_rows() * width();
     state.scratch_state_floats = state_rows() * width();
@@ -55,7 +55,7 @@ class Kda final : public Sublayer {
     return tile.Project(t_.out, out);
   }
 
-  // As Model::replays.
+  // Advances the real state through the first `rows` speculative tokens, for Model::Keep.
   void Replay(Backend& ops, const Sequence& sequence, size_t rows) const {
     Recur(ops, RowsOfEach(ReplayLog(sequence), 0, rows),
           sequence.Recurrent(sequence.committed(), state_offset_, state_rows(), width()),
@@ -67,7 +67,7 @@ class Kda final : public Sublayer {
   using Inputs = std::array<Tensor, 5>;
 
   size_t width() const { return config_.heads * config_.head_dim; }
-  // Of the layer's state, whose rows are width() long: the delta rule's, then the convolutions'.
+  // The layer's state has rows of width() floats: the delta rule's, then the convolutions' history.
   size_t state_rows() const { return config_.head_dim + 3 * (config_.conv_taps - 1); }
 
   Inputs ReplayLog(const Sequence& sequence) const {
@@ -79,7 +79,7 @@ class Kda final : public Sublayer {
     return inputs;
   }
 
-  // Tentative rows run on a copy of this layer's state, and leave their inputs for Replay.
+  // Speculative rows run on a copy of this layer's state, and leave their inputs for Replay.
   void Advance(Backend& ops, const Run& run, const Inputs& inputs, const Tensor& out) const {
     const Sequence& sequence = *run.sequence;
     const Tensor state = sequence.Recurrent(run.position, state_offset_, state_rows(), width());
@@ -98,7 +98,7 @@ class Kda final : public Sublayer {
     Recur(ops, speculative, scratch_state, out.Rows(committed, rows));
   }
 
-  // It overwrites the inputs.
+  // Runs the convolutions and the delta rule, which advances `state` and overwrites `inputs`.
   void Recur(Backend& ops, const Inputs& inputs, const Tensor& state, const Tensor& out) const {
     const auto& [q, k, v, decay, beta] = inputs;
     const size_t past = config_.conv_taps - 1;

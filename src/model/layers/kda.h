@@ -10,7 +10,7 @@ struct KdaConfig {
   size_t heads = 0;
   size_t head_dim = 0;
   size_t conv_taps = 0;
-  std::optional<float> gate_lower_bound;  // Absent: the decay is a softplus.
+  std::optional<float> gate_lower_bound;  // If absent, the log of a decay is a negated softplus.
   bool full_rank_gate = false;
   float norm_epsilon = 0;
 };

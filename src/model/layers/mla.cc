@@ -5,12 +5,12 @@
 namespace sluice {
 namespace {
 
-// The reference does not pass rms_norm_eps to the two norms inside this layer.
+// Moonshot's reference code does not pass rms_norm_eps to the two norms inside this layer.
 constexpr float kInnerEpsilon = 1e-6f;
 
 class Mla final : public Sublayer {
  public:
-  // Adds what it keeps of a sequence to `state`.
+  // Adds its layer of the KV cache to `state`.
   Mla(const MlaConfig& config, const MlaTensors& tensors, VectorLoader& load, StateShape& state)
       : config_(config),
         t_(tensors),
@@ -21,8 +21,8 @@ class Mla final : public Sublayer {
   }
 
   RowCost extra_cost() const override {
-    const size_t products_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
-    return {.flops_per_position = 2.0 * static_cast<double>(products_per_position),
+    const size_t multiplies_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
+    return {.flops_per_position = 2.0 * static_cast<double>(multiplies_per_position),
             .scratch_floats = 2 * config_.heads * config_.kv_rank};
   }
 
@@ -61,7 +61,8 @@ class Mla final : public Sublayer {
     return tile.Project(t_.q, factor);
   }
 
-  // The normed latent, then the key part that all heads share, which is neither normed nor rotated.
+  // A row of the KV cache is the normed latent, and then the part of the key that all heads share,
+  // which is neither normed nor rotated.
   Tensor CacheRows(const Tile& tile, const Tensor& x) const {
     const Tensor rows = tile.Project(t_.kv_a, x);
     const Tensor latent = rows.Cols(0, config_.kv_rank);

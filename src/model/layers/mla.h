@@ -9,7 +9,7 @@ namespace sluice {
 
 struct MlaTensors {
   WeightRef q_a;     // Empty unless the query has two factors.
-  TensorRef q_norm;  // Between those two factors.
+  TensorRef q_norm;  // The norm between those two factors.
   WeightRef q;       // The query's only or second factor.
   WeightRef kv_a, kv_b, gate, out;
   TensorRef kv_norm;

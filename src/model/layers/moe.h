@@ -1,6 +1,5 @@
-// A mixture of experts, as the stages around the routed experts themselves: predicting them,
-// routing, the shared experts, and combining. model/routed_experts.h runs the routed experts in
-// between.
+// The stages of a mixture-of-experts layer around its routed experts: prefetch, routing, the shared
+// experts, and combining. model/routed_experts.h runs the routed experts in between.
 #pragma once
 
 #include <span>
@@ -13,17 +12,19 @@ namespace sluice {
 
 class Moe {
  public:
+  // Lists the layer's matrices in the spine, which are all but the routed experts.
   static std::vector<WeightRef> Matrices(const MoeTensors& tensors);
 
   // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
   Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
 
-  // Votes for the experts that `x` would be routed to.
+  // Votes in Activations::votes for the experts that `x` would be routed to.
   void Prefetch(const Tile& tile, const Tensor& x) const;
+  // Appends each row's experts and their weights to Activations::routing.
   void Route(const Tile& tile, const Tensor& x) const;
-  // Writes the routed experts' inputs, and adds the shared experts' output to the running sum.
+  // Writes the routed experts' inputs, and adds the shared experts' output to the residual stream.
   void Share(const Tile& tile, const Residual& residual) const;
-  // Adds the routed experts' output to the running sum.
+  // Adds the routed experts' output to the residual stream.
   void Combine(const Tile& tile, const Residual& residual) const;
 
   RowCost route_cost() const;
@@ -31,9 +32,9 @@ class Moe {
   RowCost combine_cost() const;
 
  private:
-  // On the host: a row of experts for each of the tile's.
+  // Returns the router's scores in the host's memory, as [tile rows, experts].
   std::vector<float> Scores(const Tile& tile, const Tensor& x) const;
-  // top_k for each row, best first.
+  // Returns the top_k experts of each row, best first.
   std::vector<uint32_t> Choices(const Tile& tile, std::span<const float> scores) const;
 
   const ModelConfig& config_;

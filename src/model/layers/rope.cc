@@ -8,7 +8,7 @@ namespace sluice {
 
 namespace {
 
-// How far a pair's frequency is stretched, from 0 to 1.
+// Returns how far a pair's frequency is scaled, from 0 (not at all) to 1 (by the whole factor).
 double Ramp(const RopeConfig& rope, double channels, double pair, double frequency) {
   const double span = static_cast<double>(rope.original_positions) / (2 * std::numbers::pi);
   const auto between = [](double x, double from, double to) {
@@ -17,9 +17,9 @@ double Ramp(const RopeConfig& rope, double channels, double pair, double frequen
   if (rope.stretch == RopeConfig::Stretch::kNone) return 0;
   if (rope.stretch == RopeConfig::Stretch::kByWavelength)
     return 1 - between(span * frequency, rope.beta_slow, rope.beta_fast);
-  // The pair that turns so many times within the original context.
-  const auto pair_of = [&](double cos_sin) {
-    return channels * std::log(span / cos_sin) / (2 * std::log(rope.theta));
+  // Gives the pair that rotates `rotations` times within the original context.
+  const auto pair_of = [&](double rotations) {
+    return channels * std::log(span / rotations) / (2 * std::log(rope.theta));
   };
   return between(pair, std::max(std::floor(pair_of(rope.beta_fast)), 0.0),
                  std::min(std::ceil(pair_of(rope.beta_slow)), channels - 1));
@@ -35,9 +35,9 @@ RopeTable::RopeTable(const RopeConfig& rope, size_t width) : frequencies_(width 
     const double ramp = Ramp(rope, channels, pair, frequency);
     frequencies_[i] = static_cast<float>(frequency * (1 - ramp + ramp / rope.factor));
   }
-  const auto warmth = [&](double scale) { return 1 + 0.1 * scale * std::log(rope.factor); };
-  amplitude_ = static_cast<float>(warmth(rope.mscale) / warmth(rope.mscale_all_dim));
-  score_factor_ = static_cast<float>(std::pow(warmth(rope.mscale_all_dim), 2));
+  const auto yarn_scale = [&](double scale) { return 1 + 0.1 * scale * std::log(rope.factor); };
+  amplitude_ = static_cast<float>(yarn_scale(rope.mscale) / yarn_scale(rope.mscale_all_dim));
+  score_factor_ = static_cast<float>(std::pow(yarn_scale(rope.mscale_all_dim), 2));
 }
 
 void RopeTable::AppendCosSin(size_t position, size_t rows, std::vector<float>& cos_sin) const {

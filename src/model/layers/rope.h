@@ -1,3 +1,5 @@
+// Rotary position embeddings (RoPE): each pair's frequency, scaled for a longer context as YaRN or
+// Llama 3 does it, and the cosines and sines that Backend::Rope takes.
 #pragma once
 
 #include <cstddef>
@@ -5,27 +7,28 @@
 
 namespace sluice {
 
-// Rotary positions, and how their slow frequencies are stretched for a longer context.
 struct RopeConfig {
   enum class Stretch { kNone, kYarn, kByWavelength };
 
   double theta = 0;
   double factor = 1;
   size_t original_positions = 0;
-  double beta_fast = 0, beta_slow = 0;  // Turns within those: more are left, fewer fully stretched.
+  // A pair that rotates more than `beta_fast` times within the original positions keeps its
+  // frequency. One that rotates less than `beta_slow` times has it divided by `factor`.
+  double beta_fast = 0, beta_slow = 0;
   double mscale = 0, mscale_all_dim = 0;
   Stretch stretch = Stretch::kYarn;
 };
 
-// Rotary position codes over `width` channels.
 class RopeTable {
  public:
+  // `width` is the number of a head's channels that are rotated.
   RopeTable(const RopeConfig& rope, size_t width);
 
-  // What attention's scores are multiplied by, besides the usual.
+  // YaRN's factor on attention's scores, which comes on top of 1 / sqrt(head width).
   float score_factor() const { return score_factor_; }
 
-  // Appends rows for Backend::Rope.
+  // Appends `width` floats for each of `rows` positions from `position` on, for Backend::Rope.
   void AppendCosSin(size_t position, size_t rows, std::vector<float>& cos_sin) const;
 
  private:

@@ -8,10 +8,10 @@
 namespace sluice {
 namespace {
 
-// PyTorch's default, which the tower's config leaves in force.
+// This is PyTorch's default, which the tower's config leaves in force.
 constexpr float kTowerEpsilon = 0x1p-23f;
-// Without it K3's rows would be a multiple of 4 kB apart, and crowd into a few sets of the L1
-// cache.
+// Without this padding, K3's rows of the KV cache would be a multiple of 4 kB apart, and would
+// crowd into a few sets of the L1 cache.
 constexpr size_t kCachePadding = 16;
 
 size_t PatchesOfToken(const VisionConfig& config) {
@@ -24,7 +24,7 @@ size_t MaxTilePatches(const VisionConfig& config, Backend& backend, size_t patch
   return std::min(patches, RoundUp(rows, PatchesOfToken(config)));
 }
 
-// More than any one stage takes.
+// Returns an upper bound on the scratch floats that one step of any stage takes.
 size_t TileFloats(const VisionConfig& config, Backend& backend, size_t patches) {
   return MaxTilePatches(config, backend, patches) *
          (config.patches.patch_floats() + 4 * config.hidden + 4 * config.attention_width() +
@@ -38,9 +38,9 @@ size_t CacheCols(const VisionConfig& config) {
 }  // namespace
 
 MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
-                              const PreprocessedImage& preprocessed) {
-  constexpr size_t kMaxHeld = 6;
-  const size_t patches = preprocessed.grid.area(), hidden = config.hidden;
+                              const PreprocessedImage& image) {
+  constexpr size_t kMaxHeld = 6;  // The tensors that one stage loads.
+  const size_t patches = image.grid.area(), hidden = config.hidden;
   const size_t weight_bytes =
       2 * kMaxHeld * kPageBytes +
       2 * std::max({hidden * config.patches.patch_floats(),
@@ -53,38 +53,38 @@ MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
          backend.BufferSize(RoundUp(patches, kKvBlockPositions), CacheCols(config)) +
          Scratch::Size(backend, TileFloats(config, backend, patches)) +
          backend.BufferSize(1, std::max(hidden, config.text_hidden)) * 2 +
-         MemorySize{preprocessed.making_bytes + position_bytes + weight_bytes,
+         MemorySize{image.making_bytes + position_bytes + weight_bytes,
                     HeldWeights::DeviceBytes(backend.memory(), weight_bytes, 4)};
 }
 
 double ImageEncoder::PatchFlops(const VisionConfig& config, size_t patches, Stage stage) {
   const size_t hidden = config.hidden, width = config.attention_width();
-  const size_t products = stage == Stage::kEmbed      ? hidden * config.patches.patch_floats()
-                          : stage == Stage::kRemember ? 2 * hidden * width
-                          : stage == Stage::kAttend
-                              ? 2 * (hidden * (width + config.mlp_width) + patches * width)
-                              : hidden * (config.merged_width() + config.text_hidden);
-  return 2 * static_cast<double>(products);
+  const size_t multiplies = stage == Stage::kEmbed         ? hidden * config.patches.patch_floats()
+                            : stage == Stage::kFillKvCache ? 2 * hidden * width
+                            : stage == Stage::kAttend
+                                ? 2 * (hidden * (width + config.mlp_width) + patches * width)
+                                : hidden * (config.merged_width() + config.text_hidden);
+  return 2 * static_cast<double>(multiplies);
 }
 
-double ImageEncoder::Flops(const VisionConfig& config, const PreprocessedImage& preprocessed) {
-  const auto of = [&](Stage stage) { return PatchFlops(config, preprocessed.grid.area(), stage); };
-  return static_cast<double>(preprocessed.grid.area()) *
+double ImageEncoder::Flops(const VisionConfig& config, const PreprocessedImage& image) {
+  const auto of = [&](Stage stage) { return PatchFlops(config, image.grid.area(), stage); };
+  return static_cast<double>(image.grid.area()) *
          (of(Stage::kEmbed) +
-          static_cast<double>(config.layers) * (of(Stage::kRemember) + of(Stage::kAttend)) +
+          static_cast<double>(config.layers) * (of(Stage::kFillKvCache) + of(Stage::kAttend)) +
           of(Stage::kProject));
 }
 
 ImageEncoder::ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
-                           const PreprocessedImage& preprocessed, Precision precision, Sink sink)
+                           const PreprocessedImage& image, Precision precision, Sink sink)
     : checkpoint_(checkpoint),
       config_(checkpoint.config),
       ops_(backend),
-      grid_(preprocessed.grid),
+      grid_(image.grid),
       precision_(precision),
       sink_(std::move(sink)),
       rope_table_(config_.head_dim, grid_),
-      patches_(preprocessed.patches()),
+      patches_(image.patches()),
       hidden_(backend.Allocate(grid_.area(), config_.hidden)),
       cache_(backend.Allocate(RoundUp(grid_.area(), kKvBlockPositions), CacheCols(config_))),
       scratch_(backend, TileFloats(config_, backend, grid_.area())) {
@@ -93,16 +93,17 @@ ImageEncoder::ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
 
 double ImageEncoder::Step(double flops) {
   SLUICE_CHECK(!done());
-  // Whole tokens, and whole vectors of queries.
+  // A step takes whole tokens, and whole vectors of queries.
   const size_t unit = 12 * PatchesOfToken(config_);
   const double each = PatchFlops(config_, grid_.area(), stage_);
-  const size_t most = MaxTilePatches(config_, ops_, grid_.area() - next_);
+  const size_t max_count = MaxTilePatches(config_, ops_, grid_.area() - next_);
   const size_t count = std::min(
-      most,
-      RoundUp(static_cast<size_t>(std::clamp(flops / each, 1.0, static_cast<double>(most))), unit));
+      max_count,
+      RoundUp(static_cast<size_t>(std::clamp(flops / each, 1.0, static_cast<double>(max_count))),
+              unit));
   const Scratch::Scope scope(scratch_);
   if (stage_ == Stage::kEmbed) Embed(count);
-  if (stage_ == Stage::kRemember) Remember(count);
+  if (stage_ == Stage::kFillKvCache) FillKvCache(count);
   if (stage_ == Stage::kAttend) Attend(count);
   if (stage_ == Stage::kProject) Project(count);
   ops_.Finish();
@@ -116,12 +117,12 @@ void ImageEncoder::NextStage() {
   if (stage_ == Stage::kEmbed)
     std::tie(patches_, table_) = std::pair<std::vector<float>, std::vector<float>>();
   const bool further_layer = stage_ == Stage::kAttend && ++layer_ < config_.layers;
-  stage_ = further_layer ? Stage::kRemember : static_cast<Stage>(static_cast<int>(stage_) + 1);
+  stage_ = further_layer ? Stage::kFillKvCache : static_cast<Stage>(static_cast<int>(stage_) + 1);
 }
 
 void ImageEncoder::Embed(size_t count) {
   if (next_ == 0) {
-    Hold({checkpoint_.patch_embedding}, {});
+    LoadWeights({checkpoint_.patch_embedding}, {});
     table_ =
         HeldWeights(checkpoint_.shards, BackendMemory::Host()).Floats(checkpoint_.position_table);
   }
@@ -133,14 +134,14 @@ void ImageEncoder::Embed(size_t count) {
            1);
 }
 
-void ImageEncoder::Remember(size_t count) {
+void ImageEncoder::FillKvCache(size_t count) {
   const VisionLayerTensors& t = checkpoint_.layers[layer_];
-  if (next_ == 0) Hold({t.qkv, t.out, t.up, t.down}, {t.attention_norm, t.mlp_norm});
+  if (next_ == 0) LoadWeights({t.qkv, t.out, t.up, t.down}, {t.attention_norm, t.mlp_norm});
   const size_t width = config_.attention_width(), head = config_.head_dim;
   const Tensor x = Normed(hidden_.Rows(next_, count), gains_[0]);
-  const Tensor keys = Times(matrices_[0].Rows(width, width), x),
-               values = Times(matrices_[0].Rows(2 * width, width), x);
-  Turn(keys);
+  const Tensor keys = MatMul(matrices_[0].Rows(width, width), x),
+               values = MatMul(matrices_[0].Rows(2 * width, width), x);
+  Rope(keys);
   const Tensor entries = scratch_.Take(count, 2 * width), pairs = entries.Reshaped(2 * head);
   ops_.Copy(values.Reshaped(head), pairs.Cols(0, head));
   ops_.Copy(keys.Reshaped(head), pairs.Cols(head, head));
@@ -150,8 +151,8 @@ void ImageEncoder::Remember(size_t count) {
 void ImageEncoder::Attend(size_t count) {
   const Tensor h = hidden_.Rows(next_, count);
   const Tensor queries =
-      Times(matrices_[0].Rows(0, config_.attention_width()), Normed(h, gains_[0]));
-  Turn(queries);
+      MatMul(matrices_[0].Rows(0, config_.attention_width()), Normed(h, gains_[0]));
+  Rope(queries);
   ops_.FullAttention({.heads = config_.heads,
                       .query = queries,
                       .cache = cache_.Cols(0, 2 * queries.cols),
@@ -160,16 +161,16 @@ void ImageEncoder::Attend(size_t count) {
                       .out = queries,
                       .spare = scratch_.Take(2, count * queries.cols),
                       .precision = precision_});
-  ops_.Add(Times(matrices_[1], queries), h, 1);
-  const Tensor inner = Times(matrices_[2], Normed(h, gains_[1]));
+  ops_.Add(MatMul(matrices_[1], queries), h, 1);
+  const Tensor inner = MatMul(matrices_[2], Normed(h, gains_[1]));
   ops_.Gelu(inner, GeluForm::kTanh);
-  ops_.Add(Times(matrices_[3], inner), h, 1);
+  ops_.Add(MatMul(matrices_[3], inner), h, 1);
 }
 
 void ImageEncoder::Project(size_t count) {
   if (next_ == 0)
-    Hold({checkpoint_.projector_in, checkpoint_.projector_out},
-         {checkpoint_.final_norm, checkpoint_.projector_norm});
+    LoadWeights({checkpoint_.projector_in, checkpoint_.projector_out},
+                {checkpoint_.final_norm, checkpoint_.projector_norm});
   const size_t merge = config_.patches.merge, each = merge * merge, across = grid_.width / merge;
   std::vector<uint32_t> patches;
   for (size_t at = next_; at < next_ + count; ++at) {
@@ -181,15 +182,15 @@ void ImageEncoder::Project(size_t count) {
   ops_.GatherRows(hidden_, patches, gathered);
   const size_t width = config_.merged_width();
   const Tensor merged = {Normed(gathered, gains_[0]).data, count / each, width, width};
-  const Tensor inner = Times(matrices_[0], merged);
+  const Tensor inner = MatMul(matrices_[0], merged);
   ops_.Gelu(inner, GeluForm::kErf);
-  const Tensor embeddings = Times(matrices_[1], inner);
+  const Tensor embeddings = MatMul(matrices_[1], inner);
   ops_.RmsNorm(embeddings, gains_[1], config_.projector_epsilon, embeddings);
   sink_(next_ / each, merged, embeddings);
 }
 
-void ImageEncoder::Hold(std::initializer_list<TensorRef> matrices,
-                        std::initializer_list<TensorRef> gains) {
+void ImageEncoder::LoadWeights(std::initializer_list<TensorRef> matrices,
+                               std::initializer_list<TensorRef> gains) {
   matrices_.clear();
   gains_.clear();
   HeldWeights& weights = weights_.emplace(checkpoint_.shards, ops_.memory());
@@ -204,7 +205,7 @@ Tensor ImageEncoder::Normed(const Tensor& x, const Tensor& gain) {
   return out;
 }
 
-void ImageEncoder::Turn(const Tensor& heads) {
+void ImageEncoder::Rope(const Tensor& heads) {
   const Tensor cos_sin = scratch_.Upload(rope_table_.CosSin(next_, heads.rows), heads.rows);
   ops_.Rope(heads, config_.heads, cos_sin, Pairing::kNeighbours);
 }

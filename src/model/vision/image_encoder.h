@@ -1,3 +1,6 @@
+// Takes one image through the vision tower and the projector, a tile of patches at a time. It reads
+// each layer's weights when it gets there and frees them afterwards, so they take no memory while
+// no image is encoded. Only the thread that uses the back end may call it.
 #pragma once
 
 #include <functional>
@@ -11,40 +14,43 @@
 
 namespace sluice {
 
-// Takes one picture through the vision tower and the projector, a tile of rows at a time. It reads
-// each layer's weights when it gets there, and lets them go after, so text never pays for them.
 class ImageEncoder {
  public:
-  // Gets the rows of tokens from `first` on, before and after the projector, for the call.
+  // Receives the rows of the image's tokens from `first` on: `merged` before the projector, and
+  // `embeddings` after it. Both are valid only during the call.
   using Sink = std::function<void(size_t first, Tensor merged, Tensor embeddings)>;
 
   static MemorySize Size(const VisionConfig& config, Backend& backend,
-                         const PreprocessedImage& preprocessed);
-  static double Flops(const VisionConfig& config, const PreprocessedImage& preprocessed);
+                         const PreprocessedImage& image);
+  static double Flops(const VisionConfig& config, const PreprocessedImage& image);
 
-  // The checkpoint and the back end must outlive it. Throws kInput if the picture is damaged.
-  ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend,
-               const PreprocessedImage& preprocessed, Precision precision, Sink sink);
+  // The checkpoint and the back end must outlive the encoder. Throws kInput for a damaged image.
+  ImageEncoder(const VisionCheckpoint& checkpoint, Backend& backend, const PreprocessedImage& image,
+               Precision precision, Sink sink);
 
   // Does about `flops` of the work, and returns how many it was. Throws kIo or kMemory.
   double Step(double flops);
   bool done() const { return stage_ == Stage::kDone; }
 
  private:
-  // All patches finish one before any starts the next. The middle two repeat for each layer.
-  enum class Stage { kEmbed, kRemember, kAttend, kProject, kDone };
+  // All patches finish a stage before any starts the next. kFillKvCache and kAttend repeat for each
+  // layer.
+  enum class Stage { kEmbed, kFillKvCache, kAttend, kProject, kDone };
   static double PatchFlops(const VisionConfig& config, size_t patches, Stage stage);
 
+  // Each of these four runs its stage on the next `count` patches.
   void Embed(size_t count);
-  void Remember(size_t count);
+  void FillKvCache(size_t count);
   void Attend(size_t count);
   void Project(size_t count);
   void NextStage();
 
-  void Hold(std::initializer_list<TensorRef> matrices, std::initializer_list<TensorRef> gains);
-  Tensor Times(const Matrix& w, const Tensor& x) { return scratch_.Project(w, x, precision_); }
+  // Reads the weights of a stage into `matrices_` and `gains_`, in place of the last stage's.
+  void LoadWeights(std::initializer_list<TensorRef> matrices,
+                   std::initializer_list<TensorRef> gains);
+  Tensor MatMul(const Matrix& w, const Tensor& x) { return scratch_.Project(w, x, precision_); }
   Tensor Normed(const Tensor& x, const Tensor& gain);
-  void Turn(const Tensor& heads);
+  void Rope(const Tensor& heads);
 
   const VisionCheckpoint& checkpoint_;
   const VisionConfig& config_;
@@ -53,16 +59,17 @@ class ImageEncoder {
   Precision precision_;
   Sink sink_;
   vision::RopeTable2d rope_table_;
-  std::vector<float> patches_, table_;  // Until they are embedded.
+  // The pixels and the position table, until both are embedded.
+  std::vector<float> patches_, table_;
   Buffer hidden_;
   Buffer cache_;  // For each patch and head, its value and then its key.
   Scratch scratch_;
-  std::optional<HeldWeights> weights_;  // Of this stage, as are the next two.
+  std::optional<HeldWeights> weights_;  // Owns the memory of `matrices_`.
   std::vector<Matrix> matrices_;
   std::vector<Buffer> gains_;
   Stage stage_ = Stage::kEmbed;
   size_t layer_ = 0;
-  size_t next_ = 0;  // Of the patches.
+  size_t next_ = 0;  // The first patch that this stage has not done.
 };
 
 }  // namespace sluice

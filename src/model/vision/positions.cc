@@ -7,7 +7,7 @@
 namespace sluice::vision {
 namespace {
 
-// A place between two of a table's.
+// Where place `index` of `count` falls between two of a table's `table` places, along one axis.
 struct Between {
   Between(size_t index, size_t count, size_t table) {
     const double at = std::max((static_cast<double>(index) + 0.5) * static_cast<double>(table) /

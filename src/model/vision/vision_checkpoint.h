@@ -1,3 +1,5 @@
+// The config of a model's vision tower, and where its tensors lie. The config is read whenever the
+// model is opened, and the tensors only once an image needs them.
 #pragma once
 
 #include <filesystem>
@@ -21,7 +23,7 @@ struct VisionConfig {
   size_t heads = 0;
   size_t head_dim = 0;
   size_t mlp_width = 0;
-  ImageSize table;  // Of position embeddings.
+  ImageSize table;  // The size of the table of position embeddings.
   size_t text_hidden = 0;
   float projector_epsilon = 0;
 
@@ -38,7 +40,7 @@ class VisionSupport {
                 const ModelConfig& text, std::optional<size_t> max_tokens);
 
   bool present() const { return config_.has_value(); }
-  // Throws kInput, with the reason, if there is none.
+  // Throws kInput, with the reason, if the model has no tower that Sluice can run.
   const VisionConfig& config() const;
 
  private:
