@@ -1,4 +1,4 @@
-// The GPU's products at K3's shapes: one row against the memory's bandwidth, and many against
+// The GPU's matmuls at K3's shapes: one row against the memory's bandwidth, and many against
 // cuBLAS.
 
 #include <algorithm>
@@ -168,6 +168,6 @@ int main() try {
   for (const sluice::Case& each : sluice::kCases) bench.Run(each);
   return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "gpu_products: %s\n", error.what());
+  std::fprintf(stderr, "gpu_matmul: %s\n", error.what());
   return 1;
 }

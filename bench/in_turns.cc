@@ -19,14 +19,15 @@ class Decoder {
     for (const std::shared_ptr<Source>& shard : engine_.store().shards()) {
       if (!checks_reads) shard->sums.clear();
     }
-    scheduler_.Submit({.prompt = text_,
-                       .sampling = {.temperature = 0},
-                       .use_prefixes = false,
-                       .use_drafts = false,
-                       .on_token = [this](TokenId id) { text_.push_back(id); }},
-                      [](const Answer& answer) {
-                        throw answer.error.value_or(Error(ErrorKind::kInput, "the text ended."));
-                      });
+    scheduler_.Submit(
+        {.prompt = text_,
+         .sampling = {.temperature = 0},
+         .use_prefixes = false,
+         .use_drafts = false,
+         .on_token = [this](TokenId id) { text_.push_back(id); }},
+        [](const Answer& answer) {
+          throw answer.error.value_or(Error(ErrorKind::kInput, "the sequence ended."));
+        });
     Step();
     const ExpertCache& cache = engine_.store().experts();
     if (!store.expert_cache_bytes && cache.size() < cache.expert_count()) {
@@ -34,7 +35,7 @@ class Decoder {
     }
   }
 
-  // Returns its seconds.
+  // Returns the seconds that it took.
   double Step() {
     const Stopwatch watch;
     for (const size_t before = text_.size(); text_.size() == before;) scheduler_.Step();

@@ -63,14 +63,14 @@ VisionCheckpoint RandomTower() {
 void Time(const VisionCheckpoint& tower, Backend& backend, Precision precision, size_t tokens) {
   const auto side = static_cast<size_t>(2 * std::ceil(std::sqrt(tokens)));
   std::vector<float> patches = Noise(side * side * kTower.patches.patch_floats());
-  const PreprocessedImage preprocessed = {.grid = {side, side},
-                                          .tokens = side * side / 4,
-                                          .patches = [&] { return std::move(patches); }};
+  const PreprocessedImage image = {.grid = {side, side}, .tokens = side * side / 4, .patches = [&] {
+                                     return std::move(patches);
+                                   }};
   const Stopwatch watch;
-  ImageEncoder encoder(tower, backend, preprocessed, precision, [](size_t, Tensor, Tensor) {});
+  ImageEncoder encoder(tower, backend, image, precision, [](size_t, Tensor, Tensor) {});
   while (!encoder.done()) encoder.Step(INFINITY);
-  const double seconds = watch.seconds(), flops = ImageEncoder::Flops(kTower, preprocessed);
-  fmt::print("{} tokens: {:.2f} s for {:.1f} TFLOP; {:.3g} TFLOP/s\n", preprocessed.tokens, seconds,
+  const double seconds = watch.seconds(), flops = ImageEncoder::Flops(kTower, image);
+  fmt::print("{} tokens: {:.2f} s for {:.1f} TFLOP; {:.3g} TFLOP/s\n", image.tokens, seconds,
              flops / 1e12, flops / 1e12 / seconds);
   std::fflush(stdout);
 }

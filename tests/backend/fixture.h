@@ -20,7 +20,7 @@ struct Table {
   std::vector<float> values;
 
   double operator()(size_t row, size_t col) const { return values[row * cols + col]; }
-  // Processors differ in which NaN they make.
+  // CPUs and GPUs differ in which NaN they make.
   std::vector<uint32_t> Bits() const {
     std::vector<uint32_t> bits;
     bits.reserve(values.size());

@@ -113,7 +113,7 @@ TEST(MatMul, ThousandsOfRows) {
   EXPECT_TRUE(MatMul(weights.matrix(), x).Bits() == FixedOrderMatMul(weights.values, x).Bits());
 }
 
-TEST(MatMul, SeveralProductsShareInputsAndWriteOnlyTheirColumns) {
+TEST(MatMul, SeveralMatMulsShareInputsAndWriteOnlyTheirColumns) {
   std::mt19937 random(3);
   const Packed a = RandomWeights(random, WeightFormat::kBf16, 5, 64);
   const Packed b = RandomWeights(random, WeightFormat::kMxfp4, 9, 64);

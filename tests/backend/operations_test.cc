@@ -59,7 +59,7 @@ TEST(Operations, SigmoidSaturatesAndKeepsNan) {
   EXPECT_TRUE(std::isnan(out(0, 4)));
 }
 
-TEST(Operations, SituWithAndWithoutCaps) {
+TEST(Operations, GluWithAndWithoutCaps) {
   const Table gate = Sweep();
   Table up = Sweep();
   std::reverse(up.values.begin(), up.values.end());
@@ -130,7 +130,7 @@ TEST(Operations, RmsNorm) {
   }
 }
 
-TEST(Operations, RotateTurnsTheEndOfEachHead) {
+TEST(Operations, RopeRotatesTheEndOfEachHead) {
   constexpr size_t kPairs = 3, kWidth = 8, kPlain = kWidth - 2 * kPairs;
   std::mt19937 random(8);
   const Table x = RandomTable(random, 5, 2 * kWidth), cos_sin = RandomTable(random, 5, 2 * kPairs);
@@ -287,7 +287,7 @@ TEST(Operations, DeltaRule) {
   }
 }
 
-TEST(Operations, LatentAttentionAcrossCacheBlocks) {
+TEST(Operations, AttentionAcrossKvBlocks) {
   constexpr size_t kRank = 11, kShared = 3, kQuery = 7, kFirst = 250, kRows = 10;
   std::mt19937 random(7);
   const Table cache = RandomTable(random, 3 * kKvBlockPositions, kRank + kShared);

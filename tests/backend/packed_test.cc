@@ -139,15 +139,15 @@ TEST(Packed, HeavyTailedWeightsTakeUnder12Point1Bits) {
 
 TEST(Packed, TheBytesDependOnTheWeightsAlone) {
   const Bf16s weights = AllSpreads(300'007);
-  const std::vector<std::byte> usual = Pack(weights);
+  const std::vector<std::byte> expected = Pack(weights);
   for (const Isa isa : SupportedIsas()) {
     for (const size_t piece_bytes : {777, 2048, 5001, 400'000}) {
-      EXPECT_TRUE(Pack(weights, piece_bytes, isa, 3) == usual) << piece_bytes;
+      EXPECT_TRUE(Pack(weights, piece_bytes, isa, 3) == expected) << piece_bytes;
     }
   }
 }
 
-TEST(Packed, ProductsHaveTheBitsOfPlainOnes) {
+TEST(Packed, MatMulsHaveTheBitsOfPlainOnes) {
   std::mt19937 random(3);
   for (const size_t cols : {1, 75, 128, 1000, 1024, 1536, 2048, 2100}) {
     constexpr size_t kRows = 110, kFirst = 3;

@@ -30,9 +30,9 @@ struct Settings {
   double step_flops = kWholeTiles;
 };
 
-// A sequence, and all that passes told of it.
-struct Text : RowListener {
-  explicit Text(StateMemory& states) : sequence(states) {}
+// A sequence, with all the logits and routes that passes computed for it.
+struct Recorder : RowListener {
+  explicit Recorder(StateMemory& states) : sequence(states) {}
 
   void OnLogits(size_t position, std::span<const float> row) override {
     positions.push_back(position);
@@ -62,7 +62,7 @@ struct Rig {
     storage.max_delay_microseconds = settings.read_delay_microseconds;
   }
 
-  Text NewSequence() { return Text(states); }
+  Recorder NewSequence() { return Recorder(states); }
   Pass Start(const std::vector<Segment>& segments) { return {model, *backend, store, segments}; }
 
   void Step(Pass& pass) {
@@ -71,13 +71,13 @@ struct Rig {
   void Run(const std::vector<Segment>& segments) {
     for (Pass pass = Start(segments); !pass.done();) Step(pass);
   }
-  Text Read(std::span<const TokenId> tokens) {
-    Text text = NewSequence();
+  Recorder Read(std::span<const TokenId> tokens) {
+    Recorder recorder = NewSequence();
     for (size_t rows = 0; !tokens.empty(); tokens = tokens.subspan(rows)) {
       rows = std::min(tokens.size(), settings.pass_rows);
-      Run({text.With(tokens.first(rows))});
+      Run({recorder.With(tokens.first(rows))});
     }
-    return text;
+    return recorder;
   }
 
   Settings settings;
@@ -110,25 +110,25 @@ TEST_P(GoldenPrompt, HasMoonshotsLogitsTokensAndExperts) {
   Rig rig(Tiny());
   const size_t vocabulary = rig.model.vocabulary;
   const Tokens prompt = golden.Ints(GetParam() + "tokens");
-  Text text = rig.Read(prompt);
-  ExpectWithin(1e-3, text.logits, golden.Floats(GetParam() + "logits"));
+  Recorder recorder = rig.Read(prompt);
+  ExpectWithin(1e-3, recorder.logits, golden.Floats(GetParam() + "logits"));
 
   Tokens generated;
   while (true) {
-    const auto last = std::span(text.logits).last(vocabulary);
+    const auto last = std::span(recorder.logits).last(vocabulary);
     generated.push_back(static_cast<TokenId>(std::ranges::max_element(last) - last.begin()));
     if (generated.size() == 32) break;
-    rig.Run({text.With(std::span(generated).last(1))});
+    rig.Run({recorder.With(std::span(generated).last(1))});
   }
   EXPECT_EQ(generated, golden.Ints(GetParam() + "greedy_tokens"));
-  ExpectWithin(1e-3, std::span(text.logits).last(32 * vocabulary),
+  ExpectWithin(1e-3, std::span(recorder.logits).last(32 * vocabulary),
                golden.Floats(GetParam() + "greedy_logits"));
 
   std::vector<int32_t> ids;
   std::vector<float> weights;
   for (size_t layer = 0; layer < rig.model.moe_layers; ++layer) {
     for (size_t position = 0; position < prompt.size() + 31; ++position) {
-      for (const auto& [expert, weight] : text.routes[{position, layer}]) {
+      for (const auto& [expert, weight] : recorder.routes[{position, layer}]) {
         ids.push_back(static_cast<int32_t>(expert));
         weights.push_back(weight);
       }
@@ -162,11 +162,11 @@ std::map<std::string, Settings> OtherSettings() {
 }
 
 TEST(Repeatable, LogitsHaveTheSameBitsHoweverTheyAreComputed) {
-  // More than a tile, a cache block and a wave of expert uses.
+  // More than a tile, a KV block and a wave of expert uses.
   const Tokens tokens = RandomTokens(300, 1);
-  const std::vector<float> usual = Rig(Tiny()).Read(tokens).logits;
+  const std::vector<float> expected = Rig(Tiny()).Read(tokens).logits;
   for (const auto& [name, settings] : OtherSettings()) {
-    EXPECT_TRUE(SameBits(Rig(Tiny(), settings).Read(tokens).logits, usual)) << name;
+    EXPECT_TRUE(SameBits(Rig(Tiny(), settings).Read(tokens).logits, expected)) << name;
   }
 }
 
@@ -184,13 +184,13 @@ TEST_P(OtherSizes, MatchTheOracleAndAreRepeatable) {
     tokens = RandomTokens(40, seed);
     oracle = RunOracle(rig.checkpoint, tokens);
   }
-  Text text = rig.Read(tokens);
+  Recorder recorder = rig.Read(tokens);
   for (size_t position = 0; position < tokens.size(); ++position) {
     const size_t width = rig.model.vocabulary;
-    ExpectWithin(1e-3, std::span(text.logits).subspan(position * width, width),
+    ExpectWithin(1e-3, std::span(recorder.logits).subspan(position * width, width),
                  oracle.logits[position]);
     for (size_t layer = 0; layer < rig.model.moe_layers; ++layer) {
-      const std::map<uint32_t, float>& chosen = text.routes[{position, layer}];
+      const std::map<uint32_t, float>& chosen = recorder.routes[{position, layer}];
       for (size_t i = 0; i < chosen.size(); ++i) {
         ASSERT_NEAR(chosen.at(oracle.expert_ids[position][layer][i]),
                     oracle.expert_weights[position][layer][i], 1e-4);
@@ -198,15 +198,15 @@ TEST_P(OtherSizes, MatchTheOracleAndAreRepeatable) {
     }
   }
   for (const auto& [name, settings] : OtherSettings()) {
-    EXPECT_TRUE(SameBits(Rig(dir.path(), settings).Read(tokens).logits, text.logits)) << name;
+    EXPECT_TRUE(SameBits(Rig(dir.path(), settings).Read(tokens).logits, recorder.logits)) << name;
   }
 }
 
 TEST(Pass, ReadsNoExpertTwiceWithoutACache) {
   Rig rig(Tiny(), {.store = {.expert_cache_bytes = 0}, .step_flops = 3e6});
-  const Text text = rig.Read(RandomTokens(1000, 2));
+  const Recorder recorder = rig.Read(RandomTokens(1000, 2));
   std::set<std::pair<size_t, uint32_t>> used;
-  for (const auto& [where, chosen] : text.routes) {
+  for (const auto& [where, chosen] : recorder.routes) {
     for (const auto& [expert, weight] : chosen) used.emplace(where.second, expert);
   }
   const uint64_t expert_bytes =
@@ -227,8 +227,8 @@ TEST(Pass, PrefetchesWhatTheRouterWillChoose) {
 }
 
 TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {
-  struct Forced : Text {
-    using Text::Text;
+  struct Forced : Recorder {
+    using Recorder::Recorder;
     std::span<const uint32_t> ForcedRoute(size_t, size_t) override { return experts; }
     std::vector<uint32_t> experts = {9, 2, 30, 4};
   };
@@ -246,21 +246,21 @@ TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {
 TEST(Pass, ARaggedBatchChangesNoRow) {
   Rig rig(Tiny(), {.step_flops = 8e6});
   const Tokens a = RandomTokens(37, 4), b = RandomTokens(11, 5), c = RandomTokens(9, 6);
-  Text fresh = rig.NewSequence(), decoding = rig.Read(std::span(b).first(10)),
-       last_two = rig.NewSequence();
+  Recorder fresh = rig.NewSequence(), decoding = rig.Read(std::span(b).first(10)),
+           last_two = rig.NewSequence();
   rig.Run(
       {{&last_two.sequence, c, 2, &last_two}, decoding.With(std::span(b).last(1)), fresh.With(a)});
   EXPECT_TRUE(SameBits(fresh.logits, rig.Read(a).logits));
   EXPECT_TRUE(SameBits(decoding.logits, rig.Read(b).logits));
   EXPECT_THAT(last_two.positions, testing::ElementsAre(7, 8));
-  const Text alone = rig.Read(c);
+  const Recorder alone = rig.Read(c);
   EXPECT_TRUE(SameBits(last_two.logits, std::span(alone.logits).last(2 * rig.model.vocabulary)));
 }
 
 TEST(Pass, ALongOneYieldsToShortOnesAtEveryStep) {
   Rig rig(Tiny(), {.store = {.spine_cache_bytes = 0, .expert_cache_bytes = 0}, .step_flops = 8e6});
   const Tokens prompt = RandomTokens(40, 7), other = RandomTokens(2000, 8);
-  Text slow = rig.NewSequence(), quick = rig.NewSequence();
+  Recorder slow = rig.NewSequence(), quick = rig.NewSequence();
   size_t decoded = 0;
   for (Pass pass = rig.Start({slow.With(prompt)}); !pass.done(); rig.Step(pass)) {
     EXPECT_FALSE(slow.sequence.settled());
@@ -273,10 +273,10 @@ TEST(Pass, ALongOneYieldsToShortOnesAtEveryStep) {
 TEST(Pass, DroppingASequenceAtAnyStepTouchesNoOther) {
   Rig rig(Tiny(), {.step_flops = 4e6});
   const Tokens tokens = RandomTokens(6, 9);
-  const Text alone = rig.Read(tokens);
+  const Recorder alone = rig.Read(tokens);
   for (size_t steps = 0; steps < 50; steps += 3) {
-    Text before = rig.NewSequence(), after = rig.NewSequence();
-    auto dropped = std::make_unique<Text>(rig.states);
+    Recorder before = rig.NewSequence(), after = rig.NewSequence();
+    auto dropped = std::make_unique<Recorder>(rig.states);
     Pass pass = rig.Start({before.With(tokens), dropped->With(tokens), after.With(tokens)});
     for (size_t i = 0; i < steps; ++i) rig.Step(pass);
     pass.Drop(dropped->sequence);
@@ -289,8 +289,8 @@ TEST(Pass, DroppingASequenceAtAnyStepTouchesNoOther) {
 
 TEST(Pass, DoesNotBlockOnADrive) {
   Rig rig(Tiny());
-  Text text = rig.NewSequence();
-  Pass pass = rig.Start({text.With(Tokens{1, 2})});
+  Recorder recorder = rig.NewSequence();
+  Pass pass = rig.Start({recorder.With(Tokens{1, 2})});
   rig.storage.stalled = true;
   EXPECT_FALSE(pass.Step(kWholeTiles));
   rig.storage.stalled = false;
