@@ -1,3 +1,5 @@
+// The `sluice` program: parses the command line, applies the config file, runs the command, and
+// turns its errors into an exit status.
 #include <new>
 
 #include "cli/commands/commands.h"
@@ -52,33 +54,35 @@ int Main(int argc, char** argv) {
   PlanArgs plan;
   BenchArgs bench;
   std::vector<double> rank_weights;
-  const auto opening = [](auto& args, const auto& command) {
+  // `on_model` runs a command that opens a model. `on_ranks` runs one that generates, which under
+  // mpirun uses all ranks.
+  const auto on_model = [](auto& args, const auto& command) {
     AdjustForStandIn(args.model, args.engine);
     return command(args);
   };
-  const auto pooled = [&](auto& args, const auto& command) {
+  const auto on_ranks = [&](auto& args, const auto& command) {
     AdjustForStandIn(args.model, args.engine);
-    return OnFirstRank(args.model, args.engine, rank_weights, [&] {
+    return RunOnCoordinator(args.model, args.engine, rank_weights, [&] {
       ApplyModelSampling(*app.get_subcommands().front(), args.model,
                          args.generation.defaults.settings.sampling);
       return command(args);
     });
   };
   const std::pair<CLI::App*, std::function<int()>> commands[] = {
-      {AddRun(app, run), [&] { return pooled(run, RunCommand); }},
-      {AddChat(app, chat), [&] { return pooled(chat, ChatCommand); }},
-      {AddBatch(app, batch), [&] { return pooled(batch, BatchCommand); }},
-      {AddServe(app, serve), [&] { return pooled(serve, ServeCommand); }},
+      {AddRun(app, run), [&] { return on_ranks(run, RunCommand); }},
+      {AddChat(app, chat), [&] { return on_ranks(chat, ChatCommand); }},
+      {AddBatch(app, batch), [&] { return on_ranks(batch, BatchCommand); }},
+      {AddServe(app, serve), [&] { return on_ranks(serve, ServeCommand); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPull(app, pull), [&] { return PullCommand(pull); }},
-      {AddDoctor(app, doctor), [&] { return opening(doctor, DoctorCommand); }},
-      {AddPlace(app, place), [&] { return opening(place, PlaceCommand); }},
-      {AddVerify(app, verify), [&] { return opening(verify, VerifyCommand); }},
+      {AddDoctor(app, doctor), [&] { return on_model(doctor, DoctorCommand); }},
+      {AddPlace(app, place), [&] { return on_model(place, PlaceCommand); }},
+      {AddVerify(app, verify), [&] { return on_model(verify, VerifyCommand); }},
       {AddClean(app, clean), [&] { return CleanCommand(clean); }},
       {AddPlan(app, plan), [&] { return PlanCommand(plan); }},
-      {AddCompare(app, compare), [&] { return opening(compare, CompareCommand); }},
+      {AddCompare(app, compare), [&] { return on_model(compare, CompareCommand); }},
       {AddSynth(app, synth), [&] { return SynthCommand(synth); }},
-      {AddBench(app, bench), [&] { return opening(bench, BenchCommand); }},
+      {AddBench(app, bench), [&] { return on_model(bench, BenchCommand); }},
   };
   for (const char* name : {"run", "chat", "batch", "serve"})
     AddRankWeights(*app.get_subcommand(name), rank_weights);
@@ -89,6 +93,7 @@ int Main(int argc, char** argv) {
     if (CLI::Option* model = subcommand->get_option_no_throw("MODEL"))
       model->transform(hub::FindInCache);
   }
+  // The shells' completion scripts call this hidden command.
   if (argc > 1 && argv[1] == std::string_view("__complete")) {
     Print(Completions(app, std::vector<std::string>(argv + 2, argv + argc)));
     return kExitDone;

@@ -1,3 +1,6 @@
+// The interface of the JPEG, PNG and WebP decoders, each of which wraps its format's library. Only
+// ImageFile calls them. It puts the image's name in front of their errors, whose messages therefore
+// begin with a verb.
 #pragma once
 
 #include <csetjmp>
@@ -7,24 +10,23 @@
 #include "image/orientation.h"
 #include "image/pixels.h"
 
-// One file format each, through its library. An Error's message continues the image's name.
 namespace sluice::image {
 
 struct Header {
-  ImageSize size;                      // As stored.
-  size_t working_bytes_per_pixel = 0;  // The library's own, at most.
-  bool has_end = false;
+  ImageSize size;                      // The size as stored, before `orientation` is applied.
+  size_t working_bytes_per_pixel = 0;  // The most memory that the library needs while it decodes.
+  bool has_end = false;                // False if the file is truncated.
   Orientation orientation;
 };
 
 struct Codec {
-  Header (*inspect)(std::string_view file);
-  void (*decode)(std::string_view file, const Pixels& out);
+  Header (*inspect)(std::string_view file);                  // Decodes no pixel.
+  void (*decode)(std::string_view file, const Pixels& out);  // `out` has the header's size.
 };
 
 extern const Codec kJpeg, kPng, kWebp;
 
-[[noreturn]] inline void FailCutOff() {
+[[noreturn]] inline void FailTruncated() {
   Fail(ErrorKind::kInput, "is cut off before its end. Save or send it again.");
 }
 
@@ -32,9 +34,10 @@ extern const Codec kJpeg, kPng, kWebp;
   Fail(ErrorKind::kInput, "cannot be decoded: {}. Save or send it again.", cause);
 }
 
-// False if the library jumped out of `work`, which must therefore hold nothing with a destructor.
+// Runs `work`, and returns false if the library left it by a longjmp to `exit`. So `work` must hold
+// nothing with a destructor.
 template <typename Work>
-bool Survives(std::jmp_buf& exit, const Work& work) {
+bool RunCatchingLongjmp(std::jmp_buf& exit, const Work& work) {
   if (setjmp(exit) != 0) return false;  // NOLINT(modernize-avoid-setjmp-longjmp)
   work();
   return true;

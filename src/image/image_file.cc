@@ -22,8 +22,9 @@ const image::Codec& CodecOf(std::string_view file) {
   Fail(ErrorKind::kInput, "is {}not a PNG, JPEG or WebP image. Convert it to one of those.", kind);
 }
 
+// Runs `work`, and puts `name` in front of the message of any kInput error.
 template <typename Work>
-void Naming(const std::string& name, const Work& work) {
+void WithNameInErrors(const std::string& name, const Work& work) {
   try {
     work();
   } catch (const Error& error) {
@@ -36,7 +37,7 @@ void Naming(const std::string& name, const Work& work) {
 
 ImageFile::ImageFile(std::string name, std::string bytes)
     : name_(std::move(name)), bytes_(std::move(bytes)) {
-  Naming(name_, [&] {
+  WithNameInErrors(name_, [&] {
     codec_ = &CodecOf(bytes_);
     const image::Header header = codec_->inspect(bytes_);
     size_ = header.size;
@@ -46,7 +47,7 @@ ImageFile::ImageFile(std::string name, std::string bytes)
            "down.",
            size_.width, size_.height, kMaxImageSide, kMaxImagePixels / 1'000'000);
     }
-    if (!header.has_end) image::FailCutOff();
+    if (!header.has_end) image::FailTruncated();
     orientation_ = header.orientation;
     // The upright copy is made after the library has freed its own memory.
     const size_t copy_bytes_per_pixel = orientation_.upright() ? 0 : Pixels::kChannels;
@@ -57,7 +58,7 @@ ImageFile::ImageFile(std::string name, std::string bytes)
 
 Pixels ImageFile::Decode() const {
   Pixels pixels(size_);
-  Naming(name_, [&] { codec_->decode(bytes_, pixels); });
+  WithNameInErrors(name_, [&] { codec_->decode(bytes_, pixels); });
   if (orientation_.upright()) return pixels;
   return image::TurnUpright(pixels, orientation_);
 }

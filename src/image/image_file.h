@@ -1,3 +1,5 @@
+// A PNG, JPEG or WebP file in memory. Its header is checked at once, and so is that it is not
+// truncated, but its pixels are decoded only on demand.
 #pragma once
 
 #include <memory>
@@ -14,11 +16,10 @@ struct Codec;
 inline constexpr size_t kMaxImagePixels = 128'000'000;
 inline constexpr size_t kMaxImageSide = 65'500;
 
-// A PNG, JPEG or WebP file whose header is sound and whose end is there. Immutable. Its errors are
-// kInput, and begin with its name.
+// It is immutable, so any threads may share it. Its errors are kInput, and begin with its name.
 class ImageFile {
  public:
-  // Decodes no pixel.
+  // `bytes` are the file's contents, and `name` is what error messages call it.
   ImageFile(std::string name, std::string bytes);
 
   const std::string& name() const { return name_; }
@@ -26,7 +27,7 @@ class ImageFile {
   // The size of the upright image.
   ImageSize size() const { return orientation_.UprightSize(size_); }
   image::Orientation orientation() const { return orientation_; }
-  // The most that Decode holds, with its result.
+  // The peak memory of Decode, including its result.
   uint64_t decoding_bytes() const { return decoding_bytes_; }
 
   // Returns the upright image. No gamma or colour profile is applied.
@@ -36,7 +37,7 @@ class ImageFile {
   std::string name_;
   std::string bytes_;
   const image::Codec* codec_ = nullptr;
-  ImageSize size_;  // As stored.
+  ImageSize size_;  // The size as stored, before `orientation_` is applied.
   image::Orientation orientation_;
   uint64_t decoding_bytes_ = 0;
 };

@@ -11,11 +11,12 @@
 namespace sluice::image {
 namespace {
 
-// Encoders write about ten. Each takes a sweep of the whole image, however few bytes it has.
+// Encoders write about ten scans. Each costs a pass over the whole image, however few bytes it has,
+// so without a limit a small file could take very long.
 constexpr int kMaxScans = 100;
 
-// As Adobe writes it, and everyone since: 255 is no ink.
-void InkToLight(uint8_t* row, size_t width) {
+// Converts a row from CMYK to RGBA in place. JPEG files follow Adobe, where 255 means no ink.
+void CmykToRgba(uint8_t* row, size_t width) {
   for (uint8_t* pixel = row; pixel < row + width * Pixels::kChannels; pixel += Pixels::kChannels) {
     for (size_t i = 0; i < 3; ++i)
       pixel[i] = static_cast<uint8_t>((pixel[i] * pixel[3] + 127) / 255);
@@ -28,7 +29,7 @@ class JpegReader {
   explicit JpegReader(std::string_view file) : file_(file) {
     jpeg_.err = jpeg_std_error(&errors_);
     jpeg_.client_data = this;
-    errors_.error_exit = Leave;
+    errors_.error_exit = JumpOut;
     errors_.emit_message = OnMessage;
     progress_.progress_monitor = OnProgress;
   }
@@ -46,7 +47,8 @@ class JpegReader {
       jpeg_read_header(&jpeg_, TRUE);
       keeps_coefficients = jpeg_has_multiple_scans(&jpeg_) != 0;
     });
-    // Within a scan, these two bytes can only be the end marker. A thumbnail's lies before it.
+    // Within a scan, these two bytes can only be the end marker. The search starts at the first
+    // scan, since a thumbnail's end marker lies before it.
     const size_t end = file_.find("\xff\xd9", file_.size() - jpeg_.src->bytes_in_buffer);
     return {{jpeg_.image_width, jpeg_.image_height},
             keeps_coefficients ? jpeg_.num_components * sizeof(JCOEF) : 0,
@@ -55,14 +57,14 @@ class JpegReader {
   }
 
   void ReadPixels(const Pixels& out) {
-    const bool inks = jpeg_.out_color_space == JCS_CMYK;
-    if (!inks) jpeg_.out_color_space = JCS_EXT_RGBA;
+    const bool cmyk = jpeg_.out_color_space == JCS_CMYK;
+    if (!cmyk) jpeg_.out_color_space = JCS_EXT_RGBA;
     Run([&] {
       jpeg_start_decompress(&jpeg_);
       for (size_t y = 0; y < out.size().height; ++y) {
         uint8_t* row = out.row(y);
         jpeg_read_scanlines(&jpeg_, &row, 1);
-        if (inks) InkToLight(row, out.size().width);
+        if (cmyk) CmykToRgba(row, out.size().width);
       }
     });
   }
@@ -70,10 +72,10 @@ class JpegReader {
  private:
   template <typename Work>
   void Run(const Work& work) {
-    if (Survives(exit_, work)) return;
+    if (RunCatchingLongjmp(exit_, work)) return;
     if (jpeg_.input_scan_number > kMaxScans)
       FailDamaged(fmt::format("it has more than {} scans", kMaxScans));
-    if (errors_.msg_code == JWRN_JPEG_EOF) FailCutOff();
+    if (errors_.msg_code == JWRN_JPEG_EOF) FailTruncated();
     char cause[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), cause);
     FailDamaged(cause);
@@ -81,16 +83,17 @@ class JpegReader {
 
   static JpegReader& Of(j_common_ptr jpeg) { return *static_cast<JpegReader*>(jpeg->client_data); }
 
-  static void Leave(j_common_ptr jpeg) {
+  static void JumpOut(j_common_ptr jpeg) {
     std::longjmp(Of(jpeg).exit_, 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
   }
 
-  // After these warnings it would make up the pixels. Cameras' files raise others, and are sound.
+  // After these warnings libjpeg would make up pixels, so they count as errors. Valid files from
+  // cameras raise other warnings.
   static void OnMessage(j_common_ptr jpeg, int /*level*/) {
     const int code = jpeg->err->msg_code;
     if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
         code == JWRN_MUST_RESYNC)
-      Leave(jpeg);
+      JumpOut(jpeg);
   }
 
   // Notes the first APP1 segment that holds EXIF data; XMP data comes in such segments too. Unlike
@@ -110,7 +113,7 @@ class JpegReader {
   }
 
   static void OnProgress(j_common_ptr jpeg) {
-    if (Of(jpeg).jpeg_.input_scan_number > kMaxScans) Leave(jpeg);
+    if (Of(jpeg).jpeg_.input_scan_number > kMaxScans) JumpOut(jpeg);
   }
 
   std::string_view file_;

@@ -37,7 +37,8 @@ Orientation ReadOrientation(std::string_view exif) {
                               static_cast<unsigned>(marked.size())),
       exif_data_unref);
   if (data == nullptr) throw std::bad_alloc();
-  // The next directory describes the thumbnail, which may have an orientation of its own.
+  // Only the first directory counts. The next describes the thumbnail, which may have an
+  // orientation of its own.
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
   if (entry == nullptr) return {};
   const ExifByteOrder order = exif_data_get_byte_order(data.get());

@@ -1,6 +1,6 @@
+// Reads and applies an image's EXIF orientation. Cameras store pixels as the sensor saw them, and
+// say in that tag how to turn them upright.
 #pragma once
-
-// Cameras store pixels as the sensor saw them, and say in an EXIF tag how to turn them upright.
 
 #include <string_view>
 

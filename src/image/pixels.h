@@ -1,3 +1,4 @@
+// A decoded image in memory.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ struct ImageSize {
   bool operator==(const ImageSize&) const = default;
 };
 
-// Rows of red, green, blue and alpha, a byte each.
+// Owns rows of RGBA pixels, with a byte for each channel and no padding between rows.
 class Pixels {
  public:
   static constexpr size_t kChannels = 4;

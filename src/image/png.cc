@@ -8,7 +8,8 @@
 namespace sluice::image {
 namespace {
 
-// The chunk may follow the pixels, where libpng would reach it only by decoding them.
+// Returns the eXIf chunk's data, or nothing. The chunk may follow the pixels, where libpng would
+// reach it only by decoding them.
 std::string_view FindPngExif(std::string_view file) {
   constexpr size_t kSignatureBytes = 8, kHeadBytes = 8, kChecksumBytes = 4;
   for (size_t at = kSignatureBytes; at + kHeadBytes <= file.size();) {
@@ -36,9 +37,9 @@ class PngReader {
     if (info_ == nullptr) throw std::bad_alloc();
     Run([&] {
       png_set_read_fn(png_, this, OnRead);
-      // The caller has a limit, and a better message.
+      // This lifts libpng's limit on the size. ImageFile has its own, with a better message.
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-      // Skips all that does not make pixels, some of which would be inflated.
+      // This skips all chunks that the pixels do not need, some of which libpng would decompress.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(png_, info_);
     });
@@ -64,14 +65,14 @@ class PngReader {
  private:
   template <typename Work>
   void Run(const Work& work) {
-    if (Survives(png_jmpbuf(png_), work)) return;
-    cut_off_ ? FailCutOff() : FailDamaged(cause_);
+    if (RunCatchingLongjmp(png_jmpbuf(png_), work)) return;
+    truncated_ ? FailTruncated() : FailDamaged(cause_);
   }
 
   static void OnRead(png_structp png, png_bytep out, size_t count) {
     auto& self = *static_cast<PngReader*>(png_get_io_ptr(png));
-    self.cut_off_ = count > self.rest_.size();
-    if (self.cut_off_) png_error(png, "");
+    self.truncated_ = count > self.rest_.size();
+    if (self.truncated_) png_error(png, "");
     std::memcpy(out, self.rest_.data(), count);
     self.rest_.remove_prefix(count);
   }
@@ -83,7 +84,7 @@ class PngReader {
   }
 
   std::string_view rest_;
-  bool cut_off_ = false;
+  bool truncated_ = false;
   char cause_[200] = {};
   png_structp png_;
   png_infop info_;

@@ -10,6 +10,7 @@
 namespace sluice {
 namespace {
 
+// Returns `size` scaled down, with its aspect ratio, to the limits of `rules`.
 ImageSize FittedSize(ImageSize size, const PatchRules& rules) {
   const auto ratio = [](size_t a, size_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
@@ -25,7 +26,7 @@ ImageSize FittedSize(ImageSize size, const PatchRules& rules) {
   return {scaled(size.width), scaled(size.height)};
 }
 
-// What shows through transparency: a chessboard.
+// The grey level that shows through transparent pixels, which forms a chessboard.
 int Backdrop(size_t x, size_t y) { return (x / 8 + y / 8) % 2 == 0 ? 255 : 180; }
 
 std::vector<float> CutPatches(const Pixels& pixels, ImageSize grid, const PatchRules& rules) {
@@ -59,12 +60,13 @@ PreprocessedImage Preprocess(const ImagePtr& file, const PatchRules& rules) {
   // A prefix that was saved from the same file's unturned pixels must not match.
   if (const image::Orientation turn = file->orientation(); !turn.upright())
     digest.Add(std::as_bytes(std::span(&turn, 1)));
-  const uint64_t halfway_bytes = size.width * file->size().height * Pixels::kChannels;
+  // Resized holds an intermediate image that has the new width and the old height.
+  const uint64_t intermediate_bytes = size.width * file->size().height * Pixels::kChannels;
   return {.grid = grid,
           .tokens = grid.area() / (rules.merge * rules.merge),
           .digest = digest.Finish(),
           .held_bytes = file->bytes().size(),
-          .making_bytes = halfway_bytes +
+          .making_bytes = intermediate_bytes +
                           std::max<uint64_t>(file->decoding_bytes(),
                                              grid.area() * rules.patch_floats() * sizeof(float)),
           .patches = [=] { return CutPatches(Resized(file->Decode(), size), grid, rules); }};

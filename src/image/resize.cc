@@ -8,7 +8,7 @@ namespace sluice {
 namespace {
 
 constexpr size_t kChannels = Pixels::kChannels;
-// Whole numbers give the same bytes on every machine.
+// The weights are fixed-point numbers, so that every machine gives the same bytes.
 constexpr int kWeightBits = 22;
 
 // Keys's kernel, with a = -1/2.
@@ -17,7 +17,7 @@ double Cubic(double distance) {
   return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 }
 
-// The inputs of one output along an axis.
+// The weights of the input pixels, from `first` on, that make one output pixel along an axis.
 struct Taps {
   size_t first;
   std::vector<int32_t> weights;
@@ -46,7 +46,7 @@ uint8_t LevelOf(int32_t sum) {
   return static_cast<uint8_t>(std::clamp((sum + (1 << (kWeightBits - 1))) >> kWeightBits, 0, 255));
 }
 
-Pixels Across(const Pixels& from, size_t width) {
+Pixels ResizeWidth(const Pixels& from, size_t width) {
   std::vector<Taps> columns(width);
   for (size_t x = 0; x < width; ++x) columns[x] = TapsOf(x, from.size().width, width);
   Pixels to({width, from.size().height});
@@ -64,7 +64,7 @@ Pixels Across(const Pixels& from, size_t width) {
   return to;
 }
 
-Pixels Down(const Pixels& from, size_t height) {
+Pixels ResizeHeight(const Pixels& from, size_t height) {
   Pixels to({from.size().width, height});
   std::vector<int32_t> sums;
   for (size_t y = 0; y < height; ++y) {
@@ -95,8 +95,8 @@ void ChangeTranslucent(const Pixels& pixels, const Change& change) {
 Pixels Resized(Pixels from, ImageSize to) {
   if (from.size() == to) return from;
   ChangeTranslucent(from, [](int colour, int alpha) { return (colour * alpha + 127) / 255; });
-  if (from.size().width != to.width) from = Across(from, to.width);
-  if (from.size().height != to.height) from = Down(from, to.height);
+  if (from.size().width != to.width) from = ResizeWidth(from, to.width);
+  if (from.size().height != to.height) from = ResizeHeight(from, to.height);
   ChangeTranslucent(
       from, [](int colour, int alpha) { return std::min(255 * colour / std::max(alpha, 1), 255); });
   return from;

@@ -1,3 +1,4 @@
+// `sluice chat`: a conversation in the terminal, or with a script through a pipe.
 #include <algorithm>
 #include <functional>
 
@@ -21,11 +22,12 @@ constexpr std::string_view kHelp =
     "Ctrl-C stops an answer. /image FILE shows it with the next message; /new starts over; /exit "
     "or Ctrl-D leaves. For several lines, "
     R"(put """ on a line before and after them.)";
-constexpr std::string_view kFence = R"(""")";
-// What Load leaves room for; a longer first message makes its own.
+constexpr std::string_view kMultilineMark = R"(""")";
+// Load leaves memory for a prompt of this length. A longer first message makes room for itself.
 constexpr size_t kExpectedPromptTokens = 128;
 
-// Absent at the end of the input. Ctrl-C gives an empty message.
+// Reads the next message, which may have several lines. Returns nothing at the end of the input,
+// and an empty message after Ctrl-C.
 std::optional<std::string> ReadMessage(LineEditor& editor, const SizeCheck& check) {
   std::optional<InterruptScope> interrupt_scope;
   if (editor.interactive()) interrupt_scope.emplace(InterruptScope::IdleSleep::kAllowed);
@@ -35,10 +37,10 @@ std::optional<std::string> ReadMessage(LineEditor& editor, const SizeCheck& chec
       check("the message up to " + name, message->size() + bytes);
     });
   };
-  if (message == kFence) {
+  if (message == kMultilineMark) {
     message = "";
     const char* separator = "";
-    for (auto line = read_more(); line && line != kFence; line = read_more()) {
+    for (auto line = read_more(); line && line != kMultilineMark; line = read_more()) {
       *message += std::exchange(separator, "\n") + *line;
     }
   }
@@ -53,7 +55,8 @@ std::optional<std::string> ReadMessage(LineEditor& editor, const SizeCheck& chec
   return "";
 }
 
-// Empty unless the message is one word after a slash, so that a path is still a message.
+// Returns the command, such as "/new", if `message` is one word after a slash, and otherwise an
+// empty string. So a path is still a message.
 std::string_view CommandIn(std::string_view message) {
   const std::string_view word = message.substr(0, message.find_last_not_of(" \t\n") + 1);
   const bool command = word.starts_with('/') &&
@@ -61,7 +64,8 @@ std::string_view CommandIn(std::string_view message) {
   return command ? word : "";
 }
 
-// Of "/image FILE", without the quotes and backslashes that dropping a file on a terminal adds.
+// Returns the FILE of "/image FILE", without the quotes and backslashes that a terminal adds when a
+// file is dropped on it.
 std::optional<std::string> ImageIn(std::string_view message) {
   constexpr std::string_view kCommand = "/image ", kAround = " \t'\"";
   if (!message.starts_with(kCommand)) return std::nullopt;
@@ -72,8 +76,9 @@ std::optional<std::string> ImageIn(std::string_view message) {
   return path.starts_with("~/") ? Variable("HOME") + path.substr(1) : path;
 }
 
-// Keeps the ids that the model really wrote, which encoding its text again need not give, so that
-// each turn computes only its own tokens.
+// The turns so far. It keeps the token ids that the model generated, since tokenizing its text
+// again might give others. Each turn therefore hits the prefix cache, and computes only its own
+// tokens.
 class Conversation {
  public:
   Conversation(Engine& engine, const api::TextProcessor& processor, const GenerationArgs& args)
@@ -91,8 +96,8 @@ class Conversation {
 
   PrefixCache& prefixes() { return session_.scheduler().prefixes(); }
   void Clear() {
-    so_far_ = {};
-    images_.clear();
+    last_prompt_ = {};
+    next_images_.clear();
     image_bytes_ = 0;
   }
 
@@ -102,28 +107,28 @@ class Conversation {
     MakeRoom(name, bytes * batch::kTokenizingBytesPerByte);
   }
 
-  void ShowFile(const std::string& path) {
+  void AttachFile(const std::string& path) {
     ImagePtr image = ReadImage(path, [this](const std::string& name, uint64_t bytes) {
       MakeRoom(name, bytes * kImageBytesPerByte);
     });
     const uint64_t bytes = image->bytes().size();
-    Show(std::move(image));
+    Attach(std::move(image));
     image_bytes_ += bytes;
   }
 
-  // With the next message.
-  void Show(ImagePtr image) {
-    processor_.vision_support().config();
-    images_.push_back(std::move(image));
+  // Adds `image` to the next message.
+  void Attach(ImagePtr image) {
+    processor_.vision_support().config();  // Throws if the model takes no images.
+    next_images_.push_back(std::move(image));
   }
 
-  // A message that gets no answer at all is forgotten.
-  Finish Say(const std::string& message) {
+  // Prints the answer to `message`. A message that gets no answer at all is forgotten.
+  Finish Send(const std::string& message) {
     const InterruptScope interrupt_scope;
     MakeRoomForMessage("the message", message.size());
-    const ChatMessage user = UserMessage(std::exchange(images_, {}), message);
+    const ChatMessage user = UserMessage(std::exchange(next_images_, {}), message);
     const api::Opening opening =
-        api::OpenChat(processor_, FirstTurn(args_, user), LaterPrompt(user));
+        api::OpenChat(processor_, FirstTurn(args_, user), ContinuedPrompt(user));
     input_claim_.Resize({std::min(image_bytes_, input_claim_.room().host)});
     api::Reply reply(processor_, opening, args_.defaults.settings);
     Request request = reply.MakeRequest();
@@ -138,8 +143,8 @@ class Conversation {
     WarnIfOutOfPositions(engine_.checkpoint(), request, answer);
     Note(DescribeAnswer(answer));
     if (!answer.tokens.empty()) {
-      so_far_ = {request.prompt, request.images};
-      answer_ = answer.tokens;
+      last_prompt_ = {request.prompt, request.images};
+      last_answer_ = answer.tokens;
     }
     if (answer.error) throw Error(*answer.error);
     return answer.finish;
@@ -156,14 +161,15 @@ class Conversation {
                             /*pass_rows=*/1);
   }
 
-  // Empty for the first.
-  api::TokenizedPrompt LaterPrompt(const ChatMessage& user) const {
-    if (so_far_.ids.empty()) return {};
-    api::TokenizedPrompt tokenized = so_far_;
-    tokenized.Append(processor_, {answer_});
-    tokenized.Append(processor_, format_.ComposeNextTurn(answer_, user, args_.defaults.effort));
-    format_.DropOldReasoning(tokenized.ids);
-    return tokenized;
+  // Returns the last turn's prompt, its answer and `user` as the next prompt. Empty in the first
+  // turn.
+  api::TokenizedPrompt ContinuedPrompt(const ChatMessage& user) const {
+    if (last_prompt_.ids.empty()) return {};
+    api::TokenizedPrompt prompt = last_prompt_;
+    prompt.Append(processor_, {last_answer_});
+    prompt.Append(processor_, format_.ComposeNextTurn(last_answer_, user, args_.defaults.effort));
+    format_.DropOldReasoning(prompt.ids);
+    return prompt;
   }
 
   Engine& engine_;
@@ -172,11 +178,11 @@ class Conversation {
   const GenerationArgs& args_;
   Session session_;
   MemoryBudget::Claim input_claim_;  // For the input that is being read, and for `image_bytes_`.
-  uint64_t image_bytes_ = 0;         // The files that /image has added to this conversation.
+  uint64_t image_bytes_ = 0;         // The size of the files that /image has added.
   ProgressMeter meter_;
-  std::vector<ImagePtr> images_;
-  api::TokenizedPrompt so_far_;  // The prompt of the last turn.
-  std::vector<TokenId> answer_;
+  std::vector<ImagePtr> next_images_;
+  api::TokenizedPrompt last_prompt_;
+  std::vector<TokenId> last_answer_;
 };
 
 }  // namespace
@@ -187,13 +193,13 @@ int ChatCommand(const ChatArgs& args) {
   const std::vector<ImagePtr> images = ReadImages(args.generation.images, engine);
   LineEditor editor;
   Conversation conversation(engine, processor, args.generation);
-  for (const ImagePtr& image : images) conversation.Show(image);
+  for (const ImagePtr& image : images) conversation.Attach(image);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),
                    engine.backend().info().description));
   if (!conversation.Load()) return kExitInterrupted;
   Note(DescribeMemory(engine));
   if (editor.interactive()) Note(kHelp);
-  // mpirun hands on what a person types through a pipe.
+  // Under mpirun, what a person types arrives through a pipe.
   const bool relayed = args.engine.make_peers != nullptr;
   int status = kExitDone;
   const SizeCheck check = std::bind_front(&Conversation::MakeRoomForMessage, &conversation);
@@ -210,8 +216,8 @@ int ChatCommand(const ChatArgs& args) {
     } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
       try {
         if (const std::optional<std::string> path = ImageIn(*message)) {
-          conversation.ShowFile(*path);
-        } else if (conversation.Say(*message) == Finish::kInterrupted && !editor.interactive()) {
+          conversation.AttachFile(*path);
+        } else if (conversation.Send(*message) == Finish::kInterrupted && !editor.interactive()) {
           return kExitInterrupted;
         }
       } catch (const Error& error) {

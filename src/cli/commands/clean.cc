@@ -1,3 +1,4 @@
+// `sluice clean`: runs Clean, and prints what it freed.
 #include "tools/maintenance/clean.h"
 
 #include <nlohmann/json.hpp>

@@ -1,3 +1,5 @@
+// `sluice compare`: scores a text with the exact spine and a lossy one, and prints how they differ
+// and what the lossy one saves.
 #include "tools/compare/compare.h"
 
 #include <cmath>
@@ -19,6 +21,7 @@
 namespace sluice::cli {
 namespace {
 
+// Builds the report both as text and as JSON.
 class ComparisonReport {
  public:
   explicit ComparisonReport(const Differences& all)
@@ -28,7 +31,7 @@ class ComparisonReport {
     std::vector<double> added(all.loss.size());
     std::ranges::transform(all.loss, all.exact_loss, added.begin(), std::minus());
     const auto exponential = [](double x) { return std::exp(x); };
-    const auto part = [](double x) { return std::clamp(x, 0.0, 1.0); };
+    const auto fraction = [](double x) { return std::clamp(x, 0.0, 1.0); };
     Add("exact_perplexity", "Perplexity, exact", all.exact_loss, exponential);
     Add("perplexity", "Perplexity, setting", all.loss, exponential);
     Add(
@@ -37,15 +40,15 @@ class ComparisonReport {
         [](double x) { return std::max(x, 0.0); });
     text_ += fmt::format("{:<22}{:.4g}\n", "  its largest", std::ranges::max(all.divergence));
     json_["largest_kl_divergence"] = std::ranges::max(all.divergence);
-    Add("top_agreement", "Same top token, %", all.same_top, part, 100);
+    Add("top_agreement", "Same top token, %", all.same_top, fraction, 100);
     if (!all.changed_experts.empty())
-      Add("changed_routing", "Changed experts, %", all.changed_experts, part, 100);
+      Add("changed_routing", "Changed experts, %", all.changed_experts, fraction, 100);
   }
 
   void AddSavings(const CompareArgs& args) {
-    const plan::Sketch sketch(*args.engine.storage, args.model);
-    const plan::Forecaster forecaster(sketch);
-    const plan::Machine machine = plan::Complete(args.machine, args.engine, args.model);
+    const plan::ModelSkeleton skeleton(*args.engine.storage, args.model);
+    const plan::Forecaster forecaster(skeleton);
+    const plan::Machine machine = plan::CompleteMachine(args.machine, args.engine, args.model);
     const auto exact = forecaster.Decode(machine, {SpineForm::kExact}),
                other = forecaster.Decode(machine, {args.engine.spine});
     if (!exact || !other) return;
@@ -65,15 +68,17 @@ class ComparisonReport {
   nlohmann::ordered_json& json() { return json_; }
 
  private:
+  // Adds the mean of `values` and its interval, each passed through `transform`. The text, but not
+  // the JSON, shows them multiplied by `text_scale`.
   void Add(const char* key, const char* label, std::span<const double> values,
-           double (*shape)(double), double shown = 1) {
+           double (*transform)(double), double text_scale = 1) {
     const auto [mean, margin] = EstimateMean(values);
-    json_[key] = {{"value", shape(mean)}, {"low", nullptr}, {"high", nullptr}};
-    text_ += fmt::format("{:<22}{:<12.5g}", label, shown * shape(mean));
+    json_[key] = {{"value", transform(mean)}, {"low", nullptr}, {"high", nullptr}};
+    text_ += fmt::format("{:<22}{:<12.5g}", label, text_scale * transform(mean));
     if (margin) {
-      const double low = shape(mean - *margin), high = shape(mean + *margin);
+      const double low = transform(mean - *margin), high = transform(mean + *margin);
       json_[key].update({{"low", low}, {"high", high}});
-      text_ += fmt::format("{:.4g} to {:.4g}", shown * low, shown * high);
+      text_ += fmt::format("{:.4g} to {:.4g}", text_scale * low, text_scale * high);
     }
     text_ += margin ? "\n" : "too few tokens for an interval\n";
   }
@@ -82,7 +87,8 @@ class ComparisonReport {
   nlohmann::ordered_json json_;
 };
 
-// The first `count` tokens of the text. Of a large file only a little more than those is read.
+// Returns the first `count` tokens of the text. It reads only a little more of a large file than
+// those need.
 std::vector<TokenId> ReadFirstTokens(TextReader& reader, size_t count, const Tokenizer& tokenizer,
                                      uint64_t room_bytes) {
   // Cutting a text changes only its last few tokens.
@@ -97,7 +103,8 @@ std::vector<TokenId> ReadFirstTokens(TextReader& reader, size_t count, const Tok
     }
     std::string_view whole = text;
     const size_t valid = ValidUtf8Prefix(text);
-    if (more && text.size() - valid < 4) whole = whole.substr(0, valid);  // A character is cut.
+    // The last character is incomplete.
+    if (more && text.size() - valid < 4) whole = whole.substr(0, valid);
     std::vector<TokenId> ids = tokenizer.EncodePrompt(
         WithUnixLineEnds(DecodeTextFile(whole, reader.name())), Tokenizer::Mode::kOrdinary);
     if (more && ids.size() < count + kSpareTokens) continue;
@@ -107,7 +114,8 @@ std::vector<TokenId> ReadFirstTokens(TextReader& reader, size_t count, const Tok
   }
 }
 
-// The engine is gone before the machine is measured.
+// The engine lives only within this function, so that its memory is free again when the machine is
+// measured.
 Differences CompareOnText(const CompareArgs& args, PhaseStats& totals) {
   TextReader reader(args.text);
   Comparer comparer(args.model, args.engine);

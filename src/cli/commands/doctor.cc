@@ -1,3 +1,4 @@
+// `sluice doctor`: runs the checks of tools/doctor, and prints each finding as it comes.
 #include "tools/doctor/doctor.h"
 
 #include <sys/utsname.h>
@@ -40,9 +41,9 @@ int DoctorCommand(const DoctorArgs& args) {
       Fail(ErrorKind::kUsage, "{} is not a folder. Make it, or mount its drive.", folder);
   }
   nlohmann::ordered_json findings = nlohmann::ordered_json::array();
-  bool sound = true;
+  bool ok = true;
   const auto add = [&](const doctor::Finding& finding) {
-    sound &= finding.level != doctor::Level::kProblem;
+    ok &= finding.level != doctor::Level::kProblem;
     findings.push_back(FindingJson(finding));
     if (args.json) return;
     Print(fmt::format("{:<8} {:<10}{}\n", LevelName(finding.level), finding.topic, finding.text));
@@ -78,8 +79,8 @@ int DoctorCommand(const DoctorArgs& args) {
   }
   if (args.json)
     PrintJson(
-        {{"ok", sound}, {"version", kVersion}, {"system", SystemName()}, {"findings", findings}});
-  return sound ? kExitDone : kExitFailed;
+        {{"ok", ok}, {"version", kVersion}, {"system", SystemName()}, {"findings", findings}});
+  return ok ? kExitDone : kExitFailed;
 }
 
 }  // namespace sluice::cli

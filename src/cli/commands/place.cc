@@ -1,3 +1,4 @@
+// `sluice place`: writes or removes a model's shares, and prints the drives' speeds.
 #include "tools/maintenance/place.h"
 
 #include <nlohmann/json.hpp>
@@ -12,7 +13,8 @@
 namespace sluice::cli {
 namespace {
 
-// A folder's own name may have a colon.
+// Parses DIR or DIR:SIZE. A folder's own name may contain a colon, so an existing path is taken
+// whole.
 PlaceTarget ParseTarget(const std::string& text) {
   const size_t colon = text.rfind(':');
   std::error_code ignored;

@@ -1,3 +1,4 @@
+// `sluice plan`: prints the predictions of tools/plan.
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
@@ -12,7 +13,7 @@ namespace {
 
 using PlanJson = nlohmann::ordered_json;
 
-// The same facts for people and for programs.
+// Builds the report both as text and as JSON, so that the two hold the same facts.
 class PlanReport {
  public:
   PlanReport(const PlanArgs& args, const plan::Forecaster& forecaster, plan::Machine machine)
@@ -20,7 +21,7 @@ class PlanReport {
         forecaster_(forecaster),
         machine_(std::move(machine)),
         setting_{args.engine.spine, args.engine.store,
-                 std::min(args.context, forecaster.sketch().checkpoint().max_positions)},
+                 std::min(args.context, forecaster.skeleton().checkpoint().max_positions)},
         decoding_(forecaster.Decode(machine_, setting_)) {
     AddMachine();
     AddFit();
@@ -42,7 +43,7 @@ class PlanReport {
     text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
   }
 
-  size_t max_positions() const { return forecaster_.sketch().checkpoint().max_positions; }
+  size_t max_positions() const { return forecaster_.skeleton().checkpoint().max_positions; }
 
   std::string WhyNot(size_t positions) const {
     if (positions <= max_positions()) return "does not fit";
@@ -52,7 +53,7 @@ class PlanReport {
   void AddMachine() {
     std::vector<std::string> drives(machine_.drives.size());
     std::ranges::transform(machine_.drives, drives.begin(), FormatRate);
-    const std::string name = FolderName(forecaster_.sketch().checkpoint());
+    const std::string name = FolderName(forecaster_.skeleton().checkpoint());
     Line("Predictions for {}, with the {} spine.\n", name, SpineFormName(setting_.spine));
     Line("Machine: {} of memory at {}, {:.0f} GFLOP/s, drives of {}.",
          FormatSize(machine_.memory_bytes), FormatRate(machine_.memory_bytes_per_second),
@@ -72,7 +73,7 @@ class PlanReport {
            FormatRate(machine_.network.bytes_per_second));
     if (!machine_.gpu) return;
     const auto& [bytes, limits] = *machine_.gpu;
-    Line("  A GPU of {} at {}, {:.0f} TFLOP/s, over a link of {}.", FormatSize(bytes),
+    Line("  A GPU of {} at {}, {:.0f} TFLOP/s, over PCIe at {}.", FormatSize(bytes),
          FormatRate(limits.memory_bytes_per_second), limits.flops / 1e12,
          FormatRate(limits.pcie_bytes_per_second));
     json_["machine"]["gpu"] = {{"memory_bytes", bytes},
@@ -82,16 +83,17 @@ class PlanReport {
   }
 
   void AddFit() {
-    const uint64_t files = forecaster_.sketch().file_bytes(),
-                   least = forecaster_.MinBytes(machine_, setting_);
+    const uint64_t files = forecaster_.skeleton().file_bytes(),
+                   min_bytes = forecaster_.MinBytes(machine_, setting_);
     const bool on_disk = machine_.disk_bytes.value_or(UINT64_MAX) >= files;
     Line("It {}: it needs {} of memory{}, and {} of disk{}.",
-         decoding_ && on_disk ? "fits" : "does not fit", FormatSize(least),
-         !decoding_ && least <= machine_.memory_bytes ? ", more on the GPU" : "", FormatSize(files),
+         decoding_ && on_disk ? "fits" : "does not fit", FormatSize(min_bytes),
+         !decoding_ && min_bytes <= machine_.memory_bytes ? ", more on the GPU" : "",
+         FormatSize(files),
          machine_.disk_bytes ? fmt::format(", where {} is free", FormatSize(*machine_.disk_bytes))
                              : "");
     json_.update({{"fits", decoding_ && on_disk},
-                  {"least_memory_bytes", least},
+                  {"least_memory_bytes", min_bytes},
                   {"file_bytes", files},
                   {"decode", nullptr},
                   {"prompts", PlanJson::array()},
@@ -105,7 +107,7 @@ class PlanReport {
          FormatSize(layout.streamed_spine_bytes), FormatSize(layout.cached_expert_bytes));
     Line("\nDecode: {:.3g} tokens/s, bound by {}. A token reads {}{}.", 1 / token.seconds,
          token.bottleneck, FormatSize(static_cast<uint64_t>(token.read_bytes)),
-         forecaster_.sketch().model().moe_layers > 0
+         forecaster_.skeleton().model().moe_layers > 0
              ? fmt::format(", with {:.0f}% cache hits", 100 * hits)
              : "");
     json_["decode"] = {{"tokens_per_second", 1 / token.seconds},
@@ -119,16 +121,17 @@ class PlanReport {
   }
 
   void AddPrompts() {
-    const std::set<size_t> usual = {32, 512, 4096, 32768};
+    const std::set<size_t> default_lengths = {32, 512, 4096, 32768};
     Line("First token, after a prompt of");
-    for (const size_t tokens : args_.prompt_tokens.empty() ? usual : args_.prompt_tokens) {
+    for (const size_t tokens :
+         args_.prompt_tokens.empty() ? default_lengths : args_.prompt_tokens) {
       PlanJson& json =
           json_["prompts"].emplace_back(PlanJson{{"tokens", tokens}, {"seconds", nullptr}});
-      const std::optional<plan::Timing> timing = forecaster_.Prompt(machine_, setting_, tokens);
+      const std::optional<plan::Timing> timing = forecaster_.Prefill(machine_, setting_, tokens);
       Line("{:>9} tokens: {}.", tokens,
-           timing
-               ? fmt::format("{}, bound by {}", FormatDuration(timing->seconds), timing->bottleneck)
-               : WhyNot(tokens));
+           timing ? fmt::format("{}, bound by {}", FormatDuration(timing->seconds),
+                                timing->bottleneck == "link" ? "PCIe" : timing->bottleneck)
+                  : WhyNot(tokens));
       if (timing)
         json.update({{"seconds", timing->seconds},
                      {"bottleneck", timing->bottleneck},
@@ -139,16 +142,17 @@ class PlanReport {
   void AddCosts() {
     const plan::Workload& work = args_.workload;
     const std::optional<plan::Timing> prompt =
-        forecaster_.Prompt(machine_, setting_, work.prompt_tokens);
+        forecaster_.Prefill(machine_, setting_, work.prompt_tokens);
     const size_t positions = work.prompt_tokens + work.answer_tokens;
     const auto decode_at = [&](size_t context) {
       return forecaster_.Decode(machine_, {setting_.spine, setting_.store, context});
     };
-    const std::optional<plan::Decoding> midway = decode_at(positions - work.answer_tokens / 2);
+    const std::optional<plan::DecodeForecast> midway =
+        decode_at(positions - work.answer_tokens / 2);
     if (!prompt || !midway || positions > max_positions() || !decode_at(positions))
       return Line("\nA --request of {} tokens {}.", positions, WhyNot(positions));
     const plan::Costs costs =
-        plan::CostsOf(forecaster_.sketch(), *prompt, midway->token, work, args_.prices);
+        plan::CostsOf(forecaster_.skeleton(), *prompt, midway->token, work, args_.prices);
     Line(
         "\nA request of {} tokens in and {} out takes {}. {:g} hours a day make {:.0f} tokens, "
         "read {} and write {}.",
@@ -186,10 +190,10 @@ class PlanReport {
   void AddAssumptions() {
     std::vector<std::string> assumptions = machine_.assumptions;
     assumptions.push_back(
-        fmt::format("One text of {} tokens, with no drafts and a warm cache. Batches make more "
+        fmt::format("One sequence of {} tokens, with no drafts and a warm cache. Batches make more "
                     "tokens a second.",
                     setting_.context));
-    if (forecaster_.sketch().model().moe_layers > 0)
+    if (forecaster_.skeleton().model().moe_layers > 0)
       assumptions.emplace_back(
           "Routing is synthetic, fitted to K3's published statistics, and prefetch gains nothing.");
     if (!machine_.disk_bytes) assumptions.emplace_back("There is room for the files; see --disk.");
@@ -210,7 +214,7 @@ class PlanReport {
   const plan::Forecaster& forecaster_;
   plan::Machine machine_;
   plan::Setting setting_;
-  std::optional<plan::Decoding> decoding_;
+  std::optional<plan::DecodeForecast> decoding_;
   std::string text_;
   PlanJson json_;
 };
@@ -219,9 +223,10 @@ class PlanReport {
 
 int PlanCommand(const PlanArgs& args) {
   CheckSpineOptions(args.engine);
-  const plan::Sketch sketch(*args.engine.storage, args.model);
-  const plan::Forecaster forecaster(sketch);
-  const PlanReport report(args, forecaster, plan::Complete(args.machine, args.engine, args.model));
+  const plan::ModelSkeleton skeleton(*args.engine.storage, args.model);
+  const plan::Forecaster forecaster(skeleton);
+  const PlanReport report(args, forecaster,
+                          plan::CompleteMachine(args.machine, args.engine, args.model));
   args.json ? PrintJson(report.json()) : Print(report.text());
   return kExitDone;
 }

@@ -1,6 +1,6 @@
+// `sluice pull`: downloads a model with hub::Pull, and prints what was fetched.
 #include "weights/hub/pull.h"
 
-#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/units.h"
@@ -14,7 +14,7 @@
 namespace sluice::cli {
 namespace {
 
-// As in MODEL, one argument may name several.
+// Returns the folders in `arguments`. As in MODEL, one argument may name several, as A:B.
 std::vector<std::filesystem::path> FoldersNamed(const std::vector<std::string>& arguments) {
   std::vector<std::filesystem::path> folders;
   for (const std::string& text : arguments) {

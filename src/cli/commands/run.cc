@@ -1,3 +1,4 @@
+// `sluice run`: answers one prompt, as running text or as one JSON object.
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
@@ -20,10 +21,11 @@
 namespace sluice::cli {
 namespace {
 
+// Returns the answer's format, and its schema if it has one. The schema must fit `room_bytes`.
 std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args, uint64_t room_bytes) {
   if (!args.schema_file)
     return {args.json_object ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
-  constexpr uint64_t kCopies = 4;  // The chat request holds it, and is copied on its way.
+  constexpr uint64_t kCopies = 4;  // The chat request holds the schema, and is copied on its way.
   const std::string text =
       ReadUserFile(*args.schema_file, WithinRoom(room_bytes, batch::kTokenizingBytesPerByte));
   CheckInputRoom(*args.schema_file,
@@ -38,6 +40,7 @@ std::pair<ResponseFormat, Json> FormatOf(const RunArgs& args, uint64_t room_byte
   }
 }
 
+// Reads the prompt, its images and the schema, each within the memory budget, and tokenizes them.
 api::Opening OpeningOf(const RunArgs& args, Engine& engine, const api::TextProcessor& processor) {
   const std::vector<ImagePtr> images = ReadImages(args.generation.images, engine);
   // A schema is tokenized together with the prompt, so each has half of the room.
@@ -69,7 +72,8 @@ api::Opening OpeningOf(const RunArgs& args, Engine& engine, const api::TextProce
 }
 
 RouteTrace ReadRoutes(const std::string& path, Engine& engine) {
-  // The text is held beside the experts' numbers, and one line at a time is parsed into values.
+  // The file's text is held beside the experts' numbers, and one line at a time is parsed into JSON
+  // values.
   constexpr uint64_t kBytesPerByte = 6, kBytesPerByteOfLine = 48;
   const uint64_t room_bytes = RoomForInput(engine);
   const std::string text = ReadUserFile(path, WithinRoom(room_bytes, kBytesPerByte));
@@ -97,8 +101,8 @@ nlohmann::ordered_json AnswerJson(const Request& request, const api::Reply& repl
   return json;
 }
 
-// Prints `json` with "logprobs" as its last key. They are turned into JSON a token at a time, since
-// as JSON values they take over fifty times the memory.
+// Prints `json` with `scores` under a last key, "logprobs". The scores are turned into JSON a token
+// at a time, since as JSON values they take over fifty times the memory.
 void PrintJsonWithScores(const nlohmann::ordered_json& json,
                          std::span<const api::TokenScore> scores,
                          const api::TextProcessor& processor) {

@@ -1,3 +1,4 @@
+// `sluice synth`: writes the slab or the hollow checkpoint.
 #include "tools/synth/synth.h"
 
 #include <nlohmann/json.hpp>

@@ -1,3 +1,4 @@
+// `sluice tokenize`: prints the token ids of a text, or of each line of JSON on standard input.
 #include <span>
 #include <utility>
 
@@ -16,7 +17,8 @@
 namespace sluice::cli {
 namespace {
 
-// The text is held twice, and the ids, at worst one for each byte, in a vector that doubles.
+// The text is held twice. There is at worst one id for each byte, in a vector that doubles as it
+// grows.
 constexpr uint64_t kBytesPerTextByte = 2 + 3 * sizeof(TokenId);
 
 // This command has no --memory, so its budget is what the other commands have by default.
@@ -28,7 +30,8 @@ void CheckFreeMemory(const std::string& name, uint64_t needed_bytes, uint64_t fr
        name, FormatSize(needed_bytes), FormatSize(free_bytes));
 }
 
-// Prints one line, in pieces, since the ids' text is larger than the ids.
+// Prints `ids` on one line between `before` and `after`. It prints in pieces, since the ids take
+// more memory as text than as numbers.
 void PrintIds(std::string before, std::span<const TokenId> ids, std::string_view after) {
   constexpr size_t kPieceIds = 1 << 14;
   for (; ids.size() > kPieceIds; ids = ids.subspan(kPieceIds))

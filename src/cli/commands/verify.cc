@@ -1,3 +1,4 @@
+// `sluice verify`: runs Verify, and prints what it found.
 #include "tools/maintenance/verify.h"
 
 #include <algorithm>

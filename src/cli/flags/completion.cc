@@ -7,7 +7,8 @@
 namespace sluice::cli {
 namespace {
 
-// From a type's name such as "none|low|high|max" or ":{auto,cpu}". Capitals stand for anything.
+// Reads an option's values from its type name, such as "none|low|high|max" or ":{auto,cpu}". A word
+// in capitals is a placeholder, and is left out.
 std::vector<std::string> ChoicesOf(const CLI::Option& option) {
   std::string names = option.get_type_name();
   std::ranges::replace_if(

@@ -1,3 +1,4 @@
+// Tab completion for the shells' scripts, derived from the flags' own definitions.
 #pragma once
 
 #include <span>
@@ -7,8 +8,8 @@
 
 namespace sluice::cli {
 
-// For the shells' scripts: what the last of `words` could become, one on each line. Empty where a
-// file's name is due. The words are those after the program's name.
+// Returns what the last of `words` could become, one candidate on each line. `words` are those
+// after the program's name. The result is empty where the shell should complete a file's name.
 std::string Completions(const CLI::App& program, std::span<const std::string> words);
 
 }  // namespace sluice::cli

@@ -7,19 +7,22 @@
 namespace sluice::cli {
 namespace {
 
+// Returns the option of `command` that `setting` sets, or null if there is none.
 CLI::Option* OptionFor(const ConfigSetting& setting, CLI::App& command) {
   if (!setting.command.empty() && setting.command != command.get_name()) return nullptr;
   if (setting.key == "help" || setting.key == "config") return nullptr;
-  // To these two it means something else than an answer's length.
+  // To `compare` and `bench`, --max-tokens is not an answer's length, so they take it only from
+  // their own section.
   const bool measures = command.get_name() == "compare" || command.get_name() == "bench";
   if (setting.key == "max-tokens" && setting.command.empty() && measures) return nullptr;
   if (setting.key != "model") return command.get_option_no_throw("--" + setting.key);
-  // Elsewhere it is needed to tell the arguments apart, or its absence has a meaning.
+  // Other commands need MODEL to tell their arguments apart, or give its absence a meaning.
   const bool takes_model = command.get_name() == "chat" || command.get_name() == "serve";
   return takes_model ? command.get_option("MODEL") : nullptr;
 }
 
-void Give(const ConfigSetting& setting, CLI::Option& option) {
+// Sets `option`, unless it or an option that excludes it has been given already.
+void ApplySetting(const ConfigSetting& setting, CLI::Option& option) {
   const auto given = [](const CLI::Option* other) { return other->count() > 0; };
   if (given(&option) || std::ranges::any_of(option.get_excludes(), given) || setting.values.empty())
     return;
@@ -53,12 +56,12 @@ void ApplyConfig(const std::vector<ConfigSetting>& settings, CLI::App& program, 
          "{}: there is no setting '{}'{}. The keys are the long flags of --help.", setting.place,
          setting.key, setting.command.empty() ? "" : " for a command '" + setting.command + "'");
   }
-  // A command's own come before those for all.
+  // The settings in a command's own section go first, and so win over the general ones.
   for (const bool general : {false, true}) {
     for (const ConfigSetting& setting : settings) {
       CLI::Option* option =
           setting.command.empty() == general ? OptionFor(setting, command) : nullptr;
-      if (option != nullptr) Give(setting, *option);
+      if (option != nullptr) ApplySetting(setting, *option);
     }
   }
 }

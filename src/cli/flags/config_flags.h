@@ -1,3 +1,4 @@
+// Applies the config file's settings as defaults for a command's flags.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -6,8 +7,8 @@
 
 namespace sluice::cli {
 
-// Gives the parsed `command` of `program` the settings for flags that its command line lacks.
-// Throws kUsage for one that no command could take, or that has a wrong value.
+// Applies to the parsed `command` of `program` the settings for flags that its command line lacks.
+// Throws kUsage for a setting that no command could take, or that has a wrong value.
 void ApplyConfig(const std::vector<ConfigSetting>& settings, CLI::App& program, CLI::App& command);
 
 }  // namespace sluice::cli

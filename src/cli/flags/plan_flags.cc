@@ -10,11 +10,10 @@ void AddRate(CLI::App& app, const char* name, std::optional<double>& to, const c
 }
 
 template <typename T>
-CLI::Option* AddNumber(CLI::App& app, const char* name, T& to, double least, double most,
+CLI::Option* AddNumber(CLI::App& app, const char* name, T& to, double min, double max,
                        const char* help, double unit = 1) {
-  return AddValue(app, name, "X", help, [=, &to](const std::string& value) {
-    to = unit * ParseNumber(value, least, most);
-  });
+  return AddValue(app, name, "X", help,
+                  [=, &to](const std::string& value) { to = unit * ParseNumber(value, min, max); });
 }
 
 std::pair<std::string, std::string> TwoParts(const std::string& value) {
@@ -24,7 +23,7 @@ std::pair<std::string, std::string> TwoParts(const std::string& value) {
 }
 
 void AddPriceFlags(CLI::App& app, plan::Workload& workload, plan::Prices& prices) {
-  AddValue(app, "--request", "PROMPT,ANSWER", "Tokens of a usual request (default: 2000,1000)",
+  AddValue(app, "--request", "PROMPT,ANSWER", "Tokens of a typical request (default: 2000,1000)",
            [&workload](const std::string& value) {
              const auto [prompt, answer] = TwoParts(value);
              workload.prompt_tokens = ParseCount(prompt, 1, 1 << 24);
@@ -52,8 +51,8 @@ void AddMachineFlags(CLI::App& app, plan::Description& machine) {
     machine.drives.push_back(ParseRate(value));
   })->delimiter(',');
   AddRate(app, "--gpu-speed", machine.gpu_bytes_per_second, "Of the GPU's memory");
-  AddRate(app, "--link-speed", machine.pcie_bytes_per_second, "From the host to the GPU");
-  AddNumber(app, "--gpu-tflops", machine.gpu_flops, 0.1, 1e5, "Of a large BF16 product", 1e12);
+  AddRate(app, "--link-speed", machine.pcie_bytes_per_second, "Of PCIe, from the host to the GPU");
+  AddNumber(app, "--gpu-tflops", machine.gpu_flops, 0.1, 1e5, "Of a large BF16 matmul", 1e12);
 }
 
 void AddPlanFlags(CLI::App& app, PlanArgs& args) {
@@ -64,7 +63,7 @@ void AddPlanFlags(CLI::App& app, PlanArgs& args) {
            [&network](const std::string& value) { network.bytes_per_second = ParseRate(value); });
   AddSize(app, "--disk", args.machine.disk_bytes, "Free room for the model");
   AddCount(app, "--context", args.context, 1, 1 << 24,
-           "The length of the text while it decodes (default: 1024)");
+           "The length of the sequence while it decodes (default: 1024)");
   AddEach(app, "--prompt-tokens", "N,...", "Default: 32,512,4096,32768",
           [&args](const std::string& value) {
             args.prompt_tokens.insert(ParseCount(value, 1, 1 << 24));

@@ -1,9 +1,11 @@
 #include "cli/flags/subcommands.h"
 
+#include <cmath>
+
+#include "base/error.h"
 #include "base/units.h"
 #include "cli/flags/plan_flags.h"
 #include "cli/flags/serve_flags.h"
-#include "cli/flags/setup_flags.h"
 #include "cli/flags/shared_flags.h"
 
 namespace sluice::cli {
@@ -15,7 +17,7 @@ void AddModel(CLI::App& app, std::string& model) {
       ->required();
 }
 
-// The config file may name it.
+// Adds MODEL as an optional argument, since the config file may name it.
 void AddDefaultModel(CLI::App& app, std::string& model) {
   AddModel(app, model);
   app.get_option("MODEL")->required(false);
@@ -23,7 +25,8 @@ void AddDefaultModel(CLI::App& app, std::string& model) {
 
 void AddPrompt(CLI::App& app, PromptArgs& args) {
   AddText(app, "PROMPT", "TEXT", args.text, "By default standard input");
-  AddText(app, "--prompt-file", "FILE", args.file, "The prompt, in UTF-8 or UTF-16")
+  AddText(app, "--prompt-file", "FILE", args.file,
+          "A file with the prompt, in UTF-8, or in UTF-16 with a byte-order mark")
       ->excludes("PROMPT");
 }
 
@@ -38,6 +41,20 @@ CLI::Option* AddSystem(CLI::App& app, GenerationArgs& args) {
 void AddImage(CLI::App& app, GenerationArgs& args) {
   AddEach(app, "--image", "FILE", "A PNG, JPEG or WebP, before the text; may repeat",
           [&args](const std::string& path) { args.images.push_back(path); });
+}
+
+// Parses the value of --experts: a range of per cent, such as "0-50".
+SpotRange ParseSpots(const std::string& text) {
+  const size_t dash = text.find('-', 1);
+  const auto spot = [](const std::string& percent) {
+    return static_cast<uint32_t>(std::lround(ParseNumber(percent, 0, 100) * kSpots / 100));
+  };
+  const SpotRange range = dash == text.npos
+                              ? SpotRange{0, 0}
+                              : SpotRange{spot(text.substr(0, dash)), spot(text.substr(dash + 1))};
+  if (range.begin >= range.end)
+    Fail(ErrorKind::kUsage, "'{}' is not a range of per cent. Write it like 0-50.", text);
+  return range;
 }
 
 void AddRig(CLI::App& app, BenchArgs& args) {
@@ -162,14 +179,43 @@ CLI::App* AddSynth(CLI::App& parent, SynthArgs& args) {
 
 CLI::App* AddPull(CLI::App& parent, PullArgs& args) {
   CLI::App& app = *parent.add_subcommand("pull", "Download a model from the Hugging Face Hub");
-  AddPullFlags(app, args);
+  hub::PullOptions& pull = args.pull;
+  app.add_option("REPO", pull.repository, "Such as moonshotai/Kimi-K3")->required();
+  app.add_option("DIR", args.folders, "With several, the shards are spread by their room")
+      ->required();
+  AddText(app, "--revision", "NAME", pull.revision, "A branch, tag or commit (default: main)");
+  AddText(app, "--drafter", "REPO", pull.drafter,
+          "Also this one, into DIR/dspark; for K3, Inferact/Kimi-K3-DSpark");
+  app.add_flag("--on-demand", pull.on_demand, "Only the spine; experts come when they are needed");
+  AddSize(app, "--keep", pull.keep_bytes, "Most that is kept of those (default: half the room)");
+  app.get_option("--keep")->needs("--on-demand");
+  AddValue(app, "--experts", "FROM-TO",
+           "Only these per cent of the experts, for one of several machines",
+           [&pull](const std::string& value) {
+             pull.experts = ParseSpots(value);
+             pull.on_demand = true;
+           });
+  AddCount(app, "--connections", pull.connections, 1, 64, "At once (default: 8)");
+  AddCount(app, "--retries", pull.retries, 0, 100000,
+           "Failures in a row before it gives up (default: 12)");
+  pull.state_dir = DefaultStateDir();
+  AddValue(app, "--state-dir", "DIR", "Where checksums are recorded (default: ~/.cache/sluice)",
+           [&pull](const std::string& folder) { pull.state_dir = folder; });
+  AddQuiet(app);
+  app.footer("It reads HF_TOKEN, HF_ENDPOINT and https_proxy. Run again, it resumes.");
   AddJson(app, args.json);
   return &app;
 }
 
 CLI::App* AddDoctor(CLI::App& parent, DoctorArgs& args) {
   CLI::App& app = *parent.add_subcommand("doctor", "Check this machine, and a model's files");
-  AddDoctorFlags(app, args);
+  AddText(app, "MODEL", "TEXT", args.model, "Also check this one, and its drives");
+  AddEach(app, "--drive", "DIR", "Also measure this folder's drive; may repeat",
+          [&args](const std::string& folder) { args.folders.push_back(folder); });
+  app.add_flag("--self-test", args.self_test, "Run five tokens; Kimi K3 has a published result")
+      ->needs("MODEL");
+  AddBudgetFlags(app, args.engine);
+  AddFileFlags(app, args.engine);
   AddJson(app, args.json);
   return &app;
 }

@@ -1,10 +1,11 @@
+// The subcommands with their flags and help. Each function adds one to `parent`, and returns it.
+// Parsing fills `args`, which must still exist then.
 #pragma once
 
 #include <CLI/CLI.hpp>
 
 #include "cli/commands/commands.h"
 
-// Each adds a subcommand whose flags fill `args`, and returns it.
 namespace sluice::cli {
 
 CLI::App* AddRun(CLI::App& parent, RunArgs& args);

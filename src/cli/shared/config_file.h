@@ -1,3 +1,4 @@
+// Finds and reads the TOML config file, whose keys are the commands' long flags.
 #pragma once
 
 #include <optional>
@@ -7,14 +8,14 @@
 namespace sluice::cli {
 
 struct ConfigSetting {
-  std::string command;  // Empty: every one that has the flag.
+  std::string command;  // If empty, the setting is for every command that has the flag.
   std::string key;
-  std::vector<std::string> values;  // As on the command line.
-  std::string place;                // "FILE:LINE"
+  std::vector<std::string> values;  // The values as the command line would give them.
+  std::string place;                // "FILE:LINE", for error messages.
 };
 
-// Of `named`, $SLUICE_CONFIG, the user's file or the system's: the first that is given or exists.
-// An empty name means none. Throws kUsage or kIo.
+// Reads `named`, $SLUICE_CONFIG, the user's file or the system's: the first that is given or
+// exists. An empty name means that no file is read. Throws kUsage or kIo.
 std::vector<ConfigSetting> ReadConfigFile(const std::optional<std::string>& named);
 
 }  // namespace sluice::cli

@@ -50,7 +50,7 @@ void Line(std::string_view prefix, std::string_view line) {
 }  // namespace
 
 void ReserveStandardStreams() {
-  // Read-only, so that writing to one still fails.
+  // /dev/null is opened read-only, so that writing to a closed stream still fails.
   int fd = 0;
   do fd = open("/dev/null", O_RDONLY);
   while (fd >= 0 && fd <= STDERR_FILENO);

@@ -30,7 +30,8 @@ SizeCheck WithinRoom(uint64_t room_bytes, uint64_t bytes_per_byte) {
 
 void CheckPromptLength(const std::string& name, uint64_t bytes,
                        const api::TextProcessor& processor) {
-  // A file may be this much larger than the text that is tokenized, as UTF-32 is.
+  // A file may be this many times as large as the text that is tokenized: in UTF-16, a Windows line
+  // end takes four bytes.
   constexpr uint64_t kMaxShrinking = 4;
   const uint64_t bytes_per_position = bytes / kMaxShrinking / processor.max_positions();
   if (bytes_per_position == 0) return;

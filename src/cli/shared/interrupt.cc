@@ -22,7 +22,7 @@ void OnInterrupt(int /*signal*/) {
 
 void ExitOnInterrupt() {
   struct sigaction action {};
-  action.sa_handler = OnInterrupt;  // Without SA_RESTART, so that a wait for input ends.
+  action.sa_handler = OnInterrupt;  // SA_RESTART is left out, so that Ctrl-C ends a wait for input.
   sigaction(SIGINT, &action, nullptr);
 }
 

@@ -1,3 +1,4 @@
+// Reads lines from standard input. On a terminal it offers editing and history, through libedit.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,6 @@ struct historyW;
 
 namespace sluice::cli {
 
-// Lines from standard input, with editing and history where it is a terminal.
 class LineEditor {
  public:
   LineEditor();
@@ -20,10 +20,10 @@ class LineEditor {
 
   bool interactive() const { return editor_ != nullptr; }
 
-  // Without its line end. Absent at the end of the input, and if Ctrl-C was pressed. `check`
-  // limits a line from a pipe or a file.
+  // Returns the next line without its line end, or nothing at the end of the input or after Ctrl-C.
+  // `check` limits the size of a line from a pipe or a file.
   std::optional<std::string> Read(const char* prompt, const SizeCheck& check);
-  // Whether more has arrived already, as it has in the middle of a paste.
+  // Whether more input has arrived on a terminal already, as it has in the middle of a paste.
   bool MoreIsWaiting() const;
 
  private:

@@ -10,8 +10,8 @@
 
 namespace sluice::cli {
 
-int OnFirstRank(const std::string& model, EngineOptions& options,
-                const std::vector<double>& weights, const std::function<int()>& command) {
+int RunOnCoordinator(const std::string& model, EngineOptions& options,
+                     const std::vector<double>& weights, const std::function<int()>& command) {
   const std::unique_ptr<cluster::Link> link = cluster::JoinLaunch();
   if (link == nullptr) return command();
   if (link->local_ranks() > 1 && !options.memory_bytes) {
@@ -20,7 +20,7 @@ int OnFirstRank(const std::string& model, EngineOptions& options,
   }
   if (options.threads == 0 && link->local_ranks() > 1)
     options.threads = std::max<size_t>(UsableCores() / link->local_ranks(), 1);
-  // One hung drive holds up all ranks.
+  // One hung drive holds up all ranks, so reads give up sooner than on a single machine.
   options.store.timeouts.give_up_seconds = 20;
   options.has_only_a_part = [](const Checkpoint& checkpoint) {
     return cluster::PulledExperts(checkpoint.folder).has_value();

@@ -1,3 +1,4 @@
+// Starts a command under mpirun, with expert parallelism over the ranks.
 #pragma once
 
 #include <functional>
@@ -8,9 +9,10 @@
 
 namespace sluice::cli {
 
-// Runs `command`, which opens `model` with `options`. Under mpirun only the first rank does, after
-// the options are made to use the others.
-int OnFirstRank(const std::string& model, EngineOptions& options,
-                const std::vector<double>& weights, const std::function<int()>& command);
+// Runs `command`, which opens `model` with `options`, and returns its exit status. Under mpirun
+// only the coordinator runs it, after `options` are changed to use the workers; the other ranks
+// serve as those workers until it ends. `weights` are the values of --rank-weights.
+int RunOnCoordinator(const std::string& model, EngineOptions& options,
+                     const std::vector<double>& weights, const std::function<int()>& command);
 
 }  // namespace sluice::cli

@@ -20,7 +20,7 @@ std::string DescribePhase(size_t tokens, const PhaseStats& phase) {
                      FormatSize(phase.spine_bytes + phase.experts.bytes_read));
 }
 
-// Indented lines, each after a line end.
+// Returns indented lines that say where the phase's time went. Each is preceded by a line end.
 std::string DescribeTime(const PhaseStats& phase) {
   const auto percent = [&](double seconds) { return 100 * seconds / phase.seconds; };
   std::string text =
@@ -44,7 +44,7 @@ std::string DescribeTime(const PhaseStats& phase) {
   return text;
 }
 
-// A line end and a line, or nothing.
+// Returns a line end and a line about a discrete GPU's memory, or nothing without such a GPU.
 std::string DescribeGpuMemory(Engine& engine) {
   const BackendMemory& memory = engine.backend().memory();
   if (memory.kind() != MemoryKind::kDiscrete) return "";

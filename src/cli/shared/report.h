@@ -1,3 +1,4 @@
+// What the commands print about a model and a finished answer, as text and as JSON.
 #pragma once
 
 #include <string>
@@ -7,23 +8,26 @@
 #include "engine/engine.h"
 #include "engine/session.h"
 
-// What the commands say about a model and a finished answer.
 namespace sluice::cli {
 
+// The name of the model's folder, or of its repository if it is in Hugging Face's cache.
 std::string FolderName(const Checkpoint& checkpoint);
-// That, and what kind of stand-in it is, if it is one.
+// The FolderName, followed by the kind of stand-in if the model is one.
 std::string ModelName(const Checkpoint& checkpoint);
-// How the budget is shared out at present.
+// Describes how the memory budget is divided at present.
 std::string DescribeMemory(Engine& engine);
+// Describes the speed of prefill and decode, and where their time went.
 std::string DescribeAnswer(const Answer& answer);
-// Waits until they are on disk.
+// Waits until the prefix cache has finished writing, and notes how much it wrote to disk.
 void NoteWear(PrefixCache& prefixes);
+// Warns if the answer ended at the model's last position, and not at the request's own limit.
 void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
                           const Answer& answer);
 
+// Adds the figures of `phase` to `stats`, under keys that begin with `prefix`.
 void AddPhase(const std::string& prefix, const PhaseStats& phase, nlohmann::ordered_json& stats);
 nlohmann::ordered_json StatsJson(Engine& engine, const Answer& answer, double open_seconds);
-// On one line, in ASCII, so that it too is safe for a terminal.
+// Prints `json` on one line. It is escaped to ASCII, which makes it safe for a terminal.
 void PrintJson(const nlohmann::ordered_json& json);
 
 }  // namespace sluice::cli

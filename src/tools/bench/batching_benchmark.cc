@@ -19,24 +19,26 @@ double MedianOf(std::vector<double> values) {
 
 }  // namespace
 
-void BenchmarkBatches(Engine& engine, const BatchWorkload& plan, const Watcher& watcher,
+void BenchmarkBatches(Engine& engine, const BatchWorkload& workload, const Watcher& watcher,
                       const std::function<void(const BatchResult&)>& report) {
-  size_t texts = 0, begun = 0, tokens = 0;
+  size_t sequences = 0, begun = 0, tokens = 0;
   Scheduler scheduler(engine);
   const auto finish_pass = [&] {
     for (const size_t before = scheduler.passes(); scheduler.passes() == before;) {
       scheduler.Step({.progress = watcher.progress});
     }
   };
-  for (const size_t size : plan.sizes) {
-    for (; texts < size; ++texts) {
-      Request request = RandomRequest(engine, plan.prompt_tokens, texts);
-      if (!plan.routes.empty()) request.forced_routes = &plan.routes[texts];
+  for (const size_t size : workload.sizes) {
+    for (; sequences < size; ++sequences) {
+      Request request = RandomRequest(engine, workload.prompt_tokens, sequences);
+      if (!workload.routes.empty()) request.forced_routes = &workload.routes[sequences];
       request.on_token = [&, first = true](TokenId) mutable {
         ++tokens;
         begun += std::exchange(first, false) ? 1 : 0;
       };
       scheduler.Submit(std::move(request), [](const Answer& answer) {
+        // The sequences have no token limit, so one ends only by an error or at the model's last
+        // position.
         throw answer.error.value_or(Error(ErrorKind::kUsage, "ask for fewer tokens."));
       });
     }
@@ -46,7 +48,7 @@ void BenchmarkBatches(Engine& engine, const BatchWorkload& plan, const Watcher& 
 
     const PhaseStats middle = engine.runner().Totals();
     const size_t tokens_before = tokens, passes_before = scheduler.passes();
-    while (tokens - tokens_before < plan.TokensAt(begun)) finish_pass();
+    while (tokens - tokens_before < workload.TokensAt(begun)) finish_pass();
     BatchResult result = {scheduler.running(), middle - start, tokens - tokens_before,
                           engine.runner().Totals() - middle};
     result.decode.passes = scheduler.passes() - passes_before;
@@ -59,7 +61,8 @@ DraftResults BenchmarkDrafts(Engine& engine, size_t tokens, const Watcher& watch
   plain.max_tokens = tokens + 1;
   plain.watcher.progress = watcher.progress;
   const std::vector<TokenId> truth = Session(engine).Generate(plain).tokens;
-  const auto guessing = [&](size_t error) {
+  // Returns a request whose drafts are the true answer with `error` added to every id.
+  const auto with_drafts = [&](size_t error) {
     Request request = plain;
     request.use_drafts = true;
     request.guess = [&, error](std::span<const TokenId> answer) {
@@ -70,10 +73,10 @@ DraftResults BenchmarkDrafts(Engine& engine, size_t tokens, const Watcher& watch
     return request;
   };
 
-  const std::array requests = {plain, guessing(0), guessing(1)};
+  const std::array requests = {plain, with_drafts(0), with_drafts(1)};
   std::array<DraftResult, 3> results;
   std::array<std::vector<double>, 3> seconds, speedups;
-  // In turns, since a machine's speed drifts.
+  // The three requests alternate, since a machine's speed drifts.
   for (size_t round = 0; round < kDraftRounds; ++round) {
     for (size_t i = 0; i < requests.size(); ++i) {
       const Answer answer = Session(engine).Generate(requests[i]);

@@ -32,7 +32,8 @@ uint64_t ExpertBytesPerToken(Engine& engine) {
   return bytes;
 }
 
-// Of the shards' and the shares' drives together, at the best of several queue depths.
+// Returns the bytes a second that all drives with shards or shares give together, at the best of
+// several queue depths.
 double MeasureAllDrives(const Sources& shards) {
   std::map<uint64_t, DriveSample> by_device;
   for (const std::shared_ptr<Source>& shard : shards) {
@@ -51,7 +52,7 @@ double MeasureAllDrives(const Sources& shards) {
   return best;
 }
 
-// To read `bytes`, of which `on_host` are not in a GPU's memory.
+// Returns the time to read `bytes` from memory, of which `on_host` are not in a GPU's memory.
 double MemorySeconds(const MachineLimits& machine, uint64_t bytes, uint64_t on_host) {
   on_host = machine.gpu ? std::min(on_host, bytes) : bytes;
   return static_cast<double>(on_host) / machine.memory_bytes_per_second +
@@ -72,7 +73,7 @@ uint64_t UsedExpertBytes(const PhaseStats& phase) {
 
 }  // namespace
 
-double SpinePartDuringReads(const Model& model) {
+double SpineFractionDuringReads(const Model& model) {
   double during = 0, all = 0;
   bool reading = false;
   for (const Stage& stage : model.stages) {
@@ -86,22 +87,22 @@ double SpinePartDuringReads(const Model& model) {
   return during / all;
 }
 
-Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text) {
-  Request request = {.sampling = {.seed = text}, .use_prefixes = false, .use_drafts = false};
+Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t seed) {
+  Request request = {.sampling = {.seed = seed}, .use_prefixes = false, .use_drafts = false};
   for (size_t i = 0; i < prompt_tokens; ++i) {
     request.prompt.push_back(
-        static_cast<TokenId>(Scramble(text << 32 | i) % engine.model().vocabulary));
+        static_cast<TokenId>(Scramble(seed << 32 | i) % engine.model().vocabulary));
   }
   return request;
 }
 
 MachineLimits MeasureMachine(const EngineOptions& options) {
   const CpuOptions cpu = CpuOptionsOf(options);
-  // Far more than any processor's caches.
+  // The buffer should be far larger than any CPU's caches.
   const uint64_t bytes = std::min<uint64_t>(
       {2'000'000'000, AvailableMemoryBytes() / 2, options.memory_bytes.value_or(UINT64_MAX) / 2});
   MachineLimits limits = {"", MeasureMemoryBandwidth(cpu, bytes), MeasurePeakFlops(cpu)};
-  EngineOptions silent = options;  // The engine will say the same.
+  EngineOptions silent = options;  // The engine will give the same warnings when it starts.
   silent.warn = [](const std::string&) {};
   const std::unique_ptr<Backend> backend = MakeBackend(silent);
   limits.backend = backend->info().description;
@@ -118,13 +119,14 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   const Answer answer = Session(engine).Generate(request);
   if (answer.error) throw Error(*answer.error);
   const PhaseStats& decode = answer.decode;
-  std::sort(seconds.begin() + 1, seconds.end());  // The first is the prompt's.
+  std::sort(seconds.begin() + 1, seconds.end());  // The first token's time is the prefill's.
 
   const uint64_t expert_bytes = ExpertBytesPerToken(engine);
   const SpinePlan& spine = engine.store().spine().plan();
-  const bool alike = decode.experts.hits == 0 || decode.experts.misses == 0;
+  const bool tokens_alike = decode.experts.hits == 0 || decode.experts.misses == 0;
   DecodeResult result = {
-      .seconds = alike ? seconds[1 + tokens / 2] : decode.seconds / static_cast<double>(tokens),
+      .seconds =
+          tokens_alike ? seconds[1 + tokens / 2] : decode.seconds / static_cast<double>(tokens),
       .waiting_seconds = decode.waiting_seconds / static_cast<double>(tokens),
       .weight_bytes = spine.pass_bytes() + expert_bytes,
       .read_bytes = (decode.spine_bytes + UsedExpertBytes(decode)) / tokens,
@@ -141,9 +143,9 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   const auto from_drives = [&](uint64_t bytes) {
     return static_cast<double>(bytes) / result.drive_bytes_per_second;
   };
-  // Without a guess, experts cannot be read before their router has run, so only some compute hides
-  // their reads.
-  const double hidden = SpinePartDuringReads(engine.model()) * spine_seconds + expert_seconds;
+  // Without prefetch, experts cannot be read before their router has run, so only a part of the
+  // computing hides their reads.
+  const double hidden = SpineFractionDuringReads(engine.model()) * spine_seconds + expert_seconds;
   const double waiting = std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
   result.floor_seconds = std::max(result.floor_seconds + waiting, from_drives(result.read_bytes));
   return result;
@@ -151,7 +153,7 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
 
 DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
                             const Watcher& watcher, const Simulation& simulation) {
-  struct Deaf : RowListener {
+  struct IgnoreLogits : RowListener {
     void OnLogits(size_t /*position*/, std::span<const float> /*logits*/) override {}
   } listener;
   Model model = engine.model();
@@ -195,8 +197,8 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   return result;
 }
 
-PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,
-                             const Simulation& simulation) {
+PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
+                               const Simulation& simulation) {
   Session session(engine);
   session.scheduler().Load(1, {.progress = watcher.progress});
   const Answer answer = session.Generate(TimedRequest(engine, tokens, 1, watcher, simulation));

@@ -1,3 +1,6 @@
+// Measures decode and prefill for `sluice bench`. Each time comes with its floor: what moving the
+// bytes, or the arithmetic, would take alone on this machine. The tokens are random. A benchmark
+// reports progress to its watcher, but runs to its end even if the watcher asks to stop.
 #pragma once
 
 #include <cstddef>
@@ -8,16 +11,17 @@
 #include "engine/request.h"
 #include "tools/bench/device_limits.h"
 
-// Speed beside its floor: the time that the bytes or the arithmetic alone would take here.
-// The tokens are random. A benchmark runs to its end, whatever the watcher asks.
 namespace sluice {
 
-// One that uses neither prefixes nor drafts.
-Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t text = 0);
+// Returns a request for a random prompt, which `seed` decides. It uses neither the prefix cache nor
+// speculative decoding.
+Request RandomRequest(const Engine& engine, size_t prompt_tokens, uint64_t seed = 0);
 
-// The part of the spine that is multiplied between a routing and its experts.
-double SpinePartDuringReads(const Model& model);
+// The fraction of the spine's arithmetic that lies between a layer's routing and its routed
+// experts, and so can overlap with the reads of those experts.
+double SpineFractionDuringReads(const Model& model);
 
+// The measured ceilings of the host, and of its discrete GPU if one is used.
 struct MachineLimits {
   std::string backend;
   double memory_bytes_per_second = 0;
@@ -25,22 +29,23 @@ struct MachineLimits {
   std::optional<DeviceLimits> gpu;
 };
 
-// With the device, threads and instruction set that an engine of these options would use.
+// Measures with the device, threads and instruction set that an engine with `options` would use.
 MachineLimits MeasureMachine(const EngineOptions& options);
 
-// Where a benchmark differs from an ordinary run.
+// What the rig sets in place of a real model's routes and real drives.
 struct Simulation {
-  const RouteTrace* routes = nullptr;
-  double drive_bytes_per_second = 0;  // Of all drives. 0: measure them.
+  const RouteTrace* routes = nullptr;  // If null, the model's routers choose the experts.
+  double drive_bytes_per_second = 0;   // The sum over all drives. If 0, they are measured.
 };
 
-// All for one token.
+// The times and bytes are those of one token.
 struct DecodeResult {
-  double seconds = 0;  // The median; the mean where the cache makes tokens differ.
+  // The median, or the mean if there were both hits and misses in the expert cache.
+  double seconds = 0;
   double floor_seconds = 0;
-  double waiting_seconds = 0;  // For the drives.
-  uint64_t weight_bytes = 0;   // Multiplied.
-  uint64_t read_bytes = 0;     // From the drives and used, on average.
+  double waiting_seconds = 0;  // The time spent waiting for the drives.
+  uint64_t weight_bytes = 0;   // The weights that go through a matmul.
+  uint64_t read_bytes = 0;     // The mean bytes read from the drives, without wasted prefetches.
   WeightTraffic host_weights;
   double drive_bytes_per_second = 0;  // Measured only if anything was read.
 };
@@ -48,20 +53,21 @@ struct DecodeResult {
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
                              const Watcher& watcher, const Simulation& simulation = {});
 
-// A token's pass without the routed experts, which leaves the spine and all that is not weights.
+// Times a decode pass without the routed experts. That leaves the spine's matmuls, and the
+// operations that have no weights.
 DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
                             const Watcher& watcher, const Simulation& simulation = {});
 
-struct PromptResult {
+struct PrefillResult {
   size_t tokens = 0;
-  double seconds = 0;  // With moving the weights that it displaces.
+  double seconds = 0;  // This includes reloading the weights that the prompt displaces.
   double waiting_seconds = 0;
   double flops = 0;
-  uint64_t read_bytes = 0;  // And used.
-  uint64_t sent_bytes = 0;  // To a GPU, for products.
+  uint64_t read_bytes = 0;  // The bytes read from the drives, without wasted prefetches.
+  uint64_t sent_bytes = 0;  // The weights uploaded to a GPU for its matmuls.
 };
 
-PromptResult BenchmarkPrompt(Engine& engine, size_t tokens, const Watcher& watcher,
-                             const Simulation& simulation = {});
+PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
+                               const Simulation& simulation = {});
 
 }  // namespace sluice

@@ -16,24 +16,24 @@ namespace {
 
 using Probe = std::function<float(size_t task)>;
 
-// The least of the probes' medians. They take turns, so that a quiet moment on a shared machine
-// does not pass for a better probe.
-double Seconds(ThreadPool& pool, size_t tasks, const std::vector<Probe>& probes) {
+// Returns the median time of the fastest probe. The probes alternate, so that a quiet moment on a
+// shared machine does not pass for a better probe.
+double BestMedianSeconds(ThreadPool& pool, size_t tasks, const std::vector<Probe>& probes) {
   constexpr size_t kRounds = 7;
-  std::atomic<float> kept = 0;
+  std::atomic<float> sink = 0;  // Storing the results keeps the compiler from dropping the work.
   std::vector<std::vector<double>> seconds(probes.size());
   for (size_t run = 0; run < kRounds * probes.size(); ++run) {
     const size_t probe = run % probes.size();
     const Stopwatch watch;
-    pool.Run(tasks, [&](size_t index, size_t) { kept = probes[probe](index); });
+    pool.Run(tasks, [&](size_t index, size_t) { sink = probes[probe](index); });
     seconds[probe].push_back(watch.seconds());
   }
-  double least = HUGE_VAL;
+  double best = HUGE_VAL;
   for (std::vector<double>& runs : seconds) {
     std::sort(runs.begin(), runs.end());
-    least = std::min(least, runs[kRounds / 2]);
+    best = std::min(best, runs[kRounds / 2]);
   }
-  return least;
+  return best;
 }
 
 }  // namespace
@@ -44,21 +44,21 @@ double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
   ThreadPool pool(options.threads);
   const size_t tasks = std::max<size_t>(bytes / kTaskBytes, 1);
   const Pages memory(tasks * kTaskBytes);
-  const auto share = [&](size_t index) {
+  const auto slice = [&](size_t index) {
     return std::span(memory.data() + index * kTaskBytes, kTaskBytes);
   };
-  // Pages never written would all be the one page of zeros.
-  pool.Run(tasks, [&](size_t index, size_t) { std::memset(share(index).data(), 1, kTaskBytes); });
+  // Pages that were never written would all map to the system's one page of zeros.
+  pool.Run(tasks, [&](size_t index, size_t) { std::memset(slice(index).data(), 1, kTaskBytes); });
 
   std::vector<Probe> probes;
   for (const size_t streams : {1, 4, 8}) {
     for (const size_t prefetch_bytes : {0, 1024, 4096}) {
       probes.emplace_back([&, streams, prefetch_bytes](size_t index) {
-        return kernels.read_memory(share(index), streams, prefetch_bytes);
+        return kernels.read_memory(slice(index), streams, prefetch_bytes);
       });
     }
   }
-  return static_cast<double>(memory.size()) / Seconds(pool, tasks, probes);
+  return static_cast<double>(memory.size()) / BestMedianSeconds(pool, tasks, probes);
 }
 
 double MeasurePeakFlops(const CpuOptions& options) {
@@ -67,7 +67,8 @@ double MeasurePeakFlops(const CpuOptions& options) {
   ThreadPool pool(options.threads);
   const size_t tasks = 32 * pool.size();
   const Probe probe = [&](size_t) { return kernels.fused_multiply_adds(kTaskMultiplyAdds); };
-  return 2.0 * static_cast<double>(tasks * kTaskMultiplyAdds) / Seconds(pool, tasks, {probe});
+  return 2.0 * static_cast<double>(tasks * kTaskMultiplyAdds) /
+         BestMedianSeconds(pool, tasks, {probe});
 }
 
 }  // namespace sluice

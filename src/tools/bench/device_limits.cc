@@ -32,7 +32,8 @@ DeviceLimits MeasureDevice(Backend& backend) {
   while (side > 256 && 3 * side * side * sizeof(float) > room) side /= 2;
   const size_t bytes = side * side * sizeof(float);
   const Buffer from = backend.Allocate(side, side), to = backend.Allocate(side, side);
-  // Zeros would multiply faster. These are between 1 and 2 in size, as floats and as BF16.
+  // Zeros would multiply faster. These values have magnitudes between 1 and 2, whether they are
+  // read as float32 or as BF16.
   Pages noise(bytes);
   auto* words = reinterpret_cast<uint64_t*>(noise.data());
   for (size_t i = 0; i < bytes / 8; ++i)
@@ -42,15 +43,15 @@ DeviceLimits MeasureDevice(Backend& backend) {
   const HostToDeviceCopy upload = {{noise.data(), bytes}, reinterpret_cast<std::byte*>(from.data)};
   const Matrix weights = {.data = upload.to, .rows = side, .cols = side, .on_device = true};
   backend.Finish();
-  const double link = MedianSeconds(backend, 2, [&] {
+  const double pcie = MedianSeconds(backend, 2, [&] {
     device.Send({&upload, 1}, nullptr)->Wait();
   });
   const double copy = MedianSeconds(backend, 50, [&] { backend.Copy(from, to); });
-  const double product = MedianSeconds(backend, 5, [&] {
+  const double matmul = MedianSeconds(backend, 5, [&] {
     backend.MatMul({{weights, from, to, Precision::kBf16}});
   });
   const auto size = static_cast<double>(bytes);
-  return {2 * size / copy, size / link, 2 * static_cast<double>(side * side * side) / product};
+  return {2 * size / copy, size / pcie, 2 * static_cast<double>(side * side * side) / matmul};
 }
 
 }  // namespace sluice

@@ -1,17 +1,18 @@
+// Measures a discrete GPU's ceilings, against which benchmarks set their figures.
 #pragma once
 
 #include "backend/backend.h"
 
 namespace sluice {
 
-// The ceilings that a benchmark sets a GPU's figures against.
 struct DeviceLimits {
-  double memory_bytes_per_second = 0;  // Read and written by a large copy.
-  double pcie_bytes_per_second = 0;    // From pinned memory.
-  double flops = 0;                    // Of a large BF16 product, by the back end's own kernels.
+  double memory_bytes_per_second = 0;  // The bytes that a large copy reads plus those it writes.
+  double pcie_bytes_per_second = 0;    // The speed of an upload from pinned memory.
+  double flops = 0;  // The speed of a large BF16 matmul, with the back end's own kernels.
 };
 
-// `backend` has a device. With less than 1 GB to spare, its cache flatters the memory.
+// The memory of `backend` must be a Device. If less than 1 GB of it is free, the buffers are small
+// enough for the GPU's cache to inflate the memory bandwidth.
 DeviceLimits MeasureDevice(Backend& backend);
 
 }  // namespace sluice

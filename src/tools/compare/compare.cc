@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// A sweep uses each block once, so keeping any would only leave less room for rows.
+// A sweep uses each block of weights once, so caching any would only leave less room for rows.
 EngineOptions OptionsForTwins(EngineOptions options) {
   options.spine = SpineForm::kExact;
   options.drafts = false;
@@ -23,10 +23,11 @@ EngineOptions OptionsForTwins(EngineOptions options) {
   return options;
 }
 
-// One window in both forms. In each stage the exact one comes first.
+// One window of the text, as two sequences: one for each form. Every stage runs for the exact form
+// first, so its logits and routes are there when those of the other form arrive.
 class Window {
  public:
-  // The last token is only predicted.
+  // The last of `tokens` is not computed; it is only the target of the position before it.
   Window(std::span<const TokenId> tokens, std::span<const TokenId> bos, StateMemory& states,
          const Model& model, Differences& results)
       : tokens_(tokens.begin(), tokens.end()),
@@ -92,10 +93,10 @@ class Window {
 
   std::vector<TokenId> tokens_;
   Differences& results_;
-  Side sides_[2];
+  Side sides_[2];  // By variant; the exact form is first.
   std::vector<std::vector<float>> exact_logits_;
-  std::vector<std::vector<uint32_t>> exact_choices_;  // In the layer under way.
-  std::vector<size_t> changes_;
+  std::vector<std::vector<uint32_t>> exact_choices_;  // Each row's experts in the current layer.
+  std::vector<size_t> changes_;  // For each row, the experts that differ in the layers so far.
   size_t choices_per_row_;
 };
 

@@ -1,3 +1,5 @@
+// Runs a text through the exact model and through a lossy form of it in the same sweep, for `sluice
+// compare`.
 #pragma once
 
 #include <filesystem>
@@ -8,26 +10,28 @@
 
 namespace sluice {
 
-// For each position of a text that has a next token in its window.
+// Each vector has one value for each position of the text that has a next token.
 struct Differences {
-  std::vector<double> exact_loss, loss;  // Minus the logarithm of that token's chance.
-  std::vector<double> divergence;        // Kullback-Leibler, from the exact distribution; in nats.
-  std::vector<double> same_top;          // 1 or 0.
-  std::vector<double> changed_experts;   // The part of its choices. Empty without experts.
+  // The next token's negative log probability, in both forms.
+  std::vector<double> exact_loss, loss;
+  std::vector<double> divergence;  // The KL divergence from the exact distribution, in nats.
+  std::vector<double> same_top;    // 1 if both forms have the same top token, otherwise 0.
+  // The fraction of the position's routed experts that differ. Empty for a dense model.
+  std::vector<double> changed_experts;
   size_t sweeps = 0;
 };
 
-// Runs texts through the exact model and through another form of it, side by side.
+// Owns an engine, and is used from one thread.
 class Comparer {
  public:
-  // `options.spine` is the other form. Throws Error.
+  // `options.spine` is the form to compare with the exact one. Throws Error.
   Comparer(const std::filesystem::path& model, const EngineOptions& options);
 
   Engine& engine() { return engine_; }
 
-  // The text is cut into windows of so many positions, which are computed without each other.
-  // `bos`, if there is one, takes the place of each one's first token. If it is stopped, the result
-  // has the sweeps that were finished. Throws Error.
+  // Cuts `text` into independent sequences of `window` positions. `bos`, unless it is empty,
+  // replaces the first token of each. If `watcher` asks to stop, the result covers the sweeps that
+  // were finished. Throws Error.
   Differences Run(std::span<const TokenId> text, size_t window, std::span<const TokenId> bos,
                   const Watcher& watcher = {});
 

@@ -1,3 +1,4 @@
+// A mean over a text's tokens, with its confidence interval.
 #pragma once
 
 #include <optional>
@@ -7,11 +8,12 @@ namespace sluice {
 
 struct Estimate {
   double mean = 0;
-  std::optional<double> margin;  // Half the 95 % interval. Absent if the values are too few.
+  // Half the width of the 95 % interval. Absent if there are too few values.
+  std::optional<double> margin;
 };
 
-// Neighbouring tokens are not independent, so the interval comes from the means of up to 30
-// stretches.
+// Neighbouring tokens are not independent, so the interval comes from the means of up to 30 batches
+// of consecutive values.
 Estimate EstimateMean(std::span<const double> values);
 
 }  // namespace sluice

@@ -14,11 +14,12 @@ TwinModel::TwinModel(Engine& engine, SpineForm form)
     if (form != SpineForm::kExact)
       memory_bytes_ = std::max<uint64_t>(memory_bytes_, BlockPacker::TypicalBytes(block));
   }
+  // Every stage but the routed experts' is doubled, and the copy runs on converted weights.
   for (Stage& stage : std::exchange(model_.stages, {})) {
     if (stage.kind == StageKind::kPrefetch) continue;
     Stage& first = model_.stages.emplace_back(stage);
     if (stage.kind == StageKind::kExperts) continue;
-    // The experts are asked for once both have chosen.
+    // The experts' reads start only once both forms have chosen theirs.
     if (stage.kind == StageKind::kRouting) first.kind = StageKind::kRows;
     stage.variant = 1;
     stage.run = [this, run = stage.run, block = stage.block](const Tile& tile) {
@@ -34,7 +35,7 @@ Weights TwinModel::Converted(size_t block, const Weights& exact) {
     memory_ = backend_.memory().AllocatePages(memory_bytes_);
     backend_.memory().Pin(memory_);
   }
-  const bool fresh = std::exchange(held_, block) != block;
+  const bool fresh = std::exchange(converted_block_, block) != block;
   // Queued operations may still be reading the block that is about to be overwritten.
   if (const FencePtr fence = fresh ? backend_.memory().FenceWeights() : nullptr) fence->Wait();
   matrices_.clear();

@@ -1,3 +1,5 @@
+// The checks of `sluice doctor`, on a machine and a model. A check returns what is wrong as a
+// Finding, and does not throw it.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +11,6 @@
 #include "engine/engine.h"
 #include "engine/options.h"
 
-// Checks of a machine and a model. What is wrong becomes a finding, and is not thrown.
 namespace sluice::doctor {
 
 enum class Level { kGood, kWarning, kProblem };
@@ -19,7 +20,7 @@ struct Finding {
   std::string text;
   Level level = Level::kGood;
   std::string remedy;
-  std::map<std::string, double> figures;
+  std::map<std::string, double> figures;  // The numbers in `text`, by their keys in the JSON.
 };
 using Findings = std::vector<Finding>;
 
@@ -28,24 +29,27 @@ Finding CheckMemory();
 Finding CheckSwap();
 Finding CheckGpu(const EngineOptions& options);
 
-// Of the drive that holds `folder`, by a file that is written there for the purpose.
+// Times the drive that holds `folder`, with a temporary file that it writes there.
 Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& options);
-// Absent unless the state folder holds files of models that are gone.
+// Returns a warning if the state folder holds files of models that are gone.
 std::optional<Finding> FindLeftovers(const EngineOptions& options);
-// Its files, and the drives of its shards and shares.
+// Checks the files of `model`, and times the drives that hold its shards and shares.
 Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options);
 
-// What another engine published for Kimi K3's real weights.
+// A prompt, and the top token and logit that another engine published for it with Kimi K3's real
+// weights.
 inline const std::vector<TokenId> kSelfTestPrompt = {3, 4, 5, 6, 7};
 inline constexpr TokenId kSelfTestToken = 2494;
 inline constexpr float kSelfTestLogit = 15.02f;
 
+// Compares the logits after kSelfTestPrompt with the published result, if they are K3's.
 Finding JudgeSelfTest(const Checkpoint& checkpoint, std::span<const float> last_logits);
-// Absent if it was stopped.
+// Runs kSelfTestPrompt through `model`. Returns nothing if `watcher` stopped it.
 std::optional<Finding> RunSelfTest(const std::filesystem::path& model, EngineOptions options,
                                    const Watcher& watcher);
 
-// An Error's message, whose first sentence is the cause and whose others are the remedy.
+// Turns `error` into a Finding. The message's first sentence is the cause, and the rest is the
+// remedy.
 Finding ProblemOf(std::string topic, const Error& error);
 
 }  // namespace sluice::doctor

@@ -43,7 +43,7 @@ Finding CheckCpu(const EngineOptions& options) {
 }
 
 Finding CheckMemory() {
-  // The least that Kimi K3 runs in, and what holds its packed spine with a text.
+  // The smallest budget that Kimi K3 runs in, and one that holds its packed spine and a sequence.
   constexpr uint64_t kMinBytes = 3'300'000'000, kAmpleBytes = 82'000'000'000;
   const uint64_t claimed = MemoryClaim::Outstanding(MemoryClaim::DefaultFolder()),
                  budget = DefaultBudget(claimed);
@@ -91,7 +91,7 @@ Finding CheckGpu(const EngineOptions& options) {
     const DeviceLimits limits = machine.gpu.value_or(DeviceLimits());
     Finding finding = {
         .topic = "gpu",
-        .text = fmt::format("{}: {} free at {}, over a link of {}.", machine.backend,
+        .text = fmt::format("{}: {} free at {}, over PCIe at {}.", machine.backend,
                             FormatSize(budget), FormatRate(limits.memory_bytes_per_second),
                             FormatRate(limits.pcie_bytes_per_second)),
         .figures = {{"budget_bytes", budget},
@@ -100,13 +100,13 @@ Finding CheckGpu(const EngineOptions& options) {
     if (limits.pcie_bytes_per_second < 15e9) {
       finding.level = Level::kWarning;
       finding.remedy =
-          "Long prompts wait for that link. Put the card into a slot with 16 lanes of PCIe 4.0 or "
+          "Long prompts wait for PCIe. Put the card into a slot with 16 lanes of PCIe 4.0 or "
           "later.";
     }
     return finding;
   } catch (const Error& error) {
     Finding finding = ProblemOf("gpu", error);
-    // A machine need not have one.
+    // A GPU that does not work is a problem only if the user asked for it.
     if (options.asks_for_gpu()) return finding;
     if (!gpu.present()) return {"gpu", "None is used: " + finding.text};
     finding.level = Level::kWarning;

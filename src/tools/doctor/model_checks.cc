@@ -43,7 +43,7 @@ Finding CheckDrive(const std::filesystem::path& folder, const DriveSample& files
   return finding;
 }
 
-// All of them, where opening the model names only the first.
+// Names all missing shards, whereas opening the model fails at the first.
 std::optional<Finding> FindMissingShards(const std::filesystem::path& model, Storage& storage) {
   const std::vector<std::filesystem::path> folders = ModelFolders(storage, model);
   const std::unique_ptr<File> index = OpenModelFile(storage, folders, kIndexFile);
@@ -83,7 +83,7 @@ void CheckShardDrives(const Checkpoint& checkpoint, Storage& storage, Findings& 
     findings.push_back(CheckDrive(files.front()->path().parent_path(), files, storage));
 }
 
-// It reads no shard whole, so it tells only what is on record.
+// Reports what the registry has on record about the shards. It reads none of them whole.
 Finding CheckRecords(const Checkpoint& checkpoint, Registry& registry,
                      const EngineOptions& options) {
   size_t unread = 0;
@@ -117,11 +117,9 @@ Finding CheckRecords(const Checkpoint& checkpoint, Registry& registry,
 void CheckShareDrives(const StateDir& state, Storage& storage, Findings& findings) {
   for (const Placement::Folder& folder : LoadPlacement(storage, state).folders) {
     DriveSample files;
-    std::error_code ignored;
-    for (const auto& entry :
-         std::filesystem::directory_iterator(state.ShareFolder(folder.path), ignored)) {
-      if (entry.path().extension() != StateDir::kShareSuffix) continue;
-      if (auto file = storage.Open(entry.path()); file && file->size() >= kPageBytes)
+    for (const std::filesystem::path& path : ListFolder(state.ShareFolder(folder.path))) {
+      if (path.extension() != StateDir::kShareSuffix) continue;
+      if (auto file = storage.Open(path); file && file->size() >= kPageBytes)
         files.push_back(std::move(file));
     }
     if (!files.empty()) {

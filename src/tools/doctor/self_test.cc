@@ -8,7 +8,7 @@
 namespace sluice::doctor {
 
 Finding JudgeSelfTest(const Checkpoint& checkpoint, std::span<const float> last_logits) {
-  // The figure has two decimals, and comes from another order of summation.
+  // The published logit has two decimals, and comes from another order of summation.
   constexpr float kTolerance = 0.05f;
   const auto top = std::ranges::max_element(last_logits);
   const auto token = static_cast<TokenId>(top - last_logits.begin());
@@ -36,7 +36,7 @@ Finding JudgeSelfTest(const Checkpoint& checkpoint, std::span<const float> last_
 
 std::optional<Finding> RunSelfTest(const std::filesystem::path& model, EngineOptions options,
                                    const Watcher& watcher) {
-  // One pass, in which nothing is worth packing or keeping.
+  // The test is a single pass, so no weights are worth packing or caching.
   options.spine = SpineForm::kExact;
   options.strict = true;
   options.drafts = false;

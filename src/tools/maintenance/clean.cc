@@ -25,7 +25,8 @@ bool IsDerivedFile(fs::path name) {
   return is_sums || std::ranges::count(kNames, name.string()) != 0;
 }
 
-// The folder stays while it is the record of a share whose drive is away.
+// Removes a model's derived files and shares. Its state folder stays as long as it records a share
+// whose drive is not mounted.
 void RemoveState(const StateDir& state, const EngineOptions& options, CleanReport& report) {
   const std::unique_ptr<FileLock> lock = LockMaintenance(state);
   std::error_code ignored;
@@ -65,9 +66,9 @@ CleanReport Clean(const std::optional<fs::path>& model, bool all, const EngineOp
   CleanReport report;
   std::string fault;
   for (const StateDir& state : states) {
-    const RemovedPrefixes texts = RemoveSavedPrefixes(state);
-    report.prefix_bytes += texts.bytes;
-    if (!texts.fault.empty()) fault = texts.fault;
+    const RemovedPrefixes removed = RemoveSavedPrefixes(state);
+    report.prefix_bytes += removed.bytes;
+    if (!removed.fault.empty()) fault = removed.fault;
     if (all || !IsInUse(registry, state)) RemoveState(state, options, report);
   }
   RemoveUselessPrefixes(registry);
@@ -76,7 +77,7 @@ CleanReport Clean(const std::optional<fs::path>& model, bool all, const EngineOp
       return LiesWithin(own, each);
     };
     if (model && std::ranges::none_of(named_folders, is_within)) continue;
-    // That a file is damaged cannot be derived again, so that record stays while the file does.
+    // The record that a file is damaged cannot be derived again, so it stays as long as the file.
     const bool has_damage = std::ranges::any_of(
         record.files, [](const auto& file) { return file.second.refused_content != 0; });
     if ((all && !has_damage) || PresenceOf(storage, folder, record) == Presence::kGone)

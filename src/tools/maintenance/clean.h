@@ -1,3 +1,4 @@
+// `sluice clean`: removes what Sluice has derived from models, and never a model's own files.
 #pragma once
 
 #include <cstdint>
@@ -7,12 +8,11 @@
 
 #include "engine/engine.h"
 
-// `sluice clean`: removes what Sluice has derived from models, and never a model's own files.
 namespace sluice {
 
 struct CleanReport {
-  uint64_t prefix_bytes = 0;  // Of saved prefixes, and of batches' unfinished answers.
-  uint64_t other_bytes = 0;   // Of shares, packed spines and checksums.
+  uint64_t prefix_bytes = 0;  // The bytes freed of saved prefixes and batches' unfinished answers.
+  uint64_t other_bytes = 0;   // The bytes freed of shares, packed spines and checksums.
   std::vector<std::filesystem::path> removed_states;
 };
 

@@ -31,7 +31,8 @@ std::vector<SurveyedDrive> ListDrives(Storage& storage, const Sources& sources,
   for (size_t i = 0; i < folders.size(); ++i) {
     const uint64_t device = storage.SpaceAt(folders[i].path).device;
     const auto same = std::ranges::find(drives, device, &SurveyedDrive::device);
-    // Beside some of the originals, a share holds parts of the others.
+    // If the originals are spread over several drives, one of those can also hold a share of the
+    // files on the others.
     if (same != drives.end() && homes > 1 && !same->folder) {
       same->path = folders[i].path;
       same->folder = i;
@@ -46,9 +47,11 @@ std::vector<SurveyedDrive> ListDrives(Storage& storage, const Sources& sources,
   return drives;
 }
 
+// Sets `room_bytes` for each drive that has a folder for a share.
 void FindRoom(const ModelFiles& files, std::span<const Placement::Folder> folders,
               std::vector<SurveyedDrive>& drives) {
-  std::map<uint64_t, std::pair<uint64_t, size_t>> taken;  // By device: bytes and folders.
+  // For each device, the bytes of this model's shares on it, and the number of their folders.
+  std::map<uint64_t, std::pair<uint64_t, size_t>> taken;
   for (const SurveyedDrive& drive : drives) {
     if (!drive.folder) continue;
     for (const auto& path : FilesOfShare(files.state, drive.path)) {
@@ -60,7 +63,7 @@ void FindRoom(const ModelFiles& files, std::span<const Placement::Folder> folder
     if (!drive.folder) continue;
     const Space space = files.storage.SpaceAt(drive.path);
     const auto [ours, count] = taken[drive.device];
-    // For the file system's own records, and whatever else lives there.
+    // Some space is left for the file system's own records, and for other programs.
     const uint64_t reserve = std::min<uint64_t>(space.capacity_bytes / 100, 2'000'000'000);
     const uint64_t room = std::max(space.free_bytes + ours, reserve) - reserve;
     drive.room_bytes =
@@ -68,7 +71,7 @@ void FindRoom(const ModelFiles& files, std::span<const Placement::Folder> folder
   }
 }
 
-// They have no names once they are open.
+// Writes files with which to time the drive. Each is unlinked as soon as it is open.
 DriveSample WriteProbes(const ModelFiles& files, const SurveyedDrive& drive, uint64_t model_bytes) {
   const uint64_t room =
       std::min({drive.room_bytes, model_bytes, files.storage.SpaceAt(drive.path).free_bytes / 2});
@@ -76,7 +79,7 @@ DriveSample WriteProbes(const ModelFiles& files, const SurveyedDrive& drive, uin
       RoundDown(std::min(room / kProbeFiles, kMaxProbeFileBytes), kPageBytes) / sizeof(uint64_t));
   DriveSample probes;
   for (uint64_t draw = 0; !words.empty() && probes.size() < kProbeFiles;) {
-    // Some drives and file systems compress.
+    // The bytes are random, since some drives and file systems compress.
     for (uint64_t& word : words) word = Scramble(draw++);
     const auto path =
         files.state.ShareFolder(drive.path) / fmt::format("{}{}", probes.size(), kProbeSuffix);
@@ -90,7 +93,8 @@ DriveSample WriteProbes(const ModelFiles& files, const SurveyedDrive& drive, uin
   return probes;
 }
 
-// The originals or shares on the drive, or else probes. Empty if there is no room even for those.
+// Returns the files with which to time the drive: its originals, or else probes, or else its
+// shares. The result is empty if it has none of those and no room for probes.
 DriveSample SampleOf(const ModelFiles& files, const Sources& sources, const SurveyedDrive& drive) {
   DriveSample sample;
   uint64_t model_bytes = 0;

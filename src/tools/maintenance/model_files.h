@@ -1,3 +1,5 @@
+// What `place`, `verify` and `clean` have in common: a model's checked files, and the lock on its
+// state folder.
 #pragma once
 
 #include <filesystem>
@@ -9,28 +11,27 @@
 #include "weights/drives/placement.h"
 #include "weights/integrity/registry.h"
 
-// What `place`, `verify` and `clean` share: a model's checked files, and the lock on its state.
 namespace sluice {
 
 // Throws kUsage if the options name no state folder.
 void RequireStateDir(const EngineOptions& options);
 
-// As CheckedModel::Open, with the progress that `options` ask for.
+// Calls CheckedModel::Open, which reports to `options.progress`. Returns null if stopped.
 std::unique_ptr<CheckedModel> OpenForMaintenance(const std::filesystem::path& model,
                                                  const MaintenanceOptions& options, CheckMode mode);
 
 // Throws kIo while another process is placing or verifying the model.
 std::unique_ptr<FileLock> LockMaintenance(const StateDir& state);
 
-// The saved placement; or, with a warning, none if it cannot be read.
+// Returns the saved placement. If that cannot be read, it warns and returns an empty one.
 Placement LoadOrStartAnew(const StateDir& state, const EngineOptions& options);
 
 // The files that shares are cut from, with their checksums.
 struct ModelFiles {
-  // `model` must outlive it.
+  // `model` must outlive the ModelFiles.
   ModelFiles(Storage& own_storage, const CheckedModel& model, StateDir own_state);
 
-  // The shards, and then the packed spine if there is one.
+  // Returns the shards, followed by the packed spine if there is one.
   Sources All() const;
 
   Storage& storage;

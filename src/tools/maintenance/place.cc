@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Before any share is replaced for the sake of a folder that cannot take one.
+// Throws if `folder` cannot be written. This comes first, so that no existing share is replaced for
+// the sake of a folder that cannot take one.
 void TryWriting(Storage& storage, const StateDir& state, const fs::path& folder) {
   const std::byte byte{};
   storage.Stage(state.ShareFolder(folder) / kProbeSuffix)->Write(0, {&byte, 1});
@@ -30,6 +31,8 @@ void CheckTargets(const fs::path& model, std::span<const PlaceTarget> targets, S
   }
 }
 
+// Adds `targets`, and the folders whose drive is back, to `placement`. Drops the folders that
+// cannot be reached, and saves the result.
 void UpdateFolders(Placement& placement, const StateDir& state,
                    std::span<const PlaceTarget> targets, const EngineOptions& options) {
   Storage& storage = *options.storage;
@@ -70,8 +73,9 @@ void UpdateFolders(Placement& placement, const StateDir& state,
   SavePlacement(storage, state, placement);
 }
 
-// The part of the spine that would stream. If any would, it has the packed spine written.
-std::optional<double> StreamedPart(const fs::path& model, const MaintenanceOptions& options) {
+// Returns the fraction of the spine that would stream, or nothing if stopped. If any would stream,
+// it also writes the packed spine, from which the shares are then cut.
+std::optional<double> StreamedFraction(const fs::path& model, const MaintenanceOptions& options) {
   EngineOptions plain = options.engine;
   plain.store.use_shares = false;
   plain.prefixes.disk_bytes = 0;
@@ -87,29 +91,30 @@ std::optional<double> StreamedPart(const fs::path& model, const MaintenanceOptio
   return plan.streamed_part();
 }
 
-struct Copying {
+// A file of the model, and the folders that still lack their share of it.
+struct PendingCopy {
   const Source* source;
   std::vector<const Placement::Folder*> folders;
 };
 
-std::vector<Copying> ListCopyings(const ModelFiles& files, const Sources& sources,
-                                  const Placement& placement) {
-  std::vector<Copying> copyings;
+std::vector<PendingCopy> ListPendingCopies(const ModelFiles& files, const Sources& sources,
+                                           const Placement& placement) {
+  std::vector<PendingCopy> copies;
   for (const std::shared_ptr<Source>& source : sources) {
-    Copying copying = {source.get()};
+    PendingCopy copy = {source.get()};
     for (const Placement::Folder& folder : placement.folders) {
       if (!folder.CutOf(*source).empty() && !OpenPlannedShare(files, folder, *source))
-        copying.folders.push_back(&folder);
+        copy.folders.push_back(&folder);
     }
-    if (!copying.folders.empty()) copyings.push_back(std::move(copying));
+    if (!copy.folders.empty()) copies.push_back(std::move(copy));
   }
-  return copyings;
+  return copies;
 }
 
-// Removes the files that the folder's cuts do not call for. Those of other cuts stay until they are
-// replaced, where there is room for that: they still serve, and may be the only good copy.
+// Removes the files that the folder's cuts do not call for. A file with an outdated cut stays until
+// it is replaced, if there is room for both: it can still be read, and may be the only good copy.
 void ClearFolder(const ModelFiles& files, const Sources& sources, const Placement::Folder& folder,
-                 std::span<const Copying> copyings) {
+                 std::span<const PendingCopy> copies) {
   std::set<fs::path> kept;
   for (const std::shared_ptr<Source>& source : sources) {
     if (!folder.CutOf(*source).empty()) kept.insert(files.state.SharePath(folder.path, *source));
@@ -119,7 +124,7 @@ void ClearFolder(const ModelFiles& files, const Sources& sources, const Placemen
   }
   std::vector<fs::path> outdated;
   uint64_t growth = 0, largest = 0;
-  for (const auto& [source, folders] : copyings) {
+  for (const auto& [source, folders] : copies) {
     if (std::ranges::count(folders, &folder) == 0) continue;
     const uint64_t bytes = ShareMap(source->chunks, folder.CutOf(*source)).file_bytes();
     growth += bytes - std::min(bytes, AllocatedBytes(outdated.emplace_back(
@@ -130,25 +135,25 @@ void ClearFolder(const ModelFiles& files, const Sources& sources, const Placemen
   for (const fs::path& path : outdated) files.storage.Remove(path);
 }
 
-// Returns the bytes written, unless it was stopped.
-std::optional<uint64_t> Realize(const ModelFiles& files, const Sources& sources,
-                                Placement& placement, const MaintenanceOptions& options) {
+// Makes the files in the folders match `placement`. Returns the bytes written, or nothing if
+// stopped.
+std::optional<uint64_t> WritePlacement(const ModelFiles& files, const Sources& sources,
+                                       Placement& placement, const MaintenanceOptions& options) {
   placement.finished = false;
   SavePlacement(files.storage, files.state, placement);
-  const std::vector<Copying> copyings = ListCopyings(files, sources, placement);
+  const std::vector<PendingCopy> copies = ListPendingCopies(files, sources, placement);
   for (const Placement::Folder& folder : placement.folders)
-    ClearFolder(files, sources, folder, copyings);
+    ClearFolder(files, sources, folder, copies);
   uint64_t to_read = 0, to_write = 0;
-  for (const auto& [source, folders] : copyings) {
+  for (const auto& [source, folders] : copies) {
     to_read += source->file->size();
     for (const Placement::Folder* folder : folders) {
       to_write += ShareMap(source->chunks, folder->CutOf(*source)).file_bytes();
     }
   }
-  if (!RunWork(options.work(), "Writing shares", copyings.size(), to_read,
-               [&](size_t i, Work& work) {
-                 WriteShares(files, *copyings[i].source, copyings[i].folders, work);
-               })) {
+  if (!RunWork(options.work(), "Writing shares", copies.size(), to_read, [&](size_t i, Work& work) {
+        WriteShares(files, *copies[i].source, copies[i].folders, work);
+      })) {
     return std::nullopt;
   }
   placement.finished = true;
@@ -181,7 +186,7 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
       !RemovePackedSpineIfDamaged(present, options).has_value()) {
     return std::nullopt;
   }
-  const std::optional<double> streamed = StreamedPart(model, options);
+  const std::optional<double> streamed = StreamedFraction(model, options);
   if (!streamed) return std::nullopt;
 
   const ModelFiles files(*options.engine.storage, *checked, state);
@@ -198,7 +203,7 @@ std::optional<PlaceReport> Place(const fs::path& model, std::span<const PlaceTar
                             .packed_spine = from_packed ? files.packed_spine.get() : nullptr});
   layout.Update(placement);
 
-  const std::optional<uint64_t> written = Realize(files, sources, placement, options);
+  const std::optional<uint64_t> written = WritePlacement(files, sources, placement, options);
   if (!written) return std::nullopt;
   PlaceReport report = {.spine_shared = *streamed > 0,
                         .written_bytes = *written,

@@ -1,3 +1,5 @@
+// `sluice place`: copies a share of a model's weights to each further drive, so that all drives can
+// be read at once.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +16,7 @@ namespace sluice {
 
 struct PlaceTarget {
   std::filesystem::path folder;
-  std::optional<uint64_t> limit_bytes;
+  std::optional<uint64_t> limit_bytes;  // A cap on the size of the share in `folder`.
 };
 
 struct PlaceReport {
@@ -23,17 +25,18 @@ struct PlaceReport {
   };
 
   std::vector<Drive> drives;
-  bool spine_shared = false;
+  bool spine_shared = false;  // Whether the shares hold parts of the spine too.
   uint64_t written_bytes = 0;
-  // Predicted from the drives' rates.
+  // The read speeds with and without the shares, predicted from the drives' speeds.
   double bytes_per_second = 0;
   double unshared_bytes_per_second = 0;
-  std::string advice;
+  std::string advice;  // What more space would gain; empty if nothing.
 };
 
-// Gives shares to `targets` and to the folders that have one already, leaving out those whose drive
-// is gone. The spine is shared if it would stream under the engine's options. Absent if stopped.
-// Killed at any point, it leaves a model that runs, and goes on from there the next time.
+// Writes shares to `targets` and to the folders that have one already, leaving out those whose
+// drive is not mounted. The spine is shared if it would stream under `options.engine`. Returns
+// nothing if stopped. If it is killed at any point, the model still runs, and the next call
+// resumes.
 std::optional<PlaceReport> Place(const std::filesystem::path& model,
                                  std::span<const PlaceTarget> targets,
                                  const MaintenanceOptions& options);

@@ -49,18 +49,18 @@ uint64_t RemoveSharesOf(const StateDir& state, std::span<const fs::path> folders
   }
   placement.planned = false;
   placement.advice.clear();
-  // From here on no run looks for these shares, and a kill leaves them on record for the next try.
-  // A full drive must not keep shares from being removed.
+  // Once this is saved no run looks for these shares, and a kill leaves them on record for the next
+  // try. If no share is to remain, a failure to save is ignored, so that a full drive can be freed.
   try {
     SavePlacement(storage, state, placement);
   } catch (const Error&) {
     if (!placement.folders.empty()) throw;
   }
 
-  std::vector<fs::path> doomed(folders.begin(), folders.end());
+  std::vector<fs::path> to_clear(folders.begin(), folders.end());
   std::erase_if(placement.to_remove, [&](const Placement::Folder& folder) {
     if (DriveIsPresent(storage, folder)) {
-      doomed.push_back(folder.path);
+      to_clear.push_back(folder.path);
       return true;
     }
     options.warn(fmt::format("the drive of {} is away. Run this again when it is back.",
@@ -68,7 +68,7 @@ uint64_t RemoveSharesOf(const StateDir& state, std::span<const fs::path> folders
     return false;
   });
   uint64_t freed = 0;
-  for (const fs::path& folder : doomed) {
+  for (const fs::path& folder : to_clear) {
     for (const fs::path& path : FilesOfShare(state, folder)) {
       freed += AllocatedBytes(path);
       storage.Remove(path);

@@ -52,6 +52,8 @@ void WriteShares(const ModelFiles& files, const Source& source,
       if ((map[number].chunks & ChunkRun(chunk, 1)) == 0) continue;
       const uint64_t offset = map[number].OffsetOf(stripe, chunk);
       file->Write(offset, bytes);
+      // A short chunk is padded with zeros, since every chunk of a stripe takes the same space in a
+      // share.
       if (bytes.size() == stripe.chunk_bytes) continue;
       file->Write(offset + bytes.size(), std::vector<std::byte>(stripe.chunk_bytes - bytes.size()));
     }

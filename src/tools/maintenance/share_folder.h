@@ -1,3 +1,4 @@
+// Lists, opens and writes the files in a share's folder. Failures throw kIo.
 #pragma once
 
 #include <cstdint>
@@ -11,23 +12,25 @@
 #include "weights/drives/placement.h"
 #include "weights/integrity/work.h"
 
-// The files in shares' folders. Failures throw kIo.
 namespace sluice {
 
-// Whether the drive that the folder was on is where it was. The folder itself may be gone.
+// Whether the drive that `folder` was on is still mounted at the same place. The folder itself may
+// be gone.
 bool DriveIsPresent(Storage& storage, const Placement::Folder& folder);
 
-// Of a model's share in `named`, with staged files and probes. Nothing else there is ours.
+// Lists the files of a model's share in the user's folder `named`, including staged files and
+// probes. No other file there belongs to Sluice.
 std::vector<std::filesystem::path> FilesOfShare(const StateDir& state,
                                                 const std::filesystem::path& named);
 inline constexpr std::string_view kProbeSuffix = ".probe";
 
-// Absent unless the folder has the very file that its cut calls for. Only its header is checked.
+// Opens the share of `source` in `folder`, if it exists and has the planned cut. Only its header is
+// checked.
 std::optional<ShareFile> OpenPlannedShare(const ModelFiles& files, const Placement::Folder& folder,
                                           const Source& source);
 
-// Reads the original once, and writes its file in each of `folders`. It checks the original
-// on the way, and refuses a damaged one.
+// Reads `source` once, and writes its share in each of `folders`. It checks the source's checksums
+// as it reads, and commits no share of a damaged one.
 void WriteShares(const ModelFiles& files, const Source& source,
                  std::span<const Placement::Folder* const> folders, Work& work);
 

@@ -10,7 +10,7 @@
 namespace sluice {
 namespace {
 
-// A gain that is worth writing shares anew, or finding room.
+// The smallest speedup for which shares are written anew, or more space is advised.
 constexpr double kWorthwhileGain = 1.05;
 
 }  // namespace
@@ -24,14 +24,14 @@ ShareLayout::ShareLayout(const Sources& sources, std::span<const SurveyedDrive> 
   for (const std::shared_ptr<Source>& source : sources) {
     const size_t home = FirstOnDevice(source->file->device());
     const bool gives_spine = demand.packed_spine == nullptr || demand.packed_spine == source.get();
-    for (const auto& [use, part] : {std::pair(Use::kExpert, demand.experts),
-                                    std::pair(Use::kSpine, gives_spine ? demand.spine : 0)}) {
+    for (const auto& [use, fraction] : {std::pair(Use::kExpert, demand.experts),
+                                        std::pair(Use::kSpine, gives_spine ? demand.spine : 0)}) {
       double bytes = 0;
       for (const Stripe& stripe : source->chunks.stripes()) {
         bytes += stripe.use == use ? static_cast<double>(stripe.pages.bytes) : 0;
       }
-      if (bytes * part == 0) continue;
-      loads_.push_back({home, use, bytes, bytes * part});
+      if (bytes * fraction == 0) continue;
+      loads_.push_back({home, use, bytes, bytes * fraction});
       load_sources_.push_back(source.get());
     }
   }
@@ -94,7 +94,8 @@ Placement ShareLayout::WithCuts(Placement placement, const SharePlan& plan) cons
   return placement;
 }
 
-// Headers and whole chunks take a little more than the plan's fractions.
+// Plans new cuts. Headers and whole chunks take a little more space than the plan's fractions, so
+// it plans again with less space until the files fit.
 Placement ShareLayout::FreshCuts(const Placement& placement) const {
   std::vector<PlannedDrive> drives = drives_;
   for (;;) {
@@ -111,8 +112,8 @@ Placement ShareLayout::FreshCuts(const Placement& placement) const {
   }
 }
 
-// Whether its cuts fit, and are of just what is to be shared.
-bool ShareLayout::Serves(const Placement& placement) const {
+// Whether the cuts of `placement` fit their drives, and cover only weights that are to be shared.
+bool ShareLayout::IsUsable(const Placement& placement) const {
   const Placement understood = WithCuts(placement, PlanOf(placement));
   return std::ranges::all_of(surveyed_, [&](const SurveyedDrive& drive) {
     if (!drive.folder) return true;
@@ -124,7 +125,7 @@ bool ShareLayout::Serves(const Placement& placement) const {
 
 void ShareLayout::Update(Placement& placement) const {
   Placement fresh = FreshCuts(placement);
-  const bool keep = placement.planned && Serves(placement) &&
+  const bool keep = placement.planned && IsUsable(placement) &&
                     (!placement.finished || RateOf(fresh) < kWorthwhileGain * RateOf(placement));
   if (!keep) placement = std::move(fresh);
   placement.planned = true;

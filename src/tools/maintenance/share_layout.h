@@ -1,3 +1,5 @@
+// Decides, from the drives' measured speeds and space, which part of each file goes into each
+// share.
 #pragma once
 
 #include <cstdint>
@@ -11,25 +13,27 @@
 
 namespace sluice {
 
-// What part of each kind of weights a token reads from the drives.
+// The fractions of all experts, and of the spine, that one token reads from the drives.
 struct ReadDemand {
   double experts = 0;
   double spine = 0;
-  const Source* packed_spine = nullptr;  // If the spine comes from there, and not from the shards.
+  // Set if the spine streams from the packed file, and not from the shards.
+  const Source* packed_spine = nullptr;
 };
 
-// Turns measured drives into cuts for their folders. Its arguments must outlive it.
+// The `sources` and `drives` that it is given must outlive it.
 class ShareLayout {
  public:
   ShareLayout(const Sources& sources, std::span<const SurveyedDrive> drives,
               const ReadDemand& demand);
 
-  // Gives the folders of `placement` new cuts, unless theirs are about as good: writing shares anew
-  // takes long, and measurements vary.
+  // Gives the folders of `placement` new cuts, unless their present ones are about as good: writing
+  // shares anew takes long, and measurements vary.
   void Update(Placement& placement) const;
 
-  // Predicted bytes a second, with those cuts.
+  // Predicts the bytes a second that all drives give with the cuts of `placement`.
   double RateOf(const Placement& placement) const { return Rate(PlanOf(placement)); }
+  // The total size of the share files that the cuts of `folder` call for.
   uint64_t BytesOf(const Placement::Folder& folder) const;
 
  private:
@@ -38,14 +42,14 @@ class ShareLayout {
   SharePlan PlanOf(const Placement& placement) const;
   Placement WithCuts(Placement placement, const SharePlan& plan) const;
   Placement FreshCuts(const Placement& placement) const;
-  bool Serves(const Placement& placement) const;
+  bool IsUsable(const Placement& placement) const;
   std::string Advice(const Placement& placement) const;
 
   const Sources& sources_;
   std::span<const SurveyedDrive> surveyed_;
   std::vector<PlannedDrive> drives_;
   std::vector<Load> loads_;
-  std::vector<const Source*> load_sources_;
+  std::vector<const Source*> load_sources_;  // The source of each of `loads_`.
 };
 
 }  // namespace sluice

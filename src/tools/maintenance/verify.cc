@@ -15,6 +15,7 @@
 namespace sluice {
 namespace {
 
+// Checks every share file and rewrites the bad ones. Its methods return false if stopped.
 class ShareChecker {
  public:
   ShareChecker(const ModelFiles& files, const MaintenanceOptions& options, VerifyReport& report)
@@ -35,8 +36,8 @@ class ShareChecker {
       return true;
     }
     if (!FindBadFiles() || !Repair()) return false;
-    const auto mended = [](const VerifyReport::Share& share) { return share.fault.empty(); };
-    if (!placement_.finished && std::ranges::all_of(report_.shares, mended)) {
+    const auto is_good = [](const VerifyReport::Share& share) { return share.fault.empty(); };
+    if (!placement_.finished && std::ranges::all_of(report_.shares, is_good)) {
       placement_.finished = true;
       SavePlacement(files_.storage, files_.state, placement_);
     }
@@ -46,9 +47,10 @@ class ShareChecker {
  private:
   struct Item {
     std::shared_ptr<Source> source;
-    bool damaged;
-    std::vector<size_t>
-        folders;  // Those that should have a file of it; later, those that lack one.
+    bool damaged;  // Whether the original is damaged.
+    // The folders that should have a share of `source`. FindBadFiles leaves only those whose file
+    // is missing or bad.
+    std::vector<size_t> folders;
   };
 
   bool FindBadFiles() {
@@ -77,7 +79,8 @@ class ShareChecker {
                    });
   }
 
-  // One folder at a time, so that a drive that takes no writes spoils only its own.
+  // Each repair writes to one folder only, so that a drive that takes no writes does not make the
+  // repairs on other drives fail.
   bool Repair() {
     std::vector<std::pair<const Item*, size_t>> repairs;
     uint64_t bytes = 0;
@@ -115,19 +118,19 @@ class ShareChecker {
   std::vector<Item> items_;
 };
 
-// Text does without the vision tower, so its absence is only a warning.
+// Prompts without images need no vision tower, so a missing one is only a warning.
 void WarnIfTowerIsMissing(const CheckedModel& checked, const std::filesystem::path& model,
                           const EngineOptions& options) {
-  const VisionSupport& vision_support = checked.checkpoint().vision_support;
+  const VisionSupport& vision = checked.checkpoint().vision_support;
   try {
-    if (vision_support.present())
-      OpenVision(*options.storage, model, vision_support.config(), /*allow_holes=*/true);
+    if (vision.present())
+      OpenVision(*options.storage, model, vision.config(), /*allow_holes=*/true);
   } catch (const Error& error) {
     options.warn(fmt::format("this copy can read text, but no images: {}", error.what()));
   }
 }
 
-// Checks what the shards that come on demand hold so far. Absent if it was stopped.
+// Checks the bytes that on-demand shards have fetched so far. Returns nothing if stopped.
 std::optional<std::vector<Finding>> CheckPartialShards(const std::filesystem::path& model,
                                                        const MaintenanceOptions& options) {
   std::vector<Finding> findings;
@@ -179,10 +182,11 @@ std::optional<VerifyReport> Verify(const std::filesystem::path& model, bool acce
   }
   std::error_code ignored;
   if (!state || !std::filesystem::exists(state->folder(), ignored)) return report;
-  // A shard that fails its publisher's hash may have been recorded, and used, as it is.
+  // A shard that fails its publisher's hash may have been in use, so the saved prefixes may have
+  // been computed from damaged weights.
   if (HasDamage(report.originals)) RemoveSavedPrefixes(*state);
 
-  // A state folder that cannot be written cannot be changed by another process of this user's
+  // A read-only state folder needs no lock, since no other process of this user can change it
   // either.
   const std::unique_ptr<FileLock> lock =
       access(state->folder().c_str(), W_OK) == 0 ? LockMaintenance(*state) : nullptr;

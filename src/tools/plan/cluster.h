@@ -1,3 +1,5 @@
+// Predicts how long a layer's routed experts take under expert parallelism, where the layer waits
+// for its slowest rank.
 #pragma once
 
 #include <cmath>
@@ -5,28 +7,31 @@
 
 namespace sluice::plan {
 
-// Two things that run at once, a layer at a time, and hold each other up where they are about
-// equal.
-inline double Together(double a, double b) {
+// The combined time of two activities that take `a` and `b` alone. They overlap within each layer,
+// and so delay each other most where they are about equal.
+inline double Overlapped(double a, double b) {
   return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25);
 }
 
-// One token in one layer, whose experts are divided evenly among like machines. Times are seconds.
-struct PooledLayer {
+// One token in one layer, whose experts are divided evenly among identical machines. Rank 0 is the
+// coordinator. Times are in seconds.
+struct ParallelLayer {
   size_t ranks = 1;
   size_t top_k = 0;
-  double first_hit_rate = 0, other_hit_rate = 0;
-  double read = 0, multiply = 0;  // One expert. Checking it takes as long as multiplying it.
-  double meanwhile = 0;           // The shared experts, before the others get their inputs.
-  double send = 0;                // One row.
+  double coordinator_hit_rate = 0, worker_hit_rate = 0;
+  // The times to read one expert and to compute it. Its checksum takes as long as computing it.
+  double read = 0, compute = 0;
+  // The coordinator's time for the shared experts, before the workers get their inputs.
+  double shared_experts = 0;
+  double send = 0;  // The time to send one row over the network.
 };
 
 struct SlowestRank {
-  double seconds = 0;  // From the routing to the last result.
-  double reading = 0, sending = 0;
+  double seconds = 0;               // The time from the routing to the last result.
+  double reading = 0, sending = 0;  // The longest time on any rank's drives, and on the network.
 };
 
-// The mean over seeded draws of how a token's experts fall.
-SlowestRank WaitForSlowest(const PooledLayer& layer);
+// Returns the mean over seeded random assignments of a token's experts to the ranks.
+SlowestRank WaitForSlowest(const ParallelLayer& layer);
 
 }  // namespace sluice::plan

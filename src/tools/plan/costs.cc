@@ -2,11 +2,12 @@
 
 namespace sluice::plan {
 
-Costs CostsOf(const Sketch& sketch, const Timing& prompt, const Timing& token,
+Costs CostsOf(const ModelSkeleton& skeleton, const Timing& prompt, const Timing& token,
               const Workload& workload, const Prices& prices) {
-  // Before the last message, and at the ends of the prompt and of the answer.
+  // A request saves three prefixes: before its last message, and at the ends of the prompt and of
+  // the answer.
   constexpr size_t kStatesSaved = 3;
-  const StateShape& state = sketch.model().state;
+  const StateShape& state = skeleton.model().state;
   const auto written = static_cast<double>(
       sizeof(float) *
       (kStatesSaved * state.recurrent_floats +

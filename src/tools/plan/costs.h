@@ -1,3 +1,4 @@
+// Turns predicted speeds into daily throughput, drive wear and cost, for `sluice plan`.
 #pragma once
 
 #include <optional>
@@ -6,23 +7,25 @@
 
 namespace sluice::plan {
 
-// Requests of one size, one after another.
+// Requests of one size, which run one after another.
 struct Workload {
   size_t prompt_tokens = 2000;
   size_t answer_tokens = 1000;
   double hours_a_day = 8;
 };
 
-// In any one currency.
+// The prices may be in any currency, as long as it is the same for all.
 struct Prices {
-  std::optional<double> watts;  // At the wall, while it works.
+  std::optional<double> watts;  // The power drawn at the wall while the machine works.
   std::optional<double> kilowatt_hour;
   std::optional<double> hardware;
-  double years = 3;                              // Over which that is written off.
-  std::optional<std::pair<double, double>> api;  // For a million tokens in, and out.
+  double years = 3;  // The time over which `hardware` is written off.
+  // An API's prices for a million input and output tokens.
+  std::optional<std::pair<double, double>> api;
 };
 
-// Those for a million tokens count the generated ones, and include their prompts.
+// The figures named `*_a_million` are for a million generated tokens, including their prompts. Each
+// is absent if a price that it needs was not given.
 struct Costs {
   double request_seconds = 0;
   double tokens_a_day = 0;
@@ -32,7 +35,8 @@ struct Costs {
   std::optional<double> energy_a_million, hardware_a_million, api_a_million;
 };
 
-Costs CostsOf(const Sketch& sketch, const Timing& prompt, const Timing& token,
+// `prompt` is the prefill of one of the workload's requests, and `token` one of its decode steps.
+Costs CostsOf(const ModelSkeleton& skeleton, const Timing& prompt, const Timing& token,
               const Workload& workload, const Prices& prices);
 
 }  // namespace sluice::plan

@@ -13,17 +13,18 @@
 namespace sluice::plan {
 namespace {
 
-// What the kernels reach of each ceiling, from docs/benchmarks.md.
-constexpr double kOfMemorySpeed = 0.72, kOfPeakFlops = 0.68, kOfGpuMemorySpeed = 0.46,
-                 kOfGpuFlops = 0.5;
-// Decode attends in float32, at about this part of a card's speed in BF16.
-constexpr double kGpuFloat32Part = 0.1;
-// A prompt's activations go through memory too.
+// The fraction of each ceiling that the kernels reach; see docs/internals/predictions.md.
+constexpr double kMemoryEfficiency = 0.72, kCpuEfficiency = 0.68, kGpuMemoryEfficiency = 0.46,
+                 kGpuEfficiency = 0.5;
+// Attention during decode is in float32, at about this fraction of a GPU's speed in BF16.
+constexpr double kGpuFloat32Fraction = 0.1;
+// Prefill also moves its activations through memory: one byte for so many operations.
 constexpr double kFlopsForEachByte = 28;
 
-// A rank without the spine holds this beside its cache: the program, and buffers for reads.
+// A worker rank holds this beside its expert cache: the program, and buffers for reads.
 constexpr uint64_t kWorkerBytes = 400'000'000;
-// Beside the small tensors: the program and a vocabulary; a GPU's driver and workspaces.
+// Fixed costs beside the small tensors: the program with a vocabulary, and a GPU's driver and
+// workspaces.
 constexpr uint64_t kProgramBytes = 60'000'000, kDriverHostBytes = 600'000'000,
                    kDriverGpuBytes = 1'200'000'000;
 
@@ -31,7 +32,7 @@ double DriveRate(const Machine& machine) {
   return std::accumulate(machine.drives.begin(), machine.drives.end(), 0.0);
 }
 
-// Of sending an expert's input or result.
+// The time to send one input or result of an expert over the network.
 double RowSeconds(const Model& model, const Machine& machine) {
   return static_cast<double>(model.experts.io_width * sizeof(float)) /
          machine.network.bytes_per_second;
@@ -49,7 +50,8 @@ RowCost CostOfRow(const Model& model, bool with_head) {
   return cost;
 }
 
-// Returns the bytes that the GPU keeps, and leaves the host only a row of each of those blocks.
+// Returns the bytes of the spine that the GPU keeps. In `catalog` each such block shrinks to one
+// row, so that the host plans no memory for it.
 uint64_t MoveToGpu(Catalog& catalog, uint64_t room_bytes) {
   std::vector<BlockSizes> sizes;
   sizes.reserve(catalog.spine.size());
@@ -64,36 +66,37 @@ uint64_t MoveToGpu(Catalog& catalog, uint64_t room_bytes) {
 
 }  // namespace
 
-Forecaster::Forecaster(const Sketch& sketch)
-    : sketch_(sketch),
-      routing_({sketch.model().moe_layers, sketch.checkpoint().config.moe.experts,
-                sketch.model().experts.top_k}) {
-  for (const Layer& layer : sketch.checkpoint().architecture.layers) {
+Forecaster::Forecaster(const ModelSkeleton& skeleton)
+    : skeleton_(skeleton),
+      routing_({skeleton.model().moe_layers, skeleton.checkpoint().config.moe.experts,
+                skeleton.model().experts.top_k}) {
+  for (const Layer& layer : skeleton.checkpoint().architecture.layers) {
     if (layer.moe() == nullptr) continue;
     experts_ += static_cast<double>(layer.moe()->experts.size());
     expert_bytes_ = static_cast<double>(BlockOf(layer.moe()->experts.front()).tensor_bytes());
   }
 }
 
-MemorySize Forecaster::Working(const Machine& machine, size_t positions, size_t rows) const {
-  const Model& model = sketch_.model();
-  const uint64_t texts = sketch_.vector_bytes() +
-                         model.state.Size(sketch_.backend(), positions).host +
-                         Pass::Size(model, sketch_.backend(), rows).host;
-  return machine.gpu ? MemorySize{kProgramBytes + kDriverHostBytes, kDriverGpuBytes + texts}
-                     : MemorySize{kProgramBytes + texts};
+MemorySize Forecaster::WorkingMemory(const Machine& machine, size_t positions, size_t rows) const {
+  const Model& model = skeleton_.model();
+  const uint64_t bytes = skeleton_.vector_bytes() +
+                         model.state.Size(skeleton_.backend(), positions).host +
+                         Pass::Size(model, skeleton_.backend(), rows).host;
+  return machine.gpu ? MemorySize{kProgramBytes + kDriverHostBytes, kDriverGpuBytes + bytes}
+                     : MemorySize{kProgramBytes + bytes};
 }
 
 uint64_t Forecaster::MinBytes(const Machine& machine, const Setting& setting) const {
-  return Working(machine, setting.context, 1).host +
-         Store(MakeCatalog(sketch_.checkpoint(), setting.spine), setting.store).min_bytes();
+  return WorkingMemory(machine, setting.context, 1).host +
+         Store(MakeCatalog(skeleton_.checkpoint(), setting.spine), setting.store).min_bytes();
 }
 
-std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& setting,
-                                      size_t positions, size_t rows) const {
-  const MemorySize working = Working(machine, positions, rows);
-  Catalog catalog = MakeCatalog(sketch_.checkpoint(), setting.spine);
-  Layout layout;
+std::optional<WeightLayout> Forecaster::LayOutWeights(const Machine& machine,
+                                                      const Setting& setting, size_t positions,
+                                                      size_t rows) const {
+  const MemorySize working = WorkingMemory(machine, positions, rows);
+  Catalog catalog = MakeCatalog(skeleton_.checkpoint(), setting.spine);
+  WeightLayout layout;
   uint64_t gpu_bytes = machine.gpu ? machine.gpu->memory_bytes : 0;
   if (working.device > gpu_bytes) return std::nullopt;
   if (machine.gpu) layout.gpu_spine_bytes = MoveToGpu(catalog, gpu_bytes - working.device);
@@ -104,7 +107,7 @@ std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& set
   store.Fit({machine.memory_bytes - working.host});
   const Spine& spine = store.spine();
   layout.host_spine_bytes = spine.plan().resident_bytes;
-  // They come from the packed file.
+  // Streamed blocks are read from the packed file, so they count with their packed size.
   for (size_t i = 0; i < spine.sizes().size(); ++i)
     layout.streamed_spine_bytes += spine.plan().streamed[i] ? spine.sizes()[i].resident : 0;
   const double all_bytes = experts_ * expert_bytes_ / static_cast<double>(machine.network.ranks);
@@ -113,13 +116,13 @@ std::optional<Layout> Forecaster::Lay(const Machine& machine, const Setting& set
            static_cast<double>(gpu_bytes),
        static_cast<double>(setting.store.expert_cache_bytes.value_or(UINT64_MAX)), all_bytes});
   layout.cached_expert_bytes = static_cast<uint64_t>(cached);
-  layout.cached_part = cached < all_bytes ? cached / all_bytes : 1;
-  layout.gpu_expert_part =
+  layout.cached_fraction = cached < all_bytes ? cached / all_bytes : 1;
+  layout.gpu_expert_fraction =
       cached > 0 ? std::min(static_cast<double>(gpu_bytes), cached) / all_bytes : 0;
   return layout;
 }
 
-double Forecaster::WorkerCachedPart(const Machine& machine, const Setting& setting) const {
+double Forecaster::WorkerCachedFraction(const Machine& machine, const Setting& setting) const {
   const MemorySize room = {machine.memory_bytes, machine.gpu ? machine.gpu->memory_bytes : 0};
   const MemorySize fixed = {kWorkerBytes + (machine.gpu ? kDriverHostBytes : 0), kDriverGpuBytes};
   const MemorySize left = Larger(room, fixed) - fixed;
@@ -129,96 +132,99 @@ double Forecaster::WorkerCachedPart(const Machine& machine, const Setting& setti
                   1.0);
 }
 
-std::optional<Decoding> Forecaster::Decode(const Machine& machine, const Setting& setting) const {
-  const std::optional<Layout> layout = Lay(machine, setting, setting.context, 1);
+std::optional<DecodeForecast> Forecaster::Decode(const Machine& machine,
+                                                 const Setting& setting) const {
+  const std::optional<WeightLayout> layout = LayOutWeights(machine, setting, setting.context, 1);
   if (!layout) return std::nullopt;
-  const Model& model = sketch_.model();
-  const double hits = routing_.HitRate(layout->cached_part);
+  const Model& model = skeleton_.model();
+  const double hits = routing_.HitRate(layout->cached_fraction);
   const double used = static_cast<double>(model.moe_layers * model.experts.top_k) * expert_bytes_;
   const double on_gpu =
-      layout->gpu_expert_part > 0 ? used * routing_.HitRate(layout->gpu_expert_part) : 0;
+      layout->gpu_expert_fraction > 0 ? used * routing_.HitRate(layout->gpu_expert_fraction) : 0;
   const double missed = used * (1 - hits),
                streamed = static_cast<double>(layout->streamed_spine_bytes);
-  const double host_rate = kOfMemorySpeed * machine.memory_bytes_per_second;
+  const double host_rate = kMemoryEfficiency * machine.memory_bytes_per_second;
 
   const RowCost cost = CostOfRow(model, /*with_head=*/true);
   const double attention_flops = cost.flops_per_position * static_cast<double>(setting.context);
   const auto state_bytes =
-      static_cast<double>(model.state.Size(sketch_.backend(), setting.context).host);
+      static_cast<double>(model.state.Size(skeleton_.backend(), setting.context).host);
   double gpu = 0, arithmetic = 0, state = 0;
   if (machine.gpu) {
     const DeviceLimits& limits = machine.gpu->limits;
     gpu = (static_cast<double>(layout->gpu_spine_bytes) + on_gpu + state_bytes) /
-              (kOfGpuMemorySpeed * limits.memory_bytes_per_second) +
-          attention_flops / (kOfGpuFlops * kGpuFloat32Part * limits.flops);
+              (kGpuMemoryEfficiency * limits.memory_bytes_per_second) +
+          attention_flops / (kGpuEfficiency * kGpuFloat32Fraction * limits.flops);
   } else {
-    arithmetic = attention_flops / (kOfPeakFlops * machine.peak_flops);
+    arithmetic = attention_flops / (kCpuEfficiency * machine.peak_flops);
     state = state_bytes / host_rate;
   }
-  // What is read goes through memory once more, for its checksum.
+  // Bytes that are read from a drive go through memory once more, for their checksum.
   const double spine = (static_cast<double>(layout->host_spine_bytes) + 2 * streamed) / host_rate;
   const double experts = (used - on_gpu + missed) / host_rate;
-  // Experts are read only once their router has run, and little else can be done until they are
-  // there.
-  const double meanwhile = model.moe_layers > 0 ? SpinePartDuringReads(model) * spine : 0;
+  // A layer's experts are read only once its router has run, and little else can be computed until
+  // they arrive.
+  const double during_reads = model.moe_layers > 0 ? SpineFractionDuringReads(model) * spine : 0;
   const double drive_rate = DriveRate(machine), drives = (missed + streamed) / drive_rate;
-  // A layer's last expert is checked and multiplied while the drives idle.
+  // The drives idle while a layer's last expert is checked and computed.
   const double last =
       2 * std::min(missed, static_cast<double>(model.moe_layers) * expert_bytes_) / host_rate;
   const double serial = gpu + arithmetic + state + spine;
   if (const size_t ranks = machine.network.ranks; ranks > 1 && model.moe_layers > 0) {
     const auto layers = static_cast<double>(model.moe_layers), count = static_cast<double>(ranks);
-    const double worker_hits = routing_.HitRate(WorkerCachedPart(machine, setting));
-    const SlowestRank layer =
-        WaitForSlowest({ranks, model.experts.top_k, hits, worker_hits, expert_bytes_ / drive_rate,
-                        expert_bytes_ / host_rate, meanwhile / layers, RowSeconds(model, machine)});
+    const double worker_hits = routing_.HitRate(WorkerCachedFraction(machine, setting));
+    const SlowestRank layer = WaitForSlowest({ranks, model.experts.top_k, hits, worker_hits,
+                                              expert_bytes_ / drive_rate, expert_bytes_ / host_rate,
+                                              during_reads / layers, RowSeconds(model, machine)});
     const double all_hits = (hits + (count - 1) * worker_hits) / count,
                  streaming = (missed / count + streamed) / drive_rate;
-    const double token = serial - meanwhile + layers * layer.seconds;
-    return Decoding{
+    const double token = serial - during_reads + layers * layer.seconds;
+    return DecodeForecast{
         *layout,
         all_hits,
-        {streamed > 0 ? Together(token, streaming) : token, used * (1 - all_hits) + streamed,
+        {streamed > 0 ? Overlapped(token, streaming) : token, used * (1 - all_hits) + streamed,
          Largest({{std::max(layers * layer.reading, streaming), "drives"},
                   {layers * layer.sending, "network"},
                   {state + spine + experts / count, "memory"},
                   {arithmetic, "arithmetic"},
                   {gpu, "gpu"}})}};
   }
-  double seconds = serial - meanwhile + Together(meanwhile + experts, missed / drive_rate + last);
-  if (streamed > 0) seconds = Together(serial + experts, drives);
-  return Decoding{*layout,
-                  hits,
-                  {seconds, missed + streamed,
-                   Largest({{drives, "drives"},
-                            {state + spine + experts, "memory"},
-                            {arithmetic, "arithmetic"},
-                            {gpu, "gpu"}})}};
+  double seconds =
+      serial - during_reads + Overlapped(during_reads + experts, missed / drive_rate + last);
+  if (streamed > 0) seconds = Overlapped(serial + experts, drives);
+  return DecodeForecast{*layout,
+                        hits,
+                        {seconds, missed + streamed,
+                         Largest({{drives, "drives"},
+                                  {state + spine + experts, "memory"},
+                                  {arithmetic, "arithmetic"},
+                                  {gpu, "gpu"}})}};
 }
 
-std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& setting,
-                                         size_t tokens) const {
+std::optional<Timing> Forecaster::Prefill(const Machine& machine, const Setting& setting,
+                                          size_t tokens) const {
   const uint64_t for_weights =
-      MinBytes(machine, setting) - Working(machine, setting.context, 1).host;
+      MinBytes(machine, setting) - WorkingMemory(machine, setting.context, 1).host;
   const size_t rows = LargestThatFits(tokens, [&](size_t each) {
-    return (Working(machine, tokens, each) + MemorySize{for_weights})
+    return (WorkingMemory(machine, tokens, each) + MemorySize{for_weights})
         .Within({machine.memory_bytes, machine.gpu ? machine.gpu->memory_bytes : 0});
   });
-  if (rows == 0 || tokens > sketch_.checkpoint().max_positions) return std::nullopt;
+  if (rows == 0 || tokens > skeleton_.checkpoint().max_positions) return std::nullopt;
   const size_t passes = DivideUp(tokens, rows);
-  const std::optional<Layout> layout = Lay(machine, setting, tokens, DivideUp(tokens, passes));
+  const std::optional<WeightLayout> layout =
+      LayOutWeights(machine, setting, tokens, DivideUp(tokens, passes));
   if (!layout) return std::nullopt;
 
   const auto count = static_cast<double>(tokens), sweeps = static_cast<double>(passes);
-  const Model& model = sketch_.model();
+  const Model& model = skeleton_.model();
   const auto ranks = static_cast<double>(machine.network.ranks);
   const double used =
-      sweeps * routing_.UsedPart(DivideUp(tokens, passes)) * experts_ * expert_bytes_ / ranks;
+      sweeps * routing_.UsedFraction(DivideUp(tokens, passes)) * experts_ * expert_bytes_ / ranks;
   const double streamed = sweeps * static_cast<double>(layout->streamed_spine_bytes);
-  const double read = used * (1 - layout->cached_part) + streamed;
-  const double from_host = used * (1 - layout->gpu_expert_part) + streamed +
+  const double read = used * (1 - layout->cached_fraction) + streamed;
+  const double from_host = used * (1 - layout->gpu_expert_fraction) + streamed +
                            sweeps * static_cast<double>(layout->host_spine_bytes);
-  const RowCost cost = CostOfRow(sketch_.model(), /*with_head=*/false);
+  const RowCost cost = CostOfRow(skeleton_.model(), /*with_head=*/false);
   const double layer_rows = count * static_cast<double>(model.moe_layers),
                top_k = static_cast<double>(model.experts.top_k);
   const double expert_flops = layer_rows * top_k * model.experts.use_flops() / ranks;
@@ -227,9 +233,9 @@ std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& 
 
   const double memory_rate = machine.memory_bytes_per_second;
   const double moving = from_host / (machine.gpu ? machine.gpu->limits.pcie_bytes_per_second
-                                                 : kOfMemorySpeed * memory_rate);
-  const double arithmetic = machine.gpu ? flops / (kOfGpuFlops * machine.gpu->limits.flops)
-                                        : flops / (kOfPeakFlops * machine.peak_flops) +
+                                                 : kMemoryEfficiency * memory_rate);
+  const double arithmetic = machine.gpu ? flops / (kGpuEfficiency * machine.gpu->limits.flops)
+                                        : flops / (kCpuEfficiency * machine.peak_flops) +
                                               flops / (kFlopsForEachByte * memory_rate);
   const double drives = read / DriveRate(machine);
   // Inputs are sent before the experts can begin, and results while they work.
@@ -237,10 +243,10 @@ std::optional<Timing> Forecaster::Prompt(const Machine& machine, const Setting& 
                results = inputs * top_k / ranks;
   const double with_experts = moving + arithmetic * expert_flops / flops;
   const double computing =
-      moving + arithmetic - with_experts + inputs + Together(with_experts, results);
-  const double others_read =
-      ranks > 1 ? (ranks - 1) * used * (1 - WorkerCachedPart(machine, setting)) : 0;
-  return Timing{Together(computing, drives), read + others_read,
+      moving + arithmetic - with_experts + inputs + Overlapped(with_experts, results);
+  const double workers_read =
+      ranks > 1 ? (ranks - 1) * used * (1 - WorkerCachedFraction(machine, setting)) : 0;
+  return Timing{Overlapped(computing, drives), read + workers_read,
                 Largest({{drives, "drives"},
                          {moving, machine.gpu ? "link" : "memory"},
                          {inputs + results, "network"},

@@ -13,9 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of a desktop with eight cores, and of a card like the RTX 4090.
+// The peak of a desktop CPU with eight cores.
 constexpr double kDefaultFlops = 800e9;
-constexpr DeviceLimits kDefaultGpu = {900e9, 25e9, 120e12};
 
 DriveSample WeightFiles(Storage& storage, const fs::path& folder) {
   DriveSample files;
@@ -45,8 +44,8 @@ void MeasureDrive(const EngineOptions& options, const std::optional<fs::path>& m
       "One drive was measured, that of {}. --drives describes others.", folder.string()));
 }
 
-// Returns whether the machine has an integrated GPU.
-bool MeasureProcessors(const EngineOptions& options, Machine& machine) {
+// Measures the CPU, the memory and any GPU into `machine`. Returns whether the GPU is integrated.
+bool MeasureCompute(const EngineOptions& options, Machine& machine) {
   const MachineLimits limits = MeasureMachine(options);
   machine.memory_bytes_per_second = limits.memory_bytes_per_second;
   machine.peak_flops = limits.peak_flops;
@@ -68,8 +67,8 @@ void CheckDescription(const Description& description, const EngineOptions& optio
   }
 }
 
-Machine Complete(const Description& description, const EngineOptions& options,
-                 const std::optional<fs::path>& model) {
+Machine CompleteMachine(const Description& description, const EngineOptions& options,
+                        const std::optional<fs::path>& model) {
   CheckDescription(description, options);
   Machine machine = {.peak_flops = kDefaultFlops,
                      .drives = description.drives,
@@ -79,7 +78,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
   if (!description.memory_bytes_per_second) {
     EngineOptions present = options;
     present.gpu_memory_bytes.reset();
-    integrated_gpu = MeasureProcessors(present, machine);
+    integrated_gpu = MeasureCompute(present, machine);
     if (machine.drives.empty()) MeasureDrive(options, model, machine);
   } else if (!description.peak_flops) {
     machine.assumptions.push_back(fmt::format(
@@ -91,7 +90,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
       description.memory_bytes_per_second.value_or(machine.memory_bytes_per_second);
   machine.peak_flops = description.peak_flops.value_or(machine.peak_flops);
   if (options.gpu_memory_bytes && !machine.gpu && options.device != "cpu") {
-    machine.gpu = {0, kDefaultGpu};
+    machine.gpu = {0, kDefaultGpu.limits};
     if (!description.gpu_bytes_per_second || !description.pcie_bytes_per_second ||
         !description.gpu_flops)
       machine.assumptions.emplace_back(
@@ -107,7 +106,5 @@ Machine Complete(const Description& description, const EngineOptions& options,
   }
   return machine;
 }
-
-Gpu DefaultGpu() { return {24'000'000'000, kDefaultGpu}; }
 
 }  // namespace sluice::plan

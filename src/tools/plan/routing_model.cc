@@ -9,29 +9,29 @@
 namespace sluice::plan {
 namespace {
 
-constexpr size_t kSampledLayers = 8, kSampledTokens = 1024, kWarmingTokens = 200;
+constexpr size_t kSampledLayers = 8, kSampledTokens = 1024, kWarmupTokens = 200;
 
 }  // namespace
 
 RoutingModel::RoutingModel(RouteShape shape) : shape_(shape) {
   shape_.layers = std::min(shape.layers, kSampledLayers);
   if (shape_.layers == 0) return;
-  routes_ = FittedRoutes(shape_, kSampledTokens, /*text=*/0);
+  routes_ = FittedRoutes(shape_, kSampledTokens, /*sequence=*/0);
   std::vector<bool> used(shape_.layers * shape_.experts);
   for (size_t token = 0; token < kSampledTokens; ++token) {
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
       for (const uint32_t expert : routes_->At(token, layer))
         used[layer * shape_.experts + expert] = true;
     }
-    unused_parts_.push_back(static_cast<double>(std::count(used.begin(), used.end(), false)) /
-                            static_cast<double>(used.size()));
+    unused_fractions_.push_back(static_cast<double>(std::count(used.begin(), used.end(), false)) /
+                                static_cast<double>(used.size()));
   }
 }
 
-double RoutingModel::HitRate(double cached_part) const {
-  if (!routes_ || cached_part >= 1) return 1;
+double RoutingModel::HitRate(double cached_fraction) const {
+  if (!routes_ || cached_fraction >= 1) return 1;
   const auto capacity = static_cast<size_t>(
-      std::lround(cached_part * static_cast<double>(shape_.layers * shape_.experts)));
+      std::lround(cached_fraction * static_cast<double>(shape_.layers * shape_.experts)));
   CachePolicy policy(shape_.layers, shape_.experts);
   double hits = 0;
   for (size_t token = 0; token < kSampledTokens; ++token) {
@@ -39,20 +39,21 @@ double RoutingModel::HitRate(double cached_part) const {
       const std::span<const uint32_t> chosen = routes_->At(token, layer);
       policy.Observe(layer, chosen, chosen.size());
       for (const uint32_t expert : chosen)
-        hits += token >= kWarmingTokens && policy.kept(policy.Key(layer, expert)) ? 1 : 0;
+        hits += token >= kWarmupTokens && policy.kept(policy.Key(layer, expert)) ? 1 : 0;
       for (const uint32_t expert : chosen) policy.Offer(policy.Key(layer, expert), capacity);
     }
   }
-  return hits / static_cast<double>((kSampledTokens - kWarmingTokens) * shape_.per_token());
+  return hits / static_cast<double>((kSampledTokens - kWarmupTokens) * shape_.per_token());
 }
 
-// Beyond the sample, each doubling is taken to do what its last did.
-double RoutingModel::UsedPart(size_t tokens) const {
+// Beyond the sample, each doubling of `tokens` is assumed to shrink the unused fraction by the same
+// factor as the sample's last doubling.
+double RoutingModel::UsedFraction(size_t tokens) const {
   if (!routes_) return 0;
-  const double unused = unused_parts_[std::min(tokens, kSampledTokens) - 1];
+  const double unused = unused_fractions_[std::min(tokens, kSampledTokens) - 1];
   if (tokens <= kSampledTokens || unused == 0) return 1 - unused;
   const double doublings = std::log2(static_cast<double>(tokens) / kSampledTokens);
-  return 1 - unused * std::pow(unused / unused_parts_[kSampledTokens / 2 - 1], doublings);
+  return 1 - unused * std::pow(unused / unused_fractions_[kSampledTokens / 2 - 1], doublings);
 }
 
 }  // namespace sluice::plan

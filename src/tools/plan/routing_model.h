@@ -1,3 +1,5 @@
+// Predicts how a model's routing uses its experts, by running the fitted router (see
+// tools/rig/fitted_router.h) on a sample of layers and tokens.
 #pragma once
 
 #include <optional>
@@ -7,20 +9,20 @@
 
 namespace sluice::plan {
 
-// What to expect of a model's routing: the fitted router, on a sample of its layers.
 class RoutingModel {
  public:
   explicit RoutingModel(RouteShape shape);
 
-  // Of a long answer, under the engine's cache policy, if that part of all experts is cached.
-  double HitRate(double cached_part) const;
-  // The part of all experts that so many tokens of one text use.
-  double UsedPart(size_t tokens) const;
+  // The hit rate of the engine's cache policy during a long answer, if the cache holds
+  // `cached_fraction` of all experts.
+  double HitRate(double cached_fraction) const;
+  // The fraction of all experts that `tokens` tokens of one sequence use.
+  double UsedFraction(size_t tokens) const;
 
  private:
   RouteShape shape_;
-  std::optional<RouteTrace> routes_;  // Absent without experts.
-  std::vector<double> unused_parts_;  // After each token.
+  std::optional<RouteTrace> routes_;      // Absent for a dense model.
+  std::vector<double> unused_fractions_;  // The fraction of experts still unused after each token.
 };
 
 }  // namespace sluice::plan

@@ -9,12 +9,12 @@ namespace sluice::plan {
 
 std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& machine,
                                   const Setting& setting) {
-  constexpr double kDefaultDriveRate = 7e9;  // PCIe 4.0, four lanes.
+  constexpr double kDefaultDriveRate = 7e9;  // An NVMe drive on four lanes of PCIe 4.0.
   std::vector<Upgrade> upgrades;
   const auto consider = [&](std::string change, const std::function<void(Machine&)>& apply) {
     Machine better = machine;
     apply(better);
-    if (const std::optional<Decoding> decoding = forecaster.Decode(better, setting))
+    if (const std::optional<DecodeForecast> decoding = forecaster.Decode(better, setting))
       upgrades.push_back({std::move(change), decoding->token.seconds});
   };
   const double drive = std::max(kDefaultDriveRate, std::ranges::max(machine.drives));
@@ -29,8 +29,8 @@ std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& m
   if (machine.gpu) {
     consider("twice the GPU's memory", [](Machine& m) { m.gpu->memory_bytes *= 2; });
   } else {
-    consider("a GPU of " + FormatSize(DefaultGpu().memory_bytes),
-             [](Machine& m) { m.gpu = DefaultGpu(); });
+    consider("a GPU of " + FormatSize(kDefaultGpu.memory_bytes),
+             [](Machine& m) { m.gpu = kDefaultGpu; });
   }
   std::ranges::stable_sort(upgrades, {}, &Upgrade::token_seconds);
   return upgrades;

@@ -1,3 +1,4 @@
+// Ranks hardware upgrades by the decode speed that each is predicted to give.
 #pragma once
 
 #include <string>
@@ -12,7 +13,8 @@ struct Upgrade {
   double token_seconds;
 };
 
-// Single changes to the machine with which the model fits, the best first.
+// Tries one change to `machine` at a time. Returns those with which the model fits, the fastest
+// first.
 std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& machine,
                                   const Setting& setting);
 

@@ -12,7 +12,8 @@
 namespace sluice {
 namespace {
 
-// The standard library's distributions differ from one to the next.
+// Unit normal values by the Box-Muller method. std::normal_distribution would give different ones
+// with each standard library.
 class Normals {
  public:
   explicit Normals(uint64_t seed) : counter_(Scramble(seed)) {}
@@ -28,7 +29,7 @@ class Normals {
   uint64_t counter_;
 };
 
-// A liking for an expert that drifts.
+// A term of an expert's score that drifts, with a correlation time of `tokens`.
 struct Drift {
   float weight;
   float tokens;
@@ -37,14 +38,15 @@ constexpr std::array<Drift, 3> kDrifts = {{{2.6f, 47}, {2.1f, 15}, {4.9f, 1.55f}
 
 class LayerRouter {
  public:
-  LayerRouter(const RouteShape& shape, size_t layer, uint64_t text)
-      : normals_(Scramble(text) ^ layer), drifts_(shape.experts), scores_(shape.experts) {
+  LayerRouter(const RouteShape& shape, size_t layer, uint64_t sequence)
+      : normals_(Scramble(sequence) ^ layer), drifts_(shape.experts), scores_(shape.experts) {
     const auto last = static_cast<float>(std::max<size_t>(shape.layers - 1, 1));
     steadiness_ = std::exp(0.52f * (2 * static_cast<float>(layer) / last - 1));
     Normals model(layer);
     for (auto& drifts : drifts_) {
-      const float fame = model.Next(), excess = std::max(fame - 1, 0.0f);
-      const float lasting = 2.85f * (fame + 0.15f * excess * excess) + 0.67f * normals_.Next();
+      const float popularity = model.Next(), excess = std::max(popularity - 1, 0.0f);
+      const float lasting =
+          2.85f * (popularity + 0.15f * excess * excess) + 0.67f * normals_.Next();
       biases_.push_back(steadiness_ * lasting);
       for (float& drift : drifts) drift = normals_.Next();
     }
@@ -65,7 +67,7 @@ class LayerRouter {
 
  private:
   Normals normals_;
-  float steadiness_ = 1;
+  float steadiness_ = 1;  // The formula's w: how much the other terms outweigh a token's noise.
   std::vector<float> biases_;
   std::vector<std::array<float, kDrifts.size()>> drifts_;
   std::vector<float> scores_;
@@ -73,10 +75,10 @@ class LayerRouter {
 
 }  // namespace
 
-RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t text, size_t threads) {
+RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t sequence, size_t threads) {
   std::vector<uint32_t> experts(tokens * shape.per_token());
   ThreadPool(threads).Run(shape.layers, [&](size_t layer, size_t) {
-    LayerRouter router(shape, layer, text);
+    LayerRouter router(shape, layer, sequence);
     for (size_t token = 0; token < tokens; ++token) {
       router.Next({&experts[token * shape.per_token() + layer * shape.top_k], shape.top_k});
     }

@@ -1,3 +1,6 @@
+// Synthetic routes with the statistics that have been published for K3's: how often experts repeat
+// from token to token, and the hit rates of caches. Layers are independent, so prefetch cannot
+// predict these routes. docs/internals/stand-ins.md has the formula.
 #pragma once
 
 #include <cstddef>
@@ -7,9 +10,9 @@
 
 namespace sluice {
 
-// Synthetic routes with the statistics that have been published for K3's: how experts repeat from
-// token to token, and what caches hit. Layers are independent, so no guess can foresee them.
-// docs/benchmarks.md has the formula.
-RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t text, size_t threads = 1);
+// Returns the routes of `tokens` tokens. Different values of `sequence` give independent sequences
+// of the same model. The result does not depend on `threads`.
+RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t sequence,
+                        size_t threads = 1);
 
 }  // namespace sluice

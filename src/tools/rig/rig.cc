@@ -39,7 +39,7 @@ Rig::Rig(const RigOptions& rig, EngineOptions options)
   const Sources& shards = engine_->store().shards();
   ThreadPool pool(CpuOptionsOf(engine_->options()).threads);
   for (const std::shared_ptr<Source>& shard : shards) {
-    shard->sums = RigSums(*shard, *storage_.Unpaced(*shard->file), pool);
+    shard->sums = RigSums(*shard, *storage_.Unthrottled(*shard->file), pool);
   }
   Scheduler(*engine_).Plan(1);
   AddShares(shards);
@@ -77,7 +77,7 @@ void Rig::AddShares(const Sources& shards) {
     for (const std::shared_ptr<Source>& shard : shards) {
       ShareMap map(shard->chunks, placement.folders[d].CutOf(*shard));
       if (map.cut().empty()) continue;
-      auto file = RigShareFile(shard->chunks, map, storage_.Unpaced(*shard->file));
+      auto file = RigShareFile(shard->chunks, map, storage_.Unthrottled(*shard->file));
       shard->shares.push_back({share, OnDrive(std::move(file), drives_[d]), std::move(map)});
     }
   }

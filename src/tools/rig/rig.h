@@ -1,3 +1,5 @@
+// The rig: an engine with K3's full geometry and random weights, on simulated drives, with shares
+// as `sluice place` would plan them. Scheduling, checksums and arithmetic are real.
 #pragma once
 
 #include <cstddef>
@@ -14,26 +16,25 @@ namespace sluice {
 
 struct RigDrive {
   double bytes_per_second = 0;
-  std::optional<uint64_t> room_bytes;  // For shares.
+  std::optional<uint64_t> room_bytes;  // The free space for shares. Absent if there is no limit.
 };
 
 struct RigOptions {
   size_t layers = 93;
   std::vector<RigDrive> drives;
-  size_t homes = 1;  // The shards are split over the first so many drives.
+  size_t homes = 1;  // The shards are split over the first `homes` drives.
 };
 
-// An engine on K3's real geometry and simulated drives, with shares as `sluice place` plans them.
-// Scheduling, checksums and arithmetic are real.
+// Owns the engine, its storage and the simulated drives.
 class Rig {
  public:
   // Throws kUsage for options that make no sense.
   Rig(const RigOptions& rig, EngineOptions options);
 
   Engine& engine() { return *engine_; }
-  double bytes_per_second() const;  // Of all drives.
+  double bytes_per_second() const;  // The sum over all drives.
   uint64_t share_bytes() const { return share_bytes_; }
-  // What more room would buy.
+  // Says what more space for shares would gain; empty if nothing.
   const std::string& advice() const { return advice_; }
 
  private:

@@ -25,7 +25,7 @@ class MappedShare final : public ForwardingFile {
 
   uint64_t size() const override { return size_; }
 
-  // The reader asks only for what is in one piece in the original too.
+  // The Reader asks only for ranges that are contiguous in the original too.
   void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
     const auto [start, origin] = *std::prev(origins_.upper_bound(offset));
     ForwardingFile::ReadPages(origin + (offset - start), out);
@@ -33,15 +33,17 @@ class MappedShare final : public ForwardingFile {
 
  private:
   uint64_t size_;
-  std::map<uint64_t, uint64_t> origins_;  // From offsets in the share to those in the original.
+  std::map<uint64_t, uint64_t> origins_;  // Maps offsets in the share to those in the original.
 };
 
 }  // namespace
 
 std::vector<uint64_t> RigSums(const Source& source, const File& bytes, ThreadPool& pool) {
   const std::span<const Stripe> stripes = source.chunks.stripes();
-  const auto model = std::ranges::find(stripes, Use::kExpert, &Stripe::use);
-  const auto is_copy = [&](const Stripe& s) { return s.use == Use::kExpert && &s != &*model; };
+  const auto first_expert = std::ranges::find(stripes, Use::kExpert, &Stripe::use);
+  const auto is_copy = [&](const Stripe& s) {
+    return s.use == Use::kExpert && &s != &*first_expert;
+  };
   std::vector<uint64_t> sums(source.chunks.chunk_count());
   std::vector<Pages> buffers(pool.size());
   for (Pages& buffer : buffers) buffer = Pages(ChunkMap::kLargestStripeBytes / kStripeChunks);
@@ -55,7 +57,7 @@ std::vector<uint64_t> RigSums(const Source& source, const File& bytes, ThreadPoo
   });
   for (const Stripe& stripe : stripes) {
     if (is_copy(stripe))
-      std::copy_n(&sums[model->first_chunk], stripe.chunks(), &sums[stripe.first_chunk]);
+      std::copy_n(&sums[first_expert->first_chunk], stripe.chunks(), &sums[stripe.first_chunk]);
   }
   return sums;
 }

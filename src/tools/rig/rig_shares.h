@@ -1,3 +1,4 @@
+// The checksums and share files of the rig, which are computed in memory and never written.
 #pragma once
 
 #include <memory>
@@ -6,13 +7,14 @@
 #include "base/thread_pool.h"
 #include "weights/drives/source.h"
 
-// What `sluice place` would have written for the rig, made up as it is read.
 namespace sluice {
 
-// `bytes` are the source's, with no wait. All its experts must be alike.
+// Returns the checksum of each chunk of `source`, reading it through the unthrottled file `bytes`.
+// All of its experts must be identical, since only the first is read.
 std::vector<uint64_t> RigSums(const Source& source, const File& bytes, ThreadPool& pool);
 
-// The share's file, but for its header.
+// Returns a file that reads like the share with the layout `map`, by redirecting each read to the
+// original, `bytes`. The share's header cannot be read.
 std::shared_ptr<const File> RigShareFile(const ChunkMap& chunks, const ShareMap& map,
                                          std::shared_ptr<const File> bytes);
 

@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 
 using Pool = std::shared_ptr<const std::string>;
 
-// From `offset` up to the next stretch, a file repeats `pool`.
-struct Stretch {
+// From `offset` up to the next region, a file repeats `pool`.
+struct Region {
   uint64_t offset;
   Pool pool;
   bool experts = false;
@@ -27,8 +27,8 @@ struct Stretch {
 
 class RigFile final : public File {
  public:
-  RigFile(fs::path path, uint64_t size, std::vector<Stretch> stretches)
-      : path_(std::move(path)), size_(size), stretches_(std::move(stretches)) {}
+  RigFile(fs::path path, uint64_t size, std::vector<Region> regions)
+      : path_(std::move(path)), size_(size), regions_(std::move(regions)) {}
 
   const fs::path& path() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -39,14 +39,14 @@ class RigFile final : public File {
 
   void Read(uint64_t offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
-      const auto next = std::ranges::upper_bound(stretches_, offset, {}, &Stretch::offset);
-      const Stretch& stretch = *(next - 1);
-      const size_t within = (offset - stretch.offset) % stretch.pool->size();
+      const auto next = std::ranges::upper_bound(regions_, offset, {}, &Region::offset);
+      const Region& region = *(next - 1);
+      const size_t within = (offset - region.offset) % region.pool->size();
       const size_t bytes =
-          std::min<uint64_t>({out.size(), stretch.pool->size() - within,
-                              (next == stretches_.end() ? size_ : next->offset) - offset});
-      const char* from = stretch.pool->data() + within;
-      if (!stretch.experts || !SeemsEqual(from, out.first(bytes)))
+          std::min<uint64_t>({out.size(), region.pool->size() - within,
+                              (next == regions_.end() ? size_ : next->offset) - offset});
+      const char* from = region.pool->data() + within;
+      if (!region.experts || !SeemsEqual(from, out.first(bytes)))
         std::memcpy(out.data(), from, bytes);
       offset += bytes;
       out = out.subspan(bytes);
@@ -58,40 +58,46 @@ class RigFile final : public File {
   }
 
  private:
-  // It looks into every chunk. Were it ever wrong, the chunk's checksum would fail.
+  // Compares only a few bytes of every chunk. If that ever gave a wrong answer, the chunk's
+  // checksum would fail.
   static bool SeemsEqual(const char* from, std::span<const std::byte> out) {
-    constexpr size_t kGlance = 32;
+    constexpr size_t kSampleBytes = 32;
     if (out.size() % kPageBytes != 0) return false;
     for (size_t at = 0; at < out.size(); at += 32 * kPageBytes) {
-      if (std::memcmp(from + at, &out[at], kGlance) != 0) return false;
+      if (std::memcmp(from + at, &out[at], kSampleBytes) != 0) return false;
     }
-    return std::memcmp(from + out.size() - kGlance, out.last(kGlance).data(), kGlance) == 0;
+    return std::memcmp(from + out.size() - kSampleBytes, out.last(kSampleBytes).data(),
+                       kSampleBytes) == 0;
   }
 
   fs::path path_;
   uint64_t size_;
-  std::vector<Stretch> stretches_;
+  std::vector<Region> regions_;
 };
 
 class Pools {
  public:
   Pool Of(const PlannedTensor& tensor) {
-    constexpr uint64_t kPoolBytes = 4'000'048;  // No multiple of a row, so that rows differ.
+    // This is no multiple of a row's size, so that rows differ.
+    constexpr uint64_t kPoolBytes = 4'000'048;
     Pool& pool = pools_[{tensor.role, tensor.dtype, tensor.shape}];
-    if (!pool) pool = Share(Weights(tensor, std::min(tensor.bytes(), kPoolBytes)));
+    if (!pool) pool = MakePool(Weights(tensor, std::min(tensor.bytes(), kPoolBytes)));
     return pool;
   }
 
-  // `tensors` start with an expert's.
+  // Returns the one expert that all experts repeat. The first six of `tensors` must be an expert's:
+  // the codes and scales of three matrices.
   Pool OfExperts(std::span<const PlannedTensor> tensors) {
     if (expert_) return expert_;
     std::string bytes;
     for (const PlannedTensor& tensor : tensors.first(6)) bytes += Weights(tensor, tensor.bytes());
     SLUICE_CHECK(bytes.size() % kPageBytes == 0);
-    return expert_ = Share(std::move(bytes));
+    return expert_ = MakePool(std::move(bytes));
   }
 
-  static Pool Share(std::string bytes) { return std::make_shared<std::string>(std::move(bytes)); }
+  static Pool MakePool(std::string bytes) {
+    return std::make_shared<std::string>(std::move(bytes));
+  }
 
  private:
   static std::string Weights(const PlannedTensor& tensor, uint64_t bytes) {
@@ -105,7 +111,8 @@ class Pools {
 };
 
 std::shared_ptr<const File> ShardFile(const fs::path& path, ShardPlan shard, Pools& pools) {
-  // Experts come last. On a page boundary, they lie alike in every buffer.
+  // The experts come last in a shard. The header is padded so that they start on a page boundary,
+  // and so have the same offset in every read buffer.
   const auto experts = std::ranges::find(shard.tensors, DType::kU8, &PlannedTensor::dtype);
   if (experts != shard.tensors.end()) {
     shard.header.resize(
@@ -113,15 +120,15 @@ std::shared_ptr<const File> ShardFile(const fs::path& path, ShardPlan shard, Poo
     const uint64_t length = shard.header.size() - kHeaderLengthBytes;
     std::memcpy(shard.header.data(), &length, kHeaderLengthBytes);
   }
-  std::vector<Stretch> stretches = {{0, Pools::Share(shard.header)}};
+  std::vector<Region> regions = {{0, Pools::MakePool(shard.header)}};
   for (const PlannedTensor& tensor : std::span(shard.tensors.begin(), experts)) {
-    stretches.push_back({shard.header.size() + tensor.offset, pools.Of(tensor)});
+    regions.push_back({shard.header.size() + tensor.offset, pools.Of(tensor)});
   }
   if (experts != shard.tensors.end()) {
-    stretches.push_back({shard.header.size() + experts->offset,
-                         pools.OfExperts({experts, shard.tensors.end()}), true});
+    regions.push_back({shard.header.size() + experts->offset,
+                       pools.OfExperts({experts, shard.tensors.end()}), true});
   }
-  return std::make_shared<RigFile>(path, shard.file_bytes(), std::move(stretches));
+  return std::make_shared<RigFile>(path, shard.file_bytes(), std::move(regions));
 }
 
 }  // namespace
@@ -133,9 +140,9 @@ RigStorage::RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive
   for (const auto& [name, text] :
        {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards))}) {
     const fs::path path = fs::path(kFolder) / name;
-    files_[name] = {
-        std::make_shared<RigFile>(path, text.size(), std::vector<Stretch>{{0, Pools::Share(text)}}),
-        homes.front()};
+    files_[name] = {std::make_shared<RigFile>(path, text.size(),
+                                              std::vector<Region>{{0, Pools::MakePool(text)}}),
+                    homes.front()};
   }
   Pools pools;
   for (size_t i = 0; i < shards.size(); ++i) {
@@ -150,7 +157,7 @@ std::unique_ptr<File> RigStorage::Open(const fs::path& path) {
   return entry == files_.end() ? nullptr : OnDrive(entry->second.file, entry->second.drive);
 }
 
-std::shared_ptr<const File> RigStorage::Unpaced(const File& file) const {
+std::shared_ptr<const File> RigStorage::Unthrottled(const File& file) const {
   return files_.at(file.path().filename()).file;
 }
 

@@ -1,3 +1,6 @@
+// K3's checkpoint at its real size, with no files and little memory. Each kind of tensor repeats a
+// small pool of random weights, and all experts are identical. A read skips the copy if the buffer
+// already holds an expert, so that it costs the CPU nothing, as with a real drive.
 #pragma once
 
 #include <cstddef>
@@ -12,19 +15,16 @@
 
 namespace sluice {
 
-// K3's checkpoint at its real size, in no room at all: each kind of tensor repeats a small pool of
-// random weights, and all experts are the same one. A read leaves alone the pages that are right
-// already, so an expert costs the processor no copy, as with a real drive.
 class RigStorage final : public ForwardingStorage {
  public:
   static constexpr std::string_view kFolder = "/rig";
 
-  // The layers' shards go to `homes` in turn.
+  // The shards are assigned to the drives in `homes` round-robin.
   RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive>> homes);
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override;
-  // The same bytes, with no wait.
-  std::shared_ptr<const File> Unpaced(const File& file) const;
+  // Returns a file with the bytes of `file`, whose reads do not wait for the simulated drive.
+  std::shared_ptr<const File> Unthrottled(const File& file) const;
 
  private:
   struct Entry {

@@ -8,11 +8,11 @@
 namespace sluice {
 
 void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher) {
-  const Watcher onlooker = {.progress = watcher.progress};
-  Scheduler(engine).Load(1, onlooker);
+  const Watcher progress_only = {.progress = watcher.progress};
+  Scheduler(engine).Load(1, progress_only);
   ExpertCache& cache = engine.store().experts();
   const size_t layers = cache.table().size();
-  // Only use settles which experts a GPU holds.
+  // Experts move to a GPU only as they are used, so with a GPU the last tokens are really decoded.
   const size_t replayed = tokens - std::min<size_t>(tokens, cache.device_capacity() > 0 ? 8 : 0);
   CachePolicy replay(layers, cache.experts_per_layer());
   for (size_t token = 0; token < replayed; ++token) {
@@ -31,7 +31,7 @@ void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Wa
       if (replay.kept(replay.Key(layer, expert))) kept[layer].push_back(expert);
     }
   }
-  engine.runner().LoadExperts(kept, onlooker);
+  engine.runner().LoadExperts(kept, progress_only);
   if (replayed == tokens) return;
   const RouteTrace rest = routes.After(replayed);
   const Answer answer = Session(engine).Generate({.prompt = {0},

@@ -1,3 +1,4 @@
+// Warms the expert cache for a benchmark, without the time that decoding would take.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +7,9 @@
 
 namespace sluice {
 
-// Leaves the engine's empty cache as generating the first `tokens` of `routes` would, scores and
-// all, but reads hardly more than the experts that stay. It runs to its end, as benchmarks do.
+// Brings the engine's empty expert cache, with its scores, to the state in which decoding the first
+// `tokens` of `routes` would leave it. It reads little more than the experts that stay cached. It
+// runs to its end even if `watcher` asks to stop.
 void WarmCache(Engine& engine, const RouteTrace& routes, size_t tokens, const Watcher& watcher);
 
 }  // namespace sluice

@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// All but what depends on the extent.
+// The values of config.json that do not depend on the K3Extent.
 constexpr const char* kFixedValues = R"json({
   "architectures": ["KimiK3ForConditionalGeneration"], "model_type": "kimi_k3",
   "dtype": "bfloat16", "tie_word_embeddings": false,
@@ -93,7 +93,7 @@ std::vector<std::vector<PlannedTensor>> K3VisionShards() {
   const Json vision = Json::parse(kFixedValues)["vision_config"];
   const auto size = [&](const char* key) { return vision.at(key).get<uint64_t>(); };
   const uint64_t width = size("vt_hidden_size");
-  const uint64_t merged = 4 * width;  // Two by two patches.
+  const uint64_t merged = 4 * width;  // A token merges two by two patches.
   const uint64_t text = size("text_hidden_size");
   const uint64_t qkv = size("qkv_hidden_size");
   const uint64_t mlp = size("vt_intermediate_size");

@@ -1,3 +1,4 @@
+// Kimi K3's published config values, so that stand-ins need none of its files.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,6 @@
 
 #include "tools/synth/shard_plan.h"
 
-// Kimi K3's published values, so that stand-ins need none of its files.
 namespace sluice {
 
 // The sizes that a stand-in may shrink. The defaults are K3's.
@@ -17,11 +17,12 @@ struct K3Extent {
   size_t vocabulary = 163840;
 };
 
-// Both have the structure of the published files, without the library's filler keys.
+// Return config.json and generation_config.json. Both have the structure of the published files,
+// without the filler keys that the transformers library adds.
 std::string K3ConfigJson(const K3Extent& extent);
 std::string K3GenerationConfigJson(const K3Extent& extent);
 
-// The projector's shard, then the tower's.
+// Returns the tensors of the two vision shards: the projector's, then the tower's.
 std::vector<std::vector<PlannedTensor>> K3VisionShards();
 
 }  // namespace sluice

@@ -13,26 +13,27 @@
 namespace sluice {
 namespace {
 
-// Each element is one look-up with 16 random bits, so one hash gives four.
+// Each element is made from one draw of 16 random bits, so one hash gives four elements.
 constexpr size_t kDraws = size_t{1} << 16;
 
-// Measured on real experts, in thousandths: the magnitudes 0 to 7, and the scales 120 to 122 of a
-// matrix with 3,584 columns.
-constexpr std::array<unsigned, 8> kMagnitudeShares = {116, 221, 192, 153, 152, 105, 51, 10};
-constexpr std::array<unsigned, 3> kScaleShares = {154, 841, 5};
+// The frequencies in real experts, in thousandths: of the MXFP4 magnitudes 0 to 7, and of the
+// scales 120 to 122 in a matrix with 3,584 columns.
+constexpr std::array<unsigned, 8> kMagnitudeFrequencies = {116, 221, 192, 153, 152, 105, 51, 10};
+constexpr std::array<unsigned, 3> kScaleFrequencies = {154, 841, 5};
 constexpr unsigned kLowestScale = 120;
 constexpr uint64_t kMeasuredColumns = 3584;
 
-// The class that `draw`, of `draws` equally likely ones, falls into.
-unsigned PickShare(std::span<const unsigned> shares, uint64_t draw, uint64_t draws) {
+// Returns the index in `frequencies` into which `draw` falls, out of `draws` equally likely ones.
+unsigned PickByFrequency(std::span<const unsigned> frequencies, uint64_t draw, uint64_t draws) {
   unsigned picked = 0;
-  for (uint64_t left = draw * 1000 / draws; left >= shares[picked]; ++picked)
-    left -= shares[picked];
+  for (uint64_t left = draw * 1000 / draws; left >= frequencies[picked]; ++picked)
+    left -= frequencies[picked];
   return picked;
 }
 
-// Mean 0 and deviation 1: sums of twelve uniform values, each with its mirror image.
-const std::vector<float>& BellTable() {
+// A nearly normal value for each draw, with mean 0 and deviation 1. Each is a sum of twelve uniform
+// values, and is followed by its negative.
+const std::vector<float>& NormalTable() {
   static const std::vector<float> table = [] {
     std::vector<float> values;
     for (uint64_t counter = 0; values.size() < kDraws;) {
@@ -45,11 +46,11 @@ const std::vector<float>& BellTable() {
   return table;
 }
 
-// Bytes of two independent codes, each with an even sign.
+// A byte for each draw, holding two independent MXFP4 codes whose signs are equally likely.
 const std::vector<uint8_t>& CodePairTable() {
   static const std::vector<uint8_t> table = [] {
     const auto code = [](uint64_t bits) {
-      return PickShare(kMagnitudeShares, bits >> 33, uint64_t{1} << 31) | (bits & 8);
+      return PickByFrequency(kMagnitudeFrequencies, bits >> 33, uint64_t{1} << 31) | (bits & 8);
     };
     std::vector<uint8_t> pairs(kDraws);
     for (size_t i = 0; i < kDraws; ++i) {
@@ -60,7 +61,8 @@ const std::vector<uint8_t>& CodePairTable() {
   return table;
 }
 
-// Element i of a tensor is `element` of a quarter of the hash of key + i / 4.
+// Fills `out` with a tensor's bytes from `offset`. Element i is `element` applied to a quarter of
+// the hash of `key` + i / 4.
 template <typename T, typename Element>
 void Draw(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
   constexpr size_t kGroupBytes = 4 * sizeof(T);
@@ -83,7 +85,8 @@ void Draw(uint64_t key, uint64_t offset, std::span<std::byte> out, Element eleme
   }
 }
 
-// The same, faster where `out` is long enough to repay a table of all the outcomes.
+// Gives the same bytes as Draw, but faster if `out` is long enough to repay a table of all
+// outcomes.
 template <typename T, typename Element>
 void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element element) {
   if (out.size() < 4 * kDraws * sizeof(T)) return Draw<T>(key, offset, out, element);
@@ -92,13 +95,14 @@ void Fill(uint64_t key, uint64_t offset, std::span<std::byte> out, Element eleme
   Draw<T>(key, offset, out, [table = outcomes.data()](uint64_t draw) { return table[draw]; });
 }
 
-struct Bell {
+struct Normal {
   float mean = 0;
   float deviation = 0;
 };
 
-// A product keeps the magnitude of its input, so activations and router logits stay near 1.
-Bell BellOf(const PlannedTensor& tensor) {
+// A matrix is scaled so that its matmul keeps the magnitude of the input. Activations and router
+// logits then stay near 1.
+Normal NormalOf(const PlannedTensor& tensor) {
   switch (tensor.role) {
     case TensorRole::kEmbedding:
       return {0, 1};
@@ -106,19 +110,19 @@ Bell BellOf(const PlannedTensor& tensor) {
       return {1, 0.1f};
     case TensorRole::kDecayRate:
       return {0.2f, 0.4f};
-    case TensorRole::kDecayBias:  // Memories from one position to hundreds.
+    case TensorRole::kDecayBias:  // The state then lasts from one position to hundreds.
       return {-3, 1.5f};
-    case TensorRole::kRouterBias:  // Changes some choices, and starves no expert.
+    case TensorRole::kRouterBias:  // The bias changes some choices, and starves no expert.
       return {0, 0.02f};
     default:
       return {0, 1 / std::sqrt(static_cast<float>(tensor.shape.back()))};
   }
 }
 
-void FillBell(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
-              std::span<std::byte> out) {
-  const auto value = [bell = BellOf(tensor), table = BellTable().data()](uint64_t draw) {
-    return bell.mean + bell.deviation * table[draw];
+void FillNormal(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
+                std::span<std::byte> out) {
+  const auto value = [normal = NormalOf(tensor), table = NormalTable().data()](uint64_t draw) {
+    return normal.mean + normal.deviation * table[draw];
   };
   if (tensor.dtype == DType::kF32) return Fill<float>(key, offset, out, value);
   Fill<uint16_t>(key, offset, out, [value](uint64_t draw) {
@@ -128,13 +132,13 @@ void FillBell(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
 
 void FillScales(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
                 std::span<std::byte> out) {
-  // A quarter of the columns takes twice the weights.
+  // A matrix with a quarter of the columns needs weights that are twice as large.
   unsigned lowest = kLowestScale;
   for (uint64_t n = tensor.shape.back() * kMxfp4GroupColumns; 2 * n < kMeasuredColumns; n *= 4) {
     ++lowest;
   }
   Fill<uint8_t>(key, offset, out, [lowest](uint64_t draw) {
-    return static_cast<uint8_t>(lowest + PickShare(kScaleShares, draw, kDraws));
+    return static_cast<uint8_t>(lowest + PickByFrequency(kScaleFrequencies, draw, kDraws));
   });
 }
 
@@ -151,7 +155,7 @@ void FillRandomWeights(const PlannedTensor& tensor, uint64_t seed, uint64_t offs
   } else if (tensor.role == TensorRole::kMxfp4Scales) {
     FillScales(tensor, key, offset, out);
   } else {
-    FillBell(tensor, key, offset, out);
+    FillNormal(tensor, key, offset, out);
   }
   const uint64_t live = tensor.bytes() / tensor.elements() * (tensor.elements() - tensor.padding);
   std::fill(out.begin() + (std::clamp<uint64_t>(live, offset, offset + out.size()) - offset),

@@ -62,7 +62,7 @@ std::vector<ShardPlan> PlanShards(const ModelConfig& config,
   std::vector<ShardPlan> shards;
   shards.reserve(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) {
-    // Five digits, then six, as published.
+    // The published names have five digits in the number, and six in the count.
     shards.push_back(
         PlanShard(fmt::format("model-{:05}-of-{:06}.safetensors", i + 1, groups.size()),
                   std::move(groups[i])));

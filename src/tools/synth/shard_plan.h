@@ -1,3 +1,5 @@
+// Plans a stand-in's safetensors shards: which tensor goes where, in the layout that Moonshot
+// publishes.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +11,6 @@
 #include "model/checkpoint/tensor_scope.h"
 #include "weights/safetensors/safetensors.h"
 
-// Which bytes go where, in the layout that Moonshot publishes.
 namespace sluice {
 
 struct PlannedTensor {
@@ -18,7 +19,7 @@ struct PlannedTensor {
   DType dtype = DType::kBf16;
   Shape shape;
   uint64_t padding = 0;  // This many of the last elements are zero.
-  uint64_t offset = 0;   // From the end of the shard's header.
+  uint64_t offset = 0;   // The offset from the end of the shard's header.
 
   uint64_t elements() const { return Elements(shape); }
   uint64_t bytes() const { return elements() * TensorRef{.dtype = dtype}.element_bytes(); }
@@ -26,14 +27,15 @@ struct PlannedTensor {
 
 struct ShardPlan {
   std::string file_name;
-  std::string header;                  // Its length, and its padded JSON.
-  std::vector<PlannedTensor> tensors;  // By offset.
+  std::string header;                  // The header's length field, followed by its padded JSON.
+  std::vector<PlannedTensor> tensors;  // In the order of their offsets.
   uint64_t data_bytes = 0;
 
   uint64_t file_bytes() const { return header.size() + data_bytes; }
 };
 
-// A shard for each layer, one for the text model's other tensors, and one for each of `further`.
+// Plans a shard for each layer, one for the language model's other tensors, and one for each list
+// in `further`.
 std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further = {});
 

@@ -12,7 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The first marker is written in place: a temporary file would be a stranger to the next run.
+// The first marker is written in place, since after a crash the next run would take a temporary
+// file for the user's, and refuse the folder.
 void WriteMarker(const fs::path& folder, std::string_view kind, const FileNames& files) {
   std::string text = std::string(kind) + "\n";
   for (const std::string& name : files) text += name + "\n";
@@ -24,8 +25,8 @@ void WriteMarker(const fs::path& folder, std::string_view kind, const FileNames&
   fs::rename(temporary, marker);
 }
 
-// The files of an earlier stand-in. One that is younger than a finished marker is the user's by
-// now; if it, or any other of theirs, is in the way, this throws.
+// Returns the files of an earlier stand-in in `folder`. A file that is newer than a finished marker
+// counts as the user's. Throws kInput if a file of the user's would be replaced or removed.
 FileNames FindOwnFiles(const fs::path& folder, const FileNames& wanted) {
   if (!fs::exists(folder)) return {};
   const fs::path marker = folder / kStandInFile;

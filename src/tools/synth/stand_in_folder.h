@@ -1,3 +1,6 @@
+// The marker file of a stand-in's folder. It lets `sluice synth` tell its own files from the
+// user's, and lets other commands recognise a stand-in. BeginStandIn and FinishStandIn may also
+// throw std::filesystem::filesystem_error.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +11,6 @@
 
 #include "os/storage.h"
 
-// A stand-in's folder, from before its first file until after its last. Both functions may also
-// throw std::filesystem::filesystem_error.
 namespace sluice {
 
 // `sluice synth` leaves this file. Its first line is the kind of stand-in, and the others name the
@@ -18,16 +19,17 @@ inline constexpr std::string_view kStandInFile = "sluice-stand-in.txt";
 inline constexpr std::string_view kHollowStandIn = "hollow";
 inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
 
-// What `sluice synth` made the folder as. It is empty for a real model.
+// Returns the kind of stand-in that `folder` holds, or an empty string for a real model.
 std::string StandInKind(Storage& storage, const std::filesystem::path& folder);
 
 using FileNames = std::set<std::string>;
 
-// Readies `folder` for `files` that take `bytes`: marks it unfinished, and removes what an earlier
-// run wrote. Changes nothing if it throws kInput (the user's data is in the way) or kIo for space.
+// Prepares `folder` for `files` that take `bytes`: marks it unfinished, and removes what an earlier
+// run wrote. It changes nothing if it throws kInput, because the user's data is in the way, or kIo,
+// for lack of space.
 void BeginStandIn(const std::filesystem::path& folder, const FileNames& files, uint64_t bytes);
 
-// Marks it as a finished stand-in of `kind`. `files` must be on the drive by now.
+// Marks `folder` as a finished stand-in of `kind`. `files` must have been synced by now.
 void FinishStandIn(const std::filesystem::path& folder, std::string_view kind,
                    const FileNames& files);
 

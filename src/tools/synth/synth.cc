@@ -22,7 +22,8 @@ namespace fs = std::filesystem;
 
 constexpr K3Extent kSlab = {.layers = 4, .experts = 64, .vocabulary = 8192};
 constexpr uint64_t kPieceBytes = 4 << 20;
-constexpr size_t kPiecesPerThread = 4;  // Between two reports of progress.
+// The pieces that a thread writes between two progress reports.
+constexpr size_t kPiecesPerThread = 4;
 constexpr uint64_t kMaxMetadataBytes = 1'000'000'000;
 
 struct StandIn {
@@ -89,7 +90,8 @@ class Writer {
     for (const ShardPlan& shard : stand_in_.shards) {
       if (!WriteShard(shard)) return false;
     }
-    // Last, so that a program that ignores the marker cannot open unfinished shards either.
+    // The config and the index come last, so that even a program that ignores the marker cannot
+    // open unfinished shards.
     for (const auto& [name, contents] : stand_in_.metadata) {
       WriteNewFile(folder_ / name, contents);
       if (!Advance(contents.size())) return false;
@@ -101,7 +103,7 @@ class Writer {
  private:
   struct Piece {
     const PlannedTensor* tensor;
-    ByteRange range;  // Within the tensor.
+    ByteRange range;  // The offset counts from the tensor's start.
   };
 
   bool Advance(uint64_t bytes) {
@@ -154,7 +156,7 @@ class Writer {
   const StandIn& stand_in_;
   const SynthOptions& options_;
   ThreadPool pool_;
-  std::vector<std::vector<std::byte>> buffers_;  // One for each worker.
+  std::vector<std::vector<std::byte>> buffers_;  // One for each thread of `pool_`.
   uint64_t done_bytes_ = 0;
   uint64_t total_bytes_ = 0;
 };

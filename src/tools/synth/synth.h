@@ -1,3 +1,5 @@
+// `sluice synth`: writes stand-ins, which are synthetic checkpoints in the published layout of the
+// real one. docs/internals/stand-ins.md describes them.
 #pragma once
 
 #include <cstddef>
@@ -6,31 +8,30 @@
 #include <functional>
 #include <string_view>
 
-// Stand-ins for the real checkpoint, in its published layout.
-//
-// Each writer takes a folder that is new, empty or an earlier stand-in, and replaces no file but
-// those that it wrote itself. It returns false if cancelled; then, as after a crash, the folder
-// does not open until it is written again. Throws kInput for a folder that it must not use, and kIo
-// for too little space or a failed write.
+// Each of the Write functions takes a folder that is new, empty or an earlier stand-in, and
+// replaces only files that it wrote itself. It returns false if cancelled; then, as after a crash,
+// the folder does not open until it is written again. It throws kInput for a folder that it must
+// not use, and kIo for too little space or a failed write.
 namespace sluice {
 
 struct SynthOptions {
-  uint64_t seed = 0;  // With the config, it alone decides the weights.
+  uint64_t seed = 0;  // The seed and the config alone decide the weights.
   size_t threads = 1;
   // For the hollow checkpoint: a folder whose config.json, generation_config.json, index and
   // tokenizer files are copied, where it has them.
   std::filesystem::path metadata_from;
-  // Counts bytes, on the calling thread, many times a second. False cancels.
+  // If set, it is called with counts of bytes, on the calling thread, many times a second.
+  // Returning false cancels the work.
   std::function<bool(uint64_t done, uint64_t total)> progress;
 };
 
-// Random weights at K3's widths, in 4 layers with 64 experts and 8,192 ids: 9.3 GB.
+// Writes random weights at K3's widths, in 4 layers with 64 experts and 8,192 token ids: 9.3 GB.
 bool WriteSlab(const std::filesystem::path& folder, const SynthOptions& options = {});
 
-// All 96 shards of K3 at their real size, as sparse files whose weights are zero.
+// Writes all 96 shards of K3 at their real size, as sparse files whose weights are zero.
 bool WriteHollow(const std::filesystem::path& folder, const SynthOptions& options = {});
 
-// Random weights for the text model of any config.json that ParseModelConfig accepts.
+// Writes random weights for the language model of any config.json that ParseModelConfig accepts.
 bool WriteRandomCheckpoint(const std::filesystem::path& folder, std::string_view config_json,
                            const SynthOptions& options = {});
 

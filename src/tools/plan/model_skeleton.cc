@@ -1,4 +1,4 @@
-#include "tools/plan/sketch.h"
+#include "tools/plan/model_skeleton.h"
 
 #include <numeric>
 
@@ -11,14 +11,14 @@
 
 namespace sluice::plan {
 
-Sketch::Sketch(Storage& storage, const std::optional<std::filesystem::path>& model)
+ModelSkeleton::ModelSkeleton(Storage& storage, const std::optional<std::filesystem::path>& model)
     : backend_(MakeCpuBackend({.threads = 1})) {
   std::string text;
   checkpoint_.folder = model ? ModelFolders(storage, *model).front() : "Kimi-K3";
   checkpoint_.config = model ? ReadModelConfig(storage, checkpoint_.folder, text)
                              : ParseModelConfig(K3ConfigJson({}), "K3");
   checkpoint_.max_positions = checkpoint_.config.max_positions;
-  // As if a file held each layer, in the order of binding.
+  // The tensors get offsets as if each layer had a shard of its own, in the order of binding.
   std::vector<uint64_t> ends(checkpoint_.config.layers + 1);
   checkpoint_.shards.resize(ends.size());
   const TensorSource source = {[&](const TensorSpec& spec) {

@@ -1,3 +1,5 @@
+// A model as the engine would see it, built from its config alone. It has the shapes and costs of
+// all tensors and stages but no weights, so it can be sized and not run.
 #pragma once
 
 #include <filesystem>
@@ -11,19 +13,19 @@
 
 namespace sluice::plan {
 
-// A model as the engine would see it, from its config alone. It can be sized, but not run.
-class Sketch {
+class ModelSkeleton {
  public:
-  // `model` needs only its config.json. Absent: Kimi K3. Throws kCheckpoint.
-  Sketch(Storage& storage, const std::optional<std::filesystem::path>& model);
-  Sketch(const Sketch&) = delete;
-  Sketch& operator=(const Sketch&) = delete;
+  // The folder `model` needs only its config.json. With no folder, the model is Kimi K3. Throws
+  // kCheckpoint.
+  ModelSkeleton(Storage& storage, const std::optional<std::filesystem::path>& model);
+  ModelSkeleton(const ModelSkeleton&) = delete;
+  ModelSkeleton& operator=(const ModelSkeleton&) = delete;
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Model& model() const { return model_; }
   const Backend& backend() const { return *backend_; }
   uint64_t file_bytes() const { return file_bytes_; }
-  // The small tensors, as floats.
+  // The size of the small tensors, such as norms' gains, which the engine holds as float32.
   uint64_t vector_bytes() const { return vector_bytes_; }
 
  private:
