@@ -9,7 +9,6 @@
 #include "cli/shared/console.h"
 #include "cli/shared/interrupt.h"
 #include "cli/shared/report.h"
-#include "os/paths.h"
 
 namespace sluice::cli {
 namespace {

@@ -60,7 +60,7 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
 
 struct PrefillResult {
   size_t tokens = 0;
-  double seconds = 0;  // This includes reloading the weights that the prompt displaces.
+  double seconds = 0;  // This includes moving the weights that the prompt displaces.
   double waiting_seconds = 0;
   double flops = 0;
   uint64_t read_bytes = 0;  // The bytes read from the drives, without wasted prefetches.

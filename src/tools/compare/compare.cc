@@ -110,11 +110,10 @@ Differences Comparer::Run(std::span<const TokenId> text, size_t window,
   if (text.size() < 2) Fail(ErrorKind::kInput, "the text needs at least two tokens.");
   const size_t positions = text.size() - 1;
   window = std::min(window, positions);
-  for (size_t at = 0; at < text.size(); at += window)
-    CheckRequest(
-        {.prompt = {text.begin() + static_cast<ptrdiff_t>(at),
-                    text.begin() + static_cast<ptrdiff_t>(std::min(at + window, text.size()))}},
-        engine_);
+  for (size_t at = 0; at < text.size(); at += window) {
+    const std::span<const TokenId> ids = text.subspan(at, std::min(window, text.size() - at));
+    CheckRequest({.prompt = {ids.begin(), ids.end()}}, engine_);
+  }
 
   TwinModel twins(engine_, form_);
   const Model& model = twins.model();

@@ -1,5 +1,4 @@
-// Runs a text through the exact model and through a lossy form of it in the same sweep, for `sluice
-// compare`.
+// `sluice compare`: runs a text through the exact model and a lossy form of it, in the same sweep.
 #pragma once
 
 #include <filesystem>

@@ -1,6 +1,5 @@
 #include <utility>
 
-#include "backend/cpu/isa.h"
 #include "backend/registry.h"
 #include "base/units.h"
 #include "os/memory_claim.h"

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "tools/maintenance/model_files.h"
-#include "tools/maintenance/options.h"
 #include "weights/integrity/work.h"
 
 namespace sluice {

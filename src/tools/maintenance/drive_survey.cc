@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "base/rounding.h"
-#include "base/units.h"
 #include "os/output_file.h"
 #include "tools/maintenance/share_folder.h"
 #include "weights/drives/speed.h"

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "tools/maintenance/model_files.h"
-#include "tools/maintenance/options.h"
 #include "weights/drives/placement.h"
 
 namespace sluice {

@@ -1,17 +1,24 @@
-// What `place`, `verify` and `clean` have in common: a model's checked files, and the lock on its
-// state folder.
+// What `place`, `verify` and `clean` have in common: their options, a model's checked files, and
+// the lock on its state folder.
 #pragma once
 
 #include <filesystem>
 #include <memory>
 
+#include "engine/engine.h"
 #include "model/checked_model.h"
 #include "os/file_lock.h"
-#include "tools/maintenance/options.h"
 #include "weights/drives/placement.h"
-#include "weights/integrity/registry.h"
+#include "weights/integrity/work.h"
 
 namespace sluice {
+
+struct MaintenanceOptions {
+  EngineOptions engine;  // Its `state_dir` must be set.
+  WorkProgress progress = WorkOptions().progress;
+
+  WorkOptions work() const { return {CpuOptionsOf(engine).threads, progress}; }
+};
 
 // Throws kUsage if the options name no state folder.
 void RequireStateDir(const EngineOptions& options);

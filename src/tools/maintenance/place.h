@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tools/maintenance/drive_survey.h"
-#include "tools/maintenance/options.h"
+#include "tools/maintenance/model_files.h"
 
 namespace sluice {
 

@@ -1,9 +1,7 @@
 // Lists, opens and writes the files in a share's folder. Failures throw kIo.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <span>
 #include <vector>

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/maintenance/options.h"
+#include "tools/maintenance/model_files.h"
 #include "weights/integrity/file_history.h"
 
 namespace sluice {

@@ -1,6 +1,5 @@
 #include "tools/plan/forecast.h"
 
-#include <cmath>
 #include <numeric>
 
 #include "base/bisect.h"

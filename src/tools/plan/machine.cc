@@ -1,9 +1,7 @@
 #include "tools/plan/machine.h"
 
-#include "backend/offload/device.h"
-#include "base/units.h"
-#include "engine/engine.h"
 #include "os/memory_claim.h"
+#include "os/paths.h"
 #include "tools/bench/benchmark.h"
 #include "weights/drives/speed.h"
 #include "weights/safetensors/model_folder.h"
@@ -18,10 +16,9 @@ constexpr double kDefaultFlops = 800e9;
 
 DriveSample WeightFiles(Storage& storage, const fs::path& folder) {
   DriveSample files;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    std::shared_ptr<const File> file =
-        entry.path().extension() == ".safetensors" ? storage.Open(entry.path()) : nullptr;
+  for (const fs::path& path : ListFolder(folder)) {
+    if (path.extension() != ".safetensors") continue;
+    std::shared_ptr<const File> file = storage.Open(path);
     if (file && file->size() >= kPageBytes && !file->FindHole()) files.push_back(std::move(file));
   }
   return files;

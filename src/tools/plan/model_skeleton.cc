@@ -1,7 +1,5 @@
 #include "tools/plan/model_skeleton.h"
 
-#include <numeric>
-
 #include "backend/cpu/cpu_backend.h"
 #include "model/checkpoint/tensor_scope.h"
 #include "model/decoder.h"

@@ -5,11 +5,9 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "model/checkpoint/checkpoint.h"
 #include "model/model.h"
-#include "weights/store/catalog.h"
 
 namespace sluice::plan {
 

@@ -1,14 +1,70 @@
 #include "tools/rig/rig.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "base/thread_pool.h"
 #include "engine/scheduler/scheduler.h"
 #include "tools/maintenance/share_layout.h"
-#include "tools/rig/rig_shares.h"
 #include "tools/synth/k3_config.h"
 
 namespace sluice {
 namespace {
+
+// A share's file that is never written: each read is redirected to the original, `bytes`. The
+// share's header cannot be read.
+class MappedShare final : public ForwardingFile {
+ public:
+  MappedShare(const ChunkMap& chunks, const ShareMap& map, std::shared_ptr<const File> bytes)
+      : ForwardingFile(std::move(bytes)), size_(map.file_bytes()) {
+    for (size_t i = 0; i < chunks.stripes().size(); ++i) {
+      const Stripe& stripe = chunks.stripes()[i];
+      for (const ChunkSet part : map[i].PartsOf(map[i].chunks)) {
+        if (part == 0) continue;
+        const size_t first = std::countr_zero(part);
+        origins_[map[i].OffsetOf(stripe, first)] = stripe.PagesOf(first, 1).offset;
+      }
+    }
+  }
+
+  uint64_t size() const override { return size_; }
+
+  // The Reader asks only for ranges that are contiguous in the original too.
+  void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
+    const auto [start, origin] = *std::prev(origins_.upper_bound(offset));
+    ForwardingFile::ReadPages(origin + (offset - start), out);
+  }
+
+ private:
+  uint64_t size_;
+  std::map<uint64_t, uint64_t> origins_;  // Maps offsets in the share to those in the original.
+};
+
+// Returns the checksum of each chunk of `source`, reading it through the unthrottled file `bytes`.
+// All of its experts must be identical, since only the first is read.
+std::vector<uint64_t> RigSums(const Source& source, const File& bytes, ThreadPool& pool) {
+  const std::span<const Stripe> stripes = source.chunks.stripes();
+  const auto first_expert = std::ranges::find(stripes, Use::kExpert, &Stripe::use);
+  const auto is_copy = [&](const Stripe& s) {
+    return s.use == Use::kExpert && &s != &*first_expert;
+  };
+  std::vector<uint64_t> sums(source.chunks.chunk_count());
+  std::vector<Pages> buffers(pool.size());
+  for (Pages& buffer : buffers) buffer = Pages(ChunkMap::kLargestStripeBytes / kStripeChunks);
+  pool.Run(stripes.size(), [&](size_t index, size_t worker) {
+    const Stripe& stripe = stripes[index];
+    for (size_t chunk = 0; chunk < stripe.chunks() && !is_copy(stripe); ++chunk) {
+      const ByteRange pages = stripe.PagesOf(chunk, 1);
+      bytes.ReadPages(pages.offset, {buffers[worker].data(), pages.bytes});
+      sums[stripe.first_chunk + chunk] = source.SumOf(stripe, chunk, buffers[worker].data());
+    }
+  });
+  for (const Stripe& stripe : stripes) {
+    if (is_copy(stripe))
+      std::copy_n(&sums[first_expert->first_chunk], stripe.chunks(), &sums[stripe.first_chunk]);
+  }
+  return sums;
+}
 
 std::vector<std::shared_ptr<SimulatedDrive>> MakeDrives(const RigOptions& options) {
   if (options.layers < 2 || options.layers > K3Extent().layers) {
@@ -77,7 +133,8 @@ void Rig::AddShares(const Sources& shards) {
     for (const std::shared_ptr<Source>& shard : shards) {
       ShareMap map(shard->chunks, placement.folders[d].CutOf(*shard));
       if (map.cut().empty()) continue;
-      auto file = RigShareFile(shard->chunks, map, storage_.Unthrottled(*shard->file));
+      auto file =
+          std::make_shared<MappedShare>(shard->chunks, map, storage_.Unthrottled(*shard->file));
       shard->shares.push_back({share, OnDrive(std::move(file), drives_[d]), std::move(map)});
     }
   }

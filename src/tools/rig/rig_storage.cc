@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 
 using Pool = std::shared_ptr<const std::string>;
 
-// From `offset` up to the next region, a file repeats `pool`.
-struct Region {
+// From `offset` up to the next range, a file repeats `pool`.
+struct PoolRange {
   uint64_t offset;
   Pool pool;
   bool experts = false;
@@ -27,8 +27,8 @@ struct Region {
 
 class RigFile final : public File {
  public:
-  RigFile(fs::path path, uint64_t size, std::vector<Region> regions)
-      : path_(std::move(path)), size_(size), regions_(std::move(regions)) {}
+  RigFile(fs::path path, uint64_t size, std::vector<PoolRange> ranges)
+      : path_(std::move(path)), size_(size), ranges_(std::move(ranges)) {}
 
   const fs::path& path() const override { return path_; }
   uint64_t size() const override { return size_; }
@@ -39,14 +39,14 @@ class RigFile final : public File {
 
   void Read(uint64_t offset, std::span<std::byte> out) const override {
     while (!out.empty()) {
-      const auto next = std::ranges::upper_bound(regions_, offset, {}, &Region::offset);
-      const Region& region = *(next - 1);
-      const size_t within = (offset - region.offset) % region.pool->size();
+      const auto next = std::ranges::upper_bound(ranges_, offset, {}, &PoolRange::offset);
+      const PoolRange& range = *(next - 1);
+      const size_t within = (offset - range.offset) % range.pool->size();
       const size_t bytes =
-          std::min<uint64_t>({out.size(), region.pool->size() - within,
-                              (next == regions_.end() ? size_ : next->offset) - offset});
-      const char* from = region.pool->data() + within;
-      if (!region.experts || !SeemsEqual(from, out.first(bytes)))
+          std::min<uint64_t>({out.size(), range.pool->size() - within,
+                              (next == ranges_.end() ? size_ : next->offset) - offset});
+      const char* from = range.pool->data() + within;
+      if (!range.experts || !SeemsEqual(from, out.first(bytes)))
         std::memcpy(out.data(), from, bytes);
       offset += bytes;
       out = out.subspan(bytes);
@@ -72,7 +72,7 @@ class RigFile final : public File {
 
   fs::path path_;
   uint64_t size_;
-  std::vector<Region> regions_;
+  std::vector<PoolRange> ranges_;
 };
 
 class Pools {
@@ -120,15 +120,15 @@ std::shared_ptr<const File> ShardFile(const fs::path& path, ShardPlan shard, Poo
     const uint64_t length = shard.header.size() - kHeaderLengthBytes;
     std::memcpy(shard.header.data(), &length, kHeaderLengthBytes);
   }
-  std::vector<Region> regions = {{0, Pools::MakePool(shard.header)}};
+  std::vector<PoolRange> ranges = {{0, Pools::MakePool(shard.header)}};
   for (const PlannedTensor& tensor : std::span(shard.tensors.begin(), experts)) {
-    regions.push_back({shard.header.size() + tensor.offset, pools.Of(tensor)});
+    ranges.push_back({shard.header.size() + tensor.offset, pools.Of(tensor)});
   }
   if (experts != shard.tensors.end()) {
-    regions.push_back({shard.header.size() + experts->offset,
-                       pools.OfExperts({experts, shard.tensors.end()}), true});
+    ranges.push_back({shard.header.size() + experts->offset,
+                      pools.OfExperts({experts, shard.tensors.end()}), true});
   }
-  return std::make_shared<RigFile>(path, shard.file_bytes(), std::move(regions));
+  return std::make_shared<RigFile>(path, shard.file_bytes(), std::move(ranges));
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ RigStorage::RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive
        {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards))}) {
     const fs::path path = fs::path(kFolder) / name;
     files_[name] = {std::make_shared<RigFile>(path, text.size(),
-                                              std::vector<Region>{{0, Pools::MakePool(text)}}),
+                                              std::vector<PoolRange>{{0, Pools::MakePool(text)}}),
                     homes.front()};
   }
   Pools pools;
