@@ -30,7 +30,7 @@ size_t ColumnCount(const ConfigObject& json, const char* key) {
   return json.Size(key);
 }
 
-// Other drafters share the name.
+// Other kinds of drafter are also called DSpark, and Sluice does not run those.
 void RefuseOtherDrafters(const ConfigObject& json) {
   if (json.Text("model_type") != "k3_dspark") json.Unsupported("model_type", "k3_dspark");
   if (json.Text("markov_head_type") != "vanilla") json.Unsupported("markov_head_type", "vanilla");
@@ -146,9 +146,7 @@ DsparkCheckpoint OpenDspark(Storage& storage, const std::filesystem::path& folde
     Refuse("{} lists the unknown tensor {}, so it is a kind of drafter that Sluice does not run.",
            catalog.source(), Quoted(unknown.front()));
   }
-  for (std::unique_ptr<File>& shard : std::move(catalog).TakeShards()) {
-    drafter.shards.push_back(std::move(shard));
-  }
+  std::ranges::move(std::move(catalog).TakeShards(), std::back_inserter(drafter.shards));
   drafter.config_checksum = TextChecksum(text);
   return drafter;
 }

@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// A sweep uses each block once, so keeping any would only leave less room for rows.
+// A sweep uses each block of weights once, so caching any would only leave less room for rows.
 EngineOptions OptionsForTwins(EngineOptions options) {
   options.spine = SpineForm::kExact;
   options.drafts = false;
@@ -23,10 +23,11 @@ EngineOptions OptionsForTwins(EngineOptions options) {
   return options;
 }
 
-// One window in both forms. In each stage the exact one comes first.
+// One window of the text, as two sequences: one for each form. Every stage runs for the exact form
+// first, so its logits and routes are there when those of the other form arrive.
 class Window {
  public:
-  // The last token is only predicted.
+  // The last of `tokens` is not computed; it is only the target of the position before it.
   Window(std::span<const TokenId> tokens, std::span<const TokenId> bos, StateMemory& states,
          const Model& model, Differences& results)
       : tokens_(tokens.begin(), tokens.end()),
@@ -92,10 +93,10 @@ class Window {
 
   std::vector<TokenId> tokens_;
   Differences& results_;
-  Side sides_[2];
+  Side sides_[2];  // By variant; the exact form is first.
   std::vector<std::vector<float>> exact_logits_;
-  std::vector<std::vector<uint32_t>> exact_choices_;  // In the layer under way.
-  std::vector<size_t> changes_;
+  std::vector<std::vector<uint32_t>> exact_choices_;  // Each row's experts in the current layer.
+  std::vector<size_t> changes_;  // For each row, the experts that differ in the layers so far.
   size_t choices_per_row_;
 };
 
@@ -109,11 +110,10 @@ Differences Comparer::Run(std::span<const TokenId> text, size_t window,
   if (text.size() < 2) Fail(ErrorKind::kInput, "the text needs at least two tokens.");
   const size_t positions = text.size() - 1;
   window = std::min(window, positions);
-  for (size_t at = 0; at < text.size(); at += window)
-    CheckRequest(
-        {.prompt = {text.begin() + static_cast<ptrdiff_t>(at),
-                    text.begin() + static_cast<ptrdiff_t>(std::min(at + window, text.size()))}},
-        engine_);
+  for (size_t at = 0; at < text.size(); at += window) {
+    const std::span<const TokenId> ids = text.subspan(at, std::min(window, text.size() - at));
+    CheckRequest({.prompt = {ids.begin(), ids.end()}}, engine_);
+  }
 
   TwinModel twins(engine_, form_);
   const Model& model = twins.model();

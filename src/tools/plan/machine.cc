@@ -1,9 +1,7 @@
 #include "tools/plan/machine.h"
 
-#include "backend/offload/device.h"
-#include "base/units.h"
-#include "engine/engine.h"
 #include "os/memory_claim.h"
+#include "os/paths.h"
 #include "tools/bench/benchmark.h"
 #include "weights/drives/speed.h"
 #include "weights/safetensors/model_folder.h"
@@ -13,16 +11,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of a desktop with eight cores, and of a card like the RTX 4090.
+// The peak of a desktop CPU with eight cores.
 constexpr double kDefaultFlops = 800e9;
-constexpr DeviceLimits kDefaultGpu = {900e9, 25e9, 120e12};
 
 DriveSample WeightFiles(Storage& storage, const fs::path& folder) {
   DriveSample files;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    std::shared_ptr<const File> file =
-        entry.path().extension() == ".safetensors" ? storage.Open(entry.path()) : nullptr;
+  for (const fs::path& path : ListFolder(folder)) {
+    if (path.extension() != ".safetensors") continue;
+    std::shared_ptr<const File> file = storage.Open(path);
     if (file && file->size() >= kPageBytes && !file->FindHole()) files.push_back(std::move(file));
   }
   return files;
@@ -45,8 +41,8 @@ void MeasureDrive(const EngineOptions& options, const std::optional<fs::path>& m
       "One drive was measured, that of {}. --drives describes others.", folder.string()));
 }
 
-// Returns whether the machine has an integrated GPU.
-bool MeasureProcessors(const EngineOptions& options, Machine& machine) {
+// Measures the CPU, the memory and any GPU into `machine`. Returns whether the GPU is integrated.
+bool MeasureCompute(const EngineOptions& options, Machine& machine) {
   const MachineLimits limits = MeasureMachine(options);
   machine.memory_bytes_per_second = limits.memory_bytes_per_second;
   machine.peak_flops = limits.peak_flops;
@@ -68,8 +64,8 @@ void CheckDescription(const Description& description, const EngineOptions& optio
   }
 }
 
-Machine Complete(const Description& description, const EngineOptions& options,
-                 const std::optional<fs::path>& model) {
+Machine CompleteMachine(const Description& description, const EngineOptions& options,
+                        const std::optional<fs::path>& model) {
   CheckDescription(description, options);
   Machine machine = {.peak_flops = kDefaultFlops,
                      .drives = description.drives,
@@ -79,7 +75,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
   if (!description.memory_bytes_per_second) {
     EngineOptions present = options;
     present.gpu_memory_bytes.reset();
-    integrated_gpu = MeasureProcessors(present, machine);
+    integrated_gpu = MeasureCompute(present, machine);
     if (machine.drives.empty()) MeasureDrive(options, model, machine);
   } else if (!description.peak_flops) {
     machine.assumptions.push_back(fmt::format(
@@ -91,7 +87,7 @@ Machine Complete(const Description& description, const EngineOptions& options,
       description.memory_bytes_per_second.value_or(machine.memory_bytes_per_second);
   machine.peak_flops = description.peak_flops.value_or(machine.peak_flops);
   if (options.gpu_memory_bytes && !machine.gpu && options.device != "cpu") {
-    machine.gpu = {0, kDefaultGpu};
+    machine.gpu = {0, kDefaultGpu.limits};
     if (!description.gpu_bytes_per_second || !description.pcie_bytes_per_second ||
         !description.gpu_flops)
       machine.assumptions.emplace_back(
@@ -107,7 +103,5 @@ Machine Complete(const Description& description, const EngineOptions& options,
   }
   return machine;
 }
-
-Gpu DefaultGpu() { return {24'000'000'000, kDefaultGpu}; }
 
 }  // namespace sluice::plan
