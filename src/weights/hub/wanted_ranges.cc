@@ -17,8 +17,10 @@ std::vector<ByteRange> WantedParts(const HeaderEntry& entry, SpotRange experts) 
       at != name.npos &&
       std::from_chars(&name[at + kOfOne.size()], &name[name.size()], expert).ec == std::errc())
     return std::vector(experts.Has(expert) ? 1 : 0, entry.range);
-  const bool stacked = at != name.npos || name.find("_moe.input_linear.") != name.npos ||
-                       name.find("_moe.output_linear.") != name.npos;
+  // A stacked tensor holds all experts of a layer, along its first dimension. Convolutions and
+  // position tables have three dimensions too, but do not lie in an MoE module.
+  const bool stacked =
+      at != name.npos || (entry.shape.size() == 3 && name.find("moe") != name.npos);
   if (!stacked || entry.shape.empty()) return std::vector(experts.begin == 0 ? 1 : 0, entry.range);
   std::vector<ByteRange> parts;
   const uint64_t count = std::min<uint64_t>(entry.shape.front(), 1 << 16);
