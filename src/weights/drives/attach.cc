@@ -1,6 +1,5 @@
 #include "weights/drives/attach.h"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <future>

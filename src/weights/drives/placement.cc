@@ -79,7 +79,7 @@ Placement LoadPlacement(Storage& storage, const StateDir& state) {
       placement = PlacementOf(json::parse(ReadWholeFile(*file, kMaxPlacementBytes)));
     }
   } catch (const json::exception&) {
-    placement.reset();
+    // `placement` stays empty, which is reported below.
   }
   if (!placement) {
     Fail(ErrorKind::kIo,

@@ -19,7 +19,7 @@ std::span<std::byte> PlaceOf(const ReadJob& job, size_t first, size_t count) {
 // This and the next return the fault, or nothing.
 std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
   try {
-    job.file().ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
+    job.file()->ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
     return "";
   } catch (const Error& error) {
     return error.what();
@@ -33,7 +33,7 @@ std::string CheckChunk(const ReadJob& job, size_t chunk) {
                                  source.SumOf(stripe, chunk, PlaceOf(job, chunk, 1).data())) {
     return "";
   }
-  return ChecksumFault(job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
+  return ChecksumFault(*job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
 }
 
 void NoteFault(Outcome& outcome, ChunkSet chunks, std::string fault) {

@@ -25,7 +25,7 @@ struct ReadJob {
   int64_t memory_shift = 0;  // From an offset in the original to that in `memory`.
   bool defers_check = false;
 
-  const File& file() const { return share != nullptr ? *share->file : *source->file; }
+  const std::shared_ptr<const File>& file() const { return share ? share->file : source->file; }
   uint64_t FileOffsetOf(size_t chunk) const;
 };
 

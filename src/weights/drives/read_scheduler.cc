@@ -1,7 +1,5 @@
 #include "weights/drives/read_scheduler.h"
 
-#include <algorithm>
-
 #include "os/paths.h"
 
 namespace sluice {
@@ -29,11 +27,6 @@ ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
   ChunkSet rest = chunks;
   for (; count > 0; --count) rest &= rest - 1;
   return chunks & ~rest;
-}
-
-void NoteOutcome(FaultHistory& history, const ReadJob& job, const Outcome& outcome) {
-  history.Note(job.share != nullptr ? job.share->file : job.source->file, job.stripe, job.chunks,
-               outcome.bad);
 }
 
 }  // namespace
@@ -255,7 +248,7 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
     flight.of.piece->copies[flight.copy].unchecked |= job.chunks;
     return true;
   }
-  NoteOutcome(history_, job, outcome);
+  history_.Note(job.file(), job.stripe, job.chunks, outcome.bad);
   if (!request.ended()) {
     request.missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
     if (outcome.bad != 0) {
@@ -292,7 +285,7 @@ std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(ReadRequest&
 void ReadScheduler::Checked(const std::shared_ptr<ReadRequest>& request, const DeferredCheck& check,
                             const Outcome& outcome) {
   const ReadJob& job = check.job;
-  NoteOutcome(history_, job, outcome);
+  history_.Note(job.file(), job.stripe, job.chunks, outcome.bad);
   if (request->ended()) return;
   request->missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
   WarnOfCoveredOriginals(*request);

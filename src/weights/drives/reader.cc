@@ -1,7 +1,6 @@
 #include "weights/drives/reader.h"
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <thread>

@@ -6,14 +6,6 @@
 #include "weights/drives/read_scheduler.h"
 
 namespace sluice {
-namespace {
-
-std::string Silence(const File& file, uint64_t offset, double seconds) {
-  return fmt::format("a read at offset {} of {} got no answer in {}.", offset, file.path().string(),
-                     FormatDuration(seconds));
-}
-
-}  // namespace
 
 // `chunks` must be waiting.
 void ReadScheduler::Reject(const Queued& of, size_t copy, ChunkSet chunks,
@@ -91,9 +83,10 @@ void ReadScheduler::WatchFlight(Flight& flight, double seconds) {
   }
   const std::shared_ptr<ReadRequest> request = flight.of.request;
   const bool replaceable = !request || request->ended() || OthersHold(flight);
+  const uint64_t offset = flight.job.FileOffsetOf(std::countr_zero(flight.job.chunks));
   const std::string fault =
-      Silence(flight.job.file(), flight.job.FileOffsetOf(std::countr_zero(flight.job.chunks)),
-              flight.watched_seconds);
+      fmt::format("a read at offset {} of {} got no answer in {}.", offset,
+                  flight.job.file()->path().string(), FormatDuration(flight.watched_seconds));
   if (flight.job.share != nullptr || (request && !request->ended() && replaceable))
     Warn(flight.drive, fault);
   if (!request || !(replaceable || flight.hopeless)) return;

@@ -18,9 +18,8 @@ ShareMap::ShareMap(const ChunkMap& chunks, const Cut& cut) : cut_(cut) {
     const size_t count = chunk_at(arc.begin + arc.length) - chunk_at(arc.begin);
     const size_t first = chunk_at(arc.begin) % all;
     const size_t before_end = std::min(count, all - first);
-    const Holding holding = {ChunkRun(first, before_end) | ChunkRun(0, count - before_end),
-                             file_bytes_, static_cast<uint32_t>(first)};
-    holdings_.push_back(holding);
+    holdings_.push_back({ChunkRun(first, before_end) | ChunkRun(0, count - before_end), file_bytes_,
+                         static_cast<uint32_t>(first)});
     file_bytes_ += count * stripe.chunk_bytes;
   }
 }

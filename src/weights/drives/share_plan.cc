@@ -1,7 +1,6 @@
 #include "weights/drives/share_plan.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 namespace sluice {

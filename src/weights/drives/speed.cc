@@ -106,9 +106,8 @@ std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double se
       if (tally.last || std::ranges::all_of(tallies, enough)) return;
     }
   });
-  std::vector<double> rates;
-  rates.reserve(tallies.size());
-  for (const Tally& tally : tallies) rates.push_back(tally.Rate(depth));
+  std::vector<double> rates(tallies.size());
+  std::ranges::transform(tallies, rates.begin(), [&](const Tally& t) { return t.Rate(depth); });
   return rates;
 }
 

@@ -1,7 +1,6 @@
 #include "weights/drives/state_dir.h"
 
 #include <cctype>
-#include <cstdlib>
 
 #include <fmt/format.h>
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "base/mutex.h"
 #include "weights/hub/partial_file.h"
 #include "weights/integrity/download_recorder.h"
 

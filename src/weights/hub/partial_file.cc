@@ -46,13 +46,6 @@ PartialFile::PartialFile(const std::filesystem::path& folder, RemoteFile remote)
   }
 }
 
-std::filesystem::path PartialFile::data_path() const {
-  return std::filesystem::path(path_) += kStagedSuffix;
-}
-std::filesystem::path PartialFile::map_path() const {
-  return std::filesystem::path(path_) += ".ranges";
-}
-
 uint64_t PartialFile::held_bytes() const {
   uint64_t bytes = 0;
   for (const auto& [offset, piece] : pieces_) bytes += piece.bytes;

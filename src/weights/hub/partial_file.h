@@ -40,7 +40,7 @@ class PartialFile {
 
   const RemoteFile& remote() const { return remote_; }
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path data_path() const;
+  std::filesystem::path data_path() const { return path_.native() + std::string(kStagedSuffix); }
   const Pieces& pieces() const { return pieces_; }
   uint64_t held_bytes() const;
   std::vector<ByteRange> Missing(ByteRange range) const;
@@ -77,7 +77,7 @@ class PartialFile {
   void Remove();
 
  private:
-  std::filesystem::path map_path() const;
+  std::filesystem::path map_path() const { return path_.native() + ".ranges"; }
   void SaveMap() const;
   // Reads and checks all pieces, and passes the bytes to `visit`. Returns the damaged ranges, or
   // nothing if `visit` returned false.

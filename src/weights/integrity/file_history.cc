@@ -116,8 +116,6 @@ void FileHistory::AwaitClockTick() const {
       std::min(tick, status_.changed + tick - std::chrono::system_clock::now()));
 }
 
-void FileHistory::CheckStillTheSame() const { CheckNotRewritten(registry_.storage(), file_); }
-
 void FileHistory::Put(FileRecord record) {
   record.inode = status_.inode;
   record.target = Resolved(file_.path());

@@ -68,8 +68,6 @@ class FileHistory {
   // Call it before reading the file whole. It waits, if the file has only just been written, until
   // a further write would get a later change time.
   void AwaitClockTick() const;
-  // Call it after reading the file whole. Throws kIo if it was written or replaced meanwhile.
-  void CheckStillTheSame() const;
 
   // Gives this path the record of untouched(), which may be that of a path the file had before.
   void Keep();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
 #include "base/hash.h"
 #include "os/paths.h"
 #include "weights/drives/record.h"
@@ -21,6 +20,11 @@ constexpr std::string_view kWeightsTag = "SLwght01";
 bool Exists(const StateDir& state) {
   std::error_code ignored;
   return fs::is_directory(state.folder(), ignored);
+}
+
+// Whether `state` is a folder of format version 1 that no weights have adopted yet.
+bool IsUnadopted(Storage& storage, const StateDir& state) {
+  return Exists(state) && !WeightsOf(storage, state);
 }
 
 std::optional<StateDir> RecordedState(Registry& registry, const fs::path& folder) {
@@ -57,9 +61,6 @@ StateDir ChooseState(Registry& registry, const fs::path& folder, const Sources& 
                      const std::optional<StateDir>& vacated) {
   Storage& storage = registry.storage();
   const uint64_t weights = WeightsId(shards);
-  const auto is_unadopted = [&](const StateDir& state) {
-    return Exists(state) && !WeightsOf(storage, state);
-  };
   const auto has_shares = [](const StateDir& state) {
     std::error_code ignored;
     return fs::exists(state.placement_path(), ignored);
@@ -71,10 +72,10 @@ StateDir ChooseState(Registry& registry, const fs::path& folder, const Sources& 
     if (WeightsOf(storage, state) == weights) candidates.push_back(state);
   }
   for (const StateDir& state : all) {
-    if (is_unadopted(state) && HasVersion1SumsOf(storage, state, shards))
+    if (IsUnadopted(storage, state) && HasVersion1SumsOf(storage, state, shards))
       candidates.push_back(state);
   }
-  if (const StateDir own = Version1State(registry.state_dir(), folder); is_unadopted(own))
+  if (const StateDir own = Version1State(registry.state_dir(), folder); IsUnadopted(storage, own))
     candidates.push_back(own);
   // Shares take hours to write, so a folder that has some goes first.
   std::stable_partition(candidates.begin(), candidates.end(), has_shares);
@@ -182,7 +183,7 @@ std::optional<StateDir> FindState(Registry& registry, const fs::path& model_fold
   }
   if (std::optional<StateDir> state = RecordedState(registry, folder)) return state;
   const StateDir own = Version1State(registry.state_dir(), folder);
-  return Exists(own) && !WeightsOf(registry.storage(), own) ? std::optional(own) : std::nullopt;
+  return IsUnadopted(registry.storage(), own) ? std::optional(own) : std::nullopt;
 }
 
 bool IsInUse(Registry& registry, const StateDir& state) {

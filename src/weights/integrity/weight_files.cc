@@ -72,7 +72,7 @@ class WeightFileCheck {
                 .skip_holes = options_.mostly_holes && hashes_.empty()},
                work);
       if (!scan) return;
-      history_.CheckStillTheSame();
+      CheckNotRewritten(registry_.storage(), *source_.file);
       source_.content = scan->content;
       source_.sums = std::move(scan->sums);
       differences_ = DifferingChunks(source_, earlier_sums_, source_.sums);

@@ -19,9 +19,8 @@ constexpr uint64_t kMaxLfsPointerBytes = 1024;
 void CheckNoHole(const File& shard, std::span<const HeaderEntry> entries) {
   const std::optional<ByteRange> hole = shard.FindHole();
   if (!hole) return;
-  const auto first = std::find_if(entries.begin(), entries.end(), [&](const HeaderEntry& entry) {
-    return entry.range.end() > hole->offset;
-  });
+  const auto first = std::ranges::find_if(
+      entries, [&](const HeaderEntry& entry) { return entry.range.end() > hole->offset; });
   Refuse(
       "{} has a hole of {} bytes at offset {}{}, as an unfinished download does. Finish the "
       "download, or download it again. If its checksum is right, the file system only stores "

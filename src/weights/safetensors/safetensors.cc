@@ -113,9 +113,7 @@ std::vector<HeaderEntry> Parse(simdjson::dom::parser& parser, std::string_view j
     return std::tie(a.range.offset, a.range.bytes) < std::tie(b.range.offset, b.range.bytes);
   };
   // The usual writer lists them in order already.
-  if (!std::is_sorted(entries.begin(), entries.end(), earlier)) {
-    std::sort(entries.begin(), entries.end(), earlier);
-  }
+  if (!std::ranges::is_sorted(entries, earlier)) std::ranges::sort(entries, earlier);
   CheckExtents(entries, kHeaderLengthBytes + json.size(), file_bytes, source);
   return entries;
 }

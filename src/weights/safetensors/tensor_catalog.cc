@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include <fmt/ranges.h>
 
@@ -141,8 +140,7 @@ TensorRef TensorCatalog::ClaimBf16(const std::string& name, const Shape& shape) 
         source_, Quoted(name), Quoted(stored->form->dtype), fmt::join(stored->form->shape, ", "),
         fmt::join(shape, ", "));
   }
-  const uint64_t cols =
-      std::accumulate(shape.begin() + 1, shape.end(), uint64_t{1}, std::multiplies());
+  const uint64_t cols = Elements(std::span(shape).subspan(1));
   return {stored->offset, static_cast<uint32_t>(shape[0]), static_cast<uint32_t>(cols),
           stored->shard, DType::kBf16};
 }

@@ -1,7 +1,6 @@
 #include "weights/store/cache_policy.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace sluice {
 namespace {
@@ -24,8 +23,8 @@ void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
   }
 }
 
-std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) {
-  for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < score; ++worst) {
+std::optional<size_t> CachePolicy::EvictWorst(const Filter& among, float below) {
+  for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < below; ++worst) {
     const size_t key = worst->second;
     if (states_[key].pins > 0 || !among(key)) continue;
     states_[key].kept = false;
@@ -33,10 +32,6 @@ std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) 
     return key;
   }
   return std::nullopt;
-}
-
-std::optional<size_t> CachePolicy::EvictWorst(const Filter& among) {
-  return EvictBelow(std::numeric_limits<float>::infinity(), among);
 }
 
 size_t CachePolicy::Best(const Filter& among) const {
@@ -49,7 +44,7 @@ CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
   if (kept(key)) return {};
   Admission admission = {.kept = true};
   if (size() >= capacity) {
-    admission.evicted = EvictBelow(Score(key) / kLead, [](size_t) { return true; });
+    admission.evicted = EvictWorst([](size_t) { return true; }, Score(key) / kLead);
     if (!admission.evicted) return {};
   }
   states_[key].kept = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -39,7 +40,7 @@ class CachePolicy {
   // Of an expert that has just been read: it is kept if there is room, or it beats the worst.
   Admission Offer(size_t key, size_t capacity);
   // Of the keys that `among` accepts. Absent if all those are pinned.
-  std::optional<size_t> EvictWorst(const Filter& among);
+  std::optional<size_t> EvictWorst(const Filter& among, float below = INFINITY);
   // It must accept one that is kept.
   size_t Best(const Filter& among) const;
 
@@ -50,7 +51,6 @@ class CachePolicy {
   };
 
   float Score(size_t key) const { return scores_(key / experts_, key % experts_); }
-  std::optional<size_t> EvictBelow(float score, const Filter& among);
 
   size_t experts_;
   ExpertScores scores_;

@@ -4,15 +4,6 @@
 #include <array>
 
 namespace sluice {
-namespace {
-
-size_t WidestLayer(const ExpertTable& table) {
-  size_t widest = 0;
-  for (const auto& layer : table) widest = std::max(widest, layer.size());
-  return widest;
-}
-
-}  // namespace
 
 ExpertTraffic ExpertTraffic::operator+(const ExpertTraffic& more) const {
   return {hits + more.hits, misses + more.misses, bytes_read + more.bytes_read,
@@ -30,7 +21,8 @@ ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable tabl
       shards_(shards),
       table_(std::move(table)),
       memory_(memory),
-      experts_per_layer_(WidestLayer(table_)),
+      experts_per_layer_(table_.empty() ? 0
+                                        : std::ranges::max(table_, {}, std::ranges::size).size()),
       policy_(table_.size(), experts_per_layer_),
       kept_(table_.size() * experts_per_layer_),
       fired_(kept_.size()) {

@@ -1,7 +1,5 @@
 #include "weights/store/expert_request.h"
 
-#include <algorithm>
-
 namespace sluice {
 
 // Delegates, so that the destructor unpins if a buffer cannot be had.

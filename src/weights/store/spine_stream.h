@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
+#include "backend/memory.h"
 #include "weights/drives/reader.h"
-#include "weights/store/spare_memory.h"
 #include "weights/store/spine_plan.h"
 
 namespace sluice {
@@ -33,14 +33,25 @@ class SpineStream {
   };
   struct Reading {
     size_t index;  // Into streamed_.
-    size_t lent_bytes;
+    size_t buffer_bytes;
     std::unique_ptr<Transfer> transfer;
   };
 
+  // Returns nothing if a buffer of `bytes` would exceed the allowance. Only for an `urgent` caller
+  // does it free spare buffers to make room, or wait for the back end to be done with one.
+  std::optional<Pages> TakeBuffer(size_t bytes, bool urgent);
+  // Ends the transfer and keeps its buffer as a spare, unless a read may still write to it.
+  void ReturnBuffer(const Reading& reading);
+
   Starter start_;
+  BackendMemory& memory_;
   std::vector<Streamed> streamed_;
-  SpareMemory memory_;
-  std::deque<Reading> window_;  // Consecutive.
+  size_t allowance_bytes_ = 0;  // The limit on all buffers together, in use or spare.
+  size_t largest_bytes_ = 0;    // The size of the largest streamed block.
+  size_t used_bytes_ = 0;       // The size of the buffers in `window_`.
+  // Buffers are reused, since fresh pages would have to be zeroed. These are sorted by size.
+  std::vector<FencedPages> spares_;
+  std::deque<Reading> window_;  // The reads of consecutive elements of `streamed_`.
 };
 
 }  // namespace sluice

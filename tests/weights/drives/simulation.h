@@ -60,7 +60,7 @@ class DriveSimulation {
   // Up to the next end of a read, or a twentieth of a second.
   void Step() {
     while (const std::optional<ReadJob> job = scheduler.NextJob(now)) {
-      const size_t drive = job->file().device();
+      const size_t drive = job->file()->device();
       const auto bytes =
           static_cast<double>(source_->chunks.stripes()[job->stripe].BytesOf(job->chunks));
       if (std::exchange(lose_next_read, false)) continue;
