@@ -15,7 +15,7 @@ struct WantedFile {
   std::filesystem::path path;
   std::shared_ptr<const File> file;
   std::optional<ShareMap> map;
-  std::string fault;  // Unless it has a map, or is only missing.
+  std::string fault;  // Why there is no map. Empty if the file is only missing.
 };
 
 // One share's files, opened on a thread of their own.
@@ -40,7 +40,7 @@ void OpenShareFile(Storage& storage, WantedFile& wanted) {
   }
 }
 
-// False if a file took longer than `seconds`.
+// Waits until all files are opened. Returns false if `seconds` pass with no further one opened.
 bool AwaitOpening(Opening& opening, double seconds) {
   const std::future<void> done = opening.done.get_future();
   for (size_t before = 0;;) {
@@ -51,7 +51,8 @@ bool AwaitOpening(Opening& opening, double seconds) {
   }
 }
 
-// Returns the first fault, or nothing.
+// Adds the good files to their sources, and returns the first fault or an empty string. Faults
+// count only if the placement is `finished`.
 std::string AttachFiles(Opening& opening, const std::shared_ptr<Share>& share, bool finished) {
   std::string fault;
   for (WantedFile& wanted : opening.files) {

@@ -33,7 +33,7 @@ uint64_t Stripe::BytesOf(ChunkSet set) const {
 }
 
 ChunkMap::ChunkMap(std::vector<Region> regions) {
-  // Of regions that start together the shortest comes last, where Cover looks first.
+  // Among regions that start together the shortest comes last, where Cover looks first.
   std::ranges::sort(regions, [](const Region& a, const Region& b) {
     return std::tie(a.pages.offset, b.pages.bytes, a.use) <
            std::tie(b.pages.offset, a.pages.bytes, b.use);

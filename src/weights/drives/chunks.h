@@ -1,3 +1,6 @@
+// How a file is cut up for reading. A chunk is the unit that has a checksum and that a share
+// copies, and a stripe is the up to 64 chunks that are split among the drives at a time. See
+// "Chunks and arcs" in docs/formats.md.
 #pragma once
 
 #include <bit>
@@ -8,18 +11,18 @@
 
 #include "os/storage.h"
 
-// How a file is cut up for checksums and shares.
 namespace sluice {
 
-// Some of one stripe's chunks, as bits.
+// A set of one stripe's chunks, with a bit for each.
 using ChunkSet = uint64_t;
 inline constexpr size_t kStripeChunks = 64;
 
+// The set of `count` consecutive chunks that starts at `first`.
 constexpr ChunkSet ChunkRun(size_t first, size_t count) {
   return count == 0 ? 0 : ~ChunkSet{0} >> (kStripeChunks - count) << first;
 }
 
-// Calls fn(first, count) for each run of neighbours in `chunks`.
+// Calls fn(first, count) for each run of consecutive chunks in `chunks`.
 template <typename Fn>
 void ForEachRun(ChunkSet chunks, const Fn& fn) {
   while (chunks != 0) {
@@ -30,19 +33,20 @@ void ForEachRun(ChunkSet chunks, const Fn& fn) {
   }
 }
 
+// What a region holds. kLookup is for tensors that are read a little at a time, like the embedding.
 enum class Use : uint8_t { kExpert, kSpine, kLookup };
 
-// Whole pages that are wanted together. Neighbours may have a page in common.
+// Whole pages of a file that are read together. Neighbouring regions may have a page in common.
 struct Region {
   ByteRange pages;
   Use use;
 };
 
-// One of K3's experts, or as much of a larger region: what the drives read a share each of.
+// Up to 64 chunks of one region, such as one of K3's experts. The drives each read a part of it.
 struct Stripe {
   ByteRange pages;
-  uint32_t chunk_bytes = 0;  // Whole pages. The last chunk may have fewer.
-  uint32_t first_chunk = 0;  // Counted through the file.
+  uint32_t chunk_bytes = 0;  // A whole number of pages. The last chunk may be shorter.
+  uint32_t first_chunk = 0;  // The number of its first chunk within the file.
   Use use = Use::kLookup;
 
   size_t chunks() const { return (pages.bytes + chunk_bytes - 1) / chunk_bytes; }
@@ -55,6 +59,7 @@ struct StripePart {
   ChunkSet chunks;
 };
 
+// The stripes and chunks of one file. It never changes, so any thread may call it.
 class ChunkMap {
  public:
   static constexpr size_t kLargestStripeBytes = kStripeChunks * 68 * kPageBytes;
@@ -64,12 +69,12 @@ class ChunkMap {
 
   std::span<const Stripe> stripes() const { return stripes_; }
   size_t chunk_count() const { return chunk_count_; }
-  // Equal for equal maps.
+  // A hash of the map, which stored checksums and shares are tied to.
   uint64_t Fingerprint() const;
 
   // The chunks that hold `bytes`, which must lie within one region.
   std::vector<StripePart> Cover(ByteRange bytes) const;
-  // The pages of those chunks.
+  // The pages of the chunks that hold `bytes`.
   ByteRange Widen(ByteRange bytes) const;
   ByteRange PagesOf(const StripePart& part) const;
 

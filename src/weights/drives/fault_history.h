@@ -1,3 +1,5 @@
+// Remembers which chunks of which files have failed, so that a file is asked for them again only if
+// no other copy has them.
 #pragma once
 
 #include <cstddef>
@@ -8,9 +10,10 @@
 
 namespace sluice {
 
-// What has failed before, and should be asked only for chunks that nothing else offers.
+// The ReadScheduler owns the history. Not thread-safe.
 class FaultHistory {
  public:
+  // Records that a read of the chunks `asked` of a stripe failed for the chunks `bad`.
   void Note(const std::shared_ptr<const File>& file, size_t stripe, ChunkSet asked, ChunkSet bad) {
     if (bad == 0 && !files_.contains(file)) return;
     Faults& faults = files_[file];
@@ -18,6 +21,7 @@ class FaultHistory {
     faults.total_failures_in_a_row = bad == asked ? faults.total_failures_in_a_row + 1 : 0;
   }
 
+  // The chunks of the stripe that have failed, or all if the file's last few reads failed wholly.
   ChunkSet Suspect(const std::shared_ptr<const File>& file, size_t stripe) const {
     const auto faults = files_.find(file);
     if (faults == files_.end()) return 0;

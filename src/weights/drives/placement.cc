@@ -22,7 +22,8 @@ constexpr std::pair<const char*, std::vector<Placement::Folder> Placement::*> kF
     {"away", &Placement::away},
     {"to_remove", &Placement::to_remove}};
 
-// Throws what the JSON library does.
+// Returns nothing for a record of another version or with impossible values. Throws json::exception
+// if a field is missing or has the wrong type.
 std::optional<Placement> PlacementOf(const json& record) {
   if (record.at("version") != kPlacementVersion || !record.at("folders").is_array())
     return std::nullopt;

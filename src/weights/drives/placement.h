@@ -1,3 +1,5 @@
+// What `sluice place` has decided for a model: which folders hold shares, and which part of each
+// file each holds. It is stored as placement.json in the model's state folder.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +13,12 @@
 
 namespace sluice {
 
-// What `sluice place` has decided for a model.
 struct Placement {
   struct Folder {
     std::filesystem::path path;
-    std::filesystem::path mount;  // Tells a drive that is away from a folder that was emptied.
+    std::filesystem::path mount;  // Tells an unmounted drive from a folder that was emptied.
     std::optional<uint64_t> limit_bytes;
-    std::map<std::string, Cut> cuts;  // By source. None is empty.
+    std::map<std::string, Cut> cuts;  // By the source's name. No cut is empty.
 
     Cut CutOf(const Source& source) const;
   };
@@ -28,14 +29,15 @@ struct Placement {
   // Folders whose share was to be removed while its drive was away.
   std::vector<Folder> to_remove;
   bool planned = false;  // The cuts were made for these folders and limits.
-  bool finished = true;  // Their files are all written.
-  std::string advice;    // What more room would buy; empty if nothing.
+  bool finished = true;  // The shares' files are all written.
+  std::string advice;    // What more room would gain, in words. It may be empty.
 
   // Whether `path` is in any of the three lists.
   bool Lists(const std::filesystem::path& path) const;
 };
 
-// Empty if none was saved. Throws kIo, also if the record is damaged or from a later version.
+// Returns an empty placement if none was saved. Throws kIo, also if the record is damaged or from a
+// later version.
 Placement LoadPlacement(Storage& storage, const StateDir& state);
 void SavePlacement(Storage& storage, const StateDir& state, const Placement& placement);
 

@@ -10,13 +10,14 @@ namespace {
 
 const Stripe& StripeOf(const ReadJob& job) { return job.source->chunks.stripes()[job.stripe]; }
 
+// Where in the job's memory the `count` chunks from `first` on belong.
 std::span<std::byte> PlaceOf(const ReadJob& job, size_t first, size_t count) {
   const ByteRange pages = StripeOf(job).PagesOf(first, count);
   return {job.memory->data() + (static_cast<int64_t>(pages.offset) + job.memory_shift),
           pages.bytes};
 }
 
-// This and the next return the fault, or nothing.
+// Returns the fault, or an empty string if the read succeeded.
 std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
   try {
     job.file()->ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
@@ -26,6 +27,7 @@ std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
   }
 }
 
+// Returns the fault, or an empty string if the chunk is good or its source has no checksums.
 std::string CheckChunk(const ReadJob& job, size_t chunk) {
   const Source& source = *job.source;
   const Stripe& stripe = StripeOf(job);
@@ -36,7 +38,7 @@ std::string CheckChunk(const ReadJob& job, size_t chunk) {
   return ChecksumFault(*job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
 }
 
-void NoteFault(Outcome& outcome, ChunkSet chunks, std::string fault) {
+void NoteFault(ReadOutcome& outcome, ChunkSet chunks, std::string fault) {
   if (fault.empty()) return;
   outcome.bad |= chunks;
   if (outcome.fault.empty()) outcome.fault = std::move(fault);
@@ -54,27 +56,28 @@ std::string ChecksumFault(const File& file, ByteRange chunk) {
                      chunk.bytes, chunk.offset, file.path().string());
 }
 
-Outcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers) {
+ReadOutcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers) {
   if (job.source->sums.empty()) return {};
   std::vector<size_t> numbers;
   for (; chunks != 0; chunks &= chunks - 1) numbers.push_back(std::countr_zero(chunks));
   std::vector<std::string> faults(numbers.size());
   const auto check = [&](size_t i) { faults[i] = CheckChunk(job, numbers[i]); };
-  // One thread alone would take longer than a fast drive did.
+  // One thread alone would take longer to check the chunks than a fast drive took to read them.
   if (helpers != nullptr) {
     helpers->RunErrand(numbers.size(), check);
   } else {
     for (size_t i = 0; i < numbers.size(); ++i) check(i);
   }
-  Outcome outcome;
+  ReadOutcome outcome;
   for (size_t i = 0; i < numbers.size(); ++i) {
     NoteFault(outcome, ChunkRun(numbers[i], 1), std::move(faults[i]));
   }
   return outcome;
 }
 
-Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed) {
-  Outcome outcome;
+ReadOutcome Perform(const ReadJob& job, ThreadPool* helpers,
+                    const std::function<void(bool)>& on_read) {
+  ReadOutcome outcome;
   const ShareMap::Holding holding =
       job.share != nullptr ? job.share->map[job.stripe] : ShareMap::Holding();
   for (const ChunkSet chunks : holding.PartsOf(job.chunks)) {
@@ -82,12 +85,13 @@ Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<voi
       NoteFault(outcome, ChunkRun(at, count), ReadChunks(job, at, count));
     });
   }
-  landed(outcome.bad == 0);
+  on_read(outcome.bad == 0);
   if (job.defers_check && outcome.bad == 0) return {.unchecked = true};
-  Outcome checked = CheckChunks(job, job.chunks & ~outcome.bad, helpers);
+  ReadOutcome checked = CheckChunks(job, job.chunks & ~outcome.bad, helpers);
   NoteFault(outcome, checked.bad, std::move(checked.fault));
 
-  // Once more, a chunk at a time: the fault may have passed, and a bad sector spoils only its own.
+  // Try the bad chunks again one at a time: the fault may have passed, and a bad sector spoils only
+  // its own chunk.
   for (ChunkSet suspect = std::exchange(outcome.bad, 0); suspect != 0; suspect &= suspect - 1) {
     const size_t chunk = std::countr_zero(suspect);
     std::string fault = ReadChunks(job, chunk, 1);

@@ -1,3 +1,5 @@
+// One read that the scheduler has given to a drive, and the code that performs it and compares the
+// bytes with their checksums.
 #pragma once
 
 #include <cstddef>
@@ -13,39 +15,44 @@
 
 namespace sluice {
 
-// Some chunks of one stripe, from one copy. It keeps alive all that it touches, since a read that
-// hangs may end long after it was given up.
+// A read of some chunks of one stripe, from one copy. It keeps alive all that it touches, since a
+// read that hangs may end long after it was given up.
 struct ReadJob {
   uint64_t id = 0;
   std::shared_ptr<const Source> source;
-  const ShareFile* share = nullptr;  // Null for the original.
+  const ShareFile* share = nullptr;  // Null if the original is read.
   size_t stripe = 0;
   ChunkSet chunks = 0;
   std::shared_ptr<Pages> memory;
-  int64_t memory_shift = 0;  // From an offset in the original to that in `memory`.
-  bool defers_check = false;
+  int64_t memory_shift = 0;   // Added to an offset in the original, it gives that in `memory`.
+  bool defers_check = false;  // The checksums are compared later, when the bytes are used.
 
   const std::shared_ptr<const File>& file() const { return share ? share->file : source->file; }
   uint64_t FileOffsetOf(size_t chunk) const;
 };
 
-struct Outcome {
-  ChunkSet bad = 0;
+struct ReadOutcome {
+  ChunkSet bad = 0;  // The chunks that could not be read, or failed their checksums.
   // Names the file and offset of a bad chunk, or else of one that was right at the second attempt.
   std::string fault;
   bool unchecked = false;  // All was delivered, and the check is left to CheckChunks.
 };
 
+// The message for a chunk of `file` that differs from its checksum.
 std::string ChecksumFault(const File& file, ByteRange chunk);
-// Follows the fault of a read that no copy could serve.
+// Ends the message of a read that no copy could serve.
 inline constexpr std::string_view kNoGoodCopy =
     "There is no good copy. If you have replaced the model, start Sluice again. Otherwise run "
     "`sluice verify`.";
 
-// Checks chunks that are in the job's memory, and reads nothing. `helpers` may be null.
-Outcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers);
+// Compares `chunks`, which are in the job's memory already, with their checksums. It reads nothing.
+// `helpers` may be null.
+ReadOutcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers);
 
-// Reads the chunks and checks them. In between it calls `landed` with whether the drive delivered.
-Outcome Perform(const ReadJob& job, ThreadPool* helpers, const std::function<void(bool)>& landed);
+// Reads the job's chunks and checks them, and tries each bad one once more. Between the read and
+// the check it calls `on_read` with whether the drive delivered. It blocks, and any thread may call
+// it.
+ReadOutcome Perform(const ReadJob& job, ThreadPool* helpers,
+                    const std::function<void(bool)>& on_read);
 
 }  // namespace sluice

@@ -1,3 +1,4 @@
+// What the store asks of the drives, and the scheduler's record of how far each request has got.
 #pragma once
 
 #include <cstddef>
@@ -11,54 +12,55 @@
 #include "os/pages.h"
 #include "weights/drives/source.h"
 
-// What is asked of the drives.
 namespace sluice {
 
-// Whole chunks of one region, as ChunkMap::Widen gives them, and where they go.
+// Whole chunks of one region, as ChunkMap::Widen gives them, and where in the buffer they go.
 struct PageRead {
   std::shared_ptr<const Source> source;
   ByteRange pages;
   size_t memory_offset = 0;
 };
 
+// The scheduler serves these in their order.
 enum class Urgency {
   kNeeded,    // The pass waits for it, or is about to.
   kAhead,     // It will be needed later.
-  kPrefetch,  // It may never be. Read in small parts, so that it gives way at once.
+  kPrefetch,  // It may never be needed. It is read in small parts, to give way at once.
 };
 
-// When needed and guessed reads are checked. If the pass runs on the processor, a check on arrival
-// takes cores from it and delays the threads that keep the drives busy. On use, the check fills the
-// time in which the pass waits for its other misses. Reads ahead are always checked on arrival.
+// When kNeeded and kPrefetch reads are compared with their checksums. If the pass runs on the CPU,
+// a check on arrival takes cores from it and delays the threads that keep the drives busy. On use,
+// the check fills the time in which the pass waits for its other misses. kAhead reads are always
+// checked on arrival.
 enum class CheckTime { kOnArrival, kOnUse };
 
-// Reads into one piece of memory. Only the scheduler changes it.
+// The state of some reads into one buffer. Only the ReadScheduler changes it.
 struct ReadRequest {
-  // A drive that holds some of a piece. The first is the original's.
+  // A drive that holds some of a stripe.
   struct Copy {
     size_t drive = 0;
-    const ShareFile* share = nullptr;
-    ChunkSet untried = 0;    // What it holds, and has not failed to deliver to this order.
-    ChunkSet unchecked = 0;  // What it has delivered, to be checked on use.
+    const ShareFile* share = nullptr;  // Null for the original.
+    ChunkSet untried = 0;    // The chunks that it holds, and has not failed for this request.
+    ChunkSet unchecked = 0;  // The chunks that it has delivered, to be checked on use.
   };
 
-  // What is wanted of one stripe.
-  struct Piece {
+  // The part of the request that lies in one stripe.
+  struct StripeRead {
     std::shared_ptr<const Source> source;
     size_t stripe = 0;
-    int64_t memory_shift = 0;
+    int64_t memory_shift = 0;  // As in ReadJob.
     ChunkSet wanted = 0;
-    ChunkSet waiting = 0;  // Neither read nor being read.
-    std::vector<Copy> copies;
-    std::string original_fault;
+    ChunkSet waiting = 0;        // The wanted chunks that are neither read nor being read.
+    std::vector<Copy> copies;    // The first is the original.
+    std::string original_fault;  // Why the original failed, if it has.
   };
 
-  std::shared_ptr<Pages> memory;  // Another takes its place if a read into it hangs.
+  std::shared_ptr<Pages> memory;  // It is replaced if a read into it hangs.
   Urgency urgency = Urgency::kNeeded;
   CheckTime check_time = CheckTime::kOnArrival;
-  std::vector<Piece> pieces;
-  size_t missing_chunks = 0;  // Counting those that are unchecked.
-  size_t jobs = 0;            // Under way into `memory`.
+  std::vector<StripeRead> stripe_reads;
+  size_t missing_chunks = 0;  // The chunks not yet delivered and checked.
+  size_t jobs = 0;            // The jobs that are writing to `memory`.
   uint64_t bytes_begun = 0;
   bool cancelled = false;
   std::optional<Error> error;

@@ -5,22 +5,22 @@
 namespace sluice {
 namespace {
 
-// Two reads fill a drive, and more only commit it sooner. A fast one gets more all the same, to
-// cover the time that a thread takes to wake.
-constexpr size_t kFewestReads = 2;
+// Two reads at a time keep a drive busy, and more only commit it sooner. A fast drive gets more all
+// the same, to cover the time that a thread takes to wake.
+constexpr size_t kMinReads = 2;
 constexpr size_t kMaxReads = 4;
 constexpr double kWakeSeconds = 3e-3;
 
-// Far enough to see a layer's experts for a token or two.
-constexpr size_t kPlannedPieces = 32;
-// Each read of a guess delays a needed one by no more than this, or a chunk.
+// Planning looks at this many stripes, enough to see a layer's experts for a token or two.
+constexpr size_t kPlannedStripes = 32;
+// Each prefetch read delays a needed one by no more than this, or than one chunk's time.
 constexpr double kPrefetchSeconds = 3e-3;
 // A drive that seems too slow to be of use is tried again after this many times a chunk's time.
 constexpr double kRestChunks = 50;
 constexpr double kMinRestSeconds = 2;
 
-const Stripe& StripeOf(const ReadRequest::Piece& piece) {
-  return piece.source->chunks.stripes()[piece.stripe];
+const Stripe& StripeOf(const ReadRequest::StripeRead& read) {
+  return read.source->chunks.stripes()[read.stripe];
 }
 
 ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
@@ -31,6 +31,8 @@ ChunkSet LowestChunks(ChunkSet chunks, size_t count) {
 
 }  // namespace
 
+// Returns the index of the drive that holds `share`, or the original if that is null. A drive is
+// added at its first use.
 size_t ReadScheduler::DriveOf(const Source& source, const ShareFile* share) {
   const auto known = std::ranges::find_if(drives_, [&](const Drive& drive) {
     return share != nullptr ? drive.share == share->share
@@ -63,7 +65,7 @@ std::shared_ptr<ReadRequest> ReadScheduler::Add(std::span<const PageRead> reads,
     SLUICE_CHECK(whole.bytes == pages.bytes &&
                  memory_offset + pages.bytes <= request->memory->size());
     for (const auto& [stripe, chunks] : source->chunks.Cover(pages)) {
-      ReadRequest::Piece piece = {
+      ReadRequest::StripeRead read = {
           .source = source,
           .stripe = stripe,
           .memory_shift = static_cast<int64_t>(memory_offset - pages.offset),
@@ -72,9 +74,9 @@ std::shared_ptr<ReadRequest> ReadScheduler::Add(std::span<const PageRead> reads,
           .copies = {{DriveOf(*source, nullptr), nullptr, chunks}}};
       for (const ShareFile& share : source->shares) {
         const ChunkSet held = share.map[stripe].chunks & chunks;
-        if (held != 0) piece.copies.push_back({DriveOf(*source, &share), &share, held});
+        if (held != 0) read.copies.push_back({DriveOf(*source, &share), &share, held});
       }
-      request->pieces.push_back(std::move(piece));
+      request->stripe_reads.push_back(std::move(read));
       request->missing_chunks += std::popcount(chunks);
     }
   }
@@ -88,8 +90,8 @@ std::deque<ReadScheduler::Queued>& ReadScheduler::QueueOf(const ReadRequest& req
 
 void ReadScheduler::Enqueue(const std::shared_ptr<ReadRequest>& request) {
   if (request->ended()) return;
-  for (ReadRequest::Piece& piece : request->pieces) {
-    if (piece.waiting != 0) QueueOf(*request).push_back({request, &piece});
+  for (ReadRequest::StripeRead& read : request->stripe_reads) {
+    if (read.waiting != 0) QueueOf(*request).push_back({request, &read});
   }
 }
 
@@ -98,7 +100,7 @@ void ReadScheduler::Dequeue(const ReadRequest& request) {
                 [&](const Queued& queued) { return queued.request.get() == &request; });
 }
 
-void ReadScheduler::Hurry(const std::shared_ptr<ReadRequest>& request) {
+void ReadScheduler::Prioritize(const std::shared_ptr<ReadRequest>& request) {
   Dequeue(*request);
   request->urgency = Urgency::kNeeded;
   Enqueue(request);
@@ -120,31 +122,35 @@ Pages ReadScheduler::Abandon(ReadRequest& request) {
 bool ReadScheduler::CanTakeJob(const Drive& drive) {
   const size_t reads = drive.live_reads();
   return drive.jobs < kMaxJobs &&
-         (reads < kFewestReads ||
+         (reads < kMinReads ||
           (reads < kMaxReads && drive.throughput.seconds_under_way() < kWakeSeconds));
 }
 
-void ReadScheduler::MakeBids(const ReadRequest::Piece& piece, std::span<const double> backlogs) {
-  bids_.clear();
+// Fills `candidates_` with what each copy can give of the waiting chunks of `read`. `backlogs` has
+// the seconds until each drive is free.
+void ReadScheduler::FindCandidates(const ReadRequest::StripeRead& read,
+                                   std::span<const double> backlogs) {
+  candidates_.clear();
   ChunkSet trusted = 0;
-  for (const auto& [drive, share, untried, unchecked] : piece.copies) {
-    const auto& file = share != nullptr ? share->file : piece.source->file;
+  for (const auto& [drive, share, untried, unchecked] : read.copies) {
+    const auto& file = share != nullptr ? share->file : read.source->file;
     const ChunkSet suspect =
-        drives_[drive].hung_jobs > 0 ? ~ChunkSet{0} : history_.Suspect(file, piece.stripe);
-    bids_.push_back(
-        {.offered = piece.waiting & untried & ~suspect,
-         .first = share != nullptr ? share->map[piece.stripe].first : 0,
-         .seconds_per_chunk = drives_[drive].throughput.SecondsFor(StripeOf(piece).chunk_bytes),
+        drives_[drive].hung_jobs > 0 ? ~ChunkSet{0} : history_.Suspect(file, read.stripe);
+    candidates_.push_back(
+        {.available = read.waiting & untried & ~suspect,
+         .first = share != nullptr ? share->map[read.stripe].first : 0,
+         .seconds_per_chunk = drives_[drive].throughput.SecondsFor(StripeOf(read).chunk_bytes),
          .busy_seconds = backlogs[drive]});
-    trusted |= bids_.back().offered;
+    trusted |= candidates_.back().available;
   }
-  // What no sound copy has is asked of a doubtful one, and of a hanging drive last.
+  // Chunks that no sound copy has are asked of one that has failed before, and of a hanging drive
+  // last.
   for (const bool hanging : {false, true}) {
-    const ChunkSet orphaned = piece.waiting & ~trusted;
-    for (size_t i = 0; i < bids_.size(); ++i) {
-      if ((drives_[piece.copies[i].drive].hung_jobs > 0) != hanging) continue;
-      bids_[i].offered |= orphaned & piece.copies[i].untried;
-      trusted |= bids_[i].offered;
+    const ChunkSet orphaned = read.waiting & ~trusted;
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      if ((drives_[read.copies[i].drive].hung_jobs > 0) != hanging) continue;
+      candidates_[i].available |= orphaned & read.copies[i].untried;
+      trusted |= candidates_[i].available;
     }
   }
 }
@@ -157,19 +163,21 @@ std::optional<ReadScheduler::Choice> ReadScheduler::Choose(size_t drive, double 
   size_t planned = 0;
   for (const std::deque<Queued>& queue : queues_) {
     for (const Queued& queued : queue) {
-      const std::vector<ReadRequest::Copy>& copies = queued.piece->copies;
+      const std::vector<ReadRequest::Copy>& copies = queued.read->copies;
       const size_t copy =
           std::ranges::find(copies, drive, &ReadRequest::Copy::drive) - copies.begin();
       if (copy == copies.size()) continue;
-      if (planned++ == kPlannedPieces) return std::nullopt;
-      MakeBids(*queued.piece, backlogs);
-      SplitStripe(bids_);
-      for (size_t i = 0; i < copies.size(); ++i) backlogs[copies[i].drive] = bids_[i].busy_seconds;
+      if (planned++ == kPlannedStripes) return std::nullopt;
+      FindCandidates(*queued.read, backlogs);
+      SplitStripe(candidates_);
+      for (size_t i = 0; i < copies.size(); ++i)
+        backlogs[copies[i].drive] = candidates_[i].busy_seconds;
 
-      const Bid& bid = bids_[copy];
+      const StripeCopy& own = candidates_[copy];
       const bool rested =
-          idle_seconds > std::max(kMinRestSeconds, kRestChunks * bid.seconds_per_chunk);
-      const ChunkSet chunks = bid.won == 0 && rested ? LowestChunks(bid.offered, 1) : bid.won;
+          idle_seconds > std::max(kMinRestSeconds, kRestChunks * own.seconds_per_chunk);
+      const ChunkSet chunks =
+          own.assigned == 0 && rested ? LowestChunks(own.available, 1) : own.assigned;
       if (chunks != 0) return {{queued, copy, chunks}};
     }
   }
@@ -177,91 +185,91 @@ std::optional<ReadScheduler::Choice> ReadScheduler::Choose(size_t drive, double 
 }
 
 ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
-  ReadRequest& request = *choice.of.request;
-  ReadRequest::Piece& piece = *choice.of.piece;
-  const ReadRequest::Copy& copy = piece.copies[choice.copy];
+  ReadRequest& request = *choice.entry.request;
+  ReadRequest::StripeRead& read = *choice.entry.read;
+  const ReadRequest::Copy& copy = read.copies[choice.copy];
   Drive& drive = drives_[copy.drive];
   ChunkSet chunks = choice.chunks;
   if (request.urgency == Urgency::kPrefetch) {
     const double fitting =
-        kPrefetchSeconds / drive.throughput.SecondsFor(StripeOf(piece).chunk_bytes);
+        kPrefetchSeconds / drive.throughput.SecondsFor(StripeOf(read).chunk_bytes);
     chunks =
         LowestChunks(chunks, static_cast<size_t>(std::clamp<double>(fitting, 1, kStripeChunks)));
   }
-  piece.waiting &= ~chunks;
-  if (piece.waiting == 0) {
-    QueueOf(request).erase(std::ranges::find(QueueOf(request), &piece, &Queued::piece));
+  read.waiting &= ~chunks;
+  if (read.waiting == 0) {
+    QueueOf(request).erase(std::ranges::find(QueueOf(request), &read, &Queued::read));
   }
 
-  const uint64_t bytes = StripeOf(piece).BytesOf(chunks);
+  const uint64_t bytes = StripeOf(read).BytesOf(chunks);
   drive.throughput.Begin(bytes, now);
   ++drive.jobs;
   ++request.jobs;
   request.bytes_begun += bytes;
   constexpr double kHangFactor = 8;
-  const bool defers_check =
-      request.check_time == CheckTime::kOnUse && !piece.source->file->remote();
-  const Flight flight = {.of = choice.of,
-                         .job = {++jobs_begun_, piece.source, copy.share, piece.stripe, chunks,
-                                 request.memory, piece.memory_shift, defers_check},
-                         .copy = choice.copy,
-                         .drive = copy.drive,
-                         .bytes = bytes,
-                         .allowed_seconds = std::max(timeouts_.hang_seconds,
-                                                     kHangFactor * drive.throughput.Backlog(now))};
-  return flights_.emplace(flight.job.id, flight).first->second.job;
+  const bool defers_check = request.check_time == CheckTime::kOnUse && !read.source->file->remote();
+  const ActiveJob active = {
+      .entry = choice.entry,
+      .job = {++jobs_begun_, read.source, copy.share, read.stripe, chunks, request.memory,
+              read.memory_shift, defers_check},
+      .copy = choice.copy,
+      .drive = copy.drive,
+      .bytes = bytes,
+      .allowed_seconds =
+          std::max(timeouts_.hang_seconds, kHangFactor * drive.throughput.Backlog(now))};
+  return active_jobs_.emplace(active.job.id, active).first->second.job;
 }
 
 std::optional<ReadJob> ReadScheduler::NextJob(double now) {
-  // Those with the least to do choose first.
+  // The drives with the fewest reads under way choose first.
   for (size_t reads = 0; reads < kMaxReads; ++reads) {
     for (size_t drive = 0; drive < drives_.size(); ++drive) {
       if (drives_[drive].live_reads() != reads || !CanTakeJob(drives_[drive])) continue;
       const std::optional<Choice> choice = Choose(drive, now);
       if (!choice) continue;
-      if (choice->of.request->urgency == Urgency::kPrefetch && reads >= kFewestReads) continue;
+      if (choice->entry.request->urgency == Urgency::kPrefetch && reads >= kMinReads) continue;
       return Begin(*choice, now);
     }
   }
   return std::nullopt;
 }
 
-void ReadScheduler::Landed(const ReadJob& job, bool succeeded, double now) {
-  const Flight& flight = flights_.at(job.id);
-  Drive& drive = drives_[flight.drive];
-  drive.throughput.End(flight.bytes, succeeded, now);
-  if (succeeded) drive.bytes += flight.bytes;
+void ReadScheduler::ReadReturned(const ReadJob& job, bool succeeded, double now) {
+  const ActiveJob& active = active_jobs_.at(job.id);
+  Drive& drive = drives_[active.drive];
+  drive.throughput.End(active.bytes, succeeded, now);
+  if (succeeded) drive.bytes += active.bytes;
 }
 
-bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
-  const Flight flight = std::move(flights_.extract(job.id).mapped());
-  Drive& drive = drives_[flight.drive];
+bool ReadScheduler::Finished(const ReadJob& job, const ReadOutcome& outcome) {
+  const ActiveJob active = std::move(active_jobs_.extract(job.id).mapped());
+  Drive& drive = drives_[active.drive];
   --drive.jobs;
-  drive.hung_jobs -= flight.hung ? 1 : 0;
-  drive.hopeless_jobs -= flight.hopeless ? 1 : 0;
-  // Its memory may have been discarded under it, so its checksums mean nothing.
-  if (!flight.of.request) return false;
+  drive.hung_jobs -= active.hung ? 1 : 0;
+  drive.given_up_jobs -= active.given_up ? 1 : 0;
+  // A disowned job's memory may have been discarded under it, so its checksums mean nothing.
+  if (!active.entry.request) return false;
 
-  ReadRequest& request = *flight.of.request;
+  ReadRequest& request = *active.entry.request;
   --request.jobs;
   if (outcome.unchecked) {
-    flight.of.piece->copies[flight.copy].unchecked |= job.chunks;
+    active.entry.read->copies[active.copy].unchecked |= job.chunks;
     return true;
   }
   history_.Note(job.file(), job.stripe, job.chunks, outcome.bad);
   if (!request.ended()) {
     request.missing_chunks -= std::popcount(job.chunks & ~outcome.bad);
     if (outcome.bad != 0) {
-      if (flight.of.piece->waiting == 0) QueueOf(request).push_front(flight.of);
-      flight.of.piece->waiting |= outcome.bad;
-      Reject(flight.of, flight.copy, outcome.bad, outcome.fault);
+      if (active.entry.read->waiting == 0) QueueOf(request).push_front(active.entry);
+      active.entry.read->waiting |= outcome.bad;
+      Reject(active.entry, active.copy, outcome.bad, outcome.fault);
     }
   }
-  // Of an original that nothing covers for, the error says it all.
+  // An original whose fault no other copy makes up for gets no warning, since the error reports it.
   const bool covered =
       (outcome.bad == 0 || (!request.error && !request.cancelled)) && !job.source->file->remote();
   if (!outcome.fault.empty() && (job.share != nullptr || covered))
-    Warn(flight.drive, outcome.fault);
+    Warn(active.drive, outcome.fault);
   WarnOfCoveredOriginals(request);
   return request.ended();
 }
@@ -269,13 +277,13 @@ bool ReadScheduler::Finished(const ReadJob& job, const Outcome& outcome) {
 std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(ReadRequest& request) {
   std::vector<DeferredCheck> checks;
   if (request.ended()) return checks;
-  for (ReadRequest::Piece& piece : request.pieces) {
-    for (size_t copy = 0; copy < piece.copies.size(); ++copy) {
-      const ChunkSet chunks = std::exchange(piece.copies[copy].unchecked, 0);
+  for (ReadRequest::StripeRead& read : request.stripe_reads) {
+    for (size_t copy = 0; copy < read.copies.size(); ++copy) {
+      const ChunkSet chunks = std::exchange(read.copies[copy].unchecked, 0);
       if (chunks == 0) continue;
-      checks.push_back({{0, piece.source, piece.copies[copy].share, piece.stripe, chunks,
-                         request.memory, piece.memory_shift},
-                        &piece,
+      checks.push_back({{0, read.source, read.copies[copy].share, read.stripe, chunks,
+                         request.memory, read.memory_shift},
+                        &read,
                         copy});
     }
   }
@@ -283,7 +291,7 @@ std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(ReadRequest&
 }
 
 void ReadScheduler::Checked(const std::shared_ptr<ReadRequest>& request, const DeferredCheck& check,
-                            const Outcome& outcome) {
+                            const ReadOutcome& outcome) {
   const ReadJob& job = check.job;
   history_.Note(job.file(), job.stripe, job.chunks, outcome.bad);
   if (request->ended()) return;
@@ -291,13 +299,13 @@ void ReadScheduler::Checked(const std::shared_ptr<ReadRequest>& request, const D
   WarnOfCoveredOriginals(*request);
   if (outcome.bad == 0) return;
   if (job.share != nullptr) {
-    Warn(check.piece->copies[check.copy].drive, outcome.fault);
+    Warn(check.read->copies[check.copy].drive, outcome.fault);
   } else {
-    check.piece->original_fault = outcome.fault;
+    check.read->original_fault = outcome.fault;
   }
-  check.piece->waiting |= outcome.bad;
+  check.read->waiting |= outcome.bad;
   request->check_time = CheckTime::kOnArrival;
-  Hurry(request);
+  Prioritize(request);
 }
 
 std::vector<DriveTraffic> ReadScheduler::Traffic(double now) const {

@@ -1,3 +1,6 @@
+// Decides which drive reads which chunks, so that the original and its shares finish together, and
+// what happens when a read fails or hangs. It has no threads and no clock, so that tests can run it
+// in simulated time; Reader gives it both.
 #pragma once
 
 #include <algorithm>
@@ -28,23 +31,21 @@ struct DriveTraffic {
 };
 
 struct IoTimeouts {
-  // A read that takes this long, and several times what was expected, is done by another copy.
+  // A read that takes this long, and several times what was expected, is given to another copy.
   double hang_seconds = 2;
-  // With no other copy, it fails after this long.
+  // If there is no other copy, the read fails after this long.
   double give_up_seconds = 120;
 };
 
-// Decides which drive reads which chunks, and what happens when one fails. It has no threads and no
-// clock, so that a simulation can run it. Times are in seconds. Not thread-safe.
-//
-// Nothing is assigned until a drive can take it. Then the first stripes of the queue are split by
-// expected finish time, and that drive begins its part of the first in which it has one.
+// Nothing is assigned until a drive can take it. Then the first stripes of the queue are split
+// among their copies by expected finish time, and that drive begins its part of the first in which
+// it has one. Times are in seconds. Not thread-safe.
 class ReadScheduler {
  public:
-  // Chunks that one copy has delivered to an order, and that are still to be checked.
+  // Chunks that one copy has delivered to a request, and that are still to be checked.
   struct DeferredCheck {
     ReadJob job;
-    ReadRequest::Piece* piece = nullptr;
+    ReadRequest::StripeRead* read = nullptr;
     size_t copy = 0;
   };
 
@@ -52,33 +53,37 @@ class ReadScheduler {
                          CheckTime check_time = CheckTime::kOnArrival)
       : timeouts_(timeouts), check_time_(check_time) {}
 
+  // Queues `reads`, which go into `memory`.
   std::shared_ptr<ReadRequest> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
-  // Puts it at the end of the needed reads.
-  void Hurry(const std::shared_ptr<ReadRequest>& request);
-  // Drops what has not begun.
+  // Makes `request` kNeeded, and puts it at the end of that queue.
+  void Prioritize(const std::shared_ptr<ReadRequest>& request);
+  // Drops the reads of `request` that have not begun.
   void Cancel(ReadRequest& request);
-  // Cancels it. If a read may yet write to its memory, the result is empty.
+  // Cancels `request` and returns its memory, or empty Pages if a read may yet write to it.
   Pages Abandon(ReadRequest& request);
 
-  // A job for a drive that can take one. It must be reported as landed, and then as finished.
+  // Returns a job for a drive that can take one. The caller performs it, calls ReadReturned when
+  // the drive has answered, and then calls Finished when the bytes are checked.
   std::optional<ReadJob> NextJob(double now);
-  void Landed(const ReadJob& job, bool succeeded, double now);
-  // True if its order has ended, or has chunks to check.
-  bool Finished(const ReadJob& job, const Outcome& outcome);
-  // Each must be reported as checked before the next call of Watch, which may move the memory.
+  void ReadReturned(const ReadJob& job, bool succeeded, double now);
+  // Returns true if the job's request has ended, or has chunks to check on use.
+  bool Finished(const ReadJob& job, const ReadOutcome& outcome);
+  // Returns the checks that `request` has deferred. Each must be passed to Checked before the next
+  // call of Watch, which may replace the memory.
   static std::vector<DeferredCheck> TakeChecks(ReadRequest& request);
-  // Bad chunks are read again, as needed ones, and are then checked on arrival.
+  // Takes the outcome of a deferred check. Bad chunks are read again as kNeeded, and are then
+  // checked on arrival.
   void Checked(const std::shared_ptr<ReadRequest>& request, const DeferredCheck& check,
-               const Outcome& outcome);
-  // Deals with reads that hang. Call it often while waiting. An order may end by it.
+               const ReadOutcome& outcome);
+  // Deals with reads that hang, which may end their requests. Call it often while waiting.
   void Watch(double now);
 
-  // In the order of their first use.
+  // The traffic of each drive, in the order of their first use.
   std::vector<DriveTraffic> Traffic(double now) const;
   std::vector<std::string> TakeWarnings() { return std::exchange(warnings_, {}); }
 
  private:
-  // For a drive, counting those that are being checked or hang.
+  // The limit on one drive's jobs, counting those that are being checked or hang.
   static constexpr size_t kMaxJobs = 6;
 
   struct Drive {
@@ -88,8 +93,8 @@ class ReadScheduler {
     ThroughputEstimate throughput;
     uint64_t bytes = 0;
     size_t jobs = 0;
-    size_t hung_jobs = 0;
-    size_t hopeless_jobs = 0;
+    size_t hung_jobs = 0;      // The jobs that have taken longer than they were allowed.
+    size_t given_up_jobs = 0;  // The hung jobs that have also passed `give_up_seconds`.
     bool warned = false;
 
     size_t live_reads() const {
@@ -98,10 +103,11 @@ class ReadScheduler {
   };
   struct Queued {
     std::shared_ptr<ReadRequest> request;
-    ReadRequest::Piece* piece;
+    ReadRequest::StripeRead* read;
   };
-  struct Flight {
-    Queued of;  // No order once it is disowned.
+  // A job that NextJob has returned, and that is not finished.
+  struct ActiveJob {
+    Queued entry;  // The request is null once it has disowned the job.
     ReadJob job;
     size_t copy = 0;
     size_t drive = 0;
@@ -109,44 +115,45 @@ class ReadScheduler {
     double allowed_seconds = 0;
     double watched_seconds = 0;
     bool hung = false;
-    bool hopeless = false;
+    bool given_up = false;
   };
+  // The chunks of a queued stripe that one of its copies should read next.
   struct Choice {
-    Queued of;
+    Queued entry;
     size_t copy = 0;
     ChunkSet chunks = 0;
   };
 
-  // Giving out the work: scheduler.cc.
+  // These assign the work, in read_scheduler.cc.
   size_t DriveOf(const Source& source, const ShareFile* share);
   std::deque<Queued>& QueueOf(const ReadRequest& request);
   void Enqueue(const std::shared_ptr<ReadRequest>& request);
   void Dequeue(const ReadRequest& request);
   static bool CanTakeJob(const Drive& drive);
-  void MakeBids(const ReadRequest::Piece& piece, std::span<const double> backlogs);
+  void FindCandidates(const ReadRequest::StripeRead& read, std::span<const double> backlogs);
   std::optional<Choice> Choose(size_t drive, double now);
   ReadJob Begin(const Choice& choice, double now);
 
-  // When it goes wrong: recovery.cc.
-  void Reject(const Queued& of, size_t copy, ChunkSet chunks, const std::string& fault);
+  // These deal with failures, in recovery.cc.
+  void Reject(const Queued& entry, size_t copy, ChunkSet chunks, const std::string& fault);
   void Warn(size_t number, const std::string& fault);
   void WarnOfCoveredOriginals(const ReadRequest& request);
   void Disown(ReadRequest& request);
   void Restart(const std::shared_ptr<ReadRequest>& request);
-  bool OthersHold(const Flight& flight) const;
-  void WatchFlight(Flight& flight, double seconds);
-  void RejectHopelessDrives();
+  bool OthersHold(const ActiveJob& active) const;
+  void WatchJob(ActiveJob& active, double seconds);
+  void RejectDeadDrives();
 
   IoTimeouts timeouts_;
   CheckTime check_time_;
   std::vector<Drive> drives_;
-  std::array<std::deque<Queued>, 3> queues_;  // By urgency: the pieces with waiting chunks.
-  std::map<uint64_t, Flight> flights_;        // By job.
+  std::array<std::deque<Queued>, 3> queues_;   // The stripes with waiting chunks, by urgency.
+  std::map<uint64_t, ActiveJob> active_jobs_;  // By the job's id.
   uint64_t jobs_begun_ = 0;
   double watched_at_ = 0;
   FaultHistory history_;
   std::vector<std::string> warnings_;
-  std::vector<Bid> bids_;  // Of the piece being split, by copy.
+  std::vector<StripeCopy> candidates_;  // One for each copy of the stripe being split.
 };
 
 }  // namespace sluice

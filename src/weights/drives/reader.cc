@@ -16,13 +16,14 @@ constexpr double kWatchSeconds = 0.05;
 
 }  // namespace
 
-// What the threads share. Each holds on to it, so one that hangs can outlive the reader.
+// The state that the I/O threads share. Each holds a reference to it, so a thread that hangs can
+// outlive the reader.
 class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
  public:
   IoThreads(const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers, CheckTime check_time)
       : scheduler(timeouts, check_time), timeouts_(timeouts), helpers_(std::move(helpers)) {}
 
-  // Gives out all the jobs that there are, with a thread for each.
+  // Takes all jobs that the scheduler has ready, and sees that there is a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
     while (!stopping_) {
       std::optional<ReadJob> job = scheduler.NextJob(clock.seconds());
@@ -33,7 +34,7 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
     }
   }
 
-  // Runs on the thread that uses the reader, so no call of Watch comes in between.
+  // This runs on the thread that uses the reader, so no call of Watch comes in between.
   void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request) {
     std::vector<ReadScheduler::DeferredCheck> checks;
     {
@@ -41,7 +42,7 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
       checks = ReadScheduler::TakeChecks(*request);
     }
     for (const ReadScheduler::DeferredCheck& check : checks) {
-      const Outcome outcome = CheckChunks(check.job, check.job.chunks, helpers_.get());
+      const ReadOutcome outcome = CheckChunks(check.job, check.job.chunks, helpers_.get());
       const MutexLock lock(mutex);
       scheduler.Checked(request, check, outcome);
       Dispatch();
@@ -60,7 +61,7 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
     for (std::thread& thread : std::exchange(threads_, {})) thread.detach();
   }
 
-  // After Stop, when no thread adds another.
+  // Call it after Stop, when no thread can add another.
   void Join() {
     for (std::thread& thread : threads_) thread.join();
   }
@@ -69,7 +70,8 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   Mutex mutex;
   std::condition_variable ended;
   ReadScheduler scheduler SLUICE_GUARDED_BY(mutex);
-  std::atomic<bool> news = false;  // Changed only under the mutex.
+  // Whether AwaitAny should return. It is changed only under the mutex.
+  std::atomic<bool> signaled = false;
 
  private:
   void AddThread() SLUICE_REQUIRES(mutex) {
@@ -92,15 +94,15 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
 
   void Work() {
     while (const std::optional<ReadJob> job = AwaitJob()) {
-      const Outcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
+      const ReadOutcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
         const MutexLock lock(mutex);
-        scheduler.Landed(*job, succeeded, clock.seconds());
+        scheduler.ReadReturned(*job, succeeded, clock.seconds());
         Dispatch();
       });
       const MutexLock lock(mutex);
       --unfinished_;
       if (scheduler.Finished(*job, outcome) || stopping_) {
-        news = true;
+        signaled = true;
         ended.notify_all();
       }
       Dispatch();
@@ -137,14 +139,14 @@ std::unique_ptr<Transfer> Reader::Start(std::span<const PageRead> reads, Pages m
 
 void Reader::AwaitAny(double seconds) {
   const Stopwatch watch;
-  SpinUntil([&] { return io_threads_->news.load(); });
-  for (bool news = false; !news && watch.seconds() < seconds;) {
+  SpinUntil([&] { return io_threads_->signaled.load(); });
+  for (bool signaled = false; !signaled && watch.seconds() < seconds;) {
     const auto deadline = After(std::min(seconds - watch.seconds(), kWatchSeconds));
     MutexLock lock(io_threads_->mutex);
-    while (!io_threads_->news && lock.WaitUntil(io_threads_->ended, deadline)) {
+    while (!io_threads_->signaled && lock.WaitUntil(io_threads_->ended, deadline)) {
     }
     io_threads_->scheduler.Watch(io_threads_->clock.seconds());
-    news = io_threads_->news.exchange(false);
+    signaled = io_threads_->signaled.exchange(false);
     io_threads_->Dispatch();
   }
   waited_seconds_ += watch.seconds();
@@ -153,7 +155,7 @@ void Reader::AwaitAny(double seconds) {
 
 void Reader::Wake() {
   const MutexLock lock(io_threads_->mutex);
-  io_threads_->news = true;
+  io_threads_->signaled = true;
   io_threads_->ended.notify_all();
 }
 
@@ -192,9 +194,9 @@ Pages& Transfer::memory() const {
   return *request_->memory;
 }
 
-void Transfer::Hurry() {
+void Transfer::Prioritize() {
   const MutexLock lock(reader_.io_threads_->mutex);
-  reader_.io_threads_->scheduler.Hurry(request_);
+  reader_.io_threads_->scheduler.Prioritize(request_);
   reader_.io_threads_->Dispatch();
 }
 

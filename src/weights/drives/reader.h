@@ -1,3 +1,6 @@
+// Asynchronous, checked reads of weights from several drives. Reader runs a ReadScheduler on I/O
+// threads and the real clock, and a Transfer is the handle of the reads into one buffer. Start here
+// to read this folder.
 #pragma once
 
 #include <cstddef>
@@ -16,31 +19,34 @@ using Warner = std::function<void(const std::string&)>;
 
 class Transfer;
 
-// Runs a ReadScheduler on real threads and the real clock. One thread uses it and its transfers.
+// One thread calls the reader and its transfers. Only Wake may be called from others.
 class Reader {
  public:
-  // `warn` is called on that thread. `helpers` take part in checking what was read.
+  // `warn` is called on the reader's calling thread. `helpers`, which may be null, take part in
+  // checking what was read.
   explicit Reader(Warner warn, const IoTimeouts& timeouts = {},
                   std::shared_ptr<ThreadPool> helpers = nullptr,
                   CheckTime check_time = CheckTime::kOnArrival);
-  // Leaves behind the threads of reads that hang.
+  // The threads of reads that hang are detached, and not waited for.
   ~Reader();
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
-  // The result must not outlive the reader.
+  // Starts `reads` into `memory`. The result must not outlive the reader.
   std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency);
 
   // Returns once a transfer has ended or got bytes to check since the last call returned, or after
-  // `seconds`. One that fails by hanging is no news, so callers look again after a short time.
+  // `seconds`. A transfer that fails by hanging does not end the wait, so callers should pass a
+  // short time and look again.
   void AwaitAny(double seconds);
-  // Any thread may call it: AwaitAny returns as if a transfer had ended.
+  // Makes AwaitAny return as if a transfer had ended. Any thread may call it.
   void Wake();
 
-  // Passes on the warnings so far, as waiting does.
+  // Passes the warnings so far to `warn`, as AwaitAny also does.
   void Report();
 
   std::vector<DriveTraffic> traffic() const;
+  // The total time spent in AwaitAny.
   double waited_seconds() const { return waited_seconds_; }
 
  private:
@@ -61,20 +67,24 @@ class Transfer {
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
 
-  // Checks what has arrived unchecked. Throws kIo at every call if some bytes have no good copy.
+  // Checks what has arrived unchecked, and returns whether all bytes are there and good. Throws kIo
+  // at every call if some have no good copy.
   bool Done() const;
+  // Blocks until Done returns true or throws.
   void Wait() const;
+  // Whether all bytes are there and checked. Unlike Done it checks nothing and never throws.
   bool succeeded() const;
-  // Until it is done, the memory may move.
+  // The buffer that the reads fill. Until the transfer is done, another may take its place.
   Pages& memory() const;
   const std::byte* data() const { return memory().data(); }
 
-  void Hurry();
-  // Drops what has not begun, and returns the bytes that have.
+  // Raises the transfer's urgency to kNeeded.
+  void Prioritize();
+  // Drops the reads that have not begun, and returns the bytes of those that have.
   uint64_t Cancel();
   // Whether no read is writing to the memory.
   bool idle() const;
-  // Ends it. Empty unless it was idle.
+  // Ends the transfer and returns its buffer, or empty Pages if it was not idle.
   Pages TakeMemory();
 
  private:

@@ -10,7 +10,7 @@ namespace sluice {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-// Forty times the checksums of K3's largest file. A damaged count must not take all memory.
+// This is forty times the checksums of K3's largest file. A damaged count must not take all memory.
 constexpr uint64_t kMaxRecordWords = 1 << 24;
 
 uint64_t TagWord(std::string_view tag) {

@@ -1,3 +1,5 @@
+// Which chunks of a file one share holds, and where they lie in the share's own file. See "Chunks
+// and arcs" in docs/formats.md.
 #pragma once
 
 #include <array>
@@ -9,7 +11,7 @@
 
 namespace sluice {
 
-// A stretch of every stripe, in parts of kWhole. It goes on at the start after the end.
+// A stretch of every stripe, in units of 1 / kWhole of it. It wraps around at the stripe's end.
 struct Arc {
   static constexpr uint32_t kWhole = 1 << 16;
 
@@ -32,19 +34,20 @@ struct Cut {
   bool operator==(const Cut&) const = default;
 };
 
-// Which chunks a share's file holds, and where: after a page of header, stripe after stripe.
+// The chunks lie after a page of header, stripe after stripe.
 class ShareMap {
  public:
+  // What the share holds of one stripe.
   struct Holding {
     ChunkSet chunks = 0;
-    uint64_t offset = 0;
-    uint32_t first = 0;  // The chunk at `offset`.
+    uint64_t offset = 0;  // Where those chunks start in the share's file.
+    uint32_t first = 0;   // The chunk at `offset`.
 
     uint64_t OffsetOf(const Stripe& stripe, size_t chunk) const {
       return offset + (chunk + stripe.chunks() - first) % stripe.chunks() * stripe.chunk_bytes;
     }
-    // `wanted` in the file's order, where the chunks before `first` come last. Neighbours within a
-    // part are neighbours in the file too.
+    // Splits `wanted` in two parts in the file's order, where the chunks before `first` come last.
+    // Consecutive chunks within a part are consecutive in the file too.
     std::array<ChunkSet, 2> PartsOf(ChunkSet wanted) const {
       return {wanted & ~ChunkRun(0, first), wanted & ChunkRun(0, first)};
     }

@@ -10,8 +10,8 @@ namespace {
 // Four drives can then make up for one of them falling to a quarter.
 constexpr double kOverlap = 1.25;
 
-// The fraction of a load that each drive reads if all finish together, but for those that hold too
-// little for that. The home's cap must be 1.
+// The fraction of a load that each drive reads if all finish together, except that none reads more
+// than its entry in `limits`. The limit of the load's home must be 1.
 std::vector<double> Fractions(std::span<const PlannedDrive> drives,
                               std::span<const double> limits) {
   std::vector<double> fractions(drives.size());
@@ -32,6 +32,7 @@ std::vector<double> Fractions(std::span<const PlannedDrive> drives,
   return fractions;
 }
 
+// The arc of one load for each drive, where `limits` has the fraction that each has room for.
 std::vector<Arc> ArcsFor(std::span<const PlannedDrive> drives, std::vector<double> limits,
                          size_t home) {
   limits[home] = 1;
@@ -40,7 +41,8 @@ std::vector<Arc> ArcsFor(std::span<const PlannedDrive> drives, std::vector<doubl
   for (size_t d = 0; d < drives.size(); ++d) {
     if (d != home) spare[d] = std::min(limits[d], kOverlap * read[d]) - read[d];
   }
-  // The spare ends lie over the home's part as far as that goes, and then over the next share.
+  // What a share holds beyond its part overlaps the home's part as far as that goes, and then the
+  // next share's.
   const double all_spare = std::accumulate(spare.begin(), spare.end(), 0.0);
   const double apart = all_spare <= read[home] ? 1 : read[home] / all_spare;
   const auto units = [](double fraction) { return static_cast<uint32_t>(fraction * Arc::kWhole); };

@@ -1,3 +1,5 @@
+// Plans the shares for `sluice place`: how much of each file each drive should hold, so that all
+// drives finish a read together.
 #pragma once
 
 #include <cstddef>
@@ -6,17 +8,16 @@
 
 #include "weights/drives/share_map.h"
 
-// How much of what each drive should hold.
 namespace sluice {
 
 struct PlannedDrive {
   double bytes_per_second = 0;
-  double room_bytes = 0;  // For shares.
+  double room_bytes = 0;  // The space that shares may take.
 };
 
 // The experts of one file, or its part of the spine.
 struct Load {
-  size_t home = 0;  // The drive that has all of it.
+  size_t home = 0;  // The index of the drive that has the original.
   Use use = Use::kExpert;
   double bytes = 0;
   double bytes_per_token = 0;
@@ -25,10 +26,12 @@ struct Load {
 // For each load, an arc for each drive.
 using SharePlan = std::vector<std::vector<Arc>>;
 
-// Room goes to the spine first: a token reads all of it, but only one expert in 56.
+// Gives each drive a part of each load in proportion to its speed, as far as its room allows. Room
+// goes to the spine first: a token reads all of it, but only one of K3's experts in 56.
 SharePlan PlanShares(std::span<const PlannedDrive> drives, std::span<const Load> loads);
 
-// What a token's reads would take. Layers are read one after another, so their times add up.
+// How long a token's reads would take under `plan`. Layers are read one after another, so the times
+// of the loads add up.
 double SecondsPerToken(std::span<const PlannedDrive> drives, std::span<const Load> loads,
                        const SharePlan& plan);
 

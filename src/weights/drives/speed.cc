@@ -17,7 +17,7 @@ namespace {
 
 constexpr uint64_t kEnoughPasses = 8;
 
-// A drive's ends of reads.
+// The reads that one drive has completed.
 struct Tally {
   struct Mark {
     double seconds = 0;
@@ -27,8 +27,8 @@ struct Tally {
 
   uint64_t sample_bytes = 0;
   Mark all;
-  // The first past the warm-up, which a drive may spend waking or using up credit, and past the
-  // end.
+  // The totals at the first read to end after the warm-up, which a drive may spend waking or using
+  // up burst credit, and at the first to end after the measuring time.
   std::optional<Mark> warm, last;
 
   void Add(uint64_t bytes, double now, double seconds) {
@@ -44,7 +44,8 @@ struct Tally {
   }
 };
 
-// Returns its bytes.
+// Reads a buffer's worth near `place`, an offset into `files` laid end to end. Returns the number
+// of bytes read.
 uint64_t ReadAnywhere(const DriveSample& files, uint64_t place, const Pages& buffer) {
   auto file = files.begin();
   for (; place >= RoundDown((*file)->size(), kPageBytes); ++file) {
@@ -59,7 +60,7 @@ uint64_t ReadAnywhere(const DriveSample& files, uint64_t place, const Pages& buf
 
 }  // namespace
 
-// Random, since a drive may compress.
+// The contents are random, since a drive may compress.
 std::shared_ptr<const File> WriteProbe(Storage& storage, const std::filesystem::path& folder) {
   constexpr size_t kPieces = 32;
   std::vector<uint64_t> piece(1 << 20);

@@ -1,3 +1,4 @@
+// Measures how fast drives read, for planning shares and for diagnostics.
 #pragma once
 
 #include <cstddef>
@@ -12,11 +13,13 @@ namespace sluice {
 // The files that stand for one drive. At least one must have a page.
 using DriveSample = std::vector<std::shared_ptr<const File>>;
 
-// A file of 270 MB to measure by. It stays open, and has no name. Throws kIo.
+// Writes a file of 270 MB in `folder`, to measure its drive by. The file is returned open and
+// already unlinked. Throws kIo.
 std::shared_ptr<const File> WriteProbe(Storage& storage, const std::filesystem::path& folder);
 
-// Bytes a second that each drive gives of uncached, expert-sized reads at random places, while all
-// are read together. Ends sooner once each has given its files a few times over. Throws kIo.
+// Returns the bytes per second that each drive gives for uncached, expert-sized reads at random
+// places. All drives are read together for `seconds`, with `depth` reads under way on each. It ends
+// sooner once each has given its files a few times over. Throws kIo.
 std::vector<double> MeasureDrives(std::span<const DriveSample> drives, double seconds,
                                   size_t depth = 3);
 

@@ -1,3 +1,5 @@
+// The paths in a state folder, which holds the files that Sluice derives from one set of weights.
+// weights/integrity/state_lookup.h finds the folder of a model.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +18,6 @@ std::filesystem::path DefaultStateDir();
 // The name for a state folder: that of `model_folder`, for people, and then `key` in hexadecimal.
 std::string StateFolderName(const std::filesystem::path& model_folder, uint64_t key);
 
-// Where the files lie that are derived from one set of weights. weights/integrity/state_lookup.h
-// finds it.
 class StateDir {
  public:
   static constexpr std::string_view kShareSuffix = ".share";
@@ -29,7 +29,7 @@ class StateDir {
   std::filesystem::path placement_path() const { return folder_ / "placement.json"; }
   std::filesystem::path lock_path() const { return folder_ / "upkeep.lock"; }
 
-  // Within a folder that the user has named for a share.
+  // Where this model's share files lie within `named`, a folder that the user has given for them.
   std::filesystem::path ShareFolder(const std::filesystem::path& named) const {
     return named / ("sluice-" + folder_.filename().string());
   }

@@ -1,3 +1,5 @@
+// Estimates a drive's current speed from its recent reads, and from that when it will have finished
+// the reads that it was given.
 #pragma once
 
 #include <cmath>
@@ -6,7 +8,7 @@
 
 namespace sluice {
 
-// A drive's live rate, and when it will have done what it was given. Times are in seconds.
+// Times are in seconds. Begin and End report the start and the end of each read.
 class ThroughputEstimate {
  public:
   void Begin(uint64_t bytes, double now) {
@@ -35,21 +37,23 @@ class ThroughputEstimate {
     return static_cast<double>(bytes) * recent_seconds_ / recent_bytes_;
   }
   double seconds_under_way() const { return SecondsFor(bytes_under_way_); }
-  // A drive that is late is expected to be as late again.
+  // The seconds until the reads under way should end. A drive that is late is expected to be as
+  // late again.
   double Backlog(double now) const {
     return reads_ == 0 ? 0 : std::abs(seconds_under_way() - (now - since_));
   }
 
  private:
+  // The time constant with which old reads are forgotten.
   static constexpr double kMemorySeconds = 0.7;
   static constexpr double kMinSeconds = 1e-7;
 
   size_t reads_ = 0;
   uint64_t bytes_under_way_ = 0;
-  double since_ = 0;  // The last end, or the start of this busy spell.
+  double since_ = 0;  // When the last read ended, or the idle drive was given one.
   double busy_seconds_ = 0;
   double measured_at_ = 0;
-  // 1 GB/s, until the first real read outweighs it.
+  // The estimate starts at 1 GB/s, until the first real read outweighs that.
   double recent_bytes_ = 1e5;
   double recent_seconds_ = 1e-4;
 };

@@ -11,10 +11,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path NamedOr(const char* variable, const fs::path& usual) {
+// The path that the environment `variable` names, or `fallback` if it is not set.
+fs::path NamedOr(const char* variable, const fs::path& fallback) {
   const std::string named = Variable(variable);
   if (named.starts_with("~/")) return Variable("HOME") + named.substr(1);
-  return named.empty() ? usual : fs::path(named);
+  return named.empty() ? fallback : fs::path(named);
 }
 
 fs::path ClientHome() {
@@ -46,7 +47,7 @@ std::string FindInCache(const std::string& model) {
       NamedOr("HF_HUB_CACHE", NamedOr("HUGGINGFACE_HUB_CACHE", ClientHome() / "hub")) / name;
   std::string commit;
   std::ifstream(folder / "refs" / "main") >> commit;
-  // One that was fetched by its commit has no ref.
+  // A snapshot that was fetched by its commit has no ref, so a lone snapshot counts too.
   const std::vector<fs::path> snapshots(fs::directory_iterator(folder / "snapshots", ignored), {});
   for (const fs::path& snapshot : snapshots) {
     if (snapshot.filename() == commit || snapshots.size() == 1) return snapshot.string();

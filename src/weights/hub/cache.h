@@ -1,17 +1,19 @@
+// Finds the files of Hugging Face's own client: its token, and the models in its cache.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
-// The files of Hugging Face's own client.
 namespace sluice::hub {
 
+// The file in which `hf auth login` stores the user's token.
 std::filesystem::path TokenPath();
 
-// OWNER/NAME or NAME, in the characters that the Hub allows.
+// Whether `name` is OWNER/NAME or NAME, in the characters that the Hub allows.
 bool IsRepositoryName(std::string_view name);
 
-// The snapshot of the repository `model`, if that is no path and the cache has it. Else `model`.
+// If `model` is not an existing path, and names a repository that the client's cache has, returns
+// the folder of its snapshot. Otherwise returns `model`.
 std::string FindInCache(const std::string& model);
 
 }  // namespace sluice::hub

@@ -1,3 +1,4 @@
+// Fetches ranges of many files in parallel, with resuming and a check of each finished file.
 #pragma once
 
 #include <atomic>
@@ -16,19 +17,21 @@ struct Download {
 
   const std::string url;
   PartialFile file;
-  std::vector<ByteRange> wanted;  // Whole pages, but at the end.
-  bool needs_ranges = false;      // If its server ignores ranges, it fails instead of coming whole.
-  bool finished = false;          // It has its name.
+  std::vector<ByteRange> wanted;  // Whole pages, except at the file's end.
+  // If this is set and the server ignores ranges, the download fails instead of coming whole.
+  bool needs_ranges = false;
+  bool finished = false;  // The file is whole and checked, and has its final name.
 };
 
+// The progress of a pull, which one thread may read while others fetch.
 struct Meter {
   std::atomic<uint64_t> done_bytes = 0, total_bytes = 0;
-  std::atomic<uint64_t> fetched_bytes = 0;  // Never reset.
+  std::atomic<uint64_t> fetched_bytes = 0;  // Unlike those two, it counts over all phases.
 };
 
-// Fetches what is wanted and missing, in ranges on so many connections. A file that is then whole
-// is checked and gets its name; if it is wrong it is fetched again. Returns early if the hub is
-// stopped, with what has come kept. Throws kIo.
+// Fetches the wanted ranges that are missing, on `connections` threads. A file that is then whole
+// is checked against its hash and gets its final name; if it is wrong, it is fetched again. Returns
+// early if the hub is stopped, and keeps what has come. Throws kIo.
 void FetchAll(Hub& hub, std::span<Download* const> downloads, size_t connections, Meter& meter,
               DownloadRecorder& recorder);
 

@@ -1,3 +1,4 @@
+// The folders that one repository is pulled into, and the commit that they are pinned to.
 #pragma once
 
 #include <filesystem>
@@ -9,25 +10,27 @@
 
 namespace sluice::hub {
 
-// The folders of one repository, and the commit that they are pinned to.
 class FolderSet {
  public:
   struct Found {
     std::filesystem::path path;
-    bool checked;  // An earlier pull has given it its name.
+    bool checked;  // An earlier pull has checked the file and given it its name.
   };
 
-  // Asks the hub only for what their manifests do not say. Writes nothing. Throws kUsage if they
-  // hold something else, or are not all of a set.
+  // Reads the folders' manifests, and asks the hub only for what those do not say. It writes
+  // nothing. Throws kUsage if the folders hold another repository or commit, or are only some of an
+  // earlier pull's.
   FolderSet(Hub& hub, const std::string& name, const std::optional<std::string>& revision,
             std::vector<std::filesystem::path> folders);
 
-  // The first is for the small files.
+  // The first folder takes the small files.
   const std::vector<std::filesystem::path>& folders() const { return folders_; }
-  // Whether an earlier pull has had all of them.
+  // Whether every folder has a manifest from an earlier pull.
   bool known() const;
+  // Looks for `remote` under its final name in all of the folders.
   std::optional<Found> Find(const RemoteFile& remote) const;
 
+  // Writes the manifest into every folder.
   void Save();
 
   Manifest manifest;

@@ -63,7 +63,7 @@ void SetLimits(CURL* curl) {
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 100L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-  // The library, unlike the program, reads neither.
+  // libcurl, unlike the curl program, does not read these variables itself.
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (!Variable(name).empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, Variable(name).c_str());
   }
@@ -115,8 +115,8 @@ HttpResult Perform(const HttpGet& get) {
   if (exchange.error) std::rethrow_exception(exchange.error);
   HttpResult result = {std::move(exchange.head)};
   if (code != CURLE_OK) result.fault = fault[0] != 0 ? fault : curl_easy_strerror(code);
-  result.hopeless = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
-                    code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
+  result.permanent = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+                     code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) result.redirect = redirect;

@@ -1,3 +1,4 @@
+// One HTTP GET through libcurl, with no redirects and no retries. Hub adds those.
 #pragma once
 
 #include <functional>
@@ -8,14 +9,13 @@
 
 #include "os/storage.h"
 
-// One HTTP request, with no redirects and no retries.
 namespace sluice::hub {
 
 struct HttpHead {
-  long status = 0;                             // 0 if none came.
+  long status = 0;                             // 0 if no response came.
   std::map<std::string, std::string> headers;  // By their names in lower case.
 
-  // Empty if absent.
+  // The value of a header, or an empty string if it is absent.
   std::string operator[](const std::string& name) const;
 };
 
@@ -23,25 +23,27 @@ struct HttpGet {
   std::string url;
   std::string token;
   std::optional<ByteRange> range;
-  // Pieces of a 2xx response's body. False ends the request. It may throw.
+  // Gets the body of a 2xx response, part by part. Returning false ends the request. It may throw.
   std::function<bool(const HttpHead&, std::span<const std::byte>)> on_body;
-  std::function<bool()> stopped;
+  std::function<bool()> stopped;  // Is polled, and ends the request by returning true.
 };
 
 struct HttpResult {
   HttpHead head;
-  std::string fault;      // Why the connection failed, or the body is short.
-  bool hopeless = false;  // Trying again would change nothing.
-  std::string redirect;   // Absolute.
+  std::string fault;       // Why the connection failed, or the body is short.
+  bool permanent = false;  // Trying again would change nothing.
+  std::string redirect;    // The absolute URL that the response redirects to, if any.
 };
 
-// Proxies are those of the usual variables. Each thread keeps its connections open.
+// Sends the request, through the proxy that libcurl's environment variables name. Each thread keeps
+// its connections open.
 HttpResult Perform(const HttpGet& get);
 
-// "https://host:443". Empty unless the URL is a sound one of HTTP or HTTPS.
+// The origin of `url`, like "https://host:443". Empty unless it is a valid HTTP or HTTPS URL.
 std::string OriginOf(const std::string& url);
-// "/a/b", without the query. Empty unless the URL is a sound one.
+// The path of `url` without its query, like "/a/b". Empty unless it is a valid URL.
 std::string PathOfUrl(const std::string& url);
+// Percent-encodes one segment of a URL's path.
 std::string Escaped(std::string_view segment);
 
 }  // namespace sluice::hub

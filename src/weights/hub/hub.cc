@@ -18,7 +18,8 @@ constexpr size_t kMaxRedirects = 10;
 constexpr size_t kMaxPageBytes = 64 << 20;
 constexpr double kFirstWaitSeconds = 0.25, kLongestWaitSeconds = 60, kLongestAskedWaitSeconds = 900;
 
-// `Retry-After: 55`, or the Hub's `RateLimit: "api";r=0;t=55`.
+// The seconds that the server asks a client to wait, with `Retry-After: 55` or with the Hub's
+// `RateLimit: "api";r=0;t=55`.
 double AskedWait(const HttpHead& head) {
   const std::string limit = head["ratelimit"];
   const size_t at = head.status == 429 ? limit.find(";t=") : limit.npos;
@@ -27,7 +28,7 @@ double AskedWait(const HttpHead& head) {
                     kLongestAskedWaitSeconds);
 }
 
-// Of `<URL>; rel="next"`, among others.
+// The URL of the entry `<URL>; rel="next"` in a Link header, or an empty string if it has none.
 std::string NextUrl(const std::string& links) {
   const size_t relation = links.find(R"(rel="next")");
   const size_t open = links.rfind('<', relation), close = links.find('>', open);
@@ -73,7 +74,7 @@ std::string Hub::Trouble() const {
 }
 
 HttpResult Hub::Follow(HttpGet& get, const std::function<bool(const std::string&)>& is_goal) const {
-  if (IsSwitchedOn("HF_HUB_OFFLINE")) return {.fault = "HF_HUB_OFFLINE is set", .hopeless = true};
+  if (IsSwitchedOn("HF_HUB_OFFLINE")) return {.fault = "HF_HUB_OFFLINE is set", .permanent = true};
   get.stopped = [this] { return stopped(); };
   for (size_t hop = 0; hop < kMaxRedirects; ++hop) {
     HttpResult result = Perform(get);
@@ -86,12 +87,12 @@ HttpResult Hub::Follow(HttpGet& get, const std::function<bool(const std::string&
     if (result.head.status / 100 != 3 || result.redirect.empty()) return result;
     const std::string target = OriginOf(result.redirect);
     if (target.empty() || (target.starts_with("http:") && origin_.starts_with("https:")))
-      return {.fault = "it redirects to an address that is not safe", .hopeless = true};
+      return {.fault = "it redirects to an address that is not safe", .permanent = true};
     get.url = result.redirect;
     get.token.clear();
     if (is_goal && is_goal(get.url)) return result;
   }
-  return {.fault = "it redirects without end", .hopeless = true};
+  return {.fault = "it redirects without end", .permanent = true};
 }
 
 void Hub::BackOff(const HttpResult& result, const std::string& url, const std::string& subject,
@@ -103,7 +104,7 @@ void Hub::BackOff(const HttpResult& result, const std::string& url, const std::s
          DescribeStatus(result.head), remedy.empty() ? "" : " ", remedy);
   }
   const std::string fault = status >= 300 ? DescribeStatus(result.head) : result.fault;
-  if (result.hopeless || failures > retries_) {
+  if (result.permanent || failures > retries_) {
     // A link's query is a secret, so only its host is named.
     Fail(ErrorKind::kIo, "cannot fetch {} from {}: {}. {}", subject, OriginOf(url), fault,
          RemedyForFailure(status));
@@ -119,7 +120,7 @@ void Hub::BackOff(const HttpResult& result, const std::string& url, const std::s
 }
 
 // All threads wait together: what holds up one would hold up the others.
-void Hub::AwaitTurn() {
+void Hub::AwaitBackOff() {
   const auto paused = [this] {
     const MutexLock lock(mutex_);
     return clock_.seconds() < paused_until_;
@@ -137,7 +138,7 @@ std::string Hub::OnEndpoint(const std::string& link) const {
 Hub::Page Hub::GetPage(const std::string& url, const std::string& subject) {
   if (OriginOf(url) != origin_)
     Fail(ErrorKind::kIo, "the list of {} goes on at another host than {}.", subject, origin_);
-  for (size_t failures = 1; AwaitTurn(), !stopped_; ++failures) {
+  for (size_t failures = 1; AwaitBackOff(), !stopped_; ++failures) {
     Page page;
     HttpGet get = {url, token_.secret, {}, [&](const HttpHead&, std::span<const std::byte> bytes) {
                      page.body.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -151,7 +152,7 @@ Hub::Page Hub::GetPage(const std::string& url, const std::string& subject) {
       return page;
     }
     // At the start, silence more likely means that there is no network.
-    result.hopeless |= result.head.status == 0 && failures > 3;
+    result.permanent |= result.head.status == 0 && failures > 3;
     if (!stopped_) BackOff(result, get.url, subject, failures);
   }
   return {};
@@ -182,7 +183,7 @@ Hub::Ending Hub::GetRange(const std::string& url, const std::string& subject, ui
                           ByteRange range, const Sink& sink) {
   uint64_t at = range.offset, furthest = at;
   std::string stale;  // The link that the last try got nothing from.
-  for (size_t failures = 0; AwaitTurn(), !stopped_;) {
+  for (size_t failures = 0; AwaitBackOff(), !stopped_;) {
     const Resolution link = Resolve(url, stale);
     if (link.failure) {
       if (!stopped_) BackOff(*link.failure, link.url, subject, ++failures);
@@ -217,7 +218,7 @@ Hub::Ending Hub::GetRange(const std::string& url, const std::string& subject, ui
 
     stale = begun ? "" : link.url;
     if (get.url != url && IsRefusal(result.head) && !IsOverAllowance(result.head)) {
-      if (!link.fresh) continue;  // It has probably expired.
+      if (!link.fresh) continue;  // The link has probably expired.
       result.fault = fmt::format("its link is refused with {}", DescribeStatus(result.head));
       result.head.status = 0;
     }

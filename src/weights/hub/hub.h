@@ -1,3 +1,5 @@
+// The client of the Hugging Face Hub, or of the mirror that $HF_ENDPOINT names. It sends the token
+// of $HF_TOKEN or `hf auth login`, follows redirects, renews expired download links, and retries.
 #pragma once
 
 #include <atomic>
@@ -14,33 +16,32 @@
 
 namespace sluice::hub {
 
-// The Hugging Face Hub, or what $HF_ENDPOINT names, with the token of $HF_TOKEN or `hf auth login`.
-// It follows redirects, renews links, and tries again. Thread-safe. Failures throw kIo.
+// Thread-safe. Failures throw kIo.
 class Hub {
  public:
   struct Page {
     std::string body;
-    std::string next_url;  // Empty on the last.
+    std::string next_url;  // Empty on the last page.
   };
   enum class Ending { kDone, kStopped, kRangeIgnored };
   using Sink = std::function<void(uint64_t offset, std::span<const std::byte>)>;
 
-  // `retries` counts failures in a row. `on_trouble` hears of each wait, on any thread. Throws
-  // kUsage for a variable that makes no sense.
+  // `retries` limits the failures in a row. `on_trouble` is told of each wait before a retry, on
+  // any thread. Throws kUsage for an environment variable that makes no sense.
   explicit Hub(size_t retries, std::function<void(const std::string&)> on_trouble = nullptr);
 
-  // From any thread. All calls then return soon, with nothing.
+  // Makes all calls, on every thread, return soon with an empty result.
   void Stop() { stopped_ = true; }
   bool stopped() const { return stopped_; }
-  // The last thing that it had to wait out, if that was just now.
+  // The failure that the hub is waiting out, or was a second ago. Otherwise an empty string.
   std::string Trouble() const;
 
   std::string Url(const std::string& path) const { return endpoint_ + path; }
 
-  // `subject` names what is asked for, in errors.
+  // Fetches one page of an API listing. `subject` names what is asked for, in errors.
   Page GetPage(const std::string& url, const std::string& subject);
-  // `sink` gets the range in order. Only the whole of a file can come from a server that ignores
-  // ranges, and it may then start over.
+  // Fetches `range` of a file of `file_bytes`, and gives it to `sink` in order. A server that
+  // ignores ranges can serve only the whole file, and `sink` may then see it start over.
   Ending GetRange(const std::string& url, const std::string& subject, uint64_t file_bytes,
                   ByteRange range, const Sink& sink);
 
@@ -61,10 +62,11 @@ class Hub {
   // requested, and the result is then the redirect to it.
   HttpResult Follow(HttpGet& get,
                     const std::function<bool(const std::string&)>& is_goal = nullptr) const;
-  // Waits before a further try, or throws.
+  // Throws if `result` is final or the retries are used up. Otherwise sets the pause that
+  // AwaitBackOff waits out.
   void BackOff(const HttpResult& result, const std::string& url, const std::string& subject,
                size_t failures);
-  void AwaitTurn();
+  void AwaitBackOff();
   Link& LinkOf(const std::string& url);
   // The link that serves the file at `url`. Asks the Hub if none is known, or only `stale`.
   Resolution Resolve(const std::string& url, const std::string& stale);

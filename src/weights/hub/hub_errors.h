@@ -1,3 +1,4 @@
+// Turns the Hub's error responses into words for the user.
 #pragma once
 
 #include <string>
@@ -5,7 +6,6 @@
 #include "weights/hub/http_get.h"
 #include "weights/hub/token.h"
 
-// Turns the Hub's error responses into words for the user.
 namespace sluice::hub {
 
 // The status, with the server's own explanation if it gave one: `status 403 ("...")`. The result

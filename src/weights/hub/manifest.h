@@ -1,3 +1,5 @@
+// The file sluice-pull.json, which says what a folder is being filled with and pins the commit for
+// every later pull and fetch, and the lock on such a folder.
 #pragma once
 
 #include <filesystem>
@@ -10,19 +12,21 @@
 
 namespace sluice::hub {
 
-// What a folder is being filled with. It pins the commit for every later pull and fetch.
 struct Manifest {
   Repository repository;
-  size_t folders = 1;                  // That the shards are spread over.
-  std::optional<uint64_t> keep_bytes;  // If present, missing experts come on demand.
-  std::optional<SpotRange> experts;    // If present, the folder is a rank's, and has these.
+  size_t folders = 1;  // How many folders the shards are spread over.
+  // If present, missing experts are fetched on demand, and up to this much of them is kept.
+  std::optional<uint64_t> keep_bytes;
+  // If present, the folder is for one rank of expert parallelism, and has these experts.
+  std::optional<SpotRange> experts;
 };
 
-// Absent if there is none. These three throw kIo.
+// Absent if the folder has no manifest. Throws kIo.
 std::optional<Manifest> LoadManifest(const std::filesystem::path& folder);
-// And SHA256SUMS, unless the folder has one.
+// Writes the manifest, and also SHA256SUMS unless the folder has one. Throws kIo.
 void SaveManifest(const std::filesystem::path& folder, const Manifest& manifest);
-// One process at a time may use a folder's partial files, since it may drop ranges from them.
+// Only one process at a time may use a folder's partial files, since it may drop ranges from them.
+// Throws kIo if another has the lock.
 std::unique_ptr<FileLock> LockFolder(const std::filesystem::path& folder);
 bool IsLocked(const std::filesystem::path& folder);
 

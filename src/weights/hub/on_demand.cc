@@ -56,7 +56,8 @@ class SparseFolder {
     return file.Missing(range).empty();
   }
 
-  // As File::ReadPages. `data` is the file's sparse data.
+  // Works like File::ReadPages, and fetches what is missing or damaged. `data` is the sparse file
+  // NAME.partial.
   void Read(PartialFile& file, const File& data, uint64_t offset, std::span<std::byte> out) {
     const ByteRange range = {offset, std::min<uint64_t>(out.size(), data.size() - offset)};
     const auto bytes_of = [&](ByteRange part) {
@@ -131,6 +132,7 @@ class SparseFolder {
            remote.name);
   }
 
+  // Stores fetched bytes in the partial file, within the limit on what is kept.
   void Keep(PartialFile& file, ByteRange range, std::span<const std::byte> bytes) {
     if (range.bytes > keep_bytes_) return;
     const MutexLock writing(writing_);
@@ -145,7 +147,7 @@ class SparseFolder {
       for (const ByteRange& gap : file.Missing(range)) kept_bytes_ += gap.bytes;
       file.Record(range, ++clock_);
     } catch (const Error& error) {
-      // That must not end the answer.
+      // A failure to keep the bytes must not fail the read, so only the limit is lowered.
       keep_bytes_ = std::min<uint64_t>(keep_bytes_, kept_bytes_);
       if (!std::exchange(warned_of_room_, true))
         warn_(fmt::format("{} No more than {} of experts are kept.", error.what(),
@@ -153,18 +155,19 @@ class SparseFolder {
     }
   }
 
-  // A hundredth more than it must, since finding the oldest takes a look at all.
+  // Drops old pieces to make room for `bytes`. It frees a hundredth of the limit more than it must,
+  // since finding the oldest takes a look at all pieces.
   void MakeRoom(uint64_t bytes) SLUICE_REQUIRES(writing_) {
     const std::unique_lock no_reading(dropping_);
     const MutexLock lock(mutex_);
     std::vector<PartialFile*> files;
     files.reserve(files_.size());
     for (auto& [name, file] : files_) files.push_back(&file);
-    const uint64_t most = keep_bytes_ - keep_bytes_ / 100;
-    kept_bytes_ = DropOldest(files, most - std::min(bytes, most));
+    const uint64_t target = keep_bytes_ - keep_bytes_ / 100;
+    kept_bytes_ = DropOldest(files, target - std::min(bytes, target));
   }
 
-  // The hub calls it under its own lock.
+  // The hub calls this under its own lock, which therefore guards `since_trouble_`.
   void WarnOfTrouble(const std::string& trouble) {
     if (since_trouble_ && since_trouble_->seconds() < 60) return;
     since_trouble_.emplace();
@@ -179,7 +182,7 @@ class SparseFolder {
   Manifest manifest_;
   Hub hub_{kRetries, std::bind_front(&SparseFolder::WarnOfTrouble, this)};
   std::map<std::string, PartialFile> files_;
-  // Taken in this order. The last guards the files' pieces too.
+  // These three locks are taken in this order. `mutex_` also guards the files' pieces.
   Mutex writing_;
   std::shared_mutex dropping_;
   Mutex mutex_;
@@ -188,6 +191,7 @@ class SparseFolder {
   bool warned_of_room_ SLUICE_GUARDED_BY(writing_) = false;
   std::set<const PartialFile*> warned_of_damage_ SLUICE_GUARDED_BY(writing_);
   std::atomic<bool> warned_of_checksums_ = false;
+  // Counts reads, to give each piece its `last_use`.
   uint64_t clock_ SLUICE_GUARDED_BY(mutex_) = 0;
 };
 

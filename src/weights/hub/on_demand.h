@@ -1,3 +1,5 @@
+// Runs a model that is only partly downloaded: a Storage that opens the partial shards which `pull
+// --on-demand` has left as if they were whole.
 #pragma once
 
 #include <functional>
@@ -11,9 +13,9 @@ namespace sluice::hub {
 
 class SparseFolder;
 
-// Opens the partial shards that `pull --on-demand` has left as if they were whole. Reading what
-// they lack fetches it, and keeps it in place of what has been unused for longest. What they
-// hold is compared with its checksums at every read, and fetched again if it is damaged.
+// Reading what a shard lacks fetches it, and keeps it in place of what has been unused for longest.
+// What a shard holds is compared with its checksums at every read, and fetched again if it is
+// damaged. Thread-safe.
 class OnDemandStorage final : public ForwardingStorage {
  public:
   using Warner = std::function<void(const std::string&)>;

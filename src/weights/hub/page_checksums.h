@@ -1,3 +1,5 @@
+// The checksums of a partial file's pages, so that a read of any size can be checked without
+// reading more of the file.
 #pragma once
 
 #include <cstddef>
@@ -14,9 +16,8 @@
 
 namespace sluice::hub {
 
-// The checksums of a partial file's pages, so that a read of any size can be checked without
-// reading more of the file. They lie in a sparse table on the drive, 8 bytes for each page at the
-// page's index, and only those that are new are in memory. Thread-safe. Failures throw kIo.
+// The checksums lie in a sparse table on the drive, 8 bytes for each page at the page's index, and
+// only those that are new are in memory. Thread-safe. Failures throw kIo.
 class PageChecksums {
  public:
   // What Check does with a page that has no checksum in the table.
@@ -25,20 +26,20 @@ class PageChecksums {
     kAdopt,    // It was fetched before there were checksums, and gets that of its present bytes.
   };
 
-  // `path` is the table's. Nothing is read or written yet.
+  // `path` names the table's file. Nothing is read or written yet.
   PageChecksums(std::filesystem::path path, const RemoteFile& remote);
 
   // Takes the checksums of `bytes`, which lie at `offset` in the file. A page may come in several
   // calls, which must then be in order.
   void Add(uint64_t offset, std::span<const std::byte> bytes);
   // Returns the runs of pages in `bytes` that differ from their saved checksums. `bytes` are whole
-  // pages, but at the file's end.
+  // pages, except at the file's end.
   std::vector<ByteRange> Check(uint64_t offset, std::span<const std::byte> bytes,
                                IfAbsent if_absent);
 
   // Writes the added and adopted checksums into the table.
   void Save();
-  // Saves, and returns once the drive has the table.
+  // Calls Save, and returns once the drive has the table.
   void Sync();
   // Frees the part of the table that serves only `ranges` of the file.
   void Free(std::span<const ByteRange> ranges);

@@ -1,3 +1,4 @@
+// Checks of a folder that holds partial files, or is about to.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-// Checks of a folder that holds partial files, or is about to.
 namespace sluice::hub {
 
 // Throws kIo unless the file system of `folder`, which must exist, has sparse files. Without them

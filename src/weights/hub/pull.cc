@@ -37,8 +37,9 @@ void CheckPullOptions(const PullOptions& options) {
   }
 }
 
-// A model's folder is never written with state. One that holds the state folder, such as a home
-// folder, can still be pulled into, and run with another --state-dir.
+// The state directory to record checksums in, or an empty path. State is never written into a
+// model's folder. A folder that holds the state directory, such as a home folder, can still be
+// pulled into, and run with another --state-dir.
 Path StateDirOf(const PullOptions& options) {
   const auto holds_it = [&](const Path& folder) {
     return LiesWithin(Resolved(options.state_dir), Resolved(folder));
@@ -92,7 +93,7 @@ class Puller {
   }
 
  private:
-  // Runs `work` on another thread.
+  // Runs `work` on another thread, while this one reports the progress under `label`.
   void Watch(std::string_view label, const std::function<void()>& work) {
     if (hub_.stopped()) return;
     meter_.done_bytes = meter_.total_bytes = 0;
@@ -114,7 +115,8 @@ class Puller {
 
   FolderSet& model() { return sets_.front(); }
 
-  // Once this pull is done. A range widens an earlier one that it touches, and replaces any other.
+  // The experts that the folder holds once this pull is done. A range widens an earlier one that it
+  // touches, and replaces any other.
   std::optional<SpotRange> HeldExperts() {
     const std::optional<SpotRange>&before = model().manifest.experts, &asked = options_.experts;
     if (!before || !asked) return asked ? asked : before;
@@ -133,16 +135,17 @@ class Puller {
                          std::vector{model().folders().front() / kDrafterFolder});
   }
 
-  // A file that is there is never replaced. People edit the small ones.
+  // Checks a file that is there already. It is never replaced, and since people edit the small
+  // ones, a change to one of those is only a warning.
   void CheckFound(const FolderSet& set, const RemoteFile& remote, const FolderSet::Found& found) {
     const bool trusted = found.checked && remote.is_shard() && !recorder_.IsInDoubt(found.path);
-    const auto go_on = [&](uint64_t bytes) {
+    const auto progress = [&](uint64_t bytes) {
       meter_.done_bytes += bytes;
       return !hub_.stopped();
     };
     if (!trusted &&
         !recorder_.Check(
-            found.path, remote.bytes, remote.hash, found.path, [] {}, go_on) &&
+            found.path, remote.bytes, remote.hash, found.path, [] {}, progress) &&
         !hub_.stopped()) {
       const Repository& repository = set.manifest.repository;
       if (!found.checked || remote.is_shard()) {
@@ -156,18 +159,18 @@ class Puller {
     for (const Path& folder : set.folders()) PartialFile(folder, remote).Remove();
   }
 
-  Parcel ParcelOf(const FolderSet& set, const RemoteFile& remote) {
+  PendingFile PendingFileOf(const FolderSet& set, const RemoteFile& remote) {
     const bool spread = remote.is_shard() && &set == &model();
-    Parcel parcel = {.bytes = remote.bytes,
-                     .folder = spread ? std::nullopt : std::optional<size_t>(0),
-                     .movable = spread};
+    PendingFile file = {.bytes = remote.bytes,
+                        .folder = spread ? std::nullopt : std::optional<size_t>(0),
+                        .movable = spread};
     for (size_t i = 0; i < (spread ? set.folders().size() : 1); ++i) {
       const uint64_t held = PartialFile(set.folders()[i], remote).held_bytes();
-      if (held > parcel.held_bytes) std::tie(parcel.held_bytes, parcel.folder) = std::pair(held, i);
+      if (held > file.held_bytes) std::tie(file.held_bytes, file.folder) = std::pair(held, i);
     }
-    // Its header says how much is needed.
-    if (spread && options_.on_demand) parcel.bytes = parcel.held_bytes;
-    return parcel;
+    // An on-demand shard needs no room yet, since only its header will say how much is wanted.
+    if (spread && options_.on_demand) file.bytes = file.held_bytes;
+    return file;
   }
 
   std::vector<Space> Spaces() const {
@@ -190,7 +193,7 @@ class Puller {
 
   Lacking CheckFolders() {
     Lacking lacking;
-    // Checked once their total is known, for the meter.
+    // These are checked once their total size is known, for the meter.
     std::vector<std::tuple<const FolderSet*, const RemoteFile*, FolderSet::Found>> present;
     for (const FolderSet& set : sets_) {
       for (const Path& folder : set.folders()) locks_.push_back(LockFolder(folder));
@@ -214,18 +217,18 @@ class Puller {
     if (options_.on_demand && !lacking.empty()) {
       for (const Path& folder : model().folders()) RequireSparseFiles(folder);
     }
-    std::vector<Parcel> parcels;
+    std::vector<PendingFile> files;
     uint64_t bytes = 0;
     for (const auto& [set, remote] : lacking) {
-      parcels.push_back(ParcelOf(*set, *remote));
-      bytes += parcels.back().bytes - parcels.back().held_bytes;
+      files.push_back(PendingFileOf(*set, *remote));
+      bytes += files.back().bytes - files.back().held_bytes;
     }
-    const std::optional<std::vector<size_t>> folders = Spread(parcels, Spaces());
+    const std::optional<std::vector<size_t>> folders = Spread(files, Spaces());
     if (!folders) RefuseForRoom(bytes);
     for (FolderSet& set : sets_) set.Save();
     for (size_t i = 0; i < lacking.size() && !hub_.stopped(); ++i) {
       const auto [set, remote] = lacking[i];
-      const size_t folder = (*folders)[i], begun = parcels[i].folder.value_or(folder);
+      const size_t folder = (*folders)[i], begun = files[i].folder.value_or(folder);
       Download& download = downloads_.emplace_back(
           set->folders()[folder], *remote, hub_.Url(set->manifest.repository.PathOf(*remote)));
       if (begun != folder) PartialFile(set->folders()[begun], *remote).MoveInto(download.file);
@@ -243,7 +246,7 @@ class Puller {
     FetchAll(hub_, some, options_.connections, meter_, recorder_);
   }
 
-  // Before the large files, while stopping still saves something.
+  // This comes before the large files, while stopping still saves something.
   void WarnIfUnsupported() const {
     try {
       if (!hub_.stopped()) options_.check_config(sets_.front().folders().front());
@@ -285,6 +288,7 @@ class Puller {
     }
   }
 
+  // Narrows the on-demand shards to the ranges that are wanted now, and checks that those fit.
   void WantParts() {
     for (Download* each : sparse_) {
       if (each->finished) continue;
@@ -292,7 +296,7 @@ class Puller {
         each->wanted = WantedRanges(*SystemStorage().Open(each->file.data_path()),
                                     HeldExperts().value_or(SpotRange{0, 0}));
       } catch (const Error&) {
-        each->file.Remove();  // Or it would stay wrong.
+        each->file.Remove();  // Otherwise a bad header would stay for every later pull.
         throw;
       }
     }
@@ -306,7 +310,8 @@ class Puller {
     if (!hub_.stopped() && bytes > UsableRoom(Spaces())) RefuseForRoom(bytes);
   }
 
-  // Lets experts give way, and makes them fit. Returns how much may be kept.
+  // Marks all but the wanted ranges as droppable, and drops what exceeds the limit on kept experts.
+  // Returns that limit.
   uint64_t SettleKept(uint64_t all_bytes) {
     std::vector<PartialFile*> files;
     for (Download* each : sparse_) {
@@ -346,11 +351,11 @@ class Puller {
   Hub hub_;
   Meter meter_;
   DownloadRecorder recorder_;
-  std::deque<FolderSet> sets_;  // The model's, and its drafter's.
-  std::vector<std::string> changed_;
+  std::deque<FolderSet> sets_;        // The model's folders, and then its drafter's.
+  std::vector<std::string> changed_;  // Small files that differ from the published ones.
   std::vector<std::unique_ptr<FileLock>> locks_;
   std::deque<Download> downloads_;
-  std::vector<Download*> sparse_;  // Of those, the shards of which only parts are wanted.
+  std::vector<Download*> sparse_;  // The downloads of which only parts are wanted.
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+// `sluice pull`: downloads a model from the Hub into one or more folders, resumes an earlier
+// download, and checks every file. Start here to read this folder.
 #pragma once
 
 #include <filesystem>
@@ -14,22 +16,29 @@ namespace sluice::hub {
 
 struct PullOptions {
   std::string repository;
-  std::optional<std::string> revision;         // Absent: the one that was begun, or else main.
+  std::optional<std::string> revision;         // If absent, the one already begun, or else main.
   std::vector<std::filesystem::path> folders;  // The small files go into the first.
-  std::optional<std::string> drafter;          // A repository, for the folder `dspark` in that.
-  bool on_demand = false;
-  std::optional<SpotRange> experts;  // With that: one rank's, to be fetched now and kept for good.
-  std::optional<uint64_t> keep_bytes;  // Of experts that come on demand. Absent: half the room.
+  // A drafter's repository, which goes into the subfolder `dspark` of the first folder.
+  std::optional<std::string> drafter;
+  bool on_demand = false;  // Leaves out the routed experts, to be fetched when they are used.
+  // With `on_demand`: one rank's experts, which are fetched now and never dropped.
+  std::optional<SpotRange> experts;
+  // How much to keep of the experts that come on demand. If absent, what the manifest says, or else
+  // half of the free room.
+  std::optional<uint64_t> keep_bytes;
   size_t connections = 8;
   size_t retries = 12;
-  std::filesystem::path state_dir;  // Where the shards' checksums are recorded. Empty: nowhere.
-  // Says how a model cuts its shards into chunks, by their names, from their headers alone.
+  // Where the shards' checksums are recorded. If it is empty, they are not.
+  std::filesystem::path state_dir;
+  // Returns the chunk map of each of a model's shards, by the shard's name. It may read only their
+  // headers.
   std::function<std::map<std::string, ChunkMap>(Storage&, const std::filesystem::path& model)>
       chunk_maps;
   // Throws Error if the config.json in `folder` describes a model that Sluice cannot run.
   std::function<void(const std::filesystem::path& folder)> check_config = [](const auto&) {};
   std::function<void(const std::string&)> warn = [](const std::string&) {};
-  // On the calling thread, many times a second. False stops it; what has come stays.
+  // Is called on the calling thread, many times a second. Returning false stops the pull, and what
+  // has come stays.
   std::function<bool(std::string_view label, double fraction_done, std::string_view detail)>
       progress = [](std::string_view, double, std::string_view) { return true; };
 };
@@ -37,13 +46,13 @@ struct PullOptions {
 struct PullReport {
   std::string commit;
   size_t files = 0;
-  uint64_t bytes = 0;          // Of all of them.
-  uint64_t fetched_bytes = 0;  // This time.
-  uint64_t missing_bytes = 0;  // Left to come on demand.
-  uint64_t keep_bytes = 0;
+  uint64_t bytes = 0;          // The size of all the files.
+  uint64_t fetched_bytes = 0;  // What this pull fetched.
+  uint64_t missing_bytes = 0;  // What is left to be fetched on demand.
+  uint64_t keep_bytes = 0;     // How much of that may be kept.
 };
 
-// Absent if it was stopped. Throws Error.
+// Returns nothing if `progress` stopped the pull. Throws Error.
 std::optional<PullReport> Pull(const PullOptions& options);
 
 }  // namespace sluice::hub

@@ -19,7 +19,7 @@ bool IsHex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-// Other formats' weights, code and pictures are left out. Our own files begin with "sluice-".
+// Other formats' weights, code and images are left out. Our own files begin with "sluice-".
 bool IsWanted(std::string_view name) {
   if (name.starts_with("sluice-") || name.starts_with('.')) return false;
   for (const std::string_view ending : {".safetensors", ".json", ".model", ".jinja"}) {

@@ -24,41 +24,41 @@ uint64_t UsableRoom(std::span<const Space> spaces) {
   return total;
 }
 
-std::optional<std::vector<size_t>> Spread(std::span<const Parcel> parcels,
+std::optional<std::vector<size_t>> Spread(std::span<const PendingFile> files,
                                           std::span<const Space> spaces) {
   const std::map<uint64_t, uint64_t> first_room = RoomByDevice(spaces);
   std::map<uint64_t, uint64_t> room = first_room;
-  // What has begun moves with its file.
-  for (const Parcel& parcel : parcels) {
-    if (parcel.folder) room[spaces[*parcel.folder].device] += parcel.held_bytes;
+  // The bytes already fetched move with their file, so they count as free room here.
+  for (const PendingFile& file : files) {
+    if (file.folder) room[spaces[*file.folder].device] += file.held_bytes;
   }
   std::vector<uint64_t> given(spaces.size());
-  std::vector<size_t> order(parcels.size()), folders(parcels.size());
+  std::vector<size_t> order(files.size()), folders(files.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
-    return std::tuple(!parcels[i].movable, parcels[i].held_bytes, parcels[i].bytes);
+    return std::tuple(!files[i].movable, files[i].held_bytes, files[i].bytes);
   });
   for (const size_t i : order) {
-    const Parcel& parcel = parcels[i];
-    const auto fits = [&](size_t folder) { return parcel.bytes <= room[spaces[folder].device]; };
+    const PendingFile& file = files[i];
+    const auto fits = [&](size_t folder) { return file.bytes <= room[spaces[folder].device]; };
     const auto fullness = [&](size_t folder) {
       const uint64_t device = spaces[folder].device;
-      return static_cast<double>(given[folder] + parcel.bytes) *
+      return static_cast<double>(given[folder] + file.bytes) *
              static_cast<double>(std::ranges::count(spaces, device, &Space::device)) /
              static_cast<double>(first_room.at(device) + 1);
     };
     std::vector<size_t> choices;
-    if (parcel.folder && fits(*parcel.folder)) {
-      choices.push_back(*parcel.folder);
-    } else if (parcel.movable) {
+    if (file.folder && fits(*file.folder)) {
+      choices.push_back(*file.folder);
+    } else if (file.movable) {
       for (size_t folder = 0; folder < spaces.size(); ++folder) {
         if (fits(folder)) choices.push_back(folder);
       }
     }
     if (choices.empty()) return std::nullopt;
     const size_t best = std::ranges::min(choices, {}, fullness);
-    room[spaces[best].device] -= parcel.bytes;
-    given[best] += parcel.bytes;
+    room[spaces[best].device] -= file.bytes;
+    given[best] += file.bytes;
     folders[i] = best;
   }
   return folders;

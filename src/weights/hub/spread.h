@@ -1,3 +1,5 @@
+// Decides which folder each file of a download goes into, when a model is spread over several
+// drives.
 #pragma once
 
 #include <optional>
@@ -7,19 +9,21 @@
 
 namespace sluice::hub {
 
-struct Parcel {
+// A file that is still to be downloaded, wholly or in part.
+struct PendingFile {
   uint64_t bytes = 0;
-  uint64_t held_bytes = 0;       // Of those, in `folder`.
-  std::optional<size_t> folder;  // Where it has begun, or must go.
+  uint64_t held_bytes = 0;       // How much of it is in `folder` already.
+  std::optional<size_t> folder;  // The folder where it has begun, or must go.
   bool movable = true;
 };
 
-// A folder for each parcel: where it has begun if the rest fits there, and otherwise so that the
-// drives fill at the same pace. `spaces` has one for each folder. Absent if they do not fit.
-std::optional<std::vector<size_t>> Spread(std::span<const Parcel> parcels,
+// Returns the index of a folder for each file: the one where it has begun if the rest fits there,
+// and otherwise such that the drives fill at the same pace. `spaces` has an element for each
+// folder. Returns nothing if the files do not fit.
+std::optional<std::vector<size_t>> Spread(std::span<const PendingFile> files,
                                           std::span<const Space> spaces);
 
-// Of the drives, each counted once, less what a download must leave free.
+// The free space of the drives, each counted once, less what a download must leave free.
 uint64_t UsableRoom(std::span<const Space> spaces);
 
 }  // namespace sluice::hub

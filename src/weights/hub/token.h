@@ -1,8 +1,8 @@
+// Finds the user's Hugging Face token, by the rules of Hugging Face's own client.
 #pragma once
 
 #include <string>
 
-// Finds the user's Hugging Face token, by the rules of Hugging Face's own client.
 namespace sluice::hub {
 
 struct AccessToken {

@@ -9,6 +9,8 @@
 namespace sluice::hub {
 namespace {
 
+// The parts of one tensor that are wanted. A name with ".experts." and a number belongs to that one
+// expert.
 std::vector<ByteRange> WantedParts(const HeaderEntry& entry, SpotRange experts) {
   constexpr std::string_view kOfOne = ".experts.";
   const std::string& name = entry.name;

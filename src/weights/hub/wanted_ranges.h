@@ -1,3 +1,5 @@
+// Decides which parts of a shard `pull --on-demand` and `pull --experts` fetch at once. It goes by
+// the shard's header alone, and knows no model family.
 #pragma once
 
 #include <vector>
@@ -7,11 +9,12 @@
 
 namespace sluice::hub {
 
-// The pages of a shard that hold its header, of which the first must be there.
+// The pages of `shard` that hold its header. The first page must have been fetched.
 ByteRange HeaderPages(const File& shard);
 
-// Those of the header and of these experts, in order. A range that begins at 0 is the first rank's,
-// and brings all other tensors too. Throws kCheckpoint.
+// The pages of the header and of `experts`, in order. If `experts` begins at 0 it is the
+// coordinator's range, and all tensors that are not routed experts are wanted too. Throws
+// kCheckpoint.
 std::vector<ByteRange> WantedRanges(const File& shard, SpotRange experts);
 
 }  // namespace sluice::hub

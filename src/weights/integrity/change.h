@@ -1,3 +1,5 @@
+// Tells new weights from damage by how a rewritten file differs from its record. Training changes
+// many tensors, all over a model. A bad copy or a stray write leaves zeros, or a few bad places.
 #pragma once
 
 #include <cstddef>
@@ -5,8 +7,6 @@
 
 #include "weights/drives/source.h"
 
-// Tells new weights from damage by how a rewritten file differs from its record. Training changes
-// many tensors, all over a model. A bad copy or a stray write leaves zeros, or a few bad places.
 namespace sluice {
 
 struct Change {
@@ -16,12 +16,13 @@ struct Change {
 };
 
 // A model that differs in fewer places than this, and not mostly, is taken for damaged.
-inline constexpr size_t kFewestPlacesOfNewWeights = 3;
+inline constexpr size_t kMinPlacesOfNewWeights = 3;
 
-// `differences` are as DifferingChunks gives them, here and below.
+// Counts the runs of neighbouring chunks in `differences`, which are as DifferingChunks gives them.
 size_t CountPlaces(std::span<const ByteRange> differences);
 
-// It reads a few of those chunks. Throws kIo.
+// Describes how the file of `source` has changed, for which it reads a few of the chunks in
+// `differences`. Throws kIo.
 Change DescribeChange(const Source& source, std::span<const ByteRange> differences);
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Checked reads for weights that do not come through a Reader, such as a vision tower's or a
+// drafter's.
 #pragma once
 
 #include <memory>
@@ -7,9 +9,8 @@
 
 namespace sluice {
 
-// The source's file, with a ReadPages that compares what it reads with the source's checksums and
-// throws kIo at a difference. It is for weights that do not come through a Reader, such as a vision
-// tower's or a drafter's. `source` must come from WholeFileSource.
+// Returns the source's file, with a ReadPages that compares what it reads with the source's
+// checksums and throws kIo at a difference. `source` must come from WholeFileSource.
 std::shared_ptr<const File> CheckedFile(std::shared_ptr<const Source> source);
 
 }  // namespace sluice

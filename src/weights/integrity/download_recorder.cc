@@ -24,7 +24,7 @@ bool DownloadRecorder::IsInDoubt(const fs::path& path) {
 
 bool DownloadRecorder::Check(const fs::path& path, uint64_t bytes, const std::string& hash,
                              const fs::path& final_path, const std::function<void()>& rename,
-                             const std::function<bool(uint64_t)>& go_on) {
+                             const std::function<bool(uint64_t)>& progress) {
   Storage& storage = registry_.storage();
   Source source = {.file = storage.Open(path)};
   if (source.file == nullptr || source.file->size() != bytes) return false;
@@ -40,7 +40,7 @@ bool DownloadRecorder::Check(const fs::path& path, uint64_t bytes, const std::st
   Work work;
   const auto on_bytes = [&](std::span<const std::byte> part) {
     digest.Add(part);
-    work.stopped = !go_on(part.size());
+    work.stopped = !progress(part.size());
   };
   const std::optional<ScanResult> scan = Scan(source, {.on_bytes = on_bytes}, work);
   if (!scan || digest.Finish().empty()) return false;

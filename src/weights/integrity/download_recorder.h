@@ -1,3 +1,5 @@
+// Lets `pull` record a shard's checksums in the same read that compares it with its published hash,
+// so that the first start has nothing to read.
 #pragma once
 
 #include <filesystem>
@@ -9,13 +11,11 @@
 #include "weights/drives/chunks.h"
 #include "weights/integrity/registry.h"
 
-// Lets `pull` record a shard's checksums in the same read that compares it with its published hash,
-// so that the first start has nothing to read.
 namespace sluice {
 
 class DownloadRecorder {
  public:
-  // With an empty `state_dir` it only compares.
+  // With an empty `state_dir` the recorder only compares files, and records nothing.
   explicit DownloadRecorder(const std::filesystem::path& state_dir)
       : registry_(SystemStorage(), state_dir) {}
 
@@ -26,12 +26,12 @@ class DownloadRecorder {
                     const std::map<std::string, ChunkMap>& maps);
 
   // Whether the file at `path` has `bytes` and the published `hash`. If it has, `rename` is called
-  // to move it to `final_path`, and a shard is recorded there. `go_on` hears of each part
-  // read, and can stop the check, which is then false. Any number of threads may call it at once.
-  // Throws kIo.
+  // to move it to `final_path`, and a shard is recorded there. `progress` is told of each part
+  // read, and can return false to stop the check, whose result is then false. Any number of threads
+  // may call Check at once. Throws kIo.
   bool Check(const std::filesystem::path& path, uint64_t bytes, const std::string& hash,
              const std::filesystem::path& final_path, const std::function<void()>& rename,
-             const std::function<bool(uint64_t bytes_read)>& go_on);
+             const std::function<bool(uint64_t bytes_read)>& progress);
 
   // Whether the file was recorded as good once, and has been written or found damaged since.
   bool IsInDoubt(const std::filesystem::path& path);

@@ -1,3 +1,4 @@
+// Connects an open file with the registry's records of it, also after it was moved.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +10,6 @@
 #include "weights/integrity/publisher_hash.h"
 #include "weights/integrity/registry.h"
 
-// Connects an open file with the registry's records of it, also after it was moved.
 namespace sluice {
 
 // How much a check reads, and what it makes of a file that differs from its record.
@@ -37,6 +37,7 @@ inline constexpr std::string_view kRestoreOrAccept =
     "Download it again or restore it. If you changed it on purpose, run `sluice verify` on the "
     "model with --accept-changes.";
 
+// Changes go into the registry, which the caller saves. One thread at a time may call a history.
 class FileHistory {
  public:
   // A record, and the folder that it belongs to.
@@ -45,7 +46,7 @@ class FileHistory {
     FileRecord record;
   };
 
-  // Reads a few samples of `file`. Both arguments must outlive it. Throws kIo.
+  // Reads a few samples of `file`. Both arguments must outlive the history. Throws kIo.
   FileHistory(Registry& registry, const File& file);
 
   // The record of this very file, if nothing can have written to it since. Its bytes may still have
@@ -81,6 +82,7 @@ class FileHistory {
   std::optional<Entry> FindUntouched() const;
   // The records under the file's name in other folders.
   std::vector<Entry> Namesakes() const;
+  // Whether `entry` is this path's own, or its folder no longer has a file of this name.
   bool HasLeft(const Entry& entry) const;
   void Put(FileRecord record);
 

@@ -1,3 +1,4 @@
+// The hashes that a model's publisher gave for its files, as downloads leave them on the drive.
 #pragma once
 
 #include <cstddef>
@@ -12,11 +13,11 @@
 #include "os/storage.h"
 #include "weights/drives/reader.h"
 
-// The hashes that a model's publisher gave for its files, as downloads leave them on the drive.
 namespace sluice {
 
 struct PublisherHash {
-  // In lower case. The Hub gives a SHA-256 for a large file, and git's SHA-1 for a small one.
+  // Hexadecimal, in lower case. The Hub gives a SHA-256 for a large file, and git's SHA-1 for a
+  // small one.
   std::string digits;
   std::filesystem::path found_in;
 
@@ -30,13 +31,13 @@ using PublisherHashes = std::vector<PublisherHash>;
 PublisherHashes FindPublisherHashes(Storage& storage, const std::filesystem::path& file,
                                     const Warner& warn);
 
-// Computes those kinds of hash that `hashes` has, of a file that it is given in order.
+// Hashes a file that it is given in order, with each kind of hash that occurs in `hashes`.
 class PublisherDigest {
  public:
   PublisherDigest(PublisherHashes hashes, uint64_t file_bytes);
 
   void Add(std::span<const std::byte> bytes);
-  // The digits of the hash that the file has. Empty if it has none of them.
+  // Returns the digits of the one of `hashes` that the file has, or an empty string if it has none.
   std::string Finish();
 
  private:
@@ -45,7 +46,8 @@ class PublisherDigest {
   std::optional<Digest> git_sha1_;
 };
 
-// "FILE does not have the SHA-256 that is in LIST", without a full stop. `hashes` is not empty.
+// Returns "FILE does not have the SHA-256 that is in LIST", without a full stop. `hashes` must not
+// be empty.
 std::string NotAsPublished(const std::filesystem::path& file, const PublisherHashes& hashes);
 
 }  // namespace sluice

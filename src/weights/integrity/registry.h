@@ -1,3 +1,5 @@
+// What Sluice remembers of the model files that it has read: where each was, how to recognise it
+// without reading it, and the checksums of its chunks. docs/formats.md has the files.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +16,6 @@
 #include "os/storage.h"
 #include "weights/drives/source.h"
 
-// What Sluice remembers of the model files that it has read: where each was, how to recognise it
-// without reading it, and the checksums of its chunks. docs/formats.md has the files.
 namespace sluice {
 
 // A file as it was when it was last read whole and found good. If it never was, `content` is 0.
@@ -24,22 +24,22 @@ struct FileRecord {
   uint64_t inode = 0;
   int64_t changed_ns = 0;    // Its inode's change time, which orders the records of one file.
   uint64_t write_stamp = 0;  // A hash of its size and modification time.
-  uint64_t stamp = 0;        // A hash of those, its inode's change time and samples of its bytes.
+  uint64_t stamp = 0;        // A hash of its size, both times and samples of its bytes.
   uint64_t content = 0;      // A hash of all of its bytes.
-  // The publisher's hash that it has, or that the user has allowed it to lack. Empty if neither.
+  // The publisher's hash that the file has, or that the user has allowed it to lack, or empty.
   std::string settled_hash;
   bool edited = false;  // It is a small file that the user has allowed to lack that hash.
   // The content that was last found in its place and refused as damage, or 0.
   uint64_t refused_content = 0;
-  uint64_t refused_places = 0;  // In how many places that differed from `content`.
+  uint64_t refused_places = 0;  // In how many places the refused content differed.
   std::string target;           // Its path with all links followed.
-  std::string mount;            // The mount point of that, which tells a drive that is away.
+  std::string mount;            // The mount point of `target`, to tell an unmounted drive.
 
   bool operator==(const FileRecord&) const = default;
 };
 
 struct FolderRecord {
-  std::string state_name;  // Of the state folder, if a model's config.json lies here.
+  std::string state_name;  // The state folder's name, if a model's config.json lies here.
   std::map<std::string, FileRecord> files;
 };
 
@@ -47,15 +47,15 @@ struct FolderRecord {
 // counts as missing, and a failure to write is kept for write_fault(), so nothing here throws.
 class Registry {
  public:
-  // With an empty `state_dir` it remembers only for as long as it lives.
+  // With an empty `state_dir` nothing is stored, and records last only as long as this object.
   Registry(Storage& storage, const std::filesystem::path& state_dir);
 
   Storage& storage() const { return storage_; }
   const std::filesystem::path& state_dir() const { return state_dir_; }
-  // Why the first failed write failed. Empty if none has.
+  // The message of the first write that failed, or an empty string.
   std::string write_fault() const;
 
-  // Folders must be resolved paths, here and below.
+  // Every `folder` that the registry is given must be a resolved path.
   FolderRecord Folder(const std::filesystem::path& folder);
   std::map<std::filesystem::path, FolderRecord> AllFolders();
   std::optional<FileRecord> Find(const std::filesystem::path& folder, const std::string& name);
@@ -69,7 +69,7 @@ class Registry {
   void Forget(const std::filesystem::path& folder, const std::string& name);
   void Save();
 
-  // The checksums of that content, cut into chunks as `source` is. Empty if none are recorded.
+  // The checksums of `content`, cut into chunks as `source` is. Empty if none are recorded.
   std::vector<uint64_t> LoadSums(uint64_t content, const Source& source) const;
   void SaveSums(uint64_t content, const Source& source, std::span<const uint64_t> sums);
   // Removes the checksums of contents that no record names, and returns their bytes.
@@ -96,7 +96,7 @@ class Registry {
 
   Storage& storage_;
   const std::filesystem::path state_dir_;
-  Mutex writing_;  // Taken before `mutex_`.
+  Mutex writing_;  // It is taken before `mutex_`.
   mutable Mutex mutex_;
   std::map<std::filesystem::path, FolderRecord> folders_ SLUICE_GUARDED_BY(mutex_);
   std::map<std::filesystem::path, Changes> changes_ SLUICE_GUARDED_BY(mutex_);

@@ -1,3 +1,5 @@
+// The lifetime of the files in a state folder that hold users' text: saved prefixes, and the tokens
+// of a batch's unfinished answers. A file's modification time is its last use.
 #pragma once
 
 #include <chrono>
@@ -7,8 +9,6 @@
 
 #include "weights/drives/state_dir.h"
 
-// The lifetime of the files in a state folder that hold users' text: saved prefixes, and the tokens
-// of a batch's unfinished answers. A file's modification time is its last use.
 namespace sluice {
 
 // Whether text that was last used at `used` must no longer be used or kept. A time far in the

@@ -60,7 +60,7 @@ class Scanner {
     }
   }
 
-  // `range` starts at a block. False if the work was stopped.
+  // Reads and hashes `range`, which must start at a block. Returns false if the work was stopped.
   bool Read(ByteRange range, Work& work) {
     for (uint64_t at = range.offset; at < range.end(); at += kScanWindowBytes) {
       if (work.stopped) return false;
@@ -86,10 +86,11 @@ class Scanner {
   }
 
  private:
-  // The end of the window before is kept in front of it, since a chunk may begin there.
+  // The end of the previous window is kept in front of this one, since a chunk may begin there.
   std::byte* window() const { return buffer_.data() + kLargestChunkBytes; }
 
-  // `pages` are in the window. Nothing before `first_offset` has been read.
+  // Hashes the chunks that end in `pages`, which are in the window. It skips those that begin
+  // before `first_offset`, since nothing before that has been read.
   void HashChunksEndingIn(ByteRange pages, uint64_t first_offset) {
     const std::span<const Stripe> stripes = source_.chunks.stripes();
     for (size_t number = 0; number < stripes.size(); ++number) {

@@ -1,3 +1,4 @@
+// Checks the files beside the weights that an answer depends on: the config and the tokenizer.
 #pragma once
 
 #include <filesystem>
@@ -7,12 +8,11 @@
 #include "weights/integrity/file_history.h"
 #include "weights/integrity/registry.h"
 
-// Checks the files beside the weights that an answer depends on: the config and the tokenizer.
 namespace sluice {
 
 struct SmallFiles {
-  std::vector<std::shared_ptr<const File>> files;  // As they were opened for the check.
-  std::vector<Finding> findings;  // One for each, and for any that has gone missing.
+  std::vector<std::shared_ptr<const File>> files;  // The files, as opened for the check.
+  std::vector<Finding> findings;  // One for each file, and for any that has gone missing.
 };
 
 // Whether CheckSmallFiles may check a file of this name.
@@ -21,9 +21,9 @@ bool IsCheckedSmallFile(std::string_view name);
 // Forgets the small files that `folder` no longer has.
 void ForgetMissingSmallFiles(Registry& registry, const std::filesystem::path& folder);
 
-// Reads those that `folder` has, and compares each with its publisher's hash or its record. People
-// edit these files, so in the mode kOpen one that was written later is used, with a warning. One
-// that differs although nothing has written to it is damaged. Throws kIo.
+// Reads the small files that `folder` has, and compares each with its publisher's hash or its
+// record. People edit these files, so in the mode kOpen one that was written later is used, with a
+// warning. One that differs although nothing has written to it is damaged. Throws kIo.
 SmallFiles CheckSmallFiles(Registry& registry, const std::filesystem::path& folder, CheckMode mode,
                            const Warner& warn);
 

@@ -56,7 +56,8 @@ bool HasVersion1SumsOf(Storage& storage, const StateDir& state, const Sources& s
   });
 }
 
-// `vacated` is the folder of the weights that these have replaced, if nothing else uses it.
+// Chooses the state folder for `shards`. `vacated` is that of the weights which these have
+// replaced, if nothing else uses it.
 StateDir ChooseState(Registry& registry, const fs::path& folder, const Sources& shards,
                      const std::optional<StateDir>& vacated) {
   Storage& storage = registry.storage();
@@ -65,7 +66,7 @@ StateDir ChooseState(Registry& registry, const fs::path& folder, const Sources& 
     std::error_code ignored;
     return fs::exists(state.placement_path(), ignored);
   };
-  // In the order of preference.
+  // The candidates are listed in the order of preference.
   std::vector<StateDir> candidates;
   const std::vector<StateDir> all = ListStates(registry);
   for (const StateDir& state : all) {

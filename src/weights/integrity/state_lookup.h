@@ -1,3 +1,6 @@
+// Finds the state folder of a model. A state folder belongs to weights and not to a path: it names
+// them in a file of its own, and every copy of those weights uses it. The registry must have a
+// state directory, and `model_folder` is the folder with config.json.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +12,6 @@
 #include "weights/drives/state_dir.h"
 #include "weights/integrity/registry.h"
 
-// Finds the state folder of a model. A state folder belongs to weights and not to a path: it names
-// them in a file of its own, and every copy of those weights uses it. The registry must have a
-// state directory, and `model_folder` is the folder with config.json.
 namespace sluice {
 
 // A hash of the sources' contents, in their order.
@@ -36,7 +36,8 @@ std::vector<StateDir> ListStates(const Registry& registry);
 std::vector<StateDir> Version1StatesFor(const Registry& registry,
                                         const std::filesystem::path& model_folder);
 
-// Removes the saved texts that have expired, of any model, and those of format version 1.
+// Removes the saved prefixes and unfinished answers that have expired, of any model, and all of
+// those in folders of format version 1.
 void RemoveUselessPrefixes(const Registry& registry);
 
 // The weights that `state` belongs to. Absent for a folder of version 1 that is not yet adopted.

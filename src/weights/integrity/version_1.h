@@ -1,3 +1,5 @@
+// Reads state folders of format version 1, which were named by a model's path and held its
+// checksums. They stay evidence of what a file was, and their shares and packed spine are adopted.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +10,6 @@
 #include "weights/drives/source.h"
 #include "weights/drives/state_dir.h"
 
-// Reads state folders of format version 1, which were named by a model's path and held its
-// checksums. They stay evidence of what a file was, and their shares and packed spine are adopted.
 namespace sluice {
 
 // The state folder that version 1 used for the model in `model_folder`. It need not exist.
@@ -18,7 +18,7 @@ StateDir Version1State(const std::filesystem::path& state_dir,
 
 struct Version1Sums {
   std::vector<uint64_t> sums;
-  uint64_t write_stamp = 0;  // As in FileStatus, of the file that they were made from.
+  uint64_t write_stamp = 0;  // FileStatus::write_stamp of the file that was hashed.
 };
 
 // Absent unless `state` has intact checksums under the source's name, for the same chunks.

@@ -43,7 +43,8 @@ class WeightFileCheck {
     return theirs && theirs->content != source_.content && !undecided_ && !replaced_;
   }
 
-  // True if the file's record can be trusted without reading it.
+  // Takes the content and checksums from the file's record, if that can be trusted without reading
+  // the file. Returns whether it could.
   bool Recognise() {
     if (source_.file->remote()) {
       history_.Accept(source_.content = source_.file->stamp(), "");
@@ -162,9 +163,9 @@ class WeightFileCheck {
     const bool reshaped = earlier_sums_.empty() && earlier.bytes != bytes();
     // Some of the places may be the damage that was found in the file before.
     const size_t places = change.places - std::min<size_t>(change.places, earlier.refused_places);
-    evidence_ = change.mostly || reshaped ? kFewestPlacesOfNewWeights : places;
+    evidence_ = change.mostly || reshaped ? kMinPlacesOfNewWeights : places;
     // A clear case is recorded at once, so that a start which is stopped need not read it again.
-    undecided_ = twin_folder_ || evidence_ < kFewestPlacesOfNewWeights;
+    undecided_ = twin_folder_ || evidence_ < kMinPlacesOfNewWeights;
     if (!undecided_) Accept(Verdict::kRecorded);
   }
 
@@ -197,7 +198,7 @@ class WeightFileCheck {
   FileHistory history_;
   PublisherHashes hashes_;
   Finding finding_;
-  // At most one of these two is there.
+  // At most one of `earlier_` and `version_1_` is set.
   std::optional<FileHistory::Entry> earlier_;
   std::optional<Version1Sums> version_1_;
   std::vector<uint64_t> earlier_sums_;
@@ -209,7 +210,7 @@ class WeightFileCheck {
   std::optional<std::filesystem::path> twin_folder_;
 };
 
-// False if it was stopped from outside.
+// Reads the files of `checks` on a few threads. Returns false if the progress callback stopped it.
 bool ReadAll(Registry& registry, std::span<WeightFileCheck* const> checks,
              const CheckOptions& options) {
   uint64_t bytes = 0;
@@ -246,7 +247,7 @@ void DecideTogether(std::deque<WeightFileCheck>& checks) {
         check.finding().path.string(), check.twin_folder()->string(),
         lagging->finding().path.string()));
   }
-  const bool is_replacement = evidence >= kFewestPlacesOfNewWeights ||
+  const bool is_replacement = evidence >= kMinPlacesOfNewWeights ||
                               std::ranges::all_of(checks, &WeightFileCheck::mostly_differs);
   for (WeightFileCheck& check : checks) {
     if (check.undecided()) check.Decide(is_replacement);

@@ -1,3 +1,6 @@
+// Establishes what a model's weight files hold, so that every later read can be checked. A file is
+// read whole when it is first seen, and again whenever something may have written to it.
+// docs/internals/checkpoints.md has the rules that tell damage from new weights.
 #pragma once
 
 #include <functional>
@@ -10,8 +13,6 @@
 #include "weights/integrity/registry.h"
 #include "weights/integrity/work.h"
 
-// Establishes what a model's weight files hold, so that every later read can be checked. A file is
-// read whole when it is first seen, and again whenever something may have written to it.
 namespace sluice {
 
 struct CheckOptions {
@@ -25,8 +26,8 @@ struct CheckOptions {
   // State folders of format version 1, for files that the registry has no record of. The first is
   // that of the model's path. The others count only for a file with the size and time they record.
   std::vector<StateDir> version_1;
-  // Whether the packed spine in the first of those was made from other bytes than a source's sums
-  // say.
+  // Says whether the packed spine in the first of `version_1` was made from other bytes than a
+  // source's checksums describe.
   std::function<bool(const Source&)> differs_from_version_1_spine;
 };
 

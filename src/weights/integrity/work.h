@@ -1,3 +1,5 @@
+// Runs long jobs over a model's files, such as hashing them: on a few threads, with a progress
+// report and a way to stop.
 #pragma once
 
 #include <atomic>
@@ -6,7 +8,6 @@
 #include <functional>
 #include <string_view>
 
-// Long passes over a model's files: a few threads, a progress report, and a way to stop.
 namespace sluice {
 
 // Called on the caller's thread, many times a second. Returning false stops the work, of which the
@@ -27,8 +28,8 @@ struct Work {
   std::atomic<bool> stopped = false;
 };
 
-// Runs task(0) ... task(count - 1) on a few threads, and reports their progress. False if stopped.
-// The first error stops the others, and is thrown.
+// Runs task(0) ... task(count - 1) on a few threads, and reports their progress. Returns false if
+// the work was stopped. The first error stops the other tasks, and is thrown.
 bool RunWork(const WorkOptions& options, std::string_view label, size_t count, uint64_t total_bytes,
              const std::function<void(size_t index, Work&)>& task);
 

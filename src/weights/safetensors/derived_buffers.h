@@ -1,8 +1,7 @@
+// Recognises tensors that older tools saved into checkpoints although they are not weights, but
+// follow from config.json: rotary tables, attention masks and position numbers. Sluice ignores them
+// and computes its own, as transformers does.
 #pragma once
-
-// Older tools saved tensors into checkpoints that are no weights, but follow from config.json:
-// rotary tables, attention masks and position numbers. Sluice computes its own, as transformers
-// does.
 
 #include <algorithm>
 #include <string_view>
@@ -10,7 +9,7 @@
 namespace sluice {
 
 inline bool IsDerivedBuffer(std::string_view tensor) {
-  // Nearly all of K3's half a million tensors end here.
+  // Nearly all of K3's half a million tensors return here, which saves the search below.
   if (tensor.ends_with("weight_packed") || tensor.ends_with("weight_scale")) return false;
   // GPT-2 and the models that copied it call an attention module's causal mask "bias". A learned
   // bias belongs to a projection within that module, so it matches none of these.

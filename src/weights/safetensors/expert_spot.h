@@ -1,3 +1,6 @@
+// How expert parallelism divides a layer's experts. Each expert has a spot from 0 to 999, and each
+// rank a range of spots. Experts with neighbouring numbers lie far apart, so any few of them keep
+// all ranks busy. Partial downloads depend on the spots, which must therefore never change.
 #pragma once
 
 #include <cstdint>
@@ -5,9 +8,6 @@
 
 #include <fmt/format.h>
 
-// How machines divide a layer's experts. Each expert has a spot, and each machine a range of spots.
-// Experts with neighbouring numbers lie far apart, so any few of them keep all machines busy.
-// Partial downloads depend on the spots, which must therefore never change.
 namespace sluice {
 
 inline constexpr uint32_t kSpots = 1000;
@@ -22,7 +22,7 @@ struct SpotRange {
   uint32_t end = kSpots;
 
   bool Has(uint32_t expert) const { return begin <= SpotOf(expert) && SpotOf(expert) < end; }
-  // In per cent, as users give it: "0-33.3".
+  // The range in per cent, as users give it: "0-33.3".
   std::string Text() const {
     return fmt::format("{:g}-{:g}", begin * 100.0 / kSpots, end * 100.0 / kSpots);
   }

@@ -1,3 +1,4 @@
+// The files of a model's folder, and the signs that a download did not deliver them.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,6 @@
 #include "os/storage.h"
 #include "weights/safetensors/safetensors.h"
 
-// The files of a model's folder, and the signs that a download did not deliver them.
 namespace sluice {
 
 inline constexpr std::string_view kConfigFile = "config.json";
@@ -23,8 +23,8 @@ inline constexpr std::string_view kDrafterFolder = "dspark";
 inline constexpr std::string_view kPullManifestFile = "sluice-pull.json";
 inline constexpr uint64_t kMaxConfigBytes = 1'000'000;
 
-// `model` is a folder, or several with colons between them. The one with config.json comes first.
-// Throws kCheckpoint if one of several does not exist.
+// Splits `model`, which is a folder or several with colons between them. The one with config.json
+// comes first in the result. Throws kCheckpoint if one of several does not exist.
 std::vector<std::filesystem::path> ModelFolders(Storage& storage,
                                                 const std::filesystem::path& model);
 
@@ -32,9 +32,9 @@ std::vector<std::filesystem::path> ModelFolders(Storage& storage,
 void CheckOutsideModel(const std::filesystem::path& target, Storage& storage,
                        const std::filesystem::path& model, std::string_view remedy);
 
-// Null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
+// Returns null if there is no such file. Throws kCheckpoint for a git-lfs pointer.
 std::unique_ptr<File> OpenModelFile(Storage& storage, const std::filesystem::path& path);
-// From the first of `folders` that has it.
+// Opens `name` in the first of `folders` that has it, and otherwise works like the above.
 std::unique_ptr<File> OpenModelFile(Storage& storage,
                                     std::span<const std::filesystem::path> folders,
                                     std::string_view name);

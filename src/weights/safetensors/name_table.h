@@ -1,3 +1,5 @@
+// A hash table that numbers distinct tensor names 0, 1, 2, ... in the order in which they are
+// added.
 #pragma once
 
 #include <cstddef>
@@ -12,19 +14,19 @@
 
 namespace sluice {
 
-// Numbers distinct names 0, 1, 2, ... in the order in which they come. It lives in three flat
-// arrays: a node for each of K3's half a million names is slow, and leaves the heap in shreds.
+// It lives in three flat arrays, since a node for each of K3's half a million names is slow and
+// fragments the heap.
 class NameTable {
  public:
-  // Avoids regrowing, for names of up to `bytes` together.
+  // Reserves room for names of up to `bytes` together.
   void Reserve(size_t bytes) { text_.reserve(bytes); }
 
-  // False if `name` is there already.
+  // Gives `name` the next number. Returns false if it has one already.
   bool Add(std::string_view name);
   std::optional<size_t> Find(std::string_view name) const;
 
   size_t size() const { return starts_.size() - 1; }
-  // Valid until the next Add.
+  // The name with that number. The view is valid until the next Add.
   std::string_view operator[](size_t number) const {
     return std::string_view(text_).substr(starts_[number], starts_[number + 1] - starts_[number]);
   }
@@ -45,7 +47,8 @@ class NameTable {
 
   std::string text_;  // All the names, end to end.
   std::vector<size_t> starts_ = {0};
-  // A power of two, at most half full. Probes land anywhere, so huge pages pay.
+  // The number of slots is a power of two, and at most half are used. Probes land anywhere, so huge
+  // pages pay.
   Pages slots_{4096};
 };
 

@@ -1,3 +1,4 @@
+// Helpers for the errors that refuse a model's files, which have the kind kCheckpoint.
 #pragma once
 
 #include <string>

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little, "the files are little-
   Refuse("{} has a damaged header: {}. Download it again.", source, problem);
 }
 
-// Zero for a type that is unknown, or packs several elements into a byte.
+// Returns zero for a type that is unknown, or packs several elements into a byte.
 uint64_t ElementBytes(std::string_view dtype) {
   if (dtype == "U8" || dtype == "I8" || dtype == "BOOL" || dtype.starts_with("F8_")) return 1;
   if (dtype == "BF16" || dtype == "F16" || dtype == "I16" || dtype == "U16") return 2;

@@ -1,3 +1,5 @@
+// Parses and checks the headers of safetensors files. Such a file is a little-endian u64 n, then n
+// bytes of JSON that list the tensors, and then their data.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +15,6 @@
 #include "os/storage.h"
 #include "weights/safetensors/tensor_ref.h"
 
-// A safetensors file is a little-endian u64 n, n bytes of JSON that list the tensors, and data.
 namespace sluice {
 
 inline constexpr size_t kHeaderLengthBytes = sizeof(uint64_t);
@@ -35,16 +36,17 @@ struct HeaderEntry {
 // The format's name for `dtype`.
 std::string_view DTypeName(DType dtype);
 
-// The tensors that `json`, the whole header of a file of `file_bytes`, lists, by offset. They do
-// not overlap, the last ends with the file, and each of a known type has the size of its shape.
-// Throws kCheckpoint, naming `source`.
+// Parses `json`, the whole header of a file of `file_bytes`, and returns its tensors sorted by
+// offset. They do not overlap, the last ends with the file, and each of a known type has the size
+// of its shape. Otherwise it throws kCheckpoint, naming `source`.
 std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t file_bytes,
                                                 const std::string& source);
 
-// The same, from a file.
+// Reads the header of `file`, and parses it as ParseSafetensorsHeader does.
 std::vector<HeaderEntry> ReadSafetensorsHeader(const File& file);
 
-// The same for each of `files` in turn, sharing the parser's memory among them.
+// Reads the header of each of `files` in turn, and passes it to `visit`. They share one parser's
+// memory.
 using HeaderVisitor = std::function<void(size_t file, std::vector<HeaderEntry> entries)>;
 void ReadSafetensorsHeaders(std::span<const std::unique_ptr<File>> files,
                             const HeaderVisitor& visit);

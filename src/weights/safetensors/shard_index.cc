@@ -17,7 +17,8 @@ namespace {
 constexpr uint64_t kMaxIndexBytes = 1'000'000'000;  // K3's has 60 MB.
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-// Judged by the name alone: the files of a Hugging Face snapshot are links that do lead outside.
+// A path is judged by its name alone, since the files of a Hugging Face snapshot are links that do
+// lead outside the folder.
 void CheckShardPath(std::string_view shard, const std::string& source) {
   const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
   if (shard.empty() || std::any_of(shard.begin(), shard.end(), is_control)) {

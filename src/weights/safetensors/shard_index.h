@@ -1,3 +1,4 @@
+// Reads model.safetensors.index.json, which says which shard holds each tensor.
 #pragma once
 
 #include <functional>
@@ -7,7 +8,8 @@
 
 namespace sluice {
 
-// The views last for the call. `shard` is a relative path that stays inside the model's folder.
+// The views last only for the call. `shard` is a relative path that stays inside the model's
+// folder.
 using IndexVisitor = std::function<void(std::string_view tensor, std::string_view shard)>;
 
 // Calls `visit` for each entry of a model.safetensors.index.json. Throws kCheckpoint.

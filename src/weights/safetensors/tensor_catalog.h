@@ -1,3 +1,5 @@
+// Finds tensors by name in a model's shards, whatever the architecture. The code of a model family
+// claims the tensors that it knows, and can then ask which are left over.
 #pragma once
 
 #include <cstdint>
@@ -33,33 +35,32 @@ struct StoredTensor {
   uint32_t shard = 0;
 };
 
-// The tensors in a model's folders whose names start with a prefix, whatever the architecture. A
-// reader claims those that it knows; what is left over is unknown to it.
+// Not thread-safe, since even a lookup changes it.
 class TensorCatalog {
  public:
-  // Opens only the shards that hold such tensors, and checks them and the index against each
-  // other. Throws kCheckpoint or kIo.
+  // Lists the tensors whose names start with `prefix`. It opens only the shards that hold such
+  // tensors, and checks them and the index against each other. Throws kCheckpoint or kIo.
   TensorCatalog(Storage& storage, std::span<const std::filesystem::path> folders,
                 std::string prefix, bool allow_holes);
   TensorCatalog(const TensorCatalog&) = delete;
   TensorCatalog& operator=(const TensorCatalog&) = delete;
 
   bool Has(std::string_view name) { return Find(name).has_value(); }
-  // Absent if there is no such tensor.
+  // Marks the tensor as known, and returns it. Absent if there is no such tensor.
   std::optional<StoredTensor> Claim(std::string_view name);
-  // Throws kCheckpoint unless it is there, in that shape.
+  // Claims a tensor, and throws kCheckpoint unless it is there, as BF16 and in that shape.
   TensorRef ClaimBf16(const std::string& name, const Shape& shape);
-  // The views last as long as the catalog.
+  // The names of the tensors that were not claimed. The views last as long as the catalog.
   std::vector<std::string_view> Unclaimed() const;
 
   // The file that lists the tensors: the index, or the only shard.
   const std::string& source() const { return source_; }
-  // In order of their names.
+  // Shards are numbered in the order of their names.
   const File& shard(uint32_t number) const { return *shards_[number]; }
   std::vector<std::unique_ptr<File>> TakeShards() && { return std::move(shards_); }
 
  private:
-  // Returns the names of the shards.
+  // Lists the index's wanted tensors, and returns the names of their shards.
   std::vector<std::string> ListFromIndex(const File& index);
   bool IsWanted(std::string_view name) const;
   void List(std::string_view name, uint32_t shard);
@@ -71,9 +72,9 @@ class TensorCatalog {
   std::string prefix_;
   std::string source_;
   std::vector<std::unique_ptr<File>> shards_;
-  std::set<TensorForm> forms_;  // Half a million tensors share a few dozen.
+  std::set<TensorForm> forms_;  // Half a million tensors share a few dozen forms.
   NameTable names_;
-  size_t next_ = 0;                    // The number after that of the name which was found last.
+  size_t next_ = 0;                    // Find tries this number first.
   std::vector<StoredTensor> tensors_;  // By the number of the name, as is `claimed_`.
   std::vector<bool> claimed_;
 };

@@ -12,9 +12,7 @@ namespace sluice {
 
 Block::Block(std::vector<TensorRef> tensors) : tensors_(std::move(tensors)) {
   std::erase_if(tensors_, [](const TensorRef& tensor) { return !tensor; });
-  std::sort(tensors_.begin(), tensors_.end(), [](const TensorRef& a, const TensorRef& b) {
-    return std::tie(a.shard, a.offset) < std::tie(b.shard, b.offset);
-  });
+  std::ranges::sort(tensors_, {}, [](const TensorRef& t) { return std::tie(t.shard, t.offset); });
   for (const TensorRef& tensor : tensors_) {
     const uint64_t begin = RoundDown(tensor.offset, kPageBytes);
     const uint64_t end = RoundUp(tensor.offset + tensor.bytes(), kPageBytes);

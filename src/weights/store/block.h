@@ -1,3 +1,5 @@
+// A Block is the unit in which weights are read and cached: the tensors of one expert, or of one
+// part of the spine. Weights gives views of a block's matrices once it is in memory.
 #pragma once
 
 #include <cstddef>
@@ -11,32 +13,33 @@
 
 namespace sluice {
 
-// Tensors that are read and kept together, and how they lie in one piece of memory: as the pages
-// of their files, so that direct reads put them in place and nothing is copied.
+// A block lies in one buffer as the pages of its files, so that direct reads put its tensors in
+// place and nothing is copied.
 class Block {
  public:
-  // Consecutive pages of one shard.
+  // Consecutive pages of one shard, and where they lie in the block's buffer.
   struct Run {
     uint32_t shard;
     ByteRange pages;
     size_t memory_offset;
   };
 
-  // Empty tensors are left out.
+  // Both of these leave out empty tensors.
   explicit Block(std::vector<TensorRef> tensors);
   static Block OfMatrices(std::vector<WeightRef> matrices);
 
-  // In the order of the files.
+  // The tensors, sorted by shard and offset.
   std::span<const TensorRef> tensors() const { return tensors_; }
-  // In the order that OfMatrices was given them.
+  // The matrices, in the order in which OfMatrices was given them.
   std::span<const WeightRef> matrices() const { return matrices_; }
   std::span<const Run> runs() const { return runs_; }
-  // Whole pages.
+  // The size of a buffer that holds the block, which is a whole number of pages.
   size_t memory_bytes() const { return memory_bytes_; }
   uint64_t tensor_bytes() const { return tensor_bytes_; }
 
+  // The reads that fill such a buffer.
   std::vector<PageRead> Reads(const Sources& shards) const;
-  // `tensor` must be one of the block's.
+  // The offset of `tensor` in the buffer, and its index in tensors(). It must be the block's.
   size_t OffsetOf(const TensorRef& tensor) const;
   size_t IndexOf(const TensorRef& tensor) const;
 
@@ -50,11 +53,12 @@ class Block {
 
 // How a block lies in memory once it is packed.
 struct PackedLayout {
-  uint64_t bytes = 0;             // Whole pages.
-  std::vector<uint64_t> offsets;  // Of each tensor.
+  uint64_t bytes = 0;             // A whole number of pages.
+  std::vector<uint64_t> offsets;  // Where each of the block's tensors starts.
 };
 
-// A block in memory. Whoever hands it out says how long it stays there.
+// A view of a block that is in memory. It owns nothing: the function that returns it says how long
+// it stays valid.
 class Weights {
  public:
   Weights(const Block& block, const std::byte* memory, const PackedLayout* packed = nullptr)
@@ -63,8 +67,10 @@ class Weights {
   Weights(const Block& block, std::span<const Matrix> matrices)
       : block_(&block), matrices_(matrices) {}
 
-  // Packing changes the format of a BF16 matrix, and leaves every other as it is published.
+  // Returns the view of one of the block's matrices. Packing changes the format of a BF16 matrix,
+  // and leaves every other as it is published.
   Matrix operator()(const WeightRef& weights) const;
+  // Returns a view of each of the block's matrices, in their order.
   std::vector<Matrix> All() const;
 
  private:
@@ -76,10 +82,10 @@ class Weights {
   std::span<const Matrix> matrices_;
 };
 
-// `data` is what MatrixPacker has rounded the tensor to.
+// A view of `tensor` as int8. `data` is what MatrixPacker has rounded the tensor to.
 Matrix Int8Matrix(const TensorRef& tensor, const std::byte* data);
 
-// Of a BF16 matrix in the host's memory.
+// Converts `matrix`, which must be BF16 and in the host's memory, to floats.
 std::vector<float> Widened(const Matrix& matrix);
 
 }  // namespace sluice

@@ -8,11 +8,12 @@
 namespace sluice {
 namespace {
 
-// One being packed, and two on their way.
+// One stripe is being packed while two are being read.
 constexpr size_t kPackingBuffers = 3;
-// A GPU's cache line.
+// Each tensor of a packed block starts at a multiple of a GPU's cache line.
 constexpr size_t kMatrixAlignment = 128;
 
+// The size of `tensors` once packed, where `bytes` gives that of one packed BF16 matrix.
 size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes)() const) {
   size_t sum = 0;
   for (const TensorRef& tensor : tensors) {
@@ -28,7 +29,8 @@ size_t OneBufferBytes(const Block& block) {
   return std::min(block.memory_bytes(), ChunkMap::kLargestStripeBytes);
 }
 
-// Folds in the sums of a read's chunks: the recorded ones, or else those of `bytes`.
+// Folds the checksums of the chunks of `read` into `hash`. They are the recorded ones, or else are
+// computed from `bytes`.
 uint64_t HashChunks(uint64_t hash, const PageRead& read, const std::byte* bytes) {
   const Source& source = *read.source;
   for (const StripePart& part : source.chunks.Cover(read.pages)) {

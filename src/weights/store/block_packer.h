@@ -1,3 +1,5 @@
+// Reads a block of the spine a stripe at a time, and converts its BF16 matrices to the lossless
+// packed format (docs/formats.md), or to int8 if they are marked as rounded.
 #pragma once
 
 #include <cstddef>
@@ -16,27 +18,31 @@ namespace sluice {
 struct PackedBlock {
   Pages memory;
   PackedLayout layout;
-  uint64_t source_hash = 0;  // Of the bytes that it was made from.
+  uint64_t source_hash = 0;  // A hash of the published bytes that the block was packed from.
 };
 
-// What PackedBlock::source_hash is if the shards were read right. Absent without their sums.
+// The PackedBlock::source_hash that `block` must have, going by the shards' recorded checksums.
+// Absent if a shard has none.
 std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards);
 
-// Reads a block a stripe at a time, and packs its BF16 matrices. Its arguments must outlive it.
+// The arguments of the constructor must outlive the packer. Only the Reader's thread may call it.
 class BlockPacker {
  public:
+  // The size of the packed block for typical trained weights, and in the worst case.
   static size_t TypicalBytes(const Block& block);
   static size_t MaxBytes(const Block& block);
-  // What it takes besides the result.
+  // The memory that a packer takes for its reads, besides the result.
   static size_t BufferBytes(const Block& block);
 
   BlockPacker(Reader& reader, const Sources& shards, const Block& block, const CpuOptions& cpu,
               BackendMemory& memory);
 
-  // Packs what has arrived. True once that is all; otherwise reads are under way.
+  // Packs the stripes that have arrived. Returns true once the block is complete, and false while
+  // reads are under way.
   bool Step();
-  // The result's size, if the rest is as usual.
+  // The size of the result, assuming that the tensors still to come pack typically.
   size_t bytes() const;
+  // Returns the packed block. Step must have returned true.
   PackedBlock Take() &&;
 
  private:
@@ -59,10 +65,10 @@ class BlockPacker {
   const Sources& shards_;
   PackedBlock result_;
   size_t tensors_done_ = 0;
-  size_t end_ = 0;            // Of those, in the result.
-  uint64_t taken_bytes_ = 0;  // Of the tensor after those.
-  std::optional<MatrixPacker>
-      matrix_;  // Empty for a tensor that is not BF16, which is copied as it is.
+  size_t end_ = 0;            // Where the finished tensors end in the result.
+  uint64_t taken_bytes_ = 0;  // How much of the current tensor has been consumed.
+  // Packs the current tensor. Empty for one that is not BF16, which is copied as it is.
+  std::optional<MatrixPacker> matrix_;
 };
 
 }  // namespace sluice

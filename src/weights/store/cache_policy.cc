@@ -5,13 +5,15 @@
 namespace sluice {
 namespace {
 
-// A newcomer must be this much better: the expert that it would replace may be needed in this pass.
-constexpr float kLead = 1.1f;
+// A new expert must score this many times as much as the one that it evicts, since that one may
+// still be needed in this pass.
+constexpr float kAdmissionMargin = 1.1f;
 
 }  // namespace
 
 void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
                           std::span<const size_t> sequences) {
+  // The scores are the keys of `ranking_`, so the layer's experts leave it while theirs change.
   std::vector<decltype(ranking_)::node_type> nodes;
   for (size_t key = Key(layer, 0); key < Key(layer + 1, 0); ++key) {
     if (kept(key)) nodes.push_back(ranking_.extract({Score(key), key}));
@@ -44,7 +46,7 @@ CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
   if (kept(key)) return {};
   Admission admission = {.kept = true};
   if (size() >= capacity) {
-    admission.evicted = EvictWorst([](size_t) { return true; }, Score(key) / kLead);
+    admission.evicted = EvictWorst([](size_t) { return true; }, Score(key) / kAdmissionMargin);
     if (!admission.evicted) return {};
   }
   states_[key].kept = true;

@@ -1,3 +1,6 @@
+// The expert cache's admission and eviction policy: decides whether an expert that has just been
+// read is cached, and which one is evicted for it. Change those rules here. They compare the
+// experts' scores, and how a score is computed is decided in expert_scores.h.
 #pragma once
 
 #include <cmath>
@@ -14,10 +17,12 @@
 
 namespace sluice {
 
-// Which experts to keep, by key: layer * experts + expert. It holds none of their bytes.
+// An expert is named by its key, layer * experts + expert. The policy holds none of the experts'
+// bytes, so a test can replay recorded routes through it. Not thread-safe.
 class CachePolicy {
  public:
   using Filter = std::function<bool(size_t key)>;
+  // Whether an offered expert was admitted, and the key that was evicted for it, if any.
   struct Admission {
     bool kept = false;
     std::optional<size_t> evicted;
@@ -34,14 +39,16 @@ class CachePolicy {
   void Pin(size_t key) { ++states_[key].pins; }
   void Unpin(size_t key) { --states_[key].pins; }
 
-  // A layer's routing, as ExpertScores takes it.
+  // Updates the scores with a layer's routing. ExpertScores::Observe describes the arguments.
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
                std::span<const size_t> sequences = {});
-  // Of an expert that has just been read: it is kept if there is room, or it beats the worst.
+  // Decides on an expert that has just been read. It is admitted if fewer than `capacity` are
+  // cached, or if it clearly outscores the worst unpinned one, which is then evicted.
   Admission Offer(size_t key, size_t capacity);
-  // Of the keys that `among` accepts. Absent if all those are pinned.
+  // Evicts the lowest-scoring unpinned expert that `among` accepts, and returns its key. Returns
+  // nothing if there is none that scores less than `below`.
   std::optional<size_t> EvictWorst(const Filter& among, float below = INFINITY);
-  // It must accept one that is kept.
+  // The highest-scoring cached expert that `among` accepts. There must be one.
   size_t Best(const Filter& among) const;
 
  private:
@@ -55,7 +62,7 @@ class CachePolicy {
   size_t experts_;
   ExpertScores scores_;
   std::vector<State> states_;
-  std::set<std::pair<float, size_t>> ranking_;  // Score and key of those kept.
+  std::set<std::pair<float, size_t>> ranking_;  // The score and key of each cached expert.
 };
 
 }  // namespace sluice

@@ -5,71 +5,71 @@
 
 namespace sluice {
 
-std::vector<BlockSizes> DeviceSpine::Sizes(uint64_t max_visitor_bytes) const {
+std::vector<BlockSizes> DeviceSpine::Sizes(uint64_t max_streamed_bytes) const {
   std::vector<BlockSizes> sizes;
   sizes.reserve(blocks_.size());
   for (size_t block = 0; block < blocks_.size(); ++block) {
     const BlockSizes& on_host = host_.sizes()[block];
-    const auto most = [&](size_t bytes) {
+    const auto max_bytes = [&](size_t bytes) {
       return DeviceBlock::MaxBytes(device_, bytes, blocks_[block].tensors().size());
     };
-    const uint64_t resident = most(on_host.resident);
-    const uint64_t visitor = std::max(resident, most(on_host.streamed));
+    const uint64_t resident = max_bytes(on_host.resident);
+    const uint64_t streamed = std::max(resident, max_bytes(on_host.streamed));
     sizes.push_back({on_host.published,
-                     std::max(resident, kept_[block] ? kept_[block]->bytes() : 0),
-                     visitor <= max_visitor_bytes ? visitor : 0});
+                     std::max(resident, resident_[block] ? resident_[block]->bytes() : 0),
+                     streamed <= max_streamed_bytes ? streamed : 0});
   }
   return sizes;
 }
 
-void DeviceSpine::Plan(uint64_t allowance_bytes, bool with_visits) {
+void DeviceSpine::Plan(uint64_t allowance_bytes, bool stream_blocks) {
   plan_is_stale_ = false;
-  // The products of a block that cannot visit send their weights in pieces.
-  std::vector<BlockSizes> sizes = Sizes(with_visits ? allowance_bytes : 0);
+  // The matmuls of a block that cannot be streamed whole upload their weights in parts.
+  std::vector<BlockSizes> sizes = Sizes(stream_blocks ? allowance_bytes : 0);
   if (allowance_bytes == allowance_bytes_ && sizes == sizes_) return;
   allowance_bytes_ = allowance_bytes;
   sizes_ = std::move(sizes);
   plan_ = PlanSpine(sizes_, allowance_bytes);
 
-  visitors_.clear();
+  streamed_.clear();
   for (size_t block = 0; block < blocks_.size(); ++block) {
-    if (!plan_.resident[block]) kept_[block].reset();
+    if (!plan_.resident[block]) resident_[block].reset();
   }
 }
 
-void DeviceSpine::Settle() {
+void DeviceSpine::UploadLoadedBlocks() {
   for (size_t block = 0; block < blocks_.size(); ++block) {
-    if (!plan_.resident[block] || kept_[block]) continue;
-    if (const std::optional<Weights> weights = host_.Peek(block)) Keep(block, *weights);
+    if (!plan_.resident[block] || resident_[block]) continue;
+    if (const std::optional<Weights> weights = host_.Peek(block)) MakeResident(block, *weights);
   }
-  TellHost();
+  UpdateHostTiers();
 }
 
-void DeviceSpine::TellHost() {
-  std::vector<Spine::Home> homes(blocks_.size(), Spine::Home::kHost);
+void DeviceSpine::UpdateHostTiers() {
+  std::vector<Spine::Tier> tiers(blocks_.size(), Spine::Tier::kHost);
   for (size_t block = 0; block < blocks_.size(); ++block) {
     if (plan_.resident[block])
-      homes[block] = kept_[block] ? Spine::Home::kDevice : Spine::Home::kOwed;
+      tiers[block] = resident_[block] ? Spine::Tier::kDevice : Spine::Tier::kAwaitingUpload;
   }
-  host_.SetHomes(homes);
+  host_.SetTiers(tiers);
 }
 
-bool DeviceSpine::Keep(size_t block, const Weights& weights) {
+bool DeviceSpine::MakeResident(size_t block, const Weights& weights) {
   const std::vector<Matrix> matrices = weights.All();
   if (DeviceBlock::Bytes(device_, matrices) > sizes_[block].resident) return false;
   DeviceBlock copy(device_, matrices);
   copy.AwaitArrival();
-  kept_[block] = std::move(copy);
+  resident_[block] = std::move(copy);
   return true;
 }
 
 bool DeviceSpine::Promote(size_t block) {
-  if (!plan_.resident[block] || kept_[block]) return true;
-  const std::optional<Weights> weights = host_.Lend(block);
+  if (!plan_.resident[block] || resident_[block]) return true;
+  const std::optional<Weights> weights = host_.GetForUpload(block);
   if (!weights) return false;
-  plan_is_stale_ = !Keep(block, *weights);
+  plan_is_stale_ = !MakeResident(block, *weights);
   if (plan_is_stale_) return false;
-  TellHost();
+  UpdateHostTiers();
   return true;
 }
 
@@ -80,7 +80,7 @@ Spine::Progress DeviceSpine::Load() {
   double arrived = 0;
   for (size_t block = 0; block < blocks_.size(); ++block) {
     if (!plan_.resident[block]) continue;
-    if (!kept_[block]) return {.fraction_done = arrived / all, .waiting = !Promote(block)};
+    if (!resident_[block]) return {.fraction_done = arrived / all, .waiting = !Promote(block)};
     arrived += static_cast<double>(sizes_[block].resident);
   }
   Spine::Progress progress = host_.Load();
@@ -88,43 +88,43 @@ Spine::Progress DeviceSpine::Load() {
   return progress;
 }
 
-void DeviceSpine::Invite(size_t block, const Weights& weights) {
-  if (visitors_.contains(block)) return;
+void DeviceSpine::StartUpload(size_t block, const Weights& weights) {
+  if (streamed_.contains(block)) return;
   const std::vector<Matrix> matrices = weights.All();
   uint64_t bytes = DeviceBlock::Bytes(device_, matrices);
-  for (const auto& [other, visitor] : visitors_) bytes += visitor.bytes();
-  if (bytes <= plan_.transit_bytes) visitors_.try_emplace(block, device_, matrices);
+  for (const auto& [other, copy] : streamed_) bytes += copy.bytes();
+  if (bytes <= plan_.buffer_bytes) streamed_.try_emplace(block, device_, matrices);
 }
 
-std::optional<Weights> DeviceSpine::Visit(size_t block) {
+std::optional<Weights> DeviceSpine::GetStreamed(size_t block) {
   const size_t next = std::find(plan_.resident.begin() + static_cast<ptrdiff_t>(block) + 1,
                                 plan_.resident.end(), false) -
                       plan_.resident.begin();
-  std::erase_if(visitors_,
+  std::erase_if(streamed_,
                 [&](const auto& each) { return each.first != block && each.first != next; });
-  // This also has the host read ahead.
+  // This call also makes the host read ahead, so it is made for the GPU's resident blocks too.
   std::optional<Weights> weights = host_.Get(block);
-  if (plan_.transit_bytes == 0) return weights;
-  if (weights) Invite(block, *weights);
-  // Only a resident block is sure to stay as it is while it is sent.
+  if (plan_.buffer_bytes == 0) return weights;
+  if (weights) StartUpload(block, *weights);
+  // Only a block that is resident on the host is sure to stay in place during its upload.
   const std::optional<Weights> ahead = next < blocks_.size() ? host_.Peek(next) : std::nullopt;
-  if (ahead && (weights || kept_[block])) Invite(next, *ahead);
+  if (ahead && (weights || resident_[block])) StartUpload(next, *ahead);
 
-  const auto visitor = visitors_.find(block);
-  if (visitor == visitors_.end()) return weights;
-  visitor->second.AwaitArrival();
-  return Weights(blocks_[block], visitor->second.matrices());
+  const auto copy = streamed_.find(block);
+  if (copy == streamed_.end()) return weights;
+  copy->second.AwaitArrival();
+  return Weights(blocks_[block], copy->second.matrices());
 }
 
 std::optional<Weights> DeviceSpine::Get(size_t block) {
   if (!Promote(block)) return std::nullopt;
-  const std::optional<Weights> weights = Visit(block);
-  return kept_[block] ? Peek(block) : weights;
+  const std::optional<Weights> weights = GetStreamed(block);
+  return resident_[block] ? Peek(block) : weights;
 }
 
 std::optional<Weights> DeviceSpine::Peek(size_t block) const {
-  if (!kept_[block]) return host_.Peek(block);
-  return Weights(blocks_[block], kept_[block]->matrices());
+  if (!resident_[block]) return host_.Peek(block);
+  return Weights(blocks_[block], resident_[block]->matrices());
 }
 
 }  // namespace sluice

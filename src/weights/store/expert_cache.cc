@@ -25,7 +25,7 @@ ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable tabl
                                         : std::ranges::max(table_, {}, std::ranges::size).size()),
       policy_(table_.size(), experts_per_layer_),
       kept_(table_.size() * experts_per_layer_),
-      fired_(kept_.size()) {
+      activity_(kept_.size()) {
   for (const auto& layer : table_) {
     for (const MlpWeights& expert : layer) {
       buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
@@ -41,7 +41,7 @@ void ExpertCache::Fit(size_t capacity, size_t read_buffers) {
   while (size() - device_size() > capacity_) {
     const auto key = policy_.EvictWorst([&](size_t each) { return !on_device_.contains(each); });
     if (!key) break;
-    Forget(*key);
+    FreeEvicted(*key);
   }
   for (; buffers_ > capacity_ + read_buffers_ && !spare_.empty(); --buffers_) spare_.pop_back();
 }
@@ -51,7 +51,7 @@ void ExpertCache::FitDevice(size_t capacity) {
   while (device_size() > capacity) {
     const auto key = policy_.EvictWorst([&](size_t each) { return on_device_.contains(each); });
     if (!key) break;
-    Forget(*key);
+    FreeEvicted(*key);
   }
 }
 
@@ -62,10 +62,10 @@ void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
     waited_before_pass_ = reader_.waited_seconds();
   }
   policy_.Observe(layer, chosen, top_k, sequences);
-  std::fill_n(&fired_[policy_.Key(layer, 0)], experts_per_layer_, Firing::kIdle);
+  std::fill_n(&activity_[policy_.Key(layer, 0)], experts_per_layer_, Firing::kIdle);
   for (const uint32_t expert : chosen) {
     const size_t key = policy_.Key(layer, expert);
-    fired_[key] = policy_.kept(key) ? Firing::kHit : Firing::kMiss;
+    activity_[key] = policy_.kept(key) ? Firing::kHit : Firing::kMiss;
   }
 }
 
@@ -73,14 +73,15 @@ std::vector<Firing> ExpertCache::Firings(size_t layer) const {
   std::vector<Firing> firings(table_[layer].size());
   for (size_t expert = 0; expert < firings.size(); ++expert) {
     const size_t key = policy_.Key(layer, expert);
-    const bool rests = fired_[key] == Firing::kIdle && policy_.kept(key);
-    firings[expert] = rests ? Firing::kIdleAndKept : fired_[key];
+    const bool idle_and_kept = activity_[key] == Firing::kIdle && policy_.kept(key);
+    firings[expert] = idle_and_kept ? Firing::kIdleAndKept : activity_[key];
   }
   return firings;
 }
 
-// Further buffers are fresh pages, which take the processor's time. They pay only if it has some.
-size_t ExpertCache::Depth() const {
+// Reading further ahead touches fresh pages, which costs CPU time. That pays only if the pass has
+// been waiting for the drives.
+size_t ExpertCache::MaxReadAhead() const {
   constexpr size_t kDefaultDepth = 24;
   const bool starved =
       reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
@@ -89,7 +90,7 @@ size_t ExpertCache::Depth() const {
 
 bool ExpertCache::WantsPrefetch(size_t layer, size_t rows) {
   for (size_t expert = 0; expert < table_[layer].size(); ++expert) {
-    if (!policy_.kept(policy_.Key(layer, expert))) return record_.WorthPredicting(rows);
+    if (!policy_.kept(policy_.Key(layer, expert))) return accuracy_.WorthPredicting(rows);
   }
   return false;
 }
@@ -98,12 +99,12 @@ void ExpertCache::Prefetch(size_t layer, size_t rows, std::span<const uint32_t> 
   DropPrefetch();
   prefetch_ = {layer, rows, {experts.begin(), experts.end()}};
   const bool most_needed = 4 * experts.size() > 3 * experts_per_layer_;
-  // The others stay free for the experts that the guess has missed.
-  const size_t most = std::min(Depth(), read_buffers_) * 2 / 3;
-  for (size_t rank = 0; rank < experts.size() && prefetch_.transfers.size() < most; ++rank) {
+  // The other buffers stay free for the experts that the prediction has missed.
+  const size_t max_reads = std::min(MaxReadAhead(), read_buffers_) * 2 / 3;
+  for (size_t rank = 0; rank < experts.size() && prefetch_.transfers.size() < max_reads; ++rank) {
     const uint32_t expert = experts[rank];
     if (!owns(expert) || policy_.kept(policy_.Key(layer, expert))) continue;
-    if (!record_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
+    if (!accuracy_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
     std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
     if (!memory) return;
     prefetch_.transfers[expert] =
@@ -111,23 +112,24 @@ void ExpertCache::Prefetch(size_t layer, size_t rows, std::span<const uint32_t> 
   }
 }
 
-ExpertCache::Transfers ExpertCache::SettlePrefetch(size_t layer, std::span<const uint32_t> needed) {
-  OpenPrefetch prefetch = std::exchange(prefetch_, {});
+ExpertCache::Transfers ExpertCache::ResolvePrefetch(size_t layer,
+                                                    std::span<const uint32_t> needed) {
+  PendingPrefetch prefetch = std::exchange(prefetch_, {});
   const bool decided = prefetch.layer == layer;
   std::vector<bool> is_needed(experts_per_layer_);
   for (const uint32_t expert : needed) is_needed[expert] = decided;
-  Transfers right;
-  // From the last, so that no drive begins what is about to be cancelled.
+  Transfers correct;
+  // Cancel from the last, so that no drive begins a read that is about to be cancelled.
   for (size_t rank = prefetch.experts.size(); rank-- > 0;) {
     const uint32_t expert = prefetch.experts[rank];
-    // Those in the cache are the easy ones, and would flatter the record.
+    // Cached experts are the easy ones to predict, and would inflate the accuracy.
     if (decided && owns(expert) && !policy_.kept(policy_.Key(layer, expert))) {
-      record_.Note(prefetch.rows, rank, prefetch.experts.size(), is_needed[expert]);
+      accuracy_.Note(prefetch.rows, rank, prefetch.experts.size(), is_needed[expert]);
     }
     auto read = prefetch.transfers.extract(expert);
     if (read.empty()) continue;
     if (is_needed[expert] && !policy_.kept(policy_.Key(layer, expert))) {
-      right.insert(std::move(read));
+      correct.insert(std::move(read));
       continue;
     }
     const uint64_t wasted = read.mapped()->Cancel();
@@ -135,7 +137,7 @@ ExpertCache::Transfers ExpertCache::SettlePrefetch(size_t layer, std::span<const
     traffic_.bytes_read += wasted;
     Retire(std::move(read.mapped()));
   }
-  return right;
+  return correct;
 }
 
 std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory,
@@ -151,7 +153,7 @@ std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {
   auto spare = std::ranges::partition_point(spare_, &FencedPages::ready);
   if (spare == spare_.begin() && full && !even_if_full) return std::nullopt;
   if (spare != spare_.begin() || (full && !spare_.empty())) {
-    // The last buffer that is ready, or else the one that will be ready first.
+    // Take the last buffer that is ready, or else the one that will be ready first.
     if (spare != spare_.begin()) --spare;
     Pages memory = spare->Reclaim();
     spare_.erase(spare);
@@ -185,7 +187,7 @@ ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* me
     return {matrices[0], matrices[1], matrices[2]};
   }
   if (memory == nullptr) memory = &kept_[key];
-  // Not before the read: this thread would then be the one to fault the pages in.
+  // Pinning comes after the read, or this thread would be the one to fault the pages in.
   memory_.Pin(*memory);
   const Weights matrix(block, memory->data());
   const auto& [gate, up, down] = WeightsOf(key);
@@ -194,10 +196,11 @@ ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* me
 
 void ExpertCache::Offer(size_t key, Pages memory) {
   const auto [kept, evicted] = policy_.Offer(key, capacity());
-  if (evicted) Forget(*evicted);
+  if (evicted) FreeEvicted(*evicted);
   if (!kept) return ReturnBuffer(std::move(memory));
   kept_[key] = std::move(memory);
-  // Not the newcomer: most are soon evicted, and each move holds up the pass.
+  // A free place on the GPU goes to the host's best expert and not to the new one, since most new
+  // ones are soon evicted and each upload holds up the pass.
   if (device_size() < device_capacity_) {
     MoveToDevice(policy_.Best([&](size_t each) { return !on_device_.contains(each); }));
   }
@@ -211,7 +214,7 @@ void ExpertCache::MoveToDevice(size_t key) {
   ReturnBuffer(std::move(kept_[key]));
 }
 
-void ExpertCache::Forget(size_t key) {
+void ExpertCache::FreeEvicted(size_t key) {
   if (on_device_.erase(key) == 0) ReturnBuffer(std::move(kept_[key]));
 }
 

@@ -1,3 +1,6 @@
+// The cache of routed experts: owns their buffers, reads the missing ones and prefetches predicted
+// ones. The model gets experts from it through an ExpertRequest. Which experts stay is decided in
+// cache_policy.h, and which predictions are read in prefetch_accuracy.h.
 #pragma once
 
 #include <cstddef>
@@ -18,13 +21,14 @@
 
 namespace sluice {
 
+// Counters of the cache's work since it was made.
 struct ExpertTraffic {
   uint64_t hits = 0;
   uint64_t misses = 0;
-  // Of the missing experts themselves, without the rest of their end pages, and what was wasted.
+  // The bytes of the missed experts, not rounded up to pages, plus `wasted_bytes`.
   uint64_t bytes_read = 0;
-  uint64_t prefetch_hits = 0;  // Misses whose read was asked for before their router ran.
-  uint64_t wasted_bytes = 0;   // Read for wrong guesses.
+  uint64_t prefetch_hits = 0;  // Misses whose read a prefetch had started.
+  uint64_t wasted_bytes = 0;   // The bytes prefetched for experts that were not needed.
 
   ExpertTraffic operator+(const ExpertTraffic& more) const;
   ExpertTraffic operator-(const ExpertTraffic& before) const;
@@ -37,81 +41,84 @@ struct ExpertMatrices {
   Matrix gate, up, down;
 };
 
-// Buffers of one expert each. Some keep the experts most worth keeping; the rest take reads. A
-// device's memory keeps further ones, under the same policy.
-// ExpertRequest is how to get experts from it. Not thread-safe.
+// Each buffer holds one expert. Some hold cached experts, and the rest take reads. A discrete GPU
+// caches further experts under the same policy. The Store owns the cache. Not thread-safe.
 class ExpertCache {
  public:
   // `shards` and `memory` must outlive the cache.
   ExpertCache(Reader& reader, const Sources& shards, ExpertTable table, BackendMemory& memory);
 
   size_t buffer_bytes() const { return buffer_bytes_; }
-  // Of an expert on the device.
+  // The GPU memory that one cached expert takes.
   uint64_t slot_bytes() const {
     return DeviceBlock::MaxBytes(Device::Of(memory_), buffer_bytes_, 3);
   }
   size_t expert_count() const { return expert_count_; }
   size_t experts_per_layer() const { return experts_per_layer_; }
-  // These two count the device's experts too.
+  // capacity() and size() count the experts on the host and on the GPU together.
   size_t capacity() const { return capacity_ + device_capacity_; }
   size_t size() const { return policy_.size(); }
   size_t device_capacity() const { return device_capacity_; }
   size_t device_size() const { return on_device_.size(); }
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
+  // What each of the layer's experts did when it was last routed, for the server's metrics.
   std::vector<Firing> Firings(size_t layer) const;
 
-  // The others are other machines' to read, so it guesses at none of them.
+  // With expert parallelism, names this rank's experts. No others are prefetched.
   void Own(SpotRange spots) { owned_ = spots; }
   bool owns(uint32_t expert) const { return owned_.Has(expert); }
 
-  // Keeps at most `capacity` experts on the host. Frees what no longer fits, unless a request holds
-  // it.
+  // Sets how many experts the host caches, and how many more buffers take reads. Evicts those that
+  // no longer fit, unless a request has pinned them.
   void Fit(size_t capacity, size_t read_buffers);
-  // Likewise.
+  // Sets how many experts the GPU caches, and evicts the unpinned ones that no longer fit.
   void FitDevice(size_t capacity);
 
-  // Tells it of a layer's routing, as ExpertScores takes that.
+  // Reports a layer's routing to the policy. ExpertScores::Observe describes the arguments.
   void Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
                std::span<const size_t> sequences = {});
 
-  // Whether a guess at the layer's experts, for a pass of so many rows, is worth its product.
+  // Whether predicting the layer's experts, for a pass of `rows`, is worth the router's matmul.
   bool WantsPrefetch(size_t layer, size_t rows);
-  // `experts` are distinct, the likeliest first. Those that are likely enough are read while the
-  // drives have nothing else to do. The next request takes them over or cancels them.
+  // Takes a prediction of the layer's `experts`, which are distinct and sorted likeliest first.
+  // Those that are likely enough are read while the drives have nothing else to do. The next
+  // ExpertRequest takes those reads over or cancels them.
   void Prefetch(size_t layer, size_t rows, std::span<const uint32_t> experts);
 
  private:
   friend class ExpertRequest;
   using Transfers = std::map<uint32_t, std::unique_ptr<Transfer>>;  // By expert.
-  struct OpenPrefetch {
+  struct PendingPrefetch {
     size_t layer = 0;
     size_t rows = 0;
     std::vector<uint32_t> experts;
     Transfers transfers;
   };
 
-  // Scores the open guess, and returns its reads of `needed` experts.
-  Transfers SettlePrefetch(size_t layer, std::span<const uint32_t> needed);
-  void DropPrefetch() { SettlePrefetch(table_.size(), {}); }
+  // Scores the pending prediction against the `needed` experts of `layer`. Returns its reads of
+  // those, and cancels the others.
+  Transfers ResolvePrefetch(size_t layer, std::span<const uint32_t> needed);
+  void DropPrefetch() { ResolvePrefetch(table_.size(), {}); }
   std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency);
 
-  // How many experts should be read ahead of their use.
-  size_t Depth() const;
-  // Empty if every buffer is in use, by a request or by the back end. With `even_if_full` it then
-  // waits for the back end, or takes one buffer too many.
+  // How many missing experts a request may have in buffers before it has used them.
+  size_t MaxReadAhead() const;
+  // Returns nothing if every buffer is in use, by a request or by the back end. With `even_if_full`
+  // it instead waits for the back end, or allocates one buffer over the limit.
   std::optional<Pages> TakeBuffer(bool even_if_full);
   const MlpWeights& WeightsOf(size_t key) const {
     return table_[key / experts_per_layer_][key % experts_per_layer_];
   }
-  // Of an expert that is kept, or else in `memory`.
+  // The views of the expert that is in `memory`, or of the cached one if `memory` is null.
   ExpertMatrices MatricesOf(size_t key, const Block& block, Pages* memory);
-  // Keeps the expert in `memory` if the policy wants it.
+  // Caches the expert that is in `memory` if the policy admits it, or else takes the buffer back.
   void Offer(size_t key, Pages memory);
   void MoveToDevice(size_t key);
-  void Forget(size_t key);
+  // Frees the buffer or GPU memory of an expert that the policy has evicted.
+  void FreeEvicted(size_t key);
   void ReturnBuffer(Pages memory);
-  // Takes back its buffer as soon as no read is writing to it.
+  // Cancels `transfer`, and takes its buffer back as soon as no read is writing to it.
   void Retire(std::unique_ptr<Transfer> transfer);
 
   Reader& reader_;
@@ -126,17 +133,17 @@ class ExpertCache {
   size_t capacity_ = 0;
   size_t device_capacity_ = 0;
   size_t read_buffers_ = 0;
-  size_t buffers_ = 0;
-  std::vector<FencedPages> spare_;  // In the order of their fences.
-  std::vector<std::unique_ptr<Transfer>> retired_;
+  size_t buffers_ = 0;                              // The number of buffers allocated, in any use.
+  std::vector<FencedPages> spare_;                  // Free buffers, in the order of their fences.
+  std::vector<std::unique_ptr<Transfer>> retired_;  // Cancelled, with reads still under way.
   CachePolicy policy_;
-  std::vector<Pages> kept_;  // By key, as are the next two.
-  std::vector<Firing> fired_;
+  std::vector<Pages> kept_;  // The host's cached experts. This and the next two go by key.
+  std::vector<Firing> activity_;
   std::map<size_t, DeviceBlock> on_device_;
-  PrefetchAccuracy record_;
-  OpenPrefetch prefetch_;
+  PrefetchAccuracy accuracy_;
+  PendingPrefetch prefetch_;
   ExpertTraffic traffic_;
-  // Since the pass's first routing.
+  // These measure how much of the current pass, from its first routing on, has waited for reads.
   size_t last_layer_ = SIZE_MAX;
   Stopwatch pass_watch_;
   double waited_before_pass_ = 0;

@@ -2,10 +2,10 @@
 
 namespace sluice {
 
-// Delegates, so that the destructor unpins if a buffer cannot be had.
+// This constructor delegates, so that the destructor unpins the experts if an allocation throws.
 ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts)
     : ExpertRequest(cache, layer) {
-  ExpertCache::Transfers prefetched = cache.SettlePrefetch(layer, experts);
+  ExpertCache::Transfers prefetched = cache.ResolvePrefetch(layer, experts);
   cache.traffic_.prefetch_hits += prefetched.size();
   items_.reserve(experts.size());
   for (const uint32_t expert : experts) {
@@ -24,7 +24,7 @@ ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const u
 }
 
 ExpertRequest::~ExpertRequest() {
-  // From the last, so that no drive begins what is about to be cancelled.
+  // Cancel from the last, so that no drive begins a read that is about to be cancelled.
   for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
     if (item->pinned) cache_.policy_.Unpin(KeyOf(*item));
     if (item->transfer) cache_.Retire(std::move(item->transfer));
@@ -32,11 +32,11 @@ ExpertRequest::~ExpertRequest() {
 }
 
 void ExpertRequest::StartReads() {
-  const size_t max_held = cache_.Depth();
+  const size_t max_held = cache_.MaxReadAhead();
   for (; asked_ < missing_.size() && held_buffers_ < max_held; ++asked_) {
     Item& item = items_[missing_[asked_]];
     if (item.transfer) {
-      item.transfer->Hurry();
+      item.transfer->Prioritize();
     } else if (!item.released) {
       std::optional<Pages> memory = cache_.TakeBuffer(/*even_if_full=*/held_buffers_ == 0);
       if (!memory) return;

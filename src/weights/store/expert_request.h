@@ -1,3 +1,5 @@
+// How the model gets the experts that a layer's router chose: it asks for all of them at once,
+// computes each as it arrives, and releases it.
 #pragma once
 
 #include <cstddef>
@@ -11,9 +13,11 @@
 
 namespace sluice {
 
-// Some experts of one layer, pinned from now until each is released. Missing ones are read in the
-// given order as buffers come free, so the first one not yet released always arrives. For that, a
-// request that finds every buffer held by others takes one more.
+// The experts are pinned from construction until each is released. Missing ones are read in the
+// given order as buffers come free, so the first one not yet released always arrives. To guarantee
+// that, a request that finds every buffer held by others allocates one more.
+//
+// The cache must outlive the request, and only the cache's thread may call it.
 class ExpertRequest {
  public:
   ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts);
@@ -21,19 +25,20 @@ class ExpertRequest {
   ExpertRequest(const ExpertRequest&) = delete;
   ExpertRequest& operator=(const ExpertRequest&) = delete;
 
-  // `index` counts the requested experts. Empty while it is on its way; throws if its read failed.
+  // Returns the matrices of `experts[index]`, or nothing while it is being read. Throws kIo if the
+  // read failed.
   std::optional<ExpertMatrices> Get(size_t index) const;
-  // Only after Get has returned it.
+  // Ends the use of an expert that Get has returned. One that was read is offered to the cache.
   void Release(size_t index);
 
  private:
   struct Item {
     uint32_t expert;
     Block block;
-    bool pinned = false;  // It was in the cache.
+    bool pinned = false;  // It was a cache hit, and is not released yet.
     bool asked = false;   // Its turn to be read has come.
     bool released = false;
-    std::unique_ptr<Transfer> transfer;  // Before its turn, a guess's.
+    std::unique_ptr<Transfer> transfer;  // Until `asked`, this can only be a prefetch's read.
   };
 
   ExpertRequest(ExpertCache& cache, size_t layer) : cache_(cache), layer_(layer) {}
@@ -43,9 +48,9 @@ class ExpertRequest {
   ExpertCache& cache_;
   size_t layer_;
   std::vector<Item> items_;
-  std::vector<size_t> missing_;
-  size_t asked_ = 0;         // Of the missing.
-  size_t held_buffers_ = 0;  // By those.
+  std::vector<size_t> missing_;  // The indices in `items_` of the cache misses.
+  size_t asked_ = 0;             // How many of the misses have had their turn to be read.
+  size_t held_buffers_ = 0;      // How many of those are not released yet.
 };
 
 }  // namespace sluice

@@ -9,22 +9,23 @@ namespace {
 
 constexpr std::array<float, ExpertScores::kRates> kHalfLifeTokens = {0.75f, 8, 64};
 constexpr std::array<float, ExpertScores::kRates> kRateWeights = {1, 0.1f, 0.027f};
-// The end of a long prompt says what the answer will use, but must not wipe out what others use. So
-// at the slower rates its last rows count, and together only as much as a few tokens.
-constexpr size_t kRememberedRows = 256;
-constexpr float kMaxTokensOfAPass = 16;
+// The end of a long prompt says which experts the answer will use, but must not wipe out the counts
+// of other sequences. So only its last rows count, and at the slower rates they together count as
+// only a few tokens.
+constexpr size_t kMaxCountedRows = 256;
+constexpr float kMaxTokensPerPass = 16;
 
-// Reaches zero without passing through slow subnormal numbers.
+// Multiplies `count` by `decay`, and reaches zero without passing through slow subnormal numbers.
 float Decayed(float count, float decay) {
   return count < 1e-15f || decay < 1e-15f ? 0 : count * decay;
 }
 
-// How many tokens one of so many rows counts as, at a rate.
+// How many tokens each of a sequence's `rows` in one pass counts as, at `rate`.
 float RowTokens(size_t rate, size_t rows) {
-  return rate == 0 ? 1 : std::min(1.0f, kMaxTokensOfAPass / static_cast<float>(rows));
+  return rate == 0 ? 1 : std::min(1.0f, kMaxTokensPerPass / static_cast<float>(rows));
 }
 
-// What is left of a count after `later` of those rows.
+// The fraction of a count that is left after `later` of a sequence's `rows`, at `rate`.
 float Remainder(size_t rate, size_t rows, size_t later) {
   return std::exp2(-static_cast<float>(later) * RowTokens(rate, rows) / kHalfLifeTokens[rate]);
 }
@@ -40,12 +41,12 @@ void ExpertScores::Observe(size_t layer, std::span<const uint32_t> chosen, size_
   const size_t all_rows = chosen.size() / top_k;
   if (all_rows == 0) return;
   if (sequences.empty()) sequences = {&all_rows, 1};
-  const size_t longest = std::min(std::ranges::max(sequences), kRememberedRows);
+  const size_t longest = std::min(std::ranges::max(sequences), kMaxCountedRows);
   Counts decays;
   for (size_t i = 0; i < kRates; ++i) decays[i] = Remainder(i, longest, longest);
   for (Counts& each : counts) std::ranges::transform(each, decays, each.begin(), Decayed);
   for (const size_t rows : sequences) {
-    Count(counts, chosen.first(rows * top_k).last(std::min(rows, kRememberedRows) * top_k), top_k);
+    Count(counts, chosen.first(rows * top_k).last(std::min(rows, kMaxCountedRows) * top_k), top_k);
     chosen = chosen.subspan(rows * top_k);
   }
 }

@@ -18,10 +18,11 @@ class HeldWeights {
   HeldWeights(std::span<const std::shared_ptr<const File>> shards, BackendMemory& memory)
       : shards_(shards), memory_(memory) {}
 
-  // The most that OnBackend takes of a GPU's own budget, for so many matrices of `bytes` in all.
+  // The most that OnBackend takes of a GPU's own budget, for `matrices` tensors of `bytes` in all.
   static uint64_t DeviceBytes(BackendMemory& memory, size_t bytes, size_t matrices);
 
-  // Both throw kIo or kMemory. They differ only for a discrete GPU, to which the second copies.
+  // Both read `tensor` and keep it, and throw kIo or kMemory. They differ only for a discrete GPU,
+  // to which OnBackend uploads the tensor.
   Matrix OnHost(const TensorRef& tensor);
   Matrix OnBackend(const TensorRef& tensor);
   // Reads a tensor as floats, and does not keep it.

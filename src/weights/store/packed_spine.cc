@@ -14,8 +14,9 @@ constexpr std::string_view kSpineTag = "SLspin01";
 constexpr std::string_view kSpineIndexTag = "SLspix01";
 constexpr std::string_view kSpineNames[] = {"spine.packed", "spine.int8"};  // By SpineForm.
 
-// Each block names the checksums of the chunks that it was packed from. Shards that come on demand
-// have none, so the header names those shards instead.
+// Each block records a hash of the checksums of the chunks that it was packed from. Shards that are
+// fetched on demand have no such checksums, so the header records this hash of those shards
+// instead.
 uint64_t OriginOf(const Sources& shards) {
   uint64_t hash = 0;
   for (const std::shared_ptr<Source>& shard : shards) {

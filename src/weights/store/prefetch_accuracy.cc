@@ -6,19 +6,21 @@
 namespace sluice {
 namespace {
 
-// A wrong guess uses only idle drives, but its checksums take the processor, and the read that is
-// under way when the router decides delays the right ones.
+// A wrong prefetch uses only idle drives, but its checksums take CPU time, and the read that is
+// under way when the router decides delays the needed ones.
 constexpr float kMinPrecision = 0.6f;
-// Counted as wrong from the start: two lucky guesses are no evidence.
-constexpr float kDoubts = 2;
-constexpr float kKeptPerPrediction = 0.995f;
-constexpr size_t kFirstOccasions = 32;
-// A prime, so that the samples go through all layers.
+// Every tally starts with this many wrong predictions, since two lucky ones are no evidence.
+constexpr float kPriorWrong = 2;
+constexpr float kDecay = 0.995f;
+constexpr size_t kWarmUpLayers = 32;
+// The period is a prime, so that the samples go through all layers.
 constexpr size_t kSamplePeriod = 17;
 
 }  // namespace
 
-bool PrefetchAccuracy::Tally::good() const { return right >= kMinPrecision * (all + kDoubts); }
+bool PrefetchAccuracy::Tally::good() const {
+  return correct >= kMinPrecision * (all + kPriorWrong);
+}
 
 size_t PrefetchAccuracy::SizeClass(size_t rows) {
   return std::min<size_t>(std::bit_width(rows), std::tuple_size_v<decltype(sizes_)>) - 1;
@@ -26,20 +28,19 @@ size_t PrefetchAccuracy::SizeClass(size_t rows) {
 
 bool PrefetchAccuracy::WorthPredicting(size_t rows) {
   PassSize& size = sizes_[SizeClass(rows)];
-  ++size.occasions;
-  return size.occasions <= kFirstOccasions || size.occasions % kSamplePeriod == 0 ||
-         std::ranges::any_of(size.places, &Tally::good);
+  ++size.layers_seen;
+  return size.layers_seen <= kWarmUpLayers || size.layers_seen % kSamplePeriod == 0 ||
+         std::ranges::any_of(size.by_rank, &Tally::good);
 }
 
 bool PrefetchAccuracy::WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const {
-  const Tally& tally = sizes_[SizeClass(rows)].places[rank * kPlaces / count];
+  const Tally& tally = sizes_[SizeClass(rows)].by_rank[rank * kRankBuckets / count];
   return tally.all == 0 ? presumed : tally.good();
 }
 
 void PrefetchAccuracy::Note(size_t rows, size_t rank, size_t count, bool needed) {
-  Tally& tally = sizes_[SizeClass(rows)].places[rank * kPlaces / count];
-  tally = {kKeptPerPrediction * tally.right + (needed ? 1.0f : 0.0f),
-           kKeptPerPrediction * tally.all + 1};
+  Tally& tally = sizes_[SizeClass(rows)].by_rank[rank * kRankBuckets / count];
+  tally = {kDecay * tally.correct + (needed ? 1.0f : 0.0f), kDecay * tally.all + 1};
 }
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// Decides which predicted experts are worth prefetching, by how often such predictions have lately
+// been right.
 #pragma once
 
 #include <array>
@@ -5,30 +7,34 @@
 
 namespace sluice {
 
-// How often guessed experts have lately turned out to be needed, by their place in the guess and
-// the size of the pass. Every guess is scored, read or not, so reading starts and stops by itself.
+// Accuracy is tracked by an expert's rank in the prediction and by the size of the pass. Every
+// prediction is scored, whether it was read or not, so prefetching starts and stops by itself.
 class PrefetchAccuracy {
  public:
-  // A guess costs a product with the router, so poor ones are only sampled now and then.
+  // Whether to predict a layer's experts for a pass of `rows`. A prediction costs a matmul with the
+  // router, so while they are poor they are only sampled now and then.
   bool WorthPredicting(size_t rows);
-  // Of the expert at `rank` of `count`. `presumed` is the answer while there is no record.
+  // Whether to prefetch the expert at `rank` of `count` predicted ones. `presumed` is the answer
+  // until that rank has been scored.
   bool WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const;
+  // Records whether the expert at `rank` of `count` predicted ones turned out to be needed.
   void Note(size_t rows, size_t rank, size_t count, bool needed);
 
  private:
-  static constexpr size_t kPlaces = 16;
+  static constexpr size_t kRankBuckets = 16;
 
   struct Tally {
-    float right = 0;
+    float correct = 0;
     float all = 0;
 
     bool good() const;
   };
   struct PassSize {
-    std::array<Tally, kPlaces> places;
-    size_t occasions = 0;
+    std::array<Tally, kRankBuckets> by_rank;
+    size_t layers_seen = 0;
   };
 
+  // The index into `sizes_`, which has a class for each power of two of `rows`.
   static size_t SizeClass(size_t rows);
 
   std::array<PassSize, 12> sizes_;

@@ -11,7 +11,7 @@ Spine::Spine(Reader& reader, const Sources& shards, std::span<const Block> block
       blocks_(blocks),
       packing_(packing),
       memory_(memory),
-      homes_(blocks.size()),
+      tiers_(blocks.size()),
       resident_(blocks.size()),
       stream_([this](size_t block, Pages pages) { return StartRead(block, std::move(pages)); },
               memory) {
@@ -55,11 +55,11 @@ uint64_t Spine::streamed_tensor_bytes() const {
 }
 
 size_t Spine::BufferBytes() const {
-  const bool owes = std::ranges::find(homes_, Home::kOwed) != homes_.end();
-  return (file_ ? 0 : packing_bytes_) + (owes ? largest_bytes_ : 0);
+  const bool uploading = std::ranges::find(tiers_, Tier::kAwaitingUpload) != tiers_.end();
+  return (file_ ? 0 : packing_bytes_) + (uploading ? largest_bytes_ : 0);
 }
 
-// A file that fails leaves the published blocks to stream, so it never counts on less than one.
+// If the packed file fails, the larger published blocks must stream, so room for one is counted.
 size_t Spine::memory_bytes() const {
   if (plan_.memory_bytes() == 0) return BufferBytes();
   return std::max(plan_.memory_bytes() + BufferBytes(), min_bytes());
@@ -72,15 +72,15 @@ void Spine::Fit(size_t allowance_bytes, size_t cap_bytes) {
   cap_bytes_ = cap_bytes;
   Replan();
   if (in_packing_ && plan_.streamed[in_packing_->block] &&
-      sizes_[in_packing_->block].resident > plan_.transit_bytes) {
+      sizes_[in_packing_->block].resident > plan_.buffer_bytes) {
     in_packing_.reset();
   }
 }
 
-void Spine::SetHomes(std::span<const Home> homes) {
+void Spine::SetTiers(std::span<const Tier> tiers) {
   for (size_t block = 0; block < blocks_.size(); ++block) {
-    if (std::exchange(homes_[block], homes[block]) == homes[block]) continue;
-    sizes_[block].elsewhere = homes[block] != Home::kHost;
+    if (std::exchange(tiers_[block], tiers[block]) == tiers[block]) continue;
+    sizes_[block].elsewhere = tiers[block] != Tier::kHost;
     resident_[block].reset();
     if (in_packing_ && in_packing_->block == block) in_packing_.reset();
     plan_is_stale_ = true;
@@ -92,7 +92,7 @@ void Spine::Replan() {
   const size_t one_block = std::ranges::max(sizes_, {}, &BlockSizes::streamed).streamed;
   const size_t bytes = std::min(allowance_bytes_ - BufferBytes(), std::max(cap_bytes_, one_block));
   const SpinePlan before = std::exchange(plan_, PlanSpine(sizes_, bytes));
-  if (plan_.streamed != before.streamed || plan_.transit_bytes != before.transit_bytes) {
+  if (plan_.streamed != before.streamed || plan_.buffer_bytes != before.buffer_bytes) {
     stream_.Reset(plan_, sizes_);
   }
   for (size_t block = 0; block < blocks_.size(); ++block) {
@@ -100,9 +100,10 @@ void Spine::Replan() {
   }
 }
 
-// After an error the next call tries the drive again, or the shards in place of the file.
+// Runs `fn`. If the packed file fails, runs it again on the shards. Any other error is thrown, with
+// the failed reads dropped so that the next call tries the drive again.
 template <typename Fn>
-auto Spine::Recovering(const Fn& fn) -> decltype(fn()) {
+auto Spine::WithRecovery(const Fn& fn) -> decltype(fn()) {
   try {
     return fn();
   } catch (const Error& error) {
@@ -116,7 +117,7 @@ auto Spine::Recovering(const Fn& fn) -> decltype(fn()) {
     SetStreamedSizes();
     on_file_failure_();
   }
-  return Recovering(fn);
+  return WithRecovery(fn);
 }
 
 std::unique_ptr<Transfer> Spine::StartRead(size_t block, Pages memory) {
@@ -137,8 +138,8 @@ PackedBlock* Spine::StepPacking(size_t block) {
   Packing& packing = *in_packing_;
   if (packing.result) return &*packing.result;
   const bool done = packing.packer->Step();
-  // A block that packs badly needs its room before it takes it. One that packs well waits for the
-  // next plan, which saves reading others twice.
+  // A block that packs worse than planned needs its room before it takes it. What a block saves by
+  // packing well waits for the next plan, which avoids reading other blocks twice.
   const size_t bytes = packing.packer->bytes();
   const bool grown = bytes > sizes_[block].resident;
   if (grown || done) sizes_[block].resident = bytes;
@@ -166,15 +167,15 @@ bool Spine::Fetch(size_t block) {
   return true;
 }
 
-std::optional<Weights> Spine::Lend(size_t block) {
-  SLUICE_CHECK(homes_[block] == Home::kOwed);
-  return Recovering([&]() -> std::optional<Weights> {
-    // The next ones are read meanwhile, as far as the room of the largest goes.
+std::optional<Weights> Spine::GetForUpload(size_t block) {
+  SLUICE_CHECK(tiers_[block] == Tier::kAwaitingUpload);
+  return WithRecovery([&]() -> std::optional<Weights> {
+    // The following blocks are read meanwhile, as far as they fit in the room of the largest block.
     const bool must_pack = packed() && !file_;
     std::vector<size_t> wanted;
     size_t bytes = 0;
     for (size_t each = 0; each < blocks_.size(); ++each) {
-      if (homes_[each] != Home::kOwed) continue;
+      if (tiers_[each] != Tier::kAwaitingUpload) continue;
       bytes += each >= block ? sizes_[each].resident : 0;
       if (each == block || (each > block && !must_pack && bytes <= largest_bytes_)) {
         wanted.push_back(each);
@@ -198,14 +199,14 @@ std::optional<Weights> Spine::Lend(size_t block) {
 const PackedBlock* Spine::Pack(size_t block) {
   SLUICE_CHECK(packed() && !file_);
   if (const std::optional<Resident>& resident = resident_[block]) return &resident->packed;
-  // Unless it is to stay, its memory is that of the blocks in transit.
+  // A block that is not resident is packed in the memory that the stream's buffers otherwise take.
   stream_.Reset(plan_, sizes_);
-  return Recovering([&] { return StepPacking(block); });
+  return WithRecovery([&] { return StepPacking(block); });
 }
 
 Spine::Progress Spine::Load() {
   if (in_packing_ && !plan_.resident[in_packing_->block]) in_packing_.reset();
-  return Recovering([&] {
+  return WithRecovery([&] {
     Progress progress = {.done = true};
     double arrived = 0;
     for (size_t block = 0; block < blocks_.size(); ++block) {
@@ -225,7 +226,7 @@ Spine::Progress Spine::Load() {
   });
 }
 
-std::optional<Weights> Spine::RoundAnew(size_t block) {
+std::optional<Weights> Spine::RoundForOnePass(size_t block) {
   PackedBlock* result = StepPacking(block);
   if (result == nullptr) return std::nullopt;
   memory_.Pin(result->memory);
@@ -233,9 +234,9 @@ std::optional<Weights> Spine::RoundAnew(size_t block) {
 }
 
 std::optional<Weights> Spine::Get(size_t block) {
-  return Recovering([&]() -> std::optional<Weights> {
+  return WithRecovery([&]() -> std::optional<Weights> {
     const bool cannot_stream = rounded_ && !file_;
-    if (cannot_stream && plan_.streamed[block]) return RoundAnew(block);
+    if (cannot_stream && plan_.streamed[block]) return RoundForOnePass(block);
     if (in_packing_ && (in_packing_->block != block || !plan_.resident[block])) in_packing_.reset();
     if (plan_.resident[block]) Fetch(block);
     if (cannot_stream) return Peek(block);

@@ -9,9 +9,9 @@ namespace sluice {
 // The state folder is on the system's drive by default, and the model often on a faster one.
 bool SpineKeeper::SlowerThanShards(const PackedSpine& file) const {
   const std::shared_ptr<const File>& packed = file.source->file;
-  constexpr uint64_t kWorthMeasuringBytes = 20'000'000'000;
+  constexpr uint64_t kMinMeasuredBytes = 20'000'000'000;
   const auto beside = [&](const auto& shard) { return shard->device() == packed->device(); };
-  if (packed->size() < kWorthMeasuringBytes || std::ranges::any_of(catalog_.shards, beside)) {
+  if (packed->size() < kMinMeasuredBytes || std::ranges::any_of(catalog_.shards, beside)) {
     return false;
   }
   double published_bytes = 0;
@@ -34,7 +34,7 @@ void SpineKeeper::Open(bool shared) {
       return;
     }
   } catch (const Error&) {
-    return;  // Writing it anew will mend it, or say why not.
+    return;  // Writing the file anew will mend it, or say why not.
   }
   spine_.UseFile(std::move(*file), [this] {
     std::error_code ignored;
@@ -63,7 +63,7 @@ Spine::Progress SpineKeeper::Write() {
   if (!writer_) return {.done = true};
 
   const size_t block = writer_->blocks_written();
-  // Outside the `try`: a shard that cannot be read is no trouble of the file's.
+  // This is outside the `try`, since a shard that cannot be read is an error and not a warning.
   const PackedBlock* packed = spine_.Pack(block);
   try {
     if (packed != nullptr && writer_->WriteSome(*packed)) spine_.KeepPacked();

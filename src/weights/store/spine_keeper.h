@@ -1,3 +1,4 @@
+// Manages the packed spine's file: opens it or has it written, and removes one that fails.
 #pragma once
 
 #include <memory>
@@ -6,8 +7,7 @@
 
 namespace sluice {
 
-// Keeps the packed spine on disk: finds the file or has it written, and removes one that fails.
-// None of its troubles is more than a warning. Its arguments must outlive it.
+// Any failure of the file is only a warning. The constructor's arguments must outlive the keeper.
 class SpineKeeper {
  public:
   SpineKeeper(Storage& storage, const StateDir& state, const Catalog& catalog,
@@ -19,10 +19,11 @@ class SpineKeeper {
         spine_(spine),
         warn_(warn) {}
 
-  // Gives the spine the file, if there is a good one. `shared` says that it has shares.
+  // Gives the spine the file, if there is a good one. `shared` says that shares hold parts of it,
+  // in which case its own drive's speed does not matter.
   void Open(bool shared);
 
-  // Does a short piece of the writing, if any is to be done.
+  // Does a short step of writing the file, if it needs writing.
   Spine::Progress Write();
 
  private:

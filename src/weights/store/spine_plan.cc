@@ -10,8 +10,9 @@
 namespace sluice {
 namespace {
 
-// The largest first, since transit takes twice the largest that streams. Blocks of about one
-// size are spread over the pass, so that the drives work while resident ones are computed.
+// The order in which blocks become resident. The largest come first, since the stream's buffers
+// take twice the largest streamed block. Blocks of about one size are spread over the pass, so that
+// the drives work while resident ones are computed.
 std::vector<size_t> KeepingOrder(std::span<const BlockSizes> sizes) {
   if (sizes.empty()) return {};
   const size_t grain = std::ranges::max(sizes, {}, &BlockSizes::published).published / 64 + 1;
@@ -42,7 +43,7 @@ SpinePlan PlanSpine(std::span<const BlockSizes> sizes, size_t allowance_bytes) {
     plan.resident.push_back(!size.elsewhere);
     (size.elsewhere ? plan.elsewhere_bytes : plan.resident_bytes) += size.resident;
   }
-  // One streamed block is in use, and one on its way.
+  // There must be room for one streamed block in use and one being read.
   const auto fits = [&] {
     return plan.resident_bytes + 2 * LargestStreamed(sizes, plan.streamed) <= allowance_bytes;
   };
@@ -62,9 +63,9 @@ SpinePlan PlanSpine(std::span<const BlockSizes> sizes, size_t allowance_bytes) {
     if (!fits()) keep(block, false);
   }
   plan.largest_streamed_bytes = LargestStreamed(sizes, plan.streamed);
-  plan.transit_bytes =
+  plan.buffer_bytes =
       std::min(2 * plan.largest_streamed_bytes, allowance_bytes - plan.resident_bytes);
-  SLUICE_CHECK(plan.transit_bytes >= plan.largest_streamed_bytes);
+  SLUICE_CHECK(plan.buffer_bytes >= plan.largest_streamed_bytes);
   return plan;
 }
 

@@ -13,7 +13,7 @@ size_t SizeOfSpare(const FencedPages& spare) { return spare.pages.size(); }
 
 void SpineStream::Reset(const SpinePlan& plan, std::span<const BlockSizes> sizes) {
   while (!window_.empty()) window_.pop_back();
-  allowance_bytes_ = plan.transit_bytes;
+  allowance_bytes_ = plan.buffer_bytes;
   largest_bytes_ = plan.largest_streamed_bytes;
   used_bytes_ = 0;
   spares_.clear();

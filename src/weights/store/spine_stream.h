@@ -1,3 +1,5 @@
+// Reads the spine's blocks that are not resident ahead of the pass, as far as the plan's buffers
+// allow.
 #pragma once
 
 #include <cstddef>
@@ -12,18 +14,20 @@
 
 namespace sluice {
 
-// The blocks that are not resident, read ahead of the pass as far as their memory goes.
+// The Spine owns the stream. Not thread-safe.
 class SpineStream {
  public:
+  // Starts reading `block` into `memory`.
   using Starter = std::function<std::unique_ptr<Transfer>(size_t block, Pages memory)>;
 
   SpineStream(Starter start, BackendMemory& memory) : start_(std::move(start)), memory_(memory) {}
 
-  // Gives up what was read ahead, and frees its memory.
+  // Takes up a new plan. It gives up what was read ahead, and frees all buffers.
   void Reset(const SpinePlan& plan, std::span<const BlockSizes> sizes);
 
-  // Drops the blocks before `from`, or all if that goes back. Returns the first streamed block from
-  // there on, or null. It stops at the end of the spine: another pass may never come.
+  // Drops the blocks before `from`, or all of them if `from` has gone back, and starts further
+  // reads. Returns the read of the first streamed block at or after `from`, or null if there is
+  // none. It does not read on past the end of the spine, since another pass may never come.
   const Transfer* Advance(size_t from);
 
  private:
@@ -32,7 +36,7 @@ class SpineStream {
     size_t bytes;
   };
   struct Reading {
-    size_t index;  // Into streamed_.
+    size_t index;  // An index into `streamed_`.
     size_t buffer_bytes;
     std::unique_ptr<Transfer> transfer;
   };

@@ -9,10 +9,11 @@
 namespace sluice {
 namespace {
 
-// One in use and one on its way at the least; at best all of a token's experts in one layer of K3.
-constexpr size_t kFewestReadBuffers = 2;
+// The minimum is one expert in use and one being read. The default holds all of a token's experts
+// in one layer of K3.
+constexpr size_t kMinReadBuffers = 2;
 constexpr size_t kDefaultReadBuffers = 16;
-// Lookups are read with the chunks around them, which must not add up to much.
+// Small tensors are read with the whole chunks around them, in batches of about this size.
 constexpr size_t kMaxLookupBytes = 2'000'000;
 
 void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
@@ -63,14 +64,14 @@ void Store::AttachDerived(const StateDir& state) {
     };
     keeper_.emplace(storage, state, catalog_, shards_, spine_, setting_.warn)
         .Open(std::ranges::any_of(placement.folders, holds_spine));
-    // Shares hold only the exact one.
+    // Shares hold parts of the exact packed spine only, and never of the int8 one.
     if (spine_.file() != nullptr && !spine_.rounded()) sources.push_back(spine_.file()->source);
   }
   AttachShares(storage, state, placement, sources, options_.timeouts, setting_.warn);
 }
 
 uint64_t Store::min_bytes() const {
-  return spine_.min_bytes() + kFewestReadBuffers * experts_.buffer_bytes();
+  return spine_.min_bytes() + kMinReadBuffers * experts_.buffer_bytes();
 }
 
 size_t Store::MaxExperts() const {
@@ -92,14 +93,14 @@ void Store::FitDevice() {
   const uint64_t slots =
       (allowance_.device - device_spine_->memory_bytes()) / experts_.slot_bytes();
   experts_.FitDevice(std::min<uint64_t>(slots, MaxExperts()));
-  device_spine_->Settle();
+  device_spine_->UploadLoadedBlocks();
 }
 
 void Store::FitHost() {
   const uint64_t allowance_bytes = allowance_.host;
   const uint64_t buffer_bytes = std::max<uint64_t>(experts_.buffer_bytes(), 1);
   const size_t first_buffers = std::min<uint64_t>(
-      kDefaultReadBuffers, kFewestReadBuffers + (allowance_bytes - min_bytes()) / 4 / buffer_bytes);
+      kDefaultReadBuffers, kMinReadBuffers + (allowance_bytes - min_bytes()) / 4 / buffer_bytes);
   uint64_t left = allowance_bytes - first_buffers * experts_.buffer_bytes();
 
   const uint64_t spine_cap = options_.spine_cache_bytes.value_or(UINT64_MAX);
@@ -109,8 +110,8 @@ void Store::FitHost() {
   const size_t buffers = spine_wants_more ? 0 : (left - spine_.memory_bytes()) / buffer_bytes;
   const size_t capacity = std::min(buffers, MaxExperts() - experts_.device_capacity());
 
-  // The drives can run ahead of a prompt's arithmetic by up to a layer. For that it may borrow the
-  // cache's empty part, and an eighth of the rest.
+  // In prefill the drives can run up to a layer ahead of the matmuls. The buffers for that may
+  // borrow the cache's empty part, or an eighth of the cache if that is more.
   const size_t wanted = std::min(pass_.uses_per_layer * 3 / 2, experts_.experts_per_layer());
   const size_t held = std::min(experts_.size() - experts_.device_size(), capacity);
   const size_t borrowed = std::min(std::max(wanted, first_buffers) - first_buffers,

@@ -1,3 +1,6 @@
+// The weight store, from which the model gets all of its weights, whether they are now on a GPU, in
+// the host's memory or on the drives. It owns the spine, the expert cache and the reader, and
+// divides its memory among them. Start here to read this folder.
 #pragma once
 
 #include <cstddef>
@@ -19,80 +22,85 @@ namespace sluice {
 
 enum class Packing {
   kAuto,    // The spine is packed, and kept on disk where there is room.
-  kMemory,  // Packed anew at each start.
-  kOff,
+  kMemory,  // The spine is packed anew at each start.
+  kOff,     // The spine stays BF16.
 };
 
 struct StoreOptions {
-  std::optional<uint64_t> spine_cache_bytes;   // Raised to the largest block.
-  std::optional<uint64_t> expert_cache_bytes;  // Besides the buffers that take reads.
+  // A limit on the spine's memory on the host. It is raised to the largest block if it is less.
+  std::optional<uint64_t> spine_cache_bytes;
+  // A limit on the cached experts, not counting the buffers that take reads.
+  std::optional<uint64_t> expert_cache_bytes;
   Packing packing = Packing::kAuto;
-  bool holds_spine = true;  // Otherwise it serves only experts.
+  bool holds_spine = true;  // If false, the store serves only experts.
   bool prefetch = true;
   bool use_shares = true;
-  bool keep_on_device = true;  // Otherwise a GPU gets all weights from the host, as it needs them.
+  bool keep_on_device = true;  // If false, a GPU caches no weights.
   IoTimeouts timeouts;
 };
 
-// What a store has to do with besides its weights.
+// What a store uses of its surroundings. `storage` and `memory` must outlive the store.
 struct StoreSetting {
   Storage* storage = &SystemStorage();
-  std::optional<StateDir> state;  // Absent: nothing derived is read or written.
-  CpuOptions cpu;                 // For packing.
+  std::optional<StateDir> state;  // If absent, no derived file is read or written.
+  CpuOptions cpu;                 // The threads and instruction set for packing.
   Warner warn = [](const std::string&) {};
   BackendMemory* memory = &BackendMemory::Host();  // Supplies the buffers; never null.
-  std::shared_ptr<ThreadPool> helpers;             // For checksums.
-  Sources shards;  // The catalog's shards with their checksums. Empty: reads are not checked.
+  std::shared_ptr<ThreadPool> helpers;             // Threads that help to check what was read.
+  // The catalog's shards with their checksums. If it is empty, reads are not checked.
+  Sources shards;
 };
 
-// What a store should get ready for.
+// The coming pass, as far as it affects how the store divides its memory.
 struct PassOutline {
-  size_t uses_per_layer = 0;  // Choices of an expert.
-  bool many_tiles = false;
+  size_t uses_per_layer = 0;  // The pass's rows times the experts that each chooses.
+  bool many_tiles = false;    // The pass uses each block for several tiles of rows.
 };
 
-// All weights, wherever they are now. One thread uses it.
+// Only one thread may call the store and its parts.
 class Store {
  public:
   Store(Catalog catalog, const StoreOptions& options, StoreSetting setting = {});
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
 
-  // The host's part.
+  // The host's part of the spine.
   const Spine& spine() const { return spine_; }
   ExpertCache& experts() { return experts_; }
   const ExpertCache& experts() const { return experts_; }
   Reader& reader() { return reader_; }
   const Sources& shards() const { return shards_; }
   const StoreOptions& options() const { return options_; }
-  // What `sluice place` said that more room would buy.
+  // What `sluice place` said that more room on the drives would gain. It may be empty.
   const std::string& advice() const { return advice_; }
 
-  // The least of the host's memory that it can work in.
+  // The smallest allowance of the host's memory that Fit accepts.
   uint64_t min_bytes() const;
-  // Shares out its memory anew. In each tier the spine comes first: every token uses each of its
-  // bytes.
+  // Divides `allowance` anew among the spine, the expert cache and the read buffers. On the host
+  // and on the GPU the spine comes before the cache, since every token uses each of its bytes.
   void Fit(const MemorySize& allowance, const PassOutline& pass = {});
 
-  // As Spine's Load, Get and Peek, over both tiers.
+  // These work like Spine's Load, Get and Peek, over the host and the GPU together.
   Spine::Progress LoadSpine();
   std::optional<Weights> GetSpine(size_t block);
   std::optional<Weights> PeekSpine(size_t block) const;
 
-  // Does a short piece of writing the packed spine, if that is due.
+  // Does a short step of writing the packed spine's file, if it needs writing.
   Spine::Progress WriteSpine();
 
-  // Reads small BF16 or F32 tensors now, as floats, one after another. They are not kept.
+  // Reads small BF16 or F32 tensors, waits for them, and returns them end to end as floats. They
+  // are not cached.
   std::vector<float> ReadFloats(std::span<const TensorRef> tensors);
 
  private:
+  // Opens the packed spine and the shares that `state` records.
   void AttachDerived(const StateDir& state);
   std::span<const Block> SpineBlocks() const {
     return std::span(catalog_.spine).first(options_.holds_spine ? catalog_.spine.size() : 0);
   }
   void FitDevice();
   void FitHost();
-  // How many experts the options let it keep.
+  // How many experts the options allow the cache to hold.
   size_t MaxExperts() const;
 
   Catalog catalog_;

@@ -11,8 +11,8 @@ namespace sluice {
 
 struct WeightRef {
   WeightFormat format = WeightFormat::kBf16;
-  uint32_t rows = 0;  // Outputs.
-  uint32_t cols = 0;  // Inputs, counted in weights and not in bytes.
+  uint32_t rows = 0;  // The number of outputs.
+  uint32_t cols = 0;  // The number of inputs, counted in weights and not in bytes.
   TensorRef codes;
   TensorRef scales;  // Empty if the format has none.
 

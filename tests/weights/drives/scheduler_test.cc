@@ -112,7 +112,7 @@ TEST(ReadScheduler, ASuspendedProcessBlamesNoDrive) {
   EXPECT_THAT(drives.scheduler.TakeWarnings(), IsEmpty());
 }
 
-TEST(ReadScheduler, NeededReadsOvertakeOthersAndGuessesGiveWayAtOnce) {
+TEST(ReadScheduler, NeededReadsOvertakeOthersAndPrefetchesGiveWayAtOnce) {
   DriveSimulation drives(kFourDrives);
   drives.Decode(2);
   const double one_expert = DriveSimulation::kExpertBytes / Sum(kFourDrives);
@@ -125,7 +125,7 @@ TEST(ReadScheduler, NeededReadsOvertakeOthersAndGuessesGiveWayAtOnce) {
     drives.Await(*drives.Ask());
     EXPECT_LT(drives.now - start, 1.1 * one_expert + max_delay);
 
-    drives.scheduler.Hurry(others.back());
+    drives.scheduler.Prioritize(others.back());
     drives.Await(*others.back());
     EXPECT_FALSE(others[6]->ended());
     for (const auto& other : others) drives.scheduler.Cancel(*other);

@@ -65,13 +65,13 @@ class DriveSimulation {
           static_cast<double>(source_->chunks.stripes()[job->stripe].BytesOf(job->chunks));
       if (std::exchange(lose_next_read, false)) continue;
       free_at_[drive] = std::max(free_at_[drive], now) + bytes / rates[drive];
-      flights_.emplace(free_at_[drive], *job);
+      active_jobs_.emplace(free_at_[drive], *job);
     }
-    const bool ends = !flights_.empty() && flights_.begin()->first <= now + 0.05;
-    now = ends ? flights_.begin()->first : now + 0.05;
+    const bool ends = !active_jobs_.empty() && active_jobs_.begin()->first <= now + 0.05;
+    now = ends ? active_jobs_.begin()->first : now + 0.05;
     if (ends) {
-      const ReadJob job = flights_.extract(flights_.begin()).mapped();
-      scheduler.Landed(job, true, now);
+      const ReadJob job = active_jobs_.extract(active_jobs_.begin()).mapped();
+      scheduler.ReadReturned(job, true, now);
       scheduler.Finished(job, {});
     }
     scheduler.Watch(now);
@@ -104,7 +104,7 @@ class DriveSimulation {
  private:
   std::shared_ptr<Source> source_;
   std::vector<double> free_at_;
-  std::multimap<double, ReadJob> flights_;  // By their end.
+  std::multimap<double, ReadJob> active_jobs_;  // By their end.
   uint64_t asked_ = 0;
 };
 

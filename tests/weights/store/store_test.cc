@@ -192,7 +192,7 @@ TEST_F(StoreTest, ACacheSmallerThanOneTokenStillHits) {
   for (int token = 0; token < 4; ++token) EXPECT_EQ(UseToken({0, 1, 2, 3}), 10);
 }
 
-TEST_F(StoreTest, TheCacheFollowsAChangeOfText) {
+TEST_F(StoreTest, TheCacheFollowsAChangeOfSequence) {
   Open().experts().Fit(2 * kLayers, 2);
   for (int token = 0; token < 50; ++token) UseToken({0, 1});
   for (int token = 0; token < 50; ++token) UseToken({7, 8});
@@ -225,29 +225,29 @@ TEST_F(StoreTest, TheSpineGetsMemoryBeforeTheCache) {
   EXPECT_EQ(store.experts().capacity(), kLayers * kExperts);
 }
 
-TEST_F(StoreTest, GuessesAreReadOnlyWhileTheyComeTrue) {
+TEST_F(StoreTest, PrefetchesOnlyWhilePredictionsComeTrue) {
   ExpertCache& cache = Open({.expert_cache_bytes = 0}).experts();
   // Returns the experts that were read ahead and used.
-  const auto guess_and_use = [&](const std::vector<uint32_t>& used) {
+  const auto prefetch_and_use = [&](const std::vector<uint32_t>& used) {
     const uint64_t before = cache.traffic().prefetch_hits;
     cache.Prefetch(0, 1, std::vector<uint32_t>{1, 2, 3, 4});
     ExpertRequest request(cache, 0, used);
     Finish(request, 0, used);
     return cache.traffic().prefetch_hits - before;
   };
-  EXPECT_EQ(guess_and_use({1, 2, 8, 9}), 0);
-  for (int i = 0; i < 10; ++i) guess_and_use({1, 2, 8, 9});
-  EXPECT_EQ(guess_and_use({1, 2, 3, 4}), 2);
+  EXPECT_EQ(prefetch_and_use({1, 2, 8, 9}), 0);
+  for (int i = 0; i < 10; ++i) prefetch_and_use({1, 2, 8, 9});
+  EXPECT_EQ(prefetch_and_use({1, 2, 3, 4}), 2);
   EXPECT_EQ(cache.traffic().wasted_bytes, 0);
 
-  for (int i = 0; i < 20; ++i) guess_and_use({6, 7, 8, 9});
+  for (int i = 0; i < 20; ++i) prefetch_and_use({6, 7, 8, 9});
   const uint64_t wasted = cache.traffic().wasted_bytes;
   EXPECT_GT(wasted, 0);
-  for (int i = 0; i < 40; ++i) guess_and_use({6, 7, 8, 9});
+  for (int i = 0; i < 40; ++i) prefetch_and_use({6, 7, 8, 9});
   EXPECT_EQ(cache.traffic().wasted_bytes, wasted);
-  int guesses = 0;
-  for (int i = 0; i < 1000; ++i) guesses += cache.WantsPrefetch(0, 1) ? 1 : 0;
-  EXPECT_THAT(guesses, testing::AllOf(testing::Gt(40), testing::Lt(100)));
+  int predictions = 0;
+  for (int i = 0; i < 1000; ++i) predictions += cache.WantsPrefetch(0, 1) ? 1 : 0;
+  EXPECT_THAT(predictions, testing::AllOf(testing::Gt(40), testing::Lt(100)));
 }
 
 TEST_F(StoreTest, CancellingWaitsForNoDrive) {
@@ -268,7 +268,7 @@ TEST(SpinePlan, K3InSixteenGigabytesKeepsMostOfThemAndSpreadsThem) {
   }
   add(2'349'000'000);
   const SpinePlan plan = PlanSpine(sizes, 15'000'000'000);
-  EXPECT_EQ(plan.transit_bytes, 2 * 887'000'000);
+  EXPECT_EQ(plan.buffer_bytes, 2 * 887'000'000);
   EXPECT_LE(plan.memory_bytes(), 15'000'000'000);
   EXPECT_GT(plan.memory_bytes(), 15'000'000'000 - 380'000'000);
   for (size_t third = 0; third < 3; ++third) {
