@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little, "the files are little-
   Refuse("{} has a damaged header: {}. Download it again.", source, problem);
 }
 
-// Zero for a type that is unknown, or packs several elements into a byte.
+// Returns zero for a type that is unknown, or packs several elements into a byte.
 uint64_t ElementBytes(std::string_view dtype) {
   if (dtype == "U8" || dtype == "I8" || dtype == "BOOL" || dtype.starts_with("F8_")) return 1;
   if (dtype == "BF16" || dtype == "F16" || dtype == "I16" || dtype == "U16") return 2;
@@ -113,9 +113,7 @@ std::vector<HeaderEntry> Parse(simdjson::dom::parser& parser, std::string_view j
     return std::tie(a.range.offset, a.range.bytes) < std::tie(b.range.offset, b.range.bytes);
   };
   // The usual writer lists them in order already.
-  if (!std::is_sorted(entries.begin(), entries.end(), earlier)) {
-    std::sort(entries.begin(), entries.end(), earlier);
-  }
+  if (!std::ranges::is_sorted(entries, earlier)) std::ranges::sort(entries, earlier);
   CheckExtents(entries, kHeaderLengthBytes + json.size(), file_bytes, source);
   return entries;
 }

@@ -1,18 +1,19 @@
 #include "weights/store/cache_policy.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace sluice {
 namespace {
 
-// A newcomer must be this much better: the expert that it would replace may be needed in this pass.
-constexpr float kLead = 1.1f;
+// A new expert must score this many times as much as the one that it evicts, since that one may
+// still be needed in this pass.
+constexpr float kAdmissionMargin = 1.1f;
 
 }  // namespace
 
 void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
                           std::span<const size_t> sequences) {
+  // The scores are the keys of `ranking_`, so the layer's experts leave it while theirs change.
   std::vector<decltype(ranking_)::node_type> nodes;
   for (size_t key = Key(layer, 0); key < Key(layer + 1, 0); ++key) {
     if (kept(key)) nodes.push_back(ranking_.extract({Score(key), key}));
@@ -24,8 +25,8 @@ void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
   }
 }
 
-std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) {
-  for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < score; ++worst) {
+std::optional<size_t> CachePolicy::EvictWorst(const Filter& among, float below) {
+  for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < below; ++worst) {
     const size_t key = worst->second;
     if (states_[key].pins > 0 || !among(key)) continue;
     states_[key].kept = false;
@@ -33,10 +34,6 @@ std::optional<size_t> CachePolicy::EvictBelow(float score, const Filter& among) 
     return key;
   }
   return std::nullopt;
-}
-
-std::optional<size_t> CachePolicy::EvictWorst(const Filter& among) {
-  return EvictBelow(std::numeric_limits<float>::infinity(), among);
 }
 
 size_t CachePolicy::Best(const Filter& among) const {
@@ -49,7 +46,7 @@ CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
   if (kept(key)) return {};
   Admission admission = {.kept = true};
   if (size() >= capacity) {
-    admission.evicted = EvictBelow(Score(key) / kLead, [](size_t) { return true; });
+    admission.evicted = EvictWorst([](size_t) { return true; }, Score(key) / kAdmissionMargin);
     if (!admission.evicted) return {};
   }
   states_[key].kept = true;
