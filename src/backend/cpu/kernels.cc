@@ -13,16 +13,11 @@
 #include <type_traits>
 #include <utility>
 
+#include "backend/cpu/targets.h"
 #include "backend/formats/packed.h"
 #include "base/rounding.h"
 
-#if defined(__aarch64__)
-// Every 64-bit Arm CPU has NEON. SVE's vectors have no size that the compiler knows.
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-#define HWY_COMPILE_ONLY_STATIC
-#else
-// The older targets do not fuse the multiply-add, and the newer ones add nothing that we use.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
+#ifndef HWY_COMPILE_ONLY_STATIC
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels.cc"
 #include <hwy/foreach_target.h>
@@ -47,7 +42,6 @@ namespace {
 #include "backend/cpu/kernels/outer_product.h"
 #include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/attention.h"
-#include "backend/cpu/kernels/probes.h"
 // clang-format on
 
 constexpr Kernels kKernels = {
@@ -68,8 +62,6 @@ constexpr Kernels kKernels = {
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,
     .attend = Attend,
-    .read_memory = ReadMemory,
-    .fused_multiply_adds = FusedMultiplyAdds,
 };
 
 }  // namespace

@@ -69,10 +69,6 @@ struct Kernels {
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
   void (*attend)(const AttentionArgs& args, const Queries& queries, Workspace& workspace);
-
-  // These two measure the machine. Their results only keep the work from being optimised away.
-  float (*read_memory)(std::span<const std::byte> bytes, size_t streams, size_t prefetch_bytes);
-  float (*fused_multiply_adds)(size_t count);
 };
 
 // Returns the kernels for `isa`, or else the fastest. Throws kUsage if the CPU cannot run them.

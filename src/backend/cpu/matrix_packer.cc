@@ -29,7 +29,7 @@ MatrixPacker::MatrixPacker(size_t weights, std::byte* out, std::optional<Isa> is
 size_t MatrixPacker::bytes() const {
   if (format_ == WeightFormat::kInt8) return int8::Bytes(weights_);
   const packed::Parts rest = {parts_.tiles - tiles_};
-  return parts_.extras_offset() + 2 * extra_words_ + rest.default_bytes() - rest.extras_offset();
+  return parts_.extras_offset() + 2 * extra_words_ + rest.typical_bytes() - rest.extras_offset();
 }
 
 void MatrixPacker::Append(std::span<const std::byte> bf16, ThreadPool& pool) {

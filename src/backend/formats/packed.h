@@ -44,7 +44,7 @@ struct Parts {
   constexpr size_t extras_offset() const { return starts_offset() + (tiles + 1) * 4; }
   constexpr size_t max_bytes() const { return extras_offset() + tiles * kMaxExtraWords * 2; }
   // The typical size, for normally distributed weights, with a little to spare.
-  constexpr size_t default_bytes() const { return extras_offset() + tiles * 34; }
+  constexpr size_t typical_bytes() const { return extras_offset() + tiles * 34; }
 };
 
 }  // namespace sluice::packed

@@ -16,12 +16,11 @@ namespace sluice {
 // 2. CPU: write a row decoder like Int8Row in cpu/kernels/weights.h, and add a case to MatMul in
 //    cpu/kernels/matmul.h. Rows must be whole blocks of 32 columns.
 // 3. CUDA: add cases to CanMultiplyDirectly and MultiplyDirectly in cuda/kernels/chains.cu, and to
-//    WideningKernel in cuda/kernels/panel.cu. Do not count on a warning for the last, which is
-//    device code and would read the new format as BF16. Unless BF16 holds the weights exactly,
+//    FillPanels and WideningKernel in cuda/kernels/panel.cu. Unless BF16 holds the weights exactly,
 //    CanMultiplyDirectly must always be true, or float32 matmuls would round them.
 // 4. In the family's file, return a WeightRef in the format, as BindExpertMatrix does in
 //    model/families/kimi.cc, with a TensorRole for its tensors (model/checkpoint/tensor_scope.h).
-//    In the spine its scales must not have the type BF16, since the store packs every such tensor.
+// 5. Test each weight's value against a plain loop, in tests/backend/matmul_test.cc.
 //
 // Backend::MatMulTransposed takes only kBf16 and kPacked, and the drafter and the vision tower only
 // kBf16.

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <vector>
 
-#include "backend/cpu/kernels.h"
 #include "base/stopwatch.h"
 #include "base/thread_pool.h"
 #include "os/pages.h"
+#include "tools/bench/cpu_probes.h"
 
 namespace sluice {
 namespace {
@@ -40,7 +40,7 @@ double BestMedianSeconds(ThreadPool& pool, size_t tasks, const std::vector<Probe
 
 double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
   constexpr size_t kTaskBytes = 4'000'000;
-  const cpu::Kernels& kernels = cpu::KernelsFor(options.isa);
+  const cpu::Probes& loops = cpu::ProbesFor(options.isa);
   ThreadPool pool(options.threads);
   const size_t tasks = std::max<size_t>(bytes / kTaskBytes, 1);
   const Pages memory(tasks * kTaskBytes);
@@ -54,7 +54,7 @@ double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
   for (const size_t streams : {1, 4, 8}) {
     for (const size_t prefetch_bytes : {0, 1024, 4096}) {
       probes.emplace_back([&, streams, prefetch_bytes](size_t index) {
-        return kernels.read_memory(slice(index), streams, prefetch_bytes);
+        return loops.read_memory(slice(index), streams, prefetch_bytes);
       });
     }
   }
@@ -63,10 +63,10 @@ double MeasureMemoryBandwidth(const CpuOptions& options, size_t bytes) {
 
 double MeasurePeakFlops(const CpuOptions& options) {
   constexpr size_t kTaskMultiplyAdds = 200'000'000;
-  const cpu::Kernels& kernels = cpu::KernelsFor(options.isa);
+  const cpu::Probes& loops = cpu::ProbesFor(options.isa);
   ThreadPool pool(options.threads);
   const size_t tasks = 32 * pool.size();
-  const Probe probe = [&](size_t) { return kernels.fused_multiply_adds(kTaskMultiplyAdds); };
+  const Probe probe = [&](size_t) { return loops.fused_multiply_adds(kTaskMultiplyAdds); };
   return 2.0 * static_cast<double>(tasks * kTaskMultiplyAdds) /
          BestMedianSeconds(pool, tasks, {probe});
 }

@@ -70,7 +70,7 @@ class WeightFileCheck {
       std::optional<ScanResult> scan =
           Scan(source_,
                {.on_bytes = [&](std::span<const std::byte> part) { digest.Add(part); },
-                .skip_holes = options_.mostly_holes && hashes_.empty()},
+                .skip_holes = (options_.mostly_holes || options_.allow_holes) && hashes_.empty()},
                work);
       if (!scan) return;
       CheckNotRewritten(registry_.storage(), *source_.file);

@@ -14,13 +14,20 @@ constexpr size_t kPackingBuffers = 3;
 constexpr size_t kMatrixAlignment = 128;
 
 // The size of `tensors` once packed, where `bytes` gives that of one packed BF16 matrix.
-size_t SumOver(std::span<const TensorRef> tensors, size_t (packed::Parts::*bytes)() const) {
+// The codes of BF16 matrices are packed or rounded. Every other tensor is copied as it is.
+bool IsPackable(const Block& block, const TensorRef& tensor) {
+  return std::ranges::any_of(block.matrices(), [&](const WeightRef& each) {
+    return each.format == WeightFormat::kBf16 && each.codes.SamePlace(tensor);
+  });
+}
+
+size_t SumOver(const Block& block, size_t first_tensor, size_t (packed::Parts::*bytes)() const) {
   size_t sum = 0;
-  for (const TensorRef& tensor : tensors) {
+  for (const TensorRef& tensor : block.tensors().subspan(first_tensor)) {
     const size_t weights = tensor.elements();
     const size_t packed_bytes =
         tensor.rounded ? int8::Bytes(weights) : (packed::Parts::For(weights).*bytes)();
-    sum += RoundUp(tensor.dtype == DType::kBf16 ? packed_bytes : tensor.bytes(), kMatrixAlignment);
+    sum += RoundUp(IsPackable(block, tensor) ? packed_bytes : tensor.bytes(), kMatrixAlignment);
   }
   return sum;
 }
@@ -57,11 +64,11 @@ std::optional<uint64_t> RecordedHashOf(const Block& block, const Sources& shards
 }
 
 size_t BlockPacker::TypicalBytes(const Block& block) {
-  return RoundUp(SumOver(block.tensors(), &packed::Parts::default_bytes), kPageBytes);
+  return RoundUp(SumOver(block, 0, &packed::Parts::typical_bytes), kPageBytes);
 }
 
 size_t BlockPacker::MaxBytes(const Block& block) {
-  return RoundUp(SumOver(block.tensors(), &packed::Parts::max_bytes), kPageBytes);
+  return RoundUp(SumOver(block, 0, &packed::Parts::max_bytes), kPageBytes);
 }
 
 size_t BlockPacker::BufferBytes(const Block& block) {
@@ -109,7 +116,7 @@ void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
     if (result_.layout.offsets.size() == tensors_done_) {
       result_.layout.offsets.push_back(end_);
       const WeightFormat format = tensor.rounded ? WeightFormat::kInt8 : WeightFormat::kPacked;
-      if (tensor.dtype == DType::kBf16) matrix_.emplace(tensor.elements(), to, isa_, format);
+      if (IsPackable(block_, tensor)) matrix_.emplace(tensor.elements(), to, isa_, format);
     }
     const uint64_t next = tensor.offset + taken_bytes_;
     if (shards_[tensor.shard] != read.source || next >= read.pages.end()) return;
@@ -125,9 +132,10 @@ void BlockPacker::Pack(const PageRead& read, const std::byte* bytes) {
 }
 
 size_t BlockPacker::bytes() const {
-  const auto later = block_.tensors().subspan(tensors_done_ + (matrix_ ? 1 : 0));
+  const size_t later = tensors_done_ + (matrix_ ? 1 : 0);
   const size_t present = matrix_ ? RoundUp(matrix_->bytes(), kMatrixAlignment) : 0;
-  return RoundUp(end_ + present + SumOver(later, &packed::Parts::default_bytes), kPageBytes);
+  return RoundUp(end_ + present + SumOver(block_, later, &packed::Parts::typical_bytes),
+                 kPageBytes);
 }
 
 PackedBlock BlockPacker::Take() && {

@@ -79,10 +79,10 @@ void WidenRows(const Matrix& weights, Tensor widened) {
   }
 }
 
-// Widens the whole matrix to floats first. Any format other than kPacked is read as BF16.
+// Widens the whole matrix to floats first.
 void MatMulTransposed(const MatMulArgs& matmul, Workspace& workspace) {
   const auto& [weights, in, out, precision] = matmul;
-  SLUICE_CHECK(weights.row_scales() == 0);
+  SLUICE_CHECK(weights.format == WeightFormat::kBf16 || weights.format == WeightFormat::kPacked);
   constexpr size_t kRowsAtOnce = 4 * kOuterRows;
   const size_t cols = RoundUp(weights.cols, kLanes);
   const size_t stride = cols + kChains;  // A power of two would crowd a column into few cache sets.

@@ -109,9 +109,16 @@ void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls) {
   const uint16_t* rounded = nullptr;
   for (const auto& [weights, rounded_in, matmul] : matmuls) {
     const Matrix& from = matmul.weights;
-    widenings.Add({from, weights}, from.format == WeightFormat::kPacked
-                                       ? DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups)
-                                       : FillBlocks(weights));
+    // This switch is host code, so the compiler reports a format that WideningKernel lacks.
+    switch (from.format) {
+      case WeightFormat::kPacked:
+        widenings.Add({from, weights}, DivideUp(EndGroup(from) - FirstGroup(from), kBlockGroups));
+        break;
+      case WeightFormat::kBf16:
+      case WeightFormat::kMxfp4:
+      case WeightFormat::kInt8:
+        widenings.Add({from, weights}, FillBlocks(weights));
+    }
     if (rounded_in.data == nullptr || rounded_in.data == rounded) continue;
     roundings.Add({matmul.in, rounded_in}, FillBlocks(rounded_in));
     rounded = rounded_in.data;
