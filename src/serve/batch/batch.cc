@@ -8,7 +8,6 @@
 #include "engine/generation/query_memory.h"
 #include "os/system.h"
 #include "serve/batch/footprint.h"
-#include "serve/batch/provenance.h"
 #include "serve/batch/result.h"
 #include "serve/batch/resume.h"
 #include "serve/protocols/openai_response.h"
@@ -24,13 +23,16 @@ constexpr size_t kFurtherWaiting = 64;
 
 Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSource& next_line,
              AnswerFile& file, Options options)
-    : engine_(engine),
+    : memory_(engine.memory()),
+      engine_options_(engine.options()),
       processor_(processor),
       spool_(file.path().parent_path()),
       file_(file),
       options_(std::move(options)),
+      provenance_(engine.runner(), processor, engine.identity(), engine_options_.spine,
+                  options_.model_name),
       unfinished_(options_.unfinished_file),
-      pool_(engine.memory().budget()),
+      pool_(memory_.budget()),
       scheduler_(engine) {
   scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
   // No weights are loaded until the entries are checked, so all of this room is really free.
@@ -48,7 +50,7 @@ Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSour
 
 Batch::~Batch() { SaveUnfinished(); }
 
-size_t Batch::max_waiting() const { return engine_.options().max_sequences + kFurtherWaiting; }
+size_t Batch::max_waiting() const { return engine_options_.max_sequences + kFurtherWaiting; }
 
 bool Batch::Check(const std::function<bool(double)>& go_on) {
   bool stopped = false;
@@ -58,7 +60,7 @@ bool Batch::Check(const std::function<bool(double)>& go_on) {
     return !stopped;
   };
   tally_.answered_before =
-      FindAnswers(file_, spool_, {engine_, processor_, options_.defaults, options_.model_name},
+      FindAnswers(file_, spool_, {provenance_, processor_, options_.defaults, engine_options_.warn},
                   room_bytes_, go_on_after);
   uint64_t max_reading_bytes = 0, max_held_bytes = 0;
   for (size_t index = 0; index < spool_.size() && go_on_after(tally_.ended() + waiting_); ++index) {
@@ -71,7 +73,7 @@ bool Batch::Check(const std::function<bool(double)>& go_on) {
   }
   if (stopped) return false;
   UpdateErrorLines(file_, spool_, options_.input_tag, room_bytes_);
-  const size_t max_running = std::min(waiting_, engine_.options().max_sequences + max_waiting());
+  const size_t max_running = std::min(waiting_, engine_options_.max_sequences + max_waiting());
   default_pool_bytes_ = std::min(max_reading_bytes + max_running * max_held_bytes, room_bytes_ / 4);
   ResidentBytes();  // This returns the heap's free pages, which the weights are about to need.
   if (done()) unfinished_.Clear();
@@ -90,7 +92,7 @@ void Batch::Admit(size_t index) {
     notes.held_bytes = api::WaitingBytes(exchange.query());
     notes.answer_bytes = api::ExpectedAnswerBytes(exchange.query());
     if (notes.held_bytes > kUnclaimedBytes)
-      engine_.memory().CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
+      memory_.CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
     for (const api::Reply& reply : exchange.replies()) {
       estimate_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
     }
@@ -156,8 +158,8 @@ void Batch::ResizePool(uint64_t bytes) {
   if (bytes > pool_.size().host) scheduler_.Plan(1);  // This gives back the last passes' memory.
   const MemorySize size = {std::min(bytes, pool_.room().host)};
   if (size.host > pool_.size().host + kUnclaimedBytes) {
-    engine_.memory().Resize(pool_, size,
-                            /*pass_rows=*/1);  // The weights give way now, not at the next pass.
+    // The weights give up their memory now, not at the next pass.
+    memory_.Resize(pool_, size, /*pass_rows=*/1);
   } else {
     pool_.Resize(size);
   }
@@ -176,7 +178,7 @@ void Batch::Submit(size_t index, bool alone) {
     pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
   }
   // Later lines would push its own states out of the cap before any next turn could use them.
-  const bool among_last = waiting_ < engine_.options().max_sequences;
+  const bool among_last = waiting_ < engine_options_.max_sequences;
   const auto adjust = [&](size_t reply, Request& request) {
     request.keep_ends = among_last;
     if (!among_last)
@@ -221,8 +223,8 @@ void Batch::Record(const Running& running, const std::optional<Error>& error) {
   } else {
     api::OpenAiBody body(running.form, exchange, processor_, running.entry.key,
                          options_.model_name);
-    file_.Append(AnswerLine(running.entry, SettingsTag(exchange.query(), processor_, engine_),
-                            SystemFingerprint(engine_), body));
+    file_.Append(AnswerLine(running.entry, provenance_.SettingsTag(exchange.query()),
+                            provenance_.fingerprint(), body));
     ++tally_.answered;
     tally_.usage += exchange.usage();
   }

@@ -11,10 +11,12 @@
 #include <utility>
 
 #include "base/stopwatch.h"
+#include "engine/engine.h"
 #include "engine/generation/exchange.h"
 #include "serve/batch/answer_file.h"
 #include "serve/batch/entry.h"
 #include "serve/batch/progress_estimate.h"
+#include "serve/batch/provenance.h"
 #include "serve/batch/spool.h"
 #include "serve/batch/unfinished.h"
 
@@ -95,11 +97,13 @@ class Batch {
   void SaveUnfinished();
   size_t max_waiting() const;
 
-  Engine& engine_;
+  MemoryPlanner& memory_;
+  const EngineOptions& engine_options_;
   const api::TextProcessor& processor_;
   Spool spool_;
   AnswerFile& file_;
   Options options_;
+  Provenance provenance_;
   Unfinished unfinished_;
   Stopwatch since_saving_;
   ProgressEstimate estimate_;

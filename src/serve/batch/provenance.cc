@@ -43,8 +43,6 @@ class SettingsHash {
   uint64_t value_ = 0;
 };
 
-std::string ModelPart(Engine& engine) { return fmt::format("sluice-{:016x}-", engine.identity()); }
-
 // Whether the prompt may begin with a system message of the chat template's own. Granite's has
 // today's date, and a batch must resume on the next day.
 bool MayHaveDatedSystemMessage(const api::Opening& opening, const api::TextProcessor& processor) {
@@ -52,8 +50,8 @@ bool MayHaveDatedSystemMessage(const api::Opening& opening, const api::TextProce
          processor.format().syntax() == ChatFormat::Syntax::kRoles;
 }
 
-std::optional<std::string> OtherCounts(const Result& answer, const api::Query& query,
-                                       const api::TextProcessor& processor) {
+std::optional<std::string> CountsMismatch(const Result& answer, const api::Query& query,
+                                          const api::TextProcessor& processor) {
   const size_t choices = query.openings.size() * query.replies_each;
   size_t prompt_tokens = 0;
   bool only_limit_cuts = true;
@@ -80,57 +78,58 @@ std::optional<std::string> OtherCounts(const Result& answer, const api::Query& q
 
 }  // namespace
 
-std::string SystemFingerprint(Engine& engine) {
-  return fmt::format("{}{}{}", ModelPart(engine), SpineFormName(engine.options().spine),
-                     engine.runner().prompt_precision() == Precision::kBf16 ? "-bf16" : "");
-}
+Provenance::Provenance(ModelRunner& runner, const api::TextProcessor& processor, uint64_t identity,
+                       SpineForm spine, std::string model_name)
+    : runner_(runner),
+      processor_(processor),
+      model_name_(std::move(model_name)),
+      model_prefix_(fmt::format("sluice-{:016x}-", identity)),
+      fingerprint_(fmt::format("{}{}{}", model_prefix_, SpineFormName(spine),
+                               runner.prompt_precision() == Precision::kBf16 ? "-bf16" : "")) {}
 
-std::string SettingsTag(const api::Query& query, const api::TextProcessor& processor,
-                        Engine& engine) {
+std::string Provenance::SettingsTag(const api::Query& query) const {
   const api::Settings& settings = query.settings;
   SettingsHash hash;
   for (const api::Opening& opening : query.openings) {
     // A system message that the request gives is covered by the request's key.
     const size_t first =
-        MayHaveDatedSystemMessage(opening, processor) ? opening.marks.system_end : 0;
+        MayHaveDatedSystemMessage(opening, processor_) ? opening.marks.system_end : 0;
     hash.AddIds(std::span(opening.ids).subspan(first));
     hash.Add(static_cast<uint64_t>(opening.form));
     hash.AddLimit(opening.thinking_budget);
     for (const PlacedImage& each : opening.images) hash.Add(TextChecksum(each.preprocessed.digest));
-    if (!opening.images.empty()) hash.Add(engine.runner().vision().identity);
+    if (!opening.images.empty()) hash.Add(runner_.vision().identity);
   }
   hash.AddLimit(settings.max_tokens);
   hash.AddSampling(settings.sampling);
   for (const std::string& stop : settings.stop_strings) hash.Add(TextChecksum(stop));
   hash.AddIds(settings.stop_tokens);
-  if (!settings.ignore_eos) hash.AddIds(processor.end_tokens());
+  if (!settings.ignore_eos) hash.AddIds(processor_.end_tokens());
   return fmt::format("{:016x}", hash.value());
 }
 
-std::optional<std::string> OtherSystem(const Result& answer, Engine& engine) {
+std::optional<std::string> Provenance::SystemMismatch(const Result& answer) const {
   const std::string& theirs = answer.system_fingerprint;
-  const std::string ours = SystemFingerprint(engine);
   if (!answer.by_sluice) return "by another program";
-  if (answer.tag.empty() || theirs == ours) return std::nullopt;
+  if (answer.tag.empty() || theirs == fingerprint_) return std::nullopt;
   return fmt::format("{} (its system_fingerprint is {}, and this run's is {})",
-                     theirs.starts_with(ModelPart(engine))
+                     theirs.starts_with(model_prefix_)
                          ? "with another --spine, or on another --device without --strict"
                          : "by another model",
-                     QuoteJson(theirs), QuoteJson(ours));
+                     QuoteJson(theirs), QuoteJson(fingerprint_));
 }
 
-std::optional<std::string> OtherSettings(const Result& answer, const api::OpenAiRequest& request,
-                                         const std::string& model_name,
-                                         const api::TextProcessor& processor, Engine& engine) {
+std::optional<std::string> Provenance::SettingsMismatch(const Result& answer,
+                                                        const api::OpenAiRequest& request) const {
   if (!answer.tag.empty()) {
-    if (answer.tag == SettingsTag(request.query, processor, engine)) return std::nullopt;
+    if (answer.tag == SettingsTag(request.query)) return std::nullopt;
     return "with other settings, such as -n, --effort, --seed, a sampling flag or the tokenizer";
   }
-  if (request.form.model.empty() && answer.model != model_name) {
+  if (request.form.model.empty() && answer.model != model_name_) {
     return fmt::format("by a model in a folder called {}, and this run's is called {}",
-                       QuoteJson(answer.model), QuoteJson(model_name));
+                       QuoteJson(answer.model), QuoteJson(model_name_));
   }
-  return OtherCounts(answer, request.query, processor);
+  return CountsMismatch(answer, request.query, processor_);
 }
 
 }  // namespace sluice::batch

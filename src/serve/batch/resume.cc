@@ -10,7 +10,6 @@
 #include "base/json/json.h"
 #include "base/utf8.h"
 #include "os/paths.h"
-#include "serve/batch/provenance.h"
 
 namespace sluice::batch {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 // Why `answer` is not this run's answer to `entry`, to complete "it was made ...".
 std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
                                       const Answerer& answerer, uint64_t room_bytes) {
-  if (std::optional<std::string> other = OtherSystem(answer, answerer.engine)) return other;
+  if (std::optional<std::string> other = answerer.provenance.SystemMismatch(answer)) return other;
   if (answer.key != entry.key)
     return fmt::format("for another request than the one in line {} of the input", entry.number);
   if (entry.fault) return fmt::format("for a request that is now refused ({})", *entry.fault);
@@ -31,7 +30,7 @@ std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
     if (error.kind() != ErrorKind::kInput && error.kind() != ErrorKind::kUsage) throw;
     return fmt::format("for a request that is now refused ({})", error.what());
   }
-  return OtherSettings(answer, *request, answerer.model_name, answerer.processor, answerer.engine);
+  return answerer.provenance.SettingsMismatch(answer, *request);
 }
 
 // The entry that an error line of Sluice's is about, if this input has it.
@@ -72,7 +71,7 @@ size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uin
     if (!answer.answered || !answer.custom_id || !go_on(found)) return;
     const std::optional<size_t> index = spool.FindById(*answer.custom_id);
     if (!index) {
-      if (OtherSystem(answer, answerer.engine)) ++of_other_systems;
+      if (answerer.provenance.SystemMismatch(answer)) ++of_other_systems;
       return;
     }
     const Entry entry = spool.At(*index);
@@ -96,16 +95,15 @@ size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uin
     ++found;
     if (answer.tag.empty()) ++untagged;
   });
-  const auto& warn = answerer.engine.options().warn;
   if (untagged > 0) {
-    warn(fmt::format(
+    answerer.warn(fmt::format(
         "{} of the answers in {} come from an earlier Sluice, which did not record its weights and "
         "sampling settings. Their requests, model names and token counts match, so they count as "
         "done.",
         untagged, file.path().string()));
   }
   if (of_other_systems > 0) {
-    warn(fmt::format(
+    answerer.warn(fmt::format(
         "{} also holds {} answers to other requests that another model, spine or device made. "
         "They stay; system_fingerprint tells them apart.",
         file.path().string(), of_other_systems));

@@ -6,9 +6,8 @@
 #include <functional>
 #include <string>
 
-#include "engine/engine.h"
-#include "engine/generation/query.h"
 #include "serve/batch/answer_file.h"
+#include "serve/batch/provenance.h"
 #include "serve/batch/spool.h"
 
 // Matches the lines that an output already has with the entries of this run.
@@ -16,10 +15,10 @@ namespace sluice::batch {
 
 // How this run answers an entry.
 struct Answerer {
-  Engine& engine;
+  const Provenance& provenance;
   const api::TextProcessor& processor;
   const api::Defaults& defaults;
-  const std::string& model_name;
+  const std::function<void(const std::string&)>& warn;
 };
 
 // Notes in `spool` the entries that `file` has answered, and returns their number. It changes no
