@@ -1,4 +1,5 @@
-sluice_library(simulation FOLDERS simulation PUBLIC sluice_os)
+sluice_library(simulation SOURCES simulation/simulated_drives.cc PUBLIC sluice_os)
+sluice_library(script COLD SOURCES simulation/script.cc PUBLIC sluice_generation)
 sluice_library(synth FOLDERS synth PUBLIC sluice_model PRIVATE nlohmann_json::nlohmann_json)
 sluice_library(bench COLD FOLDERS bench PUBLIC sluice_engine)
 sluice_library(compare COLD FOLDERS compare PUBLIC sluice_engine)

@@ -4,6 +4,7 @@
 #include "cli/shared/interrupt.h"
 #include "cli/shared/report.h"
 #include "serve/server/server.h"
+#include "tools/simulation/script.h"
 
 namespace sluice::cli {
 namespace {
@@ -18,7 +19,11 @@ server::Order OrderBySignals() {
 int ServeCommand(ServeArgs args) {
   server::Options& options = args.server;
   options.defaults = args.generation.defaults;
-  if (args.script) options.script = ReadUserLines(*args.script);
+  const auto script_lines = args.script ? ReadUserLines(*args.script) : std::vector<std::string>();
+  // The script needs the model's tokenizer, so it is parsed only after the port has been taken.
+  std::optional<Script> script;
+  if (args.script)
+    options.adjust_request = [&script](Request& request) { script->Direct(request); };
   server::Server server(std::move(options));
   // People wait for these answers, so none may be starved for the sum's sake.
   args.engine.always_share = true;
@@ -29,8 +34,10 @@ int ServeCommand(ServeArgs args) {
 
   const InterruptScope interrupt_scope(InterruptScope::IdleSleep::kAllowed);
   CountTerminations();
+  const api::TextProcessor processor(engine.checkpoint());
+  script.emplace(script_lines, processor);
   ProgressMeter meter;
-  server.Run(engine, args.name.value_or(FolderName(engine.checkpoint())),
+  server.Run(engine, processor, args.name.value_or(FolderName(engine.checkpoint())),
              {.order = OrderBySignals,
               .progress = meter.Watch().progress,
               .on_ready = [&] { Note(fmt::format("{}\nReady.", DescribeMemory(engine))); },

@@ -13,17 +13,17 @@ constexpr uint64_t kMaxInTransitBytes = 512'000'000;
 
 }  // namespace
 
-Dispatcher::Dispatcher(Engine& engine, const Quota& queue, Records& records, const Script* script,
-                       double keep_alive_seconds)
-    : engine_(engine),
+Dispatcher::Dispatcher(Scheduler& scheduler, const ModelRunner& runner, MemoryPlanner& memory,
+                       const Quota& queue, Records& records, const Options& options)
+    : scheduler_(scheduler),
+      runner_(runner),
+      memory_(memory),
       queue_(queue),
       records_(records),
-      script_(script),
-      keep_alive_seconds_(keep_alive_seconds),
-      request_memory_(engine.memory().budget()),
-      scheduler_(engine) {
+      options_(options),
+      request_memory_(memory.budget()) {
   request_memory_.Resize({std::min(request_memory_.room().host / 16, kMaxInTransitBytes)});
-  planned_answers_.set_limit(engine.memory().budget().unclaimed().host / 2);
+  planned_answers_.set_limit(memory.budget().unclaimed().host / 2);
   records_.Publish(Survey());
 }
 
@@ -72,7 +72,7 @@ void Dispatcher::Attend(const Operator& chief) {
     if (order_ == Order::kStop)
       in_flight->Abandon(
           {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
-    in_flight->Attend(keep_alive_seconds_, queue);
+    in_flight->Attend(options_.keep_alive_seconds, queue);
     generated_tokens_ += in_flight->TakeTokenCount();
     // After a fault a GPU or a rank stays useless until the process starts again.
     const std::optional<Error>& error = in_flight->error();
@@ -106,7 +106,7 @@ void Dispatcher::StartArrivals() {
     arrivals.swap(arrivals_);
   }
   for (const std::shared_ptr<InFlightRequest>& in_flight : arrivals)
-    in_flight->Start(scheduler_, script_);
+    in_flight->Start(scheduler_, options_.adjust_request);
   in_flight_.splice(in_flight_.end(), arrivals);
 }
 
@@ -118,19 +118,19 @@ void Dispatcher::AwaitArrival() {
 }
 
 MachineState Dispatcher::Survey() {
-  const ExpertCache& experts = engine_.store().experts();
-  const BackendMemory& gpu = engine_.backend().memory();
+  const ExpertCache& experts = runner_.store().experts();
+  const BackendMemory& gpu = runner_.backend().memory();
   MachineState state = {
-      .totals = engine_.runner().Totals(),
-      .device = std::string(engine_.backend().info().description),
+      .totals = runner_.Totals(),
+      .device = std::string(runner_.backend().info().description),
       .fraction_loaded = fraction_loaded_,
       .running = scheduler_.running(),
       .waiting = scheduler_.waiting(),
       .generated_tokens = generated_tokens_,
       .prefix_written_bytes = scheduler_.prefixes().bytes_written(),
       .memory_bytes = ResidentBytes(),
-      .memory_budget_bytes = engine_.memory().total_bytes(),
-      .spine_bytes = engine_.store().spine().memory_bytes(),
+      .memory_budget_bytes = memory_.total_bytes(),
+      .spine_bytes = runner_.store().spine().memory_bytes(),
       .expert_bytes = (experts.size() - experts.device_size()) * experts.buffer_bytes(),
       .gpu_bytes = gpu.used_bytes(),
       .gpu_budget_bytes = gpu.budget_bytes()};

@@ -10,6 +10,7 @@
 #include "base/mutex.h"
 #include "engine/scheduler/scheduler.h"
 #include "serve/server/in_flight_request.h"
+#include "serve/server/options.h"
 
 namespace sluice::server {
 
@@ -30,12 +31,11 @@ struct Operator {
 // The engine's side of the server: it starts the calls that arrive, and keeps the scheduler going.
 class Dispatcher {
  public:
-  // `queue` counts all requests that have not been answered. These must outlive it, and `script`,
-  // which may be null.
-  Dispatcher(Engine& engine, const Quota& queue, Records& records, const Script* script,
-             double keep_alive_seconds);
+  // `queue` counts all requests that have not been answered. The scheduler's jobs point into the
+  // dispatcher, so the scheduler must be destroyed first. All other arguments must outlive it.
+  Dispatcher(Scheduler& scheduler, const ModelRunner& runner, MemoryPlanner& memory,
+             const Quota& queue, Records& records, const Options& options);
 
-  Scheduler& scheduler() { return scheduler_; }
   // What it has set aside for requests.
   size_t request_memory_bytes() const { return request_memory_.size().host; }
   // Limits the memory that is planned for the answers of all requests, so that a request is refused
@@ -59,11 +59,12 @@ class Dispatcher {
   MachineState Survey();
   bool ended() const { return order_ != Order::kServe && queue_.used() == 0; }
 
-  Engine& engine_;
+  Scheduler& scheduler_;
+  const ModelRunner& runner_;
+  const MemoryPlanner& memory_;
   const Quota& queue_;
   Records& records_;
-  const Script* script_;
-  double keep_alive_seconds_;
+  const Options& options_;
   MemoryBudget::Claim request_memory_;
   Quota planned_answers_;
 
@@ -77,7 +78,6 @@ class Dispatcher {
   uint64_t generated_tokens_ = 0;
   Stopwatch since_survey_;
   InFlightRequests in_flight_;
-  Scheduler scheduler_;  // Its jobs point into the above.
 };
 
 }  // namespace sluice::server

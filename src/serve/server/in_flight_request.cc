@@ -35,14 +35,15 @@ InFlightRequest::InFlightRequest(api::Call call, const api::TextProcessor& proce
   exchange_.on_progress = std::bind_front(&InFlightRequest::OnTokens, this);
 }
 
-void InFlightRequest::Start(Scheduler& scheduler, const Script* script) {
+void InFlightRequest::Start(Scheduler& scheduler,
+                            const std::function<void(Request&)>& adjust_request) {
   const auto adjust = [&](size_t reply, Request& request) {
     request.may_return = true;
     request.watcher.progress = [this, reply](Task, double fraction_done) {
       prompt_fractions_[reply] = fraction_done;
       if (!prompt_start_) prompt_start_ = {fraction_done};
     };
-    if (script != nullptr) script->Direct(request);
+    if (adjust_request) adjust_request(request);
   };
   try {
     exchange_.Submit(scheduler, adjust, [this] { done_ = true; });

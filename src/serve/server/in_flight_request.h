@@ -11,7 +11,6 @@
 #include "serve/http/http.h"
 #include "serve/protocols/call.h"
 #include "serve/server/records.h"
-#include "serve/server/script.h"
 
 namespace sluice::server {
 
@@ -38,8 +37,9 @@ class InFlightRequest {
   InFlightRequest(api::Call call, const api::TextProcessor& processor, Client& client,
                   Records& records);
 
-  // `script` may be null. From here on it must live until it is done, or the scheduler is gone.
-  void Start(Scheduler& scheduler, const Script* script);
+  // `adjust_request` may be empty. From here on it must live until it is done, or the scheduler is
+  // gone.
+  void Start(Scheduler& scheduler, const std::function<void(Request&)>& adjust_request);
   // Looks for a hang-up, and breaks a silence. `queue` is what it waits for until its prompt
   // begins.
   void Attend(double keep_alive_seconds, const api::Progress& queue);

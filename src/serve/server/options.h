@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "engine/generation/query.h"
+#include "engine/request.h"
 #include "serve/server/access.h"
 
 namespace sluice::server {
@@ -18,7 +19,8 @@ struct Options {
   double keep_alive_seconds = 10;
   std::optional<size_t> context;  // Absent: as long as the model and the budget allow.
   api::Defaults defaults;
-  std::vector<std::string> script;  // Its lines, if there is one.
+  // If set, it may change each request just before the scheduler gets it, on the engine's thread.
+  std::function<void(Request&)> adjust_request;
 };
 
 }  // namespace sluice::server

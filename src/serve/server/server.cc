@@ -54,18 +54,18 @@ Server::Server(Options options)
       access_(options_.host, options_.access),
       http_(options_.host, options_.port, LimitsOf(options_)) {}
 
-void Server::Run(Engine& engine, const std::string& model_name, const Operator& chief) {
-  const api::TextProcessor processor(engine.checkpoint());
-  const Script script(options_.script, processor);
+void Server::Run(Engine& engine, const api::TextProcessor& processor, const std::string& model_name,
+                 const Operator& chief) {
   api::ServedModel served = {processor, options_.defaults, model_name};
   Quota queue(options_.max_queue);
   Records records;
-  Dispatcher dispatcher(engine, queue, records, options_.script.empty() ? nullptr : &script,
-                        options_.keep_alive_seconds);
-  served.context = ContextOf(options_, dispatcher.scheduler());
-  Routes routes(access_, served, queue, records, dispatcher);
+  std::optional<Dispatcher> dispatcher;  // Declared first, since it must outlive the scheduler.
+  Scheduler scheduler(engine);
+  dispatcher.emplace(scheduler, engine.runner(), engine.memory(), queue, records, options_);
+  served.context = ContextOf(options_, scheduler);
+  Routes routes(access_, served, queue, records, *dispatcher);
 
-  http_.Start(routes, dispatcher.request_memory_bytes());
+  http_.Start(routes, dispatcher->request_memory_bytes());
   struct Stopper {
     HttpServer& http;
     Records& records;
@@ -75,8 +75,9 @@ void Server::Run(Engine& engine, const std::string& model_name, const Operator& 
       WriteLog(records, chief);
     }
   } const stopper{http_, records, chief};
-  chief.log(fmt::format("Listening on {}, for texts of up to {} tokens.", url(), served.context));
-  dispatcher.Run(chief);
+  chief.log(
+      fmt::format("Listening on {}, for texts of up to {} tokens.", http_.url(), served.context));
+  dispatcher->Run(chief);
   AwaitSlowReaders(http_, records, chief);
 }
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "engine/engine.h"
 #include "serve/server/dispatcher.h"
-#include "serve/server/options.h"
 
 namespace sluice::server {
 
@@ -13,10 +13,9 @@ class Server {
   // Checks the options and takes the port, before any time is spent on a model. Throws Error.
   explicit Server(Options options);
 
-  std::string url() const { return http_.url(); }
-
   // As Dispatcher::Run; the calling thread is the engine's. Only once.
-  void Run(Engine& engine, const std::string& model_name, const Operator& chief);
+  void Run(Engine& engine, const api::TextProcessor& processor, const std::string& model_name,
+           const Operator& chief);
 
  private:
   Options options_;

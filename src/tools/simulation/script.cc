@@ -1,11 +1,11 @@
-#include "serve/server/script.h"
+#include "tools/simulation/script.h"
 
 #include <algorithm>
 #include <limits>
 
 #include "base/json/field.h"
 
-namespace sluice::server {
+namespace sluice {
 namespace {
 
 class Prompter final : public LogitsProcessor {
@@ -55,4 +55,4 @@ void Script::Direct(Request& request) const {
   }
 }
 
-}  // namespace sluice::server
+}  // namespace sluice

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,7 +7,7 @@
 #include "engine/generation/text_processor.h"
 #include "engine/request.h"
 
-namespace sluice::server {
+namespace sluice {
 
 // Puts words into a model's mouth, for trying clients on random weights. The model still runs.
 class Script {
@@ -29,4 +28,4 @@ class Script {
   std::vector<Line> lines_;
 };
 
-}  // namespace sluice::server
+}  // namespace sluice
