@@ -21,12 +21,8 @@ Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedProm
   return opening;
 }
 
-Opening OpenText(const TextProcessor& processor, TokenizedPrompt tokenized, ResponseFormat format,
-                 const Json& schema) {
-  Opening opening = {.ids = std::move(tokenized.ids),
-                     .images = std::move(tokenized.images),
-                     .grammar = TextGrammar(format, schema),
-                     .promises_form = format != ResponseFormat::kText};
+Opening OpenText(const TextProcessor& processor, TokenizedPrompt tokenized) {
+  Opening opening = {.ids = std::move(tokenized.ids), .images = std::move(tokenized.images)};
   if (processor.has_format()) opening.marks = processor.format().FindMarks(opening.ids);
   return opening;
 }

@@ -38,8 +38,7 @@ struct Opening {
 // These throw kInput. `tokenized` stands in for the encoded messages, if the caller has one.
 Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedPrompt tokenized = {},
                  const ReserveMemory& reserve = nullptr);
-Opening OpenText(const TextProcessor& processor, TokenizedPrompt tokenized,
-                 ResponseFormat format = ResponseFormat::kText, const Json& schema = {});
+Opening OpenText(const TextProcessor& processor, TokenizedPrompt tokenized);
 
 struct Settings {
   std::optional<size_t> max_tokens;  // 0 only scores the prompt.

@@ -18,12 +18,9 @@ std::vector<OutputDelta> ReplyText::Push(TokenId id, bool last) {
 }
 
 std::vector<OutputDelta> ReplyText::Finish() {
-  std::vector<OutputDelta> deltas;
-  if (parser_) {
-    deltas = Filter(parser_->Finish());
-  } else {
-    deltas = Filter({{OutputDelta::Kind::kContent, decoder_.Finish()}});
-  }
+  std::vector<OutputDelta> deltas =
+      parser_ ? Filter(parser_->Finish())
+              : Filter({{OutputDelta::Kind::kContent, decoder_.Finish()}});
   AddContent(stops_.Finish(), deltas);
   return deltas;
 }

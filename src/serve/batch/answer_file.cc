@@ -1,7 +1,6 @@
 #include "serve/batch/answer_file.h"
 
 #include <optional>
-#include <string>
 
 #include "base/error.h"
 

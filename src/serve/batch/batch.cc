@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <utility>
 
 #include "base/utf8.h"
 #include "engine/generation/query_memory.h"

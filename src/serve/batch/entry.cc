@@ -19,9 +19,10 @@ namespace {
 api::Endpoint EndpointOf(const Field& line) {
   if (line["method"].given() && line["method"].String() != "POST")
     line["method"].Reject(R"("POST")");
-  const std::optional<api::Endpoint> endpoint = api::EndpointAt(line["url"].String());
-  if (!endpoint) line["url"].Reject("/v1/chat/completions or /v1/completions");
-  return *endpoint;
+  const Field url = line["url"];
+  if (url.String() == "/v1/chat/completions") return api::Endpoint::kChat;
+  if (url.String() == "/v1/completions") return api::Endpoint::kCompletions;
+  url.Reject("/v1/chat/completions or /v1/completions");
 }
 
 // The custom_id of a line that is too large to parse, if it stands before the body.

@@ -3,7 +3,6 @@
 #include <bit>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include <fmt/format.h>
 

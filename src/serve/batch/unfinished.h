@@ -17,8 +17,6 @@ namespace sluice::batch {
 // costs only that time.
 class Unfinished {
  public:
-  using Texts = std::map<uint64_t, std::vector<TokenId>>;
-
   static uint64_t Key(const std::string& entry_key, size_t reply);
 
   // With an empty path it keeps nothing.
@@ -33,7 +31,7 @@ class Unfinished {
 
  private:
   std::filesystem::path path_;
-  Texts texts_;
+  std::map<uint64_t, std::vector<TokenId>> texts_;
 };
 
 }  // namespace sluice::batch

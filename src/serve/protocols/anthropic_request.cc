@@ -1,9 +1,7 @@
-#include "serve/protocols/anthropic_request.h"
-
 #include <nlohmann/json.hpp>
 
 #include "image/data_url.h"
-#include "serve/protocols/anthropic_response.h"
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/fields.h"
 
 namespace sluice::api {
@@ -19,12 +17,6 @@ void ReadSystem(const Field& field, ChatRequest& chat) {
   });
   if (!texts.empty())
     chat.messages.push_back({.role = Role::kSystem, .content = {texts.begin(), texts.end()}});
-}
-
-// Turns of one role that follow each other are one.
-ChatMessage& TurnOf(Role role, ChatRequest& chat) {
-  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
-  return chat.messages.back();
 }
 
 ImagePtr ImageOfSource(const Field& source) {

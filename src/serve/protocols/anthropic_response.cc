@@ -1,7 +1,6 @@
-#include "serve/protocols/anthropic_response.h"
-
 #include <nlohmann/json.hpp>
 
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/block_responder.h"
 
 namespace sluice::api {

@@ -134,6 +134,11 @@ Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
       {{"type", Json::String("function")}, {"function", Json::Object(std::move(function))}});
 }
 
+ChatMessage& TurnOf(Role role, ChatRequest& chat) {
+  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
+  return chat.messages.back();
+}
+
 Opening OpenWithDefaults(const TextProcessor& processor, ChatRequest chat, const Defaults& defaults,
                          const ReserveMemory& reserve) {
   if (!chat.thinking_budget && !chat.prefill) chat.thinking_budget = defaults.thinking_budget;

@@ -42,6 +42,10 @@ void CheckFunction(const Field& name, const Field& parameters, std::set<std::str
 // A tool whose members lie at its top, in the form that the chat format declares.
 Json ReadFlatTool(const Field& tool, std::string_view parameters_key, std::set<std::string>& names);
 
+// Returns the chat's last message if it has that role, or else a new one. Consecutive blocks or
+// items of one role make one turn.
+ChatMessage& TurnOf(Role role, ChatRequest& chat);
+
 // The opening for it, with the default thinking budget if it has none.
 Opening OpenWithDefaults(const TextProcessor& processor, ChatRequest chat, const Defaults& defaults,
                          const ReserveMemory& reserve);

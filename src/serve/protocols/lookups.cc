@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "serve/protocols/chat_rules.h"
 #include "serve/protocols/fields.h"
+#include "serve/protocols/openai_request.h"
 
 namespace sluice::api {
 
@@ -35,7 +35,7 @@ Values ModelsJson(const ServedModel& served, Vendor vendor) {
       {"data", data}, {"has_more", false}, {"first_id", served.model}, {"last_id", served.model}};
 }
 
-Values Tokenize(const Json& json, const ServedModel& served) {
+Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory&) {
   const Field body(json, "");
   const Tokenizer& tokenizer = served.processor.tokenizer();
   std::vector<TokenId> ids;
@@ -54,7 +54,7 @@ Values Tokenize(const Json& json, const ServedModel& served) {
           {"tokens", listed ? Values(ids) : Values()}};
 }
 
-Values Detokenize(const Json& json, const ServedModel& served) {
+Values Detokenize(const Json& json, const ServedModel& served, const ReserveMemory&) {
   const std::vector<TokenId> ids = ReadIds(Field(json, "")["tokens"], served.processor);
   return {{"prompt", served.processor.tokenizer().Decode(ids)}};
 }

@@ -9,8 +9,8 @@ Values ModelJson(const ServedModel& served, Vendor vendor);
 Values ModelsJson(const ServedModel& served, Vendor vendor);
 
 // In vLLM's forms. They throw as a CallReader does.
-Values Tokenize(const Json& json, const ServedModel& served);
-Values Detokenize(const Json& json, const ServedModel& served);
+Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory& reserve);
+Values Detokenize(const Json& json, const ServedModel& served, const ReserveMemory& reserve);
 Values TokenizerInfo(const ServedModel& served);
 
 }  // namespace sluice::api

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 
+#include "base/json/field.h"
 #include "engine/generation/query.h"
 
 // Requests in OpenAI's dialect, with vLLM's further sampling fields.
 namespace sluice::api {
 
 enum class Endpoint { kChat, kCompletions };
-
-std::optional<Endpoint> EndpointAt(std::string_view path);
 
 // What the client asked of the response's form.
 struct OpenAiForm {
@@ -25,6 +22,10 @@ struct OpenAiRequest {
   OpenAiForm form;
   Query query;
 };
+
+// Refuses a chat body that the chat format could encode but a client cannot have meant, as
+// Moonshot's service does. Throws kInput, naming the field.
+void CheckChatBody(const Field& body);
 
 // Unknown fields are ignored. One that is wrong, or cannot be honoured, throws an Error that names
 // it.

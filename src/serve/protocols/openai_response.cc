@@ -123,13 +123,4 @@ void OpenAiBody::QueueEnd() {
   QueueText("]," + Members(rest) + '}');
 }
 
-Values OpenAiResponse(const OpenAiForm& form, const Exchange& exchange,
-                      const TextProcessor& processor, std::string_view key,
-                      std::string_view model) {
-  OpenAiBody body(form, exchange, processor, key, model);
-  std::string text;
-  for (std::string piece; !(piece = body.Next()).empty();) text += piece;
-  return Values::parse(text);
-}
-
 }  // namespace sluice::api

@@ -47,10 +47,6 @@ class OpenAiBody {
   size_t queued_choices_ = 0;
 };
 
-// Returns the same response as one value.
-Values OpenAiResponse(const OpenAiForm& form, const Exchange& exchange,
-                      const TextProcessor& processor, std::string_view key, std::string_view model);
-
 // Its parts: all but the choices and the usage, and the usage.
 Values OpenAiHead(const OpenAiForm& form, std::string_view key, std::string_view model);
 Values OpenAiUsage(const Usage& usage);

@@ -1,7 +1,6 @@
 #include "serve/protocols/openai_scores.h"
 
 #include <algorithm>
-#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -36,12 +35,6 @@ Values ScoreJson(const TokenScore& score, const TextProcessor& processor) {
   Values& likeliest = json["top_logprobs"] = Values::array();
   for (const Odds& odds : score.likeliest) likeliest.push_back(OddsJson(odds, processor));
   return json;
-}
-
-Values ScoresJson(std::span<const TokenScore> scores, const TextProcessor& processor) {
-  Values all = Values::array();
-  for (const TokenScore& score : scores) all.push_back(ScoreJson(score, processor));
-  return all;
 }
 
 Values ScoreColumns::Cell(const Reply& reply, bool with_prompt, Column column, size_t row,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <utility>
 
 #include "engine/generation/reply.h"
@@ -11,7 +10,6 @@
 namespace sluice::api {
 
 // As a chat choice's `logprobs.content`, and as one item of that.
-Values ScoresJson(std::span<const TokenScore> scores, const TextProcessor& processor);
 Values ScoreJson(const TokenScore& score, const TextProcessor& processor);
 
 // The older form, of completions, for one reply. Its rows are the tokens of the prompt, if

@@ -1,9 +1,7 @@
-#include "serve/protocols/responses_request.h"
-
 #include <nlohmann/json.hpp>
 
 #include "serve/protocols/fields.h"
-#include "serve/protocols/responses_response.h"
+#include "serve/protocols/responses.h"
 
 namespace sluice::api {
 namespace {
@@ -29,13 +27,6 @@ void RefuseWhatResponsesLack(const Field& body) {
   }
 }
 
-// An assistant's turn comes as several items.
-ChatMessage& AssistantTurn(ChatRequest& chat) {
-  if (chat.messages.empty() || chat.messages.back().role != Role::kAssistant)
-    chat.messages.push_back({Role::kAssistant});
-  return chat.messages.back();
-}
-
 std::vector<ContentPart> ReadParts(const Field& field) {
   if (field.Is(Json::Type::kString)) return {field.String()};
   std::vector<ContentPart> parts;
@@ -56,7 +47,7 @@ void ReadMessageItem(const Field& item, ChatRequest& chat) {
   if (role == "user") RequireContent(item["content"]);
   std::vector<ContentPart> parts = ReadParts(item["content"]);
   if (role == "assistant") {
-    std::ranges::move(parts, std::back_inserter(AssistantTurn(chat).content));
+    std::ranges::move(parts, std::back_inserter(TurnOf(Role::kAssistant, chat).content));
   } else if (role == "user" || role == "system" || role == "developer") {
     chat.messages.push_back({role == "user" ? Role::kUser : Role::kSystem, std::move(parts)});
   } else {
@@ -71,11 +62,12 @@ void ReadItem(const Field& item, ChatRequest& chat) {
   } else if (type == "reasoning") {
     std::vector<std::string> texts = ReadTexts(item["content"], {"reasoning_text", "text"});
     if (texts.empty()) texts = ReadTexts(item["summary"], {"summary_text"});
-    for (const std::string& text : texts) AssistantTurn(chat).reasoning += text;
+    for (const std::string& text : texts) TurnOf(Role::kAssistant, chat).reasoning += text;
   } else if (type == "function_call") {
-    AssistantTurn(chat).tool_calls.push_back({item["call_id"].String(),
-                                              item["name"].Required(Json::Type::kString).text(),
-                                              item["arguments"].String()});
+    TurnOf(Role::kAssistant, chat)
+        .tool_calls.push_back({item["call_id"].String(),
+                               item["name"].Required(Json::Type::kString).text(),
+                               item["arguments"].String()});
   } else if (type == "function_call_output") {
     if (!item["output"].given()) item["output"].Reject("a string or an array of parts");
     chat.messages.push_back({.role = Role::kTool,

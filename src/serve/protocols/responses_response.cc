@@ -1,8 +1,7 @@
-#include "serve/protocols/responses_response.h"
-
 #include <nlohmann/json.hpp>
 
 #include "serve/protocols/block_responder.h"
+#include "serve/protocols/responses.h"
 
 namespace sluice::api {
 namespace {

@@ -108,14 +108,8 @@ api::Progress InFlightRequest::ProgressOr(const api::Progress& queue) const {
 void InFlightRequest::Write(std::string piece) {
   silence_ = Stopwatch();
   if (std::exchange(begun_, true)) return client_.channel->Write(std::move(piece));
-  client_.channel->Begin(Head(std::move(piece)));
-}
-
-HttpResponse InFlightRequest::Head(std::string first_piece) const {
-  return {200,
-          std::move(first_piece),
-          call_.streams ? "text/event-stream" : "application/json",
-          {{"X-Accel-Buffering", "no"}}};
+  const char* type = call_.streams ? "text/event-stream" : "application/json";
+  client_.channel->Begin({200, std::move(piece), type, {{"X-Accel-Buffering", "no"}}});
 }
 
 void InFlightRequest::Abandon(api::Fault fault) {

@@ -68,7 +68,6 @@ class InFlightRequest {
   // A BodySource, for a delivery that is done.
   bool NextPiece(std::string& piece);
   Outcome MakeOutcome() const;
-  HttpResponse Head(std::string first_piece) const;
 
   api::Call call_;
   api::Exchange exchange_;

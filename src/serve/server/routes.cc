@@ -8,10 +8,10 @@
 #include "base/unique_key.h"
 #include "engine/generation/query_memory.h"
 #include "serve/http/request_memory.h"
-#include "serve/protocols/anthropic_request.h"
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/lookups.h"
-#include "serve/protocols/openai_stream.h"
-#include "serve/protocols/responses_request.h"
+#include "serve/protocols/openai.h"
+#include "serve/protocols/responses.h"
 #include "serve/server/metrics.h"
 #include "serve/server/page.h"
 
@@ -28,20 +28,14 @@ struct PostRoute {
   api::Values (*look_up)(const Json&, const api::ServedModel&, const ReserveMemory&) = nullptr;
 };
 
-template <auto kLookUp>
-api::Values WithoutGrammar(const Json& json, const api::ServedModel& served,
-                           const ReserveMemory& /*reserve*/) {
-  return kLookUp(json, served);
-}
-
 constexpr PostRoute kPostRoutes[] = {
     {"/v1/chat/completions", api::ReadChatCall},
     {"/v1/completions", api::ReadCompletionCall},
     {"/v1/responses", api::ReadResponsesCall},
     {"/v1/messages", api::ReadMessagesCall},
     {"/v1/messages/count_tokens", nullptr, api::CountMessageTokens},
-    {"/tokenize", nullptr, WithoutGrammar<api::Tokenize>},
-    {"/detokenize", nullptr, WithoutGrammar<api::Detokenize>}};
+    {"/tokenize", nullptr, api::Tokenize},
+    {"/detokenize", nullptr, api::Detokenize}};
 
 const PostRoute* PostRouteAt(std::string_view path) {
   const PostRoute* route = std::ranges::find(kPostRoutes, path, &PostRoute::path);

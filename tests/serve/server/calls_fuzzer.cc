@@ -5,10 +5,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "serve/protocols/anthropic_request.h"
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/lookups.h"
-#include "serve/protocols/openai_stream.h"
-#include "serve/protocols/responses_request.h"
+#include "serve/protocols/openai.h"
+#include "serve/protocols/responses.h"
 #include "support/files.h"
 
 namespace {
@@ -85,9 +85,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                        api::ReadResponsesCall, api::ReadMessagesCall}) {
       Try([&] { Respond(read(json, TinyServedModel(), "key", nullptr), random); });
     }
-    Try([&] { api::Dump(api::CountMessageTokens(json, TinyServedModel(), nullptr)); });
-    for (const auto look_up : {api::Tokenize, api::Detokenize})
-      Try([&] { api::Dump(look_up(json, TinyServedModel())); });
+    for (const auto look_up : {api::CountMessageTokens, api::Tokenize, api::Detokenize})
+      Try([&] { api::Dump(look_up(json, TinyServedModel(), nullptr)); });
   });
   return 0;
 }

@@ -1,4 +1,4 @@
-#include "serve/protocols/openai_stream.h"
+#include "serve/protocols/openai.h"
 
 #include <algorithm>
 #include <optional>
@@ -135,8 +135,9 @@ class ChoicesResponder final : public Responder {
                 Values& choice) const {
     choice["delta"] = DeltaJson(reply, step.deltas);
     if (!scored) return;
-    choice["logprobs"]["content"] = ScoresJson(
-        std::span(reply.scores()).first(step.tokens).subspan(sent.tokens), served_.processor);
+    Values& content = choice["logprobs"]["content"] = Values::array();
+    for (size_t i = sent.tokens; i < step.tokens; ++i)
+      content.push_back(ScoreJson(reply.scores()[i], served_.processor));
   }
 
   void FillText(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,

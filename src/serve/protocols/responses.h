@@ -4,6 +4,10 @@
 
 namespace sluice::api {
 
+// The CallReader of OpenAI's Responses API. Nothing is stored: each request has the whole history.
+Call ReadResponsesCall(const Json& json, const ServedModel& served, const std::string& key,
+                       const ReserveMemory& reserve);
+
 // `echo` has the members that a response repeats of its request.
 std::unique_ptr<Responder> MakeItemResponder(const std::string& key, Values echo);
 
