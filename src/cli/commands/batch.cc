@@ -44,25 +44,25 @@ void Work(batch::Batch& batch) {
         return follow("Checking the requests", fraction);
       }))
     return;
-  const batch::Tally& tally = batch.tally();
-  if (tally.failed > 0) {
+  const batch::Counts& counts = batch.counts();
+  if (counts.failed > 0) {
     Warn(fmt::format("{} of {} requests cannot be answered, and get error lines. The first is {}",
-                     tally.failed, tally.requests, tally.first_fault));
+                     counts.failed, counts.requests, counts.first_fault));
   }
   while (!batch.done() && !InterruptScope::interrupted()) {
     batch.Step(watcher);
     meter.Update("Answering", batch.fraction_done(),
-                 fmt::format("; {} of {} done, {} running", tally.ended(), tally.requests,
+                 fmt::format("; {} of {} done, {} running", counts.ended(), counts.requests,
                              batch.scheduler().running()));
   }
 }
 
-std::string DescribeBatch(const batch::Tally& tally, const PhaseStats& work) {
-  const api::Usage& usage = tally.usage;
+std::string DescribeBatch(const batch::Counts& counts, const PhaseStats& work) {
+  const api::Usage& usage = counts.usage;
   std::string text =
-      fmt::format("Requests: {} answered now, {} before, {} failed, {} left.", tally.answered,
-                  tally.answered_before, tally.failed, tally.requests - tally.ended());
-  if (tally.answered == 0) return text;
+      fmt::format("Requests: {} answered now, {} before, {} failed, {} left.", counts.answered,
+                  counts.answered_before, counts.failed, counts.requests - counts.ended());
+  if (counts.answered == 0) return text;
   return fmt::format(
       "{}\nTokens: {} of prompts, {} of them kept; {} generated in {} ({:.2f} tokens/s), {} read.",
       text, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
@@ -71,20 +71,20 @@ std::string DescribeBatch(const batch::Tally& tally, const PhaseStats& work) {
 }
 
 nlohmann::ordered_json BatchJson(batch::Batch& batch, const PhaseStats& work) {
-  const batch::Tally& tally = batch.tally();
+  const batch::Counts& counts = batch.counts();
   nlohmann::ordered_json stats = {
-      {"prompt_tokens", tally.usage.prompt_tokens},
-      {"cached_tokens", tally.usage.cached_tokens},
-      {"generated_tokens", tally.usage.answer_tokens},
-      {"drafted_tokens", tally.usage.drafted_tokens},
-      {"accepted_tokens", tally.usage.accepted_tokens},
+      {"prompt_tokens", counts.usage.prompt_tokens},
+      {"cached_tokens", counts.usage.cached_tokens},
+      {"generated_tokens", counts.usage.answer_tokens},
+      {"drafted_tokens", counts.usage.drafted_tokens},
+      {"accepted_tokens", counts.usage.accepted_tokens},
       {"prefix_written_bytes", batch.scheduler().prefixes().bytes_written()},
       {"peak_memory_bytes", PeakResidentBytes()}};
   AddPhase("", work, stats);
-  return {{"requests", tally.requests},
-          {"answered", tally.answered},
-          {"answered_before", tally.answered_before},
-          {"failed", tally.failed},
+  return {{"requests", counts.requests},
+          {"answered", counts.answered},
+          {"answered_before", counts.answered_before},
+          {"failed", counts.failed},
           {"stats", stats}};
 }
 
@@ -103,15 +103,15 @@ int BatchCommand(const BatchArgs& args) {
                      file,
                      {args.generation.defaults, name, batch::InputTag(args.input, file.path()),
                       UnfinishedFile(engine, args.output)});
-  if (batch.tally().requests == 0) Warn("the input has no requests.");
+  if (batch.counts().requests == 0) Warn("the input has no requests.");
 
   const InterruptScope interrupt_scope;
   const PhaseStats start = engine.runner().Totals();
   Work(batch);
   PhaseStats work = engine.runner().Totals() - start;
   work.passes = batch.scheduler().passes();
-  Note(DescribeBatch(batch.tally(), work));
-  if (batch.tally().answered > 0) Note(DescribeMemory(engine));
+  Note(DescribeBatch(batch.counts(), work));
+  if (batch.counts().answered > 0) Note(DescribeMemory(engine));
   NoteWear(batch.scheduler().prefixes());
   if (args.json) PrintJson(BatchJson(batch, work));
   if (!InterruptScope::interrupted()) return kExitDone;

@@ -9,9 +9,9 @@
 namespace sluice::cli {
 namespace {
 
-server::Order OrderBySignals() {
-  if (InterruptScope::interrupted() || Terminations() > 1) return server::Order::kStop;
-  return Terminations() > 0 ? server::Order::kDrain : server::Order::kServe;
+server::RunState StateFromSignals() {
+  if (InterruptScope::interrupted() || Terminations() > 1) return server::RunState::kStop;
+  return Terminations() > 0 ? server::RunState::kDrain : server::RunState::kServe;
 }
 
 }  // namespace
@@ -22,8 +22,7 @@ int ServeCommand(ServeArgs args) {
   const auto script_lines = args.script ? ReadUserLines(*args.script) : std::vector<std::string>();
   // The script needs the model's tokenizer, so it is parsed only after the port has been taken.
   std::optional<Script> script;
-  if (args.script)
-    options.adjust_request = [&script](Request& request) { script->Direct(request); };
+  if (args.script) options.adjust_request = [&script](Request& request) { script->Apply(request); };
   server::Server server(std::move(options));
   // People wait for these answers, so none may be starved for the sum's sake.
   args.engine.always_share = true;
@@ -38,7 +37,7 @@ int ServeCommand(ServeArgs args) {
   script.emplace(script_lines, processor);
   ProgressMeter meter;
   server.Run(engine, processor, args.name.value_or(FolderName(engine.checkpoint())),
-             {.order = OrderBySignals,
+             {.wanted_state = StateFromSignals,
               .progress = meter.Watch().progress,
               .on_ready = [&] { Note(fmt::format("{}\nReady.", DescribeMemory(engine))); },
               .log = Note});

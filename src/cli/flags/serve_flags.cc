@@ -41,7 +41,7 @@ void AddServeFlags(CLI::App& app, ServeArgs& args) {
   AddAccessFlags(app, options.access);
   AddText(app, "--name", "NAME", args.name, "The model's id (default: its folder's name)");
   AddCount(app, "--context", options.context, 1, UINT32_MAX,
-           "Most tokens of one text (default: what the model and the memory allow)");
+           "Most tokens of one sequence (default: what the model and the memory allow)");
   AddCount(app, "--max-queue", options.max_queue, 1, 65536,
            "Most requests under way (default: 256)");
   AddValue(app, "--max-body", "SIZE", "The largest request (default: 32M)",

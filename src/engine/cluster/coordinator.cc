@@ -10,7 +10,7 @@
 namespace sluice::cluster {
 namespace {
 
-constexpr size_t kInputRowsOfMessage = 256;
+constexpr size_t kRowsPerMessage = 256;
 
 class Workers final : public Peers {
  public:
@@ -18,7 +18,7 @@ class Workers final : public Peers {
       : link_(link),
         backend_(runner.backend()),
         shape_(runner.model().experts),
-        news_(link, [&reader = runner.store().reader()] { reader.Wake(); }),
+        wake_scope_(link, [&reader = runner.store().reader()] { reader.Wake(); }),
         progress_(link.ranks()) {
     const std::vector<Hello> hellos = AwaitHellos(runner, options.version);
     std::vector<double> speeds;
@@ -74,11 +74,11 @@ class Workers final : public Peers {
 
  private:
   // The results of some consecutive uses.
-  struct StateBlock {
+  struct ResultBlock {
     Bytes message;
     std::span<const float> floats;
   };
-  using Pieces = std::map<size_t, StateBlock>;  // By their first use.
+  using ResultBlocks = std::map<size_t, ResultBlock>;  // By their first use.
 
   class OpenCall final : public RemoteExpertCall {
    public:
@@ -86,7 +86,7 @@ class Workers final : public Peers {
         : workers_(workers),
           number_(number),
           all_uses_(experts.size()),
-          pieces_(workers.arrived_[number]) {
+          blocks_(workers.arrived_[number]) {
       for (size_t rank = 1; rank < workers.owned_.size(); ++rank) {
         const auto uses =
             std::ranges::count_if(experts, std::bind_front(&SpotRange::Has, workers.owned_[rank]));
@@ -108,8 +108,8 @@ class Workers final : public Peers {
         Send(Writer(Kind::kAllow).One(number_).One(allowed_ = end + kUsesAhead).Take());
       workers_.SortArrivals();
       const size_t before = uses_left_;
-      while (!pieces_.empty() && pieces_.begin()->first < end) {
-        auto node = pieces_.extract(pieces_.begin());
+      while (!blocks_.empty() && blocks_.begin()->first < end) {
+        auto node = blocks_.extract(blocks_.begin());
         std::span<const float>& floats = node.mapped().floats;
         const size_t count = std::min(floats.size() / results.cols, end - node.key());
         workers_.backend_.Upload(floats.first(count * results.cols),
@@ -117,18 +117,18 @@ class Workers final : public Peers {
         uses_left_ -= count;
         node.key() += count;
         floats = floats.subspan(count * results.cols);
-        if (!floats.empty()) pieces_.insert(std::move(node));
+        if (!floats.empty()) blocks_.insert(std::move(node));
       }
       return before - uses_left_;
     }
 
    private:
     void SendInputs(const Tensor& inputs) {
-      for (size_t first = 0; first < inputs.rows; first += kInputRowsOfMessage) {
-        const Tensor rows = inputs.Rows(first, std::min(kInputRowsOfMessage, inputs.rows - first));
+      for (size_t first = 0; first < inputs.rows; first += kRowsPerMessage) {
+        const Tensor rows = inputs.Rows(first, std::min(kRowsPerMessage, inputs.rows - first));
         Writer message(Kind::kInputs);
         workers_.backend_.Download(
-            rows, message.One(number_).One(first).Room<float>(rows.rows * rows.cols));
+            rows, message.One(number_).One(first).Append<float>(rows.rows * rows.cols));
         Send(message.Take());
       }
     }
@@ -140,7 +140,7 @@ class Workers final : public Peers {
     Workers& workers_;
     uint64_t number_;
     size_t all_uses_;
-    Pieces& pieces_;
+    ResultBlocks& blocks_;
     std::vector<size_t> ranks_;  // That have any use.
     size_t uses_left_ = 0;       // Of theirs.
     size_t allowed_ = kUsesAhead;
@@ -202,13 +202,13 @@ class Workers final : public Peers {
   Link& link_;
   Backend& backend_;
   ExpertShape shape_;
-  NewsScope news_;
+  WakeScope wake_scope_;
   std::vector<SpotRange> owned_;  // By rank, as is the next.
   std::vector<Progress> progress_;
   size_t max_rows_ = SIZE_MAX;
   bool all_round_prompts_ = false;
   uint64_t calls_ = 0;
-  std::map<uint64_t, Pieces> arrived_;  // For each open errand.
+  std::map<uint64_t, ResultBlocks> arrived_;  // For each open errand.
   std::optional<Error> failure_;
 };
 

@@ -27,15 +27,16 @@ std::vector<SpotRange> DivideExperts(std::span<const double> weights,
   std::vector<SpotRange> ranges;
   for (uint32_t begin = 0; ranges.size() < held.size(); begin = ranges.back().end) {
     const size_t rank = ranges.size();
-    const uint32_t least = std::max(begin, rank + 1 < held.size() ? held[rank + 1].begin : kSpots);
-    const uint32_t most = std::ranges::min(held.subspan(rank), {}, &SpotRange::end).end;
-    if (begin < held[rank].begin || least > most) RefuseRanges(held);
+    const uint32_t min_end =
+        std::max(begin, rank + 1 < held.size() ? held[rank + 1].begin : kSpots);
+    const uint32_t max_end = std::ranges::min(held.subspan(rank), {}, &SpotRange::end).end;
+    if (begin < held[rank].begin || min_end > max_end) RefuseRanges(held);
     const std::span<const double> rest = weights.subspan(rank);
     const double part =
         rest.front() > 0 ? rest.front() / std::accumulate(rest.begin(), rest.end(), 0.0) : 0;
     ranges.push_back(
         {begin, std::clamp(begin + static_cast<uint32_t>(std::lround(part * (kSpots - begin))),
-                           least, most)});
+                           min_end, max_end)});
   }
   return ranges;
 }

@@ -12,15 +12,15 @@ namespace sluice::cluster {
 namespace {
 
 constexpr size_t kSampledPages = 64;
-constexpr size_t kMarksOfShard = 3 + kSampledPages;
+constexpr size_t kHashesPerShard = 3 + kSampledPages;
 
 // Two whole copies are compared by the hash of all their bytes, and two partial ones by their
 // publisher's hash. The sampled pages compare a whole copy with a partial one. 0 matches any mark.
-void MarkShard(const Source& source, std::span<uint64_t> marks,
+void HashShard(const Source& source, std::span<uint64_t> hashes,
                const std::function<void()>& on_read) {
   const File& shard = *source.file;
-  marks[0] = shard.size();
-  marks[shard.remote() ? 1 : 2] = source.content;
+  hashes[0] = shard.size();
+  hashes[shard.remote() ? 1 : 2] = source.content;
   const uint64_t pages = DivideUp(shard.size(), kPageBytes),
                  count = std::min<uint64_t>(pages, kSampledPages);
   const Pages page(kPageBytes);
@@ -31,7 +31,7 @@ void MarkShard(const Source& source, std::span<uint64_t> marks,
     shard.ReadPages(offset, {page.data(), page.size()});
     on_read();
     const bool hole = std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes);
-    marks[3 + i] = hole ? 0 : Checksum(bytes);
+    hashes[3 + i] = hole ? 0 : Checksum(bytes);
   }
 }
 
@@ -67,10 +67,10 @@ std::optional<SpotRange> PulledExperts(const std::filesystem::path& folder) {
 Hello Hello::Of(std::string_view version, const Checkpoint& checkpoint, Store& store,
                 const std::function<void()>& on_read) {
   Hello hello = {fmt::format("{} (protocol {})", version, kProtocol), checkpoint.config_checksum,
-                 std::vector<uint64_t>(checkpoint.shards.size() * kMarksOfShard),
+                 std::vector<uint64_t>(checkpoint.shards.size() * kHashesPerShard),
                  PulledExperts(checkpoint.folder).value_or(SpotRange())};
   ThreadPool(8).Run(checkpoint.shards.size(), [&](size_t shard, size_t) {
-    MarkShard(*store.shards()[shard], std::span(hello.marks).subspan(shard * kMarksOfShard),
+    HashShard(*store.shards()[shard], std::span(hello.hashes).subspan(shard * kHashesPerShard),
               on_read);
   });
   hello.bytes_per_second = ReadingSpeed(store, hello.held);
@@ -81,7 +81,7 @@ std::shared_ptr<const Bytes> Hello::Write() const {
   return Writer(Kind::kHello)
       .Many(version)
       .One(config_checksum)
-      .Many(marks)
+      .Many(hashes)
       .One(held)
       .One(bytes_per_second)
       .One(max_rows)
@@ -113,10 +113,10 @@ void CheckAlike(const Hello& own, const Checkpoint& checkpoint, const Hello& oth
          other_name, file);
   };
   if (other.config_checksum != own.config_checksum) refuse("config.json");
-  if (other.marks.size() != own.marks.size()) refuse("the number of shards");
-  for (size_t i = 0; i < own.marks.size(); ++i) {
-    if (own.marks[i] != 0 && other.marks[i] != 0 && own.marks[i] != other.marks[i])
-      refuse(checkpoint.shards[i / kMarksOfShard]->path().filename().string());
+  if (other.hashes.size() != own.hashes.size()) refuse("the number of shards");
+  for (size_t i = 0; i < own.hashes.size(); ++i) {
+    if (own.hashes[i] != 0 && other.hashes[i] != 0 && own.hashes[i] != other.hashes[i])
+      refuse(checkpoint.shards[i / kHashesPerShard]->path().filename().string());
   }
 }
 

@@ -24,7 +24,7 @@ struct Hello {
 
   std::string version;
   uint64_t config_checksum = 0;
-  std::vector<uint64_t> marks;  // The same number for each shard. 0 says nothing.
+  std::vector<uint64_t> hashes;  // The same number for each shard. 0 says nothing.
   SpotRange held;
   double bytes_per_second = 0;  // Of experts, from its drives.
   uint64_t max_rows = UINT64_MAX;

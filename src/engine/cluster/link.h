@@ -33,22 +33,22 @@ class Link {
   // Throws kCluster once a rank has fallen silent.
   virtual std::optional<Message> Receive() = 0;
   // `wake` is called on another thread when there is news. It may be empty.
-  virtual void OnNews(std::function<void()> wake) = 0;
+  virtual void SetWake(std::function<void()> wake) = 0;
 
   // The first rank has ended.
   virtual bool dismissed() const = 0;
   // From the first call on, this rank falls silent unless it keeps calling, next after about
   // `seconds`. Any thread may.
-  virtual void Pulse(double seconds) = 0;
+  virtual void KeepAlive(double seconds) = 0;
 };
 
 // While it lives, the link's news calls `wake`.
-class NewsScope {
+class WakeScope {
  public:
-  NewsScope(Link& link, std::function<void()> wake) : link_(link) { link.OnNews(std::move(wake)); }
-  ~NewsScope() { link_.OnNews(nullptr); }
-  NewsScope(const NewsScope&) = delete;
-  NewsScope& operator=(const NewsScope&) = delete;
+  WakeScope(Link& link, std::function<void()> wake) : link_(link) { link.SetWake(std::move(wake)); }
+  ~WakeScope() { link_.SetWake(nullptr); }
+  WakeScope(const WakeScope&) = delete;
+  WakeScope& operator=(const WakeScope&) = delete;
 
  private:
   Link& link_;

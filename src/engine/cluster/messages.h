@@ -47,7 +47,7 @@ class Writer {
 
   // To be filled before the next call.
   template <typename T>
-  std::span<T> Room(size_t count) {
+  std::span<T> Append(size_t count) {
     static_assert(std::is_trivially_copyable_v<T>);
     const uint64_t size = count * sizeof(T), at = bytes_.size();
     bytes_.resize(at + sizeof size + RoundUp(size, sizeof size));
@@ -57,7 +57,7 @@ class Writer {
 
   template <typename Range>
   Writer& Many(const Range& values) {
-    std::ranges::copy(values, Room<std::ranges::range_value_t<Range>>(values.size()).begin());
+    std::ranges::copy(values, Append<std::ranges::range_value_t<Range>>(values.size()).begin());
     return *this;
   }
 

@@ -21,14 +21,14 @@
 namespace sluice::cluster {
 namespace {
 
-constexpr double kBeatSeconds = 1;
-constexpr double kStalePulseSeconds = 5;
+constexpr double kHeartbeatSeconds = 1;
+constexpr double kStaleSeconds = 5;
 constexpr double kSilenceSeconds = 15;
 // For the main thread to save its work, and to answer its clients.
 constexpr double kGraceSeconds = 3;
 constexpr unsigned kFinalizeSeconds = 20;
 
-enum Tag : int { kMessage, kBeat, kFarewell };
+enum Tag : int { kMessage, kHeartbeat, kFarewell };
 
 // MPI moves bytes only while it is called, and its waits spin. So a thread of its own polls it and
 // sleeps in between. That thread also sends heartbeats, whatever the main one is busy with.
@@ -49,7 +49,7 @@ class MpiLink final : public Link {
     // Open MPI binds a rank to one core or socket, as if there were a rank for each.
     if (local_ranks() == 1) UseAllCores();
     for (size_t other = 0; other < ranks(); ++other) {
-      if ((other == 0) != (rank_ == 0)) others_[other];
+      if ((other == 0) != (rank_ == 0)) peers_[other];
     }
     thread_ = std::thread([this] { Work(); });
   }
@@ -89,14 +89,14 @@ class MpiLink final : public Link {
     return message;
   }
 
-  void OnNews(std::function<void()> wake) override {
+  void SetWake(std::function<void()> wake) override {
     const MutexLock lock(mutex_);
     wake_ = std::move(wake);
   }
 
   bool dismissed() const override { return dismissed_; }
-  void Pulse(double seconds) override {
-    stale_at_ = clock_.seconds() + seconds + kStalePulseSeconds;
+  void KeepAlive(double seconds) override {
+    stale_at_ = clock_.seconds() + seconds + kStaleSeconds;
   }
 
  private:
@@ -111,33 +111,33 @@ class MpiLink final : public Link {
     Bytes bytes;
     MPI_Request request = MPI_REQUEST_NULL;
   };
-  struct Other {
+  struct Peer {
     std::deque<Arriving> arriving;
     double silent_seconds = 0;
     bool left = false;
   };
 
   void Work() {
-    double beat_at = 0, watched_at = clock_.seconds(), busy_at = watched_at;
+    double heartbeat_at = 0, watched_at = clock_.seconds(), busy_at = watched_at;
     for (bool left = false; !left || !sending_.empty() || !AllLeft();) {
       const bool leaving = SendPosted();
       const double now = clock_.seconds();
       if (leaving && !std::exchange(left, true)) SendToAll(kFarewell);
-      if (!left && now > beat_at && now < stale_at_) {
-        SendToAll(kBeat);
-        beat_at = now + kBeatSeconds;
+      if (!left && now > heartbeat_at && now < stale_at_) {
+        SendToAll(kHeartbeat);
+        heartbeat_at = now + kHeartbeatSeconds;
       }
       const bool sends = FinishSends();
       if (ReceiveAll() || sends) busy_at = now;
       // If this process was suspended itself, that is not the others' silence.
-      Watch(std::min(now - std::exchange(watched_at, now), kBeatSeconds));
+      CheckSilence(std::min(now - std::exchange(watched_at, now), kHeartbeatSeconds));
       // News is then late by at most a hundredth of the wait for it.
-      Rest(std::clamp((now - busy_at) / 100, 30e-6, 5e-3));
+      Sleep(std::clamp((now - busy_at) / 100, 30e-6, 5e-3));
     }
   }
 
   bool AllLeft() const {
-    return std::ranges::all_of(others_, [](const auto& each) { return each.second.left; });
+    return std::ranges::all_of(peers_, [](const auto& each) { return each.second.left; });
   }
 
   // Returns whether those were the last.
@@ -154,7 +154,7 @@ class MpiLink final : public Link {
   }
 
   void SendToAll(Tag tag) {
-    for (const auto& [other, state] : others_) StartSend(other, tag, nullptr);
+    for (const auto& [other, state] : peers_) StartSend(other, tag, nullptr);
   }
 
   void StartSend(size_t to, Tag tag, std::shared_ptr<const Bytes> bytes) {
@@ -184,14 +184,14 @@ class MpiLink final : public Link {
     while (StartReceive()) {
     }
     bool any = false;
-    for (auto& [from, other] : others_) {
+    for (auto& [from, other] : peers_) {
       for (; !other.arriving.empty(); other.arriving.pop_front()) {
         Arriving& first = other.arriving.front();
         any |= first.tag == kMessage;
         if (!Finished(first.request)) break;
         other.silent_seconds = 0;
         other.left |= first.tag == kFarewell;
-        if (first.tag == kBeat) continue;
+        if (first.tag == kHeartbeat) continue;
         const MutexLock lock(mutex_);
         if (first.tag == kMessage) inbox_.push_back({from, std::move(first.bytes)});
         dismissed_ = from == 0 && other.left;
@@ -209,13 +209,13 @@ class MpiLink final : public Link {
     if (found == 0) return false;
     MPI_Get_count(&status, MPI_BYTE, &size);
     Arriving& arriving =
-        others_.at(status.MPI_SOURCE).arriving.emplace_back(Arriving{status.MPI_TAG, Bytes(size)});
+        peers_.at(status.MPI_SOURCE).arriving.emplace_back(Arriving{status.MPI_TAG, Bytes(size)});
     MPI_Imrecv(arriving.bytes.data(), size, MPI_BYTE, &message, &arriving.request);
     return true;
   }
 
-  void Watch(double seconds) {
-    for (auto& [rank, other] : others_) {
+  void CheckSilence(double seconds) {
+    for (auto& [rank, other] : peers_) {
       other.silent_seconds += seconds;
       if (!other.left && other.silent_seconds > kSilenceSeconds) Abort(rank);
     }
@@ -233,7 +233,7 @@ class MpiLink final : public Link {
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
 
-  void Rest(double seconds) {
+  void Sleep(double seconds) {
     MutexLock lock(mutex_);
     if (outbox_.empty()) lock.WaitUntil(posted_, After(seconds));
   }
@@ -253,7 +253,7 @@ class MpiLink final : public Link {
   bool leaving_ SLUICE_GUARDED_BY(mutex_) = false;
 
   // The thread's own.
-  std::map<size_t, Other> others_;
+  std::map<size_t, Peer> peers_;
   std::list<Sending> sending_;
   std::thread thread_;
 };

@@ -17,12 +17,12 @@ namespace sluice::cluster {
 namespace {
 
 // A start that hangs falls silent, and one that is only slow does not.
-class PulsingStorage final : public ForwardingStorage {
+class KeepAliveStorage final : public ForwardingStorage {
  public:
-  PulsingStorage(Storage& storage, Link& link) : ForwardingStorage(storage), link_(link) {}
+  KeepAliveStorage(Storage& storage, Link& link) : ForwardingStorage(storage), link_(link) {}
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
-    link_.Pulse(0);
+    link_.KeepAlive(0);
     return ForwardingStorage::Open(path);
   }
 
@@ -49,13 +49,13 @@ class Worker {
         shape_(ExpertShapeOf(runtime_.checkpoint.config)),
         scratch_floats_(backend_.tile_rows() * (shape_.use_scratch_floats() + shape_.io_width)),
         scratch_(backend_, scratch_floats_),
-        memory_(runtime_, {kLooseBytes + scratch_floats_ * sizeof(float) +
+        memory_(runtime_, {kOverheadBytes + scratch_floats_ * sizeof(float) +
                            backend_.OverheadBytes(scratch_floats_ * sizeof(float))}),
-        news_(link, [this] { store_.reader().Wake(); }) {}
+        wake_scope_(link, [this] { store_.reader().Wake(); }) {}
 
   void Serve(const std::string& version) {
-    link_.Pulse(0);
-    Hello hello = Hello::Of(version, runtime_.checkpoint, store_, [this] { link_.Pulse(0); });
+    link_.KeepAlive(0);
+    Hello hello = Hello::Of(version, runtime_.checkpoint, store_, [this] { link_.KeepAlive(0); });
     hello.rounds_prompts = backend_.info().prompt_precision != Precision::kFloat32;
     before_work_ = ProgressSoFar();
     const MemorySize room = claim_.emplace(memory_.budget()).room();
@@ -69,15 +69,15 @@ class Worker {
     Refit();
     link_.Send(0, hello.Write());
     while (!link_.dismissed()) {
-      link_.Pulse(0);
-      while (const std::optional<Message> message = link_.Receive()) Obey(Fields(message->bytes));
+      link_.KeepAlive(0);
+      while (const std::optional<Message> message = link_.Receive()) Handle(Fields(message->bytes));
       if (!Step()) store_.reader().AwaitAny(0.05);
     }
   }
 
  private:
   // For code not yet run, stacks, and the heap's small objects.
-  static constexpr uint64_t kLooseBytes = 16'000'000;
+  static constexpr uint64_t kOverheadBytes = 16'000'000;
 
   // Its inputs, and the letters that bring them and take its results.
   MemorySize CallSize(size_t rows) const {
@@ -99,7 +99,7 @@ class Worker {
                    max_rows);
   }
 
-  void Obey(Fields fields) {
+  void Handle(Fields fields) {
     const auto kind = fields.One<Kind>();
     if (kind == Kind::kOwn) return store_.experts().Own(fields.One<SpotRange>());
     if (kind == Kind::kPrefetch) {
@@ -163,7 +163,7 @@ class Worker {
       Writer message(Kind::kResults);
       backend_.Download(
           rows,
-          message.One(number).One(first).One(ProgressSoFar()).Room<float>(rows.rows * rows.cols));
+          message.One(number).One(first).One(ProgressSoFar()).Append<float>(rows.rows * rows.cols));
       link_.Send(0, message.Take());
     }
     return taken > 0;
@@ -189,7 +189,7 @@ class Worker {
   Scratch scratch_;
   MemoryPlanner memory_;
   std::optional<MemoryBudget::Claim> claim_;  // For the open calls. The expert cache has the rest.
-  NewsScope news_;
+  WakeScope wake_scope_;
   Progress before_work_;  // What timing the drives has read.
   std::map<uint64_t, Call> calls_;
 };
@@ -200,10 +200,10 @@ void ServeAsWorker(Link& link, const std::filesystem::path& model, EngineOptions
                    const std::string& version) {
   // A member that slept between two requests would fall silent, which ends the whole cluster.
   const StayAwake awake;
-  PulsingStorage storage(*options.storage, link);
+  KeepAliveStorage storage(*options.storage, link);
   options.storage = &storage;
-  options.on_opening = [&link](std::string_view, double) { link.Pulse(0); };
-  options.on_starting_backend = [&link] { link.Pulse(120); };
+  options.on_opening = [&link](std::string_view, double) { link.KeepAlive(0); };
+  options.on_starting_backend = [&link] { link.KeepAlive(120); };
   options.store.holds_spine = false;
   options.store.packing = Packing::kOff;
   options.spine = SpineForm::kExact;
@@ -212,7 +212,7 @@ void ServeAsWorker(Link& link, const std::filesystem::path& model, EngineOptions
   } catch (const std::exception& error) {
     link.Send(0, Writer(Kind::kFailure).Many(std::string_view(error.what())).Take());
   }
-  for (; !link.dismissed(); link.Pulse(0))
+  for (; !link.dismissed(); link.KeepAlive(0))
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 

@@ -15,7 +15,7 @@ constexpr size_t kMaxCountedTokens = size_t{1} << 32;
 uint64_t ScoreBytes(const Settings& settings) {
   constexpr size_t kAllocationBytes = 16;
   if (!settings.alternatives) return 0;
-  return 3 * sizeof(TokenScore) + kAllocationBytes + *settings.alternatives * sizeof(Odds);
+  return 3 * sizeof(TokenScore) + kAllocationBytes + *settings.alternatives * sizeof(TokenLogprob);
 }
 
 // Each reply has a copy of the settings, and so has its request or its search for stop strings.

@@ -9,17 +9,19 @@
 namespace sluice::api {
 
 TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alternatives) {
-  const LogSoftmax chances(logits);
-  const auto odds = [&](TokenId id) { return Odds{id, static_cast<float>(chances[id])}; };
+  const LogSoftmax log_softmax(logits);
+  const auto logprob = [&](TokenId id) {
+    return TokenLogprob{id, static_cast<float>(log_softmax[id])};
+  };
   std::vector<TokenId> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);
   const std::span best = std::span(ids).first(std::min(alternatives, ids.size()));
   std::ranges::partial_sort(ids, ids.begin() + std::ssize(best), [&](TokenId a, TokenId b) {
     return std::tie(logits[a], b) > std::tie(logits[b], a);
   });
-  TokenScore score = {odds(token)};
-  score.likeliest.reserve(best.size());
-  for (const TokenId id : best) score.likeliest.push_back(odds(id));
+  TokenScore score = {logprob(token)};
+  score.top.reserve(best.size());
+  for (const TokenId id : best) score.top.push_back(logprob(id));
   return score;
 }
 

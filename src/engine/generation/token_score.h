@@ -8,15 +8,15 @@
 
 namespace sluice::api {
 
-struct Odds {
+struct TokenLogprob {
   TokenId token;
   float log_probability;
 };
 
 // By the model's own logits, before temperature, penalties and grammars.
 struct TokenScore {
-  Odds own;
-  std::vector<Odds> likeliest;  // Falling; of equals the lower id first.
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;  // Falling; of equals the lower id first.
 };
 
 TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alternatives);

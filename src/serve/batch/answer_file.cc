@@ -73,7 +73,8 @@ void AnswerFile::Read(uint64_t room_bytes,
   });
 }
 
-void AnswerFile::Tidy(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale) {
+void AnswerFile::RemoveStale(uint64_t room_bytes,
+                             const std::function<bool(const Result&)>& is_stale) {
   const auto keep = [&](const LineLog::Pieces& pieces) {
     const OutputLine line = ScanLine(pieces, room_bytes);
     return line.result ? line.result->answered || !is_stale(*line.result) : !line.cut_short;

@@ -24,7 +24,7 @@ class AnswerFile {
   void Read(uint64_t room_bytes, const std::function<void(const Result&, size_t number)>& visit);
   // Call it after Read and before Append. Removes the error lines that `is_stale` picks, and a last
   // line that was cut short. `is_stale` sees each error line, perhaps twice.
-  void Tidy(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale);
+  void RemoveStale(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale);
   void Append(std::string_view lines) const { log_.Append(lines); }
   void Append(const LineLog::Pieces& line) const { log_.Append(line); }
 

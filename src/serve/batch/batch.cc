@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kSavingSeconds = 20;
 // The scheduler looks among them for prompts that begin alike.
-constexpr size_t kFurtherWaiting = 64;
+constexpr size_t kExtraWaiting = 64;
 
 }  // namespace
 
@@ -44,12 +44,12 @@ Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSour
     }
   }
   spool_.Index();
-  tally_.requests = spool_.size();
+  counts_.requests = spool_.size();
 }
 
 Batch::~Batch() { SaveUnfinished(); }
 
-size_t Batch::max_waiting() const { return engine_options_.max_sequences + kFurtherWaiting; }
+size_t Batch::max_waiting() const { return engine_options_.max_sequences + kExtraWaiting; }
 
 bool Batch::Check(const std::function<bool(double)>& go_on) {
   bool stopped = false;
@@ -58,22 +58,23 @@ bool Batch::Check(const std::function<bool(double)>& go_on) {
     stopped = stopped || !go_on(static_cast<double>(checked) / all);
     return !stopped;
   };
-  tally_.answered_before =
+  counts_.answered_before =
       FindAnswers(file_, spool_, {provenance_, processor_, options_.defaults, engine_options_.warn},
                   room_bytes_, go_on_after);
   uint64_t max_reading_bytes = 0, max_held_bytes = 0;
-  for (size_t index = 0; index < spool_.size() && go_on_after(tally_.ended() + waiting_); ++index) {
-    if (spool_.NotesAt(index).answered) continue;
+  for (size_t index = 0; index < spool_.size() && go_on_after(counts_.ended() + waiting_);
+       ++index) {
+    if (spool_.StateAt(index).answered) continue;
     Admit(index);
-    if (const Spool::Notes notes = spool_.NotesAt(index); notes.waiting) {
-      max_reading_bytes = std::max(max_reading_bytes, notes.reading_bytes);
-      max_held_bytes = std::max(max_held_bytes, notes.held_bytes);
+    if (const Spool::State state = spool_.StateAt(index); state.waiting) {
+      max_reading_bytes = std::max(max_reading_bytes, state.reading_bytes);
+      max_held_bytes = std::max(max_held_bytes, state.held_bytes);
     }
   }
   if (stopped) return false;
   UpdateErrorLines(file_, spool_, options_.input_tag, room_bytes_);
   const size_t max_running = std::min(waiting_, engine_options_.max_sequences + max_waiting());
-  default_pool_bytes_ = std::min(max_reading_bytes + max_running * max_held_bytes, room_bytes_ / 4);
+  shared_pool_bytes_ = std::min(max_reading_bytes + max_running * max_held_bytes, room_bytes_ / 4);
   ResidentBytes();  // This returns the heap's free pages, which the weights are about to need.
   if (done()) unfinished_.Clear();
   return true;
@@ -82,30 +83,29 @@ bool Batch::Check(const std::function<bool(double)>& go_on) {
 void Batch::Admit(size_t index) {
   const Entry entry = spool_.At(index);
   if (entry.fault) return CountFault(entry, *entry.fault);
-  Spool::Notes notes = spool_.NotesAt(index);
+  Spool::State state = spool_.StateAt(index);
   try {
-    const ReserveMemory limit = SchemaLimit(entry, room_bytes_, notes.reading_bytes);
-    api::Exchange exchange(processor_,
-                           RequestOf(entry, processor_, options_.defaults, limit).query);
-    exchange.Check(scheduler_);
-    notes.held_bytes = api::WaitingBytes(exchange.query());
-    notes.answer_bytes = api::ExpectedAnswerBytes(exchange.query());
-    if (notes.held_bytes > kUnclaimedBytes)
-      memory_.CheckRoom(pool_, {notes.held_bytes}, "the prompts of this line");
-    for (const api::Reply& reply : exchange.replies()) {
-      estimate_.Expect(reply.opening().ids.size(), exchange.query().settings.max_tokens);
+    const ReserveMemory limit = SchemaLimit(entry, room_bytes_, state.reading_bytes);
+    api::ReplyGroup group(processor_, RequestOf(entry, processor_, options_.defaults, limit).query);
+    group.Check(scheduler_);
+    state.held_bytes = api::WaitingBytes(group.query());
+    state.answer_bytes = api::ExpectedAnswerBytes(group.query());
+    if (state.held_bytes > kUnclaimedBytes)
+      memory_.CheckRoom(pool_, {state.held_bytes}, "the prompts of this line");
+    for (const api::Reply& reply : group.replies()) {
+      estimate_.Expect(reply.opening().ids.size(), group.query().settings.max_tokens);
     }
   } catch (const Error& error) {
     spool_.SetFault(index, error.what());
     return CountFault(entry, error.what());
   }
-  notes.waiting = true;
-  spool_.SetNotes(index, notes);
+  state.waiting = true;
+  spool_.SetState(index, state);
   ++waiting_;
 }
 
 void Batch::CountFault(const Entry& entry, const std::string& fault) {
-  if (tally_.failed++ == 0) tally_.first_fault = FaultMessage(entry, fault);
+  if (counts_.failed++ == 0) counts_.first_fault = FaultMessage(entry, fault);
 }
 
 void Batch::Step(const Watcher& watcher) {
@@ -113,37 +113,37 @@ void Batch::Step(const Watcher& watcher) {
   }
   scheduler_.Step(watcher);
 
-  std::optional<Error> trouble;
+  std::optional<Error> fatal;
   for (auto each = running_.begin(); each != running_.end();) {
     const auto running = each++;
-    const std::optional<Error>& error = running->exchange.error();
+    const std::optional<Error>& error = running->group.error();
     // A text that outgrew the memory alone would do so again, and hold up all lines after it.
     const bool machine_failed =
         error && error->kind() != ErrorKind::kInput && error->kind() != ErrorKind::kMemory;
-    if (machine_failed) trouble = error;
+    if (machine_failed) fatal = error;
     if (running->done && !machine_failed) Retire(running, error);
   }
-  if (trouble) throw Error(*trouble);
+  if (fatal) throw Error(*fatal);
   if (done()) unfinished_.Clear();
   if (since_saving_.seconds() > kSavingSeconds) SaveUnfinished();
 }
 
 bool Batch::SubmitNext() {
-  const bool again = !crowded_out_.empty();
+  const bool again = !retry_alone_.empty();
   if ((!again && waiting_ == 0) || (!running_.empty() && running_.front().alone)) return false;
-  while (!again && !spool_.NotesAt(next_).waiting) ++next_;
-  const size_t index = again ? crowded_out_.front() : next_;
-  const Spool::Notes notes = spool_.NotesAt(index);
-  const uint64_t needed = notes.reading_bytes + notes.held_bytes;
-  const bool alone = again || needed > default_pool_bytes_;
+  while (!again && !spool_.StateAt(next_).waiting) ++next_;
+  const size_t index = again ? retry_alone_.front() : next_;
+  const Spool::State state = spool_.StateAt(index);
+  const uint64_t needed = state.reading_bytes + state.held_bytes;
+  const bool alone = again || needed > shared_pool_bytes_;
   if (running_.empty()) {
-    ResizePool(alone ? needed : default_pool_bytes_);
-  } else if (alone || used_pool_bytes_ + needed > default_pool_bytes_ ||
-             planned_answer_bytes_ + notes.answer_bytes > room_bytes_ / 2) {
+    ResizePool(alone ? needed : shared_pool_bytes_);
+  } else if (alone || used_pool_bytes_ + needed > shared_pool_bytes_ ||
+             planned_answer_bytes_ + state.answer_bytes > room_bytes_ / 2) {
     return false;
   }
   if (again) {
-    crowded_out_.pop_front();
+    retry_alone_.pop_front();
   } else {
     ++next_;
     --waiting_;
@@ -169,9 +169,9 @@ void Batch::Submit(size_t index, bool alone) {
       running_.emplace_back(index, spool_.HeadAt(index),
                             RequestOf(spool_.At(index), processor_, options_.defaults), processor_);
   running.alone = alone;
-  const Spool::Notes notes = spool_.NotesAt(index);
-  used_pool_bytes_ += notes.held_bytes;
-  planned_answer_bytes_ += notes.answer_bytes;
+  const Spool::State state = spool_.StateAt(index);
+  used_pool_bytes_ += state.held_bytes;
+  planned_answer_bytes_ += state.answer_bytes;
   if (alone) {
     ResidentBytes();  // This returns the pages that reading took, before their claim ends.
     pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
@@ -181,7 +181,7 @@ void Batch::Submit(size_t index, bool alone) {
   const auto adjust = [&](size_t reply, Request& request) {
     request.keep_ends = among_last;
     if (!among_last)
-      request.breakpoints = {running.exchange.replies()[reply].opening().marks.system_end};
+      request.breakpoints = {running.group.replies()[reply].opening().marks.system_end};
     request.guess =
         [this, key = Unfinished::Key(running.entry.key, reply)](std::span<const TokenId> answer) {
           return unfinished_.Continuation(key, answer);
@@ -191,45 +191,44 @@ void Batch::Submit(size_t index, bool alone) {
     };
   };
   try {
-    running.exchange.Check(scheduler_);
+    running.group.Check(scheduler_);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kMemory) throw;
     return Retire(std::prev(running_.end()), error);
   }
-  running.exchange.Submit(scheduler_, adjust, [&running] { running.done = true; });
+  running.group.Submit(scheduler_, adjust, [&running] { running.done = true; });
 }
 
 void Batch::Retire(std::list<Running>::iterator running, const std::optional<Error>& error) {
   if (error && error->kind() == ErrorKind::kMemory && !running->alone) {
     NoteUnfinished(*running);
-    crowded_out_.push_back(running->index);
+    retry_alone_.push_back(running->index);
   } else {
     Record(*running, error);
   }
-  const Spool::Notes notes = spool_.NotesAt(running->index);
-  const bool large = notes.held_bytes + running->exchange.answer_bytes() > kUnclaimedBytes;
-  used_pool_bytes_ -= notes.held_bytes;
-  planned_answer_bytes_ -= notes.answer_bytes;
+  const Spool::State state = spool_.StateAt(running->index);
+  const bool large = state.held_bytes + running->group.answer_bytes() > kUnclaimedBytes;
+  used_pool_bytes_ -= state.held_bytes;
+  planned_answer_bytes_ -= state.answer_bytes;
   running_.erase(running);
   if (large) ResidentBytes();  // This returns the heap's free pages, which are no longer claimed.
 }
 
 void Batch::Record(const Running& running, const std::optional<Error>& error) {
-  const api::Exchange& exchange = running.exchange;
+  const api::ReplyGroup& group = running.group;
   if (error) {
     CountFault(running.entry, error->what());
     file_.Append(FaultLine(running.entry, options_.input_tag, error->what()));
   } else {
-    api::OpenAiBody body(running.form, exchange, processor_, running.entry.key,
-                         options_.model_name);
-    file_.Append(AnswerLine(running.entry, provenance_.SettingsTag(exchange.query()),
+    api::OpenAiBody body(running.form, group, processor_, running.entry.key, options_.model_name);
+    file_.Append(AnswerLine(running.entry, provenance_.SettingsTag(group.query()),
                             provenance_.fingerprint(), body));
-    ++tally_.answered;
-    tally_.usage += exchange.usage();
+    ++counts_.answered;
+    counts_.usage += group.usage();
   }
-  for (size_t i = 0; const api::Reply& reply : exchange.replies()) {
+  for (size_t i = 0; const api::Reply& reply : group.replies()) {
     const size_t prompt_tokens = reply.opening().ids.size();
-    const std::optional<size_t> limit = exchange.query().settings.max_tokens;
+    const std::optional<size_t> limit = group.query().settings.max_tokens;
     if (error) {
       estimate_.NoteFailed(prompt_tokens, limit);
     } else {
@@ -240,7 +239,7 @@ void Batch::Record(const Running& running, const std::optional<Error>& error) {
 }
 
 void Batch::NoteUnfinished(const Running& running) {
-  for (size_t i = 0; const api::Reply& reply : running.exchange.replies()) {
+  for (size_t i = 0; const api::Reply& reply : running.group.replies()) {
     unfinished_.Note(Unfinished::Key(running.entry.key, i++), reply.tokens());
   }
 }
@@ -254,11 +253,10 @@ void Batch::SaveUnfinished() {
 double Batch::fraction_done() const {
   ProgressEstimate::Partial sum;
   for (const Running& running : running_) {
-    for (const api::Reply& reply : running.exchange.replies()) {
+    for (const api::Reply& reply : running.group.replies()) {
       const double fraction = reply.tokens().empty() ? running.prompt_fraction : 1;
       estimate_.AddPartial(fraction * static_cast<double>(reply.opening().ids.size()),
-                           running.exchange.query().settings.max_tokens, reply.tokens().size(),
-                           sum);
+                           running.group.query().settings.max_tokens, reply.tokens().size(), sum);
     }
   }
   return estimate_.Fraction(sum);

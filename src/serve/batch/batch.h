@@ -12,7 +12,7 @@
 
 #include "base/stopwatch.h"
 #include "engine/engine.h"
-#include "engine/generation/exchange.h"
+#include "engine/generation/reply_group.h"
 #include "serve/batch/answer_file.h"
 #include "serve/batch/entry.h"
 #include "serve/batch/progress_estimate.h"
@@ -29,7 +29,7 @@ struct Options {
   std::filesystem::path unfinished_file;  // May be empty.
 };
 
-struct Tally {
+struct Counts {
   size_t requests = 0;
   size_t answered_before = 0;
   size_t answered = 0;
@@ -57,12 +57,12 @@ class Batch {
   // Checks every entry, and writes the error lines. `go_on` is told the fraction done. Throws
   // kInput, before it changes the file, if that has an answer which this run would not give.
   bool Check(const std::function<bool(double)>& go_on);
-  bool done() const { return waiting_ == 0 && crowded_out_.empty() && running_.empty(); }
+  bool done() const { return waiting_ == 0 && retry_alone_.empty() && running_.empty(); }
   // As Scheduler::Step. Throws an Error that is the machine's fault, not a line's.
   void Step(const Watcher& watcher);
 
   double fraction_done() const;
-  const Tally& tally() const { return tally_; }
+  const Counts& counts() const { return counts_; }
   Scheduler& scheduler() { return scheduler_; }
 
  private:
@@ -72,12 +72,12 @@ class Batch {
         : index(spool_index),
           entry(std::move(head)),
           form(std::move(request.form)),
-          exchange(processor, std::move(request.query)) {}
+          group(processor, std::move(request.query)) {}
 
     size_t index;
     Entry entry;  // Without its text.
     api::OpenAiForm form;
-    api::Exchange exchange;
+    api::ReplyGroup group;
     double prompt_fraction = 0;
     bool alone = false;  // No other entry is submitted until it is done.
     bool done = false;
@@ -107,16 +107,16 @@ class Batch {
   Unfinished unfinished_;
   Stopwatch since_saving_;
   ProgressEstimate estimate_;
-  Tally tally_;
+  Counts counts_;
   size_t next_ = 0;     // No entry before this index is waiting.
   size_t waiting_ = 0;  // The entries that are still to be submitted for the first time.
   // Entries whose answers found no memory beside others. Each is tried again alone.
-  std::deque<size_t> crowded_out_;
+  std::deque<size_t> retry_alone_;
   uint64_t room_bytes_ = 0;  // The most memory that one entry may take.
   // The pool is the memory for reading the next entry, and for those that are running. Its usual
   // size is at most a quarter of the room; an entry that needs more runs alone.
   MemoryBudget::Claim pool_;
-  uint64_t default_pool_bytes_ = 0;
+  uint64_t shared_pool_bytes_ = 0;
   uint64_t used_pool_bytes_ = 0;
   // The scheduler counts answers as they grow. This is what those that are running may grow to.
   uint64_t planned_answer_bytes_ = 0;

@@ -8,7 +8,7 @@ namespace {
 
 // A prompt's token shares its reads with thousands of others.
 constexpr double kPromptTokenWork = 1.0 / 16;
-constexpr double kFirstGuessTokens = 2000;
+constexpr double kDefaultAnswerTokens = 2000;
 
 }  // namespace
 
@@ -31,23 +31,24 @@ void ProgressEstimate::NoteFailed(size_t prompt_tokens, std::optional<size_t> ma
 }
 
 // Answers that were cut count as tokens without a stop, as they do for a constant chance to stop.
-double ProgressEstimate::Usual(std::optional<size_t> max_tokens) const {
-  const double usual = stopped_ == 0 ? std::max(kFirstGuessTokens, ended_tokens_)
-                                     : ended_tokens_ / static_cast<double>(stopped_);
-  return std::min(usual, static_cast<double>(max_tokens.value_or(SIZE_MAX)));
+double ProgressEstimate::ExpectedTokens(std::optional<size_t> max_tokens) const {
+  const double typical = stopped_ == 0 ? std::max(kDefaultAnswerTokens, ended_tokens_)
+                                       : ended_tokens_ / static_cast<double>(stopped_);
+  return std::min(typical, static_cast<double>(max_tokens.value_or(SIZE_MAX)));
 }
 
 void ProgressEstimate::AddPartial(double prompt_tokens, std::optional<size_t> max_tokens,
                                   size_t tokens, Partial& sum) const {
   sum.prompt_tokens += prompt_tokens;
   sum.tokens += static_cast<double>(tokens);
-  sum.beyond_usual += std::max(static_cast<double>(tokens + 1) - Usual(max_tokens), 0.0);
+  sum.beyond_expected +=
+      std::max(static_cast<double>(tokens + 1) - ExpectedTokens(max_tokens), 0.0);
 }
 
 double ProgressEstimate::Fraction(const Partial& running) const {
-  double all = kPromptTokenWork * prompt_tokens_ + ended_tokens_ + running.beyond_usual;
+  double all = kPromptTokenWork * prompt_tokens_ + ended_tokens_ + running.beyond_expected;
   for (const auto& [max_tokens, count] : open_)
-    all += static_cast<double>(count) * Usual(max_tokens);
+    all += static_cast<double>(count) * ExpectedTokens(max_tokens);
   const double done = kPromptTokenWork * (ended_prompt_tokens_ + running.prompt_tokens) +
                       ended_tokens_ + running.tokens;
   return all > 0 ? done / all : 1;

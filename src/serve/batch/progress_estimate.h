@@ -19,14 +19,14 @@ class ProgressEstimate {
   struct Partial {
     double prompt_tokens = 0;
     double tokens = 0;
-    double beyond_usual = 0;  // Of those.
+    double beyond_expected = 0;  // Of those.
   };
   void AddPartial(double prompt_tokens, std::optional<size_t> max_tokens, size_t tokens,
                   Partial& sum) const;
   double Fraction(const Partial& running) const;
 
  private:
-  double Usual(std::optional<size_t> max_tokens) const;
+  double ExpectedTokens(std::optional<size_t> max_tokens) const;
 
   std::map<std::optional<size_t>, size_t> open_;  // How many have each limit.
   double prompt_tokens_ = 0, ended_prompt_tokens_ = 0;

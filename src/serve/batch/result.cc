@@ -71,7 +71,7 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
 
   bool string(std::string& text) override {
     buffer_.NoteValue();
-    if (depth_ > kDeepest) return true;
+    if (depth_ > kMaxDepth) return true;
     if (path_ == "/id") id_ = text;
     if (path_ == "/custom_id") result_.custom_id = text;
     if (path_ == "/error/message") result_.error_message = text;
@@ -87,7 +87,7 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
 
   bool number_unsigned(uint64_t number) override {
     buffer_.NoteValue();
-    if (depth_ > kDeepest) return true;
+    if (depth_ > kMaxDepth) return true;
     if (path_ == "/response/status_code") result_.answered = number == 200;
     if (path_ == "/response/body/usage/prompt_tokens") result_.prompt_tokens = number;
     if (path_ == "/response/body/usage/completion_tokens") result_.completion_tokens = number;
@@ -97,19 +97,19 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
   bool start_object(size_t /*members*/) override {
     // OpenAI's line for a request that expired has an error, and a response of null.
     if (depth_ == 1 && (path_ == "/response" || path_ == "/error")) has_outcome_ = true;
-    if (depth_ < kDeepest) path_lengths_[depth_] = path_.size();
+    if (depth_ < kMaxDepth) path_lengths_[depth_] = path_.size();
     ++depth_;
     return true;
   }
 
   bool key(std::string& name) override {
     buffer_.NoteValue();
-    if (depth_ <= kDeepest) path_.replace(path_lengths_[depth_ - 1], path_.size(), '/' + name);
+    if (depth_ <= kMaxDepth) path_.replace(path_lengths_[depth_ - 1], path_.size(), '/' + name);
     return true;
   }
 
   bool end_object() override {
-    if (--depth_ < kDeepest) path_.resize(path_lengths_[depth_]);
+    if (--depth_ < kMaxDepth) path_.resize(path_lengths_[depth_]);
     return true;
   }
 
@@ -129,12 +129,12 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
   }
 
  private:
-  static constexpr size_t kDeepest = 4;  // No field of interest lies within more objects.
+  static constexpr size_t kMaxDepth = 4;  // No field of interest lies within more objects.
 
   LineBuffer& buffer_;
   size_t depth_ = 0;  // The objects around the present value. Arrays do not count.
   std::string path_;  // The keys that lead to it, each after a slash.
-  std::array<size_t, kDeepest> path_lengths_{};
+  std::array<size_t, kMaxDepth> path_lengths_{};
   std::string id_;
   std::string request_id_;
   bool has_outcome_ = false;

@@ -16,21 +16,21 @@ namespace {
 
 // Why `answer` is not this run's answer to `entry`, to complete "it was made ...".
 std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
-                                      const Answerer& answerer, uint64_t room_bytes) {
-  if (std::optional<std::string> other = answerer.provenance.SystemMismatch(answer)) return other;
+                                      const RunConfig& run, uint64_t room_bytes) {
+  if (std::optional<std::string> other = run.provenance.SystemMismatch(answer)) return other;
   if (answer.key != entry.key)
     return fmt::format("for another request than the one in line {} of the input", entry.number);
   if (entry.fault) return fmt::format("for a request that is now refused ({})", *entry.fault);
   std::optional<api::OpenAiRequest> request;
   try {
     uint64_t reading_bytes = 0;
-    request = RequestOf(entry, answerer.processor, answerer.defaults,
+    request = RequestOf(entry, run.processor, run.defaults,
                         SchemaLimit(entry, room_bytes, reading_bytes));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInput && error.kind() != ErrorKind::kUsage) throw;
     return fmt::format("for a request that is now refused ({})", error.what());
   }
-  return answerer.provenance.SettingsMismatch(answer, *request);
+  return run.provenance.SettingsMismatch(answer, *request);
 }
 
 // The entry that an error line of Sluice's is about, if this input has it.
@@ -56,22 +56,22 @@ bool IsStale(const Result& error, Spool& spool, const std::string& input_tag) {
   if (error.key != entry.key) return error.tag == input_tag || error.tag.empty();
   if (!entry.fault || error.error_message != RepairUtf8(FaultMessage(entry, *entry.fault)))
     return true;
-  Spool::Notes notes = spool.NotesAt(*index);
-  notes.fault_written = true;
-  spool.SetNotes(*index, notes);
+  Spool::State state = spool.StateAt(*index);
+  state.fault_written = true;
+  spool.SetState(*index, state);
   return false;
 }
 
 }  // namespace
 
-size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uint64_t room_bytes,
+size_t FindAnswers(AnswerFile& file, Spool& spool, const RunConfig& run, uint64_t room_bytes,
                    const std::function<bool(size_t)>& go_on) {
   size_t found = 0, untagged = 0, of_other_systems = 0;
   file.Read(room_bytes, [&](const Result& answer, size_t number) {
     if (!answer.answered || !answer.custom_id || !go_on(found)) return;
     const std::optional<size_t> index = spool.FindById(*answer.custom_id);
     if (!index) {
-      if (answerer.provenance.SystemMismatch(answer)) ++of_other_systems;
+      if (run.provenance.SystemMismatch(answer)) ++of_other_systems;
       return;
     }
     const Entry entry = spool.At(*index);
@@ -81,29 +81,28 @@ size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uin
            "with its answer in {}. Raise --memory.",
            entry.number, file.path().string());
     }
-    if (const std::optional<std::string> mismatch =
-            MismatchOf(answer, entry, answerer, room_bytes)) {
+    if (const std::optional<std::string> mismatch = MismatchOf(answer, entry, run, room_bytes)) {
       Fail(ErrorKind::kInput,
            "{}, line {} already answers custom_id {}, but it was made {}. The file is left as it "
            "is. Name a new output, or delete the lines that are to be answered again.",
            file.path().string(), number, QuoteJson(*answer.custom_id), *mismatch);
     }
-    Spool::Notes notes = spool.NotesAt(*index);
-    if (notes.answered) return;
-    notes.answered = true;
-    spool.SetNotes(*index, notes);
+    Spool::State state = spool.StateAt(*index);
+    if (state.answered) return;
+    state.answered = true;
+    spool.SetState(*index, state);
     ++found;
     if (answer.tag.empty()) ++untagged;
   });
   if (untagged > 0) {
-    answerer.warn(fmt::format(
+    run.warn(fmt::format(
         "{} of the answers in {} come from an earlier Sluice, which did not record its weights and "
         "sampling settings. Their requests, model names and token counts match, so they count as "
         "done.",
         untagged, file.path().string()));
   }
   if (of_other_systems > 0) {
-    answerer.warn(fmt::format(
+    run.warn(fmt::format(
         "{} also holds {} answers to other requests that another model, spine or device made. "
         "They stay; system_fingerprint tells them apart.",
         file.path().string(), of_other_systems));
@@ -121,13 +120,14 @@ std::string InputTag(const std::string& input, const std::filesystem::path& outp
 
 void UpdateErrorLines(AnswerFile& file, Spool& spool, const std::string& input_tag,
                       uint64_t room_bytes) {
-  file.Tidy(room_bytes, [&](const Result& error) { return IsStale(error, spool, input_tag); });
+  file.RemoveStale(room_bytes,
+                   [&](const Result& error) { return IsStale(error, spool, input_tag); });
   // Each Append waits for the drive, so it takes many lines.
   constexpr size_t kAppendedBytes = 1 << 18;
   std::string lines;
   for (size_t index = 0; index < spool.size(); ++index) {
-    const Spool::Notes notes = spool.NotesAt(index);
-    if (notes.answered || notes.waiting || notes.fault_written) continue;
+    const Spool::State state = spool.StateAt(index);
+    if (state.answered || state.waiting || state.fault_written) continue;
     const Entry entry = spool.HeadAt(index);
     lines += FaultLine(entry, input_tag, *entry.fault);
     if (lines.size() >= kAppendedBytes) file.Append(std::exchange(lines, ""));

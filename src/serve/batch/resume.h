@@ -14,7 +14,7 @@
 namespace sluice::batch {
 
 // How this run answers an entry.
-struct Answerer {
+struct RunConfig {
   const Provenance& provenance;
   const api::TextProcessor& processor;
   const api::Defaults& defaults;
@@ -24,7 +24,7 @@ struct Answerer {
 // Notes in `spool` the entries that `file` has answered, and returns their number. It changes no
 // file. Throws kInput if one of those answers is not what this run would give: it belongs to
 // another request, model or settings. `go_on` is told the number so far, and may stop the matching.
-size_t FindAnswers(AnswerFile& file, Spool& spool, const Answerer& answerer, uint64_t room_bytes,
+size_t FindAnswers(AnswerFile& file, Spool& spool, const RunConfig& run, uint64_t room_bytes,
                    const std::function<bool(size_t)>& go_on);
 
 // The tag of the error lines that `input` causes in `output`. It stays the same when the input is

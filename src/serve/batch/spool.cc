@@ -44,7 +44,7 @@ void Spool::Add(const Entry& entry) {
              .key = Store(entry.key),
              .text = Store(entry.text),
              .too_large = entry.too_large,
-             .notes = {.reading_bytes = entry.reading_bytes}};
+             .state = {.reading_bytes = entry.reading_bytes}};
   if (entry.custom_id) row.custom_id = Store(*entry.custom_id);
   if (entry.fault) row.fault = Store(*entry.fault);
   SetRow(size(), row);
@@ -74,9 +74,9 @@ Entry Spool::At(size_t index) const {
   return entry;
 }
 
-void Spool::SetNotes(size_t index, const Notes& notes) {
+void Spool::SetState(size_t index, const State& state) {
   Row row = RowAt(index);
-  row.notes = notes;
+  row.state = state;
   SetRow(index, row);
 }
 
@@ -107,7 +107,7 @@ ByteRange Spool::Store(std::string_view text) {
 Entry Spool::HeadOf(const Row& row) const {
   Entry entry = {.number = row.number,
                  .key = texts_.Read(row.key),
-                 .reading_bytes = row.notes.reading_bytes,
+                 .reading_bytes = row.state.reading_bytes,
                  .too_large = row.too_large};
   if (row.custom_id) entry.custom_id = texts_.Read(*row.custom_id);
   if (row.fault) entry.fault = texts_.Read(*row.fault);

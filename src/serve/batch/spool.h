@@ -17,7 +17,7 @@ namespace sluice::batch {
 class Spool {
  public:
   // What the batch has found out about an entry.
-  struct Notes {
+  struct State {
     bool answered = false;       // The output has its answer.
     bool fault_written = false;  // The output has its error line.
     bool waiting = false;        // It is to be answered.
@@ -37,8 +37,8 @@ class Spool {
   Entry At(size_t index) const;
   // The same without the line's text.
   Entry HeadAt(size_t index) const { return HeadOf(RowAt(index)); }
-  Notes NotesAt(size_t index) const { return RowAt(index).notes; }
-  void SetNotes(size_t index, const Notes& notes);
+  State StateAt(size_t index) const { return RowAt(index).state; }
+  void SetState(size_t index, const State& state);
   void SetFault(size_t index, std::string_view fault);
 
   // These give an entry's index. The second finds those that have no custom_id.
@@ -52,7 +52,7 @@ class Spool {
     ByteRange key, text;
     std::optional<ByteRange> custom_id, fault;
     bool too_large = false;
-    Notes notes;
+    State state;
   };
   // A place in the hash table, and the index of the entry there, if there is one.
   struct Slot {

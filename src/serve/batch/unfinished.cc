@@ -30,25 +30,26 @@ Unfinished::Unfinished(std::filesystem::path path) : path_(std::move(path)) {
   for (std::span rest(words); rest.size() >= 2 && rest[1] <= rest.size() - 2;
        rest = rest.subspan(2 + rest[1])) {
     for (const uint64_t id : rest.subspan(2, rest[1]))
-      texts_[rest[0]].push_back(static_cast<TokenId>(id));
+      answers_[rest[0]].push_back(static_cast<TokenId>(id));
   }
 }
 
 std::vector<TokenId> Unfinished::Continuation(uint64_t key, std::span<const TokenId> answer) const {
-  const auto found = texts_.find(key);
-  if (found == texts_.end() || CommonLength(found->second, answer) < answer.size()) return {};
+  const auto found = answers_.find(key);
+  if (found == answers_.end() || CommonLength(found->second, answer) < answer.size()) return {};
   const std::span rest = std::span(found->second).subspan(answer.size());
   return {rest.begin(), rest.begin() + std::min<ptrdiff_t>(std::ssize(rest), kMaxDrafts)};
 }
 
 void Unfinished::Note(uint64_t key, const std::vector<TokenId>& answer) {
-  if (!answer.empty() && CommonLength(texts_[key], answer) < answer.size()) texts_[key] = answer;
+  if (!answer.empty() && CommonLength(answers_[key], answer) < answer.size())
+    answers_[key] = answer;
 }
 
 void Unfinished::Save() const {
   if (path_.empty()) return;
   std::vector<uint64_t> words;
-  for (const auto& [key, tokens] : texts_) {
+  for (const auto& [key, tokens] : answers_) {
     words.insert(words.end(), {key, tokens.size()});
     words.insert(words.end(), tokens.begin(), tokens.end());
   }

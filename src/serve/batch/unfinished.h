@@ -24,14 +24,14 @@ class Unfinished {
 
   std::vector<TokenId> Continuation(uint64_t key, std::span<const TokenId> answer) const;
   void Note(uint64_t key, const std::vector<TokenId>& answer);
-  void Forget(uint64_t key) { texts_.erase(key); }
-  void Clear() { texts_.clear(); }
+  void Forget(uint64_t key) { answers_.erase(key); }
+  void Clear() { answers_.clear(); }
   // Removes the file if there is nothing to keep.
   void Save() const;
 
  private:
   std::filesystem::path path_;
-  std::map<uint64_t, std::vector<TokenId>> texts_;
+  std::map<uint64_t, std::vector<TokenId>> answers_;
 };
 
 }  // namespace sluice::batch

@@ -32,7 +32,7 @@ struct HttpHead {
 
 struct HttpBody {
   std::string bytes;
-  Quota::Part memory;
+  Quota::Lease memory;
 };
 
 struct HttpResponse {
@@ -84,8 +84,9 @@ class HttpHandler {
   virtual ~HttpHandler() = default;
 
   // Before the body is read. Without a response, Handle follows.
-  virtual std::optional<HttpResponse> Screen(const HttpHead& head) = 0;
-  virtual void Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) = 0;
+  virtual std::optional<HttpResponse> HandleHead(const HttpHead& head) = 0;
+  virtual void HandleBody(const HttpHead& head, HttpBody body,
+                          std::shared_ptr<Channel> channel) = 0;
   // The head may be empty.
   virtual HttpResponse Refuse(const HttpHead& head, const api::Fault& fault) = 0;
   // For every response.

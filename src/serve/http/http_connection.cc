@@ -41,9 +41,10 @@ HttpHead HeadOf(const http::request_header<>& message) {
 
 }  // namespace
 
-class Connection::Outlet final : public Channel, public std::enable_shared_from_this<Outlet> {
+class Connection::ResponseChannel final : public Channel,
+                                          public std::enable_shared_from_this<ResponseChannel> {
  public:
-  explicit Outlet(Connection& connection)
+  explicit ResponseChannel(Connection& connection)
       : connection_(connection.weak_from_this()),
         executor_(connection.socket_.get_executor()),
         chunked_(connection.chunked_) {}
@@ -62,7 +63,7 @@ class Connection::Outlet final : public Channel, public std::enable_shared_from_
     Post([piece = std::move(piece)](Connection& to) {
       to.WritePiece(piece);
       to.Flush();
-      to.outlet_->posted_bytes_ -= piece.size();
+      to.channel_->posted_bytes_ -= piece.size();
     });
   }
   void End(BodySource rest) override {
@@ -74,7 +75,7 @@ class Connection::Outlet final : public Channel, public std::enable_shared_from_
   void WhenOver(std::function<void(ResponseEnd)> listener) override {
     asio::post(executor_, [self = shared_from_this(), listener = std::move(listener)] {
       const std::shared_ptr<Connection> connection = self->connection_.lock();
-      if (connection == nullptr || connection->outlet_ != self) return listener(self->end_);
+      if (connection == nullptr || connection->channel_ != self) return listener(self->end_);
       connection->on_over_ = listener;
     });
   }
@@ -101,13 +102,16 @@ class Connection::Outlet final : public Channel, public std::enable_shared_from_
   std::atomic<size_t> buffered_bytes_ = 0;             // In the connection.
 };
 
-Connection::Connection(asio::ip::tcp::socket socket, Site& site)
-    : socket_(std::move(socket)), timer_(socket_.get_executor()), site_(site), held_(site.memory) {
-  site_.open.insert(this);
+Connection::Connection(asio::ip::tcp::socket socket, ServerContext& server)
+    : socket_(std::move(socket)),
+      timer_(socket_.get_executor()),
+      server_(server),
+      lease_(server.memory) {
+  server_.open.insert(this);
 }
 
 Connection::~Connection() {
-  site_.open.erase(this);
+  server_.open.erase(this);
   EndResponse(ResponseEnd::kHungUp);
 }
 
@@ -119,18 +123,18 @@ void Connection::Start() {
 
 void Connection::Close(ResponseEnd end) {
   state_ = State::kClosed;
-  site_.open.erase(this);
+  server_.open.erase(this);
   EndResponse(end);
   ErrorCode ignored;
   std::ignore = socket_.close(ignored);
 }
 
 void Connection::EndResponse(ResponseEnd end) {
-  if (outlet_ == nullptr) return;
-  std::exchange(outlet_, nullptr)->set_end(end);
+  if (channel_ == nullptr) return;
+  std::exchange(channel_, nullptr)->set_end(end);
   rest_ = nullptr;
   if (on_over_) std::exchange(on_over_, nullptr)(end);
-  --site_.responses_under_way;
+  --server_.responses_under_way;
 }
 
 std::optional<double> Connection::idle_seconds() const {
@@ -156,7 +160,7 @@ void Connection::CloseAfter(std::optional<double> seconds) {
 void Connection::OnTimeout() {
   const int queued = QueuedBytes(socket_);
   if (writing_ && queued < std::exchange(queued_bytes_, queued))
-    return CloseAfter(site_.limits.idle_seconds);
+    return CloseAfter(server_.limits.idle_seconds);
   Close(ResponseEnd::kTimedOut);
 }
 
@@ -165,10 +169,10 @@ void Connection::AwaitRequest() {
   since_answer_ = Stopwatch();
   parser_.emplace();
   parser_->header_limit(kMaxHeadBytes);
-  parser_->body_limit(site_.limits.body_bytes);
+  parser_->body_limit(server_.limits.body_bytes);
   head_bytes_ = 0;
   head_ = {};
-  CloseAfter(site_.limits.idle_seconds);
+  CloseAfter(server_.limits.idle_seconds);
   Parse();
   Read();
 }
@@ -202,7 +206,7 @@ void Connection::Parse() {
     const size_t used = parser_->put(asio::buffer(input_), error);
     input_.erase(0, used);
     if (in_body) {
-      CloseAfter(site_.limits.idle_seconds);
+      CloseAfter(server_.limits.idle_seconds);
     } else {
       head_bytes_ += used;
       head_ = HeadOf(parser_->get());
@@ -211,7 +215,8 @@ void Connection::Parse() {
     if (incomplete && (in_body ? 0 : head_bytes_) + input_.size() > kMaxHeadBytes)
       return RefuseMalformed(http::error::header_limit);
     if (error && !incomplete) return RefuseMalformed(error);
-    if (const auto fault = Hold(held_, held_.size() + (in_body ? used : 0))) return Refuse(*fault);
+    if (const auto fault = Reserve(lease_, lease_.size() + (in_body ? used : 0)))
+      return Refuse(*fault);
     if (incomplete) return;
     if (!in_body) OnHead();
     if (state_ == State::kReading && parser_->is_done()) Dispatch();
@@ -222,7 +227,7 @@ void Connection::OnHead() {
   parser_->eager(true);
   chunked_ = parser_->get().version() >= 11;
   keeps_alive_ = chunked_ && parser_->keep_alive();
-  if (const std::optional<HttpResponse> response = site_.handler->Screen(head_)) {
+  if (const std::optional<HttpResponse> response = server_.handler->HandleHead(head_)) {
     keeps_alive_ &= parser_->is_done();
     Send(*response);
   } else if (chunked_ && !parser_->is_done() && Lowered(head_.Header("expect")) == "100-continue") {
@@ -234,16 +239,17 @@ void Connection::OnHead() {
 void Connection::Dispatch() {
   state_ = State::kAnswering;
   CloseAfter(std::nullopt);
-  outlet_ = std::make_shared<Outlet>(*this);
-  ++site_.responses_under_way;
-  site_.handler->Handle(head_, {std::move(parser_->get().body()), std::move(held_)}, outlet_);
+  channel_ = std::make_shared<ResponseChannel>(*this);
+  ++server_.responses_under_way;
+  server_.handler->HandleBody(head_, {std::move(parser_->get().body()), std::move(lease_)},
+                              channel_);
 }
 
 void Connection::RefuseMalformed(const ErrorCode& error) {
   if (error == http::error::body_limit) {
     Refuse({api::Status::kTooLarge,
             fmt::format("the request's body is past the limit of {}, which --max-body sets.",
-                        FormatSize(site_.limits.body_bytes))});
+                        FormatSize(server_.limits.body_bytes))});
   } else if (error == http::error::header_limit) {
     Refuse({api::Status::kTooLarge,
             fmt::format("the request's headers are past the limit of {} bytes.", kMaxHeadBytes)});
@@ -256,12 +262,12 @@ void Connection::RefuseMalformed(const ErrorCode& error) {
 void Connection::Refuse(const api::Fault& fault) {
   keeps_alive_ = false;
   parser_->get().body() = {};
-  held_ = Quota::Part(site_.memory);
-  Send(site_.handler->Refuse(head_, fault));
+  lease_ = Quota::Lease(server_.memory);
+  Send(server_.handler->Refuse(head_, fault));
 }
 
 void Connection::WriteHead(const HttpResponse& response, std::optional<size_t> length) {
-  Headers headers = site_.handler->CommonHeaders(head_);
+  Headers headers = server_.handler->CommonHeaders(head_);
   headers.insert(headers.end(), response.headers.begin(), response.headers.end());
   headers.emplace_back("Date",
                        fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(std::time(nullptr))));
@@ -312,7 +318,7 @@ void Connection::PullPiece() {
 }
 
 void Connection::Flush() {
-  if (outlet_) outlet_->set_buffered_bytes(output_.size() + leaving_.size() - left_);
+  if (channel_) channel_->set_buffered_bytes(output_.size() + leaving_.size() - left_);
   if (writing_ || state_ == State::kClosed) return;
   if (left_ == leaving_.size()) {
     while (rest_ && output_.empty()) PullPiece();
@@ -323,7 +329,7 @@ void Connection::Flush() {
   if (leaving_.empty()) return OnFlushed();
   writing_ = true;
   queued_bytes_ = QueuedBytes(socket_);
-  CloseAfter(site_.limits.idle_seconds);
+  CloseAfter(server_.limits.idle_seconds);
   socket_.async_write_some(asio::buffer(leaving_) + left_,
                            [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
                              self->writing_ = false;

@@ -21,7 +21,7 @@ namespace sluice::server {
 class Connection;
 
 // What one server's connections have in common.
-struct Site {
+struct ServerContext {
   HttpLimits limits;
   Quota memory = Quota();
   HttpHandler* handler = nullptr;
@@ -33,7 +33,7 @@ struct Site {
 // hang-up is seen. Its pending reads and writes own it. For the network's thread only.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(boost::asio::ip::tcp::socket socket, Site& site);
+  Connection(boost::asio::ip::tcp::socket socket, ServerContext& server);
   ~Connection();
 
   void Start();
@@ -43,7 +43,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<double> idle_seconds() const;
 
  private:
-  class Outlet;
+  class ResponseChannel;
   enum class State {
     kReading,
     kAnswering,
@@ -77,7 +77,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   boost::asio::ip::tcp::socket socket_;
   boost::asio::steady_timer timer_;
-  Site& site_;
+  ServerContext& server_;
   State state_ = State::kReading;
   Stopwatch since_answer_;
 
@@ -87,8 +87,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<Parser> parser_;
   size_t head_bytes_ = 0;
   HttpHead head_;
-  Quota::Part held_;
-  std::shared_ptr<Outlet> outlet_;  // Null unless a response to a body is under way.
+  Quota::Lease lease_;
+  std::shared_ptr<ResponseChannel> channel_;  // Null unless a response to a body is under way.
   BodySource rest_;
   std::function<void(ResponseEnd)> on_over_;
 

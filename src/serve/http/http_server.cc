@@ -13,7 +13,7 @@ namespace {
 using Tcp = boost::asio::ip::tcp;
 
 constexpr double kFlushSeconds = 5;
-constexpr std::chrono::milliseconds kBriefly(50);
+constexpr std::chrono::milliseconds kRetryDelay(50);
 
 // A URL has IPv6 addresses in brackets.
 std::optional<boost::asio::ip::address> AddressOf(const std::string& host) {
@@ -44,7 +44,7 @@ bool IsLoopback(const std::string& host) {
 
 class HttpServer::Listener {
  public:
-  Listener(const Tcp::endpoint& endpoint, const HttpLimits& limits) : site_{limits} {
+  Listener(const Tcp::endpoint& endpoint, const HttpLimits& limits) : server_{limits} {
     try {
       acceptor_ = Tcp::acceptor(context_, endpoint);
       endpoint_ = acceptor_.local_endpoint();
@@ -55,11 +55,11 @@ class HttpServer::Listener {
   }
 
   const Tcp::endpoint& endpoint() const { return endpoint_; }
-  size_t responses_under_way() const { return site_.responses_under_way; }
+  size_t responses_under_way() const { return server_.responses_under_way; }
 
   void Start(HttpHandler& handler, size_t memory_bytes) {
-    site_.memory.set_limit(memory_bytes);
-    site_.handler = &handler;
+    server_.memory.set_limit(memory_bytes);
+    server_.handler = &handler;
     Accept();
     thread_ = std::thread([this] {
       while (!context_.stopped()) {
@@ -88,14 +88,14 @@ class HttpServer::Listener {
         return Later([this] { Accept(); });
       }
       Accept();
-      if (site_.open.size() < site_.limits.connections || CloseIdlest())
-        std::make_shared<Connection>(std::move(socket), site_)->Start();
+      if (server_.open.size() < server_.limits.connections || CloseIdlest())
+        std::make_shared<Connection>(std::move(socket), server_)->Start();
     });
   }
 
   bool CloseIdlest() {
-    const auto idlest = std::ranges::max_element(site_.open, {}, &Connection::idle_seconds);
-    if (idlest == site_.open.end() || !(*idlest)->idle_seconds()) return false;
+    const auto idlest = std::ranges::max_element(server_.open, {}, &Connection::idle_seconds);
+    if (idlest == server_.open.end() || !(*idlest)->idle_seconds()) return false;
     (*idlest)->Close();
     return true;
   }
@@ -103,20 +103,20 @@ class HttpServer::Listener {
   void StopOnceFlushed(Stopwatch since) {
     while (CloseIdlest()) {
     }
-    while (!site_.open.empty() && since.seconds() > kFlushSeconds)
-      (*site_.open.begin())->Close(ResponseEnd::kStopped);
-    if (site_.open.empty()) return context_.stop();
+    while (!server_.open.empty() && since.seconds() > kFlushSeconds)
+      (*server_.open.begin())->Close(ResponseEnd::kStopped);
+    if (server_.open.empty()) return context_.stop();
     Later([this, since] { StopOnceFlushed(since); });
   }
 
   void Later(std::function<void()> work) {
-    timer_.expires_after(kBriefly);
+    timer_.expires_after(kRetryDelay);
     timer_.async_wait([work = std::move(work)](const boost::system::error_code& cancelled) {
       if (!cancelled) work();
     });
   }
 
-  Site site_;  // The context's handlers own connections, which refer to it.
+  ServerContext server_;  // The context's handlers own connections, which refer to it.
   boost::asio::io_context context_;
   Tcp::acceptor acceptor_{context_};
   boost::asio::steady_timer timer_{context_};

@@ -10,16 +10,16 @@ namespace sluice::server {
 class Quota {
  public:
   // Returned when it ends. It must not outlive the quota.
-  class Part {
+  class Lease {
    public:
-    explicit Part(Quota& quota) : quota_(&quota) {}
-    Part(Part&& other) noexcept : quota_(other.quota_), size_(std::exchange(other.size_, 0)) {}
-    Part& operator=(Part&& other) noexcept {
+    explicit Lease(Quota& quota) : quota_(&quota) {}
+    Lease(Lease&& other) noexcept : quota_(other.quota_), size_(std::exchange(other.size_, 0)) {}
+    Lease& operator=(Lease&& other) noexcept {
       std::swap(quota_, other.quota_);
       std::swap(size_, other.size_);
       return *this;
     }
-    ~Part() { quota_->used_ -= size_; }
+    ~Lease() { quota_->used_ -= size_; }
 
     size_t size() const { return size_; }
     size_t limit() const { return quota_->limit_; }

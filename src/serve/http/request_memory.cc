@@ -7,12 +7,12 @@
 
 namespace sluice::server {
 
-std::optional<api::Fault> Hold(Quota::Part& part, size_t bytes, std::string_view purpose) {
-  if (part.Resize(bytes)) return std::nullopt;
+std::optional<api::Fault> Reserve(Quota::Lease& lease, size_t bytes, std::string_view purpose) {
+  if (lease.Resize(bytes)) return std::nullopt;
   const std::string need =
       fmt::format("the request needs at least {} of memory, and the server has {} for {}",
-                  FormatSize(bytes), FormatSize(part.limit()), purpose);
-  if (bytes <= part.limit())
+                  FormatSize(bytes), FormatSize(lease.limit()), purpose);
+  if (bytes <= lease.limit())
     return api::Fault{api::Status::kBusy, need + ", of which others now hold too much. Try again."};
   return api::Fault{api::Status::kTooLarge, need + ". Send a smaller request, or raise --memory."};
 }

@@ -11,8 +11,8 @@
 namespace sluice::server {
 
 // Makes the part that large, or says why it cannot be. `purpose` is what the quota is for.
-std::optional<api::Fault> Hold(Quota::Part& part, size_t bytes,
-                               std::string_view purpose = "requests");
+std::optional<api::Fault> Reserve(Quota::Lease& lease, size_t bytes,
+                                  std::string_view purpose = "requests");
 
 // At most what a body takes while it is parsed and tokenized, itself included.
 size_t DecodingBytes(std::string_view body);

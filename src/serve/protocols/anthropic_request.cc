@@ -103,12 +103,12 @@ void ReadAnthropicTools(const Field& body, ChatRequest& chat) {
 }
 
 // Unless it is asked for there is none, since clients take the first block for the text.
-void ReadThinking(const Field& body, Effort usual, ChatRequest& chat) {
+void ReadThinking(const Field& body, Effort fallback, ChatRequest& chat) {
   const Field thinking = body["thinking"], effort = body["output_config"]["effort"];
   const std::string type = thinking["type"].String();
   if (thinking.given() && type != "enabled" && type != "adaptive" && type != "disabled")
     thinking["type"].Reject("enabled, adaptive or disabled");
-  chat.effort = ReadEffort(effort, usual == Effort::kNone ? Effort::kMax : usual);
+  chat.effort = ReadEffort(effort, fallback == Effort::kNone ? Effort::kMax : fallback);
   if (type == "disabled" || (!thinking.given() && !effort.given())) chat.effort = Effort::kNone;
   if (const Field budget = thinking["budget_tokens"]; budget.given())
     chat.thinking_budget = budget.Integer(0, INT64_MAX);

@@ -30,8 +30,8 @@ class MessageResponder final : public BlockResponder {
   MessageResponder(std::string id, std::string model, size_t max_tokens)
       : id_(std::move(id)), model_(std::move(model)), max_tokens_(max_tokens) {}
 
-  std::string Begin(const Exchange& exchange) override {
-    const Usage usage = {.prompt_tokens = exchange.query().openings.front().ids.size()};
+  std::string Begin(const ReplyGroup& group) override {
+    const Usage usage = {.prompt_tokens = group.query().openings.front().ids.size()};
     return Event({{"type", "message_start"}, {"message", EmptyMessage(usage)}});
   }
   std::string KeepAlive(const Progress& /*progress*/) override { return Event({{"type", "ping"}}); }
@@ -84,17 +84,17 @@ class MessageResponder final : public BlockResponder {
            Event(BlockEvent("content_block_stop"));
   }
 
-  std::string Conclude(const Exchange& exchange) override {
+  std::string Conclude(const ReplyGroup& group) override {
     return Event({{"type", "message_delta"},
-                  {"delta", Ending(exchange)},
-                  {"usage", MessageUsage(exchange.usage())}}) +
+                  {"delta", Ending(group)},
+                  {"usage", MessageUsage(group.usage())}}) +
            Event({{"type", "message_stop"}});
   }
 
-  Values Result(const Exchange& exchange) const override {
-    Values message = EmptyMessage(exchange.usage());
+  Values Result(const ReplyGroup& group) const override {
+    Values message = EmptyMessage(group.usage());
     for (const Block& block : blocks()) message["content"].push_back(BlockJson(block));
-    message.update(Ending(exchange));
+    message.update(Ending(group));
     return message;
   }
 
@@ -109,8 +109,8 @@ class MessageResponder final : public BlockResponder {
             {"usage", MessageUsage(usage)}};
   }
 
-  Values Ending(const Exchange& exchange) const {
-    const Reply& reply = exchange.replies().front();
+  Values Ending(const ReplyGroup& group) const {
+    const Reply& reply = group.replies().front();
     const std::string_view finish = reply.finish_reason();
     Values ending = {{"stop_reason", "end_turn"}, {"stop_sequence", nullptr}};
     if (finish == "length") {

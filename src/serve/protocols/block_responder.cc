@@ -6,10 +6,10 @@
 
 namespace sluice::api {
 
-std::string BlockResponder::NextOfWhole(const Exchange& exchange) {
+std::string BlockResponder::NextOfWhole(const ReplyGroup& group) {
   if (std::exchange(gave_whole_, true)) return "";
   using Kind = OutputDelta::Kind;
-  const OutputMessage message = exchange.replies().front().message();
+  const OutputMessage message = group.replies().front().message();
   std::vector<OutputDelta> deltas = {{Kind::kReasoning, message.reasoning},
                                      {Kind::kContent, message.content}};
   for (size_t i = 0; i < message.tool_calls.size(); ++i) {
@@ -17,12 +17,12 @@ std::string BlockResponder::NextOfWhole(const Exchange& exchange) {
     deltas.push_back({Kind::kCallArguments, message.tool_calls[i].arguments, i});
   }
   std::erase_if(deltas, [](const OutputDelta& delta) { return delta.text.empty(); });
-  Add(exchange, {.deltas = std::move(deltas)});
-  End(exchange);
-  return Dump(Result(exchange));
+  Add(group, {.deltas = std::move(deltas)});
+  End(group);
+  return Dump(Result(group));
 }
 
-std::string BlockResponder::Add(const Exchange& exchange, const ReplyStep& step) {
+std::string BlockResponder::Add(const ReplyGroup& group, const ReplyStep& step) {
   using Kind = OutputDelta::Kind;
   std::string events;
   for (const OutputDelta& delta : step.deltas) {
@@ -35,7 +35,7 @@ std::string BlockResponder::Add(const Exchange& exchange, const ReplyStep& step)
       if (!blocks_.empty()) events += Close();
       Block& block = blocks_.emplace_back(Block{kind});
       if (starts_call) {
-        block.call_id = exchange.replies()[step.reply].message().tool_calls[delta.call].id;
+        block.call_id = group.replies()[step.reply].message().tool_calls[delta.call].id;
         block.tool = delta.text;
       }
       events += Open();
@@ -47,13 +47,13 @@ std::string BlockResponder::Add(const Exchange& exchange, const ReplyStep& step)
   return events;
 }
 
-std::string BlockResponder::End(const Exchange& exchange) {
+std::string BlockResponder::End(const ReplyGroup& group) {
   std::string events;
   if (!blocks_.empty()) {
-    blocks_.back().complete = exchange.replies().front().finish_reason() != "length";
+    blocks_.back().complete = group.replies().front().finish_reason() != "length";
     events = Close();
   }
-  return events + Conclude(exchange);
+  return events + Conclude(group);
 }
 
 }  // namespace sluice::api

@@ -11,9 +11,9 @@ namespace sluice::api {
 // response is what its stream adds up to.
 class BlockResponder : public Responder {
  public:
-  std::string NextOfWhole(const Exchange& exchange) final;
-  std::string Add(const Exchange& exchange, const ReplyStep& step) final;
-  std::string End(const Exchange& exchange) final;
+  std::string NextOfWhole(const ReplyGroup& group) final;
+  std::string Add(const ReplyGroup& group, const ReplyStep& step) final;
+  std::string End(const ReplyGroup& group) final;
 
  protected:
   struct Block {
@@ -33,8 +33,8 @@ class BlockResponder : public Responder {
   virtual std::string Extend(const std::string& text) = 0;
   virtual std::string Close() = 0;
   // These two come when all blocks are closed.
-  virtual std::string Conclude(const Exchange& exchange) = 0;
-  virtual Values Result(const Exchange& exchange) const = 0;
+  virtual std::string Conclude(const ReplyGroup& group) = 0;
+  virtual Values Result(const ReplyGroup& group) const = 0;
 
   std::vector<Block> blocks_;
   bool gave_whole_ = false;

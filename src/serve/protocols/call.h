@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/generation/exchange.h"
+#include "engine/generation/reply_group.h"
 #include "serve/protocols/fault.h"
 
 // What all dialects have in common: each reads a body into a Call.
@@ -48,14 +48,14 @@ class Responder {
 
   // For an exchange that is done, and has no error. Each call gives the next piece of the JSON, and
   // then an empty string.
-  virtual std::string NextOfWhole(const Exchange& exchange) = 0;
+  virtual std::string NextOfWhole(const ReplyGroup& group) = 0;
 
   // These give the next events, if any. A stream ends with one of the last two.
-  virtual std::string Begin(const Exchange& exchange) = 0;
-  virtual std::string Add(const Exchange& exchange, const ReplyStep& step) = 0;
+  virtual std::string Begin(const ReplyGroup& group) = 0;
+  virtual std::string Add(const ReplyGroup& group, const ReplyStep& step) = 0;
   // An event that says nothing. A comment would not do: some clients time out between events.
   virtual std::string KeepAlive(const Progress& progress) = 0;
-  virtual std::string End(const Exchange& exchange) = 0;
+  virtual std::string End(const ReplyGroup& group) = 0;
   virtual std::string Fail(const Fault& fault) = 0;
 };
 

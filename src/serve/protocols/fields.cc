@@ -81,8 +81,8 @@ void ReadStopStrings(const Field& field, Settings& settings) {
   }
 }
 
-Effort ReadEffort(const Field& field, Effort usual) {
-  return field.given() ? ParseEffort(field) : usual;
+Effort ReadEffort(const Field& field, Effort fallback) {
+  return field.given() ? ParseEffort(field) : fallback;
 }
 
 CacheScope ReadCacheSalt(const Field& body) {

@@ -24,7 +24,7 @@ std::vector<TokenId> ReadIds(const Field& field, const TextProcessor& processor)
 void ReadSampling(const Field& body, const TextProcessor& processor, Sampling& sampling);
 // A string, or an array of them.
 void ReadStopStrings(const Field& field, Settings& settings);
-Effort ReadEffort(const Field& field, Effort usual);
+Effort ReadEffort(const Field& field, Effort fallback);
 // Returns the scope of vLLM's `cache_salt`, or the default scope if the body has none.
 CacheScope ReadCacheSalt(const Field& body);
 

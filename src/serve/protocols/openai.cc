@@ -53,29 +53,29 @@ class ChoicesResponder final : public Responder {
     if (with_usage_) head_["usage"] = nullptr;
   }
 
-  std::string NextOfWhole(const Exchange& exchange) override {
-    if (!body_) body_.emplace(form_, exchange, served_.processor, key_, served_.model);
+  std::string NextOfWhole(const ReplyGroup& group) override {
+    if (!body_) body_.emplace(form_, group, served_.processor, key_, served_.model);
     return body_->Next();
   }
 
-  std::string Begin(const Exchange& exchange) override {
-    sent_.resize(exchange.replies().size());
+  std::string Begin(const ReplyGroup& group) override {
+    sent_.resize(group.replies().size());
     std::string events;
     for (size_t i = 0; chat() && i < sent_.size(); ++i) {
       Values choice = EmptyChoice(i);
       choice["delta"] = {{"role", "assistant"}, {"content", ""}};
       Values chunk = Chunk(std::move(choice));
-      if (form_.token_ids) chunk["prompt_token_ids"] = exchange.query().openings.front().ids;
+      if (form_.token_ids) chunk["prompt_token_ids"] = group.query().openings.front().ids;
       events += Event(chunk);
     }
     return events;
   }
 
-  std::string Add(const Exchange& exchange, const ReplyStep& step) override {
-    const Reply& reply = exchange.replies()[step.reply];
+  std::string Add(const ReplyGroup& group, const ReplyStep& step) override {
+    const Reply& reply = group.replies()[step.reply];
     if (step.last && reply.broke_off()) return "";
     Sent& sent = sent_[step.reply];
-    const bool scored = exchange.query().settings.alternatives.has_value();
+    const bool scored = group.query().settings.alternatives.has_value();
     Values choice = EmptyChoice(step.reply);
     chat() ? FillChat(reply, step, scored, sent, choice)
            : FillText(reply, step, scored, sent, choice);
@@ -100,9 +100,9 @@ class ChoicesResponder final : public Responder {
     return Event(chunk);
   }
 
-  std::string End(const Exchange& exchange) override {
+  std::string End(const ReplyGroup& group) override {
     Values chunk = head_;
-    chunk["usage"] = OpenAiUsage(exchange.usage());
+    chunk["usage"] = OpenAiUsage(group.usage());
     return (with_usage_ ? Event(chunk) : "") + "data: [DONE]\n\n";
   }
 

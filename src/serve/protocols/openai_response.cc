@@ -49,18 +49,18 @@ Values OpenAiUsage(const Usage& usage) {
           {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
-OpenAiBody::OpenAiBody(OpenAiForm form, const Exchange& exchange, const TextProcessor& processor,
+OpenAiBody::OpenAiBody(OpenAiForm form, const ReplyGroup& group, const TextProcessor& processor,
                        std::string_view key, std::string_view model)
-    : form_(std::move(form)), exchange_(exchange), processor_(processor) {
+    : form_(std::move(form)), group_(group), processor_(processor) {
   Values head = OpenAiHead(form_, key, model);
   head.erase("choices");
   QueueText('{' + Members(head) + R"(,"choices":[)");
 }
 
 std::string OpenAiBody::Next() {
-  if (runs_.empty() && queued_choices_ < exchange_.replies().size()) {
+  if (runs_.empty() && queued_choices_ < group_.replies().size()) {
     QueueChoice(queued_choices_++);
-    if (queued_choices_ == exchange_.replies().size()) QueueEnd();
+    if (queued_choices_ == group_.replies().size()) QueueEnd();
   }
   if (runs_.empty()) return "";
   Run& run = runs_.front();
@@ -82,7 +82,7 @@ void OpenAiBody::QueueArray(size_t count, std::function<Values(size_t)> item) {
 }
 
 void OpenAiBody::QueueChoice(size_t index) {
-  const Reply& reply = exchange_.replies()[index];
+  const Reply& reply = group_.replies()[index];
   Values before = {{"index", index}}, after;
   if (form_.endpoint == Endpoint::kChat) {
     before["message"] = MessageJson(reply);
@@ -99,7 +99,7 @@ void OpenAiBody::QueueChoice(size_t index) {
 }
 
 void OpenAiBody::QueueScores(const Reply& reply) {
-  if (!exchange_.query().settings.alternatives) return QueueText("null");
+  if (!group_.query().settings.alternatives) return QueueText("null");
   if (form_.endpoint == Endpoint::kChat) {
     QueueText(R"({"content":)");
     QueueArray(reply.scores().size(),
@@ -117,9 +117,9 @@ void OpenAiBody::QueueScores(const Reply& reply) {
 }
 
 void OpenAiBody::QueueEnd() {
-  Values rest = {{"usage", OpenAiUsage(exchange_.usage())}};
+  Values rest = {{"usage", OpenAiUsage(group_.usage())}};
   if (form_.endpoint == Endpoint::kChat && form_.token_ids)
-    rest["prompt_token_ids"] = exchange_.query().openings.front().ids;
+    rest["prompt_token_ids"] = group_.query().openings.front().ids;
   QueueText("]," + Members(rest) + '}');
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/generation/exchange.h"
+#include "engine/generation/reply_group.h"
 #include "serve/protocols/fault.h"
 #include "serve/protocols/openai_request.h"
 
@@ -18,7 +18,7 @@ class OpenAiBody {
  public:
   // The exchange must be done, and have no error. It and the lexicon must outlive the body. `key`
   // makes the id, and `model` stands where the request named none.
-  OpenAiBody(OpenAiForm form, const Exchange& exchange, const TextProcessor& processor,
+  OpenAiBody(OpenAiForm form, const ReplyGroup& group, const TextProcessor& processor,
              std::string_view key, std::string_view model);
   OpenAiBody(const OpenAiBody&) = delete;
   OpenAiBody& operator=(const OpenAiBody&) = delete;
@@ -41,7 +41,7 @@ class OpenAiBody {
   void QueueEnd();
 
   OpenAiForm form_;
-  const Exchange& exchange_;
+  const ReplyGroup& group_;
   const TextProcessor& processor_;
   std::deque<Run> runs_;
   size_t queued_choices_ = 0;

@@ -21,19 +21,19 @@ std::string TokenName(TokenId id, const TextProcessor& processor) {
   return name;
 }
 
-Values OddsJson(const Odds& odds, const TextProcessor& processor) {
-  const std::string_view bytes = BytesOf(odds.token, processor);
-  return {{"token", TokenName(odds.token, processor)},
-          {"logprob", odds.log_probability},
+Values LogprobJson(const TokenLogprob& logprob, const TextProcessor& processor) {
+  const std::string_view bytes = BytesOf(logprob.token, processor);
+  return {{"token", TokenName(logprob.token, processor)},
+          {"logprob", logprob.log_probability},
           {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
 }
 
 }  // namespace
 
 Values ScoreJson(const TokenScore& score, const TextProcessor& processor) {
-  Values json = OddsJson(score.own, processor);
-  Values& likeliest = json["top_logprobs"] = Values::array();
-  for (const Odds& odds : score.likeliest) likeliest.push_back(OddsJson(odds, processor));
+  Values json = LogprobJson(score.chosen, processor);
+  Values& top = json["top_logprobs"] = Values::array();
+  for (const TokenLogprob& logprob : score.top) top.push_back(LogprobJson(logprob, processor));
   return json;
 }
 
@@ -44,7 +44,7 @@ Values ScoreColumns::Cell(const Reply& reply, bool with_prompt, Column column, s
   const TokenScore* score = row >= prompt_rows ? &reply.scores()[row - prompt_rows]
                             : row > 0          ? &reply.prompt_scores()[row - 1]
                                                : nullptr;
-  const TokenId id = score != nullptr ? score->own.token : reply.opening().ids.front();
+  const TokenId id = score != nullptr ? score->chosen.token : reply.opening().ids.front();
   if (column == kTokens) return TokenName(id, processor);
   if (column == kOffsets) {
     const size_t characters = std::ranges::count_if(
@@ -52,12 +52,12 @@ Values ScoreColumns::Cell(const Reply& reply, bool with_prompt, Column column, s
     return std::exchange(characters_, characters_ + characters);
   }
   if (score == nullptr) return nullptr;
-  if (column == kOwn) return score->own.log_probability;
-  Values likeliest;
-  for (const Odds& odds : score->likeliest)
-    likeliest[TokenName(odds.token, processor)] = odds.log_probability;
-  likeliest[TokenName(id, processor)] = score->own.log_probability;
-  return likeliest;
+  if (column == kChosen) return score->chosen.log_probability;
+  Values top;
+  for (const TokenLogprob& logprob : score->top)
+    top[TokenName(logprob.token, processor)] = logprob.log_probability;
+  top[TokenName(id, processor)] = score->chosen.log_probability;
+  return top;
 }
 
 Values ScoreColumns::Next(const Reply& reply, bool with_prompt, size_t first, size_t end,

@@ -16,10 +16,10 @@ Values ScoreJson(const TokenScore& score, const TextProcessor& processor);
 // `with_prompt`, and then those of the answer.
 class ScoreColumns {
  public:
-  enum Column { kTokens, kOwn, kLikeliest, kOffsets };
+  enum Column { kTokens, kChosen, kTop, kOffsets };
   static constexpr std::pair<Column, const char*> kNames[] = {{kTokens, "tokens"},
-                                                              {kOwn, "token_logprobs"},
-                                                              {kLikeliest, "top_logprobs"},
+                                                              {kChosen, "token_logprobs"},
+                                                              {kTop, "top_logprobs"},
                                                               {kOffsets, "text_offset"}};
 
   static size_t PromptRows(const Reply& reply, bool with_prompt) {

@@ -162,8 +162,8 @@ Call ReadResponsesCall(const Json& json, const ServedModel& served, const std::s
                  SeededBy(key, served.defaults).settings};
   query.scope = ReadCacheSalt(body);
   ReadSampling(body, served.processor, query.settings.sampling);
-  if (const Field most = body["max_output_tokens"]; most.given())
-    query.settings.max_tokens = most.Integer(1, INT64_MAX);
+  if (const Field limit = body["max_output_tokens"]; limit.given())
+    query.settings.max_tokens = limit.Integer(1, INT64_MAX);
   Values echo = Echo(body, served, query.settings.sampling);
   const size_t echo_bytes = kRepeatedTextCopies * Dump(echo).size();
   return {.query = std::move(query),

@@ -19,7 +19,7 @@ class ItemResponder final : public BlockResponder {
  public:
   ItemResponder(std::string key, Values echo) : key_(std::move(key)), echo_(std::move(echo)) {}
 
-  std::string Begin(const Exchange& /*exchange*/) override {
+  std::string Begin(const ReplyGroup& /*group*/) override {
     const std::string created = Announce("created", Response("in_progress"));
     return created + KeepAlive({});
   }
@@ -64,18 +64,18 @@ class ItemResponder final : public BlockResponder {
     return events + AboutItem("done", ItemJson(blocks().size() - 1, /*open=*/false));
   }
 
-  std::string Conclude(const Exchange& exchange) override {
-    const Values response = Result(exchange);
+  std::string Conclude(const ReplyGroup& group) override {
+    const Values response = Result(group);
     return Announce(response["status"].get<std::string>(), response);
   }
 
-  Values Result(const Exchange& exchange) const override {
-    const bool cut = exchange.replies().front().finish_reason() == "length";
+  Values Result(const ReplyGroup& group) const override {
+    const bool cut = group.replies().front().finish_reason() == "length";
     Values response = Response(cut ? "incomplete" : "completed");
     if (cut) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
     for (size_t i = 0; i < blocks().size(); ++i)
       response["output"].push_back(ItemJson(i, /*open=*/false));
-    response["usage"] = ResponseUsage(exchange.usage());
+    response["usage"] = ResponseUsage(group.usage());
     return response;
   }
 

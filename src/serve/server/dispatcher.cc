@@ -8,23 +8,23 @@
 namespace sluice::server {
 namespace {
 
-constexpr double kSurveySeconds = 0.25;
-constexpr uint64_t kMaxInTransitBytes = 512'000'000;
+constexpr double kStatsSeconds = 0.25;
+constexpr uint64_t kMaxRequestMemoryBytes = 512'000'000;
 
 }  // namespace
 
 Dispatcher::Dispatcher(Scheduler& scheduler, const ModelRunner& runner, MemoryPlanner& memory,
-                       const Quota& queue, Records& records, const Options& options)
+                       const Quota& queue, ServerStats& stats, const Options& options)
     : scheduler_(scheduler),
       runner_(runner),
       memory_(memory),
       queue_(queue),
-      records_(records),
+      stats_(stats),
       options_(options),
       request_memory_(memory.budget()) {
-  request_memory_.Resize({std::min(request_memory_.room().host / 16, kMaxInTransitBytes)});
+  request_memory_.Resize({std::min(request_memory_.room().host / 16, kMaxRequestMemoryBytes)});
   planned_answers_.set_limit(memory.budget().unclaimed().host / 2);
-  records_.Publish(Survey());
+  stats_.Publish(CollectStats());
 }
 
 void Dispatcher::Post(std::unique_ptr<InFlightRequest> in_flight) {
@@ -33,22 +33,22 @@ void Dispatcher::Post(std::unique_ptr<InFlightRequest> in_flight) {
   arrived_.notify_one();
 }
 
-void Dispatcher::Run(const Operator& chief) {
+void Dispatcher::Run(const Callbacks& callbacks) {
   const auto progress = [&](Task task, double fraction_done) {
     fraction_loaded_ = fraction_done;
-    chief.progress(task, fraction_done);
-    Attend(chief);
+    callbacks.progress(task, fraction_done);
+    Poll(callbacks);
   };
-  const Watcher watcher = {progress, [&] { return order_ == Order::kStop || ended(); }};
+  const Watcher watcher = {progress, [&] { return state_ == RunState::kStop || ended(); }};
   auto awake = std::make_unique<StayAwake>();
   try {
-    if (scheduler_.Load(1, watcher) && order_ == Order::kServe) {
-      records_.phase = Phase::kReady;
-      chief.on_ready();
+    if (scheduler_.Load(1, watcher) && state_ == RunState::kServe) {
+      stats_.phase = Phase::kReady;
+      callbacks.on_ready();
     }
   } catch (const Error& error) {
     fatal_ = error;
-    Attend(chief);
+    Poll(callbacks);
   }
   while (!ended()) {
     if (scheduler_.idle() && in_flight_.empty()) {
@@ -58,21 +58,21 @@ void Dispatcher::Run(const Operator& chief) {
     }
     scheduler_.idle() ? AwaitArrival() : scheduler_.Step(watcher);
     fraction_loaded_.reset();
-    Attend(chief);
+    Poll(callbacks);
   }
   if (fatal_) throw Error(*fatal_);
 }
 
-void Dispatcher::Attend(const Operator& chief) {
-  Obey(fatal_ ? Order::kStop : chief.order(), chief);
+void Dispatcher::Poll(const Callbacks& callbacks) {
+  ChangeState(fatal_ ? RunState::kStop : callbacks.wanted_state(), callbacks);
   StartArrivals();
   const api::Progress queue = {fraction_loaded_ ? "loading" : "queued",
                                fraction_loaded_.value_or(0)};
   std::erase_if(in_flight_, [&](const std::shared_ptr<InFlightRequest>& in_flight) {
-    if (order_ == Order::kStop)
-      in_flight->Abandon(
+    if (state_ == RunState::kStop)
+      in_flight->Abort(
           {api::Status::kUnavailable, fatal_ ? fatal_->what() : "the server was stopped."});
-    in_flight->Attend(options_.keep_alive_seconds, queue);
+    in_flight->Poll(options_.keep_alive_seconds, queue);
     generated_tokens_ += in_flight->TakeTokenCount();
     // After a fault a GPU or a rank stays useless until the process starts again.
     const std::optional<Error>& error = in_flight->error();
@@ -82,20 +82,20 @@ void Dispatcher::Attend(const Operator& chief) {
     InFlightRequest::SendRest(in_flight);
     return true;
   });
-  for (const std::string& line : records_.TakeLog()) chief.log(line);
-  if (since_survey_.seconds() < kSurveySeconds) return;
+  for (const std::string& line : stats_.TakeLog()) callbacks.log(line);
+  if (since_stats_.seconds() < kStatsSeconds) return;
   scheduler_.prefixes().RemoveExpired();
-  records_.Publish(Survey());
-  since_survey_ = Stopwatch();
+  stats_.Publish(CollectStats());
+  since_stats_ = Stopwatch();
 }
 
-void Dispatcher::Obey(Order order, const Operator& chief) {
-  if (order <= order_) return;
-  order_ = order;
-  records_.phase = Phase::kDraining;
-  if (order == Order::kDrain && queue_.used() > 0) {
-    chief.log(fmt::format("Finishing the requests under way: {}. A further signal ends them.",
-                          queue_.used()));
+void Dispatcher::ChangeState(RunState state, const Callbacks& callbacks) {
+  if (state <= state_) return;
+  state_ = state;
+  stats_.phase = Phase::kDraining;
+  if (state == RunState::kDrain && queue_.used() > 0) {
+    callbacks.log(fmt::format("Finishing the requests under way: {}. A further signal ends them.",
+                              queue_.used()));
   }
 }
 
@@ -117,10 +117,10 @@ void Dispatcher::AwaitArrival() {
     lock.WaitUntil(arrived_, std::chrono::steady_clock::now() + std::chrono::milliseconds(100));
 }
 
-MachineState Dispatcher::Survey() {
+EngineStats Dispatcher::CollectStats() {
   const ExpertCache& experts = runner_.store().experts();
   const BackendMemory& gpu = runner_.backend().memory();
-  MachineState state = {
+  EngineStats state = {
       .totals = runner_.Totals(),
       .device = std::string(runner_.backend().info().description),
       .fraction_loaded = fraction_loaded_,

@@ -14,15 +14,15 @@
 
 namespace sluice::server {
 
-enum class Order {
+enum class RunState {
   kServe,
   kDrain,  // Answer those that have come, and take no more.
   kStop,   // End them with an error.
 };
 
 // Whoever runs the server. All are called on the thread that does.
-struct Operator {
-  std::function<Order()> order;
+struct Callbacks {
+  std::function<RunState()> wanted_state;
   std::function<void(Task, double fraction_done)> progress;
   std::function<void()> on_ready;
   std::function<void(const std::string&)> log;
@@ -34,7 +34,7 @@ class Dispatcher {
   // `queue` counts all requests that have not been answered. The scheduler's jobs point into the
   // dispatcher, so the scheduler must be destroyed first. All other arguments must outlive it.
   Dispatcher(Scheduler& scheduler, const ModelRunner& runner, MemoryPlanner& memory,
-             const Quota& queue, Records& records, const Options& options);
+             const Quota& queue, ServerStats& stats, const Options& options);
 
   // What it has set aside for requests.
   size_t request_memory_bytes() const { return request_memory_.size().host; }
@@ -46,24 +46,24 @@ class Dispatcher {
   void Post(std::unique_ptr<InFlightRequest> in_flight);
   // Loads the weights, and serves until it is ordered not to. Throws Error if the engine is of no
   // more use.
-  void Run(const Operator& chief);
+  void Run(const Callbacks& callbacks);
 
  private:
   using InFlightRequests = std::list<std::shared_ptr<InFlightRequest>>;
 
   // All but the scheduler's work, so it may be called from within that.
-  void Attend(const Operator& chief);
-  void Obey(Order order, const Operator& chief);
+  void Poll(const Callbacks& callbacks);
+  void ChangeState(RunState state, const Callbacks& callbacks);
   void StartArrivals();
   void AwaitArrival();
-  MachineState Survey();
-  bool ended() const { return order_ != Order::kServe && queue_.used() == 0; }
+  EngineStats CollectStats();
+  bool ended() const { return state_ != RunState::kServe && queue_.used() == 0; }
 
   Scheduler& scheduler_;
   const ModelRunner& runner_;
   const MemoryPlanner& memory_;
   const Quota& queue_;
-  Records& records_;
+  ServerStats& stats_;
   const Options& options_;
   MemoryBudget::Claim request_memory_;
   Quota planned_answers_;
@@ -72,11 +72,11 @@ class Dispatcher {
   std::condition_variable arrived_;
   InFlightRequests arrivals_ SLUICE_GUARDED_BY(mutex_);
 
-  Order order_ = Order::kServe;
+  RunState state_ = RunState::kServe;
   std::optional<Error> fatal_;
   std::optional<double> fraction_loaded_;
   uint64_t generated_tokens_ = 0;
-  Stopwatch since_survey_;
+  Stopwatch since_stats_;
   InFlightRequests in_flight_;
 };
 

@@ -26,13 +26,13 @@ HttpResponse FaultResponse(api::Vendor vendor, const api::Fault& fault) {
 }
 
 InFlightRequest::InFlightRequest(api::Call call, const api::TextProcessor& processor,
-                                 Client& client, Records& records)
+                                 Client& client, ServerStats& stats)
     : call_(std::move(call)),
-      exchange_(processor, std::move(call_.query)),
+      group_(processor, std::move(call_.query)),
       client_(std::move(client)),
-      records_(records),
-      prompt_fractions_(exchange_.replies().size()) {
-  exchange_.on_progress = std::bind_front(&InFlightRequest::OnTokens, this);
+      stats_(stats),
+      prompt_fractions_(group_.replies().size()) {
+  group_.on_progress = std::bind_front(&InFlightRequest::OnTokens, this);
 }
 
 void InFlightRequest::Start(Scheduler& scheduler,
@@ -46,8 +46,8 @@ void InFlightRequest::Start(Scheduler& scheduler,
     if (adjust_request) adjust_request(request);
   };
   try {
-    exchange_.Submit(scheduler, adjust, [this] { done_ = true; });
-    if (call_.streams) Write(call_.responder->Begin(exchange_));
+    group_.Submit(scheduler, adjust, [this] { done_ = true; });
+    if (call_.streams) Write(call_.responder->Begin(group_));
   } catch (const Error& error) {
     fault_ = api::FaultOf(error);
     // It would not fit even alone, so a client should not try it again.
@@ -57,12 +57,12 @@ void InFlightRequest::Start(Scheduler& scheduler,
 }
 
 void InFlightRequest::OnTokens(size_t reply, std::span<const OutputDelta> deltas) {
-  if (!exchange_.replies()[reply].finished()) {
+  if (!group_.replies()[reply].finished()) {
     ++fresh_tokens_;
     first_token_seconds_ = first_token_seconds_.value_or(client_.since.seconds());
   }
   if (!call_.streams) return;
-  const api::Reply& which = exchange_.replies()[reply];
+  const api::Reply& which = group_.replies()[reply];
   steps_.push_back(
       {reply, which.tokens().size(), which.finished(), {deltas.begin(), deltas.end()}});
   WriteSteps();
@@ -75,14 +75,14 @@ void InFlightRequest::WriteSteps() {
 }
 
 std::string InFlightRequest::TakeStep() {
-  std::string events = call_.responder->Add(exchange_, steps_.front());
+  std::string events = call_.responder->Add(group_, steps_.front());
   steps_.pop_front();
   return events;
 }
 
-void InFlightRequest::Attend(double keep_alive_seconds, const api::Progress& queue) {
+void InFlightRequest::Poll(double keep_alive_seconds, const api::Progress& queue) {
   if (done_) return;
-  if (client_.channel->hung_up()) return exchange_.Cancel();
+  if (client_.channel->hung_up()) return group_.Cancel();
   WriteSteps();
   // A client that has something left to read needs no sign of life.
   if (!steps_.empty() || client_.channel->backlog_bytes() > 0) return;
@@ -112,21 +112,21 @@ void InFlightRequest::Write(std::string piece) {
   client_.channel->Begin({200, std::move(piece), type, {{"X-Accel-Buffering", "no"}}});
 }
 
-void InFlightRequest::Abandon(api::Fault fault) {
+void InFlightRequest::Abort(api::Fault fault) {
   if (done_) return;
   fault_ = std::move(fault);
-  exchange_.Cancel();
+  group_.Cancel();
 }
 
 Outcome InFlightRequest::MakeOutcome() const {
-  Outcome outcome = {.usage = exchange_.usage(),
+  Outcome outcome = {.usage = group_.usage(),
                      .first_token_seconds = first_token_seconds_,
                      .seconds = client_.since.seconds()};
   if (fault_) {
     outcome.status = static_cast<int>(fault_->status);
     outcome.ending = fault_->status == api::Status::kInvalid ? "refused." : fault_->message;
   } else {
-    outcome.ending = fmt::format("{}.", exchange_.replies().front().finish_reason());
+    outcome.ending = fmt::format("{}.", group_.replies().front().finish_reason());
   }
   return outcome;
 }
@@ -136,12 +136,12 @@ void InFlightRequest::SendRest(const std::shared_ptr<InFlightRequest>& in_flight
   Client& client = self.client_;
   if (self.error()) self.fault_ = api::FaultOf(*self.error());
   // A slow reader holds up no other request, and keeps only the memory that it does use.
-  client.place.Resize(0);
+  client.queue_slot.Resize(0);
   client.answer_memory.Resize(
-      std::min<uint64_t>(client.answer_memory.size(), self.exchange_.answer_bytes()));
+      std::min<uint64_t>(client.answer_memory.size(), self.group_.answer_bytes()));
   Channel& channel = *client.channel;
   channel.WhenOver([in_flight, outcome = self.MakeOutcome()](ResponseEnd end) {
-    in_flight->records_.NoteOutcome(in_flight->client_.route, outcome, end);
+    in_flight->stats_.NoteOutcome(in_flight->client_.route, outcome, end);
   });
   if (channel.hung_up()) return;
   if (self.fault_ && !self.begun_) return channel.Send(FaultResponse(client.vendor, *self.fault_));
@@ -161,13 +161,13 @@ void InFlightRequest::SendRest(const std::shared_ptr<InFlightRequest>& in_flight
 bool InFlightRequest::NextPiece(std::string& piece) {
   while (piece.size() < kPieceBytes) {
     if (!call_.streams) {
-      const std::string more = call_.responder->NextOfWhole(exchange_);
+      const std::string more = call_.responder->NextOfWhole(group_);
       if (more.empty()) return false;
       piece += more;
     } else if (!steps_.empty()) {
       piece += TakeStep();
     } else {
-      piece += fault_ ? call_.responder->Fail(*fault_) : call_.responder->End(exchange_);
+      piece += fault_ ? call_.responder->Fail(*fault_) : call_.responder->End(group_);
       return false;
     }
   }

@@ -10,7 +10,7 @@
 #include "base/stopwatch.h"
 #include "serve/http/http.h"
 #include "serve/protocols/call.h"
-#include "serve/server/records.h"
+#include "serve/server/server_stats.h"
 
 namespace sluice::server {
 
@@ -20,9 +20,9 @@ struct Client {
   api::Vendor vendor;
   CacheScope scope;
   std::shared_ptr<Channel> channel;
-  Quota::Part place;          // In the queue.
-  Quota::Part memory;         // For its body, and then for its prompts and grammar.
-  Quota::Part answer_memory;  // What is planned for its answers.
+  Quota::Lease queue_slot;     // In the queue.
+  Quota::Lease memory;         // For its body, and then for its prompts and grammar.
+  Quota::Lease answer_memory;  // What is planned for its answers.
   Stopwatch since;
 };
 
@@ -35,22 +35,22 @@ class InFlightRequest {
  public:
   // Throws Error for what the model cannot honour, and then leaves `client` as it is.
   InFlightRequest(api::Call call, const api::TextProcessor& processor, Client& client,
-                  Records& records);
+                  ServerStats& stats);
 
   // `adjust_request` may be empty. From here on it must live until it is done, or the scheduler is
   // gone.
   void Start(Scheduler& scheduler, const std::function<void(Request&)>& adjust_request);
   // Looks for a hang-up, and breaks a silence. `queue` is what it waits for until its prompt
   // begins.
-  void Attend(double keep_alive_seconds, const api::Progress& queue);
+  void Poll(double keep_alive_seconds, const api::Progress& queue);
   // It ends with that error, at the scheduler's next step.
-  void Abandon(api::Fault fault);
+  void Abort(api::Fault fault);
 
   // Gives a delivery that is done to its connection, which destroys it when the response is over.
   static void SendRest(const std::shared_ptr<InFlightRequest>& in_flight);
 
   bool done() const { return done_; }
-  const std::optional<Error>& error() const { return exchange_.error(); }
+  const std::optional<Error>& error() const { return group_.error(); }
   // Since the last call.
   size_t TakeTokenCount() { return std::exchange(fresh_tokens_, 0); }
 
@@ -70,9 +70,9 @@ class InFlightRequest {
   Outcome MakeOutcome() const;
 
   api::Call call_;
-  api::Exchange exchange_;
+  api::ReplyGroup group_;
   Client client_;
-  Records& records_;
+  ServerStats& stats_;
   bool begun_ = false;  // The status has been sent.
   bool done_ = false;
   std::optional<api::Fault> fault_;

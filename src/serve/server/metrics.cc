@@ -38,7 +38,7 @@ class Exposition {
   void Add(std::string_view name, std::string_view help, const Histogram& histogram) {
     Begin(name, help, "histogram");
     for (size_t i = 0; i < Histogram::kBounds.size(); ++i)
-      Sample(histogram.at_most[i], Label("le", fmt::format("{}", Histogram::kBounds[i])),
+      Sample(histogram.buckets[i], Label("le", fmt::format("{}", Histogram::kBounds[i])),
              "_bucket");
     Sample(histogram.count, Label("le", "+Inf"), "_bucket");
     Sample(histogram.sum, "", "_sum");
@@ -52,33 +52,34 @@ class Exposition {
   std::string text_;
 };
 
-void AddRequests(const Tallies& tallies, Exposition& out) {
+void AddRequests(const RequestStats& requests, Exposition& out) {
   out.Begin("requests_total", "Responses, by route and status; 499 is a hang-up.");
-  for (const auto& [key, count] : tallies.requests)
+  for (const auto& [key, count] : requests.counts)
     out.Sample(count,
                Label("route", key.first) + ',' + Label("status", std::to_string(key.second)));
-  out.Add("first_token_seconds", "From a request to its first token.", tallies.first_token_seconds);
-  out.Add("request_seconds", "From a request to its end.", tallies.request_seconds);
-  const api::Usage& usage = tallies.usage;
+  out.Add("first_token_seconds", "From a request to its first token.",
+          requests.first_token_seconds);
+  out.Add("request_seconds", "From a request to its end.", requests.request_seconds);
+  const api::Usage& usage = requests.usage;
   out.Add("prompt_tokens_total", "Prompt tokens of requests that have ended.", usage.prompt_tokens);
   out.Add("cached_tokens_total", "Prompt tokens that needed no computing.", usage.cached_tokens);
   out.Add("drafted_tokens_total", "Drafts that were tried.", usage.drafted_tokens);
   out.Add("accepted_tokens_total", "Drafts that were right.", usage.accepted_tokens);
 }
 
-void AddMachine(const MachineState& machine, Exposition& out) {
-  const PhaseStats& totals = machine.totals;
-  out.Add("generated_tokens_total", "Tokens generated.", machine.generated_tokens);
-  out.Add("texts_running", "Texts that are being computed.", machine.running);
-  out.Add("texts_waiting", "Texts that wait for room.", machine.waiting);
+void AddEngine(const EngineStats& engine, Exposition& out) {
+  const PhaseStats& totals = engine.totals;
+  out.Add("generated_tokens_total", "Tokens generated.", engine.generated_tokens);
+  out.Add("texts_running", "Texts that are being computed.", engine.running);
+  out.Add("texts_waiting", "Texts that wait for room.", engine.waiting);
   out.Add("passes_total", "Passes through the model.", totals.passes);
   out.Add("waiting_seconds_total", "Time spent waiting for drives.", totals.waiting_seconds);
   out.Add("expert_hits_total", "Experts found in the cache.", totals.experts.hits);
   out.Add("expert_misses_total", "Experts read from drives.", totals.experts.misses);
-  out.Add("prefix_written_bytes_total", "Written to save prefixes.", machine.prefix_written_bytes);
-  out.Add("memory_bytes", "The process's resident size.", machine.memory_bytes);
-  out.Add("memory_budget_bytes", "Its budget.", machine.memory_budget_bytes);
-  out.Add("gpu_memory_bytes", "What it holds on the GPU.", machine.gpu_bytes);
+  out.Add("prefix_written_bytes_total", "Written to save prefixes.", engine.prefix_written_bytes);
+  out.Add("memory_bytes", "The process's resident size.", engine.memory_bytes);
+  out.Add("memory_budget_bytes", "Its budget.", engine.memory_budget_bytes);
+  out.Add("gpu_memory_bytes", "What it holds on the GPU.", engine.gpu_bytes);
   out.Begin("drive_read_bytes_total", "Read from each drive.");
   for (const DriveTraffic& drive : totals.drives)
     out.Sample(drive.bytes, Label("path", drive.path));
@@ -89,44 +90,45 @@ void AddMachine(const MachineState& machine, Exposition& out) {
 
 }  // namespace
 
-std::string MetricsText(const Records& records) {
+std::string MetricsText(const ServerStats& stats) {
   Exposition out;
-  AddRequests(records.tallies(), out);
-  AddMachine(records.machine(), out);
+  AddRequests(stats.requests(), out);
+  AddEngine(stats.engine(), out);
   return out.text();
 }
 
-std::string StatusJson(const Records& records, const api::ServedModel& served, bool with_experts) {
+std::string StatusJson(const ServerStats& stats, const api::ServedModel& served,
+                       bool with_experts) {
   using api::Values;
-  const MachineState machine = records.machine();
+  const EngineStats engine = stats.engine();
   Values drives = Values::array(), layers = Values::array();
-  for (const DriveTraffic& drive : machine.totals.drives) {
+  for (const DriveTraffic& drive : engine.totals.drives) {
     drives.push_back(
         {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_seconds", drive.busy_seconds}});
   }
-  for (const auto& [layer, firings] : machine.layers) {
+  for (const auto& [layer, firings] : engine.layers) {
     if (!with_experts) break;
     std::string marks;
     for (const Firing firing : firings) marks += ".kHM"[static_cast<int>(firing)];
     layers.push_back({{"layer", layer}, {"experts", std::move(marks)}});
   }
   return api::Dump(
-      {{"status", PhaseName(records.phase)},
+      {{"status", PhaseName(stats.phase)},
        {"model", served.model},
-       {"device", machine.device},
-       {"seconds", machine.totals.seconds},
-       {"fraction_loaded", machine.fraction_loaded ? Values(*machine.fraction_loaded) : Values()},
-       {"running", machine.running},
-       {"waiting", machine.waiting},
-       {"generated_tokens", machine.generated_tokens},
-       {"expert_hits", machine.totals.experts.hits},
-       {"expert_misses", machine.totals.experts.misses},
-       {"memory_bytes", machine.memory_bytes},
-       {"memory_budget_bytes", machine.memory_budget_bytes},
-       {"spine_bytes", machine.spine_bytes},
-       {"expert_bytes", machine.expert_bytes},
-       {"gpu_bytes", machine.gpu_bytes},
-       {"gpu_budget_bytes", machine.gpu_budget_bytes},
+       {"device", engine.device},
+       {"seconds", engine.totals.seconds},
+       {"fraction_loaded", engine.fraction_loaded ? Values(*engine.fraction_loaded) : Values()},
+       {"running", engine.running},
+       {"waiting", engine.waiting},
+       {"generated_tokens", engine.generated_tokens},
+       {"expert_hits", engine.totals.experts.hits},
+       {"expert_misses", engine.totals.experts.misses},
+       {"memory_bytes", engine.memory_bytes},
+       {"memory_budget_bytes", engine.memory_budget_bytes},
+       {"spine_bytes", engine.spine_bytes},
+       {"expert_bytes", engine.expert_bytes},
+       {"gpu_bytes", engine.gpu_bytes},
+       {"gpu_budget_bytes", engine.gpu_budget_bytes},
        {"drives", std::move(drives)},
        {"layers", std::move(layers)}});
 }

@@ -50,13 +50,13 @@ api::Vendor VendorOf(const HttpHead& head) {
 
 }  // namespace
 
-std::optional<HttpResponse> Routes::Screen(const HttpHead& head) {
+std::optional<HttpResponse> Routes::HandleHead(const HttpHead& head) {
   if (const std::optional<Fault> fault = access_.CheckSource(head)) return Refuse(head, *fault);
   if (head.method == "OPTIONS") return HttpResponse{.type = "text/plain"};
-  std::optional<HttpResponse> response = OpenPage(head);
+  std::optional<HttpResponse> response = GetWithoutKey(head);
   if (!response) {
     if (const std::optional<Fault> fault = access_.CheckKey(head)) return Refuse(head, *fault);
-    response = Report(head);
+    response = GetWithKey(head);
   }
   if (!response && PostRouteAt(head.path) == nullptr) {
     return Refuse(head, {Status::kNotFound,
@@ -75,20 +75,20 @@ std::optional<HttpResponse> Routes::Screen(const HttpHead& head) {
   return response;
 }
 
-std::optional<HttpResponse> Routes::OpenPage(const HttpHead& head) const {
+std::optional<HttpResponse> Routes::GetWithoutKey(const HttpHead& head) const {
   if (head.path != "/health") return PageFile(head.path);
-  const Phase phase = records_.phase;
+  const Phase phase = stats_.phase;
   return HttpResponse{phase == Phase::kReady ? 200 : 503,
                       fmt::format(R"({{"status":"{}"}})", PhaseName(phase))};
 }
 
-std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
+std::optional<HttpResponse> Routes::GetWithKey(const HttpHead& head) const {
   const auto json = [](const api::Values& values) { return HttpResponse{200, api::Dump(values)}; };
   if (head.path == "/metrics")
-    return HttpResponse{200, MetricsText(records_), "text/plain; version=0.0.4; charset=utf-8"};
+    return HttpResponse{200, MetricsText(stats_), "text/plain; version=0.0.4; charset=utf-8"};
   if (head.path == "/status")
     return HttpResponse{
-        200, StatusJson(records_, served_, !access_.has_several_keys() && !has_seen_salt_)};
+        200, StatusJson(stats_, served_, !access_.has_several_keys() && !has_seen_salt_)};
   if (head.path == "/v1/models" || head.path == "/v1/models/")
     return json(api::ModelsJson(served_, VendorOf(head)));
   // As in requests, any name means the one model.
@@ -98,22 +98,22 @@ std::optional<HttpResponse> Routes::Report(const HttpHead& head) const {
   return std::nullopt;
 }
 
-void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) {
+void Routes::HandleBody(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) {
   // The place comes first: a draining server ends once none is taken.
-  Quota::Part place(queue_);
-  if (!place.Resize(1)) {
+  Quota::Lease queue_slot(queue_);
+  if (!queue_slot.Resize(1)) {
     return channel->Send(Refuse(
         head, {Status::kBusy, fmt::format("{} requests are under way, which is the limit that "
                                           "--max-queue sets. Try again later.",
                                           queue_.limit())}));
   }
-  if (records_.phase == Phase::kDraining)
+  if (stats_.phase == Phase::kDraining)
     return channel->Send(Refuse(head, {Status::kUnavailable, "the server is shutting down."}));
   const auto task = std::make_shared<std::pair<std::string, Client>>(
       std::move(body.bytes),
       Client{PostRouteAt(head.path)->path, VendorOf(head), access_.ScopeOf(head),
-             std::move(channel), std::move(place), std::move(body.memory),
-             Quota::Part(dispatcher_.planned_answers())});
+             std::move(channel), std::move(queue_slot), std::move(body.memory),
+             Quota::Lease(dispatcher_.planned_answers())});
   decoder_.Add([this, task] {
     Client& client = task->second;
     const std::optional<Fault> fault = Decode(task->first, client);
@@ -121,18 +121,19 @@ void Routes::Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel
     // The client may ask again at once, and must not find this request's memory still taken.
     std::string().swap(task->first);
     client.memory.Resize(0);
-    records_.NoteResponse(client.route, static_cast<int>(fault->status));
+    stats_.NoteResponse(client.route, static_cast<int>(fault->status));
     client.channel->Send(FaultResponse(client.vendor, *fault));
   });
 }
 
 std::optional<Fault> Routes::Decode(const std::string& body, Client& client) {
   const size_t decoding_bytes = DecodingBytes(body);
-  std::optional<Fault> refusal = Hold(client.memory, decoding_bytes);
+  std::optional<Fault> refusal = Reserve(client.memory, decoding_bytes);
   if (refusal) return refusal;
   if (!IsValidUtf8(body)) return Fault{Status::kInvalid, "the body is not valid UTF-8."};
   const ReserveMemory reserve = [&](size_t grammar_bytes) {
-    refusal = Hold(client.memory, std::max(client.memory.size(), decoding_bytes + grammar_bytes));
+    refusal =
+        Reserve(client.memory, std::max(client.memory.size(), decoding_bytes + grammar_bytes));
     if (refusal) throw Error(ErrorKind::kMemory, refusal->message);
   };
   try {
@@ -152,10 +153,10 @@ std::optional<Fault> Routes::Decode(const std::string& body, Client& client) {
 }
 
 std::optional<Fault> Routes::SendLookUp(std::string json, Client& client) {
-  if (std::optional<Fault> fault = Hold(client.memory, json.size())) return fault;
-  client.channel->WhenOver([&records = records_, route = client.route,
-                            memory = std::make_shared<Quota::Part>(std::move(client.memory))](
-                               ResponseEnd end) { records.NoteResponse(route, 200, end); });
+  if (std::optional<Fault> fault = Reserve(client.memory, json.size())) return fault;
+  client.channel->WhenOver([&stats = stats_, route = client.route,
+                            memory = std::make_shared<Quota::Lease>(std::move(client.memory))](
+                               ResponseEnd end) { stats.NoteResponse(route, 200, end); });
   client.channel->Send({.body = std::move(json)});
   return std::nullopt;
 }
@@ -167,20 +168,20 @@ std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
   const uint64_t max_planned = client.answer_memory.limit() / 4 * 3;
   std::optional<Fault> fault = api::FitContext(call, client.vendor, served_.context);
   api::LowerMaxTokens(call.query, max_planned);
-  if (!fault) fault = Hold(client.memory, api::WaitingBytes(call.query) + call.responder_bytes);
+  if (!fault) fault = Reserve(client.memory, api::WaitingBytes(call.query) + call.responder_bytes);
   if (!fault)
-    fault = Hold(client.answer_memory, std::min(api::ExpectedAnswerBytes(call.query), max_planned),
-                 "answers");
+    fault = Reserve(client.answer_memory,
+                    std::min(api::ExpectedAnswerBytes(call.query), max_planned), "answers");
   if (!fault)
     dispatcher_.Post(
-        std::make_unique<InFlightRequest>(std::move(call), served_.processor, client, records_));
+        std::make_unique<InFlightRequest>(std::move(call), served_.processor, client, stats_));
   return fault;
 }
 
 // A path that is not ours may hold anything, so it is not recorded.
 HttpResponse Routes::Refuse(const HttpHead& head, const Fault& fault) {
-  records_.NoteResponse(PostRouteAt(head.path) != nullptr ? head.path : "other",
-                        static_cast<int>(fault.status));
+  stats_.NoteResponse(PostRouteAt(head.path) != nullptr ? head.path : "other",
+                      static_cast<int>(fault.status));
   return FaultResponse(VendorOf(head), fault);
 }
 

@@ -13,23 +13,19 @@ namespace sluice::server {
 class Routes final : public HttpHandler {
  public:
   // All must outlive it.
-  Routes(const Access& access, const api::ServedModel& served, Quota& queue, Records& records,
+  Routes(const Access& access, const api::ServedModel& served, Quota& queue, ServerStats& stats,
          Dispatcher& dispatcher)
-      : access_(access),
-        served_(served),
-        queue_(queue),
-        records_(records),
-        dispatcher_(dispatcher) {}
+      : access_(access), served_(served), queue_(queue), stats_(stats), dispatcher_(dispatcher) {}
 
-  std::optional<HttpResponse> Screen(const HttpHead& head) override;
-  void Handle(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) override;
+  std::optional<HttpResponse> HandleHead(const HttpHead& head) override;
+  void HandleBody(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) override;
   HttpResponse Refuse(const HttpHead& head, const api::Fault& fault) override;
   Headers CommonHeaders(const HttpHead& head) override;
 
  private:
   // Those that take no body, and need no key; and those that need one. Absent for other paths.
-  std::optional<HttpResponse> OpenPage(const HttpHead& head) const;
-  std::optional<HttpResponse> Report(const HttpHead& head) const;
+  std::optional<HttpResponse> GetWithoutKey(const HttpHead& head) const;
+  std::optional<HttpResponse> GetWithKey(const HttpHead& head) const;
   // Gives the client its response, or to the dispatcher, unless it returns a fault.
   std::optional<api::Fault> Decode(const std::string& body, Client& client);
   std::optional<api::Fault> SendLookUp(std::string json, Client& client);
@@ -39,7 +35,7 @@ class Routes final : public HttpHandler {
   const Access& access_;
   const api::ServedModel& served_;
   Quota& queue_;
-  Records& records_;
+  ServerStats& stats_;
   Dispatcher& dispatcher_;
   std::atomic<bool> has_seen_salt_ = false;
   BackgroundThread decoder_;

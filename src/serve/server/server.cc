@@ -20,29 +20,29 @@ HttpLimits LimitsOf(const Options& options) {
 
 size_t ContextOf(const Options& options, const Scheduler& scheduler) {
   // A text that fills the context must leave room for its answer, also under a grammar.
-  const size_t most =
+  const size_t max_positions =
       scheduler.MaxPositions(api::kOutputBytes + Matcher::kCacheBytes, api::AnswerTokenBytes({}));
-  if (options.context > most) {
+  if (options.context > max_positions) {
     Fail(ErrorKind::kUsage, "--context {} is past the {} that the model and the memory allow.",
-         *options.context, most);
+         *options.context, max_positions);
   }
-  return options.context.value_or(most);
+  return options.context.value_or(max_positions);
 }
 
-void WriteLog(Records& records, const Operator& chief) {
-  for (const std::string& line : records.TakeLog()) chief.log(line);
+void WriteLog(ServerStats& stats, const Callbacks& callbacks) {
+  for (const std::string& line : stats.TakeLog()) callbacks.log(line);
 }
 
 // A request is not finished until its client has read the answer, or has met the idle timeout.
-void AwaitSlowReaders(const HttpServer& http, Records& records, const Operator& chief) {
-  for (size_t turn = 0; chief.order() == Order::kDrain; ++turn) {
+void AwaitSlowReaders(const HttpServer& http, ServerStats& stats, const Callbacks& callbacks) {
+  for (size_t turn = 0; callbacks.wanted_state() == RunState::kDrain; ++turn) {
     const size_t responses = http.responses_under_way();
     if (responses == 0) return;
     // Most responses have left by the second turn, and need no mention.
     if (turn == 1)
-      chief.log(
+      callbacks.log(
           fmt::format("Sending the last responses: {}. A further signal ends them.", responses));
-    WriteLog(records, chief);
+    WriteLog(stats, callbacks);
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }
@@ -55,30 +55,30 @@ Server::Server(Options options)
       http_(options_.host, options_.port, LimitsOf(options_)) {}
 
 void Server::Run(Engine& engine, const api::TextProcessor& processor, const std::string& model_name,
-                 const Operator& chief) {
+                 const Callbacks& callbacks) {
   api::ServedModel served = {processor, options_.defaults, model_name};
   Quota queue(options_.max_queue);
-  Records records;
+  ServerStats stats;
   std::optional<Dispatcher> dispatcher;  // Declared first, since it must outlive the scheduler.
   Scheduler scheduler(engine);
-  dispatcher.emplace(scheduler, engine.runner(), engine.memory(), queue, records, options_);
+  dispatcher.emplace(scheduler, engine.runner(), engine.memory(), queue, stats, options_);
   served.context = ContextOf(options_, scheduler);
-  Routes routes(access_, served, queue, records, *dispatcher);
+  Routes routes(access_, served, queue, stats, *dispatcher);
 
   http_.Start(routes, dispatcher->request_memory_bytes());
   struct Stopper {
     HttpServer& http;
-    Records& records;
-    const Operator& chief;
+    ServerStats& stats;
+    const Callbacks& callbacks;
     ~Stopper() {
       http.Stop();
-      WriteLog(records, chief);
+      WriteLog(stats, callbacks);
     }
-  } const stopper{http_, records, chief};
-  chief.log(
-      fmt::format("Listening on {}, for texts of up to {} tokens.", http_.url(), served.context));
-  dispatcher->Run(chief);
-  AwaitSlowReaders(http_, records, chief);
+  } const stopper{http_, stats, callbacks};
+  callbacks.log(fmt::format("Listening on {}, for sequences of up to {} tokens.", http_.url(),
+                            served.context));
+  dispatcher->Run(callbacks);
+  AwaitSlowReaders(http_, stats, callbacks);
 }
 
 }  // namespace sluice::server

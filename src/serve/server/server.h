@@ -15,7 +15,7 @@ class Server {
 
   // As Dispatcher::Run; the calling thread is the engine's. Only once.
   void Run(Engine& engine, const api::TextProcessor& processor, const std::string& model_name,
-           const Operator& chief);
+           const Callbacks& callbacks);
 
  private:
   Options options_;

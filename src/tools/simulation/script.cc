@@ -8,9 +8,9 @@
 namespace sluice {
 namespace {
 
-class Prompter final : public LogitsProcessor {
+class ScriptedTokens final : public LogitsProcessor {
  public:
-  explicit Prompter(std::span<const TokenId> tokens) : rest_(tokens) {}
+  explicit ScriptedTokens(std::span<const TokenId> tokens) : rest_(tokens) {}
 
   void Restrict(std::span<float> logits) override {
     if (rest_.empty()) return;
@@ -44,14 +44,14 @@ Script::Script(std::span<const std::string> lines, const api::TextProcessor& pro
   }
 }
 
-void Script::Direct(Request& request) const {
+void Script::Apply(Request& request) const {
   const std::string prompt = processor_.TextOf(request.prompt);
   std::optional<size_t> latest;
   for (const Line& line : lines_) {
     const size_t at = line.cue.empty() ? 0 : prompt.rfind(line.cue);
     if (at == std::string::npos || at <= latest) continue;
     latest = at;
-    request.logits_processor = std::make_shared<Prompter>(line.tokens);
+    request.logits_processor = std::make_shared<ScriptedTokens>(line.tokens);
   }
 }
 

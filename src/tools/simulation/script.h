@@ -16,7 +16,7 @@ class Script {
   Script(std::span<const std::string> lines, const api::TextProcessor& processor);
 
   // Makes it say the line whose cue stands last in its prompt, if any does.
-  void Direct(Request& request) const;
+  void Apply(Request& request) const;
 
  private:
   struct Line {

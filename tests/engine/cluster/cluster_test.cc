@@ -112,13 +112,13 @@ TEST(Cluster, RefusesAWorkerWhoseWeightsDifferInOneBit) {
 }
 
 TEST(Cluster, RefusesAnotherVersionAndNamesAWorkerThatCannotStart) {
-  const auto leading = [](const LocalCluster::WorkerSetup& second) {
+  const auto starting = [](const LocalCluster::WorkerSetup& second) {
     return [second] { LocalCluster({{}, second}).Coordinator({}); };
   };
-  EXPECT_THAT(leading({.version = "2"}), FailsWith(ErrorKind::kCluster, "rank 2 runs Sluice 2"));
-  EXPECT_THAT(leading({.model = Tiny() / "absent"}),
+  EXPECT_THAT(starting({.version = "2"}), FailsWith(ErrorKind::kCluster, "rank 2 runs Sluice 2"));
+  EXPECT_THAT(starting({.model = Tiny() / "absent"}),
               FailsWith(ErrorKind::kCluster, "rank 2: ", "absent"));
-  EXPECT_THAT(leading({.model = DataDir() / "families" / "qwen3_moe"}),
+  EXPECT_THAT(starting({.model = DataDir() / "families" / "qwen3_moe"}),
               FailsWith(ErrorKind::kCluster, "rank 2 has another model"));
 }
 

@@ -54,7 +54,7 @@ class LocalCluster {
     size_t local_ranks() const override { return ranks(); }
     std::string Name(size_t rank) const override { return fmt::format("rank {}", rank); }
     bool dismissed() const override { return all_.dismissed_; }
-    void Pulse(double /*seconds*/) override {}
+    void KeepAlive(double /*seconds*/) override {}
 
     void Send(size_t to, std::shared_ptr<const cluster::Bytes> bytes) override {
       all_.sent_bytes_ += bytes->size();
@@ -72,7 +72,7 @@ class LocalCluster {
       return message;
     }
 
-    void OnNews(std::function<void()> wake) override {
+    void SetWake(std::function<void()> wake) override {
       const MutexLock lock(mutex_);
       wake_ = std::move(wake);
     }

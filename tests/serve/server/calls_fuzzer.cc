@@ -1,4 +1,4 @@
-// Any body is refused by each dialect, or gives a call whose responder takes any tokens.
+// Any body is refused by each protocol, or gives a call whose responder takes any tokens.
 
 #include <cstdint>
 #include <random>
@@ -40,14 +40,14 @@ void Respond(api::Call call, std::mt19937& random) {
   call.query.replies_each = 1;
   call.query.openings.resize(1);
   call.query.openings[0].grammar.reset();
-  api::Exchange exchange(TinyServedModel().processor, std::move(call.query));
+  api::ReplyGroup group(TinyServedModel().processor, std::move(call.query));
   // In a scheduler's place.
-  auto& reply = const_cast<api::Reply&>(exchange.replies().front());
+  auto& reply = const_cast<api::Reply&>(group.replies().front());
   if (call.streams) {
-    call.responder->Begin(exchange);
+    call.responder->Begin(group);
     reply.on_progress = [&](auto deltas) {
       call.responder->Add(
-          exchange, {0, reply.tokens().size(), reply.finished(), {deltas.begin(), deltas.end()}});
+          group, {0, reply.tokens().size(), reply.finished(), {deltas.begin(), deltas.end()}});
     };
   }
   const Request request = reply.MakeRequest();
@@ -59,11 +59,11 @@ void Respond(api::Call call, std::mt19937& random) {
   if (call.streams) call.responder->KeepAlive({});
   reply.Finish({.finish = random() % 2 != 0 ? Finish::kStop : Finish::kLength});
   if (call.streams) {
-    call.responder->End(exchange);
+    call.responder->End(group);
     return;
   }
   std::string whole;
-  for (std::string piece; !(piece = call.responder->NextOfWhole(exchange)).empty();) whole += piece;
+  for (std::string piece; !(piece = call.responder->NextOfWhole(group)).empty();) whole += piece;
   SLUICE_CHECK(api::Values::accept(whole));
 }
 

@@ -112,10 +112,10 @@ class Anthropic(ServerCase):
         self.serve("--context", 200, "--api-key", "secret")
         client = self.client("secret")
         self.assertEqual([model.max_input_tokens for model in client.models.list()], [200])
-        picture = [{"type": "image", "source": {"type": "base64", "data": ""}}]
+        image = [{"type": "image", "source": {"type": "base64", "data": ""}}]
         for name, wrong in {
             r"prompt is too long: \d+ tokens > 200 maximum": {"messages": user("x" * 200)},
-            "messages.0..content.0..source.data is empty": {"messages": user(picture)},
+            "messages.0..content.0..source.data is empty": {"messages": user(image)},
             "tools.0..type": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
             "max_tokens": {"max_tokens": -1},
         }.items():

@@ -47,7 +47,7 @@ class Images(ServerCase):
             message["content"][0]["text"],
         ]
 
-    def test_every_dialect_sees_the_same(self):
+    def test_every_protocol_sees_the_same(self):
         self.serve("--effort", "none")
         first, other = self.answers(png(100, 60)), self.answers(png(100, 60, seed=1))
         self.assertEqual((len(set(first)), len(set(other))), (1, 1))

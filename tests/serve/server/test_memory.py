@@ -50,7 +50,7 @@ class Memory(ServerCase):
         for choice in choices:
             self.assertTrue(any(f'"{name}'.startswith(choice["text"]) for name in names))
 
-    def test_a_schema_that_cannot_fit_is_refused_in_every_dialect(self):
+    def test_a_schema_that_cannot_fit_is_refused_in_every_protocol(self):
         server = self.serve()
         schema = {"properties": {"a": {"const": "x" * 150_000}}}
         tool = {"name": "a", "input_schema": schema}

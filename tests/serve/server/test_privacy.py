@@ -56,7 +56,7 @@ class Privacy(ServerCase):
         for path in (self.folder / "cache").rglob("*.prefix"):
             self.assertNotIn(b"alice-key", path.read_bytes())
 
-    def test_each_salt_has_its_own_in_every_dialect(self):
+    def test_each_salt_has_its_own_in_every_protocol(self):
         server = self.serve()
         self.assertNotEqual(server.json("/status")["layers"], [])
         for path, (body, _) in ROUTES.items():

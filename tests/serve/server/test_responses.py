@@ -84,14 +84,14 @@ class Responses(ServerCase):
 
     def test_what_cannot_be_honoured_is_refused_by_name(self):
         self.serve("--context", 400)
-        picture = [{"type": "input_image", "image_url": "data:,"}]
+        image = [{"type": "input_image", "image_url": "data:,"}]
         pattern = {"format": {"type": "json_schema", "name": "s", "schema": {"pattern": "a"}}}
         for name, wrong in {
             "previous_response_id": {"previous_response_id": "resp_1"},
             "background": {"background": True},
             "truncation": {"truncation": "auto"},
             "tools.0..type.*web_search": {"tools": [{"type": "web_search"}]},
-            "input.0..content.0..image_url": {"input": user(picture)},
+            "input.0..content.0..image_url": {"input": user(image)},
             "text.format.schema.*pattern": {"text": pattern},
             "maximum context length is 400": {"input": "x" * 400},
         }.items():

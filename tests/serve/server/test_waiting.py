@@ -18,7 +18,7 @@ def read_event(response):
 
 
 class Waiting(ServerCase):
-    def test_every_dialect_breaks_the_silence_with_events(self):
+    def test_every_protocol_breaks_the_silence_with_events(self):
         server = self.serve(*self.slow(), "--keep-alive", 0.05, "--no-prefixes")
         for path, body, is_keep_alive in [
             ("/v1/chat/completions", CHAT, lambda e: e["choices"][0]["delta"] == {}),
@@ -51,7 +51,7 @@ class Waiting(ServerCase):
             response.read()
         self.assertEqual(json.loads(caught.exception.partial)["error"]["type"], "server_error")
 
-    def test_a_fault_of_the_models_files_is_told_in_every_dialect_and_the_server_stays_up(self):
+    def test_a_fault_of_the_models_files_is_told_in_every_protocol_and_the_server_stays_up(self):
         self.serve_breakable("--no-prefixes")()
         for path, body in [
             ("/v1/chat/completions", CHAT),

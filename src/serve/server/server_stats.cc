@@ -1,4 +1,4 @@
-#include "serve/server/records.h"
+#include "serve/server/server_stats.h"
 
 #include "base/units.h"
 
@@ -23,58 +23,58 @@ std::string_view PhaseName(Phase phase) {
 }
 
 void Histogram::Add(double value) {
-  for (size_t i = 0; i < kBounds.size(); ++i) at_most[i] += value <= kBounds[i] ? 1 : 0;
+  for (size_t i = 0; i < kBounds.size(); ++i) buckets[i] += value <= kBounds[i] ? 1 : 0;
   ++count;
   sum += value;
 }
 
 // A refusal's message may quote the request, so it is for the client alone.
-void Records::NoteResponse(std::string_view route, int status, ResponseEnd end) {
+void ServerStats::NoteResponse(std::string_view route, int status, ResponseEnd end) {
   const bool cut_off = end != ResponseEnd::kSent;
   if (cut_off) status = kCutOffStatus;
   const MutexLock lock(mutex_);
-  ++tallies_.requests[{std::string(route), status}];
+  ++requests_.counts[{std::string(route), status}];
   if (status >= 400)
     Log(fmt::format("{} {}: {}", route, status, cut_off ? CutOffText(end) : "refused."));
 }
 
-void Records::NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end) {
+void ServerStats::NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end) {
   if (end != ResponseEnd::kSent && outcome.status == 200) {
     outcome.status = kCutOffStatus;
     outcome.ending = CutOffText(end);
   }
   const MutexLock lock(mutex_);
-  ++tallies_.requests[{std::string(route), outcome.status}];
-  tallies_.usage += outcome.usage;
-  tallies_.request_seconds.Add(outcome.seconds);
-  if (outcome.first_token_seconds) tallies_.first_token_seconds.Add(*outcome.first_token_seconds);
+  ++requests_.counts[{std::string(route), outcome.status}];
+  requests_.usage += outcome.usage;
+  requests_.request_seconds.Add(outcome.seconds);
+  if (outcome.first_token_seconds) requests_.first_token_seconds.Add(*outcome.first_token_seconds);
   const api::Usage& usage = outcome.usage;
   Log(fmt::format("{} {}: a prompt of {} tokens, {} of them kept; {} generated in {}; {}", route,
                   outcome.status, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
                   FormatDuration(outcome.seconds), outcome.ending));
 }
 
-void Records::Log(std::string line) {
+void ServerStats::Log(std::string line) {
   constexpr size_t kMaxUntakenLines = 10000;
   if (log_.size() < kMaxUntakenLines) log_.push_back(std::move(line));
 }
 
-void Records::Publish(MachineState state) {
+void ServerStats::Publish(EngineStats state) {
   const MutexLock lock(mutex_);
-  machine_ = std::move(state);
+  engine_ = std::move(state);
 }
 
-MachineState Records::machine() const {
+EngineStats ServerStats::engine() const {
   const MutexLock lock(mutex_);
-  return machine_;
+  return engine_;
 }
 
-Tallies Records::tallies() const {
+RequestStats ServerStats::requests() const {
   const MutexLock lock(mutex_);
-  return tallies_;
+  return requests_;
 }
 
-std::vector<std::string> Records::TakeLog() {
+std::vector<std::string> ServerStats::TakeLog() {
   const MutexLock lock(mutex_);
   return std::exchange(log_, {});
 }

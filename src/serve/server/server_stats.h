@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "engine/generation/exchange.h"
+#include "engine/generation/reply_group.h"
 #include "serve/http/http.h"
 
 namespace sluice::server {
@@ -18,7 +18,7 @@ enum class Phase { kLoading, kReady, kDraining };
 std::string_view PhaseName(Phase phase);
 
 // The engine at one moment.
-struct MachineState {
+struct EngineStats {
   PhaseStats totals;
   std::string device;
   std::optional<double> fraction_loaded;  // While it loads weights.
@@ -35,15 +35,15 @@ struct MachineState {
 struct Histogram {
   static constexpr std::array<double, 11> kBounds = {0.1, 1,   3,    10,   30,   60,
                                                      120, 300, 1000, 3600, 10800};
-  std::array<uint64_t, kBounds.size()> at_most{};
+  std::array<uint64_t, kBounds.size()> buckets{};
   uint64_t count = 0;
   double sum = 0;
 
   void Add(double value);
 };
 
-struct Tallies {
-  std::map<std::pair<std::string, int>, uint64_t> requests;  // By route and status.
+struct RequestStats {
+  std::map<std::pair<std::string, int>, uint64_t> counts;  // By route and status.
   api::Usage usage;
   Histogram first_token_seconds;
   Histogram request_seconds;
@@ -59,25 +59,25 @@ struct Outcome {
 };
 
 // What the server's threads tell each other, its metrics and its log. Any thread may call it.
-class Records {
+class ServerStats {
  public:
   std::atomic<Phase> phase = Phase::kLoading;
 
   // A response that was cut off counts with the status 499, as in nginx, instead of 200.
   void NoteResponse(std::string_view route, int status, ResponseEnd end = ResponseEnd::kSent);
   void NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end);
-  void Publish(MachineState state);
+  void Publish(EngineStats state);
 
-  MachineState machine() const;
-  Tallies tallies() const;
+  EngineStats engine() const;
+  RequestStats requests() const;
   std::vector<std::string> TakeLog();
 
  private:
   void Log(std::string line) SLUICE_REQUIRES(mutex_);
 
   mutable Mutex mutex_;
-  MachineState machine_ SLUICE_GUARDED_BY(mutex_);
-  Tallies tallies_ SLUICE_GUARDED_BY(mutex_);
+  EngineStats engine_ SLUICE_GUARDED_BY(mutex_);
+  RequestStats requests_ SLUICE_GUARDED_BY(mutex_);
   std::vector<std::string> log_ SLUICE_GUARDED_BY(mutex_);
 };
 

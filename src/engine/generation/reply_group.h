@@ -27,10 +27,10 @@ struct Usage {
 // All the replies to one query. The first to fail ends the others. Their memory counts against the
 // budget for as long as the exchange lives. The lexicon must outlive it, and
 // once it is submitted it must live until it is done, or its scheduler is gone.
-class Exchange {
+class ReplyGroup {
  public:
   // These three throw Error if the query can never be answered.
-  Exchange(const TextProcessor& processor, Query query);
+  ReplyGroup(const TextProcessor& processor, Query query);
   void Check(const Scheduler& scheduler);
   // `adjust` may change each reply's request. `on_done` may destroy the exchange.
   void Submit(Scheduler& scheduler, const std::function<void(size_t reply, Request&)>& adjust,

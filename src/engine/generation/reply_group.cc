@@ -1,4 +1,4 @@
-#include "engine/generation/exchange.h"
+#include "engine/generation/reply_group.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,7 +17,7 @@ Usage& Usage::operator+=(const Usage& more) {
   return *this;
 }
 
-Exchange::Exchange(const TextProcessor& processor, Query query) : query_(std::move(query)) {
+ReplyGroup::ReplyGroup(const TextProcessor& processor, Query query) : query_(std::move(query)) {
   for (const Opening& opening : query_.openings) {
     Settings settings = query_.settings;
     for (size_t i = 0; i < query_.replies_each; ++i, ++settings.sampling.seed) {
@@ -26,7 +26,7 @@ Exchange::Exchange(const TextProcessor& processor, Query query) : query_(std::mo
   }
 }
 
-void Exchange::Check(const Scheduler& scheduler) {
+void ReplyGroup::Check(const Scheduler& scheduler) {
   const uint64_t demanded = DemandedAnswerBytes(query_);
   for (size_t i = 0; i < replies_.size(); i += query_.replies_each) {
     const Request request = replies_[i].MakeRequest();
@@ -34,13 +34,13 @@ void Exchange::Check(const Scheduler& scheduler) {
   }
 }
 
-void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Request&)>& adjust,
-                      std::function<void()> on_done) {
+void ReplyGroup::Submit(Scheduler& scheduler, const std::function<void(size_t, Request&)>& adjust,
+                        std::function<void()> on_done) {
   Check(scheduler);
   on_done_ = std::move(on_done);
   answer_memory_.emplace(scheduler.held());
   for (Reply& reply : replies_) {
-    reply.on_progress = std::bind_front(&Exchange::NoteProgress, this, tickets_.size());
+    reply.on_progress = std::bind_front(&ReplyGroup::NoteProgress, this, tickets_.size());
     Request request = reply.MakeRequest();
     request.scope = query_.scope;
     adjust(tickets_.size(), request);
@@ -49,7 +49,7 @@ void Exchange::Submit(Scheduler& scheduler, const std::function<void(size_t, Req
   }
 }
 
-void Exchange::NoteProgress(size_t reply, std::span<const OutputDelta> deltas) {
+void ReplyGroup::NoteProgress(size_t reply, std::span<const OutputDelta> deltas) {
   size_t text_bytes = 0;
   for (const OutputDelta& delta : deltas) text_bytes += delta.text.size();
   uint64_t bytes =
@@ -61,7 +61,7 @@ void Exchange::NoteProgress(size_t reply, std::span<const OutputDelta> deltas) {
   if (on_progress) on_progress(reply, deltas);
 }
 
-void Exchange::Take(Reply& reply, Answer answer) {
+void ReplyGroup::Take(Reply& reply, Answer answer) {
   if (answer.error && !error_) {
     error_ = answer.error;
     Cancel();
@@ -70,11 +70,11 @@ void Exchange::Take(Reply& reply, Answer answer) {
   if (++answered_ == replies_.size()) std::exchange(on_done_, nullptr)();
 }
 
-void Exchange::Cancel() {
+void ReplyGroup::Cancel() {
   for (const Scheduler::Ticket& ticket : tickets_) Scheduler::Cancel(ticket);
 }
 
-Usage Exchange::usage() const {
+Usage ReplyGroup::usage() const {
   Usage usage;
   for (size_t i = 0; i < replies_.size(); ++i) {
     const Answer& answer = replies_[i].answer();
