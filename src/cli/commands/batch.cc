@@ -19,6 +19,8 @@
 namespace sluice::cli {
 namespace {
 
+// Returns where the tokens of unfinished answers are kept, or an empty path if nothing may be
+// written.
 std::filesystem::path UnfinishedFile(Engine& engine, const std::string& output) {
   if (!engine.state() || engine.options().prefixes.disk_bytes == 0) return {};
   const std::string name = Resolved(output).string();

@@ -1,3 +1,5 @@
+// The commands of the `sluice` program, and their arguments as cli/flags parses them. Each command
+// is defined in a file of its name in this folder, and returns its exit status or throws Error.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +17,6 @@
 #include "tools/rig/rig.h"
 #include "weights/hub/pull.h"
 
-// The commands, and their arguments as main.cc parses them. Each returns its exit status, or
-// throws.
 namespace sluice::cli {
 
 inline constexpr int kExitDone = 0;
@@ -29,10 +29,11 @@ inline constexpr const char* kVersion = SLUICE_VERSION;
 struct GenerationArgs {
   api::Defaults defaults;
   std::optional<std::string> system;
-  std::vector<std::string> images;  // Files, for the first message.
+  std::vector<std::string> images;  // The image files that go with the first message.
 };
 
-// At most one of `text`, `file` and `ids`. With none, the text is standard input.
+// At most one of `text`, `file` and `ids` is set. With none, the prompt is read from standard
+// input.
 struct PromptArgs {
   std::optional<std::string> text;
   std::optional<std::string> file;
@@ -77,7 +78,7 @@ struct ServeArgs {
   GenerationArgs generation;
   server::Options server;
   std::optional<std::string> name;
-  std::optional<std::string> script;
+  std::optional<std::string> script;  // The path of the file of scripted answers.
 };
 int ServeCommand(ServeArgs args);
 
@@ -117,7 +118,7 @@ int DoctorCommand(const DoctorArgs& args);
 
 struct PlaceArgs {
   std::string model;
-  std::vector<std::string> folders;  // DIR or DIR:SIZE.
+  std::vector<std::string> folders;  // Each is DIR or DIR:SIZE.
   EngineOptions engine;
   bool remove = false;
   bool json = false;
@@ -142,7 +143,7 @@ int CleanCommand(const CleanArgs& args);
 
 struct CompareArgs {
   std::string model;
-  std::string text;  // Its file.
+  std::string text;  // The path of the text to compare on.
   size_t max_tokens = UINT32_MAX;
   size_t context = 512;
   EngineOptions engine;
@@ -165,7 +166,7 @@ int PlanCommand(const PlanArgs& args);
 
 struct BenchArgs {
   std::optional<std::string> model;
-  RigOptions rig;  // In place of a model, if it has drives.
+  RigOptions rig;  // The rig takes the place of a model if it has drives.
   bool own_routes = false;
   size_t warm_tokens = 0;
   EngineOptions engine;

@@ -9,6 +9,7 @@
 namespace sluice::cli {
 namespace {
 
+// The first SIGTERM drains the server. A second one, or Ctrl-C, stops it.
 server::RunState StateFromSignals() {
   if (InterruptScope::interrupted() || Terminations() > 1) return server::RunState::kStop;
   return Terminations() > 0 ? server::RunState::kDrain : server::RunState::kServe;
@@ -24,7 +25,7 @@ int ServeCommand(ServeArgs args) {
   std::optional<Script> script;
   if (args.script) options.adjust_request = [&script](Request& request) { script->Apply(request); };
   server::Server server(std::move(options));
-  // People wait for these answers, so none may be starved for the sum's sake.
+  // Clients wait for these answers, so no sequence may be left out of a pass to raise throughput.
   args.engine.always_share = true;
   Engine engine(args.model, args.engine);
   Note(fmt::format("Model: {}, on {}.", ModelName(engine.checkpoint()),

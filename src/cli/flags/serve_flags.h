@@ -1,3 +1,4 @@
+// The flags that only `sluice serve` has.
 #pragma once
 
 #include "cli/commands/commands.h"

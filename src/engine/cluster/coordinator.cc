@@ -73,12 +73,12 @@ class Workers final : public Peers {
   }
 
  private:
-  // The results of some consecutive uses.
+  // The results of consecutive uses of experts. `floats` points into `message`.
   struct ResultBlock {
     Bytes message;
     std::span<const float> floats;
   };
-  using ResultBlocks = std::map<size_t, ResultBlock>;  // By their first use.
+  using ResultBlocks = std::map<size_t, ResultBlock>;  // Keyed by the first use.
 
   class OpenCall final : public RemoteExpertCall {
    public:
@@ -141,9 +141,9 @@ class Workers final : public Peers {
     uint64_t number_;
     size_t all_uses_;
     ResultBlocks& blocks_;
-    std::vector<size_t> ranks_;  // That have any use.
-    size_t uses_left_ = 0;       // Of theirs.
-    size_t allowed_ = kUsesAhead;
+    std::vector<size_t> ranks_;    // The workers that have a use in this call.
+    size_t uses_left_ = 0;         // The uses whose results have not been collected.
+    size_t allowed_ = kUsesAhead;  // The workers may compute the uses before this one.
     bool has_sent_inputs_ = false;
   };
 
@@ -151,7 +151,8 @@ class Workers final : public Peers {
     for (size_t rank = 1; rank < link_.ranks(); ++rank) link_.Send(rank, bytes);
   }
 
-  // The next letter, which must be of that kind. A member's failure is thrown, now and from now on.
+  // Returns the next message, if one has come, which must be of the `expected` kind. A worker's
+  // failure is thrown, by this call and all later ones.
   std::optional<Message> Receive(Kind expected) {
     if (failure_) throw Error(*failure_);
     std::optional<Message> message = link_.Receive();
@@ -165,6 +166,7 @@ class Workers final : public Peers {
     return message;
   }
 
+  // Returns the fields after the message's kind.
   static Fields Contents(const Message& message) {
     Fields fields(message.bytes);
     fields.One<Kind>();
@@ -187,6 +189,7 @@ class Workers final : public Peers {
     return hellos;
   }
 
+  // Files each result that has arrived under its call, and drops those of cancelled calls.
   void SortArrivals() {
     while (std::optional<Message> message = Receive(Kind::kResults)) {
       Fields fields = Contents(*message);
@@ -203,12 +206,12 @@ class Workers final : public Peers {
   Backend& backend_;
   ExpertShape shape_;
   WakeScope wake_scope_;
-  std::vector<SpotRange> owned_;  // By rank, as is the next.
-  std::vector<Progress> progress_;
+  std::vector<SpotRange> owned_;    // The experts of each rank.
+  std::vector<Progress> progress_;  // The latest totals of each rank.
   size_t max_rows_ = SIZE_MAX;
   bool all_round_prompts_ = false;
   uint64_t calls_ = 0;
-  std::map<uint64_t, ResultBlocks> arrived_;  // For each open errand.
+  std::map<uint64_t, ResultBlocks> arrived_;  // The results of each open call, by its number.
   std::optional<Error> failure_;
 };
 

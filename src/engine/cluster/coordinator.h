@@ -1,3 +1,5 @@
+// The coordinator's side of expert parallelism. Rank 0 runs the whole model except the experts that
+// the workers own: it sends them each layer's routes and inputs, and collects their results.
 #pragma once
 
 #include <functional>
@@ -12,12 +14,13 @@ namespace sluice::cluster {
 
 struct CoordinatorOptions {
   std::string version;
-  std::vector<double> weights;  // Of each rank. Empty: their measured speeds.
+  // Each rank's share of the experts. If empty, the measured read speeds are used.
+  std::vector<double> weights;
   std::function<void(const std::string&)> note = [](const std::string&) {};
 };
 
-// For the first rank's EngineOptions::make_peers. Waits for all members, and divides the experts.
-// The link must outlive the engine. Throws kCluster or kUsage.
+// Makes the coordinator's Peers, for EngineOptions::make_peers. It waits for all workers, and
+// divides the experts. `link` must outlive the engine. Throws kCluster or kUsage.
 std::unique_ptr<Peers> Coordinator(Link& link, ModelRunner& runner,
                                    const CoordinatorOptions& options);
 

@@ -1,3 +1,4 @@
+// Divides the experts among the ranks, for expert parallelism.
 #pragma once
 
 #include <span>
@@ -7,8 +8,8 @@
 
 namespace sluice::cluster {
 
-// Gives each rank in turn a range within what it holds, as near to its weight as those allow.
-// Throws kCluster if that leaves some experts to none.
+// Gives each rank in turn a range within what it has on disk (`held`), whose size is as near to its
+// share of `weights` as those limits allow. Throws kCluster if some experts would have no owner.
 std::vector<SpotRange> DivideExperts(std::span<const double> weights,
                                      std::span<const SpotRange> held);
 

@@ -14,8 +14,9 @@ namespace {
 constexpr size_t kSampledPages = 64;
 constexpr size_t kHashesPerShard = 3 + kSampledPages;
 
-// Two whole copies are compared by the hash of all their bytes, and two partial ones by their
-// publisher's hash. The sampled pages compare a whole copy with a partial one. 0 matches any mark.
+// Two whole copies of a shard are compared by the hash of all their bytes, and two partial ones by
+// their publisher's hash. The sampled pages compare a whole copy with a partial one. A hash of 0
+// matches any other.
 void HashShard(const Source& source, std::span<uint64_t> hashes,
                const std::function<void()>& on_read) {
   const File& shard = *source.file;
@@ -35,7 +36,7 @@ void HashShard(const Source& source, std::span<uint64_t> hashes,
   }
 }
 
-// Through the cache, so that shares and checksums count.
+// Returns bytes per second. It reads through the expert cache, so that shares and checksums count.
 double ReadingSpeed(Store& store, SpotRange held) {
   constexpr size_t kAtOnce = 8;
   ExpertCache& cache = store.experts();

@@ -1,3 +1,5 @@
+// The handshake. At the start each worker sends a Hello, from which the coordinator checks that all
+// ranks run the same version and model, and decides how to divide the experts.
 #pragma once
 
 #include <functional>
@@ -12,30 +14,32 @@
 
 namespace sluice::cluster {
 
-// What a rank says of itself at the start.
 struct Hello {
-  // Samples the shards, and times the store's reads for up to a second or two. Throws Error.
+  // Describes this rank: it samples the shards, and times the store's reads for a second or two.
+  // `on_read` is called after each sample, on any thread. Throws Error.
   static Hello Of(
       std::string_view version, const Checkpoint& checkpoint, Store& store,
       const std::function<void()>& on_read = [] {});
-  // Reads no further than a version that is not `own`'s.
+  // If the message's version differs from that of `own`, only the version is read.
   static Hello Read(Fields& fields, const Hello& own);
   std::shared_ptr<const Bytes> Write() const;
 
   std::string version;
   uint64_t config_checksum = 0;
-  std::vector<uint64_t> hashes;  // The same number for each shard. 0 says nothing.
-  SpotRange held;
-  double bytes_per_second = 0;  // Of experts, from its drives.
-  uint64_t max_rows = UINT64_MAX;
-  bool rounds_prompts = false;
+  // The same number of values for each shard: its size and hashes. A value of 0 is unknown.
+  std::vector<uint64_t> hashes;
+  SpotRange held;                  // The experts that this rank has on disk.
+  double bytes_per_second = 0;     // How fast this rank reads experts.
+  uint64_t max_rows = UINT64_MAX;  // The most rows of a pass that fit its memory.
+  bool rounds_prompts = false;     // Its back end computes prefill in lower precision.
 };
 
-// The experts that `pull --experts` has put into the model's folder. Absent for any other.
+// Returns the experts that `sluice pull --experts` has put into `folder`, or nothing if the model
+// was obtained in another way.
 std::optional<SpotRange> PulledExperts(const std::filesystem::path& folder);
 
-// Throws kCluster unless the two have the same version and, as far as their marks show, the same
-// model. `checkpoint` is that of `own`.
+// Throws kCluster unless the two ranks have the same version and, as far as their hashes show, the
+// same model. `checkpoint` is that of `own`.
 void CheckAlike(const Hello& own, const Checkpoint& checkpoint, const Hello& other,
                 const std::string& other_name);
 

@@ -8,8 +8,9 @@ namespace sluice::cluster {
 
 std::unique_ptr<Link> JoinLaunch() {
   const std::string open_mpi_ranks = Variable("OMPI_COMM_WORLD_SIZE");
-  if (open_mpi_ranks == "1") UseAllCores();  // As for any rank that is alone on its machine.
-  // The other is from MPICH's and Intel's launcher.
+  // Open MPI binds a rank to one core or socket, even if it is the only rank.
+  if (open_mpi_ranks == "1") UseAllCores();
+  // PMI_SIZE is set by MPICH's and Intel's launchers.
   for (const std::string& ranks : {open_mpi_ranks, Variable("PMI_SIZE")}) {
     if (ranks.empty() || ranks == "1") continue;
     std::unique_ptr<Link> link = MakeMpiLink();

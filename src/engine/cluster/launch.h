@@ -1,3 +1,4 @@
+// Finds out whether a launcher such as mpirun started this process, and joins the other ranks.
 #pragma once
 
 #include <memory>
@@ -6,13 +7,13 @@
 
 namespace sluice::cluster {
 
-// Null unless a launcher such as mpirun has started this process among others. Call it before any
-// thread is started. Throws kUsage in a build without MPI.
+// Returns null unless this process is one of several ranks. Call it before any thread is started.
+// Throws kUsage in a build without MPI.
 //
-// Destroying the first rank's link dismisses the others. A rank that falls silent ends the job.
+// Destroying the coordinator's link dismisses the workers. A rank that falls silent ends the job.
 std::unique_ptr<Link> JoinLaunch();
 
-// For that function.
+// Only JoinLaunch calls this. It is defined in mpi_link.cc, or in no_mpi.cc in a build without MPI.
 std::unique_ptr<Link> MakeMpiLink();
 
 }  // namespace sluice::cluster

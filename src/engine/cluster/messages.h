@@ -1,3 +1,6 @@
+// The messages that ranks exchange. A message is its kind followed by its fields. Each field is a
+// count of bytes and then those bytes, padded to a multiple of 8. All ranks are little-endian, and
+// run the same version.
 #pragma once
 
 #include <cstring>
@@ -9,32 +12,32 @@
 #include "engine/cluster/link.h"
 #include "weights/store/expert_cache.h"
 
-// What ranks say to each other. A letter is its kind and then its fields, each a count of bytes and
-// those bytes, padded to 8. All ranks are little-endian, and run the same version.
 namespace sluice::cluster {
 
+// The comment on each kind lists its fields. A "call" is the number of a RemoteExpertCall, and a
+// "use" is one row's use of one expert.
 enum class Kind : uint64_t {
-  // From a member. Every version must keep these two, and the first field of a hello.
-  kHello,    // As Hello::Write.
-  kFailure,  // Text.
-  kResults,  // Errand, first use, Progress, floats.
-  // From the lead.
-  kOwn,       // SpotRange.
+  // From a worker. Every version must keep the first two kinds, and the first field of a hello.
+  kHello,    // The fields of Hello::Write.
+  kFailure,  // The error's text.
+  kResults,  // Call, first use, Progress, floats.
+  // From the coordinator.
+  kOwn,       // The SpotRange that the worker is to own.
   kPrefetch,  // Layer, rows, experts.
-  kRoute,     // Errand, layer, precisions, and Routing's rows, experts and texts.
-  kInputs,    // Errand, first row, floats.
-  kAllow,     // Errand, the end of the uses that may be computed.
-  kCancel,    // Errand.
+  kRoute,     // Call, layer, precisions, and Routing's rows, experts and sequences.
+  kInputs,    // Call, first row, floats.
+  kAllow,     // Call, the end of the uses that may be computed.
+  kCancel,    // Call.
 };
 
-// Counts changes to the above between releases.
+// Increase this when the messages change between releases.
 inline constexpr int kProtocol = 2;
 
-// Results are summed in order, so those that come early must wait. Members run ahead of the sum by
-// at most so many uses: for K3, 117 MB.
+// Results are summed in order, so those that come early must wait. Workers run ahead of the sum by
+// at most this many uses, which for K3 take 117 MB.
 inline constexpr size_t kUsesAhead = 8192;
 
-// A member's totals.
+// A worker's totals since it began to serve.
 struct Progress {
   ExpertTraffic experts;
   uint64_t drive_bytes = 0;
@@ -45,7 +48,7 @@ class Writer {
  public:
   explicit Writer(Kind kind) { One(kind); }
 
-  // To be filled before the next call.
+  // Appends a field of `count` values. The caller must fill the span before the next call.
   template <typename T>
   std::span<T> Append(size_t count) {
     static_assert(std::is_trivially_copyable_v<T>);
@@ -72,7 +75,8 @@ class Writer {
   Bytes bytes_;
 };
 
-// What it gives lasts as long as the bytes. It throws kCluster where they end too soon.
+// Reads a message's fields in order. The spans that it returns point into the message's bytes. It
+// throws kCluster if those end too soon.
 class Fields {
  public:
   explicit Fields(const Bytes& bytes) : rest_(bytes) {}

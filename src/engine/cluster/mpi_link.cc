@@ -24,7 +24,7 @@ namespace {
 constexpr double kHeartbeatSeconds = 1;
 constexpr double kStaleSeconds = 5;
 constexpr double kSilenceSeconds = 15;
-// For the main thread to save its work, and to answer its clients.
+// The time that the main thread gets, before an abort, to save its work and answer its clients.
 constexpr double kGraceSeconds = 3;
 constexpr unsigned kFinalizeSeconds = 20;
 
@@ -61,7 +61,8 @@ class MpiLink final : public Link {
       posted_.notify_one();
     }
     thread_.join();
-    alarm(kFinalizeSeconds);  // It waits for all ranks, and nothing watches them any more.
+    // MPI_Finalize waits for all ranks, and no heartbeat watches them any more.
+    alarm(kFinalizeSeconds);
     MPI_Finalize();
     alarm(0);
   }
@@ -103,7 +104,7 @@ class MpiLink final : public Link {
   using Host = std::array<char, MPI_MAX_PROCESSOR_NAME>;
 
   struct Sending {
-    std::shared_ptr<const Bytes> bytes;  // Null but for a letter.
+    std::shared_ptr<const Bytes> bytes;  // Null for a heartbeat or a farewell.
     MPI_Request request = MPI_REQUEST_NULL;
   };
   struct Arriving {
@@ -131,7 +132,7 @@ class MpiLink final : public Link {
       if (ReceiveAll() || sends) busy_at = now;
       // If this process was suspended itself, that is not the others' silence.
       CheckSilence(std::min(now - std::exchange(watched_at, now), kHeartbeatSeconds));
-      // News is then late by at most a hundredth of the wait for it.
+      // A message is then noticed late by at most a hundredth of the time spent waiting for it.
       Sleep(std::clamp((now - busy_at) / 100, 30e-6, 5e-3));
     }
   }
@@ -140,7 +141,7 @@ class MpiLink final : public Link {
     return std::ranges::all_of(peers_, [](const auto& each) { return each.second.left; });
   }
 
-  // Returns whether those were the last.
+  // Starts to send the outbox. Returns whether the link is closing, so that no more will follow.
   bool SendPosted() {
     decltype(outbox_) posted;
     bool leaving = false;
@@ -170,7 +171,7 @@ class MpiLink final : public Link {
     return finished != 0;
   }
 
-  // These two return whether any letter was under way.
+  // FinishSends and ReceiveAll return whether any message was under way.
   bool FinishSends() {
     bool any = false;
     for (auto send = sending_.begin(); send != sending_.end();) {
@@ -252,7 +253,7 @@ class MpiLink final : public Link {
   std::string failure_ SLUICE_GUARDED_BY(mutex_);
   bool leaving_ SLUICE_GUARDED_BY(mutex_) = false;
 
-  // The thread's own.
+  // Only the polling thread uses the members below.
   std::map<size_t, Peer> peers_;
   std::list<Sending> sending_;
   std::thread thread_;

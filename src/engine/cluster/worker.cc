@@ -16,7 +16,7 @@
 namespace sluice::cluster {
 namespace {
 
-// A start that hangs falls silent, and one that is only slow does not.
+// Keeps the heartbeat going while files are opened, so that a slow start is not taken for a hang.
 class KeepAliveStorage final : public ForwardingStorage {
  public:
   KeepAliveStorage(Storage& storage, Link& link) : ForwardingStorage(storage), link_(link) {}
@@ -76,17 +76,19 @@ class Worker {
   }
 
  private:
-  // For code not yet run, stacks, and the heap's small objects.
+  // Memory for code that has not run yet, stacks, and the heap's small objects.
   static constexpr uint64_t kOverheadBytes = 16'000'000;
 
-  // Its inputs, and the letters that bring them and take its results.
+  // Returns the memory for a call of `rows` rows: its inputs, and the messages that bring them and
+  // carry its results.
   MemorySize CallSize(size_t rows) const {
     const size_t in_messages = rows + std::min(rows * shape_.top_k, 2 * kUsesAhead);
     return backend_.BufferSize(rows, shape_.io_width) +
            MemorySize{.host = in_messages * shape_.io_width * sizeof(float)};
   }
 
-  // Not called as tasks end, since the next is usually as large.
+  // Resizes the claim for the open calls. It is not called when a call ends, since the next is
+  // usually as large.
   void Refit() {
     MemorySize taken;
     size_t max_rows = 1;
@@ -111,7 +113,7 @@ class Worker {
     const auto number = fields.One<uint64_t>();
     if (kind == Kind::kRoute) return Begin(number, fields);
     const auto call = calls_.find(number);
-    if (call == calls_.end()) return;  // It is done.
+    if (call == calls_.end()) return;  // The call has already finished.
     if (kind == Kind::kInputs) TakeInputs(call->second, fields);
     if (kind == Kind::kAllow) call->second.allowed = fields.One<size_t>();
     if (kind == Kind::kCancel) calls_.erase(call);
@@ -188,9 +190,10 @@ class Worker {
   size_t scratch_floats_;
   Scratch scratch_;
   MemoryPlanner memory_;
-  std::optional<MemoryBudget::Claim> claim_;  // For the open calls. The expert cache has the rest.
+  // The memory of the open calls. The expert cache has the rest.
+  std::optional<MemoryBudget::Claim> claim_;
   WakeScope wake_scope_;
-  Progress before_work_;  // What timing the drives has read.
+  Progress before_work_;  // What the handshake's speed test has read.
   std::map<uint64_t, Call> calls_;
 };
 
@@ -198,7 +201,8 @@ class Worker {
 
 void ServeAsWorker(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version) {
-  // A member that slept between two requests would fall silent, which ends the whole cluster.
+  // A worker whose machine slept between two requests would fall silent, which ends the whole
+  // cluster.
   const StayAwake awake;
   KeepAliveStorage storage(*options.storage, link);
   options.storage = &storage;

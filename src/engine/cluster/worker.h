@@ -1,3 +1,5 @@
+// The worker's side of expert parallelism, which every rank but the first runs. A worker reads,
+// caches and computes its own experts, and holds no spine.
 #pragma once
 
 #include <filesystem>
@@ -8,8 +10,7 @@
 
 namespace sluice::cluster {
 
-// All that a rank but the first does: it reads, caches and computes its own experts, until it is
-// dismissed. What goes wrong is told to the first rank, and not thrown.
+// Serves the coordinator until it ends. An error is sent to the coordinator, and not thrown.
 void ServeAsWorker(Link& link, const std::filesystem::path& model, EngineOptions options,
                    const std::string& version);
 

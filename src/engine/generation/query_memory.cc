@@ -11,7 +11,8 @@ namespace {
 // This is past any model's context, and keeps the products below from overflowing.
 constexpr size_t kMaxCountedTokens = size_t{1} << 32;
 
-// A vector of scores may have twice the room that it uses, and holds the old room while it grows.
+// Returns the memory for one token's log probabilities. A vector may have twice the capacity that
+// it uses, and holds its old buffer while it grows.
 uint64_t ScoreBytes(const Settings& settings) {
   constexpr size_t kAllocationBytes = 16;
   if (!settings.alternatives) return 0;
@@ -43,7 +44,7 @@ uint64_t AnswerBytes(const Query& query, size_t tokens) {
 
 uint64_t WaitingBytes(const Query& query) {
   constexpr size_t kReplyBytes = 4096;
-  // Each reply has the prompt in its request, and in its text.
+  // Each reply has the prompt in its request, and in its sequence.
   const size_t token_bytes = (1 + 2 * query.replies_each) * sizeof(TokenId);
   const uint64_t settings_bytes = SettingsBytes(query.settings);
   uint64_t bytes = 0;

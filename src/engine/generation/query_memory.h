@@ -1,3 +1,5 @@
+// Estimates the memory that a query and its answers take outside the engine. Log probabilities are
+// kept as numbers, and become JSON only a piece at a time, as the client reads them.
 #pragma once
 
 #include <cstddef>
@@ -5,11 +7,9 @@
 
 #include "engine/generation/query.h"
 
-// How much memory a query and its answers take outside the engine. Log probabilities are kept as
-// numbers, and become JSON only a piece at a time, as the client reads them.
 namespace sluice::api {
 
-// A response holds at most about so much text that the client has not read yet.
+// A response holds at most about this much text that the client has not read yet.
 inline constexpr uint64_t kOutputBytes = 64'000;
 
 // Returns what the prompts, settings and compiled grammars take until the query is answered.
@@ -27,7 +27,8 @@ uint64_t PromptScoreBytes(const Opening& opening, const Settings& settings);
 uint64_t DemandedAnswerBytes(const Query& query);
 // Unless the query wants its `max_tokens`, lowers them so that the answers fit in `bytes`.
 void LowerMaxTokens(Query& query, uint64_t bytes);
-// Returns what to plan for the query's answers: those bytes, or enough for the answers' beginnings.
+// Returns the memory to plan for the query's answers: DemandedAnswerBytes, or enough for the
+// answers' beginnings if that is more, plus kOutputBytes.
 uint64_t ExpectedAnswerBytes(const Query& query);
 
 }  // namespace sluice::api

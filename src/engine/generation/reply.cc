@@ -8,7 +8,8 @@
 namespace sluice::api {
 namespace {
 
-// Makes its filter at the first token, so that a request takes no memory for one while it waits.
+// Constrains sampling to the opening's grammar. It makes its filter at the first token, so that a
+// waiting request takes no memory for one.
 class GrammarProcessor final : public LogitsProcessor {
  public:
   GrammarProcessor(const TextProcessor& processor, const Opening& opening)
@@ -55,7 +56,7 @@ Request Reply::MakeRequest() {
                      .stop_tokens = settings_.stop_tokens,
                      .sampling = settings_.sampling,
                      .breakpoints = {system_end, last_message, history_end}};
-  // For another question about the same images.
+  // A breakpoint after the last image serves another question about the same images.
   if (!request.images.empty()) request.breakpoints.push_back(request.images.back().end());
   if (opening_.grammar)
     request.logits_processor = std::make_shared<GrammarProcessor>(processor_, opening_);

@@ -1,3 +1,5 @@
+// One continuation of a prompt. It makes the scheduler's request, and collects the tokens, text and
+// log probabilities that come back.
 #pragma once
 
 #include <functional>
@@ -11,15 +13,15 @@
 
 namespace sluice::api {
 
-// One continuation of an opening: the engine's request for it, and what became of that.
 class Reply {
  public:
-  // The lexicon and the opening must outlive it. Throws Error for what the model cannot honour.
+  // `processor` and `opening` must outlive the reply. Throws Error for what the model cannot
+  // honour.
   Reply(const TextProcessor& processor, const Opening& opening, Settings settings);
   Reply(const Reply&) = delete;
   Reply& operator=(const Reply&) = delete;
 
-  // It reports to this reply, which must outlive it. Only one may be run.
+  // The request reports to this reply, which must outlive it. Only one such request may be run.
   Request MakeRequest();
   void Finish(Answer answer);
 
@@ -27,23 +29,25 @@ class Reply {
   std::function<void(std::span<const OutputDelta>)> on_progress;
 
   const Opening& opening() const { return opening_; }
-  // So far, with the stop token.
+  // The tokens so far, including the stop token.
   const std::vector<TokenId>& tokens() const { return tokens_; }
-  size_t reasoning_tokens() const { return reasoning_tokens_; }  // Of those.
+  // The number of those tokens that belong to the reasoning.
+  size_t reasoning_tokens() const { return reasoning_tokens_; }
   OutputMessage message() const { return text_.message(); }
-  // If they were asked for. Those of the prompt begin with its second token.
+  // The log probabilities, if they were asked for. Those of the prompt begin with its second token.
   const std::vector<TokenScore>& scores() const { return scores_; }
   const std::vector<TokenScore>& prompt_scores() const { return prompt_scores_; }
 
   bool finished() const { return finished_; }
-  // It has failed, or was cancelled.
+  // Whether the reply has failed or was cancelled.
   bool broke_off() const;
 
-  // After Finish.
+  // Valid only after Finish.
   const Answer& answer() const { return answer_; }
-  // "stop", "tool_calls", "length", "interrupted" or "error".
+  // Returns "stop", "tool_calls", "length", "interrupted" or "error". Valid only after Finish.
   std::string_view finish_reason() const;
-  const std::string& stop_string() const { return text_.stop_string(); }  // Empty if none ended it.
+  // The stop string that ended the reply, or an empty string.
+  const std::string& stop_string() const { return text_.stop_string(); }
 
  private:
   void Push(TokenId id, std::span<const float> logits);

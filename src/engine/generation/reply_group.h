@@ -1,3 +1,5 @@
+// All the replies to one query: one for each prompt and each of its `n` choices. The group submits
+// them to the scheduler together, and the first to fail ends the others.
 #pragma once
 
 #include <cstddef>
@@ -14,35 +16,37 @@
 namespace sluice::api {
 
 struct Usage {
-  size_t prompt_tokens = 0;  // Each opening counts once.
-  size_t cached_tokens = 0;  // Of those.
+  size_t prompt_tokens = 0;  // Each prompt counts once, however many replies it has.
+  size_t cached_tokens = 0;  // The prompt tokens that were already computed.
   size_t answer_tokens = 0;
-  size_t reasoning_tokens = 0;  // Of those.
+  size_t reasoning_tokens = 0;  // The answer tokens that belong to the reasoning.
+  // Speculative decoding: the tokens that were drafted, and those of them that were accepted.
   size_t drafted_tokens = 0;
   size_t accepted_tokens = 0;
 
   Usage& operator+=(const Usage& more);
 };
 
-// All the replies to one query. The first to fail ends the others. Their memory counts against the
-// budget for as long as the exchange lives. The lexicon must outlive it, and
-// once it is submitted it must live until it is done, or its scheduler is gone.
+// The replies' memory counts against the budget for as long as the group lives. `processor` must
+// outlive it. Once it is submitted, it must live until it is done or its scheduler is gone, and
+// only the engine's thread may use it until then.
 class ReplyGroup {
  public:
-  // These three throw Error if the query can never be answered.
+  // The constructor, Check and Submit throw Error if the query can never be answered.
   ReplyGroup(const TextProcessor& processor, Query query);
   void Check(const Scheduler& scheduler);
-  // `adjust` may change each reply's request. `on_done` may destroy the exchange.
+  // `adjust` may change each reply's request. `on_done` is called when the last reply has ended,
+  // and may destroy the group.
   void Submit(Scheduler& scheduler, const std::function<void(size_t reply, Request&)>& adjust,
               std::function<void()> on_done);
 
   void Cancel();
 
-  // As Reply's. May be left empty.
+  // Called as Reply::on_progress is, with the reply's index. It may be left empty.
   std::function<void(size_t reply, std::span<const OutputDelta>)> on_progress;
 
   const Query& query() const { return query_; }
-  // By opening, then by seed.
+  // The replies are ordered by opening, and then by seed.
   const std::deque<Reply>& replies() const { return replies_; }
   const std::optional<Error>& error() const { return error_; }
   Usage usage() const;

@@ -1,3 +1,5 @@
+// The streaming detokenizer: turns one reply's tokens into reasoning, content and tool calls as
+// they come. Stop strings apply to the content alone. Without a tokenizer there is no text.
 #pragma once
 
 #include <string>
@@ -10,15 +12,16 @@
 
 namespace sluice::api {
 
-// Turns one reply's tokens into text as they come. Stop strings apply to the content alone. Without
-// a tokenizer there is no text. The lexicon must outlive it.
+// `processor` must outlive it.
 class ReplyText {
  public:
   ReplyText(const TextProcessor& processor, Opening::Form form,
             std::vector<std::string> stop_strings);
 
-  // `last` is a token that ends the reply, and is no part of a plain text.
+  // Returns the text that `id` completes. `last` marks a stop token, which is left out of plain
+  // text.
   std::vector<OutputDelta> Push(TokenId id, bool last);
+  // Returns the text that was still held back.
   std::vector<OutputDelta> Finish();
 
   bool met_stop_string() const { return stops_.stopped(); }

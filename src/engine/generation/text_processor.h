@@ -1,3 +1,5 @@
+// A model's tokenizer, chat format and image settings: all that is needed to go between text and
+// tokens.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +16,7 @@
 
 namespace sluice::api {
 
-// What a model's tokens mean. Any number of threads may call it at once.
+// Any number of threads may call it at once.
 class TextProcessor {
  public:
   // Throws kCheckpoint if the tokenizer is damaged, or has ids that the model lacks.
@@ -23,15 +25,16 @@ class TextProcessor {
                 std::string chat_format = "");
   explicit TextProcessor(const Checkpoint& checkpoint);
 
-  // A model without one can still continue token ids.
+  // A model without a tokenizer can still continue token ids.
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   bool has_format() const { return format_ != nullptr; }
-  // These three throw kCheckpoint if there is none.
+  // Each of these three throws kCheckpoint if the model lacks what it needs. sorted() is the
+  // vocabulary as grammars search it, and is built at the first call.
   const Tokenizer& tokenizer() const;
   const ChatFormat& format() const;
   const SortedTokens& sorted() const;
 
-  // Empty if there is none.
+  // Returns an empty string if the model has no tokenizer.
   std::string TextOf(std::span<const TokenId> ids) const {
     return tokenizer_ ? tokenizer_->Decode(ids) : "";
   }

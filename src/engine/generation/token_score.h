@@ -1,3 +1,5 @@
+// Log probabilities of a token and of its likeliest alternatives. They come from the model's own
+// logits, before temperature, penalties and grammars.
 #pragma once
 
 #include <cstddef>
@@ -13,10 +15,9 @@ struct TokenLogprob {
   float log_probability;
 };
 
-// By the model's own logits, before temperature, penalties and grammars.
 struct TokenScore {
   TokenLogprob chosen;
-  std::vector<TokenLogprob> top;  // Falling; of equals the lower id first.
+  std::vector<TokenLogprob> top;  // In descending order. Of equal ones, the lower id comes first.
 };
 
 TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alternatives);

@@ -14,7 +14,8 @@ void TokenizedPrompt::Append(const TextProcessor& processor, const ChatPrompt& m
     ids.insert(ids.end(), std::exchange(rest, slot + 1), slot);
     const size_t end =
         images.emplace_back(PlacedImage{ids.size(), Preprocess(image, config.patches)}).end();
-    // Checked here, since a file of a hundred bytes may stand for thousands of ids.
+    // The length is checked before the ids are added, since a file of a hundred bytes may stand for
+    // thousands of them.
     if (end > processor.max_positions()) {
       Fail(ErrorKind::kInput,
            "{} ends at token {}, and this model takes at most {}. Send fewer or smaller images, or "
@@ -27,7 +28,7 @@ void TokenizedPrompt::Append(const TextProcessor& processor, const ChatPrompt& m
 }
 
 TokenizedPrompt TokenizePrompt(const TextProcessor& processor, const ChatRequest& chat) {
-  // Its reason is better than the format's.
+  // This throws if the model cannot take images, with a clearer message than the chat format's.
   if (std::ranges::any_of(chat.messages, &ChatMessage::HasImages))
     processor.vision_support().config();
   TokenizedPrompt tokenized;

@@ -1,3 +1,5 @@
+// A prompt's token ids and its preprocessed images. Each image takes as many placeholder tokens as
+// it has embeddings. Every function here throws kInput for a prompt that the model cannot take.
 #pragma once
 
 #include <span>
@@ -8,7 +10,6 @@
 
 namespace sluice::api {
 
-// A prompt's tokens, with as many for each image as it has embeddings. All here throw kInput.
 struct TokenizedPrompt {
   void Append(const TextProcessor& processor, const ChatPrompt& more);
 
@@ -17,7 +18,8 @@ struct TokenizedPrompt {
 };
 
 TokenizedPrompt TokenizePrompt(const TextProcessor& processor, const ChatRequest& chat);
-// If there are images, each takes the place of the next placeholder.
+// Tokenizes a raw prompt. If there are `images`, each takes the place of the next placeholder in
+// `ids`.
 TokenizedPrompt TokenizePrompt(const TextProcessor& processor, std::vector<TokenId> ids,
                                std::span<const ImagePtr> images);
 

@@ -11,8 +11,8 @@ struct OutputLine {
   std::optional<Result> result;
   bool blank = true;
   bool has_line_end = false;
-  // It is what a crash leaves of one of Sluice's lines, which are ASCII. A loss of power may leave
-  // zeros in place of any part of it.
+  // The line is what a crash leaves of one of Sluice's lines, which are ASCII. A loss of power may
+  // leave zeros in place of any part of it.
   bool cut_short = false;
 };
 

@@ -1,3 +1,5 @@
+// A batch's output file, which is also the record of what is done. It may hold the results of other
+// batches too.
 #pragma once
 
 #include <cstddef>
@@ -11,16 +13,15 @@
 
 namespace sluice::batch {
 
-// A batch's output, which is also the record of what is done. It may hold the results of other
-// batches too. It is read a piece at a time, in at most `room_bytes` of memory. Failures throw kIo.
+// The file is read a piece at a time, in at most `room_bytes` of memory. Failed I/O throws kIo.
 class AnswerFile {
  public:
   explicit AnswerFile(const std::filesystem::path& path) : log_(path) {}
 
   const std::filesystem::path& path() const { return log_.path(); }
 
-  // Gives each result with the number of its line. Throws kInput if the file holds anything else,
-  // apart from blank lines and a last line that a crash cut short.
+  // Calls `visit` with each result and its line number. Throws kInput if the file holds anything
+  // else, apart from blank lines and a last line that a crash cut short.
   void Read(uint64_t room_bytes, const std::function<void(const Result&, size_t number)>& visit);
   // Call it after Read and before Append. Removes the error lines that `is_stale` picks, and a last
   // line that was cut short. `is_stale` sees each error line, perhaps twice.

@@ -14,8 +14,9 @@
 namespace sluice::batch {
 namespace {
 
-constexpr double kSavingSeconds = 20;
-// The scheduler looks among them for prompts that begin alike.
+constexpr double kSavingSeconds = 20;  // How often unfinished answers are saved.
+// This many entries beyond one full batch are kept waiting, so that the scheduler can find prompts
+// with a common prefix among them.
 constexpr size_t kExtraWaiting = 64;
 
 }  // namespace
@@ -33,7 +34,8 @@ Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSour
       unfinished_(options_.unfinished_file),
       pool_(memory_.budget()),
       scheduler_(engine) {
-  scheduler_.Plan(1);  // A budget that fits nothing is no line's fault.
+  // Throws now if the budget fits no request at all, since that is no line's fault.
+  scheduler_.Plan(1);
   // No weights are loaded until the entries are checked, so all of this room is really free.
   room_bytes_ = std::max(pool_.room().host, kUnclaimedBytes);
   for (size_t number = 1; std::optional<std::string> line = next_line(LongestLine(room_bytes_));
@@ -117,7 +119,8 @@ void Batch::Step(const Watcher& watcher) {
   for (auto each = running_.begin(); each != running_.end();) {
     const auto running = each++;
     const std::optional<Error>& error = running->group.error();
-    // A text that outgrew the memory alone would do so again, and hold up all lines after it.
+    // A lack of memory is not fatal: a sequence that outgrew the budget alone would do so again on
+    // resuming, and hold up all lines after it.
     const bool machine_failed =
         error && error->kind() != ErrorKind::kInput && error->kind() != ErrorKind::kMemory;
     if (machine_failed) fatal = error;
@@ -152,7 +155,7 @@ bool Batch::SubmitNext() {
   return true;
 }
 
-// Only while no entry is running.
+// Call it only while no entry is running.
 void Batch::ResizePool(uint64_t bytes) {
   if (bytes > pool_.size().host) scheduler_.Plan(1);  // This gives back the last passes' memory.
   const MemorySize size = {std::min(bytes, pool_.room().host)};
@@ -176,7 +179,8 @@ void Batch::Submit(size_t index, bool alone) {
     ResidentBytes();  // This returns the pages that reading took, before their claim ends.
     pool_.Resize({std::min(used_pool_bytes_, pool_.size().host)});
   }
-  // Later lines would push its own states out of the cap before any next turn could use them.
+  // Only the last entries save their ends in the prefix cache. Later lines would evict those of the
+  // others before a next turn could use them.
   const bool among_last = waiting_ < engine_options_.max_sequences;
   const auto adjust = [&](size_t reply, Request& request) {
     request.keep_ends = among_last;

@@ -1,3 +1,6 @@
+// `sluice batch`: answers a file of requests in OpenAI's batch format. It skips the entries that
+// the output already answers, and appends the others in the order in which they end. Only the
+// entries that are submitted to the scheduler are in memory.
 #pragma once
 
 #include <cstddef>
@@ -25,8 +28,9 @@ namespace sluice::batch {
 struct Options {
   api::Defaults defaults;
   std::string model_name;
-  std::string input_tag;                  // As InputTag gives it.
-  std::filesystem::path unfinished_file;  // May be empty.
+  std::string input_tag;  // The result of InputTag.
+  // Where unfinished answers are kept. If empty, they are not.
+  std::filesystem::path unfinished_file;
 };
 
 struct Counts {
@@ -35,7 +39,7 @@ struct Counts {
   size_t answered = 0;
   size_t failed = 0;
   std::string first_fault;
-  api::Usage usage;  // Of those answered now.
+  api::Usage usage;  // The usage of the entries that this run answered.
 
   size_t ended() const { return answered_before + answered + failed; }
 };
@@ -44,9 +48,7 @@ struct Counts {
 // longer than `max_bytes` it gives only the first `max_bytes` + 1.
 using LineSource = std::function<std::optional<std::string>(size_t max_bytes)>;
 
-// Answers the entries that the file lacks, in the order in which they end. Only the entries that
-// are submitted to the scheduler are in memory. The engine, the lexicon and the file must outlive
-// it.
+// One thread may use a batch. `engine`, `processor` and `file` must outlive it.
 class Batch {
  public:
   // Reads all of the input. Blank lines are no entries.
@@ -54,11 +56,13 @@ class Batch {
         AnswerFile& file, Options options);
   ~Batch();
 
-  // Checks every entry, and writes the error lines. `go_on` is told the fraction done. Throws
-  // kInput, before it changes the file, if that has an answer which this run would not give.
+  // Checks every entry, and writes the error lines. `go_on` is told the fraction done; if it
+  // returns false, so does Check. Throws kInput, before it changes the file, if the file has an
+  // answer that this run would not give.
   bool Check(const std::function<bool(double)>& go_on);
   bool done() const { return waiting_ == 0 && retry_alone_.empty() && running_.empty(); }
-  // As Scheduler::Step. Throws an Error that is the machine's fault, not a line's.
+  // Works for a fraction of a second, as Scheduler::Step does. It throws an Error only if the
+  // machine is at fault, not a line.
   void Step(const Watcher& watcher);
 
   double fraction_done() const;
@@ -75,7 +79,7 @@ class Batch {
           group(processor, std::move(request.query)) {}
 
     size_t index;
-    Entry entry;  // Without its text.
+    Entry entry;  // The entry without its line's text.
     api::OpenAiForm form;
     api::ReplyGroup group;
     double prompt_fraction = 0;
@@ -83,9 +87,9 @@ class Batch {
     bool done = false;
   };
 
-  // Notes that the entry is to be answered, or else its fault.
+  // Marks the entry as waiting if it can be answered, and otherwise records its fault.
   void Admit(size_t index);
-  // False if the next entry has to wait for others to end.
+  // Submits the next entry. Returns false if there is none, or it has to wait for others to end.
   bool SubmitNext();
   void Submit(size_t index, bool alone);
   void ResizePool(uint64_t bytes);
@@ -113,15 +117,16 @@ class Batch {
   // Entries whose answers found no memory beside others. Each is tried again alone.
   std::deque<size_t> retry_alone_;
   uint64_t room_bytes_ = 0;  // The most memory that one entry may take.
-  // The pool is the memory for reading the next entry, and for those that are running. Its usual
-  // size is at most a quarter of the room; an entry that needs more runs alone.
+  // The pool is the memory for reading the next entry, and for the entries that are running. Its
+  // size is normally `shared_pool_bytes_`, at most a quarter of `room_bytes_`. An entry that needs
+  // more runs alone.
   MemoryBudget::Claim pool_;
   uint64_t shared_pool_bytes_ = 0;
   uint64_t used_pool_bytes_ = 0;
-  // The scheduler counts answers as they grow. This is what those that are running may grow to.
+  // What the running entries' answers may grow to. The scheduler counts them only as they grow.
   uint64_t planned_answer_bytes_ = 0;
   std::list<Running> running_;
-  Scheduler scheduler_;  // Its jobs point into the above.
+  Scheduler scheduler_;  // Declared last, since its jobs point into the members above.
 };
 
 }  // namespace sluice::batch

@@ -25,7 +25,7 @@ api::Endpoint EndpointOf(const Field& line) {
   url.Reject("/v1/chat/completions or /v1/completions");
 }
 
-// The custom_id of a line that is too large to parse, if it stands before the body.
+// Returns the custom_id of a line that is too large to parse, if it stands before the body.
 std::optional<std::string> LeadingId(std::string_view line) {
   constexpr size_t kSearchedBytes = 4096;
   const size_t body = line.substr(0, kSearchedBytes).find(R"("body")");

@@ -6,7 +6,8 @@
 namespace sluice::batch {
 namespace {
 
-// A prompt's token shares its reads with thousands of others.
+// A prefill token costs less than a decode token, since it shares its reads with thousands of
+// others.
 constexpr double kPromptTokenWork = 1.0 / 16;
 constexpr double kDefaultAnswerTokens = 2000;
 
@@ -30,7 +31,8 @@ void ProgressEstimate::NoteFailed(size_t prompt_tokens, std::optional<size_t> ma
   prompt_tokens_ -= static_cast<double>(prompt_tokens);
 }
 
-// Answers that were cut count as tokens without a stop, as they do for a constant chance to stop.
+// Assumes that each token has the same chance of being the last. So the expected length is all
+// tokens divided by the answers that stopped, and one that was cut off adds tokens but no stop.
 double ProgressEstimate::ExpectedTokens(std::optional<size_t> max_tokens) const {
   const double typical = stopped_ == 0 ? std::max(kDefaultAnswerTokens, ended_tokens_)
                                        : ended_tokens_ / static_cast<double>(stopped_);

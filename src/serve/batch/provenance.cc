@@ -42,13 +42,14 @@ class SettingsHash {
   uint64_t value_ = 0;
 };
 
-// Whether the prompt may begin with a system message of the chat template's own. Granite's has
-// today's date, and a batch must resume on the next day.
+// Whether the prompt may begin with a system message of the chat template's own. That may hold
+// today's date, as Granite's does, and a batch must resume on the next day.
 bool MayHaveDatedSystemMessage(const api::Opening& opening, const api::TextProcessor& processor) {
   return opening.form != api::Opening::Form::kPlain &&
          processor.format().syntax() == ChatFormat::Syntax::kRoles;
 }
 
+// Compares the counts of an answer that has no tag with what `query` would give.
 std::optional<std::string> CountsMismatch(const Result& answer, const api::Query& query,
                                           const api::TextProcessor& processor) {
   const size_t choices = query.openings.size() * query.replies_each;

@@ -1,3 +1,5 @@
+// What an answer records of how it was made, so that a later run can tell whether it would give the
+// same one. Outputs store these values, so they must not change.
 #pragma once
 
 #include <optional>
@@ -7,8 +9,6 @@
 #include "serve/batch/result.h"
 #include "serve/protocols/openai_request.h"
 
-// What an answer records of how it was made, so that a later run can tell whether it would give the
-// same one. Outputs store these values, so they must not change.
 namespace sluice::batch {
 
 class Provenance {

@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kIdStart = "batch_req_";
 constexpr size_t kKeyDigits = 16;
 
-// The beginning of a line, up to the value of the response's body.
+// Returns the beginning of a line, up to the value of the response's body.
 std::string LineStart(const Entry& entry, std::string_view tag, int status) {
   return fmt::format(
       R"({}{}","custom_id":{},"response":{{"status_code":{},"request_id":"{}-{}","body":)",
@@ -133,7 +133,7 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
 
   LineBuffer& buffer_;
   size_t depth_ = 0;  // The objects around the present value. Arrays do not count.
-  std::string path_;  // The keys that lead to it, each after a slash.
+  std::string path_;  // The keys that lead to the present value, each after a slash.
   std::array<size_t, kMaxDepth> path_lengths_{};
   std::string id_;
   std::string request_id_;

@@ -14,7 +14,8 @@
 namespace sluice::batch {
 namespace {
 
-// Why `answer` is not this run's answer to `entry`, to complete "it was made ...".
+// Says why `answer` is not this run's answer to `entry`, in words that complete "it was made ...".
+// Returns nothing if it is.
 std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
                                       const RunConfig& run, uint64_t room_bytes) {
   if (std::optional<std::string> other = run.provenance.SystemMismatch(answer)) return other;
@@ -33,7 +34,7 @@ std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
   return run.provenance.SettingsMismatch(answer, *request);
 }
 
-// The entry that an error line of Sluice's is about, if this input has it.
+// Returns the index of the entry that one of Sluice's error lines is about, if this input has it.
 std::optional<size_t> EntryOf(const Result& error, const Spool& spool) {
   if (error.custom_id) return spool.FindById(*error.custom_id);
   constexpr std::string_view kStart = "line ";
@@ -44,8 +45,8 @@ std::optional<size_t> EntryOf(const Result& error, const Spool& spool) {
   return spool.FindByLine(number, error.key);
 }
 
-// Whether `error` is this input's own line and no longer holds. Notes in `spool` one that does
-// hold.
+// Whether `error` is this input's own line and no longer holds. If it does hold, its entry is
+// marked as having its error line.
 bool IsStale(const Result& error, Spool& spool, const std::string& input_tag) {
   if (!error.by_sluice) return false;
   const std::optional<size_t> index = EntryOf(error, spool);

@@ -1,3 +1,4 @@
+// Resumes a batch: matches the lines that an output already has with the entries of this run.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,6 @@
 #include "serve/batch/provenance.h"
 #include "serve/batch/spool.h"
 
-// Matches the lines that an output already has with the entries of this run.
 namespace sluice::batch {
 
 // How this run answers an entry.
@@ -21,14 +21,15 @@ struct RunConfig {
   const std::function<void(const std::string&)>& warn;
 };
 
-// Notes in `spool` the entries that `file` has answered, and returns their number. It changes no
-// file. Throws kInput if one of those answers is not what this run would give: it belongs to
-// another request, model or settings. `go_on` is told the number so far, and may stop the matching.
+// Marks in `spool` the entries that `file` has answered, and returns their number. It changes no
+// file. Throws kInput if one of those answers is not what this run would give, because it belongs
+// to another request, model or settings. `go_on` is told the number so far, and may stop the
+// matching.
 size_t FindAnswers(AnswerFile& file, Spool& spool, const RunConfig& run, uint64_t room_bytes,
                    const std::function<bool(size_t)>& go_on);
 
-// The tag of the error lines that `input` causes in `output`. It stays the same when the input is
-// edited, and when both are moved together.
+// Returns the tag of the error lines that `input` causes in `output`. It stays the same when the
+// input is edited, and when both files are moved together.
 std::string InputTag(const std::string& input, const std::filesystem::path& output);
 
 // Gives each entry of `spool` that has a fault one error line in `file`, and removes this input's

@@ -1,3 +1,5 @@
+// A batch's entries, kept in scratch files so that their number and size cost no memory. The spool
+// is a copy, so the input may be a pipe, or change while the batch runs.
 #pragma once
 
 #include <cstddef>
@@ -12,16 +14,15 @@
 
 namespace sluice::batch {
 
-// A batch's entries, kept in scratch files so that their number and size cost no memory. It is a
-// copy, so the input may be a pipe, or change while the batch runs. Failures throw kIo.
+// Failed I/O throws kIo.
 class Spool {
  public:
   // What the batch has found out about an entry.
   struct State {
     bool answered = false;       // The output has its answer.
     bool fault_written = false;  // The output has its error line.
-    bool waiting = false;        // It is to be answered.
-    uint64_t reading_bytes = 0;  // As in Entry.
+    bool waiting = false;        // The entry is to be answered.
+    uint64_t reading_bytes = 0;  // The memory that RequestOf takes.
     uint64_t answer_bytes = 0;   // The memory to plan for its answers.
     uint64_t held_bytes = 0;     // The memory that it holds once it is submitted.
   };
@@ -35,13 +36,13 @@ class Spool {
 
   size_t size() const { return rows_.size() / sizeof(Row); }
   Entry At(size_t index) const;
-  // The same without the line's text.
+  // Returns the entry without its line's text.
   Entry HeadAt(size_t index) const { return HeadOf(RowAt(index)); }
   State StateAt(size_t index) const { return RowAt(index).state; }
   void SetState(size_t index, const State& state);
   void SetFault(size_t index, std::string_view fault);
 
-  // These give an entry's index. The second finds those that have no custom_id.
+  // Both return an entry's index. FindByLine finds only the entries that have no custom_id.
   std::optional<size_t> FindById(std::string_view custom_id) const;
   std::optional<size_t> FindByLine(size_t number, std::string_view key) const;
 
@@ -64,7 +65,7 @@ class Spool {
   void SetRow(size_t index, const Row& row);
   ByteRange Store(std::string_view text);
   Entry HeadOf(const Row& row) const;
-  // The slot that has `name`, or else the free one where it belongs.
+  // Returns the slot that has `name`, or else the free one where it belongs.
   Slot Probe(const std::string& name) const;
 
   ScratchFile rows_;

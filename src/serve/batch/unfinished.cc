@@ -27,6 +27,7 @@ Unfinished::Unfinished(std::filesystem::path path) : path_(std::move(path)) {
   } catch (const Error&) {
     return;
   }
+  // Each answer is stored as its key, its number of tokens, and the tokens.
   for (std::span rest(words); rest.size() >= 2 && rest[1] <= rest.size() - 2;
        rest = rest.subspan(2 + rest[1])) {
     for (const uint64_t id : rest.subspan(2, rest[1]))

@@ -1,3 +1,5 @@
+// An HTTP/1.1 server that runs on a thread of its own, called the network's thread. This interface
+// hides Boost.Beast, which only this folder includes.
 #pragma once
 
 #include <cstddef>
@@ -13,17 +15,18 @@
 #include "serve/http/quota.h"
 #include "serve/protocols/fault.h"
 
-// HTTP/1.1, on a thread of its own. Nothing else knows Beast.
 namespace sluice::server {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+// A request's first line and headers.
 struct HttpHead {
-  std::string method;                          // HEAD comes as GET.
-  std::string path;                            // Without the query.
-  std::map<std::string, std::string> headers;  // In lower case; repeated ones are joined.
+  std::string method;  // A HEAD request is given as GET.
+  std::string path;    // Without the query string.
+  // The names are in lower case. The values of a repeated header are joined with commas.
+  std::map<std::string, std::string> headers;
 
-  // Empty if it is absent.
+  // Returns the header's value, or an empty string if it is absent.
   std::string Header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
@@ -32,7 +35,7 @@ struct HttpHead {
 
 struct HttpBody {
   std::string bytes;
-  Quota::Lease memory;
+  Quota::Lease memory;  // The request memory that `bytes` takes.
 };
 
 struct HttpResponse {
@@ -60,7 +63,8 @@ class Channel {
   virtual ~Channel() = default;
 
   virtual void Send(HttpResponse whole) = 0;
-  // Or in pieces, of which the body here is the first.
+  // Starts a response that comes in pieces. The body of `response` is the first, and Write adds
+  // more.
   virtual void Begin(HttpResponse response) = 0;
   virtual void Write(std::string piece) = 0;
   // Ends the response with what `rest` gives.
@@ -78,31 +82,32 @@ class Channel {
   virtual size_t backlog_bytes() const = 0;
 };
 
-// Called on the network's thread, which it must not hold up.
+// Answers requests. It is called on the network's thread, which it must not block.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // Before the body is read. Without a response, Handle follows.
+  // Called before the body is read. If it returns no response, HandleBody follows.
   virtual std::optional<HttpResponse> HandleHead(const HttpHead& head) = 0;
   virtual void HandleBody(const HttpHead& head, HttpBody body,
                           std::shared_ptr<Channel> channel) = 0;
-  // The head may be empty.
+  // Makes the response for a fault. `head` may be empty, if the request was malformed.
   virtual HttpResponse Refuse(const HttpHead& head, const api::Fault& fault) = 0;
-  // For every response.
+  // Returns the headers to add to every response.
   virtual Headers CommonHeaders(const HttpHead& head) = 0;
 };
 
 struct HttpLimits {
   uint64_t body_bytes = 32'000'000;
   size_t connections = 512;
-  // For a head to arrive, and for a body or a response to move at all.
+  // The time allowed for a head to arrive, and for a body or a response to make any progress.
   double idle_seconds = 120;
 };
 
 class HttpServer {
  public:
-  // Takes the address, but accepts nobody yet. Port 0 is any free one. Throws kUsage or kIo.
+  // Binds the address, but accepts no connection yet. Port 0 takes any free one. Throws kUsage or
+  // kIo.
   HttpServer(const std::string& host, uint16_t port, const HttpLimits& limits);
   ~HttpServer();
 
@@ -111,8 +116,8 @@ class HttpServer {
   // All requests together may take `memory_bytes`. Stop must follow. The handler must live until
   // then, and the server until all channels and bodies are gone.
   void Start(HttpHandler& handler, size_t memory_bytes);
-  // How many of the requests that Handle was given have responses that are neither sent nor cut
-  // off.
+  // Returns how many requests that HandleBody was given have responses that are neither sent nor
+  // cut off.
   size_t responses_under_way() const;
   // Gives what has been sent a few seconds to leave, and then cuts it off.
   void Stop();
@@ -122,8 +127,9 @@ class HttpServer {
   std::unique_ptr<Listener> listener_;
 };
 
-// Whether the name or number is of an address that only this machine can reach, by its spelling.
+// Whether `host` is "localhost" or a loopback address. No name is resolved.
 bool IsLoopback(const std::string& host);
+// Whether `host` is a numeric IPv4 or IPv6 address.
 bool IsAddress(const std::string& host);
 
 }  // namespace sluice::server

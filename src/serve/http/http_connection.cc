@@ -41,6 +41,7 @@ HttpHead HeadOf(const http::request_header<>& message) {
 
 }  // namespace
 
+// Posts each call to the network's thread, where it does nothing if the connection has closed.
 class Connection::ResponseChannel final : public Channel,
                                           public std::enable_shared_from_this<ResponseChannel> {
  public:
@@ -97,9 +98,10 @@ class Connection::ResponseChannel final : public Channel,
   std::weak_ptr<Connection> connection_;
   asio::any_io_executor executor_;
   bool chunked_;
-  std::atomic<ResponseEnd> end_ = ResponseEnd::kSent;  // Until the response is cut off.
-  std::atomic<size_t> posted_bytes_ = 0;               // On their way to the network's thread.
-  std::atomic<size_t> buffered_bytes_ = 0;             // In the connection.
+  // It stays kSent unless the response is cut off.
+  std::atomic<ResponseEnd> end_ = ResponseEnd::kSent;
+  std::atomic<size_t> posted_bytes_ = 0;    // Bytes on their way to the network's thread.
+  std::atomic<size_t> buffered_bytes_ = 0;  // Bytes in the connection's buffers.
 };
 
 Connection::Connection(asio::ip::tcp::socket socket, ServerContext& server)
@@ -155,8 +157,8 @@ void Connection::CloseAfter(std::optional<double> seconds) {
   });
 }
 
-// Linux ends a write only once a third of the socket's buffer, which may be megabytes, is free
-// again. A slow reader must not pass for one that has stopped meanwhile.
+// Linux completes a write only once a third of the socket's buffer, which may be megabytes, is free
+// again. So the socket's queue is checked, lest a slow reader be taken for one that has stopped.
 void Connection::OnTimeout() {
   const int queued = QueuedBytes(socket_);
   if (writing_ && queued < std::exchange(queued_bytes_, queued))
@@ -192,7 +194,7 @@ void Connection::OnRead(size_t bytes) {
   if (state_ == State::kReading) {
     Parse();
   } else if (input_.size() > kMaxHeadBytes) {
-    // Requests that were sent ahead: the client must send them again.
+    // Too many pipelined requests are dropped, and the client must send them again.
     keeps_alive_ = false;
     input_.clear();
   }

@@ -1,3 +1,5 @@
+// One client's connection, which answers its requests one after another. It keeps reading while it
+// answers, since that is how a hang-up is seen. Only http_server.cc uses it.
 #pragma once
 
 #include <array>
@@ -29,17 +31,16 @@ struct ServerContext {
   std::atomic<size_t> responses_under_way = 0;
 };
 
-// One client's requests, one after another. It goes on reading while it answers, which is how a
-// hang-up is seen. Its pending reads and writes own it. For the network's thread only.
+// A connection is owned by its pending reads and writes. Only the network's thread may use it.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(boost::asio::ip::tcp::socket socket, ServerContext& server);
   ~Connection();
 
   void Start();
-  // `end` is what becomes of a response that is under way.
+  // `end` is reported to the listener of a response that is under way.
   void Close(ResponseEnd end = ResponseEnd::kHungUp);
-  // How long it has had nothing to answer. Absent while it has.
+  // Returns how long the connection has had nothing to answer, or nothing while it answers.
   std::optional<double> idle_seconds() const;
 
  private:
@@ -47,8 +48,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   enum class State {
     kReading,
     kAnswering,
-    kFlushing,   // The response is complete, but has not all left.
-    kLingering,  // Closing on unread input would reset the connection, and lose the response.
+    kFlushing,  // The response is complete, but not all of it is sent.
+    // Input is discarded: closing on unread input would reset the connection, and lose the
+    // response.
+    kLingering,
     kClosed,
   };
   using Parser = boost::beast::http::request_parser<boost::beast::http::string_body>;
@@ -62,7 +65,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void RefuseMalformed(const boost::beast::error_code& error);
   void Refuse(const api::Fault& fault);
 
-  // A response without a length comes in pieces.
+  // A response without a `length` is sent in pieces.
   void WriteHead(const HttpResponse& response, std::optional<size_t> length);
   void Send(const HttpResponse& response);
   void WritePiece(const std::string& piece);
@@ -72,6 +75,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Flush();
   void OnFlushed();
   void EndResponse(ResponseEnd end);
+  // Sets the timeout, or cancels it if `seconds` is absent.
   void CloseAfter(std::optional<double> seconds);
   void OnTimeout();
 
@@ -87,7 +91,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<Parser> parser_;
   size_t head_bytes_ = 0;
   HttpHead head_;
-  Quota::Lease lease_;
+  Quota::Lease lease_;                        // The request memory of the body that is being read.
   std::shared_ptr<ResponseChannel> channel_;  // Null unless a response to a body is under way.
   BodySource rest_;
   std::function<void(ResponseEnd)> on_over_;
@@ -95,10 +99,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool chunked_ = false;
   bool keeps_alive_ = false;
   std::string output_;   // Not yet handed to the socket.
-  std::string leaving_;  // Being written, from `left_` on.
+  std::string leaving_;  // The bytes being written, from offset `left_` on.
   size_t left_ = 0;
   bool writing_ = false;
-  int queued_bytes_ = 0;  // In the socket, when the idle timeout of the current write began.
+  // The bytes that were in the socket's buffer when the idle timeout of the current write began.
+  int queued_bytes_ = 0;
 };
 
 }  // namespace sluice::server

@@ -65,7 +65,8 @@ class HttpServer::Listener {
       while (!context_.stopped()) {
         try {
           context_.run();
-        } catch (const std::exception&) {  // It costs the connection that was at work, no other.
+          // An exception ends the connection that threw it, and no other.
+        } catch (const std::exception&) {
         }
       }
     });
@@ -83,7 +84,7 @@ class HttpServer::Listener {
   void Accept() {
     acceptor_.async_accept([this](const boost::system::error_code& error, Tcp::socket socket) {
       if (!acceptor_.is_open()) return;
-      if (error) {  // Such as a lack of descriptors.
+      if (error) {  // The process may have run out of descriptors.
         CloseIdlest();
         return Later([this] { Accept(); });
       }
@@ -116,7 +117,8 @@ class HttpServer::Listener {
     });
   }
 
-  ServerContext server_;  // The context's handlers own connections, which refer to it.
+  // Declared before the context, whose handlers own connections that refer to it.
+  ServerContext server_;
   boost::asio::io_context context_;
   Tcp::acceptor acceptor_{context_};
   boost::asio::steady_timer timer_{context_};

@@ -1,3 +1,5 @@
+// A limited amount, such as bytes of request memory or slots in the queue, of which any thread may
+// lease a part without waiting.
 #pragma once
 
 #include <atomic>
@@ -6,10 +8,10 @@
 
 namespace sluice::server {
 
-// A limited amount, of which any thread may hold a part.
 class Quota {
  public:
-  // Returned when it ends. It must not outlive the quota.
+  // A part of the quota, which is returned when the lease is destroyed. It must not outlive the
+  // quota.
   class Lease {
    public:
     explicit Lease(Quota& quota) : quota_(&quota) {}
@@ -24,7 +26,7 @@ class Quota {
     size_t size() const { return size_; }
     size_t limit() const { return quota_->limit_; }
 
-    // False, and no change, if that would pass the limit.
+    // Returns false, and changes nothing, if all leases together would exceed the limit.
     bool Resize(size_t size) {
       size_t used = quota_->used_;
       do {
@@ -41,7 +43,7 @@ class Quota {
 
   explicit Quota(size_t limit = 0) : limit_(limit) {}
 
-  // Before there is a part.
+  // Call it only before the first lease is made.
   void set_limit(size_t limit) { limit_ = limit; }
   size_t limit() const { return limit_; }
   size_t used() const { return used_; }

@@ -18,7 +18,8 @@ std::optional<api::Fault> Reserve(Quota::Lease& lease, size_t bytes, std::string
 }
 
 size_t DecodingBytes(std::string_view body) {
-  constexpr size_t kCopies = 12;  // Of its text, and ids for it, at worst one for each byte.
+  // The body's text is copied several times, and at worst each byte becomes a token id.
+  constexpr size_t kCopies = 12;
   const auto begins_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
   const size_t values = std::ranges::count_if(body, begins_value);
   return kCopies * body.size() + 2 * sizeof(Json) * std::min(values, api::kMaxBodyValues);

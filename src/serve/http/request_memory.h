@@ -1,3 +1,4 @@
+// Request memory: what a request takes outside the engine, which the server limits with quotas.
 #pragma once
 
 #include <cstddef>
@@ -7,14 +8,15 @@
 #include "serve/http/quota.h"
 #include "serve/protocols/fault.h"
 
-// The memory that a request takes outside the engine, which the server limits with quotas.
 namespace sluice::server {
 
-// Makes the part that large, or says why it cannot be. `purpose` is what the quota is for.
+// Resizes `lease` to `bytes`, or returns the fault to send: 429 if other requests are in the way,
+// and 413 if it could never fit. `purpose` names the quota in the message.
 std::optional<api::Fault> Reserve(Quota::Lease& lease, size_t bytes,
                                   std::string_view purpose = "requests");
 
-// At most what a body takes while it is parsed and tokenized, itself included.
+// Returns an upper bound on the memory that `body` takes while it is parsed and tokenized, itself
+// included.
 size_t DecodingBytes(std::string_view body);
 
 }  // namespace sluice::server

@@ -1,18 +1,20 @@
+// Anthropic's Messages API. anthropic_request.cc reads its requests, and anthropic_response.cc
+// writes its responses.
 #pragma once
 
 #include "serve/protocols/call.h"
 
-// Anthropic's Messages API.
 namespace sluice::api {
 
-// A CallReader.
+// The CallReader of /v1/messages.
 Call ReadMessagesCall(const Json& json, const ServedModel& served, const std::string& key,
                       const ReserveMemory& reserve);
-// The response of /v1/messages/count_tokens. It throws likewise.
+// Returns the response of /v1/messages/count_tokens. It throws as a CallReader does.
 Values CountMessageTokens(const Json& json, const ServedModel& served,
                           const ReserveMemory& reserve);
 
-// `max_tokens` is what the client asked for: an answer that is cut sooner met the context's end.
+// `max_tokens` is what the client asked for. An answer that is cut off sooner has reached the end
+// of the context.
 std::unique_ptr<Responder> MakeMessageResponder(const std::string& key, std::string model,
                                                 size_t max_tokens);
 

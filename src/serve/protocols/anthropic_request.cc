@@ -9,8 +9,8 @@ namespace {
 
 void ReadSystem(const Field& field, ChatRequest& chat) {
   std::vector<std::string> texts = ReadTexts(field, {"text"});
-  // Claude Code's note for Anthropic's accounts. It differs in every request, so no prefix would
-  // ever be used again.
+  // Claude Code sends a billing note as a system block. It differs in every request, so it is
+  // dropped, or the prefix cache would never hit.
   std::erase_if(texts, [](const std::string& text) {
     return text.empty() ||
            (text.starts_with("x-anthropic-billing-header:") && text.find('\n') == text.npos);
@@ -41,7 +41,7 @@ void ReadUserBlock(const Field& block, ChatRequest& chat) {
     return TurnOf(Role::kUser, chat).content.push_back(PartOfBlock(block));
   ChatMessage result = {.role = Role::kTool,
                         .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()};
-  // The chat format has no mark for it.
+  // The chat format has no field for a failed tool, so the text says it.
   if (block["is_error"].IsTrue()) result.content.emplace_back("Error: ");
   if (const Field content = block["content"]; content.Is(Json::Type::kString)) {
     result.content.emplace_back(content.String());
@@ -102,7 +102,8 @@ void ReadAnthropicTools(const Field& body, ChatRequest& chat) {
   chat.parallel_tool_calls = !choice["disable_parallel_tool_use"].IsTrue();
 }
 
-// Unless it is asked for there is none, since clients take the first block for the text.
+// The model reasons only if the request asks for it, since clients take the first block for the
+// text.
 void ReadThinking(const Field& body, Effort fallback, ChatRequest& chat) {
   const Field thinking = body["thinking"], effort = body["output_config"]["effort"];
   const std::string type = thinking["type"].String();

@@ -6,10 +6,10 @@
 namespace sluice::api {
 namespace {
 
-// Clients expect one on each thinking block, and send it back. Nothing depends on it.
+// Clients expect a signature on each thinking block, and send it back. Sluice never checks it.
 constexpr std::string_view kSignature = "unsigned";
 
-// Cached tokens are not among the input tokens here.
+// In this protocol, `input_tokens` excludes the cached tokens.
 Values MessageUsage(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
           {"cache_creation_input_tokens", 0},
@@ -18,7 +18,7 @@ Values MessageUsage(const Usage& usage) {
           {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
 }
 
-// It must be an object, whatever the model wrote.
+// A tool's input must be a JSON object, whatever the model wrote.
 Values ToolInput(const std::string& arguments, bool complete) {
   Values input = IsJson(arguments) ? Values::parse(arguments, nullptr, false) : Values();
   if (input.is_object()) return input;

@@ -1,3 +1,6 @@
+// The base of the responders whose response is a list of blocks (reasoning, text or a tool call),
+// streamed one after another. The whole response is built from the same blocks as the stream, so
+// the two always agree.
 #pragma once
 
 #include <string>
@@ -7,8 +10,6 @@
 
 namespace sluice::api {
 
-// For the dialects in which a response is a list of blocks, streamed one after another. The whole
-// response is what its stream adds up to.
 class BlockResponder : public Responder {
  public:
   std::string NextOfWhole(const ReplyGroup& group) final;
@@ -19,20 +20,21 @@ class BlockResponder : public Responder {
   struct Block {
     enum class Kind { kReasoning, kContent, kCall };
     Kind kind;
-    std::string text;  // A call's arguments.
+    std::string text;  // For a tool call, its arguments.
     std::string call_id;
     std::string tool;
-    bool complete = true;  // False if the answer was cut short in it.
+    bool complete = true;  // False if the answer was cut off within this block.
   };
 
   const std::vector<Block>& blocks() const { return blocks_; }
 
  private:
-  // These three give the events about the last block.
+  // Open, Extend and Close return the events that start, continue and end the last block.
   virtual std::string Open() = 0;
   virtual std::string Extend(const std::string& text) = 0;
   virtual std::string Close() = 0;
-  // These two come when all blocks are closed.
+  // Once all blocks are closed, Conclude returns a stream's last events, and Result the whole
+  // response.
   virtual std::string Conclude(const ReplyGroup& group) = 0;
   virtual Values Result(const ReplyGroup& group) const = 0;
 

@@ -1,3 +1,10 @@
+// What all protocols have in common. A protocol is a CallReader, which turns a request's body into
+// a Call, and a Responder, which writes the response. To add one, follow anthropic.h:
+//   1. Write its CallReader. fields.h reads the fields that protocols share.
+//   2. Write its Responder, or a BlockResponder if its response is a list of blocks.
+//   3. If its errors have a shape of their own, add a Vendor to fault.h and to VendorOf in
+//      routes.cc.
+//   4. Add its path to kPostRoutes in server/routes.cc, and its reader to calls_fuzzer.cc.
 #pragma once
 
 #include <cstdint>
@@ -11,32 +18,32 @@
 #include "engine/generation/reply_group.h"
 #include "serve/protocols/fault.h"
 
-// What all dialects have in common: each reads a body into a Call.
 namespace sluice::api {
 
-// A prompt of ids that fills K3's context has half as many.
+// The most JSON values in one body. A prompt of token ids that fills K3's context has half as many.
 inline constexpr size_t kMaxBodyValues = 1 << 21;
 
-// What a server offers.
+// The model as clients see it. It does not change while the server runs.
 struct ServedModel {
   const TextProcessor& processor;
   Defaults defaults;
-  std::string model;
-  size_t context = 0;  // The most positions of one text.
+  std::string model;   // The model's id.
+  size_t context = 0;  // The most positions of one sequence.
   std::time_t since = std::time(nullptr);
 };
 
-// What a request waits for.
+// How far a request has come, for its keep-alives.
 struct Progress {
   std::string_view stage;  // "loading", "queued", "prompt" or "answer".
   double fraction_done = 0;
   std::optional<double> seconds_left;
 };
 
-// What one token, or the end of a reply, added to it. A stream may make its events long afterwards.
+// What one token, or the end of a reply, added to that reply. A stream to a slow client may turn it
+// into events long afterwards.
 struct ReplyStep {
   size_t reply = 0;
-  size_t tokens = 0;  // How many the reply had by then.
+  size_t tokens = 0;  // The number of tokens that the reply had by then.
   bool last = false;
   std::vector<OutputDelta> deltas;
 };
@@ -46,37 +53,41 @@ class Responder {
  public:
   virtual ~Responder() = default;
 
-  // For an exchange that is done, and has no error. Each call gives the next piece of the JSON, and
-  // then an empty string.
+  // Each call returns the next piece of the whole response's JSON, and at last an empty string.
+  // `group` must be done, and have no error.
   virtual std::string NextOfWhole(const ReplyGroup& group) = 0;
 
-  // These give the next events, if any. A stream ends with one of the last two.
+  // The remaining methods return a stream's next events, if any. A stream ends with End or Fail.
   virtual std::string Begin(const ReplyGroup& group) = 0;
   virtual std::string Add(const ReplyGroup& group, const ReplyStep& step) = 0;
-  // An event that says nothing. A comment would not do: some clients time out between events.
+  // Returns an event without content. An SSE comment would not do, since some clients time out
+  // between events.
   virtual std::string KeepAlive(const Progress& progress) = 0;
   virtual std::string End(const ReplyGroup& group) = 0;
   virtual std::string Fail(const Fault& fault) = 0;
 };
 
+// A decoded request: what to generate, and how to write the response.
 struct Call {
   Query query;
   std::unique_ptr<Responder> responder;
   bool streams = false;
-  bool reports_progress = false;       // It wants keep-alives often.
-  bool insists_on_max_tokens = false;  // Otherwise they are lowered to what the context leaves.
+  bool reports_progress = false;  // The client wants frequent keep-alives with progress.
+  // If false, a `max_tokens` that exceeds the context is lowered instead of refused.
+  bool insists_on_max_tokens = false;
   uint64_t responder_bytes = 0;  // Memory for the parts of the request that the response repeats.
 };
 
-// The readers of calls ignore unknown fields, and throw an Error that names one that is wrong, or
-// cannot be honoured. `key` is unique, and makes the ids. The offer must outlive the call.
+// A reader ignores unknown fields, and throws an Error that names a field which is wrong or cannot
+// be honoured. `key` is unique to the request, and the response's ids are made from it. `reserve`
+// is told how much memory compiling a grammar takes. `served` must outlive the call.
 using CallReader = Call (*)(const Json& body, const ServedModel& served, const std::string& key,
                             const ReserveMemory& reserve);
 
 // Sets the call's max_tokens within the context, or says why it does not fit.
 std::optional<Fault> FitContext(Call& call, Vendor vendor, size_t context);
 
-// An event that is named after its "type", if it has one.
+// Formats `data` as a server-sent event, which is named after its "type" if it has one.
 std::string Event(const Values& data);
 
 }  // namespace sluice::api

@@ -1,3 +1,5 @@
+// The errors that clients get: their HTTP statuses, and their JSON in each vendor's shape. The type
+// for outgoing JSON is here too, since every protocol needs it.
 #pragma once
 
 #include <string>
@@ -8,15 +10,15 @@
 
 namespace sluice::api {
 
-// A JSON value on its way out.
+// A JSON value for a response. It keeps its members in order.
 using Values = nlohmann::ordered_json;
-// On one line, in ASCII, so that no reader finds a line end within it, nor a terminal a command.
+// Returns `values` as one line of ASCII, so that it holds no line separator and no terminal escape.
 std::string Dump(const Values& values);
 
-// Whose shapes the errors and the list of models have.
+// Selects the shape of errors and of the list of models.
 enum class Vendor { kOpenAi, kAnthropic };
 
-// Each is its HTTP status.
+// Each value is its HTTP status code.
 enum class Status {
   kInvalid = 400,
   kNoKey = 401,
@@ -36,8 +38,10 @@ struct Fault {
   bool exceeds_context = false;
 };
 
+// Usage and input errors are the client's fault (400), and all others the server's (500).
 Fault FaultOf(const Error& error);
-// In the words that clients look for. `answer_tokens` is 0 if the prompt alone is too long.
+// Says that the context is exceeded, in the words that the vendor's clients match. `answer_tokens`
+// is 0 if the prompt alone is too long.
 Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t answer_tokens, size_t context);
 
 Values FaultJson(Vendor vendor, const Fault& fault);

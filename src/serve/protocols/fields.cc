@@ -8,6 +8,7 @@
 namespace sluice::api {
 namespace {
 
+// Whether the field is absent, or has a value that asks for nothing.
 bool SaysNothing(const Field& field) {
   const Json& value = field.value();
   if (field.Is(Json::Type::kBoolean)) return field.IsFalse();
@@ -19,7 +20,7 @@ TokenId ReadId(const Field& field, const TextProcessor& processor) {
   return static_cast<TokenId>(field.Integer(0, static_cast<int64_t>(processor.vocabulary()) - 1));
 }
 
-// Any 64 bits, with a sign or without.
+// A seed may be any 64-bit integer, signed or unsigned.
 uint64_t ReadSeed(const Field& field) {
   const std::string& text = field.Required(Json::Type::kNumber).text();
   uint64_t seed = 0;

@@ -19,7 +19,7 @@ Values ModelJson(const ServedModel& served, Vendor vendor) {
             {"max_input_tokens", served.context},
             {"max_tokens", served.context}};
   }
-  // OpenAI's own has no length. Clients look for vLLM's name, or for Moonshot's.
+  // OpenAI's model object has no context length. Clients look for vLLM's field, or for Moonshot's.
   return {{"id", served.model},
           {"object", "model"},
           {"created", served.since},
@@ -44,10 +44,11 @@ Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory
     CheckChatBody(body);
     ids = TokenizePrompt(served.processor, chat).ids;
   } else {
-    const Field text = body[body["content"].given() ? "content" : "prompt"];  // As llama.cpp too.
+    // llama.cpp calls this field "content", and vLLM "prompt".
+    const Field text = body[body["content"].given() ? "content" : "prompt"];
     ids = tokenizer.Encode(text.Required(Json::Type::kString).text(), Tokenizer::Mode::kSpecial);
   }
-  // A response holds 16 bytes for each, so one far beyond any context gets only the count.
+  // A response takes 16 bytes for each id, so a text far beyond any context gets only its count.
   const bool listed = ids.size() <= kMaxBodyValues;
   return {{"count", ids.size()},
           {"max_model_len", served.context},

@@ -12,7 +12,7 @@
 namespace sluice::api {
 namespace {
 
-// Clients merge a chunk's pieces by index, so each call has at most one.
+// Clients merge a chunk's tool calls by index, so each call gets at most one item.
 Values DeltaJson(const Reply& reply, std::span<const OutputDelta> deltas) {
   using Kind = OutputDelta::Kind;
   const auto append = [](Values& text, const std::string& more) {
@@ -109,6 +109,7 @@ class ChoicesResponder final : public Responder {
   std::string Fail(const Fault& fault) override { return Event(FaultJson(Vendor::kOpenAi, fault)); }
 
  private:
+  // What the stream has sent of one reply.
   struct Sent {
     bool begun = false;
     bool finished = false;
@@ -158,14 +159,14 @@ class ChoicesResponder final : public Responder {
   Values head_;
   bool with_usage_;
   bool with_progress_;
-  std::vector<Sent> sent_;  // For each reply.
+  std::vector<Sent> sent_;  // One for each reply.
   std::optional<OpenAiBody> body_;
 };
 
-// Returns the memory for repeating a prompt in the response. That is done for one choice at a time,
-// but for the first events of a chat's stream.
+// Returns the memory for repeating a prompt in the response. A prompt is repeated for one choice at
+// a time, except in the first events of a chat's stream.
 uint64_t RepeatedPromptBytes(const OpenAiForm& form, const Query& query, bool streams) {
-  // Each is for JSON values and then their text.
+  // Each constant covers the JSON values and their text.
   constexpr size_t kTokenBytes = 64, kIdTextBytes = 24, kScoreBytes = 300;
   if (!form.echo && !form.token_ids) return 0;
   size_t token_bytes = kTokenBytes, longest = 0;

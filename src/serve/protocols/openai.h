@@ -1,3 +1,6 @@
+// OpenAI's Chat Completions and Completions APIs, as the server offers them. openai.cc writes their
+// streams. Reading a request (openai_request.h) and writing a whole response (openai_response.h)
+// are shared with batches.
 #pragma once
 
 #include "serve/protocols/call.h"

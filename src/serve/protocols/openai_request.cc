@@ -86,7 +86,7 @@ void ReadChat(const Field& body, const TextProcessor& processor, const Defaults&
   if (body["logprobs"].IsTrue() || alternatives > 0) query.settings.alternatives = alternatives;
 }
 
-// A text or its ids, or a list of either.
+// `prompt` is a string or an array of token ids, or an array of either.
 std::vector<Field> PromptsIn(const Field& prompt) {
   const std::vector<Json>& items = prompt.value().items();
   if (items.empty() && !prompt.Is(Json::Type::kString))

@@ -1,3 +1,5 @@
+// Reads requests of OpenAI's Chat Completions and Completions APIs, with vLLM's further sampling
+// fields. The server and batches both use it.
 #pragma once
 
 #include <string>
@@ -5,7 +7,6 @@
 #include "base/json/field.h"
 #include "engine/generation/query.h"
 
-// Requests in OpenAI's dialect, with vLLM's further sampling fields.
 namespace sluice::api {
 
 enum class Endpoint { kChat, kCompletions };
@@ -13,9 +14,9 @@ enum class Endpoint { kChat, kCompletions };
 // What the client asked of the response's form.
 struct OpenAiForm {
   Endpoint endpoint = Endpoint::kChat;
-  std::string model;  // May be empty.
-  bool echo = false;
-  bool token_ids = false;
+  std::string model;       // Empty if the request names no model.
+  bool echo = false;       // The response begins with the prompt.
+  bool token_ids = false;  // vLLM's `return_token_ids`.
 };
 
 struct OpenAiRequest {
@@ -27,8 +28,7 @@ struct OpenAiRequest {
 // Moonshot's service does. Throws kInput, naming the field.
 void CheckChatBody(const Field& body);
 
-// Unknown fields are ignored. One that is wrong, or cannot be honoured, throws an Error that names
-// it.
+// Ignores unknown fields. Throws an Error that names a field which is wrong or cannot be honoured.
 OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const TextProcessor& processor,
                                 const Defaults& defaults, const ReserveMemory& reserve = nullptr);
 

@@ -1,3 +1,5 @@
+// Writes the whole, unstreamed response of OpenAI's Chat Completions and Completions APIs. The
+// server and batches both use it.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +14,12 @@
 
 namespace sluice::api {
 
-// Writes the JSON of a whole response a piece at a time. With log probabilities its text is ten
-// times as large as the exchange, and as JSON values it would be eighty times as large.
+// Makes the JSON a piece at a time. With log probabilities its text is ten times as large as the
+// replies, and as JSON values it would be eighty times as large.
 class OpenAiBody {
  public:
-  // The exchange must be done, and have no error. It and the lexicon must outlive the body. `key`
-  // makes the id, and `model` stands where the request named none.
+  // `group` must be done, and have no error. It and `processor` must outlive the body. The id is
+  // made from `key`, and `model` is used if the request named none.
   OpenAiBody(OpenAiForm form, const ReplyGroup& group, const TextProcessor& processor,
              std::string_view key, std::string_view model);
   OpenAiBody(const OpenAiBody&) = delete;
@@ -47,7 +49,7 @@ class OpenAiBody {
   size_t queued_choices_ = 0;
 };
 
-// Its parts: all but the choices and the usage, and the usage.
+// Returns the members that a response and each chunk of a stream begin with. `choices` is empty.
 Values OpenAiHead(const OpenAiForm& form, std::string_view key, std::string_view model);
 Values OpenAiUsage(const Usage& usage);
 

@@ -11,7 +11,7 @@ std::string_view BytesOf(TokenId id, const TextProcessor& processor) {
   return processor.has_tokenizer() ? processor.tokenizer().Bytes(id) : "";
 }
 
-// No two tokens have the same, since they serve as keys.
+// No two tokens have the same name, since the names serve as JSON keys.
 std::string TokenName(TokenId id, const TextProcessor& processor) {
   const std::string_view bytes = BytesOf(id, processor);
   if (bytes.empty()) return fmt::format("token_id:{}", id);

@@ -1,3 +1,5 @@
+// Log probabilities in OpenAI's two forms: an object for each token in a chat, and parallel arrays
+// in a completion.
 #pragma once
 
 #include <cstddef>
@@ -6,13 +8,12 @@
 #include "engine/generation/reply.h"
 #include "serve/protocols/fault.h"
 
-// Log probabilities in OpenAI's two forms.
 namespace sluice::api {
 
-// As a chat choice's `logprobs.content`, and as one item of that.
+// Returns one item of a chat choice's `logprobs.content`.
 Values ScoreJson(const TokenScore& score, const TextProcessor& processor);
 
-// The older form, of completions, for one reply. Its rows are the tokens of the prompt, if
+// The parallel arrays of a completion, for one reply. Their rows are the tokens of the prompt, if
 // `with_prompt`, and then those of the answer.
 class ScoreColumns {
  public:
@@ -25,7 +26,8 @@ class ScoreColumns {
   static size_t PromptRows(const Reply& reply, bool with_prompt) {
     return with_prompt ? 1 + reply.prompt_scores().size() : 0;
   }
-  // Each row of kOffsets must be asked for once, in order.
+  // Returns one element of one array. Offsets are a running sum, so each row of kOffsets must be
+  // asked for once, in order.
   Values Cell(const Reply& reply, bool with_prompt, Column column, size_t row,
               const TextProcessor& processor);
   // Returns all columns for the prompt, if `with_prompt`, and the answer's tokens from `first` to

@@ -1,10 +1,12 @@
+// OpenAI's Responses API. Nothing is stored, so each request carries the whole history.
+// responses_request.cc reads its requests, and responses_response.cc writes its responses.
 #pragma once
 
 #include "serve/protocols/call.h"
 
 namespace sluice::api {
 
-// The CallReader of OpenAI's Responses API. Nothing is stored: each request has the whole history.
+// The CallReader of /v1/responses.
 Call ReadResponsesCall(const Json& json, const ServedModel& served, const std::string& key,
                        const ReserveMemory& reserve);
 

@@ -124,7 +124,7 @@ void ReadTextFormat(const Field& format, ChatRequest& chat) {
   }
 }
 
-// What a response repeats of its request.
+// Returns the members that a response repeats from its request.
 Values Echo(const Field& body, const ServedModel& served, const Sampling& sampling) {
   Values echo = {{"model", served.model},
                  {"instructions", nullptr},

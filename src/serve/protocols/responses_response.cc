@@ -28,7 +28,8 @@ class ItemResponder final : public BlockResponder {
     return Announce("in_progress", Response("in_progress"));
   }
 
-  // Some clients look only at the response, and OpenAI's raises only for the second event.
+  // Sends two events. Some clients look only at `response.failed`, and OpenAI's own raises an
+  // exception only for `error`.
   std::string Fail(const Fault& fault) override {
     Values response = Response("failed");
     response["error"] = {{"code", "server_error"}, {"message", fault.message}};

@@ -20,7 +20,7 @@ std::string WithoutPort(const std::string& host) {
   return colon != std::string::npos && host[colon] == ':' ? host.substr(0, colon) : host;
 }
 
-// By their digests, so that the time tells nothing, not even the length.
+// Compares the digests of the secrets, so that the time taken reveals nothing, not even a length.
 bool SameSecret(const std::string& a, const std::string& b) {
   const auto digest = [](const std::string& text) {
     std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
@@ -60,7 +60,7 @@ Access::Access(const std::string& host, AccessOptions options)
   }
 }
 
-// Nobody can point a number at another machine.
+// A numeric address needs no listing, since DNS rebinding works only with names.
 bool Access::Allows(const std::string& host) const {
   return host.empty() || IsLoopback(host) || (!loopback_ && IsAddress(host)) ||
          Lists(options_.hosts, host);

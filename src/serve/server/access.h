@@ -1,3 +1,6 @@
+// Decides who may use the server: API keys, and the Host and Origin headers. Those two matter
+// because any page in a browser can send requests to this machine, and by pointing its own name at
+// this machine's address (DNS rebinding) can even read the responses.
 #pragma once
 
 #include <optional>
@@ -10,27 +13,28 @@
 namespace sluice::server {
 
 struct AccessOptions {
-  std::vector<std::string> api_keys;  // A client must send one of them, unless there is none.
-  bool allow_anyone = false;          // Beyond this machine, without a key.
-  // Beside the server's own. "*" is any.
+  std::vector<std::string> api_keys;  // A client must send one of these, unless the list is empty.
+  bool allow_anyone = false;          // Serve other machines without a key.
+  // The Host names and the origins that are allowed beside the server's own. "*" allows any.
   std::vector<std::string> hosts;
   std::vector<std::string> origins;
 };
 
-// Who may use the server. Any page in a browser can send requests to this machine, and by giving
-// its own name this machine's address can even read the responses; hence Origin and Host.
+// It does not change after it is made, so any thread may call it.
 class Access {
  public:
-  // For a server at `host`. Throws kUsage if that would be open to others by accident.
+  // `host` is where the server listens. Throws kUsage if the options are invalid, or would open the
+  // server to other machines by accident.
   Access(const std::string& host, AccessOptions options);
 
+  // Both checks return why the request is refused, or nothing. The first checks Host and Origin.
   std::optional<api::Fault> CheckSource(const HttpHead& head) const;
   std::optional<api::Fault> CheckKey(const HttpHead& head) const;
   // Returns the scope of the request's key, which must have passed CheckKey. A server without keys
   // has one scope, which is not the command line's.
   CacheScope ScopeOf(const HttpHead& head) const;
   bool has_several_keys() const { return options_.api_keys.size() > 1; }
-  // What lets an allowed page elsewhere read a response.
+  // Returns the headers that let a page from an allowed origin read the response.
   Headers CorsHeaders(const HttpHead& head) const;
 
  private:

@@ -110,7 +110,7 @@ void Dispatcher::StartArrivals() {
   in_flight_.splice(in_flight_.end(), arrivals);
 }
 
-// Briefly, since a signal cannot wake it.
+// Waits only briefly, since a signal cannot wake the condition variable.
 void Dispatcher::AwaitArrival() {
   MutexLock lock(mutex_);
   if (arrivals_.empty())

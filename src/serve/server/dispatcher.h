@@ -1,3 +1,5 @@
+// The server's main loop, on the engine's thread. It submits the requests that arrive, steps the
+// scheduler, and between steps sends keep-alives, notices hang-ups and publishes statistics.
 #pragma once
 
 #include <condition_variable>
@@ -14,21 +16,22 @@
 
 namespace sluice::server {
 
+// A server's state only moves down this list.
 enum class RunState {
   kServe,
-  kDrain,  // Answer those that have come, and take no more.
-  kStop,   // End them with an error.
+  kDrain,  // Finish the requests under way, and take no more.
+  kStop,   // End the requests under way with an error.
 };
 
-// Whoever runs the server. All are called on the thread that does.
+// How the front end controls and follows the server. All four must be set, and all are called on
+// the engine's thread.
 struct Callbacks {
-  std::function<RunState()> wanted_state;
-  std::function<void(Task, double fraction_done)> progress;
+  std::function<RunState()> wanted_state;                    // Polled several times a second.
+  std::function<void(Task, double fraction_done)> progress;  // Follows the loading of weights.
   std::function<void()> on_ready;
   std::function<void(const std::string&)> log;
 };
 
-// The engine's side of the server: it starts the calls that arrive, and keeps the scheduler going.
 class Dispatcher {
  public:
   // `queue` counts all requests that have not been answered. The scheduler's jobs point into the
@@ -36,22 +39,23 @@ class Dispatcher {
   Dispatcher(Scheduler& scheduler, const ModelRunner& runner, MemoryPlanner& memory,
              const Quota& queue, ServerStats& stats, const Options& options);
 
-  // What it has set aside for requests.
+  // The part of the budget that is set aside for request bodies, prompts and grammars.
   size_t request_memory_bytes() const { return request_memory_.size().host; }
   // Limits the memory that is planned for the answers of all requests, so that a request is refused
   // before it starts rather than fails midway. Only what answers do take is withheld from weights.
   Quota& planned_answers() { return planned_answers_; }
 
-  // From any thread.
+  // Queues a request for the engine's thread. Any thread may call it.
   void Post(std::unique_ptr<InFlightRequest> in_flight);
-  // Loads the weights, and serves until it is ordered not to. Throws Error if the engine is of no
-  // more use.
+  // Loads the weights, and serves until the state has left kServe and all requests have ended.
+  // Throws Error if the engine can no longer be used.
   void Run(const Callbacks& callbacks);
 
  private:
   using InFlightRequests = std::list<std::shared_ptr<InFlightRequest>>;
 
-  // All but the scheduler's work, so it may be called from within that.
+  // Does all the work between steps. It never steps the scheduler, so it may also be called from
+  // within a step, while weights load.
   void Poll(const Callbacks& callbacks);
   void ChangeState(RunState state, const Callbacks& callbacks);
   void StartArrivals();
@@ -73,8 +77,8 @@ class Dispatcher {
   InFlightRequests arrivals_ SLUICE_GUARDED_BY(mutex_);
 
   RunState state_ = RunState::kServe;
-  std::optional<Error> fatal_;
-  std::optional<double> fraction_loaded_;
+  std::optional<Error> fatal_;             // An error after which the engine cannot be used.
+  std::optional<double> fraction_loaded_;  // Set while weights load.
   uint64_t generated_tokens_ = 0;
   Stopwatch since_stats_;
   InFlightRequests in_flight_;

@@ -12,7 +12,8 @@ namespace sluice::server {
 namespace {
 
 constexpr double kProgressSeconds = 0.5;
-// A connection holds up to two such pieces, in strings that may have twice the room.
+// The size of one piece of a response. A connection holds up to two pieces, in strings that may
+// have twice the capacity.
 constexpr size_t kPieceBytes = api::kOutputBytes / 4;
 
 }  // namespace
@@ -50,7 +51,7 @@ void InFlightRequest::Start(Scheduler& scheduler,
     if (call_.streams) Write(call_.responder->Begin(group_));
   } catch (const Error& error) {
     fault_ = api::FaultOf(error);
-    // It would not fit even alone, so a client should not try it again.
+    // The request would not fit even alone, so a client should not try it again.
     if (error.kind() == ErrorKind::kMemory) fault_->status = api::Status::kTooLarge;
     done_ = true;
   }

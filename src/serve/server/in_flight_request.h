@@ -1,3 +1,5 @@
+// One request between the scheduler and its client. It turns tokens into the response, but only as
+// fast as the client reads, and sends keep-alives while there is nothing to say.
 #pragma once
 
 #include <deque>
@@ -14,47 +16,48 @@
 
 namespace sluice::server {
 
-// Whom a response is for.
+// The connection that a response goes to, and the resources that its request holds.
 struct Client {
   std::string_view route;
   api::Vendor vendor;
   CacheScope scope;
   std::shared_ptr<Channel> channel;
-  Quota::Lease queue_slot;     // In the queue.
-  Quota::Lease memory;         // For its body, and then for its prompts and grammar.
-  Quota::Lease answer_memory;  // What is planned for its answers.
-  Stopwatch since;
+  Quota::Lease queue_slot;     // One of the --max-queue slots.
+  Quota::Lease memory;         // For the body, and later for the prompts and the grammar.
+  Quota::Lease answer_memory;  // The memory that is planned for the answers.
+  Stopwatch since;             // Started when the body had arrived.
 };
 
 HttpResponse FaultResponse(api::Vendor vendor, const api::Fault& fault);
 
-// One call, from its scheduler to its client. After it is made, it is for the engine's thread,
-// and after SendRest for the network's. It makes a response's text only as fast as the client
-// reads.
+// It is made on the decoder's thread. Then it belongs to the engine's thread, and after SendRest to
+// the network's.
 class InFlightRequest {
  public:
-  // Throws Error for what the model cannot honour, and then leaves `client` as it is.
+  // Moves from `client`. Throws Error for what the model cannot honour, and then leaves `client` as
+  // it is.
   InFlightRequest(api::Call call, const api::TextProcessor& processor, Client& client,
                   ServerStats& stats);
 
-  // `adjust_request` may be empty. From here on it must live until it is done, or the scheduler is
-  // gone.
+  // Submits the request. From here on this object must live until it is done, or the scheduler is
+  // gone. `adjust_request` may be empty.
   void Start(Scheduler& scheduler, const std::function<void(Request&)>& adjust_request);
-  // Looks for a hang-up, and breaks a silence. `queue` is what it waits for until its prompt
-  // begins.
+  // Cancels the request if the client has hung up, and sends a keep-alive if one is due. `queue` is
+  // the progress to report until prefill begins.
   void Poll(double keep_alive_seconds, const api::Progress& queue);
-  // It ends with that error, at the scheduler's next step.
+  // Ends the request with `fault`, at the scheduler's next step.
   void Abort(api::Fault fault);
 
-  // Gives a delivery that is done to its connection, which destroys it when the response is over.
+  // Hands a request that is done to its connection, which destroys it when the response is over.
   static void SendRest(const std::shared_ptr<InFlightRequest>& in_flight);
 
   bool done() const { return done_; }
   const std::optional<Error>& error() const { return group_.error(); }
-  // Since the last call.
+  // Returns the number of tokens generated since the last call.
   size_t TakeTokenCount() { return std::exchange(fresh_tokens_, 0); }
 
  private:
+  // The first report of prefill's progress, from which the time left is estimated.
   struct PromptStart {
     double fraction_done;
     Stopwatch since;
@@ -65,7 +68,7 @@ class InFlightRequest {
   void Write(std::string piece);
   void WriteSteps();
   std::string TakeStep();
-  // A BodySource, for a delivery that is done.
+  // The BodySource of a request that is done.
   bool NextPiece(std::string& piece);
   Outcome MakeOutcome() const;
 
@@ -76,9 +79,9 @@ class InFlightRequest {
   bool begun_ = false;  // The status has been sent.
   bool done_ = false;
   std::optional<api::Fault> fault_;
-  std::deque<api::ReplyStep> steps_;  // Those that the stream has no events for yet.
-  Stopwatch silence_;
-  std::vector<double> prompt_fractions_;  // For each reply.
+  std::deque<api::ReplyStep> steps_;      // The steps that are not yet turned into events.
+  Stopwatch silence_;                     // Restarted at each write.
+  std::vector<double> prompt_fractions_;  // The progress of each reply's prefill.
   std::optional<PromptStart> prompt_start_;
   std::optional<double> first_token_seconds_;
   size_t fresh_tokens_ = 0;

@@ -16,9 +16,11 @@ std::string Label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
+// Builds text in Prometheus's exposition format.
 class Exposition {
  public:
-  // Counters end in _total.
+  // Starts a metric. Without a `type`, it is a counter if its name ends in _total, and otherwise a
+  // gauge.
   void Begin(std::string_view name, std::string_view help, std::string_view type = "") {
     name_ = fmt::format("sluice_{}", name);
     if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
@@ -108,6 +110,7 @@ std::string StatusJson(const ServerStats& stats, const api::ServedModel& served,
   }
   for (const auto& [layer, firings] : engine.layers) {
     if (!with_experts) break;
+    // One character for each expert, in the order of the Firing values.
     std::string marks;
     for (const Firing firing : firings) marks += ".kHM"[static_cast<int>(firing)];
     layers.push_back({{"layer", layer}, {"experts", std::move(marks)}});

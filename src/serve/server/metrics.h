@@ -1,3 +1,4 @@
+// The bodies of /metrics and /status.
 #pragma once
 
 #include <string>
@@ -7,11 +8,10 @@
 
 namespace sluice::server {
 
-// In Prometheus's text format.
+// Returns the metrics in Prometheus's text format.
 std::string MetricsText(const ServerStats& stats);
-// What the page shows of the machine.
-// Which experts were used tells much about a text, so `with_experts` must be false unless all
-// clients have the same scope.
+// Returns what the web page shows of the engine. Which experts were used reveals much about a
+// conversation, so `with_experts` must be false unless all clients have the same cache scope.
 std::string StatusJson(const ServerStats& stats, const api::ServedModel& served, bool with_experts);
 
 }  // namespace sluice::server

@@ -1,3 +1,4 @@
+// The server's settings, which the front end fills in from its flags.
 #pragma once
 
 #include <functional>
@@ -15,9 +16,10 @@ struct Options {
   uint16_t port = 8080;
   AccessOptions access;
   HttpLimits limits;
-  size_t max_queue = 256;  // Requests under way, running or not.
-  double keep_alive_seconds = 10;
-  std::optional<size_t> context;  // Absent: as long as the model and the budget allow.
+  size_t max_queue = 256;          // The most requests under way, whether running or waiting.
+  double keep_alive_seconds = 10;  // The longest silence in a response.
+  // The most tokens of one sequence. If absent, as many as the model and the budget allow.
+  std::optional<size_t> context;
   api::Defaults defaults;
   // If set, it may change each request just before the scheduler gets it, on the engine's thread.
   std::function<void(Request&)> adjust_request;

@@ -12,7 +12,8 @@ const WebFile kWebFiles[] = {
 #include "web_files.inc"
 };
 
-// Whatever a text manages to put into the page, it can neither run nor load anything.
+// If an answer manages to put markup into the page, this policy keeps it from running or loading
+// anything.
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' "
     "data:; "

@@ -1,3 +1,4 @@
+// Serves the web page, whose files in serve/web are built into the program.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,7 @@
 
 namespace sluice::server {
 
-// The files of web/, which are built into the program. Absent for any other path.
+// Returns the file at `path`, or nothing if the page has no such file.
 std::optional<HttpResponse> PageFile(std::string_view path);
 
 }  // namespace sluice::server

@@ -21,7 +21,7 @@ namespace {
 using api::Fault;
 using api::Status;
 
-// It has one of the two functions.
+// A route has either `read`, if it runs the model, or `look_up`, if it does not.
 struct PostRoute {
   std::string_view path;
   api::CallReader read = nullptr;
@@ -91,7 +91,7 @@ std::optional<HttpResponse> Routes::GetWithKey(const HttpHead& head) const {
         200, StatusJson(stats_, served_, !access_.has_several_keys() && !has_seen_salt_)};
   if (head.path == "/v1/models" || head.path == "/v1/models/")
     return json(api::ModelsJson(served_, VendorOf(head)));
-  // As in requests, any name means the one model.
+  // Any name means the one model, as it does in a request's body.
   if (head.path.starts_with("/v1/models/")) return json(api::ModelJson(served_, VendorOf(head)));
   if (head.path == "/tokenizer_info" && served_.processor.has_tokenizer())
     return json(api::TokenizerInfo(served_));
@@ -99,7 +99,8 @@ std::optional<HttpResponse> Routes::GetWithKey(const HttpHead& head) const {
 }
 
 void Routes::HandleBody(const HttpHead& head, HttpBody body, std::shared_ptr<Channel> channel) {
-  // The place comes first: a draining server ends once none is taken.
+  // The slot is taken before the phase is checked, since a draining server ends once no slot is
+  // taken.
   Quota::Lease queue_slot(queue_);
   if (!queue_slot.Resize(1)) {
     return channel->Send(Refuse(
@@ -164,7 +165,8 @@ std::optional<Fault> Routes::SendLookUp(std::string json, Client& client) {
 std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
   if (call.query.scope != CacheScope()) has_seen_salt_ = true;
   call.query.scope = client.scope.Within(call.query.scope);
-  // One large answer leaves room for small ones. The scheduler checks that all of it can fit.
+  // One request may plan only three quarters of the answers' memory, which leaves room for small
+  // ones. The scheduler checks that the whole answer can fit.
   const uint64_t max_planned = client.answer_memory.limit() / 4 * 3;
   std::optional<Fault> fault = api::FitContext(call, client.vendor, served_.context);
   api::LowerMaxTokens(call.query, max_planned);
@@ -178,7 +180,7 @@ std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
   return fault;
 }
 
-// A path that is not ours may hold anything, so it is not recorded.
+// An unknown path may hold private text, so it is recorded as "other".
 HttpResponse Routes::Refuse(const HttpHead& head, const Fault& fault) {
   stats_.NoteResponse(PostRouteAt(head.path) != nullptr ? head.path : "other",
                       static_cast<int>(fault.status));

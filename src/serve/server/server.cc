@@ -19,7 +19,7 @@ HttpLimits LimitsOf(const Options& options) {
 }
 
 size_t ContextOf(const Options& options, const Scheduler& scheduler) {
-  // A text that fills the context must leave room for its answer, also under a grammar.
+  // A sequence that fills the context must leave memory for its answer, also under a grammar.
   const size_t max_positions =
       scheduler.MaxPositions(api::kOutputBytes + Matcher::kCacheBytes, api::AnswerTokenBytes({}));
   if (options.context > max_positions) {
@@ -66,6 +66,7 @@ void Server::Run(Engine& engine, const api::TextProcessor& processor, const std:
   Routes routes(access_, served, queue, stats, *dispatcher);
 
   http_.Start(routes, dispatcher->request_memory_bytes());
+  // The network's thread must stop before the routes are destroyed, also after an exception.
   struct Stopper {
     HttpServer& http;
     ServerStats& stats;

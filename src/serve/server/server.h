@@ -1,3 +1,6 @@
+// `sluice serve`: serves an engine over HTTP. A request passes through three threads. The network's
+// thread reads it (http/), the decoder's thread turns its body into a Call (routes.h, protocols/),
+// and the engine's thread schedules it and posts the response (dispatcher.h).
 #pragma once
 
 #include <string>
@@ -7,13 +10,13 @@
 
 namespace sluice::server {
 
-// Serves an engine over HTTP.
 class Server {
  public:
   // Checks the options and takes the port, before any time is spent on a model. Throws Error.
   explicit Server(Options options);
 
-  // As Dispatcher::Run; the calling thread is the engine's. Only once.
+  // Loads the weights and serves, as Dispatcher::Run does. The calling thread becomes the engine's
+  // thread. Call it only once.
   void Run(Engine& engine, const api::TextProcessor& processor, const std::string& model_name,
            const Callbacks& callbacks);
 

@@ -28,7 +28,7 @@ void Histogram::Add(double value) {
   sum += value;
 }
 
-// A refusal's message may quote the request, so it is for the client alone.
+// A refusal's message may quote the request, so it is not logged.
 void ServerStats::NoteResponse(std::string_view route, int status, ResponseEnd end) {
   const bool cut_off = end != ResponseEnd::kSent;
   if (cut_off) status = kCutOffStatus;

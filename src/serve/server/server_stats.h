@@ -1,3 +1,5 @@
+// What the server's threads share about its state: the phase, the figures behind /metrics and
+// /status, and the log lines that are not yet written.
 #pragma once
 
 #include <array>
@@ -15,13 +17,14 @@
 namespace sluice::server {
 
 enum class Phase { kLoading, kReady, kDraining };
+// Returns the `status` that /health and /status report.
 std::string_view PhaseName(Phase phase);
 
-// The engine at one moment.
+// A snapshot of the engine, so that other threads need not touch it.
 struct EngineStats {
   PhaseStats totals;
   std::string device;
-  std::optional<double> fraction_loaded;  // While it loads weights.
+  std::optional<double> fraction_loaded;  // Set while weights load.
   size_t running = 0;
   size_t waiting = 0;
   uint64_t generated_tokens = 0;
@@ -29,13 +32,13 @@ struct EngineStats {
   uint64_t memory_bytes = 0, memory_budget_bytes = 0;
   uint64_t spine_bytes = 0, expert_bytes = 0;  // In the host's memory.
   uint64_t gpu_bytes = 0, gpu_budget_bytes = 0;
-  std::map<size_t, std::vector<Firing>> layers;  // Those with experts.
+  std::map<size_t, std::vector<Firing>> layers;  // For each layer that has experts.
 };
 
 struct Histogram {
   static constexpr std::array<double, 11> kBounds = {0.1, 1,   3,    10,   30,   60,
                                                      120, 300, 1000, 3600, 10800};
-  std::array<uint64_t, kBounds.size()> buckets{};
+  std::array<uint64_t, kBounds.size()> buckets{};  // Cumulative, as in Prometheus.
   uint64_t count = 0;
   double sum = 0;
 
@@ -52,18 +55,19 @@ struct RequestStats {
 // How a request that reached the engine ended.
 struct Outcome {
   int status = 200;
-  std::string ending;  // Never any of the request's text.
+  std::string ending;  // For the log. It never holds any of the request's text.
   api::Usage usage;
   std::optional<double> first_token_seconds;
   double seconds = 0;
 };
 
-// What the server's threads tell each other, its metrics and its log. Any thread may call it.
+// Any thread may call it.
 class ServerStats {
  public:
   std::atomic<Phase> phase = Phase::kLoading;
 
-  // A response that was cut off counts with the status 499, as in nginx, instead of 200.
+  // NoteResponse counts a request that never reached the engine, and NoteOutcome one that did. A
+  // response that was cut off counts with the status 499, as in nginx, instead of 200.
   void NoteResponse(std::string_view route, int status, ResponseEnd end = ResponseEnd::kSent);
   void NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end);
   void Publish(EngineStats state);

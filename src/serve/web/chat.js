@@ -1,4 +1,4 @@
-// The conversation. It lives in this tab alone, and outlasts a reload.
+// The chat panel. The conversation is stored in this tab alone, and survives a reload.
 
 import { byId, element, formatDuration } from "./dom.js";
 import { imageView, putBackImages, startImages, takeImages } from "./images.js";
@@ -13,7 +13,8 @@ let stopper = null; // While an answer is on its way.
 const GONE = { type: "text", text: "[An image, too large to keep over a reload]\n" };
 const withoutImages = (key, value) => (value?.type === "image_url" ? GONE : value);
 
-// Browsers give about 5 MB, which one photo can fill.
+// Saves the conversation, without its images if need be: browsers allow about 5 MB, which one photo
+// can fill.
 function remember() {
   for (const replacer of [null, withoutImages]) {
     try {
@@ -24,7 +25,7 @@ function remember() {
   }
 }
 
-// Follows the text as it grows, unless the reader has scrolled away.
+// Applies `change`, and scrolls to the end unless the reader has scrolled away.
 function keepingUp(change) {
   const turns = byId("turns");
   const atEnd = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
@@ -136,7 +137,7 @@ async function send(text, images) {
     messages.push(question, answer);
     remember();
   } else {
-    // The message goes back to its author.
+    // The message and its images go back into the input box.
     asked.remove();
     putBackImages(images);
     view.node.classList.add("unanswered");

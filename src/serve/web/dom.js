@@ -1,3 +1,5 @@
+// Helpers for building elements and formatting numbers.
+
 export const byId = (id) => document.getElementById(id);
 
 // Strings among the children become text, never markup.

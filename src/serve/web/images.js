@@ -62,7 +62,7 @@ export function startImages() {
     event.preventDefault();
     attach([...files]);
   };
-  // A spreadsheet's cells come as text and as a picture of them.
+  // Pasted text wins, since a spreadsheet's cells come both as text and as an image.
   byId("message").onpaste = (event) => {
     if (!event.clipboardData.getData("text/plain")) takeFiles(event, event.clipboardData);
   };

@@ -1,10 +1,10 @@
-// The live picture of the machine, from /status.
+// The live view of the engine, drawn from /status.
 
 import { byId, element, formatSize } from "./dom.js";
 import { request } from "./server.js";
 
 const POLL_MS = 500;
-// A token can take seconds, so rates are taken over longer.
+// A token can take seconds, so rates are averaged over a longer time.
 const RATE_SECONDS = 10;
 const DRIVE_SECONDS = 2;
 const MARKS = {
@@ -68,7 +68,8 @@ function showMemory(now) {
   byId("memory").replaceChildren(...gauges);
 }
 
-// K3's experts are narrower than a pixel, so those that fired are drawn last, and at least one wide.
+// Experts may be narrower than a pixel, so those that were used are drawn last, and at least one
+// pixel wide.
 function showExperts({ layers }) {
   const canvas = byId("experts");
   const count = layers[0]?.experts.length ?? 0;

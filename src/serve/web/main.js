@@ -1,3 +1,5 @@
+// The page's entry point.
+
 import { startChat } from "./chat.js";
 import { watchMachine } from "./machine.js";
 import { askForKeys } from "./server.js";

@@ -7,7 +7,7 @@ const CONTAINERS = { paragraph: "p", blockquote: "blockquote", strong: "strong",
 
 const nodes = (tokens = []) => tokens.map(node);
 
-// An image becomes a link too: loading it would tell another machine what the answer says.
+// An image becomes a link too, since loading it would tell another machine what the answer says.
 function link(token) {
   const bare = !/^!?\[/.test(token.raw);
   const href = bare ? token.raw.replace(/^<|>$/g, "") : token.href;

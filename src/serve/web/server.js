@@ -10,9 +10,9 @@ export function askForKeys() {
   };
 }
 
-// Throws the server's message unless it succeeds.
+// Returns the response, or throws the server's error message.
 export async function request(path, options = {}) {
-  // No key has other characters, and a header could not carry them.
+  // A key is visible ASCII, and a header could not carry other characters.
   const key = (sessionStorage.getItem("key") ?? "").replace(/[^!-~]/g, "?");
   const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${key}` } });
   if (response.ok) return response;
@@ -21,7 +21,7 @@ export async function request(path, options = {}) {
   throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
 }
 
-// The chunks of a streamed chat completion. Throws unless it comes to its end.
+// Yields the chunks of a streamed chat completion. Throws if the stream breaks off.
 export async function* streamChat(body, signal) {
   const options = { method: "POST", body: JSON.stringify({ ...body, stream: true }), signal };
   const response = await request("v1/chat/completions", options);

@@ -18,7 +18,7 @@ class ScriptedTokens final : public LogitsProcessor {
     logits[rest_.front()] = 0;
   }
   void Push(TokenId /*token*/) override { rest_ = rest_.subspan(rest_.empty() ? 0 : 1); }
-  // Or it would come faster than any real answer.
+  // No tokens are reported as forced, since the answer would then come faster than any real one.
   std::vector<TokenId> Forced() override { return {}; }
 
  private:

@@ -1,3 +1,5 @@
+// `sluice serve --script`: dictates what the model says, for testing clients on random weights. The
+// model still runs, and only its logits are overridden.
 #pragma once
 
 #include <span>
@@ -9,19 +11,19 @@
 
 namespace sluice {
 
-// Puts words into a model's mouth, for trying clients on random weights. The model still runs.
 class Script {
  public:
-  // Each line is {"when": …, "say": …}. Throws kInput. The lexicon must outlive it.
+  // Each line is {"when": cue, "say": output}. Throws kInput. `processor` must outlive the script,
+  // and the script must outlive the requests that it is applied to.
   Script(std::span<const std::string> lines, const api::TextProcessor& processor);
 
-  // Makes it say the line whose cue stands last in its prompt, if any does.
+  // Makes `request` generate the line whose cue occurs last in its prompt, if any cue occurs.
   void Apply(Request& request) const;
 
  private:
   struct Line {
     std::string cue;
-    std::vector<TokenId> tokens;  // With the end token.
+    std::vector<TokenId> tokens;  // They include the end token.
   };
 
   const api::TextProcessor& processor_;

@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-// Above any real device's number.
+// Simulated drives are numbered above any real device.
 constexpr uint64_t kFirstSimulatedDevice = uint64_t{1} << 62;
 
 class PacedFile final : public ForwardingFile {
@@ -49,7 +49,7 @@ std::unique_ptr<File> OnDrive(std::shared_ptr<const File> file,
 void SimulatedDrives::Add(const std::filesystem::path& folder, double bytes_per_second) {
   const uint64_t device = kFirstSimulatedDevice + mounts_.size();
   mounts_.push_back({Resolved(folder), std::make_shared<SimulatedDrive>(device, bytes_per_second)});
-  // A folder sorts before those within it.
+  // In descending order, a folder comes after those within it, so MountOf finds the innermost.
   std::ranges::stable_sort(mounts_, std::greater(), &Mount::folder);
 }
 

@@ -1,3 +1,5 @@
+// Slows the reads of real files down to the rate of an imagined drive, so that tests and benchmarks
+// can try any set of drives on one machine.
 #pragma once
 
 #include <chrono>
@@ -9,15 +11,15 @@
 
 namespace sluice {
 
-// Completes each read after its size over the rate, one read after another, with no credit for
-// idle time. Thread-safe.
+// A drive that completes one read after another, each in its size divided by the rate. Idle time
+// earns no credit. Any thread may call it.
 class SimulatedDrive {
  public:
   SimulatedDrive(uint64_t device, double bytes_per_second)
       : device_(device), bytes_per_second_(bytes_per_second) {}
 
   uint64_t device() const { return device_; }
-  // When a read that is asked for now will be complete.
+  // Queues a read of `bytes` now, and returns when it will be complete.
   std::chrono::steady_clock::time_point Book(size_t bytes);
 
  private:
@@ -27,7 +29,7 @@ class SimulatedDrive {
   std::chrono::steady_clock::time_point free_at_ SLUICE_GUARDED_BY(mutex_);
 };
 
-// `file`, as if it lay on `drive`. The drive that it really lies on must be faster.
+// Returns `file` as if it lay on `drive`. The drive that it really lies on must be faster.
 std::unique_ptr<File> OnDrive(std::shared_ptr<const File> file,
                               std::shared_ptr<SimulatedDrive> drive);
 
@@ -36,7 +38,8 @@ class SimulatedDrives final : public ForwardingStorage {
  public:
   using ForwardingStorage::ForwardingStorage;
 
-  // Before any other call. Of nested folders the innermost counts.
+  // Makes `folder` a drive. Call it before any other method. If folders are nested, the innermost
+  // counts.
   void Add(const std::filesystem::path& folder, double bytes_per_second);
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override;
