@@ -2,7 +2,6 @@
 // prompts, and the settings for continuing them. ReplyGroup turns it into the scheduler's requests.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>

@@ -2,8 +2,6 @@
 // them to the scheduler together, and the first to fail ends the others.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <deque>
 #include <functional>
 #include <optional>

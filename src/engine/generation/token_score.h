@@ -2,7 +2,6 @@
 // logits, before temperature, penalties and grammars.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <vector>
 

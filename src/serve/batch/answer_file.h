@@ -2,8 +2,6 @@
 // batches too.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string_view>

@@ -3,8 +3,6 @@
 // entries that are submitted to the scheduler are in memory.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <deque>
 #include <filesystem>
 #include <functional>

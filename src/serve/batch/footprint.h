@@ -2,7 +2,6 @@
 // before it is parsed or tokenized.
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
 #include "base/json/json.h"

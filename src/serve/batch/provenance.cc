@@ -1,7 +1,6 @@
 #include "serve/batch/provenance.h"
 
 #include <bit>
-#include <cstdint>
 #include <span>
 
 #include <fmt/format.h>

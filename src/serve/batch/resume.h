@@ -1,8 +1,6 @@
 // Resumes a batch: matches the lines that an output already has with the entries of this run.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>

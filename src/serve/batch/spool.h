@@ -2,8 +2,6 @@
 // is a copy, so the input may be a pipe, or change while the batch runs.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>

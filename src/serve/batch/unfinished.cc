@@ -60,8 +60,7 @@ void Unfinished::Save() const {
     const std::unique_ptr<StagedFile> file = StagePrivately(SystemStorage(), path_);
     file->Write(0, std::as_bytes(std::span(record)));
     file->Commit();
-  } catch (const Error&) {
-    return;
+  } catch (const Error&) {  // The next run only loses its drafts.
   }
 }
 

@@ -2,7 +2,6 @@
 // hides Boost.Beast, which only this folder includes.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>

@@ -1,7 +1,6 @@
 // Request memory: what a request takes outside the engine, which the server limits with quotas.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string_view>
 
