@@ -1,6 +1,7 @@
+// Log probabilities of a token and of its likeliest alternatives. They come from the model's own
+// logits, before temperature, penalties and grammars.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <vector>
 
@@ -8,15 +9,14 @@
 
 namespace sluice::api {
 
-struct Odds {
+struct TokenLogprob {
   TokenId token;
   float log_probability;
 };
 
-// By the model's own logits, before temperature, penalties and grammars.
 struct TokenScore {
-  Odds own;
-  std::vector<Odds> likeliest;  // Falling; of equals the lower id first.
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;  // In descending order. Of equal ones, the lower id comes first.
 };
 
 TokenScore ScoreToken(TokenId token, std::span<const float> logits, size_t alternatives);

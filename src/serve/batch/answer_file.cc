@@ -1,7 +1,6 @@
 #include "serve/batch/answer_file.h"
 
 #include <optional>
-#include <string>
 
 #include "base/error.h"
 
@@ -12,8 +11,8 @@ struct OutputLine {
   std::optional<Result> result;
   bool blank = true;
   bool has_line_end = false;
-  // It is what a crash leaves of one of Sluice's lines, which are ASCII. A loss of power may leave
-  // zeros in place of any part of it.
+  // The line is what a crash leaves of one of Sluice's lines, which are ASCII. A loss of power may
+  // leave zeros in place of any part of it.
   bool cut_short = false;
 };
 
@@ -74,7 +73,8 @@ void AnswerFile::Read(uint64_t room_bytes,
   });
 }
 
-void AnswerFile::Tidy(uint64_t room_bytes, const std::function<bool(const Result&)>& is_stale) {
+void AnswerFile::RemoveStale(uint64_t room_bytes,
+                             const std::function<bool(const Result&)>& is_stale) {
   const auto keep = [&](const LineLog::Pieces& pieces) {
     const OutputLine line = ScanLine(pieces, room_bytes);
     return line.result ? line.result->answered || !is_stale(*line.result) : !line.cut_short;

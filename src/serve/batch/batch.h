@@ -1,7 +1,8 @@
+// `sluice batch`: answers a file of requests in OpenAI's batch format. It skips the entries that
+// the output already answers, and appends the others in the order in which they end. Only the
+// entries that are submitted to the scheduler are in memory.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <deque>
 #include <filesystem>
 #include <functional>
@@ -11,10 +12,12 @@
 #include <utility>
 
 #include "base/stopwatch.h"
-#include "engine/generation/exchange.h"
+#include "engine/engine.h"
+#include "engine/generation/reply_group.h"
 #include "serve/batch/answer_file.h"
 #include "serve/batch/entry.h"
 #include "serve/batch/progress_estimate.h"
+#include "serve/batch/provenance.h"
 #include "serve/batch/spool.h"
 #include "serve/batch/unfinished.h"
 
@@ -23,17 +26,18 @@ namespace sluice::batch {
 struct Options {
   api::Defaults defaults;
   std::string model_name;
-  std::string input_tag;                  // As InputTag gives it.
-  std::filesystem::path unfinished_file;  // May be empty.
+  std::string input_tag;  // The result of InputTag.
+  // Where unfinished answers are kept. If empty, they are not.
+  std::filesystem::path unfinished_file;
 };
 
-struct Tally {
+struct Counts {
   size_t requests = 0;
   size_t answered_before = 0;
   size_t answered = 0;
   size_t failed = 0;
   std::string first_fault;
-  api::Usage usage;  // Of those answered now.
+  api::Usage usage;  // The usage of the entries that this run answered.
 
   size_t ended() const { return answered_before + answered + failed; }
 };
@@ -42,9 +46,7 @@ struct Tally {
 // longer than `max_bytes` it gives only the first `max_bytes` + 1.
 using LineSource = std::function<std::optional<std::string>(size_t max_bytes)>;
 
-// Answers the entries that the file lacks, in the order in which they end. Only the entries that
-// are submitted to the scheduler are in memory. The engine, the lexicon and the file must outlive
-// it.
+// One thread may use a batch. `engine`, `processor` and `file` must outlive it.
 class Batch {
  public:
   // Reads all of the input. Blank lines are no entries.
@@ -52,15 +54,17 @@ class Batch {
         AnswerFile& file, Options options);
   ~Batch();
 
-  // Checks every entry, and writes the error lines. `go_on` is told the fraction done. Throws
-  // kInput, before it changes the file, if that has an answer which this run would not give.
+  // Checks every entry, and writes the error lines. `go_on` is told the fraction done; if it
+  // returns false, so does Check. Throws kInput, before it changes the file, if the file has an
+  // answer that this run would not give.
   bool Check(const std::function<bool(double)>& go_on);
-  bool done() const { return waiting_ == 0 && crowded_out_.empty() && running_.empty(); }
-  // As Scheduler::Step. Throws an Error that is the machine's fault, not a line's.
+  bool done() const { return waiting_ == 0 && retry_alone_.empty() && running_.empty(); }
+  // Works for a fraction of a second, as Scheduler::Step does. It throws an Error only if the
+  // machine is at fault, not a line.
   void Step(const Watcher& watcher);
 
   double fraction_done() const;
-  const Tally& tally() const { return tally_; }
+  const Counts& counts() const { return counts_; }
   Scheduler& scheduler() { return scheduler_; }
 
  private:
@@ -70,20 +74,20 @@ class Batch {
         : index(spool_index),
           entry(std::move(head)),
           form(std::move(request.form)),
-          exchange(processor, std::move(request.query)) {}
+          group(processor, std::move(request.query)) {}
 
     size_t index;
-    Entry entry;  // Without its text.
+    Entry entry;  // The entry without its line's text.
     api::OpenAiForm form;
-    api::Exchange exchange;
+    api::ReplyGroup group;
     double prompt_fraction = 0;
     bool alone = false;  // No other entry is submitted until it is done.
     bool done = false;
   };
 
-  // Notes that the entry is to be answered, or else its fault.
+  // Marks the entry as waiting if it can be answered, and otherwise records its fault.
   void Admit(size_t index);
-  // False if the next entry has to wait for others to end.
+  // Submits the next entry. Returns false if there is none, or it has to wait for others to end.
   bool SubmitNext();
   void Submit(size_t index, bool alone);
   void ResizePool(uint64_t bytes);
@@ -95,29 +99,32 @@ class Batch {
   void SaveUnfinished();
   size_t max_waiting() const;
 
-  Engine& engine_;
+  MemoryPlanner& memory_;
+  const EngineOptions& engine_options_;
   const api::TextProcessor& processor_;
   Spool spool_;
   AnswerFile& file_;
   Options options_;
+  Provenance provenance_;
   Unfinished unfinished_;
   Stopwatch since_saving_;
   ProgressEstimate estimate_;
-  Tally tally_;
+  Counts counts_;
   size_t next_ = 0;     // No entry before this index is waiting.
   size_t waiting_ = 0;  // The entries that are still to be submitted for the first time.
   // Entries whose answers found no memory beside others. Each is tried again alone.
-  std::deque<size_t> crowded_out_;
+  std::deque<size_t> retry_alone_;
   uint64_t room_bytes_ = 0;  // The most memory that one entry may take.
-  // The pool is the memory for reading the next entry, and for those that are running. Its usual
-  // size is at most a quarter of the room; an entry that needs more runs alone.
+  // The pool is the memory for reading the next entry, and for the entries that are running. Its
+  // size is normally `shared_pool_bytes_`, at most a quarter of `room_bytes_`. An entry that needs
+  // more runs alone.
   MemoryBudget::Claim pool_;
-  uint64_t default_pool_bytes_ = 0;
+  uint64_t shared_pool_bytes_ = 0;
   uint64_t used_pool_bytes_ = 0;
-  // The scheduler counts answers as they grow. This is what those that are running may grow to.
+  // What the running entries' answers may grow to. The scheduler counts them only as they grow.
   uint64_t planned_answer_bytes_ = 0;
   std::list<Running> running_;
-  Scheduler scheduler_;  // Its jobs point into the above.
+  Scheduler scheduler_;  // Declared last, since its jobs point into the members above.
 };
 
 }  // namespace sluice::batch

@@ -19,12 +19,13 @@ namespace {
 api::Endpoint EndpointOf(const Field& line) {
   if (line["method"].given() && line["method"].String() != "POST")
     line["method"].Reject(R"("POST")");
-  const std::optional<api::Endpoint> endpoint = api::EndpointAt(line["url"].String());
-  if (!endpoint) line["url"].Reject("/v1/chat/completions or /v1/completions");
-  return *endpoint;
+  const Field url = line["url"];
+  if (url.String() == "/v1/chat/completions") return api::Endpoint::kChat;
+  if (url.String() == "/v1/completions") return api::Endpoint::kCompletions;
+  url.Reject("/v1/chat/completions or /v1/completions");
 }
 
-// The custom_id of a line that is too large to parse, if it stands before the body.
+// Returns the custom_id of a line that is too large to parse, if it stands before the body.
 std::optional<std::string> LeadingId(std::string_view line) {
   constexpr size_t kSearchedBytes = 4096;
   const size_t body = line.substr(0, kSearchedBytes).find(R"("body")");

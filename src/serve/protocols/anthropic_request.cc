@@ -1,9 +1,7 @@
-#include "serve/protocols/anthropic_request.h"
-
 #include <nlohmann/json.hpp>
 
 #include "image/data_url.h"
-#include "serve/protocols/anthropic_response.h"
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/fields.h"
 
 namespace sluice::api {
@@ -11,20 +9,14 @@ namespace {
 
 void ReadSystem(const Field& field, ChatRequest& chat) {
   std::vector<std::string> texts = ReadTexts(field, {"text"});
-  // Claude Code's note for Anthropic's accounts. It differs in every request, so no prefix would
-  // ever be used again.
+  // Claude Code sends a billing note as a system block. It differs in every request, so it is
+  // dropped, or the prefix cache would never hit.
   std::erase_if(texts, [](const std::string& text) {
     return text.empty() ||
            (text.starts_with("x-anthropic-billing-header:") && text.find('\n') == text.npos);
   });
   if (!texts.empty())
     chat.messages.push_back({.role = Role::kSystem, .content = {texts.begin(), texts.end()}});
-}
-
-// Turns of one role that follow each other are one.
-ChatMessage& TurnOf(Role role, ChatRequest& chat) {
-  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
-  return chat.messages.back();
 }
 
 ImagePtr ImageOfSource(const Field& source) {
@@ -49,7 +41,7 @@ void ReadUserBlock(const Field& block, ChatRequest& chat) {
     return TurnOf(Role::kUser, chat).content.push_back(PartOfBlock(block));
   ChatMessage result = {.role = Role::kTool,
                         .tool_call_id = block["tool_use_id"].Required(Json::Type::kString).text()};
-  // The chat format has no mark for it.
+  // The chat format has no field for a failed tool, so the text says it.
   if (block["is_error"].IsTrue()) result.content.emplace_back("Error: ");
   if (const Field content = block["content"]; content.Is(Json::Type::kString)) {
     result.content.emplace_back(content.String());
@@ -110,13 +102,14 @@ void ReadAnthropicTools(const Field& body, ChatRequest& chat) {
   chat.parallel_tool_calls = !choice["disable_parallel_tool_use"].IsTrue();
 }
 
-// Unless it is asked for there is none, since clients take the first block for the text.
-void ReadThinking(const Field& body, Effort usual, ChatRequest& chat) {
+// The model reasons only if the request asks for it, since clients take the first block for the
+// text.
+void ReadThinking(const Field& body, Effort fallback, ChatRequest& chat) {
   const Field thinking = body["thinking"], effort = body["output_config"]["effort"];
   const std::string type = thinking["type"].String();
   if (thinking.given() && type != "enabled" && type != "adaptive" && type != "disabled")
     thinking["type"].Reject("enabled, adaptive or disabled");
-  chat.effort = ReadEffort(effort, usual == Effort::kNone ? Effort::kMax : usual);
+  chat.effort = ReadEffort(effort, fallback == Effort::kNone ? Effort::kMax : fallback);
   if (type == "disabled" || (!thinking.given() && !effort.given())) chat.effort = Effort::kNone;
   if (const Field budget = thinking["budget_tokens"]; budget.given())
     chat.thinking_budget = budget.Integer(0, INT64_MAX);

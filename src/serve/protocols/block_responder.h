@@ -1,3 +1,6 @@
+// The base of the responders whose response is a list of blocks (reasoning, text or a tool call),
+// streamed one after another. The whole response is built from the same blocks as the stream, so
+// the two always agree.
 #pragma once
 
 #include <string>
@@ -7,34 +10,33 @@
 
 namespace sluice::api {
 
-// For the dialects in which a response is a list of blocks, streamed one after another. The whole
-// response is what its stream adds up to.
 class BlockResponder : public Responder {
  public:
-  std::string NextOfWhole(const Exchange& exchange) final;
-  std::string Add(const Exchange& exchange, const ReplyStep& step) final;
-  std::string End(const Exchange& exchange) final;
+  std::string NextOfWhole(const ReplyGroup& group) final;
+  std::string Add(const ReplyGroup& group, const ReplyStep& step) final;
+  std::string End(const ReplyGroup& group) final;
 
  protected:
   struct Block {
     enum class Kind { kReasoning, kContent, kCall };
     Kind kind;
-    std::string text;  // A call's arguments.
+    std::string text;  // For a tool call, its arguments.
     std::string call_id;
     std::string tool;
-    bool complete = true;  // False if the answer was cut short in it.
+    bool complete = true;  // False if the answer was cut off within this block.
   };
 
   const std::vector<Block>& blocks() const { return blocks_; }
 
  private:
-  // These three give the events about the last block.
+  // Open, Extend and Close return the events that start, continue and end the last block.
   virtual std::string Open() = 0;
   virtual std::string Extend(const std::string& text) = 0;
   virtual std::string Close() = 0;
-  // These two come when all blocks are closed.
-  virtual std::string Conclude(const Exchange& exchange) = 0;
-  virtual Values Result(const Exchange& exchange) const = 0;
+  // Once all blocks are closed, Conclude returns a stream's last events, and Result the whole
+  // response.
+  virtual std::string Conclude(const ReplyGroup& group) = 0;
+  virtual Values Result(const ReplyGroup& group) const = 0;
 
   std::vector<Block> blocks_;
   bool gave_whole_ = false;

@@ -8,6 +8,7 @@
 namespace sluice::api {
 namespace {
 
+// Whether the field is absent, or has a value that asks for nothing.
 bool SaysNothing(const Field& field) {
   const Json& value = field.value();
   if (field.Is(Json::Type::kBoolean)) return field.IsFalse();
@@ -19,7 +20,7 @@ TokenId ReadId(const Field& field, const TextProcessor& processor) {
   return static_cast<TokenId>(field.Integer(0, static_cast<int64_t>(processor.vocabulary()) - 1));
 }
 
-// Any 64 bits, with a sign or without.
+// A seed may be any 64-bit integer, signed or unsigned.
 uint64_t ReadSeed(const Field& field) {
   const std::string& text = field.Required(Json::Type::kNumber).text();
   uint64_t seed = 0;
@@ -81,8 +82,8 @@ void ReadStopStrings(const Field& field, Settings& settings) {
   }
 }
 
-Effort ReadEffort(const Field& field, Effort usual) {
-  return field.given() ? ParseEffort(field) : usual;
+Effort ReadEffort(const Field& field, Effort fallback) {
+  return field.given() ? ParseEffort(field) : fallback;
 }
 
 CacheScope ReadCacheSalt(const Field& body) {
@@ -132,6 +133,11 @@ Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
   if (tool["strict"].IsTrue()) function.push_back({"strict", Json::Boolean(true)});
   return Json::Object(
       {{"type", Json::String("function")}, {"function", Json::Object(std::move(function))}});
+}
+
+ChatMessage& TurnOf(Role role, ChatRequest& chat) {
+  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
+  return chat.messages.back();
 }
 
 Opening OpenWithDefaults(const TextProcessor& processor, ChatRequest chat, const Defaults& defaults,

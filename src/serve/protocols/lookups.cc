@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "serve/protocols/chat_rules.h"
 #include "serve/protocols/fields.h"
+#include "serve/protocols/openai_request.h"
 
 namespace sluice::api {
 
@@ -19,7 +19,7 @@ Values ModelJson(const ServedModel& served, Vendor vendor) {
             {"max_input_tokens", served.context},
             {"max_tokens", served.context}};
   }
-  // OpenAI's own has no length. Clients look for vLLM's name, or for Moonshot's.
+  // OpenAI's model object has no context length. Clients look for vLLM's field, or for Moonshot's.
   return {{"id", served.model},
           {"object", "model"},
           {"created", served.since},
@@ -35,7 +35,7 @@ Values ModelsJson(const ServedModel& served, Vendor vendor) {
       {"data", data}, {"has_more", false}, {"first_id", served.model}, {"last_id", served.model}};
 }
 
-Values Tokenize(const Json& json, const ServedModel& served) {
+Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory&) {
   const Field body(json, "");
   const Tokenizer& tokenizer = served.processor.tokenizer();
   std::vector<TokenId> ids;
@@ -44,17 +44,18 @@ Values Tokenize(const Json& json, const ServedModel& served) {
     CheckChatBody(body);
     ids = TokenizePrompt(served.processor, chat).ids;
   } else {
-    const Field text = body[body["content"].given() ? "content" : "prompt"];  // As llama.cpp too.
+    // llama.cpp calls this field "content", and vLLM "prompt".
+    const Field text = body[body["content"].given() ? "content" : "prompt"];
     ids = tokenizer.Encode(text.Required(Json::Type::kString).text(), Tokenizer::Mode::kSpecial);
   }
-  // A response holds 16 bytes for each, so one far beyond any context gets only the count.
+  // A response takes 16 bytes for each id, so a text far beyond any context gets only its count.
   const bool listed = ids.size() <= kMaxBodyValues;
   return {{"count", ids.size()},
           {"max_model_len", served.context},
           {"tokens", listed ? Values(ids) : Values()}};
 }
 
-Values Detokenize(const Json& json, const ServedModel& served) {
+Values Detokenize(const Json& json, const ServedModel& served, const ReserveMemory&) {
   const std::vector<TokenId> ids = ReadIds(Field(json, "")["tokens"], served.processor);
   return {{"prompt", served.processor.tokenizer().Decode(ids)}};
 }

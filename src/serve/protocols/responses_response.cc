@@ -1,8 +1,7 @@
-#include "serve/protocols/responses_response.h"
-
 #include <nlohmann/json.hpp>
 
 #include "serve/protocols/block_responder.h"
+#include "serve/protocols/responses.h"
 
 namespace sluice::api {
 namespace {
@@ -20,7 +19,7 @@ class ItemResponder final : public BlockResponder {
  public:
   ItemResponder(std::string key, Values echo) : key_(std::move(key)), echo_(std::move(echo)) {}
 
-  std::string Begin(const Exchange& /*exchange*/) override {
+  std::string Begin(const ReplyGroup& /*group*/) override {
     const std::string created = Announce("created", Response("in_progress"));
     return created + KeepAlive({});
   }
@@ -29,7 +28,8 @@ class ItemResponder final : public BlockResponder {
     return Announce("in_progress", Response("in_progress"));
   }
 
-  // Some clients look only at the response, and OpenAI's raises only for the second event.
+  // Sends two events. Some clients look only at `response.failed`, and OpenAI's own raises an
+  // exception only for `error`.
   std::string Fail(const Fault& fault) override {
     Values response = Response("failed");
     response["error"] = {{"code", "server_error"}, {"message", fault.message}};
@@ -65,18 +65,18 @@ class ItemResponder final : public BlockResponder {
     return events + AboutItem("done", ItemJson(blocks().size() - 1, /*open=*/false));
   }
 
-  std::string Conclude(const Exchange& exchange) override {
-    const Values response = Result(exchange);
+  std::string Conclude(const ReplyGroup& group) override {
+    const Values response = Result(group);
     return Announce(response["status"].get<std::string>(), response);
   }
 
-  Values Result(const Exchange& exchange) const override {
-    const bool cut = exchange.replies().front().finish_reason() == "length";
+  Values Result(const ReplyGroup& group) const override {
+    const bool cut = group.replies().front().finish_reason() == "length";
     Values response = Response(cut ? "incomplete" : "completed");
     if (cut) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
     for (size_t i = 0; i < blocks().size(); ++i)
       response["output"].push_back(ItemJson(i, /*open=*/false));
-    response["usage"] = ResponseUsage(exchange.usage());
+    response["usage"] = ResponseUsage(group.usage());
     return response;
   }
 

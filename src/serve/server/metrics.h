@@ -1,17 +1,17 @@
+// The bodies of /metrics and /status.
 #pragma once
 
 #include <string>
 
 #include "serve/protocols/call.h"
-#include "serve/server/records.h"
+#include "serve/server/server_stats.h"
 
 namespace sluice::server {
 
-// In Prometheus's text format.
-std::string MetricsText(const Records& records);
-// What the page shows of the machine.
-// Which experts were used tells much about a text, so `with_experts` must be false unless all
-// clients have the same scope.
-std::string StatusJson(const Records& records, const api::ServedModel& served, bool with_experts);
+// Returns the metrics in Prometheus's text format.
+std::string MetricsText(const ServerStats& stats);
+// Returns what the web page shows of the engine. Which experts were used reveals much about a
+// conversation, so `with_experts` must be false unless all clients have the same cache scope.
+std::string StatusJson(const ServerStats& stats, const api::ServedModel& served, bool with_experts);
 
 }  // namespace sluice::server

@@ -1,10 +1,12 @@
+// The server's settings, which the front end fills in from its flags.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "engine/generation/query.h"
+#include "engine/request.h"
 #include "serve/server/access.h"
 
 namespace sluice::server {
@@ -14,11 +16,13 @@ struct Options {
   uint16_t port = 8080;
   AccessOptions access;
   HttpLimits limits;
-  size_t max_queue = 256;  // Requests under way, running or not.
-  double keep_alive_seconds = 10;
-  std::optional<size_t> context;  // Absent: as long as the model and the budget allow.
+  size_t max_queue = 256;          // The most requests under way, whether running or waiting.
+  double keep_alive_seconds = 10;  // The longest silence in a response.
+  // The most tokens of one sequence. If absent, as many as the model and the budget allow.
+  std::optional<size_t> context;
   api::Defaults defaults;
-  std::vector<std::string> script;  // Its lines, if there is one.
+  // If set, it may change each request just before the scheduler gets it, on the engine's thread.
+  std::function<void(Request&)> adjust_request;
 };
 
 }  // namespace sluice::server

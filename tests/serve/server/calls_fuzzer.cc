@@ -1,14 +1,14 @@
-// Any body is refused by each dialect, or gives a call whose responder takes any tokens.
+// Any body is refused by each protocol, or gives a call whose responder takes any tokens.
 
 #include <cstdint>
 #include <random>
 
 #include <nlohmann/json.hpp>
 
-#include "serve/protocols/anthropic_request.h"
+#include "serve/protocols/anthropic.h"
 #include "serve/protocols/lookups.h"
-#include "serve/protocols/openai_stream.h"
-#include "serve/protocols/responses_request.h"
+#include "serve/protocols/openai.h"
+#include "serve/protocols/responses.h"
 #include "support/files.h"
 
 namespace {
@@ -40,14 +40,14 @@ void Respond(api::Call call, std::mt19937& random) {
   call.query.replies_each = 1;
   call.query.openings.resize(1);
   call.query.openings[0].grammar.reset();
-  api::Exchange exchange(TinyServedModel().processor, std::move(call.query));
+  api::ReplyGroup group(TinyServedModel().processor, std::move(call.query));
   // In a scheduler's place.
-  auto& reply = const_cast<api::Reply&>(exchange.replies().front());
+  auto& reply = const_cast<api::Reply&>(group.replies().front());
   if (call.streams) {
-    call.responder->Begin(exchange);
+    call.responder->Begin(group);
     reply.on_progress = [&](auto deltas) {
       call.responder->Add(
-          exchange, {0, reply.tokens().size(), reply.finished(), {deltas.begin(), deltas.end()}});
+          group, {0, reply.tokens().size(), reply.finished(), {deltas.begin(), deltas.end()}});
     };
   }
   const Request request = reply.MakeRequest();
@@ -59,11 +59,11 @@ void Respond(api::Call call, std::mt19937& random) {
   if (call.streams) call.responder->KeepAlive({});
   reply.Finish({.finish = random() % 2 != 0 ? Finish::kStop : Finish::kLength});
   if (call.streams) {
-    call.responder->End(exchange);
+    call.responder->End(group);
     return;
   }
   std::string whole;
-  for (std::string piece; !(piece = call.responder->NextOfWhole(exchange)).empty();) whole += piece;
+  for (std::string piece; !(piece = call.responder->NextOfWhole(group)).empty();) whole += piece;
   SLUICE_CHECK(api::Values::accept(whole));
 }
 
@@ -85,9 +85,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                        api::ReadResponsesCall, api::ReadMessagesCall}) {
       Try([&] { Respond(read(json, TinyServedModel(), "key", nullptr), random); });
     }
-    Try([&] { api::Dump(api::CountMessageTokens(json, TinyServedModel(), nullptr)); });
-    for (const auto look_up : {api::Tokenize, api::Detokenize})
-      Try([&] { api::Dump(look_up(json, TinyServedModel())); });
+    for (const auto look_up : {api::CountMessageTokens, api::Tokenize, api::Detokenize})
+      Try([&] { api::Dump(look_up(json, TinyServedModel(), nullptr)); });
   });
   return 0;
 }

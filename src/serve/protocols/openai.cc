@@ -1,4 +1,4 @@
-#include "serve/protocols/openai_stream.h"
+#include "serve/protocols/openai.h"
 
 #include <algorithm>
 #include <optional>
@@ -12,7 +12,7 @@
 namespace sluice::api {
 namespace {
 
-// Clients merge a chunk's pieces by index, so each call has at most one.
+// Clients merge a chunk's tool calls by index, so each call gets at most one item.
 Values DeltaJson(const Reply& reply, std::span<const OutputDelta> deltas) {
   using Kind = OutputDelta::Kind;
   const auto append = [](Values& text, const std::string& more) {
@@ -53,29 +53,29 @@ class ChoicesResponder final : public Responder {
     if (with_usage_) head_["usage"] = nullptr;
   }
 
-  std::string NextOfWhole(const Exchange& exchange) override {
-    if (!body_) body_.emplace(form_, exchange, served_.processor, key_, served_.model);
+  std::string NextOfWhole(const ReplyGroup& group) override {
+    if (!body_) body_.emplace(form_, group, served_.processor, key_, served_.model);
     return body_->Next();
   }
 
-  std::string Begin(const Exchange& exchange) override {
-    sent_.resize(exchange.replies().size());
+  std::string Begin(const ReplyGroup& group) override {
+    sent_.resize(group.replies().size());
     std::string events;
     for (size_t i = 0; chat() && i < sent_.size(); ++i) {
       Values choice = EmptyChoice(i);
       choice["delta"] = {{"role", "assistant"}, {"content", ""}};
       Values chunk = Chunk(std::move(choice));
-      if (form_.token_ids) chunk["prompt_token_ids"] = exchange.query().openings.front().ids;
+      if (form_.token_ids) chunk["prompt_token_ids"] = group.query().openings.front().ids;
       events += Event(chunk);
     }
     return events;
   }
 
-  std::string Add(const Exchange& exchange, const ReplyStep& step) override {
-    const Reply& reply = exchange.replies()[step.reply];
+  std::string Add(const ReplyGroup& group, const ReplyStep& step) override {
+    const Reply& reply = group.replies()[step.reply];
     if (step.last && reply.broke_off()) return "";
     Sent& sent = sent_[step.reply];
-    const bool scored = exchange.query().settings.alternatives.has_value();
+    const bool scored = group.query().settings.alternatives.has_value();
     Values choice = EmptyChoice(step.reply);
     chat() ? FillChat(reply, step, scored, sent, choice)
            : FillText(reply, step, scored, sent, choice);
@@ -100,15 +100,16 @@ class ChoicesResponder final : public Responder {
     return Event(chunk);
   }
 
-  std::string End(const Exchange& exchange) override {
+  std::string End(const ReplyGroup& group) override {
     Values chunk = head_;
-    chunk["usage"] = OpenAiUsage(exchange.usage());
+    chunk["usage"] = OpenAiUsage(group.usage());
     return (with_usage_ ? Event(chunk) : "") + "data: [DONE]\n\n";
   }
 
   std::string Fail(const Fault& fault) override { return Event(FaultJson(Vendor::kOpenAi, fault)); }
 
  private:
+  // What the stream has sent of one reply.
   struct Sent {
     bool begun = false;
     bool finished = false;
@@ -135,8 +136,9 @@ class ChoicesResponder final : public Responder {
                 Values& choice) const {
     choice["delta"] = DeltaJson(reply, step.deltas);
     if (!scored) return;
-    choice["logprobs"]["content"] = ScoresJson(
-        std::span(reply.scores()).first(step.tokens).subspan(sent.tokens), served_.processor);
+    Values& content = choice["logprobs"]["content"] = Values::array();
+    for (size_t i = sent.tokens; i < step.tokens; ++i)
+      content.push_back(ScoreJson(reply.scores()[i], served_.processor));
   }
 
   void FillText(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,
@@ -157,14 +159,14 @@ class ChoicesResponder final : public Responder {
   Values head_;
   bool with_usage_;
   bool with_progress_;
-  std::vector<Sent> sent_;  // For each reply.
+  std::vector<Sent> sent_;  // One for each reply.
   std::optional<OpenAiBody> body_;
 };
 
-// Returns the memory for repeating a prompt in the response. That is done for one choice at a time,
-// but for the first events of a chat's stream.
+// Returns the memory for repeating a prompt in the response. A prompt is repeated for one choice at
+// a time, except in the first events of a chat's stream.
 uint64_t RepeatedPromptBytes(const OpenAiForm& form, const Query& query, bool streams) {
-  // Each is for JSON values and then their text.
+  // Each constant covers the JSON values and their text.
   constexpr size_t kTokenBytes = 64, kIdTextBytes = 24, kScoreBytes = 300;
   if (!form.echo && !form.token_ids) return 0;
   size_t token_bytes = kTokenBytes, longest = 0;

@@ -1,16 +1,16 @@
-#include "serve/server/script.h"
+#include "tools/simulation/script.h"
 
 #include <algorithm>
 #include <limits>
 
 #include "base/json/field.h"
 
-namespace sluice::server {
+namespace sluice {
 namespace {
 
-class Prompter final : public LogitsProcessor {
+class ScriptedTokens final : public LogitsProcessor {
  public:
-  explicit Prompter(std::span<const TokenId> tokens) : rest_(tokens) {}
+  explicit ScriptedTokens(std::span<const TokenId> tokens) : rest_(tokens) {}
 
   void Restrict(std::span<float> logits) override {
     if (rest_.empty()) return;
@@ -18,7 +18,7 @@ class Prompter final : public LogitsProcessor {
     logits[rest_.front()] = 0;
   }
   void Push(TokenId /*token*/) override { rest_ = rest_.subspan(rest_.empty() ? 0 : 1); }
-  // Or it would come faster than any real answer.
+  // No tokens are reported as forced, since the answer would then come faster than any real one.
   std::vector<TokenId> Forced() override { return {}; }
 
  private:
@@ -44,15 +44,15 @@ Script::Script(std::span<const std::string> lines, const api::TextProcessor& pro
   }
 }
 
-void Script::Direct(Request& request) const {
+void Script::Apply(Request& request) const {
   const std::string prompt = processor_.TextOf(request.prompt);
   std::optional<size_t> latest;
   for (const Line& line : lines_) {
     const size_t at = line.cue.empty() ? 0 : prompt.rfind(line.cue);
     if (at == std::string::npos || at <= latest) continue;
     latest = at;
-    request.logits_processor = std::make_shared<Prompter>(line.tokens);
+    request.logits_processor = std::make_shared<ScriptedTokens>(line.tokens);
   }
 }
 
-}  // namespace sluice::server
+}  // namespace sluice
