@@ -90,6 +90,21 @@ function(sluice_library name)
   endif()
 endfunction()
 
+# Sets the flags of a source file that Highway compiles for each instruction set.
+function(sluice_simd_source source)
+  # The kernels rely on loops over register tiles being unrolled, in sanitizer builds too.
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
+  if(SLUICE_SANITIZE MATCHES undefined)
+    # These two triple the time to compile them, and AddressSanitizer checks each access anyway.
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=null,pointer-overflow)
+  endif()
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    # Highway's pragma asks for this, but GCC's implicit constructors do not see it. The kernels use
+    # none of those instructions.
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto)
+  endif()
+endfunction()
+
 # sluice_test(NAME [THREADED] [GPU] SOURCES ... LIBRARIES ...) makes NAME_test.
 # ThreadSanitizer runs the THREADED ones. Only the GPU ones are shown a GPU.
 function(sluice_test name)
