@@ -1,3 +1,6 @@
+// Says which requests may share computed state. Requests of different scopes share no entry of the
+// prefix cache, KV block, row of a pass or encoded image, so `cached_tokens` and the time to the
+// first token tell none of them what another has sent.
 #pragma once
 
 #include <array>
@@ -7,10 +10,7 @@
 
 namespace sluice {
 
-// Says which requests may share computed state. Requests of different scopes share no prefix, cache
-// block, row of a pass or encoded image, so `cached_tokens` and the time to the first token tell
-// none of them what another has sent. The default scope is that of the command line and the
-// library.
+// The default scope is that of the command line and the library.
 class CacheScope {
  public:
   // Returns a scope that is apart from this one and from those of all other secrets. A secret is,

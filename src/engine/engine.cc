@@ -1,7 +1,5 @@
 #include "engine/engine.h"
 
-#include <algorithm>
-
 #include "base/units.h"
 #include "model/decoder.h"
 #include "os/system.h"
@@ -11,9 +9,9 @@ namespace sluice {
 namespace {
 
 std::filesystem::path DrafterFolder(const Checkpoint& checkpoint, const EngineOptions& options) {
-  const std::filesystem::path usual = checkpoint.folder / kDrafterFolder;
+  const std::filesystem::path bundled = checkpoint.folder / kDrafterFolder;
   std::error_code ignored;
-  return options.drafter.value_or(std::filesystem::is_directory(usual, ignored) ? usual : "");
+  return options.drafter.value_or(std::filesystem::is_directory(bundled, ignored) ? bundled : "");
 }
 
 // A drafter's bytes are used once a pass, like the spine's, so a GPU that is short of memory gains

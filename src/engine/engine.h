@@ -3,9 +3,6 @@
 // answer requests with it.
 #pragma once
 
-#include <filesystem>
-#include <memory>
-
 #include "engine/memory_planner.h"
 #include "engine/model_runner.h"
 #include "engine/speculative/small_drafter.h"
@@ -21,7 +18,7 @@ class Engine {
 
   const EngineOptions& options() const { return runtime_.options; }
   const Checkpoint& checkpoint() const { return runtime_.checkpoint; }
-  // Equal for two engines exactly if they run the same config and weights.
+  // It is equal for two engines exactly if they run the same config and weights.
   uint64_t identity() const { return runtime_.files->identity(); }
   const std::optional<StateDir>& state() const { return runtime_.state; }
   Backend& backend() { return *runtime_.backend; }
@@ -29,7 +26,7 @@ class Engine {
   const Model& model() const { return model_; }
   ModelRunner& runner() { return runner_; }
   MemoryPlanner& memory() { return memory_; }
-  // At least one of these two is null.
+  // The draft model for speculative decoding, if any. At least one of these two is null.
   Dspark* drafter() { return drafters_.dspark.get(); }
   SmallDrafter* small_drafter() { return drafters_.small.get(); }
 

@@ -1,7 +1,5 @@
 #include "engine/memory_planner.h"
 
-#include <algorithm>
-
 #include "base/rounding.h"
 #include "base/units.h"
 #include "os/system.h"
@@ -9,7 +7,7 @@
 namespace sluice {
 namespace {
 
-// Rounded up past what one run's own size differs from the next's.
+// Returns a size to recommend, with a margin for the variation of the program's size between runs.
 uint64_t EnoughMegabytes(uint64_t bytes) {
   bytes += 2'000'000;
   return RoundUp(bytes, bytes < 1'000'000'000 ? 1'000'000 : 100'000'000) / 1'000'000;
@@ -47,14 +45,13 @@ void MemoryPlanner::CheckRoom(const MemoryBudget::Claim& claim, const MemorySize
          EnoughMegabytes(program.host + store_bytes + size.host) + gpu_megabytes, gpu_megabytes);
   }
   if (size.host > claim.room().host) {
-    Fail(
-        ErrorKind::kMemory,
-        "a memory budget of {} is too small: weights in transit need {}, {} {} and the program {}. "
-        "Give it at least --memory {}M, and close other programs if that much is not free.{}",
-        FormatSize(total_bytes()), FormatSize(store_bytes), purpose, FormatSize(size.host),
-        FormatSize(program.host), EnoughMegabytes(program.host + store_bytes + size.host),
-        gpu.kind() == MemoryKind::kDiscrete ? " --device cpu needs less for weights in transit."
-                                            : "");
+    Fail(ErrorKind::kMemory,
+         "a memory budget of {} is too small: buffers for weights need {}, {} {} and the program "
+         "{}. "
+         "Give it at least --memory {}M, and close other programs if that much is not free.{}",
+         FormatSize(total_bytes()), FormatSize(store_bytes), purpose, FormatSize(size.host),
+         FormatSize(program.host), EnoughMegabytes(program.host + store_bytes + size.host),
+         gpu.kind() == MemoryKind::kDiscrete ? " --device cpu needs less for those buffers." : "");
   }
   Fail(ErrorKind::kMemory,
        "a GPU memory budget of {} is too small: {} needs {} and the program {}. Give it at least "

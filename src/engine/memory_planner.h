@@ -2,15 +2,12 @@
 // sequences and passes, and the weight store gets all that is left.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-
 #include "base/memory_budget.h"
 #include "engine/runtime.h"
 
 namespace sluice {
 
+// Engine owns it, and only the engine's thread may use it.
 class MemoryPlanner {
  public:
   // `reserved` is what the program will take later, beside what it holds when budget() is first
@@ -20,7 +17,7 @@ class MemoryPlanner {
 
   // The budget of the whole process.
   uint64_t total_bytes() const { return runtime_.memory_bytes; }
-  // What claims are made from. The first call sets aside all that the process holds by then, so a
+  // Claims are made from this. The first call sets aside all that the process holds by then, so a
   // caller should make its own large objects before it.
   MemoryBudget& budget();
   // Throws kMemory, with the numbers, unless `claim` could grow to `size`.

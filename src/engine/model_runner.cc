@@ -5,7 +5,7 @@
 namespace sluice {
 namespace {
 
-// Long enough for tiles that multiply at full speed, short enough to stop within a second.
+// A step is long enough for matmuls at full speed, and short enough to stop within a second.
 constexpr double kStepSeconds = 0.4;
 constexpr double kPollSeconds = 0.05;
 

@@ -2,11 +2,6 @@
 // decides what goes into a pass, and the runner executes it.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <span>
-#include <vector>
-
 #include "base/stopwatch.h"
 #include "engine/route_trace.h"
 #include "engine/runtime.h"
@@ -43,14 +38,15 @@ class ModelRunner {
 
   // Each of these three returns false if it was stopped, and can then be called again.
   bool WriteSpine(const Watcher& watcher);  // Writes the packed spine, if that is due.
-  bool Load(const Watcher& watcher);        // Does that too, and reads the resident weights.
-  // Offers the cache these experts of each layer.
+  bool Load(const Watcher& watcher);        // Calls WriteSpine, and reads the resident weights.
+  // Reads `experts`, which has a list for each layer, into the expert cache as far as it has room.
   bool LoadExperts(std::span<const std::vector<uint32_t>> experts, const Watcher& watcher);
 
-  // Works on the pass, or waits for its weights, for a fraction of a second. False if it waited.
+  // Works on the pass, or waits for its weights, for a fraction of a second. Returns false if it
+  // waited.
   bool Step(Pass& pass);
-  // Gives `work` the number of operations that take such a fraction. Both return how many were
-  // done.
+  // Calls `work` with the number of operations that fit into one step. `work` returns how many it
+  // has done, and Pace returns the same.
   double Pace(const std::function<double(double flops)>& work);
 
  private:

@@ -10,21 +10,15 @@
 namespace sluice {
 namespace {
 
-// With less, a GPU has too little room for a text beside the driver.
+// A GPU with less memory than this has too little room for a sequence beside the driver.
 constexpr uint64_t kMinUsefulGpuBytes = 2'000'000'000;
 
-// Beside an integrated GPU the host needs this much for K3's weights in transit and the program.
+// Beside an integrated GPU the host needs this much for K3's read buffers and the program.
 constexpr uint64_t kDefaultHostBytes = 8'000'000'000;
 
-// The budget that the host and an integrated GPU would have together.
-uint64_t JointBudget(const EngineOptions& options) {
-  const uint64_t claimed =
-      options.claims_dir.empty() ? 0 : MemoryClaim::Outstanding(options.claims_dir);
-  if (!options.memory_bytes) return DefaultBudget(claimed);
-  const uint64_t available = AvailableMemoryBytes(),
-                 free = available - std::min(claimed, available);
-  // A hundredth is left for page tables.
-  return std::min(*options.memory_bytes, ResidentBytes() + free - free / 100);
+uint64_t UnclaimedBytes(uint64_t claimed_bytes) {
+  const uint64_t available = AvailableMemoryBytes();
+  return available - std::min(claimed_bytes, available);
 }
 
 // An integrated GPU gets most of the joint budget, because it uses its own weights in place, while
@@ -79,9 +73,21 @@ std::unique_ptr<Backend> ChooseBackend(const EngineOptions& options, uint64_t jo
 
 // Running into swap is several times slower than a smaller cache.
 uint64_t DefaultBudget(uint64_t claimed_bytes) {
-  const uint64_t available = AvailableMemoryBytes(),
-                 free = available - std::min(claimed_bytes, available);
+  const uint64_t free = UnclaimedBytes(claimed_bytes);
   return ResidentBytes() + free - std::min<uint64_t>(free / 10, 4'000'000'000);
+}
+
+uint64_t AvailableBudget(const EngineOptions& options, uint64_t claimed_bytes) {
+  if (!options.memory_bytes) return DefaultBudget(claimed_bytes);
+  const uint64_t free = UnclaimedBytes(claimed_bytes);
+  // A hundredth is left for page tables, which are not part of the budget but count in a cgroup.
+  return std::min(*options.memory_bytes, ResidentBytes() + free - free / 100);
+}
+
+void WarnOfSmallerBudget(const EngineOptions& options, uint64_t budget_bytes) {
+  if (budget_bytes >= options.memory_bytes.value_or(0)) return;
+  options.warn(fmt::format("only {} of memory is available, not {}; using that.",
+                           FormatSize(budget_bytes), FormatSize(*options.memory_bytes)));
 }
 
 void CheckSpineOptions(const EngineOptions& options) {
@@ -95,14 +101,13 @@ CpuOptions CpuOptionsOf(const EngineOptions& options) {
 }
 
 std::unique_ptr<Backend> MakeBackend(EngineOptions& options) {
-  // It is measured first, since starting an integrated GPU takes some of the host's memory.
-  const uint64_t joint_bytes = JointBudget(options);
+  // The budget that the host and an integrated GPU would have together is measured first, since
+  // starting that GPU takes some of the host's memory.
+  const uint64_t joint_bytes = AvailableBudget(
+      options, options.claims_dir.empty() ? 0 : MemoryClaim::Outstanding(options.claims_dir));
   std::unique_ptr<Backend> backend = ChooseBackend(options, joint_bytes);
   if (!backend->memory().integrated()) return backend;
-  if (joint_bytes < options.memory_bytes.value_or(0)) {
-    options.warn(fmt::format("only {} of memory is available, not {}; using that.",
-                             FormatSize(joint_bytes), FormatSize(*options.memory_bytes)));
-  }
+  WarnOfSmallerBudget(options, joint_bytes);
   options.memory_bytes = joint_bytes - std::min(backend->memory().budget_bytes(), joint_bytes);
   return backend;
 }

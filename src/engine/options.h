@@ -1,13 +1,6 @@
+// The settings of an Engine, which a front end fills once, and the choices that follow from them
+// alone: the default memory budget and the back end.
 #pragma once
-
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
 
 #include "backend/cpu/cpu_backend.h"
 #include "model/checkpoint/checkpoint.h"
@@ -18,28 +11,29 @@ namespace sluice {
 class ModelRunner;
 class Peers;
 
+// The settings of the prefix cache. A cap of 0 keeps no prefix in that place.
 struct PrefixOptions {
-  // Caps on saved prefixes; 0 keeps none there. Absent: a sixteenth of the budget.
-  std::optional<uint64_t> memory_bytes;
-  uint64_t disk_bytes = 20'000'000'000;
-  size_t interval = 4096;  // The least distance between those within one long prompt.
+  std::optional<uint64_t> memory_bytes;  // The cap in memory. Absent: a sixteenth of the budget.
+  uint64_t disk_bytes = 20'000'000'000;  // The cap on disk.
+  size_t interval = 4096;  // The smallest distance between the breakpoints of one long prompt.
 };
 
 struct EngineOptions {
-  // For the whole process. Absent, or more than is available: what is available.
+  // The budget of the whole process. If it is absent or too large, the available memory decides.
   std::optional<uint64_t> memory_bytes;
-  std::optional<uint64_t> gpu_memory_bytes;  // Likewise; part of the above if integrated.
+  // The GPU's budget, by the same rule. On an integrated GPU it is a part of `memory_bytes`.
+  std::optional<uint64_t> gpu_memory_bytes;
   // "cpu", a name in GpuBackends(), or "auto" for a GPU if there is one that works.
   std::string device = "auto";
   SpineForm spine = SpineForm::kExact;
-  bool strict = false;  // Prompt rows too have the CPU's bits on a GPU.
+  bool strict = false;  // Makes a GPU give the CPU's bits in prefill too, as it does in decode.
   size_t threads = 0;   // 0: one for each usable core.
   std::optional<Isa> isa;
   size_t pass_rows = 0;          // The most rows in one sweep. 0: as many as fit.
   bool preload_experts = false;  // Fill the expert cache with the spine, not as experts are used.
-  size_t max_sequences = 32;     // Texts that are computed at once.
-  bool always_share = false;     // Every pass takes them all, even where that is slower.
-  bool drafts = true;
+  size_t max_sequences = 32;     // The most requests that run at once.
+  bool always_share = false;     // Every decode pass takes all sequences, even if that is slower.
+  bool drafts = true;            // Enables speculative decoding.
   // A DSpark or a small model's folder; empty for none. Absent: the folder `dspark` within the
   // model, if any.
   std::optional<std::filesystem::path> drafter;
@@ -58,27 +52,33 @@ struct EngineOptions {
   std::function<std::unique_ptr<Peers>(ModelRunner&)> make_peers;
   // Whether other ranks have the experts that its partial files lack, so that none is fetched.
   std::function<bool(const Checkpoint&)> has_only_a_part;
-  // Follows the reading of files that are new to the state folder, while the engine is made.
+  // Is told of the progress in reading files that are new to the state folder.
   std::function<void(std::string_view label, double fraction_done)> on_opening;
-  // Called after that reading, since a GPU's driver may take minutes to compile the kernels.
+  // Is called before the back end starts, since a GPU's driver may compile kernels for minutes.
   std::function<void()> on_starting_backend = [] {};
   // The storage only simulates the shards, and whoever made it gives the store their checksums.
   bool simulated_files = false;
-  // Told of what works, but not as well as it could.
+  // Is told of what works, but not as well as it could.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 
   bool asks_for_gpu() const { return device != "auto" && device != "cpu"; }
 };
 
-// What is free now and not claimed, less some room for others.
+// Returns what this process holds and what is free, less the `claimed_bytes` of other Sluice
+// processes and a margin for other programs.
 uint64_t DefaultBudget(uint64_t claimed_bytes = 0);
-// Throws kUsage if they contradict each other.
+// Returns the budget for `options.memory_bytes`: the default if that is absent, and otherwise as
+// much of it as is available.
+uint64_t AvailableBudget(const EngineOptions& options, uint64_t claimed_bytes);
+// Warns if `budget_bytes` is less than `options` ask for.
+void WarnOfSmallerBudget(const EngineOptions& options, uint64_t budget_bytes);
+// Throws kUsage if the spine's form and its packing contradict each other.
 void CheckSpineOptions(const EngineOptions& options);
 CpuOptions CpuOptionsOf(const EngineOptions& options);
 // Throws kDevice or kMemory if a GPU that was asked for cannot be used. An integrated GPU's budget
 // comes out of the process's, so `options.memory_bytes` is then set to what is left for the host.
 std::unique_ptr<Backend> MakeBackend(EngineOptions& options);
-// The same, for a caller that only looks at the back end, and plans none of the host's memory.
+// Makes the back end for a caller that only looks at it, and plans none of the host's memory.
 std::unique_ptr<Backend> MakeBackend(const EngineOptions& options);
 
 }  // namespace sluice

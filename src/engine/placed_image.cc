@@ -6,7 +6,7 @@ namespace sluice {
 
 std::vector<TokenId> MarkedPrompt(std::vector<TokenId> prompt, std::span<const PlacedImage> images,
                                   size_t vocabulary, uint64_t tower_identity) {
-  // With K3's vocabulary each takes 13 bits.
+  // This many tokens before an image are marked. With K3's vocabulary each holds 13 bits.
   constexpr size_t kLeadTokens = 8;
   for (const PlacedImage& placed : images) {
     const std::string_view digest = placed.preprocessed.digest;

@@ -1,15 +1,16 @@
+// An image at its place in a prompt, and the marking that makes a prompt's tokens tell images
+// apart.
 #pragma once
 
 #include <algorithm>
 #include <span>
-#include <vector>
 
 #include "base/token.h"
 #include "image/preprocessed_image.h"
 
 namespace sluice {
 
-// Its embeddings take the place of a prompt's tokens from `position` on.
+// The image's embeddings take the place of a prompt's tokens from `position` on.
 struct PlacedImage {
   size_t position = 0;
   PreprocessedImage preprocessed;
@@ -20,9 +21,9 @@ struct PlacedImage {
   }
 };
 
-// All that shares work between texts compares only their tokens. So those of each picture are
-// marked with bits of its digest, and so are the few before it: by its first row, texts with
-// different pictures differ in far more bits than one id could hold.
+// The prefix cache and the batching of prompts compare only tokens. So this marks each image's
+// tokens with bits of its digest, and a few tokens before it too: by an image's first row, prompts
+// with different images then differ in far more bits than one id could hold.
 std::vector<TokenId> MarkedPrompt(std::vector<TokenId> prompt, std::span<const PlacedImage> images,
                                   size_t vocabulary, uint64_t tower_identity);
 

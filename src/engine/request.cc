@@ -1,7 +1,5 @@
 #include "engine/request.h"
 
-#include <algorithm>
-
 namespace sluice {
 namespace {
 
@@ -23,18 +21,17 @@ uint64_t WorkingBytes(const Request& request) {
          (request.logits_processor ? request.logits_processor->max_bytes() : 0);
 }
 
-void CheckRequest(const Request& request, const Engine& engine) {
+void CheckRequest(const Request& request, const Checkpoint& checkpoint) {
+  const size_t vocabulary = checkpoint.config.vocabulary;
   CheckSampling(request.sampling);
   if (request.max_tokens == size_t{0}) Fail(ErrorKind::kUsage, "ask for at least one token.");
   if (request.prompt.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
-  for (const TokenId id : request.prompt) CheckId(id, engine.model().vocabulary);
+  for (const TokenId id : request.prompt) CheckId(id, vocabulary);
   for (size_t end = 0; const PlacedImage& each : request.images) {
     SLUICE_CHECK(std::exchange(end, each.end()) <= each.position && end <= request.prompt.size());
   }
-  for (const auto& each : request.sampling.logit_bias)
-    CheckId(each.first, engine.model().vocabulary);
+  for (const auto& each : request.sampling.logit_bias) CheckId(each.first, vocabulary);
   // The last token that is generated takes no position.
-  const Checkpoint& checkpoint = engine.checkpoint();
   const size_t further = request.max_tokens.value_or(1) - 1;
   if (request.prompt.size() + std::min(further, checkpoint.max_positions) >
       checkpoint.max_positions) {

@@ -19,21 +19,18 @@ uint64_t ChooseBudget(const EngineOptions& options, uint64_t claimed) {
         "other Sluice processes have claimed {} of the free memory. Give each a --memory.",
         FormatSize(claimed)));
   }
-  if (!options.memory_bytes) return DefaultBudget(claimed);
-  // Page tables are not part of the budget, but a cgroup counts them.
-  const uint64_t most = ResidentBytes() + free - free / 100;
-  if (*options.memory_bytes <= most) return *options.memory_bytes;
-  options.warn(fmt::format("only {} of memory is available, not {}; using that.", FormatSize(most),
-                           FormatSize(*options.memory_bytes)));
-  return most;
+  const uint64_t budget = AvailableBudget(options, claimed);
+  WarnOfSmallerBudget(options, budget);
+  return budget;
 }
 
+// Whether this process fetches missing experts from the network as it needs them.
 bool Fetches(const Checkpoint& checkpoint, const EngineOptions& options) {
   return checkpoint.on_demand() &&
          !(options.has_only_a_part && options.has_only_a_part(checkpoint));
 }
 
-// A small model leaves most of its budget unused, and to others.
+// Returns the budget. A small model cannot use most of it, so it claims less from other processes.
 uint64_t ClaimBudget(const EngineOptions& options, const Checkpoint& checkpoint,
                      std::optional<MemoryClaim>& claim) {
   if (options.claims_dir.empty()) return ChooseBudget(options, 0);
@@ -50,7 +47,7 @@ StoreOptions StoreOptionsOf(const Checkpoint& checkpoint, const EngineOptions& o
   StoreOptions store = options.store;
   if (Fetches(checkpoint, options)) {
     store.prefetch = false;
-    // The Hub may ask for minutes of patience, and the fetching has limits of its own.
+    // The Hub may make a client wait for minutes, and fetching has timeouts of its own.
     store.timeouts.give_up_seconds = 24 * 3600;
   }
   return store;

@@ -3,10 +3,6 @@
 // it.
 #pragma once
 
-#include <filesystem>
-#include <memory>
-#include <optional>
-
 #include "engine/options.h"
 #include "model/checked_model.h"
 #include "os/memory_claim.h"

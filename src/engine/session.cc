@@ -1,7 +1,5 @@
 #include "engine/session.h"
 
-#include <optional>
-
 namespace sluice {
 
 Answer Session::Generate(const Request& request) {

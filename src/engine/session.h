@@ -1,12 +1,10 @@
+// A Scheduler for a caller that has one request at a time, and waits for its answer.
 #pragma once
-
-#include <cstddef>
 
 #include "engine/scheduler/scheduler.h"
 
 namespace sluice {
 
-// A Scheduler for a caller that has one request at a time, and waits for it.
 class Session {
  public:
   explicit Session(Engine& engine) : scheduler_(engine) {}

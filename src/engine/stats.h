@@ -1,8 +1,5 @@
+// The time, arithmetic and traffic of an engine: its totals, or their growth between two moments.
 #pragma once
-
-#include <cstddef>
-#include <cstdint>
-#include <vector>
 
 #include "backend/backend.h"
 #include "weights/drives/read_scheduler.h"
@@ -10,13 +7,12 @@
 
 namespace sluice {
 
-// An engine's totals, or their growth between two moments.
 struct PhaseStats {
   double seconds = 0;
-  double waiting_seconds = 0;  // Of those, with nothing to compute until a read ended.
-  size_t passes = 0;           // Only a request counts them: those that it was in.
+  double waiting_seconds = 0;  // The part of `seconds` in which it waited for weights.
+  size_t passes = 0;           // The passes that a request was in. It is 0 in the totals.
   double flops = 0;
-  uint64_t spine_bytes = 0;  // Read from the drives.
+  uint64_t spine_bytes = 0;  // The bytes of the spine that were read from the drives.
   ExpertTraffic experts;
   WeightTraffic host_weights;
   std::vector<DriveTraffic> drives;

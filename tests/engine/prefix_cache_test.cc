@@ -41,7 +41,7 @@ class FullStorage final : public ForwardingStorage {
   bool says_so_;
 };
 
-class PrefixesTest : public testing::Test {
+class PrefixCacheTest : public testing::Test {
  protected:
   // In an engine of its own, as after a restart. Returns the tokens that it did not compute.
   size_t Kept(const Request& request, EngineOptions options = {}) {
@@ -83,7 +83,7 @@ class PrefixesTest : public testing::Test {
   const Tokens short_ = RandomTokens(12, 2);
 };
 
-TEST_F(PrefixesTest, OutliveTheProcessPrivatelyAndCountTheirBytes) {
+TEST_F(PrefixCacheTest, OutliveTheProcessPrivatelyAndCountTheirBytes) {
   EXPECT_EQ(Kept(Ask(long_)), 0);
   EXPECT_EQ(written_, StoredBytes());
   EXPECT_EQ(Files(".prefix").size(), 2);
@@ -97,7 +97,7 @@ TEST_F(PrefixesTest, OutliveTheProcessPrivatelyAndCountTheirBytes) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(PrefixesTest, AreLeftAtMarksAndAtIntervals) {
+TEST_F(PrefixCacheTest, AreLeftAtBreakpointsAndAtIntervals) {
   Request request = Ask(RandomTokens(50, 3));
   request.breakpoints = {9};
   Kept(request, {.prefixes = {.interval = 20}});
@@ -108,7 +108,7 @@ TEST_F(PrefixesTest, AreLeftAtMarksAndAtIntervals) {
   }
 }
 
-TEST_F(PrefixesTest, ARequestMayLeaveOnlyItsMarks) {
+TEST_F(PrefixCacheTest, ARequestMayLeaveOnlyItsBreakpoints) {
   Request request = Ask(short_);
   request.breakpoints = {9};
   request.keep_ends = false;
@@ -117,7 +117,7 @@ TEST_F(PrefixesTest, ARequestMayLeaveOnlyItsMarks) {
   EXPECT_EQ(Kept(request), 9);
 }
 
-TEST_F(PrefixesTest, CanBeSwitchedOff) {
+TEST_F(PrefixCacheTest, CanBeSwitchedOff) {
   const EngineOptions off = {.prefixes = {.memory_bytes = 0, .disk_bytes = 0}};
   Kept(Ask(short_), off);
   EXPECT_THAT(Files(), IsEmpty());
@@ -125,7 +125,7 @@ TEST_F(PrefixesTest, CanBeSwitchedOff) {
   EXPECT_EQ(Kept(Ask(short_), off), 0);
 }
 
-TEST_F(PrefixesTest, TheCapRemovesThoseUnusedForLongest) {
+TEST_F(PrefixCacheTest, TheCapRemovesThoseUnusedForLongest) {
   const auto request = [](uint64_t text) { return Ask(RandomTokens(12, text), 1); };
   Kept(request(0));
   const EngineOptions capped = {.prefixes = {.disk_bytes = 2 * StoredBytes()}};
@@ -135,7 +135,7 @@ TEST_F(PrefixesTest, TheCapRemovesThoseUnusedForLongest) {
   EXPECT_EQ(Kept(request(1), capped), 0);
 }
 
-TEST_F(PrefixesTest, AnyDamageIsIgnoredWithAWarningAndMended) {
+TEST_F(PrefixCacheTest, AnyDamageIsIgnoredWithAWarningAndMended) {
   const std::function<void(std::string&)> damages[] = {
       [](std::string& bytes) { bytes[20] ^= 1; },
       [](std::string& bytes) { bytes[200] ^= 1; },
@@ -159,7 +159,7 @@ TEST_F(PrefixesTest, AnyDamageIsIgnoredWithAWarningAndMended) {
   EXPECT_EQ(Kept(request), long_.size());
 }
 
-TEST_F(PrefixesTest, OneWarningServesAllThatShareADamagedBlock) {
+TEST_F(PrefixCacheTest, OneWarningServesAllThatShareADamagedBlock) {
   const Request request = Ask(long_, 3);
   Kept(request);
   ASSERT_GT(Files(".prefix").size(), 1);
@@ -168,7 +168,7 @@ TEST_F(PrefixesTest, OneWarningServesAllThatShareADamagedBlock) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("is damaged")));
 }
 
-TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemoved) {
+TEST_F(PrefixCacheTest, ThoseOfAnotherConfigAreRemoved) {
   const TempDir copy;
   fs::copy(Tiny(), model_ = copy.path() / "model");
   Kept(Ask(short_));
@@ -180,7 +180,7 @@ TEST_F(PrefixesTest, ThoseOfAnotherConfigAreRemoved) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("It was edited")));
 }
 
-TEST_F(PrefixesTest, ThoseOfTheFirstFormatAreRemovedQuietlyWithTheirBlocks) {
+TEST_F(PrefixCacheTest, ThoseOfTheFirstFormatAreRemovedQuietlyWithTheirBlocks) {
   Kept(Ask(long_, 1));
   const std::vector<uint64_t> words(7, 1);
   WriteFile(Files(".prefix").at(0), EncodeRecord("SLPREFX1", words));
@@ -191,7 +191,7 @@ TEST_F(PrefixesTest, ThoseOfTheFirstFormatAreRemovedQuietlyWithTheirBlocks) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(PrefixesTest, EachScopeHasItsOwnAndItsOwnBlocks) {
+TEST_F(PrefixCacheTest, EachScopeHasItsOwnAndItsOwnBlocks) {
   const CacheScope scopes[] = {
       {}, CacheScope().Within("a"), CacheScope().Within("b"), CacheScope().Within("a").Within("b")};
   Request request = Ask(long_, 1);
@@ -214,7 +214,7 @@ TEST(CacheScope, HasATagThatDependsOnTheFolder) {
   EXPECT_NE(scope.StoredTag("here"), scope.StoredTag("there"));
 }
 
-TEST_F(PrefixesTest, ExpireThirtyDaysAfterTheirLastUse) {
+TEST_F(PrefixCacheTest, ExpireThirtyDaysAfterTheirLastUse) {
   const auto wait = [&](int days) {
     for (const fs::path& path : Files())
       fs::last_write_time(path, fs::last_write_time(path) - std::chrono::days(days));
@@ -235,7 +235,7 @@ TEST_F(PrefixesTest, ExpireThirtyDaysAfterTheirLastUse) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(PrefixesTest, ExpireInMemoryAndOnDiskWhileAProgramRuns) {
+TEST_F(PrefixCacheTest, ExpireInMemoryAndOnDiskWhileAProgramRuns) {
   Engine engine(Tiny(), {.threads = 2, .state_dir = state_.path()});
   folder_ = engine.state()->folder() / "prefixes";
   Session session(engine);
@@ -250,7 +250,7 @@ TEST_F(PrefixesTest, ExpireInMemoryAndOnDiskWhileAProgramRuns) {
 }
 
 #ifdef __linux__
-TEST_F(PrefixesTest, AreNotWrittenWhereModesAreIgnored) {
+TEST_F(PrefixCacheTest, AreNotWrittenWhereModesAreIgnored) {
   const ModesIgnored ignored;
   EXPECT_EQ(Kept(Ask(long_)), 0);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("lets other users read")));
@@ -261,7 +261,7 @@ TEST_F(PrefixesTest, AreNotWrittenWhereModesAreIgnored) {
 }
 #endif
 
-TEST_F(PrefixesTest, ADrafterHasItsOwn) {
+TEST_F(PrefixCacheTest, ADrafterHasItsOwn) {
   Kept(Ask(short_));
   EXPECT_EQ(Kept(Ask(short_), {.drafter = TinyDrafter()}), 0);
   EXPECT_EQ(Kept(Ask(short_), {.drafter = TinyDrafter()}), short_.size());
@@ -269,7 +269,7 @@ TEST_F(PrefixesTest, ADrafterHasItsOwn) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(PrefixesTest, AFullDiskStopsSavingButNotAnswering) {
+TEST_F(PrefixCacheTest, AFullDiskStopsSavingButNotAnswering) {
   for (const bool says_so : {true, false}) {
     FullStorage storage(says_so);
     Kept(Ask(long_), {.storage = &storage});

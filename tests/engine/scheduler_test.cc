@@ -10,7 +10,7 @@ namespace {
 
 constexpr PrefixOptions kNoPrefixes = {.memory_bytes = 0, .disk_bytes = 0};
 
-// Leaves the engine's texts only so many bytes.
+// Leaves the engine's sequences only so many bytes.
 void LeaveRoom(MemoryBudget::Claim& claim, uint64_t bytes) {
   claim.Resize({claim.room().host - bytes});
 }
@@ -121,7 +121,7 @@ TEST_F(SchedulerTest, LeavesNoPrefixWhereAPromptPartsFromThatOfAnotherScope) {
   EXPECT_EQ(scheduler_->prefixes().Longest(common + Tokens{302}), 0);
 }
 
-TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheTexts) {
+TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheSequences) {
   Open({});
   const uint64_t room = engine_->memory().budget().unclaimed().host;
   HeldMemory held(scheduler_->held());
@@ -141,7 +141,7 @@ TEST_F(SchedulerTest, MemoryThatACallerHoldsIsWithheldFromTheWeightsAndTheTexts)
   EXPECT_EQ(answers_.back().finish, Finish::kLength);
 }
 
-TEST_F(SchedulerTest, ARunningTextRidesAlongWithAShortPrompt) {
+TEST_F(SchedulerTest, ARunningSequenceDecodesInTheSamePassAsAShortPrompt) {
   Open({.always_share = true, .drafts = false});
   Submit(Ask({1, 2, 3}, 10));
   RunUntil([&] { return scheduler_->passes() == 2; });
@@ -179,8 +179,8 @@ TEST_F(SchedulerTest, ACancelIsAnsweredByTheNextStepAndItsRowsCostNoMore) {
 
 class ReturningPrompt : public SchedulerTest {
  protected:
-  // Cancels the prompt when most of it is done. Returns the work that it takes when it comes again,
-  // over that of the whole.
+  // Cancels the prompt when most of it is done. Repolicy the work that it takes when it comes
+  // again, over that of the whole.
   double WorkOfTheRetry(const std::function<void()>& meanwhile, const CacheScope& scope = {}) {
     Request request = Ask(RandomTokens(200, 1), 2);
     request.may_return = true;
@@ -257,7 +257,7 @@ TEST_F(SchedulerTest, AListenersErrorEndsOnlyItsRequest) {
   EXPECT_EQ(answers_[1].tokens, Alone(reference_, Ask({1, 2, 3})));
 }
 
-TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
+TEST_F(SchedulerTest, SequencesThatOutgrowTheBudgetArePreemptedToDisk) {
   const TempDir state;
   Open({.drafts = false, .prefixes = {.memory_bytes = 0}, .state_dir = state.path()});
   const StateShape& shape = engine_->model().state;
@@ -277,24 +277,24 @@ TEST_F(SchedulerTest, TextsThatOutgrowTheBudgetAreParkedOnDisk) {
 }
 
 // The tokens a second that passes give, if a token alone takes 1 s, and one among eight `together`.
-double RateOfTurns(double together) {
-  DecodeBatchPolicy turns;
+double TokenRate(double together) {
+  DecodeBatchPolicy policy;
   double seconds = 0, tokens = 0;
   for (int pass = 0; pass < 3000; ++pass) {
-    const size_t texts = turns.together() ? 8 : 1;
-    PhaseStats stats = {.seconds = texts == 1 ? 1 : 8 * together,
+    const size_t sequences = policy.together() ? 8 : 1;
+    PhaseStats stats = {.seconds = sequences == 1 ? 1 : 8 * together,
                         .experts = {.hits = 1, .misses = 1}};
     stats.waiting_seconds = 0.9 * stats.seconds;
-    turns.Note(texts, texts, stats);
+    policy.Note(sequences, sequences, stats);
     seconds += stats.seconds;
-    tokens += static_cast<double>(texts);
+    tokens += static_cast<double>(sequences);
   }
   return tokens / seconds;
 }
 
 TEST(DecodeBatchPolicy, SharesWhereThatPaysAndLosesLittleWhereNot) {
-  EXPECT_GT(RateOfTurns(0.5), 1.98);
-  EXPECT_THAT(RateOfTurns(1.3), testing::AllOf(testing::Gt(0.97), testing::Lt(0.99)));
+  EXPECT_GT(TokenRate(0.5), 1.98);
+  EXPECT_THAT(TokenRate(1.3), testing::AllOf(testing::Gt(0.97), testing::Lt(0.99)));
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ TEST_F(SessionTest, ASecondTurnComputesOnlyItsOwnTokens) {
   EXPECT_EQ(answer.tokens, Cold(second));
 }
 
-TEST_F(SessionTest, AnotherTextStartsOver) {
+TEST_F(SessionTest, AnotherPromptStartsOver) {
   session_.Generate(Ask(first_));
   for (const Tokens& other : {Tokens{3, 1, 4}, Tokens{8}}) {
     const Answer answer = session_.Generate(Ask(other));

@@ -101,10 +101,10 @@ TEST_P(DraftsTest, AStopTokenAmongThemEndsTheAnswer) {
   EXPECT_EQ(Session(engine_).Generate(request_).tokens, truth);
 }
 
-TEST(Proposals, LearnFromTheTextWithoutSpendingARow) {
+TEST(Proposals, LearnFromTheSequenceWithoutSpendingARow) {
   for (const bool right : {true, false}) {
-    Acceptance all_texts;
-    Proposals proposals(all_texts);
+    Acceptance all_requests;
+    Proposals proposals(all_requests);
     Request request = Ask({1});
     Tokens text = request.prompt;
     request.guess = [&](auto) { return Tokens{text.back() + (right ? 1 : 2)}; };
@@ -115,6 +115,65 @@ TEST(Proposals, LearnFromTheTextWithoutSpendingARow) {
     proposals.Gather(request, text, 512);
     EXPECT_NEAR(proposals.Best(1).survival.at(0), right ? 1 : 0, 0.01);
   }
+}
+
+class SmallDrafterTest : public testing::Test {
+ protected:
+  static constexpr size_t kBound = SmallDrafter::kMaxCatchUpTokens;
+
+  Tokens Proposed() {
+    Tokens tokens;
+    const auto likeliest = [](std::span<float> logits) {
+      return static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+    };
+    for (const Proposal& each : drafter_.Propose(likeliest)) tokens.push_back(each.token);
+    return tokens;
+  }
+
+  const std::filesystem::path model_ = DataDir() / "families" / "llama";
+  Engine engine_{model_, {.threads = 2, .always_share = true, .drafter = model_}};
+  SmallDrafter& drafter_ = *engine_.small_drafter();
+};
+
+TEST_F(SmallDrafterTest, CatchesUpInBoundedCallsAndOnlyThenProposes) {
+  Request request = Ask(RandomTokens(2 * kBound + 10, 1), 1);
+  request.sampling.temperature = 0;
+  for (size_t call = 1; call <= 2; ++call) {
+    EXPECT_FALSE(drafter_.CatchUp(this, {}, request.prompt));
+    EXPECT_EQ(Proposed(), Tokens{});
+    EXPECT_EQ(drafter_.rows_computed(), call * kBound);
+  }
+  EXPECT_TRUE(drafter_.CatchUp(this, {}, request.prompt));
+  EXPECT_EQ(Proposed().at(0), Alone(engine_, request).at(0));
+}
+
+TEST_F(SmallDrafterTest, ProposesForAShortPromptInTheFirstDecodePass) {
+  Session(engine_).Generate(Ask(RandomTokens(40, 1), 3));
+  // Catching up takes the prompt's 40 rows, and each further row gives a proposed token.
+  EXPECT_GT(drafter_.rows_computed(), 40);
+}
+
+// There are more sequences than the drafter has states for, and they must not displace each other.
+TEST_F(SmallDrafterTest, DoesBoundedWorkInAStepAndStillCatchesUp) {
+  Scheduler scheduler(engine_);
+  for (int i = 0; i < 3; ++i) {
+    Request request = Ask(RandomTokens(i == 0 ? 10 : 2 * kBound + 10, i), 12);
+    request.scope = CacheScope().Within(std::to_string(i));
+    scheduler.Submit(request, [](const Answer& answer) { EXPECT_FALSE(answer.error); });
+  }
+  std::vector<size_t> rows;  // The drafter's rows in each step in which it ran.
+  while (!scheduler.idle()) {
+    const size_t before = drafter_.rows_computed();
+    scheduler.Step();
+    if (drafter_.rows_computed() > before) rows.push_back(drafter_.rows_computed() - before);
+  }
+  // The first step takes the short sequence too, and the third ends the first long one.
+  ASSERT_GE(rows.size(), 3);
+  EXPECT_LT(rows[0], kBound + 20);
+  EXPECT_EQ(rows[1], kBound);
+  EXPECT_THAT(rows[2], testing::AllOf(testing::Gt(10), testing::Lt(kBound)));
+  EXPECT_LE(std::ranges::max(rows),
+            SmallDrafter::kMaxSequences * (kBound + SmallDrafter::kMaxTokens));
 }
 
 }  // namespace

@@ -1,61 +1,50 @@
 #include "engine/prefix_cache/prefix_cache.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
-#include "base/hash.h"
 #include "base/rounding.h"
-#include "model/peers.h"
 
 namespace sluice {
 namespace {
 
-// Raise it with any change to the bits of a state, or to their layout.
-constexpr uint64_t kArithmeticVersion = 1;
-constexpr size_t kMaxKeptPrefixes = 256;
+constexpr size_t kMaxPrefixesInMemory = 256;
 constexpr size_t kMaxKnownTags = 4096;
 
-PrefixOrigin OriginOf(Engine& engine) {
-  uint64_t arithmetic =
-      Scramble(kArithmeticVersion) + static_cast<uint64_t>(engine.options().spine);
-  if (engine.runner().prompt_precision() != Precision::kFloat32) {
-    const std::string card = engine.backend().info().arithmetic_id;
-    arithmetic = Scramble(arithmetic ^ TextChecksum(card));
-    // Experts are not rounded if a rank lacks a GPU, and other ranks' GPUs may round differently.
-    if (const Peers* peers = engine.model().peers)
-      arithmetic = Scramble(arithmetic + (peers->all_round_prompts() ? 1 : 0));
-  }
-  if (const Dspark* drafter = engine.drafter())
-    arithmetic = Scramble(arithmetic ^ drafter->identity());
-  return {engine.identity(), arithmetic};
+bool Pending(const std::shared_future<void>& task) {
+  return task.valid() && task.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
 }
 
-// Enough for one turn's prefixes of a short text, however small the budget.
-uint64_t DefaultMemoryCap(Engine& engine) {
-  const StateShape& shape = engine.model().state;
-  const size_t floats = shape.recurrent_floats + shape.block_floats() + engine.model().vocabulary;
-  return std::max(engine.memory().total_bytes() / 16, 4 * StateMemory::HostBytes(floats));
+// However small the budget, the cap holds the prefixes of one turn of a short conversation.
+uint64_t DefaultMemoryCap(const StateShape& shape, size_t vocabulary, uint64_t budget_bytes) {
+  const size_t floats = shape.recurrent_floats + shape.block_floats() + vocabulary;
+  return std::max(budget_bytes / 16, 4 * StateMemory::HostBytes(floats));
 }
 
 }  // namespace
 
-PrefixCache::PrefixCache(Engine& engine, StateMemory& memory)
-    : engine_(engine),
+bool CachedPrefix::loading() const { return Pending(read); }
+
+PrefixCache::PrefixCache(const EngineOptions& options, const std::optional<StateDir>& state,
+                         const PrefixOrigin& origin, StateMemory& memory, size_t vocabulary,
+                         uint64_t budget_bytes)
+    : options_(options),
       memory_(memory),
-      memory_cap_bytes_(engine.options().prefixes.memory_bytes.value_or(DefaultMemoryCap(engine))) {
-  const EngineOptions& options = engine.options();
-  if (!engine.state() || options.prefixes.disk_bytes == 0) return;
-  const std::filesystem::path folder = engine.state()->folder() / "prefixes";
+      vocabulary_(vocabulary),
+      memory_cap_bytes_(options.prefixes.memory_bytes.value_or(
+          DefaultMemoryCap(memory.shape(), vocabulary, budget_bytes))) {
+  if (!state || options.prefixes.disk_bytes == 0) return;
+  const std::filesystem::path folder = state->folder() / "prefixes";
   std::error_code ignored;
   tag_salt_ = std::filesystem::weakly_canonical(folder, ignored).string();
-  folder_.emplace(*options.storage, folder, OriginOf(engine), options.prefixes.disk_bytes);
+  folder_.emplace(*options.storage, folder, origin, options.prefixes.disk_bytes);
+  reader_.emplace();
   writer_.emplace();
   RemoveExpired();
   Report();
 }
 
-PrefixCache::~PrefixCache() { Flush(); }
+bool PrefixCache::busy() const { return Pending(last_read_) || Pending(last_write_); }
 
 uint64_t PrefixCache::TagOf(const CacheScope& scope) const {
   if (const auto known = tags_.find(scope); known != tags_.end()) return known->second;
@@ -64,13 +53,12 @@ uint64_t PrefixCache::TagOf(const CacheScope& scope) const {
 }
 
 size_t PrefixCache::Longest(std::span<const TokenId> tokens, const CacheScope& scope,
-                            size_t at_most) const {
-  size_t longest = folder_ ? folder_->Longest(tokens, TagOf(scope), at_most) : 0;
-  for (const Kept& kept : kept_) {
-    if (kept.scope != scope || HasExpired(kept.used)) continue;
-    const std::vector<TokenId>& own = kept.snapshot.tokens;
-    if (own.size() > longest && own.size() <= at_most &&
-        own.size() < tokens.size() + (kept.snapshot.logits ? 1 : 0) &&
+                            size_t max_length) const {
+  size_t longest = folder_ ? folder_->Longest(tokens, TagOf(scope), max_length) : 0;
+  for (const Entry& entry : entries_) {
+    const std::vector<TokenId>& own = entry.snapshot.tokens;
+    if (entry.scope == scope && entry.usable() && own.size() > longest &&
+        own.size() <= max_length && own.size() < tokens.size() + (entry.snapshot.logits ? 1 : 0) &&
         std::ranges::equal(own, tokens.first(own.size()))) {
       longest = own.size();
     }
@@ -78,110 +66,117 @@ size_t PrefixCache::Longest(std::span<const TokenId> tokens, const CacheScope& s
   return longest;
 }
 
-std::list<PrefixCache::Kept>::const_iterator PrefixCache::Find(std::span<const TokenId> tokens,
-                                                               const CacheScope& scope) const {
-  return std::ranges::find_if(kept_, [&](const Kept& kept) {
-    return kept.scope == scope && std::ranges::equal(kept.snapshot.tokens, tokens);
+std::list<PrefixCache::Entry>::const_iterator PrefixCache::Find(std::span<const TokenId> tokens,
+                                                                const CacheScope& scope) const {
+  return std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.scope == scope && std::ranges::equal(entry.snapshot.tokens, tokens);
   });
 }
 
 bool PrefixCache::InMemory(std::span<const TokenId> tokens, const CacheScope& scope,
                            bool with_logits) const {
-  const auto kept = Find(tokens, scope);
-  return kept != kept_.end() && !HasExpired(kept->used) && (kept->snapshot.logits || !with_logits);
+  const auto entry = Find(tokens, scope);
+  return entry != entries_.end() && entry->usable() && (entry->snapshot.logits || !with_logits);
 }
 
-std::optional<Snapshot> PrefixCache::Get(std::span<const TokenId> tokens, const CacheScope& scope,
-                                         bool with_logits) {
-  if (folder_) folder_->Touch(tokens, TagOf(scope));
-  if (InMemory(tokens, scope, with_logits)) {
-    kept_.splice(kept_.begin(), kept_, Find(tokens, scope));
-    kept_.front().used = PrefixTime::clock::now();
-    return kept_.front().snapshot;
-  }
+std::optional<CachedPrefix> PrefixCache::Get(std::span<const TokenId> tokens,
+                                             const CacheScope& scope, bool with_logits) {
+  const bool in_memory = InMemory(tokens, scope, with_logits);
   const std::optional<PrefixHeader> header =
       folder_ ? folder_->Find(tokens, TagOf(scope)) : std::nullopt;
+  if (header) reader_->Add([this, header] { folder_->Touch(*header); });
+  if (in_memory) {
+    entries_.splice(entries_.begin(), entries_, Find(tokens, scope));
+    entries_.front().used = PrefixTime::clock::now();
+    return entries_.front();
+  }
   if (!header || (with_logits && !header->has_logits)) return std::nullopt;
 
   const StateShape& shape = memory_.shape();
-  Snapshot snapshot = {{tokens.begin(), tokens.end()},
-                       memory_.New(shape.recurrent_floats, Place::kHost)};
-  snapshot.blocks.resize(DivideUp(tokens.size(), kKvBlockPositions));
-  for (StateBlockPtr& block : snapshot.blocks)
+  CachedPrefix prefix = {
+      {{tokens.begin(), tokens.end()}, memory_.New(shape.recurrent_floats, Place::kHost)}};
+  prefix.snapshot.blocks.resize(DivideUp(tokens.size(), kKvBlockPositions));
+  for (StateBlockPtr& block : prefix.snapshot.blocks)
     block = memory_.New(shape.block_floats(), Place::kHost);
-  if (header->has_logits) snapshot.logits = memory_.New(engine_.model().vocabulary, Place::kHost);
-  const bool intact = folder_->Read(*header, snapshot);
-  Report();
-  if (!intact) return std::nullopt;
-  Keep({snapshot, scope});
-  return snapshot;
+  if (header->has_logits) prefix.snapshot.logits = memory_.New(vocabulary_, Place::kHost);
+  prefix.read = last_read_ = reader_->Add(
+      [this, header, prefix] { *prefix.failed = !folder_->Read(*header, prefix.snapshot); });
+  Insert({prefix, scope});
+  return prefix;
 }
 
 void PrefixCache::Add(Snapshot snapshot, const CacheScope& scope) {
-  Kept kept = {std::move(snapshot), scope};
+  Entry entry = {{std::move(snapshot)}, scope};
   if (folder_) {
-    const uint64_t tag = TagOf(scope);
-    folder_->Touch(kept.snapshot.tokens, tag);
-    const std::optional<PrefixHeader> stored = folder_->Find(kept.snapshot.tokens, tag);
-    if (!stored || (kept.snapshot.logits && !stored->has_logits))
-      kept.written = writer_->Add([this, tag, copy = kept.snapshot] { folder_->Write(copy, tag); });
+    entry.write = last_write_ = writer_->Add(
+        [this, tag = TagOf(scope), copy = entry.snapshot] { folder_->Write(copy, tag); });
   }
-  Keep(std::move(kept));
+  Insert(std::move(entry));
 }
 
-void PrefixCache::Keep(Kept kept) {
-  if (const auto old = Find(kept.snapshot.tokens, kept.scope); old != kept_.end()) {
-    kept_.splice(kept_.end(), kept_, old);
-    Evict();
-  }
-  kept_.push_front(std::move(kept));
-  // Unless the user has set the cap, the latest stays whatever its size: it is the next turn's.
-  const size_t least = engine_.options().prefixes.memory_bytes ? 0 : 1;
-  while (kept_.size() > least && (kept_.size() > kMaxKeptPrefixes ||
-                                  KeptBytes() > memory_cap_bytes_ || memory_cap_bytes_ == 0)) {
-    Evict();
+void PrefixCache::Insert(Entry entry) {
+  const auto old = Find(entry.snapshot.tokens, entry.scope);
+  if (old != entries_.end()) entries_.erase(old);
+  entries_.push_front(std::move(entry));
+  TrimToCap();
+}
+
+void PrefixCache::TrimToCap() {
+  // Unless the user has set the cap, the latest prefix stays whatever its size, for the next turn.
+  const size_t min_entries = options_.prefixes.memory_bytes ? 0 : 1;
+  for (;; entries_.pop_back()) {
+    over_cap_ = entries_.size() > min_entries &&
+                (entries_.size() > kMaxPrefixesInMemory || BytesInMemory() > memory_cap_bytes_ ||
+                 memory_cap_bytes_ == 0);
+    if (!over_cap_ || Pending(entries_.back().write)) return;
   }
 }
 
-// Blocks count only where the latest does not have them too: a live text holds those anyway.
-uint64_t PrefixCache::KeptBytes() const {
-  const bool spare_latest = !engine_.options().prefixes.memory_bytes;
+// The default cap does not count the latest prefix's KV blocks, which a live sequence holds anyway.
+uint64_t PrefixCache::BytesInMemory() const {
   std::set<const StateBlock*> seen;
   uint64_t bytes = 0;
-  for (const Kept& kept : kept_) {
-    const Snapshot& snapshot = kept.snapshot;
+  for (const Entry& entry : entries_) {
+    const Snapshot& snapshot = entry.snapshot;
+    const bool exempt = !options_.prefixes.memory_bytes && &entry == &entries_.front();
     bytes += snapshot.recurrent->pages().size() +
              (snapshot.logits ? snapshot.logits->pages().size() : 0);
     for (const StateBlockPtr& block : snapshot.blocks) {
-      const bool spared = spare_latest && &kept == &kept_.front();
-      if (seen.insert(block.get()).second && !spared) bytes += block->pages().size();
+      if (seen.insert(block.get()).second && !exempt) bytes += block->pages().size();
     }
   }
   return bytes;
 }
 
 bool PrefixCache::Evict() {
-  if (kept_.empty()) return false;
-  if (kept_.back().written.valid()) kept_.back().written.wait();
-  kept_.pop_back();
+  const auto oldest = std::find_if(entries_.rbegin(), entries_.rend(), [](const Entry& entry) {
+    return !entry.loading() && !Pending(entry.write);
+  });
+  if (oldest == entries_.rend()) return false;
+  entries_.erase(std::prev(oldest.base()));
   return true;
 }
 
 void PrefixCache::RemoveExpired(PrefixTime now) {
-  if (last_removal_ && std::chrono::abs(now - *last_removal_) < std::chrono::hours(1)) return;
-  last_removal_ = now;
-  while (!kept_.empty() && HasExpired(kept_.back().used, now)) Evict();
+  entries_.remove_if([](const Entry& entry) { return entry.failed->load(); });
+  if (over_cap_) TrimToCap();
+  if (last_expiry_ && std::chrono::abs(now - *last_expiry_) < std::chrono::hours(1)) return;
+  last_expiry_ = now;
+  entries_.remove_if([&](const Entry& entry) { return HasExpired(entry.used, now); });
   if (folder_) writer_->Add([this, now] { folder_->RemoveExpired(now); });
 }
 
 void PrefixCache::Flush() {
-  if (writer_) writer_->Add([] {}).wait();
+  if (!folder_) return;
+  reader_->Add([] {}).wait();
+  writer_->Add([] {}).wait();
+  TrimToCap();
   Report();
 }
 
 void PrefixCache::Report() {
   if (!folder_) return;
-  for (const std::string& warning : folder_->TakeWarnings()) engine_.options().warn(warning);
+  for (const std::string& warning : folder_->TakeWarnings()) options_.warn(warning);
 }
 
 }  // namespace sluice

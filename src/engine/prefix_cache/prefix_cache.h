@@ -1,77 +1,103 @@
+// The prefix cache: the KV cache and recurrent state of sequences that were computed before. The
+// most recently used prefixes are in memory, and all are on disk. A prefix serves only the scope
+// that it was computed for, and expires 30 days after its last use.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <future>
 #include <list>
-#include <map>
-#include <optional>
-#include <span>
-#include <string>
 
 #include "base/background_thread.h"
 #include "engine/cache_scope.h"
-#include "engine/engine.h"
+#include "engine/options.h"
 #include "engine/prefix_cache/prefix_folder.h"
 
 namespace sluice {
 
-// The states of texts that were computed before: the latest in memory, and all on disk, where a
-// thread of its own writes them. A state serves only the scope that it was computed for, and
-// expires 30 days after its last use.
+// A prefix that is in memory, or on its way there from disk. Copies share its blocks.
+struct CachedPrefix {
+  // Whether the reader thread is still filling the blocks of `snapshot`. Nothing else may read or
+  // write their contents until this has returned false.
+  bool loading() const;
+
+  Snapshot snapshot;
+  std::shared_future<void> read;  // Not valid if the prefix did not come from disk.
+  // The reader thread sets this, before `read` is ready, if the files were damaged or gone.
+  std::shared_ptr<std::atomic<bool>> failed = std::make_shared<std::atomic<bool>>(false);
+};
+
+// Only the engine's thread may call a PrefixCache. It leaves all work on files to a reader thread
+// and a writer thread, and only the constructor, Flush and the destructor wait for the disk.
 class PrefixCache {
  public:
-  // Both must outlive it.
-  PrefixCache(Engine& engine, StateMemory& memory);
-  ~PrefixCache();
+  // Without a `state` folder, prefixes are kept only in memory. The default cap on their memory is
+  // a part of `budget_bytes`. `options` and `memory` must outlive the cache.
+  PrefixCache(const EngineOptions& options, const std::optional<StateDir>& state,
+              const PrefixOrigin& origin, StateMemory& memory, size_t vocabulary,
+              uint64_t budget_bytes);
+  ~PrefixCache() { Flush(); }
 
   bool enabled() const { return memory_cap_bytes_ > 0 || folder_; }
-  uint64_t memory_cap_bytes() const { return memory_cap_bytes_; }
   uint64_t bytes_written() const { return folder_ ? folder_->bytes_written() : 0; }
+  // Whether a read or a write is under way. Its memory cannot be freed until it ends.
+  bool busy() const;
+  // Whether the prefixes in memory exceed their cap, because the next to be evicted is not on disk
+  // yet. The caller should admit no request meanwhile, which bounds the writer's queue.
+  bool over_cap() const { return over_cap_; }
 
-  // Of the longest prefix that `tokens` begin with; one that has them all needs its logits.
+  // Returns the length of the longest prefix that `tokens` begin with, up to `max_length`. A prefix
+  // that has all of `tokens` counts only if it has its logits too.
   size_t Longest(std::span<const TokenId> tokens, const CacheScope& scope = {},
-                 size_t at_most = SIZE_MAX) const;
-  // These two take a prefix's very tokens.
+                 size_t max_length = SIZE_MAX) const;
+  // Whether Get would allocate nothing for the prefix that has exactly `tokens`.
   bool InMemory(std::span<const TokenId> tokens, const CacheScope& scope, bool with_logits) const;
-  // Absent if its file is of no use after all, and Longest then passes over it.
-  std::optional<Snapshot> Get(std::span<const TokenId> tokens, const CacheScope& scope,
-                              bool with_logits);
+  // Returns the prefix that has exactly `tokens`, if any. If it is only on disk, this allocates its
+  // blocks and starts a read, which later callers share. After a failed read Longest skips it.
+  std::optional<CachedPrefix> Get(std::span<const TokenId> tokens, const CacheScope& scope,
+                                  bool with_logits);
 
+  // Keeps `snapshot` in memory, and queues it for the writer thread.
   void Add(Snapshot snapshot, const CacheScope& scope);
-  // Lets go of the one that has been unused for longest. False if there is none.
+  // Drops from memory the least recently used prefix that is neither being read nor waiting to be
+  // written. Returns false if there is none.
   bool Evict();
-  // Removes those that have expired by `now`, unless that was done within the last hour. A program
-  // that runs for long must call it now and then, also while it is idle.
+  // Drops the prefixes that were in memory only for a read or a write that has ended. At most once
+  // an hour it also removes those that have expired by `now`, so a program that runs for long must
+  // call it now and then, also while it is idle.
   void RemoveExpired(PrefixTime now = PrefixTime::clock::now());
-  // Waits for the disk.
+  // Waits until all reads and writes have ended.
   void Flush();
-  // Passes on the warnings so far.
+  // Passes the warnings of the two threads to EngineOptions::warn.
   void Report();
 
  private:
-  struct Kept {
-    Snapshot snapshot;
+  struct Entry : CachedPrefix {
+    bool usable() const { return !*failed && !HasExpired(used); }
+
     CacheScope scope;
     PrefixTime used = PrefixTime::clock::now();
-    std::shared_future<void> written;  // Until then the writer holds its pieces too.
+    std::shared_future<void> write;  // The writer thread holds the blocks until this is ready.
   };
 
   uint64_t TagOf(const CacheScope& scope) const;
-  std::list<Kept>::const_iterator Find(std::span<const TokenId> tokens,
-                                       const CacheScope& scope) const;
-  void Keep(Kept kept);
-  uint64_t KeptBytes() const;
+  std::list<Entry>::const_iterator Find(std::span<const TokenId> tokens,
+                                        const CacheScope& scope) const;
+  void Insert(Entry entry);
+  void TrimToCap();
+  uint64_t BytesInMemory() const;
 
-  Engine& engine_;
+  const EngineOptions& options_;
   StateMemory& memory_;
-  uint64_t memory_cap_bytes_;
+  const size_t vocabulary_;
+  const uint64_t memory_cap_bytes_;
+  bool over_cap_ = false;
   std::string tag_salt_;
   mutable std::map<CacheScope, uint64_t> tags_;  // Remembered, since each is slow to compute.
-  std::optional<PrefixTime> last_removal_;
+  std::optional<PrefixTime> last_expiry_;
   std::optional<PrefixFolder> folder_;
-  std::optional<BackgroundThread> writer_;
-  std::list<Kept> kept_;  // The last used first.
+  // There are two threads, so that a request never waits for its prefix behind others' writes.
+  std::optional<BackgroundThread> reader_, writer_;
+  std::shared_future<void> last_read_, last_write_;
+  std::list<Entry> entries_;  // The most recently used comes first.
 };
 
 }  // namespace sluice

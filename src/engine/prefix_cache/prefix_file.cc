@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kPrefixTag = "SLPREFX2";
 constexpr size_t kFixedWords = 6;
 
-// The recurrent state, the cache block that is not full, and the logits, as far as it has them.
+// Returns the recurrent state, and the partly filled KV block and the logits if there are any.
 std::vector<const StateBlock*> PartsOf(const Snapshot& snapshot) {
   std::vector<const StateBlock*> parts = {snapshot.recurrent.get()};
   if (snapshot.tokens.size() % kKvBlockPositions != 0)
@@ -30,7 +30,7 @@ std::string Encode(const PrefixHeader& header) {
   return EncodeRecord(kPrefixTag, words);
 }
 
-// The header, the tokens, and zeros up to a whole page.
+// Returns the start of the file: the header, the tokens, and zeros up to a whole page.
 std::string Preamble(const PrefixHeader& header, std::span<const TokenId> tokens) {
   std::string bytes = Encode(header);
   bytes.append(reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes());
@@ -38,9 +38,9 @@ std::string Preamble(const PrefixHeader& header, std::span<const TokenId> tokens
   return bytes;
 }
 
-bool ReadChecked(const File& file, uint64_t offset, uint64_t checksum, const StateBlock& piece) {
-  if (!piece.pages().empty()) file.ReadPages(offset, piece.pages());
-  return Checksum(piece.pages()) == checksum;
+bool ReadChecked(const File& file, uint64_t offset, uint64_t checksum, const StateBlock& block) {
+  if (!block.pages().empty()) file.ReadPages(offset, block.pages());
+  return Checksum(block.pages()) == checksum;
 }
 
 }  // namespace

@@ -1,21 +1,15 @@
+// The format of one saved prefix on disk. docs/formats.md has the layout.
 #pragma once
-
-#include <cstdint>
-#include <filesystem>
-#include <optional>
-#include <span>
-#include <vector>
 
 #include "model/kv_cache.h"
 #include "os/storage.h"
 
-// One saved prefix on disk. docs/formats.md has the layout.
 namespace sluice {
 
-// What a state depends on besides its tokens.
+// What a sequence's state depends on besides its tokens.
 struct PrefixOrigin {
   uint64_t model = 0;
-  uint64_t arithmetic = 0;  // With the drafter, whose cache is part of the state.
+  uint64_t arithmetic = 0;  // It covers DSpark too, whose KV cache is part of the state.
 
   bool operator==(const PrefixOrigin&) const = default;
 };
@@ -28,24 +22,26 @@ struct PrefixHeader {
   uint64_t positions = 0;
   uint64_t tokens_key = 0;
   bool has_logits = false;
-  // Checksums. The whole cache blocks are files of their own, named by theirs, which many prefixes
-  // of a scope share. The parts follow the header.
+  // The checksums of the full KV blocks. Each block is a file of its own, named by its checksum,
+  // which many prefixes of a scope share.
   std::vector<uint64_t> blocks;
+  // The checksums of the rest of the state, which follows the header in the prefix's own file.
   std::vector<uint64_t> parts;
 };
 
 PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin, uint64_t scope_tag);
-// Absent if it is damaged, or of another version. Throws kIo.
+// Returns nothing if the header is damaged, or of another version. Throws kIo.
 std::optional<PrefixHeader> ReadPrefixHeader(const File& file);
 // Whether the file is a prefix in another version of the format. Throws kIo.
 bool IsPrefixOfOtherVersion(const File& file);
 
 uint64_t PrefixFileBytes(const PrefixHeader& header, const Snapshot& snapshot);
-// These throw kIo.
+// Writes all of `snapshot` but its full KV blocks. Throws kIo.
 void WritePrefix(StagedFile& file, const PrefixHeader& header, const Snapshot& snapshot);
-// Fills the pieces of `snapshot`, all but the whole blocks. False unless the file is intact and
-// holds that snapshot's tokens.
+// Fills all of `snapshot` but its full KV blocks. Returns false unless the file is intact and holds
+// that snapshot's tokens. Throws kIo.
 bool ReadPrefix(const File& file, const PrefixHeader& header, const Snapshot& snapshot);
+// Fills one full KV block. Returns false unless the file has `checksum`. Throws kIo.
 bool ReadBlock(const File& file, uint64_t checksum, const StateBlock& block);
 
 }  // namespace sluice

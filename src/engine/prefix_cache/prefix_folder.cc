@@ -1,7 +1,6 @@
 #include "engine/prefix_cache/prefix_folder.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
 #include "base/error.h"
@@ -16,7 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefixSuffix = ".prefix";
 constexpr std::string_view kBlockSuffix = ".block";
-// Every look-up and every write goes through them all.
+// The number of prefixes is bounded, since every look-up and every write goes through them all.
 constexpr size_t kMaxPrefixFiles = 1024;
 constexpr double kRetrySeconds = 600;
 constexpr double kLockWaitSeconds = 10;
@@ -29,7 +28,7 @@ std::unique_ptr<FileLock> LockForWriting(const fs::path& folder) {
   const fs::path path = LockPath(folder);
   std::unique_ptr<FileLock> lock = FileLock::Take(path, kLockWaitSeconds);
   MakePrivate(path);
-  std::error_code ignored;  // The next line names the fault.
+  std::error_code ignored;  // MakePrivate reports a folder that could not be made.
   fs::create_directory(folder, ignored);
   MakePrivate(folder);
   return lock;
@@ -100,24 +99,25 @@ void PrefixFolder::Learn(const fs::directory_entry& file, PrefixTime used,
     // An upgrade or an edited config is nobody's fault, so neither gets a warning.
     if (header ? header->origin.model != origin_.model : IsPrefixOfOtherVersion(*opened))
       return Discard(path);
-  } catch (const Error&) {  // As good as damaged.
+  } catch (const Error&) {  // A file that cannot be read counts as damaged.
   }
   if (!header ||
       (header->origin == origin_ && path != PathOf(header->scope_tag, header->tokens_key)))
     return damaged.push_back(path);
   std::error_code ignored;
+  const uint64_t bytes = file.file_size(ignored);
   const MutexLock lock(mutex_);
-  entries_[path] = {*header, file.file_size(ignored), used};
+  entries_[path] = {*header, bytes, used};
 }
 
 size_t PrefixFolder::Longest(std::span<const TokenId> tokens, uint64_t scope_tag,
-                             size_t at_most) const {
+                             size_t max_length) const {
   const MutexLock lock(mutex_);
   size_t longest = 0;
   for (const auto& [path, entry] : entries_) {
     const PrefixHeader& header = entry.header;
     if (header.origin == origin_ && header.scope_tag == scope_tag && header.positions > longest &&
-        header.positions <= at_most &&
+        header.positions <= max_length &&
         header.positions < tokens.size() + (header.has_logits ? 1 : 0) &&
         header.tokens_key == TokensKey(tokens.first(header.positions)) && !HasExpired(entry.used)) {
       longest = header.positions;
@@ -138,22 +138,23 @@ std::optional<PrefixHeader> PrefixFolder::Find(std::span<const TokenId> tokens,
   return entry.header;
 }
 
-void PrefixFolder::Touch(std::span<const TokenId> tokens, uint64_t scope_tag) {
-  const std::optional<PrefixHeader> header = Find(tokens, scope_tag);
-  if (!header) return;
-  // The file has the last word, since another process may have removed it by now.
-  const fs::path path = PathOf(scope_tag, header->tokens_key);
+bool PrefixFolder::Touch(const PrefixHeader& header) {
+  // The file's time counts and not the index's, since another process may have removed it by now.
+  const fs::path path = PathOf(header.scope_tag, header.tokens_key);
   std::error_code ignored;
-  HasExpired(fs::last_write_time(path, ignored)) ? Discard(path) : MarkUsed(*header);
+  const bool usable = !HasExpired(fs::last_write_time(path, ignored));
+  usable ? MarkUsed(header) : Discard(path);
+  return usable;
 }
 
 void PrefixFolder::MarkUsed(const PrefixHeader& header) {
   const fs::path path = PathOf(header.scope_tag, header.tokens_key);
-  const MutexLock lock(mutex_);
+  const MutexLock times_lock(times_mutex_);
   const PrefixTime now = PrefixTime::clock::now();
   std::error_code ignored;
   for (const fs::path& block : BlockPaths(header)) fs::last_write_time(block, now, ignored);
   fs::last_write_time(path, now, ignored);
+  const MutexLock lock(mutex_);
   if (const auto found = entries_.find(path); found != entries_.end()) found->second.used = now;
 }
 
@@ -163,7 +164,7 @@ bool PrefixFolder::Read(const PrefixHeader& header, const Snapshot& snapshot) {
   std::string fault = "is damaged.";
   try {
     std::unique_ptr<File> file = storage_.Open(path);
-    if (file == nullptr) {  // Another process has made room.
+    if (file == nullptr) {  // Another process has evicted it.
       Discard(own);
       return false;
     }
@@ -194,10 +195,12 @@ std::vector<fs::path> PrefixFolder::UsersOf(const fs::path& block) const {
 }
 
 void PrefixFolder::Write(const Snapshot& snapshot, uint64_t scope_tag) {
+  const std::optional<PrefixHeader> saved = Find(snapshot.tokens, scope_tag);
+  if (saved && Touch(*saved) && (saved->has_logits || !snapshot.logits)) return;
   if (since_failure_ && since_failure_->seconds() < kRetrySeconds) return;
   try {
     const std::unique_ptr<FileLock> lock = LockForWriting(folder_);
-    WriteAlone(snapshot, scope_tag);
+    WriteLocked(snapshot, scope_tag);
     since_failure_.reset();
   } catch (const Error& error) {
     if (!since_failure_)
@@ -217,7 +220,7 @@ void PrefixFolder::RemoveExpired(PrefixTime now) {
   }
 }
 
-void PrefixFolder::WriteAlone(const Snapshot& snapshot, uint64_t scope_tag) {
+void PrefixFolder::WriteLocked(const Snapshot& snapshot, uint64_t scope_tag) {
   const PrefixHeader header = HeaderOf(snapshot, origin_, scope_tag);
   const Blocks present = Scan();
   const uint64_t own_bytes = PrefixFileBytes(header, snapshot);

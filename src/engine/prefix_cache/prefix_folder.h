@@ -1,14 +1,10 @@
+// The prefix cache's files for one model, in a folder that other processes may use too. A file's
+// modification time is its last use, and a KV block's file is never older than a prefix that has
+// it.
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <cstdint>
-#include <filesystem>
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "base/mutex.h"
 #include "base/stopwatch.h"
@@ -19,27 +15,30 @@ namespace sluice {
 
 using PrefixTime = std::filesystem::file_time_type;
 
-// The prefixes saved on disk for one model, which other processes may use too. Nothing here throws
-// for a file: trouble becomes a warning. One thread may write while another does the rest.
-// A file's modification time is its last use, and a block is never older than a prefix that has it.
+// Trouble with a file becomes a warning, never an exception. Only one thread may call Write and
+// RemoveExpired, and any thread may call the rest. Longest, Find and TakeWarnings use an index in
+// memory, and never wait for the disk.
 class PrefixFolder {
  public:
+  // Reads the header of every prefix in `folder`.
   PrefixFolder(Storage& storage, std::filesystem::path folder, const PrefixOrigin& origin,
                uint64_t cap_bytes);
 
-  // Of the longest prefix that `tokens` begin with; one that has them all needs its logits.
-  size_t Longest(std::span<const TokenId> tokens, uint64_t scope_tag, size_t at_most) const;
-  // Null unless it has these very tokens.
+  // Returns the length of the longest prefix that `tokens` begin with, up to `max_length`. A prefix
+  // that has all of `tokens` counts only if it has its logits too.
+  size_t Longest(std::span<const TokenId> tokens, uint64_t scope_tag, size_t max_length) const;
+  // Returns the header of the prefix that has exactly `tokens`, if there is one.
   std::optional<PrefixHeader> Find(std::span<const TokenId> tokens, uint64_t scope_tag) const;
-  // Marks it as used, so that it expires later and the cap removes others first.
-  void Touch(std::span<const TokenId> tokens, uint64_t scope_tag);
-  // Into the pieces of `snapshot`. If that fails, the prefix is forgotten.
+  // Marks the prefix as used, so that it expires later and the cap removes others first. Returns
+  // false, and forgets the prefix, if its file is gone or has expired.
+  bool Touch(const PrefixHeader& header);
+  // Fills the blocks of `snapshot`. If that fails, it removes the prefix and returns false.
   bool Read(const PrefixHeader& header, const Snapshot& snapshot);
 
-  // Removes those that have been unused for longest, as the cap requires.
+  // Saves `snapshot`, or only touches its prefix if that is saved already. It removes the least
+  // recently used prefixes as the cap requires.
   void Write(const Snapshot& snapshot, uint64_t scope_tag);
-  // Removes the prefixes that have expired by `now`, and the blocks that no other prefix has. It is
-  // for the thread that writes.
+  // Removes the prefixes that have expired by `now`, and the blocks that no other prefix has.
   void RemoveExpired(PrefixTime now);
 
   uint64_t bytes_written() const { return bytes_written_; }
@@ -52,7 +51,7 @@ class PrefixFolder {
     PrefixTime used;
   };
   using Entries = std::map<std::filesystem::path, Entry>;
-  using Blocks = std::map<std::filesystem::path, uint64_t>;  // With their sizes.
+  using Blocks = std::map<std::filesystem::path, uint64_t>;  // The size of each file.
 
   std::filesystem::path PathOf(uint64_t scope_tag, uint64_t tokens_key) const;
   std::filesystem::path BlockPath(uint64_t scope_tag, uint64_t checksum) const;
@@ -61,11 +60,13 @@ class PrefixFolder {
   // Learns what other processes have written, used or removed, and removes the prefixes that are of
   // no more use at `now`. Returns all files that are not prefixes.
   Blocks Scan(PrefixTime now = PrefixTime::clock::now());
+  // Adds `file` to the index or updates its time of use. A damaged file goes into `damaged`.
   void Learn(const std::filesystem::directory_entry& file, PrefixTime used,
              std::vector<std::filesystem::path>& damaged);
   void MarkUsed(const PrefixHeader& header);
-  void WriteAlone(const Snapshot& snapshot, uint64_t scope_tag);
-  // For `bytes` more, keeping the blocks of `header`.
+  // The caller must hold the folder's file lock. Throws kIo.
+  void WriteLocked(const Snapshot& snapshot, uint64_t scope_tag);
+  // Removes prefixes until `bytes` more fit under the cap. The blocks of `header` stay.
   void MakeRoom(const PrefixHeader& header, uint64_t bytes, const Blocks& blocks);
   // Removes those of `blocks` that belong neither to `header` nor to a known prefix.
   void RemoveUnusedBlocks(const PrefixHeader& header, Blocks blocks);
@@ -77,8 +78,11 @@ class PrefixFolder {
   const PrefixOrigin origin_;
   const uint64_t cap_bytes_;
   std::atomic<uint64_t> bytes_written_ = 0;
-  std::optional<Stopwatch> since_failure_;  // The writer's.
+  std::optional<Stopwatch> since_failure_;  // Only the thread that writes uses it.
 
+  // Held while files' times are set, so that two threads cannot leave a block older than a prefix.
+  Mutex times_mutex_;
+  // Never held during a call to the file system, since the engine's thread takes it.
   mutable Mutex mutex_;
   Entries entries_ SLUICE_GUARDED_BY(mutex_);
   std::vector<std::string> warnings_ SLUICE_GUARDED_BY(mutex_);

@@ -1,3 +1,4 @@
+// The log probability of each token, from one row of logits.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 namespace sluice {
 
-// The logarithm of each token's chance. The logits must outlive it.
+// The logits must outlive it.
 class LogSoftmax {
  public:
   explicit LogSoftmax(std::span<const float> logits)

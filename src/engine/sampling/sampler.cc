@@ -12,12 +12,13 @@
 namespace sluice {
 namespace {
 
-// `weights` are the ids' probabilities, times the same factor. Of equals the lower id is likelier.
+// `weights` are proportional to the ids' probabilities. On a tie the lower id is likelier.
 bool Likelier(std::span<const double> weights, size_t a, size_t b) {
   return std::tie(weights[a], b) > std::tie(weights[b], a);
 }
 
-// The id with the most weight over an exponentially distributed noise, which is a fair draw.
+// Returns the id with the highest ratio of weight to exponentially distributed noise. This is the
+// Gumbel-max method, which draws each id in proportion to its weight.
 size_t Draw(std::span<const double> weights, uint64_t key) {
   size_t chosen = 0;
   double best = 0;
@@ -38,7 +39,7 @@ double WeightOfLikelier(std::span<const double> weights, size_t than) {
   return sum;
 }
 
-// Sets the weights that min-p and top-k leave out to zero, and returns the sum. The largest is 1.
+// Zeroes the weights that min-p and top-k leave out, and returns the sum. The largest must be 1.
 double KeepLikeliest(std::span<double> weights, const Sampling& sampling) {
   if (sampling.top_k > 0 && sampling.top_k < weights.size()) {
     std::vector<size_t> ids(weights.size());
@@ -53,9 +54,9 @@ double KeepLikeliest(std::span<double> weights, const Sampling& sampling) {
   return total;
 }
 
-void CheckRange(std::string_view name, double value, double least, double most) {
-  if (value >= least && value <= most) return;
-  Fail(ErrorKind::kUsage, "{} is {}; it must be from {} to {}.", name, value, least, most);
+void CheckRange(std::string_view name, double value, double min, double max) {
+  if (value >= min && value <= max) return;
+  Fail(ErrorKind::kUsage, "{} is {}; it must be from {} to {}.", name, value, min, max);
 }
 
 }  // namespace
@@ -84,12 +85,12 @@ void CheckLogits(std::span<const float> logits, size_t position) {
        position);
 }
 
-void AdjustLogits(std::span<float> logits, std::span<const TokenId> text, size_t prompt_tokens,
+void AdjustLogits(std::span<float> logits, std::span<const TokenId> tokens, size_t prompt_tokens,
                   const Sampling& sampling) {
   for (const auto& [id, bias] : sampling.logit_bias) logits[id] += static_cast<float>(bias);
   if (const auto penalty = static_cast<float>(sampling.repetition_penalty); penalty != 1) {
     std::vector<bool> seen(logits.size());
-    for (const TokenId each : text) {
+    for (const TokenId each : tokens) {
       const TokenId id = Unmarked(each, logits.size());
       if (!seen[id]) logits[id] = logits[id] > 0 ? logits[id] / penalty : logits[id] * penalty;
       seen[id] = true;
@@ -97,7 +98,7 @@ void AdjustLogits(std::span<float> logits, std::span<const TokenId> text, size_t
   }
   if (sampling.presence_penalty == 0 && sampling.frequency_penalty == 0) return;
   std::map<TokenId, double> counts;
-  for (const TokenId id : text.subspan(prompt_tokens)) ++counts[id];
+  for (const TokenId id : tokens.subspan(prompt_tokens)) ++counts[id];
   for (const auto& [id, count] : counts) {
     logits[id] -=
         static_cast<float>(sampling.presence_penalty + count * sampling.frequency_penalty);

@@ -1,34 +1,34 @@
+// The plan for one pass of continuous batching: which jobs decode in it and with which drafts,
+// which prompts are prefilled and how far, and how much memory all that takes.
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <vector>
-
 #include "engine/scheduler/job.h"
-#include "engine/scheduler/prompt_tree.h"
 #include "engine/scheduler/sequence_memory.h"
 
 namespace sluice {
 
-// Who is to be in a pass, and with which rows.
 struct BatchPlan {
-  std::vector<JobPtr> decoders;
-  std::vector<std::vector<TokenId>> drafts;  // For each of those.
-  std::vector<JobPtr> prompters;
-  std::vector<PrefixNode> nodes;  // Of those.
+  std::vector<JobPtr> decode_jobs;
+  std::vector<std::vector<TokenId>> drafts;  // The draft tokens of each decode job.
+  std::vector<JobPtr> prefill_jobs;
+  std::vector<PrefixNode> nodes;  // The rows of the prefill jobs, to which its indices refer.
 
+  bool empty() const { return decode_jobs.empty() && prefill_jobs.empty(); }
   std::vector<JobPtr> jobs() const;
   size_t rows() const;
-  size_t WantedRows() const;  // For all of the prompts.
+  // The rows that it would take to prefill all of the prompts in one pass.
+  size_t WantedRows() const;
   // All that the pass will allocate.
-  MemorySize Size(SequenceMemory& room, size_t vocabulary) const;
+  MemorySize Size(SequenceMemory& memory, size_t vocabulary) const;
 
-  // Chooses the legs: as many rows as `fits` allows, at most `max_rows`. False if that is none.
-  bool FitNodes(size_t max_rows, const std::function<bool(const BatchPlan&)>& fits);
+  // Chunked prefill: sets `nodes` to as many rows as `fits` allows, and at most `max_rows`. `fits`
+  // judges this plan as it is at each call. Returns false if no row fits.
+  bool FitNodes(size_t max_rows, const std::function<bool()>& fits);
   void FailAll(const Error& error) const;
 };
 
-// For the first of as few passes as `fits` allows; equal ones leave the most room for weights.
-size_t RowsOfEqualPasses(size_t wanted, size_t most, const std::function<bool(size_t rows)>& fits);
+// Divides `wanted` rows into as few passes as `fits` and `max_rows` allow, and returns the rows of
+// the first, or 0 if none fits. Passes of equal size leave the most room for weights.
+size_t RowsOfEqualPasses(size_t wanted, size_t max_rows, const std::function<bool(size_t)>& fits);
 
 }  // namespace sluice

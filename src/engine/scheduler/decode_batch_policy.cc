@@ -9,11 +9,12 @@ namespace {
 constexpr double kAllowedLoss = 0.015;
 constexpr size_t kEnoughSamples = 8;
 constexpr size_t kRememberedSamples = 128;
-// After so many, the time of a text alone is measured again.
+// After this many batched tokens, the time of one sequence alone is measured again.
 constexpr size_t kStaleTokens = 5000;
 constexpr double kCacheHalfLifeTokens = 8;
 constexpr double kSettledShare = 0.95;
 
+// Returns the part of the expert cache's contents that is still there after `tokens` more.
 double CacheRemainder(size_t tokens) {
   return std::exp2(-static_cast<double>(tokens) / kCacheHalfLifeTokens);
 }
@@ -36,7 +37,7 @@ void DecodeBatchPolicy::NoteAlone(size_t tokens, const PhaseStats& pass) {
   alone_share_ = 1 - (1 - alone_share_) * CacheRemainder(tokens);
   tokens_since_alone_ = 0;
   if (alone_samples_ < kEnoughSamples && cache_matters_ && computing > together_seconds_) {
-    // No cache could make up for that.
+    // The arithmetic alone is slower than a batch, which no cache hits could make up for.
     alone_seconds_ = seconds;
     alone_samples_ = kEnoughSamples;
   } else if (settled) {
@@ -44,7 +45,7 @@ void DecodeBatchPolicy::NoteAlone(size_t tokens, const PhaseStats& pass) {
     alone_seconds_ += (seconds - alone_seconds_) / static_cast<double>(alone_samples_);
     credit_seconds_ = std::min(credit_seconds_ + kAllowedLoss * pass.seconds, 0.0);
   } else {
-    // It still pays for what the others took out of the cache.
+    // This pass still pays for the experts that the other sequences evicted.
     Charge(tokens, pass.seconds);
   }
 }
@@ -65,7 +66,8 @@ void DecodeBatchPolicy::Charge(size_t tokens, double seconds) {
     return;
   }
   const double allowed = (1 + kAllowedLoss) * alone_seconds_ * static_cast<double>(tokens);
-  // Bounded both ways: one stall must not starve the others, nor old gains excuse new losses.
+  // The credit is bounded both ways: one stall must not starve the other sequences, and old gains
+  // must not excuse new losses.
   credit_seconds_ =
       std::min(credit_seconds_ + std::max(allowed - seconds, -0.5 * allowed), 0.1 * allowed);
 }

@@ -1,21 +1,19 @@
+// Decides whether a decode pass takes all running sequences or only the oldest. Sequences in one
+// pass share the spine but compete for the expert cache, so where the drives are the limit a small
+// batch can be slower than one sequence. The oldest then gets just enough passes alone to keep the
+// total close to the speed of one sequence after another.
 #pragma once
-
-#include <cstddef>
-#include <optional>
 
 #include "engine/stats.h"
 
 namespace sluice {
 
-// Texts that share a pass share the spine, but also the expert cache, and where drives are the
-// limit a few of them can be slower than one. Then the oldest gets passes alone in between: just
-// so many that all together stay close to the speed of one text after another.
 class DecodeBatchPolicy {
  public:
-  // Whether the next pass should take all texts.
+  // Whether the next decode pass should take all sequences.
   bool together() const;
 
-  // Of a pass that had no prompt rows.
+  // Learns from a pass without prefill rows, in which `sequences` got `tokens` in all.
   void Note(size_t sequences, size_t tokens, const PhaseStats& pass);
 
  private:
@@ -23,13 +21,14 @@ class DecodeBatchPolicy {
   void NoteTogether(size_t tokens, const PhaseStats& pass);
   void Charge(size_t tokens, double seconds);
 
-  bool cache_matters_ = false;
-  double together_seconds_ = 0;  // For a token, as is the next.
-  double alone_seconds_ = 0;
+  bool cache_matters_ = false;   // Whether batches wait for the drives and hit the expert cache.
+  double together_seconds_ = 0;  // The time of a token in the latest batch.
+  double alone_seconds_ = 0;     // The mean time of a token of one sequence alone.
   size_t alone_samples_ = 0;
   size_t tokens_since_alone_ = 0;
-  double alone_share_ = 1;  // Of recent tokens, and so of what the cache holds.
-  double credit_seconds_ = 0;
+  // The part of recent tokens that were decoded alone, and so of what the expert cache holds.
+  double alone_share_ = 1;
+  double credit_seconds_ = 0;  // Negative while batching has lost more time than is allowed.
 };
 
 }  // namespace sluice

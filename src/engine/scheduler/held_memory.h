@@ -1,3 +1,5 @@
+// Tells a scheduler of memory that requests hold beside their sequences, such as their answers. The
+// scheduler makes room for it before its next pass.
 #pragma once
 
 #include <atomic>
@@ -7,9 +9,8 @@
 
 namespace sluice {
 
-// Tells a scheduler of memory that requests hold beside their sequences, such as their answers. The
-// scheduler makes room for it before its next pass. Only the engine's thread may resize it, but any
-// thread may destroy it, also after the scheduler is gone.
+// Only the engine's thread may resize it, but any thread may destroy it, also after the scheduler
+// is gone.
 class HeldMemory {
  public:
   using Total = std::shared_ptr<std::atomic<uint64_t>>;

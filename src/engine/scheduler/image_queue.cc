@@ -4,20 +4,19 @@
 
 namespace sluice {
 
-MemorySize ImageQueue::Size(Engine& engine, const PreprocessedImage& preprocessed) {
-  return ImageEncoder::Size(engine.checkpoint().vision_support.config(), engine.backend(),
-                            preprocessed);
+MemorySize ImageQueue::Size(const ModelRunner& runner, const PreprocessedImage& image) {
+  return ImageEncoder::Size(runner.checkpoint().vision_support.config(), runner.backend(), image);
 }
 
-void ImageQueue::Add(const PreprocessedImage& preprocessed, const CacheScope& scope, size_t first,
+void ImageQueue::Add(const PreprocessedImage& image, const CacheScope& scope, size_t first,
                      Tensor rows, const Sequence& sequence) {
   auto task = std::ranges::find_if(tasks_, [&](const Task& each) {
-    return each.preprocessed->digest == preprocessed.digest && each.scope == scope;
+    return each.image->digest == image.digest && each.scope == scope;
   });
   if (task == tasks_.end()) {
-    task = tasks_.insert(task, {&preprocessed, scope});
-    size_ = Larger(size_, Size(engine_, preprocessed));
-    flops_total_ += ImageEncoder::Flops(engine_.checkpoint().vision_support.config(), preprocessed);
+    task = tasks_.insert(task, {&image, scope});
+    size_ = Larger(size_, Size(runner_, image));
+    flops_total_ += ImageEncoder::Flops(runner_.checkpoint().vision_support.config(), image);
   }
   task->destinations.push_back({first, rows, &sequence});
 }
@@ -37,11 +36,10 @@ bool ImageQueue::NextIsFor(const Sequence& sequence) const {
 void ImageQueue::Step() {
   if (!encoder_) {
     encoder_.emplace(
-        engine_.runner().vision(), engine_.backend(), *tasks_.front().preprocessed,
-        engine_.runner().prompt_precision(),
+        runner_.vision(), runner_.backend(), *tasks_.front().image, runner_.prompt_precision(),
         [this](size_t first, Tensor, Tensor embeddings) { Deliver(first, embeddings); });
   }
-  flops_done_ += engine_.runner().Pace([this](double flops) { return encoder_->Step(flops); });
+  flops_done_ += runner_.Pace([this](double flops) { return encoder_->Step(flops); });
   if (!encoder_->done()) return;
   encoder_.reset();
   tasks_.pop_front();
@@ -52,7 +50,7 @@ void ImageQueue::Deliver(size_t first, const Tensor& embeddings) {
     const size_t begin = std::max(first, to.first),
                  end = std::min(first + embeddings.rows, to.first + to.rows.rows);
     if (begin < end)
-      engine_.backend().Copy(embeddings.Rows(begin - first, end - begin),
+      runner_.backend().Copy(embeddings.Rows(begin - first, end - begin),
                              to.rows.Rows(begin - to.first, end - begin));
   }
 }

@@ -1,38 +1,99 @@
 #include "engine/scheduler/job.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace sluice {
+namespace {
 
-Job::Job(Request request, std::function<void(Answer)> on_answer, Engine& engine,
+bool CanMove(Job::State from, Job::State to) {
+  using State = Job::State;
+  switch (to) {
+    case State::kWaiting:
+      return from == State::kLoadingPrefix || from == State::kReady || from == State::kInBatch;
+    case State::kLoadingPrefix:
+      return from == State::kWaiting;
+    case State::kReady:
+      return from == State::kWaiting || from == State::kLoadingPrefix || from == State::kInBatch;
+    case State::kInBatch:
+      return from == State::kWaiting || from == State::kReady;
+    case State::kFinishing:
+      return from == State::kInBatch;
+    case State::kEnded:
+      return from < State::kEnded;
+    case State::kDelivered:
+      return from == State::kEnded;
+  }
+  return false;
+}
+
+}  // namespace
+
+Job::Job(Request request, std::function<void(Answer)> on_answer, ModelRunner& runner,
          Acceptance& acceptance, HeldMemory::Total held)
     : request_(std::move(request)),
       on_answer_(std::move(on_answer)),
-      engine_(engine),
+      runner_(runner),
       proposals_(acceptance),
       working_memory_(std::move(held)),
-      tokens_(MarkedPrompt(request_.prompt, request_.images, engine.model().vocabulary,
-                           request_.images.empty() ? 0 : engine.runner().vision().identity)),
+      tokens_(MarkedPrompt(request_.prompt, request_.images, runner.model().vocabulary,
+                           request_.images.empty() ? 0 : runner.vision().identity)),
       answer_{.prompt_tokens = tokens_.size()} {}
 
-bool Job::takes_prefixes() const { return answering() ? gives_prefixes() : shares(); }
+void Job::MoveTo(State next) {
+  if (next != State::kLoadingPrefix || over()) prefix_.reset();
+  if (over() && next < State::kFinishing) return;
+  SLUICE_CHECK(CanMove(state_, next));
+  state_ = next;
+}
+
+void Job::AwaitPrefix(CachedPrefix prefix) {
+  prefix_ = std::move(prefix);
+  MoveTo(State::kLoadingPrefix);
+}
+
+void Job::Start(std::unique_ptr<Sequence> sequence) {
+  MoveTo(State::kReady);
+  sequence_ = std::move(sequence);
+  max_prefix_ = SIZE_MAX;
+  Begin(computed());
+}
+
+std::unique_ptr<Sequence> Job::Preempt() {
+  MoveTo(State::kWaiting);
+  return std::move(sequence_);
+}
+
+std::unique_ptr<Sequence> Job::EnterBatch() {
+  MoveTo(State::kInBatch);
+  return std::move(sequence_);
+}
+
+void Job::LeaveBatch(std::unique_ptr<Sequence> sequence) {
+  MoveTo(state_ == State::kFinishing ? State::kEnded : sequence ? State::kReady : State::kWaiting);
+  sequence_ = std::move(sequence);
+}
+
+// A preempted job must compute its last token itself, as the decode row that it would have been.
+size_t Job::max_prefix() const {
+  if (!(answering() ? saves_prefixes() : shares())) return 0;
+  return std::min(max_prefix_, tokens_.size() - (answering() ? 1 : 0));
+}
 
 // The row after the last draft gives a token too.
-size_t Job::room_for_drafts() const {
+size_t Job::max_drafts() const {
   if (!request_.use_drafts) return 0;
   const size_t answered = tokens_.size() - request_.prompt.size();
   return std::min(request_.max_tokens.value_or(SIZE_MAX) - answered - 1,
-                  engine_.checkpoint().max_positions - tokens_.size());
+                  runner_.checkpoint().max_positions - tokens_.size());
 }
 
 void Job::GatherProposals() {
-  Guarded([&] { proposals_.Gather(request_, tokens_, engine_.model().vocabulary); });
+  Guarded([&] { proposals_.Gather(request_, tokens_, runner_.model().vocabulary); });
 }
 
 void Job::Begin(size_t cached_tokens) {
   if (phase_start_) return;
-  phase_start_ = engine_.runner().Totals();
+  phase_start_ = runner_.Totals();
   answer_.cached_tokens = cached_tokens;
   working_memory_.Resize(WorkingBytes(request_));
 }
@@ -40,7 +101,7 @@ void Job::Begin(size_t cached_tokens) {
 void Job::NoteLoad(const PhaseStats& load) {
   if (!fresh() || answer_.load.seconds > 0) return;
   answer_.load = load;
-  phase_start_ = engine_.runner().Totals();
+  phase_start_ = runner_.Totals();
 }
 
 void Job::OnLogits(size_t position, std::span<const float> logits) {
@@ -59,7 +120,7 @@ void Job::Draw(std::span<const float> logits) {
   if (request_.logits_processor) request_.logits_processor->Restrict(adjusted);
   const TokenId token = Sample(adjusted, position, request_.sampling);
   if (!answering()) {
-    const PhaseStats now = engine_.runner().Totals();
+    const PhaseStats now = runner_.Totals();
     answer_.prefill = now - *std::exchange(phase_start_, now);
     request_.watcher.progress(Task::kPrompt, 1);
   }
@@ -70,23 +131,21 @@ void Job::Draw(std::span<const float> logits) {
   if (request_.on_draw) request_.on_draw(token, logits);
   if (request_.on_token) request_.on_token(token);
 
-  if (std::ranges::count(request_.stop_tokens, token) != 0 ||
-      (request_.complete && request_.complete())) {
-    End(Finish::kStop);
-  } else if (tokens_.size() - request_.prompt.size() == request_.max_tokens ||
-             position == engine_.checkpoint().max_positions) {
-    End(Finish::kLength);
-  }
+  const bool stop = std::ranges::count(request_.stop_tokens, token) != 0 ||
+                    (request_.complete && request_.complete());
+  const bool full = tokens_.size() - request_.prompt.size() == request_.max_tokens ||
+                    position == runner_.checkpoint().max_positions;
+  // One of the callbacks may have cancelled the job.
+  if (!over() && (stop || full)) End(stop ? Finish::kStop : Finish::kLength);
 }
 
-// Routes come at the end of a pass, in which the answer may well have ended.
+// Routes come at the end of a pass, so a failure to take them fails even a finishing job.
 void Job::OnRoutes(size_t position, std::span<const uint32_t> experts) {
-  if (position != heard_routes_ || answer_.error || !on_answer_) return;
+  if (position != heard_routes_ || answer_.error || state_ == State::kDelivered) return;
   try {
     request_.on_routes(heard_routes_++, experts);
   } catch (const Error& error) {
-    over_ = false;
-    Fail(error);
+    if (state_ < State::kEnded) End(Finish::kFailed, error);
   }
 }
 
@@ -98,38 +157,44 @@ void Job::OnProgress(double positions_done) {
   Guarded([&] { request_.watcher.progress(Task::kPrompt, fraction); });
 }
 
-void Job::NotePass(bool answering, size_t drafted, size_t accepted) {
-  ++(answering ? decode_passes_ : prefill_passes_);
+void Job::NotePass(bool decoded, size_t drafted, size_t accepted) {
+  ++(decoded ? decode_passes_ : prefill_passes_);
   answer_.drafted_tokens += drafted;
   answer_.accepted_tokens += accepted;
 }
 
-void Job::Fail(const Error& error) {
-  if (over_) return;
-  answer_.error = error;
-  End(Finish::kFailed);
+void Job::Cancel() {
+  if (!over()) End(Finish::kInterrupted);
 }
 
-void Job::End(Finish finish) {
-  if (std::exchange(over_, true)) return;
+void Job::Fail(const Error& error) {
+  if (!over()) End(Finish::kFailed, error);
+}
+
+// A complete answer waits for its pass, which then saves the sequence and reports the routes.
+void Job::End(Finish finish, std::optional<Error> error) {
+  const bool complete = finish == Finish::kStop || finish == Finish::kLength;
+  MoveTo(complete && state_ == State::kInBatch ? State::kFinishing : State::kEnded);
   answer_.finish = finish;
+  answer_.error = std::move(error);
   if (phase_start_)
-    (answering() ? answer_.decode : answer_.prefill) = engine_.runner().Totals() - *phase_start_;
+    (answering() ? answer_.decode : answer_.prefill) = runner_.Totals() - *phase_start_;
 }
 
 void Job::Deliver() {
-  // A paused pass may keep the job for much longer.
+  MoveTo(State::kDelivered);
+  // The memory is given back here, since a paused pass may keep the job for much longer.
   request_.logits_processor.reset();
   working_memory_.Resize(0);
   answer_.prefill.passes = prefill_passes_;
   answer_.decode.passes = decode_passes_;
   answer_.tokens.assign(tokens_.begin() + std::ssize(request_.prompt), tokens_.end());
-  if (const auto on_answer = std::exchange(on_answer_, nullptr)) on_answer(answer_);
+  std::exchange(on_answer_, nullptr)(answer_);
 }
 
 void Job::Guarded(const std::function<void()>& work) {
   try {
-    if (!over_) work();
+    if (!over()) work();
   } catch (const Error& error) {
     Fail(error);
   }

@@ -1,13 +1,11 @@
 #include "engine/scheduler/paused_passes.h"
 
-#include <algorithm>
-
 namespace sluice {
 namespace {
 
 // Clients try again within seconds, and people within minutes.
-constexpr double kLongestPauseSeconds = 600;
-// Each displaces weights.
+constexpr double kMaxPauseSeconds = 600;
+// Few passes are kept, since the memory of each displaces weights.
 constexpr size_t kMaxPaused = 4;
 
 }  // namespace
@@ -30,7 +28,7 @@ void PausedPasses::Add(PassPtr pass) {
   passes_.push_back({std::move(pass)});
 }
 
-PausedPasses::PassPtr PausedPasses::Resume(const std::function<bool(RunningBatch&)>& adopt) {
+PassPtr PausedPasses::Resume(const std::function<bool(RunningBatch&)>& adopt) {
   for (auto each = passes_.end(); each != passes_.begin();) {
     if (adopt(*(--each)->pass)) {
       PassPtr pass = std::move(each->pass);
@@ -52,7 +50,7 @@ bool PausedPasses::Settle(const std::function<void(PassPtr&)>& advance) {
 
 void PausedPasses::DropHopeless() {
   std::erase_if(passes_, [](const Paused& each) {
-    return !each.pass->may_be_wanted() || each.since.seconds() > kLongestPauseSeconds;
+    return !each.pass->may_be_wanted() || each.since.seconds() > kMaxPauseSeconds;
   });
 }
 

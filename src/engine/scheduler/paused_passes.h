@@ -1,32 +1,26 @@
+// Half-done prefills that nobody waits for, kept since a client may send the same request again.
+// Only the newest can be in the middle of a stage, and no other pass may run while it is.
 #pragma once
 
-#include <deque>
-#include <functional>
-#include <memory>
-#include <vector>
-
-#include "base/stopwatch.h"
 #include "engine/scheduler/running_batch.h"
 
 namespace sluice {
 
-// Half-done prompts that nobody waits for, kept since a later request may be the same again. Only
-// the newest can be in the middle of a stage, and no other pass may run while it is.
 class PausedPasses {
  public:
-  using PassPtr = std::unique_ptr<RunningBatch>;
-
   bool empty() const { return passes_.empty(); }
   size_t max_rows() const;
   void ListSequences(std::vector<const Sequence*>& sequences) const;
 
   void Add(PassPtr pass);
-  // The newest that can go on now, and that `adopt` gives a job. May be null.
+  // Removes and returns the newest pass that can go on now and that `adopt` gives a job, if any.
   PassPtr Resume(const std::function<bool(RunningBatch&)>& adopt);
-  // Takes the newest a step nearer to being out of the way. False if it already was.
+  // If the newest pass is in the middle of a stage, advances it by a step, or drops it if no client
+  // may want it again. Returns false if other passes could run already.
   bool Settle(const std::function<void(PassPtr&)>& advance);
+  // Drops the passes that no client may want again, or that have been paused for too long.
   void DropHopeless();
-  // False if there is none.
+  // Returns false if no pass is paused.
   bool DropOldest();
 
  private:

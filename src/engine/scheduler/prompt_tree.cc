@@ -1,13 +1,12 @@
 #include "engine/scheduler/prompt_tree.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <numeric>
 
 namespace sluice {
 namespace {
 
-// Or its end.
+// Returns the next breakpoint after `from`, or the prompt's length if there is none.
 size_t NextBreakpoint(const Prompt& prompt, size_t from) {
   size_t next = prompt.tokens.size();
   for (const size_t breakpoint : prompt.breakpoints) {
@@ -20,7 +19,7 @@ class TreePlanner {
  public:
   TreePlanner(std::span<const Prompt> prompts, size_t rows) : prompts_(prompts), rows_left_(rows) {}
 
-  // `group` have the parent's tokens, and more.
+  // Adds nodes for the prompts in `group`, which all go on past the end of `parent`.
   void Grow(std::vector<size_t> group, std::optional<size_t> parent) {
     while (!group.empty() && rows_left_ > 0) {
       PrefixNode node = TakeNode(group, parent);
@@ -39,20 +38,21 @@ class TreePlanner {
   std::vector<PrefixNode> nodes;
 
  private:
-  // For the first of `group`, and those that go far enough with it.
+  // Returns the next node of the first prompt in `group`. That prompt, and those that share enough
+  // tokens with it, move from `group` into the node.
   PrefixNode TakeNode(std::vector<size_t>& group, std::optional<size_t> parent) const {
     const Prompt& first = prompts_[group.front()];
     const size_t from = parent ? nodes[*parent].to : first.from;
     size_t to = NextBreakpoint(first, from);
-    const size_t least = std::min(from + kMinSharedTokens, to);
+    const size_t min_to = std::min(from + kMinSharedTokens, to);
     std::vector<size_t> through = {group.front()}, others;
     for (const size_t each : std::span(group).subspan(1)) {
       const Prompt& other = prompts_[each];
-      const bool level = parent || (first.shares && other.shares && other.from == from &&
-                                    other.scope == first.scope);
-      const size_t common = level ? CommonLength(first.tokens.first(to), other.tokens) : 0;
-      (common >= least ? through : others).push_back(each);
-      if (common >= least) to = std::min(common, NextBreakpoint(other, from));
+      const bool comparable = parent || (first.shares && other.shares && other.from == from &&
+                                         other.scope == first.scope);
+      const size_t common = comparable ? CommonLength(first.tokens.first(to), other.tokens) : 0;
+      (common >= min_to ? through : others).push_back(each);
+      if (common >= min_to) to = std::min(common, NextBreakpoint(other, from));
     }
     group = std::move(others);
     const bool whole = to - from <= rows_left_;
@@ -60,7 +60,7 @@ class TreePlanner {
             .from = from,
             .to = whole ? to : from + rows_left_,
             .through = std::move(through),
-            .landmark = whole};
+            .whole = whole};
   }
 
   std::span<const Prompt> prompts_;

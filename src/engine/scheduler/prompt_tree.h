@@ -1,6 +1,7 @@
+// Arranges the prompts of one pass as a tree of prefixes. A beginning that several prompts have in
+// common is prefilled once, and each position that the prefix cache should save ends a node.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,35 +9,35 @@
 #include "base/token.h"
 #include "engine/cache_scope.h"
 
-// Cuts the prompts of one pass into legs, so that what several begin with is computed once, and
-// each place that is worth saving has a state of its own.
 namespace sluice {
 
-// Fewer tokens than these are not worth a state.
+// Each node takes a sequence's memory. So prompts with fewer tokens than this in common are not
+// merged, and a breakpoint closer than kMinBreakpointGap to the start of its node is ignored.
 inline constexpr size_t kMinSharedTokens = 16;
 inline constexpr size_t kMinBreakpointGap = 4;
 
 struct Prompt {
   std::span<const TokenId> tokens;
-  size_t from = 0;  // So many are computed, which are not all.
+  size_t from = 0;  // The number of tokens that are computed already, which must not be all.
   std::span<const size_t> breakpoints;
-  bool shares = true;
+  bool shares = true;  // Whether it may share rows with other prompts of its scope.
   CacheScope scope;
 };
 
+// The rows for positions `from` to `to`, which one or more prompts have in common.
 struct PrefixNode {
-  std::optional<size_t> parent;  // An earlier leg, which ends at `from`.
-  size_t from = 0;
-  size_t to = 0;
-  std::vector<size_t> through;  // The prompts that have these tokens, in order.
-  std::vector<size_t> ending;   // Those of them that go no further in this pass.
-  bool landmark = false;        // It ends at a mark, or where prompts part.
+  std::optional<size_t> parent;  // The index of an earlier node, which ends at `from`.
+  size_t from = 0, to = 0;
+  std::vector<size_t> through;  // The indices of the prompts that have these tokens, in order.
+  std::vector<size_t> ending;   // The prompts of `through` that go no further in this pass.
+  // Whether it reaches a breakpoint, a fork or a prompt's end, and was not cut for lack of rows.
+  bool whole = false;
 };
 
 size_t CommonLength(std::span<const TokenId> a, std::span<const TokenId> b);
 
-// Earlier prompts get the rows first.
-std::vector<PrefixNode> PlanPrompts(std::span<const Prompt> prompts, size_t max_rows);
+// Returns nodes with at most `max_rows` in all, parents first. Earlier prompts get rows first.
+std::vector<PrefixNode> PlanPrompts(std::span<const Prompt> prompts, size_t max_rows = SIZE_MAX);
 size_t RowsOf(std::span<const PrefixNode> nodes);
 
 }  // namespace sluice

@@ -1,8 +1,7 @@
 #include "engine/scheduler/request_queue.h"
 
 #include <algorithm>
-
-#include "base/rounding.h"
+#include <set>
 
 namespace sluice {
 namespace {
@@ -10,9 +9,36 @@ namespace {
 // A sweep of so many rows is bound by arithmetic on any machine, so more only delay first tokens.
 constexpr size_t kEnoughRows = 16384;
 constexpr size_t kMaxIntervalBreakpoints = 8;
+// How many waiting prompts an admitted one is compared with, to find the prefixes that they share.
 constexpr size_t kComparedWaiters = 64;
+// An SSD reads the longest prefixes in less than this. A drive that hangs delays prefill no longer.
+constexpr double kMaxPrefillDelaySeconds = 5;
+
+// Removes from `jobs` those that are in `state`, and returns them in order.
+std::vector<JobPtr> TakeJobs(auto& jobs, Job::State state) {
+  const auto in_state = [&](const JobPtr& job) { return job->state() == state; };
+  std::vector<JobPtr> taken;
+  std::ranges::copy_if(jobs, std::back_inserter(taken), in_state);
+  std::erase_if(jobs, in_state);
+  return taken;
+}
 
 }  // namespace
+
+bool RequestQueue::delays_prefill() const {
+  return stalled_ && stalled_->seconds() < kMaxPrefillDelaySeconds;
+}
+
+MemorySize RequestQueue::LoadingSize() const {
+  MemorySize size;
+  std::set<StateBlockPtr> seen;
+  for (const JobPtr& job : running_) {
+    if (job->state() != Job::State::kLoadingPrefix) continue;
+    const Snapshot& snapshot = job->prefix()->snapshot;
+    size = size + memory_.SizeOf(snapshot, /*shared=*/!seen.insert(snapshot.recurrent).second);
+  }
+  return size;
+}
 
 void RequestQueue::Promote(const JobPtr& job) {
   running_.push_back(job);
@@ -20,139 +46,158 @@ void RequestQueue::Promote(const JobPtr& job) {
 }
 
 void RequestQueue::Admit(const std::function<MemorySize()>& held, std::optional<size_t> max_rows) {
-  if (waiting_.empty()) crowd_.reset();
-  if (crowd_ && 4 * running_.size() > 3 * *crowd_) return;
-  crowd_.reset();
+  for (const JobPtr& job : running_) StartIfLoaded(*job);
+  Requeue();
+  const bool stalled = AdmitWaiting(held, max_rows) ||
+                       std::ranges::count(running_, Job::State::kLoadingPrefix, &Job::state) > 0;
+  stalled_ = stalled ? std::optional(stalled_.value_or(Stopwatch())) : std::nullopt;
+}
 
-  const StateShape& shape = memory_.states().shape();
-  const Backend& backend = engine_.backend();
-  const size_t cap = engine_.options().pass_rows;
+bool RequestQueue::AdmitWaiting(const std::function<MemorySize()>& held,
+                                std::optional<size_t> max_rows) {
+  if (!waiting_.empty() && running_when_full_ && 4 * running_.size() > 3 * *running_when_full_)
+    return false;
+  running_when_full_.reset();
+
   std::vector<Prompt> prompts;
-  for (const JobPtr& job : running_) {
-    if (job->prompting()) prompts.push_back(job->AsPrompt(job->sequence->tokens().size()));
-  }
-  for (size_t rows = RowsOf(PlanPrompts(prompts, SIZE_MAX));
-       !waiting_.empty() && rows < (cap != 0 ? cap : kEnoughRows);) {
+  const auto add_prompt = [&](const Job& job) {
+    const bool loading = job.state() == Job::State::kLoadingPrefix;
+    if (job.prefilling() || (loading && job.computed() < job.tokens().size()))
+      prompts.push_back(job.AsPrompt(job.computed()));
+  };
+  for (const JobPtr& job : running_) add_prompt(*job);
+  const size_t enough_rows = options_.pass_rows != 0 ? options_.pass_rows : kEnoughRows;
+  for (size_t rows = RowsOf(PlanPrompts(prompts)); !waiting_.empty() && rows < enough_rows;) {
+    // A waiting handover may be the very prefix that the next job would start from.
+    if (prefixes_.over_cap() || !handovers_.empty()) return true;
     const JobPtr job = waiting_.front();
-    const size_t saved =
-        job->takes_prefixes() ? memory_.prefixes().Longest(job->tokens(), job->scope()) : 0;
-    const size_t others = prompts.size();
-    if (saved < job->tokens().size()) prompts.push_back(job->AsPrompt(saved));
-    rows = RowsOf(PlanPrompts(prompts, SIZE_MAX));
+    const size_t cached = LongestPrefix(*job), others = prompts.size();
+    if (cached < job->tokens().size()) prompts.push_back(job->AsPrompt(cached));
+    rows = RowsOf(PlanPrompts(prompts));
     prompts.resize(others);
-    if (rows > max_rows.value_or(SIZE_MAX)) return;
+    if (rows > max_rows.value_or(SIZE_MAX)) return false;
 
-    const MemorySize size =
-        held() + shape.Size(backend, saved) + shape.BlockSize(backend) * shape.Blocks(rows) +
-        memory_.PassSize(rows + running_.size() + 1) + MemorySize{WorkingBytes(job->request())};
-    const bool fits = running_.size() < engine_.options().max_sequences && memory_.FitsEasily(size);
-    if ((!fits && !running_.empty()) || !Restore(*job)) {
-      if (!max_rows && !job->over()) crowd_ = running_.size();
-      return;
+    const MemorySize size = held() + memory_.SequenceSize(cached) +
+                            memory_.BlocksSize(memory_.states().shape().Blocks(rows)) +
+                            memory_.PassSize(rows + running_.size() + 1) +
+                            MemorySize{WorkingBytes(job->request())};
+    const bool fits =
+        running_.empty() || (running_.size() < options_.max_sequences && memory_.FitsEasily(size));
+    const bool busy = prefixes_.busy();
+    if (!fits || !Start(*job, busy)) {
+      const bool stalled = fits && busy;
+      if (!stalled && !max_rows && !job->over()) running_when_full_ = running_.size();
+      return stalled;
     }
     Promote(job);
-    AddBreakpoints(*job);
-    if (job->prompting()) prompts.push_back(job->AsPrompt(job->sequence->tokens().size()));
-  }
-}
-
-void RequestQueue::AddBreakpoints(Job& job) const {
-  job.breakpoints.clear();
-  if (!memory_.prefixes().enabled() || !job.gives_prefixes() || job.answering()) return;
-  job.breakpoints = job.request().breakpoints;
-  const size_t length = job.tokens().size();
-  size_t interval = engine_.options().prefixes.interval;
-  // Doubling keeps a growing conversation's marks in the same places.
-  while (length / interval > kMaxIntervalBreakpoints) interval *= 2;
-  for (size_t breakpoint = interval; breakpoint < length; breakpoint += interval)
-    job.breakpoints.push_back(breakpoint);
-
-  // Those that join its pass will share their beginnings anyway, but not all may.
-  std::vector<size_t> shared;
-  for (size_t i = 0; i < std::min(waiting_.size(), kComparedWaiters); ++i) {
-    if (waiting_[i]->scope() != job.scope()) continue;
-    const size_t common = CommonLength(job.tokens(), waiting_[i]->tokens());
-    const auto near = [&](size_t breakpoint) {
-      return breakpoint <= common && common < breakpoint + kMinSharedTokens;
-    };
-    if (common >= job.sequence->tokens().size() + kMinSharedTokens &&
-        std::ranges::none_of(job.breakpoints, near)) {
-      shared.push_back(common);
-    }
-  }
-  if (shared.empty()) return;
-  const auto [least, most] = std::ranges::minmax(shared);
-  job.breakpoints.push_back(least);
-  if (most >= least + kMinSharedTokens) job.breakpoints.push_back(most);
-}
-
-bool RequestQueue::Restore(Job& job) {
-  try {
-    if (job.takes_prefixes() && RestorePrefix(job)) return true;
-    job.sequence = memory_.NewSequence();
-    if (!job.sequence && running_.empty())
-      memory_.Require(job.tokens().size(), {}, *memory_.held());
-  } catch (const Error& error) {
-    job.Fail(error);
-  }
-  if (job.sequence) job.Begin(0);
-  return job.sequence != nullptr;
-}
-
-bool RequestQueue::RestorePrefix(Job& job) {
-  const std::span<const TokenId> tokens = job.tokens();
-  // Making room, or a damaged file, can take a prefix away.
-  for (size_t most = tokens.size() - (job.answering() ? 1 : 0);
-       const size_t length = memory_.prefixes().Longest(tokens, job.scope(), most);
-       most = length - 1) {
-    const bool whole = length == tokens.size();
-    std::optional<Snapshot> snapshot = memory_.Fetch(tokens.first(length), job.scope(), whole);
-    if (!snapshot) continue;
-    const StateBlockPtr logits = whole ? snapshot->logits : nullptr;
-    job.sequence = memory_.TextFrom(std::move(*snapshot));
-    if (!job.sequence) continue;
-    job.Begin(length);
-    if (whole) job.OnLogits(length - 1, {logits->floats().data, logits->floats().cols});
-    return true;
+    if (!job->over()) job->set_breakpoints(Breakpoints(*job));
+    add_prompt(*job);
   }
   return false;
 }
 
-bool RequestQueue::PreemptYoungest() {
-  if (running_.size() < 2) return false;
-  crowd_ = running_.size();
-  waiting_.push_front(running_.back());
-  running_.pop_back();
-  Insert(*waiting_.front());
+std::vector<size_t> RequestQueue::Breakpoints(const Job& job) const {
+  if (!prefixes_.enabled() || !job.saves_prefixes() || job.answering()) return {};
+  std::vector<size_t> breakpoints = job.request().breakpoints;
+  const size_t length = job.tokens().size();
+  size_t interval = options_.prefixes.interval;
+  // Doubling keeps a growing conversation's breakpoints in the same places.
+  while (length / interval > kMaxIntervalBreakpoints) interval *= 2;
+  for (size_t at = interval; at < length; at += interval) breakpoints.push_back(at);
+
+  // Waiting prompts that join this job's pass share its rows anyway, but not all of them may join.
+  std::set<size_t> shared;
+  for (size_t i = 0; i < std::min(waiting_.size(), kComparedWaiters); ++i) {
+    if (waiting_[i]->scope() != job.scope()) continue;
+    const size_t common = CommonLength(job.tokens(), waiting_[i]->tokens());
+    const auto near = [&](size_t at) { return at <= common && common < at + kMinSharedTokens; };
+    if (common >= job.computed() + kMinSharedTokens && std::ranges::none_of(breakpoints, near))
+      shared.insert(common);
+  }
+  if (shared.empty()) return breakpoints;
+  const size_t shortest = *shared.begin(), longest = *shared.rbegin();
+  breakpoints.push_back(shortest);
+  if (longest >= shortest + kMinSharedTokens) breakpoints.push_back(longest);
+  return breakpoints;
+}
+
+size_t RequestQueue::LongestPrefix(const Job& job) const {
+  return job.max_prefix() == 0 ? 0 : prefixes_.Longest(job.tokens(), job.scope(), job.max_prefix());
+}
+
+bool RequestQueue::Start(Job& job, bool busy) {
+  try {
+    // Making room can evict a prefix, so each round looks for the longest again.
+    for (; const size_t length = LongestPrefix(job); job.LimitPrefix(length - 1)) {
+      const std::span<const TokenId> tokens = job.tokens();
+      std::optional<CachedPrefix> prefix =
+          memory_.Fetch(tokens.first(length), job.scope(), /*with_logits=*/length == tokens.size());
+      // StartIfLoaded also deals with a read that has failed already.
+      if (prefix && (prefix->loading() || *prefix->failed)) {
+        job.AwaitPrefix(std::move(*prefix));
+        return true;
+      }
+      if (prefix && StartFrom(job, prefix->snapshot)) return true;
+      if (busy) return false;
+    }
+    if (std::unique_ptr<Sequence> sequence = memory_.NewSequence()) {
+      job.Start(std::move(sequence));
+      return true;
+    }
+    job.LimitPrefix(SIZE_MAX);  // The next attempt may find room for the longest prefix.
+    if (running_.empty()) memory_.Require(job.tokens().size(), {}, *memory_.held());
+  } catch (const Error& error) {
+    job.Fail(error);
+  }
+  return false;
+}
+
+bool RequestQueue::StartFrom(Job& job, Snapshot& snapshot) {
+  const size_t length = snapshot.tokens.size();
+  const StateBlockPtr logits = length == job.tokens().size() ? snapshot.logits : nullptr;
+  std::unique_ptr<Sequence> sequence = memory_.Restore(snapshot);
+  if (!sequence) return false;
+  job.Start(std::move(sequence));
+  if (logits) job.OnLogits(length - 1, {logits->floats().data, logits->floats().cols});
   return true;
 }
 
-void RequestQueue::Insert(Job& job) {
-  const std::unique_ptr<Sequence> sequence = std::move(job.sequence);
+void RequestQueue::StartIfLoaded(Job& job) {
+  if (job.state() != Job::State::kLoadingPrefix || job.prefix()->loading()) return;
+  const bool busy = prefixes_.busy();
   try {
-    if (sequence && job.gives_prefixes()) memory_.Insert(std::move(*sequence), job.scope());
+    if (!*job.prefix()->failed && (StartFrom(job, job.prefix()->snapshot) || busy)) return;
+    job.LimitPrefix(job.computed() - 1);
+    job.Preempt();
   } catch (const Error& error) {
     job.Fail(error);
   }
 }
 
+bool RequestQueue::PreemptYoungest() {
+  if (running_.size() < 2) return false;
+  running_when_full_ = running_.size();
+  waiting_.push_front(running_.back());
+  running_.pop_back();
+  Release(*waiting_.front(), waiting_.front()->saves_prefixes());
+  return true;
+}
+
+void RequestQueue::Release(Job& job, bool save) {
+  std::unique_ptr<Sequence> sequence = job.Preempt();
+  if (sequence && save) handovers_.Add({std::move(sequence), job.scope()});
+}
+
+void RequestQueue::Requeue() {
+  const std::vector<JobPtr> jobs = TakeJobs(running_, Job::State::kWaiting);
+  waiting_.insert(waiting_.begin(), jobs.begin(), jobs.end());
+}
+
 std::vector<JobPtr> RequestQueue::TakeEnded() {
-  std::vector<JobPtr> ended, lost;
-  std::erase_if(running_, [&](const JobPtr& job) {
-    const bool ends = job->abandoned() || (job->over() && !job->in_pass);
-    const bool loses = !ends && !job->in_pass && !job->sequence;
-    if (ends || loses) (ends ? ended : lost).push_back(job);
-    return ends || loses;
-  });
-  std::erase_if(waiting_, [&](const JobPtr& job) {
-    if (job->over()) ended.push_back(job);
-    return job->over();
-  });
-  waiting_.insert(waiting_.begin(), lost.begin(), lost.end());
-  for (const JobPtr& job : ended) {
-    if (!job->gives_ends()) job->sequence.reset();
-    Insert(*job);
-  }
+  std::vector<JobPtr> ended = TakeJobs(running_, Job::State::kEnded);
+  std::ranges::move(TakeJobs(waiting_, Job::State::kEnded), std::back_inserter(ended));
+  Requeue();
+  for (const JobPtr& job : ended) Release(*job, job->saves_ends());
   return ended;
 }
 

@@ -1,52 +1,68 @@
+// The waiting and the running requests of continuous batching. The queue admits requests in the
+// order of their arrival, starts each from its longest cached prefix, and preempts the youngest
+// when the running sequences outgrow the memory budget.
 #pragma once
 
-#include <cstddef>
-#include <deque>
-#include <functional>
-#include <optional>
-#include <vector>
-
-#include "engine/scheduler/job.h"
-#include "engine/scheduler/sequence_memory.h"
+#include "engine/scheduler/handover_queue.h"
 
 namespace sluice {
 
-// Which jobs hold a state, and which wait for one. First come, first served.
 class RequestQueue {
  public:
-  RequestQueue(Engine& engine, SequenceMemory& room) : engine_(engine), memory_(room) {}
+  // All four arguments must outlive the queue.
+  RequestQueue(const EngineOptions& options, SequenceMemory& memory, PrefixCache& prefixes,
+               HandoverQueue& handovers)
+      : options_(options), memory_(memory), prefixes_(prefixes), handovers_(handovers) {}
 
-  const std::vector<JobPtr>& running() const { return running_; }  // The oldest first.
+  // The admitted jobs, the oldest first. Among them are those whose prefix is still loading.
+  const std::vector<JobPtr>& running() const { return running_; }
   const std::deque<JobPtr>& waiting() const { return waiting_; }
+  // Whether prompts should stay out of the next pass, because more of them are about to be ready.
+  // A prefill reads most of the model, so a short wait for prefix files costs less than another.
+  bool delays_prefill() const;
+  // The memory that the jobs in kLoadingPrefix will hold once they have started.
+  MemorySize LoadingSize() const;
 
   void Add(JobPtr job) { waiting_.push_back(std::move(job)); }
-  // For one that has been given its state elsewhere.
+  // Counts a waiting job as running, once it has a sequence, a prefix or a place in a pass.
   void Promote(const JobPtr& job);
 
-  // Gives states to those that should join the next pass, each from its longest saved prefix.
-  // `held` is the size of all texts. For a side pass, no prompt may take it past `max_rows`.
+  // Starts the jobs whose prefixes have loaded, and admits those that should join the next pass.
+  // `held` returns the size of all sequences. A side pass gives `max_rows`, which limits the rows
+  // of all its prompts together.
   void Admit(const std::function<MemorySize()>& held, std::optional<size_t> max_rows);
-  // Saves the state of the youngest, which waits again. False if only one is running.
+  // Moves the youngest running job to the front of the waiting ones, and its sequence into the
+  // prefix cache. Returns false if fewer than two jobs are running.
   bool PreemptYoungest();
-
-  // Removes those whose callers can be answered, and saves where they ended. One that has lost
-  // its state waits again.
+  // Removes and returns the jobs in kEnded, and saves their sequences in the prefix cache.
   std::vector<JobPtr> TakeEnded();
 
  private:
-  void AddBreakpoints(Job& job) const;
-  // False if there is no room for it, or it failed.
-  bool Restore(Job& job);
-  bool RestorePrefix(Job& job);
-  void Insert(Job& job);
+  // Returns true if it stopped early because of the prefix cache's reads or writes.
+  bool AdmitWaiting(const std::function<MemorySize()>& held, std::optional<size_t> max_rows);
+  std::vector<size_t> Breakpoints(const Job& job) const;
+  size_t LongestPrefix(const Job& job) const;
+  // Gives `job` a sequence or a loading prefix. Returns false if there is no room, or it failed.
+  // While the prefix cache is `busy`, it does not settle for a shorter prefix for lack of room.
+  bool Start(Job& job, bool busy);
+  // Returns false if there is no room to start `job` from `snapshot`.
+  bool StartFrom(Job& job, Snapshot& snapshot);
+  void StartIfLoaded(Job& job);
+  // Moves the running jobs that are in kWaiting again to the front of the waiting ones.
+  void Requeue();
+  // Takes the sequence of `job`, if it has one, and with `save` puts it into the prefix cache.
+  void Release(Job& job, bool save);
 
-  Engine& engine_;
+  const EngineOptions& options_;
   SequenceMemory& memory_;
+  PrefixCache& prefixes_;
+  HandoverQueue& handovers_;
   std::vector<JobPtr> running_;
   std::deque<JobPtr> waiting_;
-  // How many were running when one more did not fit. A sweep for prompts reads most of the model,
-  // so the next waits until a quarter of them have ended.
-  std::optional<size_t> crowd_;
+  // How many jobs were running when one more did not fit. A prefill reads most of the model, so
+  // the next admission waits until a quarter of them have ended.
+  std::optional<size_t> running_when_full_;
+  std::optional<Stopwatch> stalled_;  // The time for which jobs have waited for prefix files.
 };
 
 }  // namespace sluice

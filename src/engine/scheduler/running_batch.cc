@@ -1,53 +1,54 @@
 #include "engine/scheduler/running_batch.h"
 
-#include <algorithm>
-
 namespace sluice {
 
-RunningBatch::RunningBatch(Engine& engine, SequenceMemory& room, const BatchPlan& plan)
-    : engine_(engine),
-      memory_(room),
+RunningBatch::RunningBatch(ModelRunner& runner, SequenceMemory& memory, const PrefixCache& prefixes,
+                           const BatchPlan& plan)
+    : runner_(runner),
+      memory_(memory),
+      prefixes_(prefixes),
       rows_(plan.rows()),
       has_prompts_(!plan.nodes.empty()),
-      start_(engine.runner().Totals()) {
-  // All spare states go before any new one is made.
+      start_(runner.Totals()) {
+  // Jobs that share a root node need only one sequence. BatchPlan::Size counts on the others being
+  // freed before any child's sequence is made.
   for (const PrefixNode& planned : plan.nodes) {
     Node& node = nodes_.emplace_back();
-    std::tie(node.from, node.to, node.saved) = std::tie(planned.from, planned.to, planned.landmark);
-    for (const size_t each : planned.through) node.through.push_back(plan.prompters[each]);
-    for (const size_t each : planned.ending) node.ending.push_back(plan.prompters[each]);
-    if (planned.parent) node.parent = &nodes_[*planned.parent];
-    node.sequence = std::move(node.through.front()->sequence);
-    for (const JobPtr& job : node.through) job->sequence.reset();
+    std::tie(node.from, node.to, node.saved) = std::tie(planned.from, planned.to, planned.whole);
+    for (const size_t each : planned.through) node.through.push_back(plan.prefill_jobs[each]);
+    for (const size_t each : planned.ending) node.ending.push_back(plan.prefill_jobs[each]);
+    if (planned.parent) {
+      node.parent = &nodes_[*planned.parent];
+      continue;
+    }
+    node.sequence = node.through.front()->EnterBatch();
+    for (const JobPtr& job : std::span(node.through).subspan(1)) job->EnterBatch();
   }
   std::vector<Segment> segments;
   for (Node& node : nodes_) {
-    if (node.parent != nullptr) node.sequence = std::make_unique<Sequence>(room.states());
+    if (node.parent != nullptr) node.sequence = std::make_unique<Sequence>(memory.states());
     const Job& first = *node.through.front();
     const bool only_ends = node.ending.size() == node.through.size();
-    node.saved &= room.prefixes().enabled() && !first.answering() &&
-                  (only_ends ? first.gives_ends() : first.gives_prefixes());
+    node.saved &= prefixes.enabled() && !first.answering() &&
+                  (only_ends ? first.saves_ends() : first.saves_prefixes());
     segments.push_back(
-        Seat(node, std::span(first.tokens()).subspan(node.from, node.to - node.from), 0));
+        MakeSegment(node, std::span(first.tokens()).subspan(node.from, node.to - node.from), 0));
   }
   std::vector<std::vector<TokenId>> rows = plan.drafts;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const JobPtr& job = plan.decoders[i];
+    const JobPtr& job = plan.decode_jobs[i];
     Node& node = nodes_.emplace_back();
-    node.sequence = std::move(job->sequence);
+    node.sequence = job->EnterBatch();
     node.to = job->tokens().size();
     node.from = node.to - 1;
     node.through = node.ending = {job};
     node.decodes = true;
     rows[i].insert(rows[i].begin(), job->tokens().back());
-    segments.push_back(Seat(node, rows[i], rows[i].size() - 1));
+    segments.push_back(MakeSegment(node, rows[i], rows[i].size() - 1));
   }
-  pass_.emplace(engine.model(), engine.backend(), engine.store(), segments);
+  pass_.emplace(runner.model(), runner.backend(), runner.store(), segments);
   for (const Node& node : nodes_) QueueImages(node);
-  room.BeginPass(size());
-  for (const Node& node : nodes_) {
-    for (const JobPtr& job : node.ending) job->in_pass = true;
-  }
+  memory.BeginPass(size());
 }
 
 void RunningBatch::EndPass() {
@@ -58,28 +59,26 @@ void RunningBatch::EndPass() {
 RunningBatch::~RunningBatch() {
   EndPass();
   for (const Node& node : nodes_) {
-    for (const JobPtr& job : node.ending) job->in_pass = false;
+    for (const JobPtr& job : node.ending) job->LeaveBatch(nullptr);
   }
 }
 
-Segment RunningBatch::Seat(Node& node, std::span<const TokenId> tokens, size_t drafts) {
+Segment RunningBatch::MakeSegment(Node& node, std::span<const TokenId> tokens, size_t drafts) {
   size_t first_logits = node.to;
   for (const JobPtr& job : node.through)
     first_logits = std::min(first_logits, job->wanted_logits());
   node.owes_logits = first_logits < node.to;
   if (node.saved && node.owes_logits && !node.ending.empty()) {
-    node.logits = memory_.states().New(engine_.model().vocabulary, Place::kHost);
+    node.logits = memory_.states().New(runner_.model().vocabulary, Place::kHost);
   }
-  const Request& request = node.through.front()->request();
-  node.forced_routes = request.forced_routes;
-  node.moe_layers = engine_.model().moe_layers;
-  if (request.on_routes)
-    node.routes.resize(tokens.size() * engine_.runner().route_shape().per_token());
+  node.moe_layers = runner_.model().moe_layers;
+  if (node.through.front()->request().on_routes)
+    node.routes.resize(tokens.size() * runner_.route_shape().per_token());
   return {.sequence = node.sequence.get(),
           .tokens = tokens,
           .logit_rows = node.to - std::max(first_logits, node.from) + drafts,
           .listener = &node,
-          .precision = node.decodes ? Precision::kFloat32 : engine_.runner().prompt_precision(),
+          .precision = node.decodes ? Precision::kFloat32 : runner_.prompt_precision(),
           .speculative_rows = drafts,
           .parent = node.parent != nullptr ? node.parent->sequence.get() : nullptr};
 }
@@ -94,19 +93,19 @@ void RunningBatch::QueueImages(const Node& node) {
   }
 }
 
-// A damaged picture fails only the texts that have it, and nothing of theirs may be saved.
+// A damaged image fails only the jobs that have it, and none of their rows may be saved.
 void RunningBatch::StepImages() {
   worked_ = true;
   try {
     images_.Step();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInput) throw;
-    std::vector<Node*> spoiled;
+    std::vector<Node*> damaged;
     for (Node& node : nodes_) {
-      if (images_.NextIsFor(*node.sequence) || std::ranges::count(spoiled, node.parent) > 0)
-        spoiled.push_back(&node);
+      if (images_.NextIsFor(*node.sequence) || std::ranges::count(damaged, node.parent) > 0)
+        damaged.push_back(&node);
     }
-    for (auto node = spoiled.rbegin(); node != spoiled.rend(); ++node) {
+    for (auto node = damaged.rbegin(); node != damaged.rend(); ++node) {
       for (const JobPtr& job : (*node)->through) job->Fail(error);
       Drop(**node);
     }
@@ -128,7 +127,7 @@ void RunningBatch::Step() {
   if (pass_->embedded() && !images_.done()) {
     StepImages();
   } else {
-    worked_ = engine_.runner().Step(*pass_);
+    worked_ = runner_.Step(*pass_);
   }
   for (const Node& node : nodes_) {
     const Node* first = &node;
@@ -140,24 +139,16 @@ void RunningBatch::Step() {
   }
 }
 
-double RunningBatch::rows_left() const {
-  return static_cast<double>(rows_) * (1 - fraction_done());
-}
-
 void RunningBatch::ListSequences(std::vector<const Sequence*>& sequences) const {
   for (const Node& node : nodes_) sequences.push_back(node.sequence.get());
 }
 
-bool RunningBatch::wanted() const { return std::ranges::any_of(nodes_, &Node::wanted); }
-
-bool RunningBatch::may_be_wanted() const { return std::ranges::any_of(nodes_, &Node::may_return); }
-
-// A decoder's row costs little, and finishing it keeps its whole answer for the next turn.
+// A decode row costs little, and finishing it saves the whole answer for the next turn.
 void RunningBatch::DropUnwanted() {
   const bool under_way = 4 * rows_done() >= static_cast<double>(rows_);
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
     const bool worth_saving = (node->decodes || (under_way && node->may_return())) &&
-                              memory_.prefixes().enabled() && node->through.front()->gives_ends();
+                              prefixes_.enabled() && node->through.front()->saves_ends();
     if (!node->dropped && !node->wanted() && !worth_saving) Drop(*node);
   }
 }
@@ -166,78 +157,66 @@ bool RunningBatch::Adopt(const JobPtr& job) {
   if (!job->shares()) return false;
   Node* longest = nullptr;
   for (Node& node : nodes_) {
-    if (node.dropped || !node.through.front()->gives_prefixes() || node.scope() != job->scope())
+    if (node.dropped || !node.through.front()->saves_prefixes() || node.scope() != job->scope())
       continue;
     const bool serves =
         node.Matches(*job, node.to) && (node.to < job->tokens().size() || node.owes_logits);
     if (serves && (longest == nullptr || node.to > longest->to)) longest = &node;
   }
-  if (longest == nullptr || longest->to < memory_.prefixes().Longest(job->tokens(), job->scope()))
+  if (longest == nullptr || longest->to < prefixes_.Longest(job->tokens(), job->scope()))
     return false;
   longest->ending.push_back(job);
   for (Node* node = longest; node != nullptr; node = node->parent) node->through.push_back(job);
-  job->in_pass = true;
+  job->EnterBatch();
   job->Begin(longest->to);
   return true;
 }
 
-RunningBatch::Summary RunningBatch::Finish() {
+RunningBatch::Summary RunningBatch::Finish(HandoverQueue& handovers) {
   EndPass();
   Summary summary;
   for (Node& node : nodes_) {
     if (node.dropped) continue;
     const size_t drafted = node.sequence->tokens().size() - node.to;
-    const size_t accepted = KeepDrafts(node);
+    const size_t accepted = CommitDrafts(node);
     ReportRoutes(node);
     for (const JobPtr& job : node.ending) job->NotePass(node.decodes, drafted, accepted);
     ++summary.sequences;
     summary.tokens += 1 + accepted;
   }
-  summary.stats = engine_.runner().Totals() - start_;
+  summary.stats = runner_.Totals() - start_;
   for (Node& node : nodes_) {
     if (node.dropped) node.sequence.reset();
   }
   for (Node& node : nodes_) {
-    if (!node.dropped) HandBack(node);
+    if (node.dropped) continue;
+    // Jobs that are over stay in `ending`, and the destructor lets them leave the batch.
+    std::vector<JobPtr> jobs;
+    std::ranges::copy_if(node.ending, std::back_inserter(jobs), std::not_fn(&Job::over));
+    const bool last = jobs.empty() && !node.ending.empty() && node.through.front()->saves_ends();
+    std::erase_if(node.ending, std::not_fn(&Job::over));
+    handovers.Add({std::move(node.sequence), node.scope(), node.saved || last,
+                   std::move(node.logits), std::move(jobs)});
   }
   return summary;
 }
 
-// A text's last token has no row yet.
-size_t RunningBatch::KeepDrafts(Node& node) {
+// The job's last token has no row yet, so it is not committed even if a draft matches it.
+size_t RunningBatch::CommitDrafts(Node& node) {
   if (node.sequence->tokens().size() == node.to) return 0;
-  const std::span<const TokenId> text = node.ending.back()->tokens();
-  const size_t common = CommonLength(node.sequence->tokens(), text.first(text.size() - 1));
+  const std::span<const TokenId> tokens = node.ending.back()->tokens();
+  const size_t common = CommonLength(node.sequence->tokens(), tokens.first(tokens.size() - 1));
   const size_t kept = std::max(common, node.to) - node.to;
-  engine_.model().Keep(engine_.backend(), *node.sequence, kept);
+  runner_.model().Keep(runner_.backend(), *node.sequence, kept);
   return kept;
 }
 
 void RunningBatch::ReportRoutes(const Node& node) {
-  const size_t width = engine_.runner().route_shape().per_token();
+  const size_t width = runner_.route_shape().per_token();
   for (size_t at = node.from; !node.routes.empty() && at < node.sequence->tokens().size(); ++at) {
     node.through.front()->OnRoutes(at,
                                    std::span(node.routes).subspan((at - node.from) * width, width));
   }
-}
-
-void RunningBatch::HandBack(Node& node) {
-  std::unique_ptr<Sequence> sequence = std::move(node.sequence);
-  std::vector<JobPtr> heirs;
-  std::ranges::copy_if(node.ending, std::back_inserter(heirs), std::not_fn(&Job::over));
-  if (heirs.empty()) {
-    const bool ends_a_text = !node.ending.empty() && node.through.front()->gives_ends();
-    if (node.saved || ends_a_text)
-      memory_.Insert(std::move(*sequence), node.scope(), std::move(node.logits));
-    return;
-  }
-  std::optional<Snapshot> copy;
-  if (node.saved || heirs.size() > 1) copy = memory_.Copy(*sequence);
-  heirs.front()->sequence = std::move(sequence);
-  if (!copy) return;
-  for (const JobPtr& heir : std::span(heirs).subspan(1)) heir->sequence = memory_.TextFrom(*copy);
-  copy->logits = std::move(node.logits);
-  if (node.saved) memory_.prefixes().Add(std::move(*copy), node.scope());
 }
 
 void RunningBatch::FailAll(const Error& error) {
@@ -245,8 +224,6 @@ void RunningBatch::FailAll(const Error& error) {
     for (const JobPtr& job : node.ending) job->Fail(error);
   }
 }
-
-bool RunningBatch::Node::wanted() const { return !std::ranges::all_of(through, &Job::abandoned); }
 
 bool RunningBatch::Node::may_return() const {
   return !decodes && !dropped && std::ranges::any_of(through, [](const JobPtr& job) {
@@ -277,8 +254,8 @@ void RunningBatch::Node::OnRoute(size_t position, size_t moe_layer,
 }
 
 std::span<const uint32_t> RunningBatch::Node::ForcedRoute(size_t position, size_t moe_layer) {
-  if (forced_routes == nullptr) return {};
-  return forced_routes->At(position, moe_layer);
+  const RouteTrace* forced = through.front()->request().forced_routes;
+  return forced != nullptr ? forced->At(position, moe_layer) : std::span<const uint32_t>();
 }
 
 }  // namespace sluice

@@ -1,36 +1,58 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/bisect.h"
-#include "base/rounding.h"
-#include "base/stopwatch.h"
+#include "base/hash.h"
+#include "model/peers.h"
 
 namespace sluice {
 namespace {
 
-// Of the time that a long pass takes, side passes get this much again.
+// For each second of a long prefill, side passes may run for this long.
 constexpr double kSideShare = 1.0 / 3;
+// Raise this with any change to the bits of a sequence's state, or to their layout.
+constexpr uint64_t kArithmeticVersion = 1;
 
-// A pass with more prompt rows takes several times as long as the decoders' own.
-size_t MaxRowsToRideWith(size_t decoders) { return 16 + 4 * decoders; }
+// Returns the most prefill rows that may share a pass with the rows of `decoders` sequences. A pass
+// with more takes several times as long as a decode pass.
+size_t MaxMixedPrefillRows(size_t decoders) { return 16 + 4 * decoders; }
 
-size_t PassRowCap(const Engine& engine) {
-  return engine.options().pass_rows != 0 ? engine.options().pass_rows : SIZE_MAX;
+// Returns a number for all that decides the bits of a state, apart from the model and the tokens.
+uint64_t ArithmeticOf(const ModelRunner& runner, SpineForm spine, const Dspark* drafter) {
+  uint64_t arithmetic = Scramble(kArithmeticVersion) + static_cast<uint64_t>(spine);
+  if (runner.prompt_precision() != Precision::kFloat32) {
+    arithmetic = Scramble(arithmetic ^ TextChecksum(runner.backend().info().arithmetic_id));
+    // Experts are not rounded if a rank lacks a GPU, and other ranks' GPUs may round differently.
+    if (const Peers* peers = runner.model().peers)
+      arithmetic = Scramble(arithmetic + (peers->all_round_prompts() ? 1 : 0));
+  }
+  return drafter != nullptr ? Scramble(arithmetic ^ drafter->identity()) : arithmetic;
 }
 
 }  // namespace
 
+Scheduler::Scheduler(Engine& engine)
+    : options_(engine.options()),
+      runner_(engine.runner()),
+      states_(engine.backend(), engine.model().state),
+      prefixes_(options_, engine.state(),
+                {engine.identity(), ArithmeticOf(runner_, options_.spine, engine.drafter())},
+                states_, engine.model().vocabulary, engine.memory().total_bytes()),
+      memory_(runner_, engine.memory(), states_, prefixes_),
+      drafting_(options_.drafts, engine.drafter(), engine.small_drafter()) {}
+
 void Scheduler::Check(const Request& request, uint64_t answer_bytes) const {
-  CheckRequest(request, engine_);
-  if (!request.images.empty()) engine_.runner().vision();
+  CheckRequest(request, runner_.checkpoint());
+  if (!request.images.empty()) runner_.vision();
   memory_.Require(request.prompt.size() + request.max_tokens.value_or(1) - 1, request.images,
                   WorkingBytes(request) + answer_bytes);
 }
 
 Scheduler::Ticket Scheduler::Submit(Request request, std::function<void(Answer)> on_answer) {
   Check(request);
-  const auto job = std::make_shared<Job>(std::move(request), std::move(on_answer), engine_,
+  const auto job = std::make_shared<Job>(std::move(request), std::move(on_answer), runner_,
                                          drafting_.acceptance(), memory_.held());
   queue_.Add(job);
   return job;
@@ -62,6 +84,9 @@ void Scheduler::Step(const Watcher& watcher) {
   } else if (main_) {
     Advance(main_);
     side_credit_seconds_ += kSideShare * watch.seconds();
+  } else if (prefixes_.busy()) {
+    // Every request is waiting for a prefix file, and the caller would otherwise spin.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   Deliver();
 }
@@ -69,25 +94,22 @@ void Scheduler::Step(const Watcher& watcher) {
 void Scheduler::Deliver() {
   if (side_) side_->DropUnwanted();
   if (main_ && main_->has_prompts() && !main_->wanted()) {
-    if (!side_) Pause();
+    if (!side_ && prefixes_.enabled()) paused_.Add(std::move(main_));
+    if (!side_) main_.reset();
   } else if (main_) {
     main_->DropUnwanted();
   }
+  handovers_.Retry();
   for (const JobPtr& job : queue_.TakeEnded()) job->Deliver();
-  memory_.prefixes().RemoveExpired();
-  memory_.prefixes().Report();
-}
-
-void Scheduler::Pause() {
-  PassPtr pass = std::move(main_);
-  if (memory_.prefixes().enabled()) paused_.Add(std::move(pass));
+  prefixes_.RemoveExpired();
+  prefixes_.Report();
 }
 
 void Scheduler::ResumePaused() {
   main_ = paused_.Resume([this](RunningBatch& pass) {
     const size_t before = running();
     for (const JobPtr& job : std::vector(queue_.waiting().begin(), queue_.waiting().end())) {
-      if (running() < engine_.options().max_sequences && pass.Adopt(job)) queue_.Promote(job);
+      if (running() < options_.max_sequences && pass.Adopt(job)) queue_.Promote(job);
     }
     return running() > before;
   });
@@ -100,106 +122,113 @@ void Scheduler::TrimPaused() {
   MemorySize wanted = memory_.PassSize(running());
   for (const JobPtr& job : queue_.waiting()) {
     const size_t positions = job->tokens().size();
-    wanted = wanted + engine_.model().state.Size(engine_.backend(), positions) +
-             memory_.PassSize(positions);
+    wanted = wanted + memory_.SequenceSize(positions) + memory_.PassSize(positions);
   }
   while (!memory_.FitsEasily(Held() + wanted) && paused_.DropOldest()) {
   }
 }
 
-BatchPlan Scheduler::Available() const {
+BatchPlan Scheduler::ReadyJobs() const {
   BatchPlan plan;
+  const bool prefill = !queue_.delays_prefill();
   for (const JobPtr& job : queue_.running()) {
-    if (job->decoding()) plan.decoders.push_back(job);
-    if (job->prompting()) plan.prompters.push_back(job);
+    if (job->decoding()) plan.decode_jobs.push_back(job);
+    if (job->prefilling() && prefill) plan.prefill_jobs.push_back(job);
   }
   return plan;
 }
 
-Scheduler::PassPtr Scheduler::StartMain(const Watcher& watcher) {
+PassPtr Scheduler::StartMain(const Watcher& watcher) {
   queue_.Admit([this] { return Held(); }, std::nullopt);
-  BatchPlan plan = Available();
-  const size_t decoders = plan.decoders.size();
-  if (decoders + plan.prompters.size() == 0) return nullptr;
+  BatchPlan plan = ReadyJobs();
+  if (plan.empty()) return nullptr;
+  const size_t decoders = plan.decode_jobs.size();
   MemorySize reserve;
-  if (std::min(plan.WantedRows(), PassRowCap(engine_)) > MaxRowsToRideWith(decoders)) {
-    plan.decoders.clear();
-    reserve =
-        memory_.PassSize(decoders) + engine_.model().state.BlockSize(engine_.backend()) * decoders;
+  if (std::min(plan.WantedRows(), max_pass_rows()) > MaxMixedPrefillRows(decoders)) {
+    // The decoding jobs get side passes instead, for which this pass must leave room.
+    plan.decode_jobs.clear();
+    reserve = memory_.PassSize(decoders) + memory_.BlocksSize(decoders);
   }
   try {
-    if (Fit(plan, PassRowCap(engine_), reserve)) return Launch(plan, watcher);
-    if (paused_.DropOldest() || queue_.PreemptYoungest()) return nullptr;
+    if (Fit(plan, reserve)) return Launch(plan, watcher);
+    // A waiting handover will free memory, so nothing is preempted until it is done.
+    if (!handovers_.empty() || paused_.DropOldest() || queue_.PreemptYoungest()) return nullptr;
     memory_.Require(queue_.running().front()->tokens().size(), {}, *memory_.held());
-    Fail(ErrorKind::kMemory, "the memory budget has no room for this text. Raise --memory.");
+    Fail(ErrorKind::kMemory, "the memory budget has no room for this sequence. Raise --memory.");
   } catch (const Error& error) {
     plan.FailAll(error);
   }
   return nullptr;
 }
 
-Scheduler::PassPtr Scheduler::StartSide() {
+PassPtr Scheduler::StartSide() {
   const auto short_rows = static_cast<size_t>(main_->rows_left() / 4);
   queue_.Admit([this] { return Held(); }, short_rows);
-  BatchPlan plan = Available();
-  if (plan.WantedRows() > short_rows) plan.prompters.clear();
-  if (plan.decoders.empty() && plan.prompters.empty()) return nullptr;
+  BatchPlan plan = ReadyJobs();
+  if (plan.WantedRows() > short_rows) plan.prefill_jobs.clear();
   try {
-    if (Fit(plan, PassRowCap(engine_), {})) return Launch(plan, {});
+    if (!plan.empty() && Fit(plan, {})) return Launch(plan, {});
   } catch (const Error& error) {
     plan.FailAll(error);
   }
   return nullptr;
 }
 
-bool Scheduler::Fit(BatchPlan& plan, size_t max_prompt_rows, const MemorySize& reserve) {
-  if (plan.prompters.empty() && !engine_.options().always_share && !decode_policy_.together()) {
-    plan.decoders.resize(1);
-  }
+bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
+  if (plan.prefill_jobs.empty() && !options_.always_share && !decode_policy_.together())
+    plan.decode_jobs.resize(1);
   const MemorySize held = Held() + reserve;
-  const auto fits = [&](const BatchPlan& each) {
-    return memory_.Fits(held + each.Size(memory_, engine_.model().vocabulary));
-  };
-  plan.drafts.assign(plan.decoders.size(), {});
-  if (plan.prompters.empty() ? !fits(plan) : !plan.FitNodes(max_prompt_rows, fits)) return false;
-  if (plan.decoders.empty()) return true;
-  plan.drafts = drafting_.Choose(plan.decoders);
-  while (!fits(plan)) {
+  const auto size = [&] { return plan.Size(memory_, runner_.model().vocabulary); };
+  const auto fits = [&] { return memory_.Fits(held + size()); };
+  const auto can_start = [&] { return fits() && !memory_.MustWait(size()); };
+  plan.drafts.assign(plan.decode_jobs.size(), {});
+  if (plan.prefill_jobs.empty() ? !fits() : !plan.FitNodes(max_pass_rows(), fits)) return false;
+  if (memory_.MustWait(size())) {
+    // The prompts wait for the prefix cache, and as many sequences decode as have room meanwhile.
+    plan = {};
+    for (const JobPtr& job : ReadyJobs().decode_jobs) {
+      BatchPlan without = plan;
+      plan.decode_jobs.push_back(job);
+      plan.drafts.emplace_back();
+      if (!can_start()) plan = std::move(without);
+    }
+  }
+  if (plan.decode_jobs.empty()) return true;
+  plan.drafts = drafting_.Choose(plan.decode_jobs);
+  while (!std::ranges::all_of(plan.drafts, [](const auto& each) { return each.empty(); }) &&
+         !can_start()) {
     for (std::vector<TokenId>& drafts : plan.drafts) drafts.resize(drafts.size() / 2);
   }
   return true;
 }
 
-Scheduler::PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watcher) {
-  const bool alone = !main_ && paused_.empty();
+PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watcher) {
   const size_t rows = std::max({plan.rows(), main_ ? main_->rows() : 0, paused_.max_rows()});
   const auto prepare = [&] {
-    memory_.Prepare(plan.Size(memory_, engine_.model().vocabulary), rows,
-                    main_ || plan.nodes.empty());
+    return !plan.empty() && memory_.Prepare(plan.Size(memory_, runner_.model().vocabulary), rows,
+                                            /*decoding=*/main_ || plan.nodes.empty());
   };
   const std::vector<JobPtr> jobs = plan.jobs();
-  if (alone && std::ranges::any_of(jobs, &Job::fresh)) {
-    const PhaseStats before = engine_.runner().Totals();
+  if (!main_ && paused_.empty() && std::ranges::any_of(jobs, &Job::fresh)) {
+    const PhaseStats before = runner_.Totals();
     if (!LoadWeights(prepare, watcher)) return nullptr;
-    for (const JobPtr& job : jobs) job->NoteLoad(engine_.runner().Totals() - before);
-  } else {
-    prepare();
+    for (const JobPtr& job : jobs) job->NoteLoad(runner_.Totals() - before);
+  } else if (!prepare()) {
+    return nullptr;
   }
-  return std::make_unique<RunningBatch>(engine_, memory_, plan);
+  return std::make_unique<RunningBatch>(runner_, memory_, prefixes_, plan);
 }
 
-bool Scheduler::LoadWeights(const std::function<void()>& prepare, const Watcher& watcher) {
-  prepare();
-  if (!engine_.runner().Load(watcher)) return false;
-  prepare();  // Loading has found the blocks' true sizes, and needs its buffers no more.
-  return engine_.runner().Load(watcher);
+// The second round is due because loading finds the blocks' true sizes, and then frees its buffers.
+bool Scheduler::LoadWeights(const std::function<bool()>& prepare, const Watcher& watcher) {
+  return prepare() && runner_.Load(watcher) && prepare() && runner_.Load(watcher);
 }
 
 void Scheduler::Advance(PassPtr& pass) {
   try {
     if (!pass->done()) pass->Step();
     if (!pass->done()) return;
-    const auto [sequences, tokens, stats] = pass->Finish();
+    const auto [sequences, tokens, stats] = pass->Finish(handovers_);
     ++passes_;
     if (!pass->has_prompts() && pass->wanted()) {
       drafting_.Note(pass->rows(), stats);
@@ -213,15 +242,16 @@ void Scheduler::Advance(PassPtr& pass) {
 
 MemorySize Scheduler::Held() const {
   std::vector<const Sequence*> sequences;
-  for (const JobPtr& job : queue_.running()) sequences.push_back(job->sequence.get());
+  for (const JobPtr& job : queue_.running()) sequences.push_back(job->sequence());
   if (main_) main_->ListSequences(sequences);
   paused_.ListSequences(sequences);
-  return memory_.SizeOf(sequences);
+  handovers_.ListSequences(sequences);
+  return memory_.SizeOf(sequences) + queue_.LoadingSize();
 }
 
 size_t Scheduler::MaxPositions(uint64_t fixed_bytes, uint64_t position_bytes) const {
   memory_.Require(1, {}, fixed_bytes + position_bytes);
-  return LargestThatFits(engine_.checkpoint().max_positions, [&](size_t positions) {
+  return LargestThatFits(runner_.checkpoint().max_positions, [&](size_t positions) {
     return memory_.CouldHold(positions, fixed_bytes + positions * position_bytes);
   });
 }
@@ -229,10 +259,11 @@ size_t Scheduler::MaxPositions(uint64_t fixed_bytes, uint64_t position_bytes) co
 void Scheduler::Plan(size_t prompt_tokens) {
   if (!idle() || main_ || side_ || !paused_.empty()) return;
   memory_.Require(prompt_tokens);
+  handovers_.Flush();
   const auto size = [&](size_t rows) {
-    return engine_.model().state.Size(engine_.backend(), prompt_tokens) + memory_.PassSize(rows);
+    return memory_.SequenceSize(prompt_tokens) + memory_.PassSize(rows);
   };
-  const size_t rows = RowsOfEqualPasses(prompt_tokens, PassRowCap(engine_),
+  const size_t rows = RowsOfEqualPasses(prompt_tokens, max_pass_rows(),
                                         [&](size_t each) { return memory_.Fits(size(each)); });
   memory_.Prepare(size(rows), rows, /*decoding=*/false);
 }
@@ -243,7 +274,12 @@ bool Scheduler::Load(size_t prompt_tokens, const Watcher& watcher) {
     Deliver();
     if (watcher.progress) watcher.progress(task, fraction_done);
   };
-  return LoadWeights([&] { Plan(prompt_tokens); }, delivering);
+  return LoadWeights(
+      [&] {
+        Plan(prompt_tokens);
+        return true;
+      },
+      delivering);
 }
 
 }  // namespace sluice

@@ -1,87 +1,95 @@
+// Continuous batching: answers many requests at once, in passes that they share. Each call of Step
+// admits or preempts requests, starts a pass of prefill and decode rows if none is under way, and
+// advances it a little. docs/internals/scheduling.md describes the policies.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <memory>
-
+#include "engine/engine.h"
 #include "engine/scheduler/decode_batch_policy.h"
-#include "engine/scheduler/held_memory.h"
 #include "engine/scheduler/paused_passes.h"
 #include "engine/scheduler/request_queue.h"
-#include "engine/scheduler/running_batch.h"
 #include "engine/speculative/drafting.h"
 
 namespace sluice {
 
-// Answers many requests at once, in shared passes. What each is told does not depend on the others.
-// It must not outlive its engine, and nothing that it calls may call it, except Submit and Cancel.
+// No request's answer depends on the others. Only the engine's thread may call a scheduler, and the
+// callbacks that it runs may call only Submit and Cancel.
 class Scheduler {
  public:
   using Ticket = std::weak_ptr<Job>;
 
-  explicit Scheduler(Engine& engine)
-      : engine_(engine), memory_(engine), queue_(engine, memory_), drafting_(engine) {}
+  // Takes from `engine` the parts that it uses. The engine must outlive the scheduler.
+  explicit Scheduler(Engine& engine);
 
   // Throws Error if the request is invalid or could not fit even alone, beside the `answer_bytes`
   // that the caller will keep of the answer.
   void Check(const Request& request, uint64_t answer_bytes = 0) const;
-  // Throws likewise. Otherwise Step calls `on_answer` once, whatever becomes of it.
+  // Throws what Check throws. Otherwise Step calls `on_answer` once, however the request ends.
   Ticket Submit(Request request, std::function<void(Answer)> on_answer);
-  // It is answered by the next Step, with the tokens so far.
+  // The next Step answers the request with the tokens so far.
   static void Cancel(const Ticket& ticket);
 
   size_t running() const { return queue_.running().size(); }
   size_t waiting() const { return queue_.waiting().size(); }
-  size_t passes() const { return passes_; }  // That have ended.
+  size_t passes() const { return passes_; }  // The passes that have ended.
   bool idle() const { return running() + waiting() == 0; }
 
-  // Works for a fraction of a second. Only loading weights takes longer, which `watcher` follows
-  // and may stop.
+  // Works for a fraction of a second, and never waits for a prefix file. Only loading weights takes
+  // longer, which `watcher` follows and may stop.
   void Step(const Watcher& watcher = {});
 
-  // The most positions that one text may have, by the model and by the budget, if its caller
+  // The most positions that one sequence may have, by the model and by the budget, if its caller
   // holds `fixed_bytes`, and `position_bytes` for each position.
   size_t MaxPositions(uint64_t fixed_bytes = 0, uint64_t position_bytes = 0) const;
   // A HeldMemory that is made from this counts against the budget.
   const HeldMemory::Total& held() const { return memory_.held(); }
 
-  // While idle: shares out the memory as for a prompt of that length, and reads nothing.
+  // If the scheduler is idle, divides the memory as for a prompt of `prompt_tokens`. It reads no
+  // weights, but waits for the prefix cache's reads and writes, since they hold memory.
   void Plan(size_t prompt_tokens);
-  // And reads the weights that then stay in memory, and answers requests that are cancelled
-  // meanwhile. False if it was stopped.
+  // Calls Plan, and reads the weights that then stay in memory. Requests that are cancelled
+  // meanwhile are answered. Returns false if `watcher` stopped it.
   bool Load(size_t prompt_tokens, const Watcher& watcher);
 
-  PrefixCache& prefixes() { return memory_.prefixes(); }
+  PrefixCache& prefixes() { return prefixes_; }
 
  private:
-  using PassPtr = std::unique_ptr<RunningBatch>;
-
+  // Answers the requests that have ended, and does the maintenance that is due between steps.
   void Deliver();
+  // Makes a paused pass the main pass again, if a waiting request can use its rows.
   void ResumePaused();
-  void Pause();
-  // Lets go of those that would crowd the waiting requests.
+  // Drops the paused passes whose memory the waiting requests need.
   void TrimPaused();
-  // These two give null if there is nothing to do, or no room to do it.
+  // StartMain and StartSide return null if there is nothing to do, or no room to do it.
   PassPtr StartMain(const Watcher& watcher);
   PassPtr StartSide();
-  BatchPlan Available() const;
-  bool Fit(BatchPlan& plan, size_t max_prompt_rows, const MemorySize& reserve);
+  // Returns a plan that has all jobs that are ready for a pass, and no rows yet.
+  BatchPlan ReadyJobs() const;
+  // Gives `plan` the prompt rows and drafts that fit beside `reserve`. Returns false if no row
+  // fits. It leaves the plan empty if all its rows must wait for the prefix cache to free memory.
+  bool Fit(BatchPlan& plan, const MemorySize& reserve);
   PassPtr Launch(const BatchPlan& plan, const Watcher& watcher);
-  bool LoadWeights(const std::function<void()>& prepare, const Watcher& watcher);
+  bool LoadWeights(const std::function<bool()>& prepare, const Watcher& watcher);
+  // Takes one step of `pass`, and resets the pointer if the pass has ended or failed.
   void Advance(PassPtr& pass);
+  // The size of all sequences, apart from those of a side pass.
   MemorySize Held() const;
+  size_t max_pass_rows() const { return options_.pass_rows != 0 ? options_.pass_rows : SIZE_MAX; }
 
-  Engine& engine_;
+  const EngineOptions& options_;
+  ModelRunner& runner_;
+  StateMemory states_;
+  PrefixCache prefixes_;
   SequenceMemory memory_;
-  RequestQueue queue_;
+  HandoverQueue handovers_{memory_, prefixes_};
+  RequestQueue queue_{options_, memory_, prefixes_, handovers_};
   Drafting drafting_;
   DecodeBatchPolicy decode_policy_;
   PassPtr main_;
-  PassPtr side_;  // For those that would otherwise wait out a long main pass.
+  // A pass that runs between the steps of a long prefill, for decode rows and short prompts.
+  PassPtr side_;
   PausedPasses paused_;
   size_t passes_ = 0;
-  double side_credit_seconds_ = 0;
+  double side_credit_seconds_ = 0;  // A side pass may start while this is positive.
 };
 
 }  // namespace sluice

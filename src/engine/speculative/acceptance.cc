@@ -6,34 +6,35 @@
 namespace sluice {
 namespace {
 
-constexpr uint8_t kFirstGuessed = 1, kFirstCopied = 4, kFirstModelled = 10;
-// Before any record. A source that has had nothing right yet is not trusted with a row.
-constexpr std::array<double, draft_kind::kCount> kFirstChances = {
+constexpr uint8_t kFirstCaller = 1, kFirstContext = 4, kFirstModel = 10;
+// The prior for each kind. A source that has had nothing right yet is not trusted with a row.
+constexpr std::array<double, draft_kind::kCount> kPriorChances = {
     1,                                                           // Forced.
-    0.1,  0.8,  0.97,                                            // Guessed.
-    0.05, 0.15, 0.4,  0.65, 0.85, 0.95,                          // Copied.
-    0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95,  // Modelled.
+    0.1,  0.8,  0.97,                                            // From the caller.
+    0.05, 0.15, 0.4,  0.65, 0.85, 0.95,                          // From the context.
+    0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95,  // From the model.
 };
-// How many drafts the belief counts as, and about how many are remembered: by one text, and by all.
-constexpr double kOwnBelief = 2, kOwnMemory = 64;
-constexpr double kWiderBelief = 8, kWiderMemory = 512;
+// How many drafts the prior counts as, and about how many drafts are remembered. The first pair is
+// for one request's rates, and the second for those over all requests.
+constexpr double kOwnPriorWeight = 2, kOwnMemory = 64;
+constexpr double kWiderPriorWeight = 8, kWiderMemory = 512;
 
 }  // namespace
 
-uint8_t draft_kind::Guessed(size_t agreed) { return kFirstGuessed + std::min<size_t>(agreed, 2); }
+uint8_t draft_kind::FromCaller(size_t agreed) { return kFirstCaller + std::min<size_t>(agreed, 2); }
 
-uint8_t draft_kind::Copied(size_t agreed) {
-  return kFirstCopied + std::bit_width(std::clamp<size_t>(agreed, 1, 32)) - 1;
+uint8_t draft_kind::FromContext(size_t agreed) {
+  return kFirstContext + std::bit_width(std::clamp<size_t>(agreed, 1, 32)) - 1;
 }
 
-uint8_t draft_kind::Modelled(float confidence) {
-  return kFirstModelled + (confidence > 0 ? std::min(static_cast<int>(confidence * 10), 9) : 0);
+uint8_t draft_kind::FromModel(float confidence) {
+  return kFirstModel + (confidence > 0 ? std::min(static_cast<int>(confidence * 10), 9) : 0);
 }
 
 double Acceptance::Chance(uint8_t kind) const {
-  const double belief = wider_ ? kOwnBelief : kWiderBelief;
-  const double believed = wider_ ? wider_->Chance(kind) : kFirstChances[kind];
-  return (tallies_[kind].right + belief * believed) / (tallies_[kind].all + belief);
+  const double weight = wider_ ? kOwnPriorWeight : kWiderPriorWeight;
+  const double prior = wider_ ? wider_->Chance(kind) : kPriorChances[kind];
+  return (tallies_[kind].right + weight * prior) / (tallies_[kind].all + weight);
 }
 
 void Acceptance::Note(uint8_t kind, bool right) {

@@ -1,8 +1,8 @@
+// The acceptance rates of speculative decoding: how often each kind of draft token has lately been
+// right, given that the drafts before it were.
 #pragma once
 
 #include <array>
-#include <cstddef>
-#include <cstdint>
 
 #include "base/token.h"
 
@@ -16,20 +16,19 @@ struct Draft {
 
 namespace draft_kind {
 
-inline constexpr uint8_t kForced = 0;
-// `agreed`: how many tokens before it the source has had right.
-uint8_t Guessed(size_t agreed);
-uint8_t Copied(size_t agreed);
-uint8_t Modelled(float confidence);
+inline constexpr uint8_t kForced = 0;  // The only token that the logits processor allows.
+// `agreed` is the number of tokens just before the draft that its source has had right.
+uint8_t FromCaller(size_t agreed);
+uint8_t FromContext(size_t agreed);
+uint8_t FromModel(float confidence);
 
 inline constexpr size_t kCount = 20;
 
 }  // namespace draft_kind
 
-// How often each kind of draft has lately been right, when those before it were.
 class Acceptance {
  public:
-  // Until it has a record of its own, it believes `wider`, which also hears all that it does.
+  // One request's rates start from `wider`, the rates over all requests, and Note updates both.
   explicit Acceptance(Acceptance* wider = nullptr) : wider_(wider) {}
 
   double Chance(uint8_t kind) const;

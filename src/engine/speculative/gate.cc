@@ -7,9 +7,9 @@
 namespace sluice {
 namespace {
 
-// The newest pass's part in an estimate.
+// The newest pass has this weight in an estimate.
 constexpr double kNewestShare = 0.25;
-// Less than this is within the estimates' error.
+// Drafts must raise the speed by this factor, since less is within the estimates' error.
 constexpr double kMinDraftGain = 1.03;
 
 }  // namespace
@@ -34,8 +34,8 @@ void DraftGate::Scaling::Note(size_t rows, double cost) {
     growth_ += trust * (seen - growth_);
     level_ = before / (1 + growth_ * further_before);
   } else {
-    // Or one unlucky pass could shut drafts out for good.
-    growth_ += (usual_growth_ - growth_) / 256;
+    // The growth drifts back to its default, or one unlucky pass could shut drafts out for good.
+    growth_ += (default_growth_ - growth_) / 256;
   }
   level_ += (before > 0 ? kNewestShare : 1) * (cost / (1 + growth_ * further) - level_);
 }
@@ -64,9 +64,10 @@ double DraftGate::Seconds(size_t rows) const {
 }
 
 DraftGate::Choice DraftGate::Choose(std::span<const std::vector<double>> survival) const {
-  std::vector<std::pair<double, size_t>> rows;  // A text's chances fall, so they stay in order.
-  for (size_t text = 0; text < survival.size(); ++text) {
-    for (const double chance : survival[text]) rows.emplace_back(chance, text);
+  // A sequence's chances fall from draft to draft, so sorting keeps its drafts in order.
+  std::vector<std::pair<double, size_t>> rows;
+  for (size_t sequence = 0; sequence < survival.size(); ++sequence) {
+    for (const double chance : survival[sequence]) rows.emplace_back(chance, sequence);
   }
   std::ranges::sort(rows, std::greater());
 

@@ -1,28 +1,26 @@
+// Decides how many draft tokens a pass verifies. It prices further rows in bytes and time, from the
+// passes so far, and takes the drafts that raise the expected tokens per second.
 #pragma once
-
-#include <cstddef>
-#include <span>
-#include <vector>
 
 #include "engine/stats.h"
 
 namespace sluice {
 
-// Prices a pass's further rows in bytes and time, from the passes so far, and takes the drafts
-// that raise the tokens to be expected for each second.
 class DraftGate {
  public:
   struct Choice {
-    std::vector<size_t> lengths;  // For each text.
-    double tokens = 0;            // Expected.
+    std::vector<size_t> lengths;  // The number of drafts for each sequence.
+    double tokens = 0;            // The tokens that the pass is expected to give.
     double seconds = 0;
   };
 
-  // Of a pass that had no prompt rows.
+  // Learns from a pass that had no prefill rows.
   void Note(size_t rows, const PhaseStats& pass);
 
+  // The expected time of a decode pass of `rows`.
   double Seconds(size_t rows) const;
-  // For each text in the pass, the chance that all its drafts up to each one are right.
+  // `survival` has, for each sequence in the pass and each of its drafts, the chance that all its
+  // drafts up to that one are right.
   Choice Choose(std::span<const std::vector<double>> survival) const;
 
  private:
@@ -30,15 +28,15 @@ class DraftGate {
   // compared, so a level that drifts, as a cache warms, does not pass for growth.
   class Scaling {
    public:
-    Scaling(double level, double usual_growth)
-        : level_(level), usual_growth_(usual_growth), growth_(usual_growth) {}
+    Scaling(double level, double default_growth)
+        : level_(level), default_growth_(default_growth), growth_(default_growth) {}
 
     double At(size_t rows) const;
     void Note(size_t rows, double cost);
 
    private:
     double level_;
-    double usual_growth_;
+    double default_growth_;
     double growth_;
     size_t last_rows_ = 0;
   };
@@ -47,7 +45,7 @@ class DraftGate {
   // Without a cache K3's eighth row reads about half of what its first does; with one, nearly all.
   Scaling expert_bytes_{0, 0.85};
   double spine_bytes_ = 0;
-  // Sums over recent passes.
+  // Decaying sums over recent passes. Hidden time is reading that overlapped with arithmetic.
   double read_bytes_ = 0, read_seconds_ = 0;
   double hidden_seconds_ = 0, could_hide_seconds_ = 0;
 };

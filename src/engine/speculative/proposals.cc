@@ -5,42 +5,42 @@
 
 namespace sluice {
 
-std::vector<Draft> CopyFromContext(std::span<const TokenId> text) {
+std::vector<Draft> CopyFromContext(std::span<const TokenId> tokens) {
   constexpr size_t kLongestMatch = 32;
   size_t longest = 0, next = 0;
-  for (size_t end = text.size(); end-- > 1 && longest < kLongestMatch;) {
+  for (size_t end = tokens.size(); end-- > 1 && longest < kLongestMatch;) {
     size_t length = 0;
     while (length < std::min(end, kLongestMatch) &&
-           text[end - 1 - length] == text[text.size() - 1 - length]) {
+           tokens[end - 1 - length] == tokens[tokens.size() - 1 - length]) {
       ++length;
     }
     if (length > longest) std::tie(longest, next) = std::pair(length, end);
   }
   std::vector<Draft> drafts;
   for (size_t i = 0; longest > 0 && i < kMaxDrafts; ++i) {
-    // Past the text's end, a repetition goes on with its own drafts.
-    const TokenId token = text[next + i % (text.size() - next)];
-    if (token < 0) break;  // A picture's.
-    drafts.push_back({token, draft_kind::Copied(longest + i)});
+    // Past the sequence's end, a repetition goes on with its own drafts.
+    const TokenId token = tokens[next + i % (tokens.size() - next)];
+    if (token < 0) break;  // It belongs to an image.
+    drafts.push_back({token, draft_kind::FromContext(longest + i)});
   }
   return drafts;
 }
 
-void Proposals::Gather(const Request& request, std::span<const TokenId> text, size_t vocabulary) {
-  Set(kCopy, CopyFromContext(text));
-  const auto take = [&](Source source, std::span<const TokenId> tokens, const auto& kind_at) {
+void Proposals::Gather(const Request& request, std::span<const TokenId> tokens, size_t vocabulary) {
+  Set(kContext, CopyFromContext(tokens));
+  const auto take = [&](Source source, std::span<const TokenId> ids, const auto& kind_at) {
     open_[source].clear();
-    for (size_t i = 0; i < std::min(tokens.size(), kMaxDrafts); ++i) {
-      if (static_cast<size_t>(tokens[i]) >= vocabulary) break;
-      open_[source].push_back({tokens[i], kind_at(i)});
+    for (size_t i = 0; i < std::min(ids.size(), kMaxDrafts); ++i) {
+      if (static_cast<size_t>(ids[i]) >= vocabulary) break;
+      open_[source].push_back({ids[i], kind_at(i)});
     }
   };
   if (request.guess) {
-    take(kPrefetch, request.guess(text.subspan(request.prompt.size())),
-         [&](size_t i) { return draft_kind::Guessed(guessed_right_ + i); });
+    take(kCaller, request.guess(tokens.subspan(request.prompt.size())),
+         [&](size_t i) { return draft_kind::FromCaller(caller_streak_ + i); });
   }
   if (request.logits_processor)
-    take(kGuide, request.logits_processor->Forced(), [](size_t) { return draft_kind::kForced; });
+    take(kForced, request.logits_processor->Forced(), [](size_t) { return draft_kind::kForced; });
 }
 
 void Proposals::Set(Source source, std::span<const Draft> drafts) {
@@ -54,7 +54,7 @@ void Proposals::Score(TokenId next) {
     const bool right = open.front().token == next;
     record_.Note(open.front().kind, right);
     rates_[source] += ((right ? 1 : 0) - rates_[source]) / 8;
-    if (source == kPrefetch) guessed_right_ = right ? guessed_right_ + 1 : 0;
+    if (source == kCaller) caller_streak_ = right ? caller_streak_ + 1 : 0;
     right ? open.pop_front() : open.clear();
   }
 }

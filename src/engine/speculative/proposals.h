@@ -1,48 +1,47 @@
+// The draft tokens that each source proposes for one sequence. Sampling noise depends only on the
+// seed and the position, so a proposal is scored against the tokens that follow even if no pass
+// verified it. Learning which source is good therefore costs no rows.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <deque>
-#include <span>
-#include <vector>
 
 #include "engine/request.h"
 #include "engine/speculative/acceptance.h"
 
 namespace sluice {
 
-inline constexpr size_t kMaxDrafts = 31;
+inline constexpr size_t kMaxDrafts = 31;  // For one sequence in one pass.
 
-// What followed the longest earlier occurrence of the text's end; of equals, the latest.
-std::vector<Draft> CopyFromContext(std::span<const TokenId> text);
+// Prompt lookup, or n-gram drafting: returns what followed the longest earlier occurrence of the
+// end of `tokens`. Of equally long occurrences it takes the latest.
+std::vector<Draft> CopyFromContext(std::span<const TokenId> tokens);
 
-// What each source proposes for one text. Noise is keyed by position, so a proposal is scored
-// against the tokens that come, whether or not it went through the model: learning costs no row.
 class Proposals {
  public:
-  enum Source : uint8_t { kGuide, kPrefetch, kCopy, kModel, kSources };
+  enum Source : uint8_t { kForced, kCaller, kContext, kModel, kSources };
   struct Offer {
     std::vector<TokenId> tokens;
-    std::vector<double> survival;  // The chance that all up to each are right.
+    std::vector<double> survival;  // For each token, the chance that it and all before are right.
   };
 
   explicit Proposals(Acceptance& all_sequences) : record_(&all_sequences) {}
 
-  // Asks the sources that cost nothing. `text` is the request's prompt and its answer so far.
-  void Gather(const Request& request, std::span<const TokenId> text, size_t vocabulary);
+  // Asks the sources that cost nothing. `tokens` are the prompt and the answer so far.
+  void Gather(const Request& request, std::span<const TokenId> tokens, size_t vocabulary);
   void Set(Source source, std::span<const Draft> drafts);
+  // Checks each source's next draft against the token that was sampled.
   void Score(TokenId next);
 
-  // The one that promises the most tokens.
+  // Returns up to `max_tokens` drafts of the source that promises the most accepted tokens.
   Offer Best(size_t max_tokens) const;
   // How often a source's drafts have lately been right.
   double Rate(Source source) const { return rates_[source]; }
 
  private:
   Acceptance record_;
-  std::array<std::deque<Draft>, kSources> open_;
+  std::array<std::deque<Draft>, kSources> open_;  // Each source's drafts that are not scored yet.
   std::array<double, kSources> rates_{};
-  size_t guessed_right_ = 0;  // In a row.
+  size_t caller_streak_ = 0;  // How many of the caller's drafts in a row have been right.
 };
 
 }  // namespace sluice

@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/runtime.h"
 #include "engine/sampling/log_softmax.h"
 #include "model/decoder.h"
 
 namespace sluice {
 namespace {
 
+// The drafter reads at most this many of the target's latest tokens.
 constexpr size_t kWindowTokens = 1536;
 constexpr size_t kDrafterPositions = 2048;
 constexpr size_t kDrafterPassRows = 128;
+// A proposal ends once the chance that all of it is accepted falls below this.
 constexpr float kMinUsefulChance = 0.25;
 
 std::unique_ptr<CheckedModel> OpenSmallModel(const std::filesystem::path& folder,
@@ -30,15 +31,17 @@ std::unique_ptr<CheckedModel> OpenSmallModel(const std::filesystem::path& folder
   return CheckedModel::Open(folder, open);
 }
 
-// With the buffers to read a layer's.
+// Returns the size of all experts, and of the buffers through which one layer's are read.
 uint64_t ExpertBytes(const Store& store) {
   const ExpertCache& experts = store.experts();
   return (experts.expert_count() + 2 * experts.experts_per_layer()) * experts.buffer_bytes();
 }
 
-// Between half and all of `most`, so that the beginning seldom moves.
-std::span<const TokenId> EndOf(std::span<const TokenId> text, size_t most) {
-  return text.subspan(RoundUp(text.size() - std::min(text.size(), most), DivideUp(most, 2)));
+// Returns the end of `tokens`: all of them, or between half and all of `max_size`. The window's
+// start then seldom moves, and each move means computing the window again.
+std::span<const TokenId> Window(std::span<const TokenId> tokens, size_t max_size) {
+  const size_t excess = tokens.size() - std::min(tokens.size(), max_size);
+  return tokens.subspan(RoundUp(excess, DivideUp(max_size, 2)));
 }
 
 float ChanceOf(TokenId token, std::span<const float> logits) {
@@ -60,8 +63,6 @@ SmallDrafter::SmallDrafter(const std::filesystem::path& folder, const Checkpoint
       model_(MakeModel(checkpoint_, store_, backend)),
       states_(backend, model_.state) {}
 
-SmallDrafter::~SmallDrafter() = default;
-
 uint64_t SmallDrafter::weight_bytes() const {
   uint64_t bytes = ExpertBytes(store_);
   for (const BlockSizes& block : store_.spine().sizes()) bytes += block.resident;
@@ -79,47 +80,48 @@ void SmallDrafter::Load(Place place) {
   while (!store_.LoadSpine().done) store_.reader().AwaitAny(0.01);
 }
 
-void SmallDrafter::CatchUp(const void* key, const CacheScope& scope,
-                           std::span<const TokenId> text) {
-  std::vector<TokenId> words;  // It cannot see pictures.
-  std::ranges::copy_if(EndOf(text, kWindowTokens), std::back_inserter(words),
+bool SmallDrafter::CatchUp(const void* key, const CacheScope& scope,
+                           std::span<const TokenId> tokens) {
+  std::vector<TokenId> words;  // The drafter cannot see images, whose tokens are negative.
+  std::ranges::copy_if(Window(tokens, kWindowTokens), std::back_inserter(words),
                        [](TokenId id) { return id >= 0; });
   const std::vector<TokenId> translated = translation_.ToDrafter(words);
   const std::span ids =
-      EndOf(translated, std::min(kDrafterPositions - kMaxTokens, checkpoint_.max_positions));
+      Window(translated, std::min(kDrafterPositions - kMaxTokens, checkpoint_.max_positions));
   next_.reset();
-  if (ids.empty() || static_cast<size_t>(std::ranges::max(ids)) >= model_.vocabulary) return;
+  if (ids.empty() || static_cast<size_t>(std::ranges::max(ids)) >= model_.vocabulary) return true;
 
-  std::erase_if(sequences_, [](const Text& each) { return !each.sequence.settled(); });
-  auto own = std::ranges::find(sequences_, key, &Text::key);
-  if (own == sequences_.end()) {
-    if (sequences_.size() < kMaxSequences) sequences_.push_back({key, Sequence(states_)});
-    (own = std::prev(sequences_.end()))->key = key;
+  std::erase_if(slots_, [](const Slot& each) { return !each.sequence.settled(); });
+  auto own = std::ranges::find(slots_, key, &Slot::key);
+  if (own == slots_.end()) {
+    if (slots_.size() < kMaxSequences) slots_.push_back({key, Sequence(states_)});
+    (own = std::prev(slots_.end()))->key = key;
   }
-  sequences_.splice(sequences_.begin(), sequences_, own);
-  // The time that a common beginning saves would tell one scope about another's text.
+  slots_.splice(slots_.begin(), slots_, own);
+  // The time that a common beginning saves would tell one scope about another's tokens.
   if (std::exchange(own->scope, scope) != scope) own->sequence.CutTo(0);
 
   const std::span known = ids.first(ids.size() - 1);
   own->sequence.CutTo(std::ranges::mismatch(known, own->sequence.tokens()).in1 - known.begin());
-  for (size_t at = own->sequence.tokens().size(); at < known.size(); at += kDrafterPassRows)
-    Advance(known.subspan(at, std::min(kDrafterPassRows, known.size() - at)),
-            /*wants_logits=*/false);
-  next_ = ids.back();
+  const size_t end = std::min(known.size(), own->sequence.tokens().size() + kMaxCatchUpTokens);
+  for (size_t at = own->sequence.tokens().size(); at < end; at += kDrafterPassRows)
+    Advance(known.subspan(at, std::min(kDrafterPassRows, end - at)), /*wants_logits=*/false);
+  if (end == known.size()) next_ = ids.back();
+  return next_.has_value();
 }
 
 std::vector<Proposal> SmallDrafter::Propose(const Chooser& choose) {
-  std::vector<Proposal> guesses;
+  std::vector<Proposal> proposals;
   float chance = 1;
   for (std::optional<TokenId> token = next_;
-       token && guesses.size() < kMaxTokens && chance >= kMinUsefulChance;) {
+       token && proposals.size() < kMaxTokens && chance >= kMinUsefulChance;) {
     std::vector<float> logits = Advance({&*token, 1}, /*wants_logits=*/true);
     token = translation_.identical() ? choose(logits)
                                      : std::ranges::max_element(logits) - logits.begin();
-    chance *= guesses.emplace_back(Proposal{*token, ChanceOf(*token, logits)}).confidence;
+    chance *= proposals.emplace_back(Proposal{*token, ChanceOf(*token, logits)}).confidence;
     if (translation_.Ends(*token)) token.reset();
   }
-  return translation_.ToTarget(guesses, guesses.size() == kMaxTokens);
+  return translation_.ToTarget(proposals, proposals.size() == kMaxTokens);
 }
 
 std::vector<float> SmallDrafter::Advance(std::span<const TokenId> tokens, bool wants_logits) {
@@ -129,10 +131,11 @@ std::vector<float> SmallDrafter::Advance(std::span<const TokenId> tokens, bool w
     }
     std::vector<float> logits;
   } keeper;
-  const Segment segment = {&sequences_.front().sequence, tokens, wants_logits ? 1U : 0U, &keeper};
+  const Segment segment = {&slots_.front().sequence, tokens, wants_logits ? 1U : 0U, &keeper};
   for (Pass pass(model_, backend_, store_, {&segment, 1}); !pass.done();) {
     if (!pass.Step(INFINITY)) store_.reader().AwaitAny(0.01);
   }
+  rows_computed_ += tokens.size();
   return std::move(keeper.logits);
 }
 

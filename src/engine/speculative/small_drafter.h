@@ -1,53 +1,52 @@
+// A draft model for speculative decoding: an ordinary small model, held in memory, that continues a
+// sequence for a few tokens. It may have another tokenizer than the target model.
 #pragma once
 
-#include <functional>
 #include <list>
-#include <optional>
-#include <span>
-#include <vector>
 
 #include "engine/cache_scope.h"
-#include "engine/options.h"
+#include "engine/runtime.h"
 #include "engine/speculative/translation.h"
-#include "model/checkpoint/checkpoint.h"
 #include "model/pass.h"
 
 namespace sluice {
 
-class CheckedModel;
-
-// An ordinary small model, held in memory, that writes on for a few tokens from the end of a text.
+// Engine owns it, and only the engine's thread may use it.
 class SmallDrafter {
  public:
-  static constexpr size_t kMaxTokens = 8;
-  static constexpr size_t kMaxSequences = 2;  // Whose states it keeps.
+  static constexpr size_t kMaxTokens = 8;           // The most tokens in one proposal.
+  static constexpr size_t kMaxSequences = 2;        // It keeps the KV caches of this many.
+  static constexpr size_t kMaxCatchUpTokens = 256;  // The most that one CatchUp computes.
 
-  // Draws as the target would, which is of use only if their ids are the same.
+  // Samples as the target would. It is used only if both models have the same token ids.
   using Chooser = std::function<TokenId(std::span<float> logits)>;
 
   // Checks the files, and reads no matrix yet. `backend` must outlive it. Throws Error.
   SmallDrafter(const std::filesystem::path& folder, const Checkpoint& target,
                const EngineOptions& options, Backend& backend);
-  ~SmallDrafter();
 
   uint64_t weight_bytes() const;
-  // What it may take later, beside what Load has read.
+  // The memory that it may take later, beside what Load has read.
   MemorySize working_size() const;
   void Load(Place place);
 
-  // Brings the state of the text that `key` names up to its last token.
-  void CatchUp(const void* key, const CacheScope& scope, std::span<const TokenId> text);
-  // For the text of the last CatchUp. It stops early where it is unsure.
+  // Brings the KV cache of the sequence that `key` names closer to the end of `tokens`, which are
+  // the target's. Returns true once it is there. A new key takes the least recently used cache.
+  bool CatchUp(const void* key, const CacheScope& scope, std::span<const TokenId> tokens);
+  // Continues the sequence of the last CatchUp, and stops early where the model is unsure. It
+  // proposes nothing if that call returned false.
   std::vector<Proposal> Propose(const Chooser& choose);
+  // The rows that the model has computed since it was opened.
+  size_t rows_computed() const { return rows_computed_; }
 
  private:
-  struct Text {
+  struct Slot {
     const void* key;
     Sequence sequence;
     CacheScope scope;
   };
 
-  // Returns the logits after the last, if they are wanted.
+  // Appends `tokens` to the first slot. Returns the logits after the last one, if they are wanted.
   std::vector<float> Advance(std::span<const TokenId> tokens, bool wants_logits);
 
   std::unique_ptr<CheckedModel> files_;
@@ -57,8 +56,9 @@ class SmallDrafter {
   Store store_;
   Model model_;
   StateMemory states_;
-  std::list<Text> sequences_;    // The latest first.
-  std::optional<TokenId> next_;  // Of that one.
+  std::list<Slot> slots_;        // The most recently used comes first.
+  std::optional<TokenId> next_;  // The first slot's last token, if only that is not computed.
+  size_t rows_computed_ = 0;
 };
 
 }  // namespace sluice

@@ -28,22 +28,23 @@ Translation::Translation(Storage& storage, const std::filesystem::path& target,
   drafter_ = std::move(drafters);
 }
 
-// A marker that the drafter lacks reads best as a line's end.
-std::vector<TokenId> Translation::ToDrafter(std::span<const TokenId> text) const {
-  if (identical()) return {text.begin(), text.end()};
+// A special token that the drafter lacks becomes a newline, which is the closest in meaning.
+std::vector<TokenId> Translation::ToDrafter(std::span<const TokenId> tokens) const {
+  if (identical()) return {tokens.begin(), tokens.end()};
   std::string bytes;
-  for (const TokenId id : text) {
+  for (const TokenId id : tokens) {
     const std::string_view own = target_->Bytes(id);
     bytes += target_->IsSpecial(id) && !drafter_->FindSpecial(own) ? "\n" : own;
   }
   return drafter_->EncodePrompt(bytes);
 }
 
-std::vector<Proposal> Translation::ToTarget(std::span<const Proposal> guesses, bool goes_on) const {
-  if (identical()) return {guesses.begin(), guesses.end()};
+std::vector<Proposal> Translation::ToTarget(std::span<const Proposal> proposals,
+                                            bool goes_on) const {
+  if (identical()) return {proposals.begin(), proposals.end()};
   std::string bytes;
-  std::vector<float> chances;  // For each byte; a token's stands at its first.
-  for (const auto& [token, confidence] : guesses) {
+  std::vector<float> chances;  // One for each byte. A token's chance is at its first byte.
+  for (const auto& [token, confidence] : proposals) {
     if (Ends(token)) break;
     chances.push_back(confidence);
     bytes += drafter_->Bytes(token);
@@ -53,9 +54,9 @@ std::vector<Proposal> Translation::ToTarget(std::span<const Proposal> guesses, b
   std::vector<Proposal> result;
   size_t at = 0;
   for (const TokenId id : target_->Encode(bytes)) {
-    Proposal& guess = result.emplace_back(Proposal{id, 1});
+    Proposal& proposal = result.emplace_back(Proposal{id, 1});
     for (const size_t end = std::min(at + target_->Bytes(id).size(), bytes.size()); at < end; ++at)
-      guess.confidence *= chances[at];
+      proposal.confidence *= chances[at];
   }
   if (goes_on && result.size() > 1) result.pop_back();
   return result;

@@ -1,9 +1,5 @@
+// Translates between the token ids of a target model and of its drafter, by way of their text.
 #pragma once
-
-#include <filesystem>
-#include <optional>
-#include <span>
-#include <vector>
 
 #include "text/tokenizer/tokenizer.h"
 
@@ -15,18 +11,19 @@ struct Proposal {
   float confidence;
 };
 
-// Between the tokens of a model and of its drafter, through their text.
 class Translation {
  public:
-  // Throws kCheckpoint unless both have a tokenizer, or neither has and they are of one size.
+  // `target` and `drafter` are the models' folders. Throws kCheckpoint unless both have a
+  // tokenizer, or neither has one and their vocabularies have the `same_size`.
   Translation(Storage& storage, const std::filesystem::path& target,
               const std::filesystem::path& drafter, bool same_size);
 
-  // The ids mean the same in both.
+  // Whether each id means the same in both models.
   bool identical() const { return !target_; }
-  std::vector<TokenId> ToDrafter(std::span<const TokenId> text) const;
-  // With `goes_on`, the last is left out, since the target's token there may be longer.
-  std::vector<Proposal> ToTarget(std::span<const Proposal> guesses, bool goes_on) const;
+  std::vector<TokenId> ToDrafter(std::span<const TokenId> tokens) const;
+  // Translates the drafter's `proposals`. `goes_on` says that the drafter would have continued.
+  // The last token is then left out, since the target's token there may be longer.
+  std::vector<Proposal> ToTarget(std::span<const Proposal> proposals, bool goes_on) const;
   // Whether nothing after this token of the drafter's would be of use.
   bool Ends(TokenId token) const { return drafter_ && drafter_->IsSpecial(token); }
 

@@ -19,11 +19,12 @@ INSTANTIATE_TEST_SUITE_P(On, Batching, testing::Values("cpu", "simulated", "unif
 TEST_P(Batching, TheDrafterMatchesItsReference) {
   const Golden golden(TinyDrafter());
   Engine engine = Open({.strict = true, .drafter = TinyDrafter()});
-  SequenceMemory memory(engine);
-  memory.Prepare({200'000'000, engine.backend().memory().budget_bytes() / 10}, 1, false);
+  MemoryBudget::Claim claim(engine.memory().budget());
+  engine.memory().Resize(claim, {200'000'000, engine.backend().memory().budget_bytes() / 10}, 1);
+  StateMemory states(engine.backend(), engine.model().state);
   ASSERT_TRUE(engine.runner().Load({}));
 
-  std::vector<std::unique_ptr<Sequence>> sequences;
+  std::deque<Sequence> sequences;
   struct : RowListener {
     void OnLogits(size_t, std::span<const float>) override {}
   } deaf;
@@ -31,7 +32,7 @@ TEST_P(Batching, TheDrafterMatchesItsReference) {
   std::array<std::vector<float>, 4> logits;
   for (size_t p = 0; p < logits.size(); ++p) {
     const Tokens prompt = golden.Ints(fmt::format("p{}.tokens", p));
-    const Segment segment = {sequences.emplace_back(memory.NewSequence()).get(), prompt, 0, &deaf};
+    const Segment segment = {&sequences.emplace_back(states), prompt, 0, &deaf};
     for (Pass pass(engine.model(), engine.backend(), engine.store(), {&segment, 1}); !pass.done();)
       engine.runner().Step(pass);
     draftees.push_back({segment.sequence, golden.Ints(fmt::format("p{}.anchor", p)).at(0),

@@ -1,7 +1,6 @@
-// Pictures, on each kind of back end.
+// Images, on each kind of back end.
 
 #include "engine/requests.h"
-#include "engine/scheduler/sequence_memory.h"
 #include "model/oracle/golden.h"
 #include "model/vision/image_encoder.h"
 #include "support/bits.h"
