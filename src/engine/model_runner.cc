@@ -1,7 +1,5 @@
 #include "engine/model_runner.h"
 
-#include <cmath>
-
 namespace sluice {
 namespace {
 

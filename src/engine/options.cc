@@ -1,7 +1,5 @@
 #include "engine/options.h"
 
-#include <algorithm>
-
 #include "backend/registry.h"
 #include "base/units.h"
 #include "os/memory_claim.h"

@@ -1,7 +1,5 @@
 #include "engine/runtime.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/units.h"
 #include "model/decoder.h"

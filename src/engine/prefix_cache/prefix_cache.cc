@@ -1,8 +1,5 @@
 #include "engine/prefix_cache/prefix_cache.h"
 
-#include <algorithm>
-#include <set>
-
 #include "base/rounding.h"
 
 namespace sluice {

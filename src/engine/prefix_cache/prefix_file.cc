@@ -1,7 +1,5 @@
 #include "engine/prefix_cache/prefix_file.h"
 
-#include <algorithm>
-
 #include "base/hash.h"
 #include "base/rounding.h"
 #include "weights/drives/record.h"

@@ -1,6 +1,5 @@
 #include "engine/prefix_cache/prefix_folder.h"
 
-#include <algorithm>
 #include <set>
 
 #include "base/error.h"

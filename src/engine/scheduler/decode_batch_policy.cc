@@ -1,8 +1,5 @@
 #include "engine/scheduler/decode_batch_policy.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace sluice {
 namespace {
 

@@ -1,7 +1,5 @@
 #include "engine/scheduler/image_queue.h"
 
-#include <algorithm>
-
 namespace sluice {
 
 MemorySize ImageQueue::Size(const ModelRunner& runner, const PreprocessedImage& image) {
@@ -22,9 +20,8 @@ void ImageQueue::Add(const PreprocessedImage& image, const CacheScope& scope, si
 }
 
 void ImageQueue::Drop(const Sequence& sequence) {
-  for (Task& task : tasks_)
-    std::erase_if(task.destinations,
-                  [&](const Destination& each) { return each.sequence == &sequence; });
+  const auto dropped = [&](const Destination& each) { return each.sequence == &sequence; };
+  for (Task& task : tasks_) std::erase_if(task.destinations, dropped);
   if (!done() && tasks_.front().destinations.empty()) encoder_.reset();
   std::erase_if(tasks_, [](const Task& task) { return task.destinations.empty(); });
 }

@@ -1,32 +1,6 @@
 #include "engine/scheduler/job.h"
 
-#include <algorithm>
-
 namespace sluice {
-namespace {
-
-bool CanMove(Job::State from, Job::State to) {
-  using State = Job::State;
-  switch (to) {
-    case State::kWaiting:
-      return from == State::kLoadingPrefix || from == State::kReady || from == State::kInBatch;
-    case State::kLoadingPrefix:
-      return from == State::kWaiting;
-    case State::kReady:
-      return from == State::kWaiting || from == State::kLoadingPrefix || from == State::kInBatch;
-    case State::kInBatch:
-      return from == State::kWaiting || from == State::kReady;
-    case State::kFinishing:
-      return from == State::kInBatch;
-    case State::kEnded:
-      return from < State::kEnded;
-    case State::kDelivered:
-      return from == State::kEnded;
-  }
-  return false;
-}
-
-}  // namespace
 
 Job::Job(Request request, std::function<void(Answer)> on_answer, ModelRunner& runner,
          Acceptance& acceptance, HeldMemory::Total held)
@@ -39,41 +13,42 @@ Job::Job(Request request, std::function<void(Answer)> on_answer, ModelRunner& ru
                            request_.images.empty() ? 0 : runner.vision().identity)),
       answer_{.prompt_tokens = tokens_.size()} {}
 
-void Job::MoveTo(State next) {
-  if (next != State::kLoadingPrefix || over()) prefix_.reset();
-  if (over() && next < State::kFinishing) return;
-  SLUICE_CHECK(CanMove(state_, next));
-  state_ = next;
+void Job::Move(std::initializer_list<State> from, State to) {
+  if (to != kLoadingPrefix || over()) prefix_.reset();
+  if (over() && to < kFinishing) return;
+  SLUICE_CHECK(std::ranges::count(from, state_) > 0);
+  state_ = to;
 }
 
 void Job::AwaitPrefix(CachedPrefix prefix) {
   prefix_ = std::move(prefix);
-  MoveTo(State::kLoadingPrefix);
+  Move({kWaiting}, kLoadingPrefix);
 }
 
 void Job::Start(std::unique_ptr<Sequence> sequence) {
-  MoveTo(State::kReady);
+  Move({kWaiting, kLoadingPrefix}, kReady);
   sequence_ = std::move(sequence);
   max_prefix_ = SIZE_MAX;
   Begin(computed());
 }
 
 std::unique_ptr<Sequence> Job::Preempt() {
-  MoveTo(State::kWaiting);
+  Move({kLoadingPrefix, kReady}, kWaiting);
   return std::move(sequence_);
 }
 
 std::unique_ptr<Sequence> Job::EnterBatch() {
-  MoveTo(State::kInBatch);
+  Move({kWaiting, kReady}, kInBatch);
   return std::move(sequence_);
 }
 
 void Job::LeaveBatch(std::unique_ptr<Sequence> sequence) {
-  MoveTo(state_ == State::kFinishing ? State::kEnded : sequence ? State::kReady : State::kWaiting);
+  if (state_ == kFinishing) return Move({kFinishing}, kEnded);
+  Move({kInBatch}, sequence ? kReady : kWaiting);
   sequence_ = std::move(sequence);
 }
 
-// A preempted job must compute its last token itself, as the decode row that it would have been.
+// A preempted job computes its last token itself, as the decode row that it would have been.
 size_t Job::max_prefix() const {
   if (!(answering() ? saves_prefixes() : shares())) return 0;
   return std::min(max_prefix_, tokens_.size() - (answering() ? 1 : 0));
@@ -141,11 +116,11 @@ void Job::Draw(std::span<const float> logits) {
 
 // Routes come at the end of a pass, so a failure to take them fails even a finishing job.
 void Job::OnRoutes(size_t position, std::span<const uint32_t> experts) {
-  if (position != heard_routes_ || answer_.error || state_ == State::kDelivered) return;
+  if (position != heard_routes_ || answer_.error || state_ == kDelivered) return;
   try {
     request_.on_routes(heard_routes_++, experts);
   } catch (const Error& error) {
-    if (state_ < State::kEnded) End(Finish::kFailed, error);
+    if (state_ < kEnded) End(Finish::kFailed, error);
   }
 }
 
@@ -174,7 +149,8 @@ void Job::Fail(const Error& error) {
 // A complete answer waits for its pass, which then saves the sequence and reports the routes.
 void Job::End(Finish finish, std::optional<Error> error) {
   const bool complete = finish == Finish::kStop || finish == Finish::kLength;
-  MoveTo(complete && state_ == State::kInBatch ? State::kFinishing : State::kEnded);
+  const State next = complete && state_ == kInBatch ? kFinishing : kEnded;
+  Move({kWaiting, kLoadingPrefix, kReady, kInBatch, kFinishing}, next);
   answer_.finish = finish;
   answer_.error = std::move(error);
   if (phase_start_)
@@ -182,7 +158,7 @@ void Job::End(Finish finish, std::optional<Error> error) {
 }
 
 void Job::Deliver() {
-  MoveTo(State::kDelivered);
+  Move({kEnded}, kDelivered);
   // The memory is given back here, since a paused pass may keep the job for much longer.
   request_.logits_processor.reset();
   working_memory_.Resize(0);

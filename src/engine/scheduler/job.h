@@ -13,7 +13,7 @@ namespace sluice {
 // The request queue and the passes share a job. Only the engine's thread may use it.
 class Job {
  public:
-  // CanMove in job.cc has the transitions. The last three states are those of a job that is over.
+  // Move checks every transition. The last three states are those of a job that is over.
   enum class State {
     kWaiting,        // It has no sequence: it is new, was preempted, or found no room for a copy.
     kLoadingPrefix,  // It is admitted, and its prefix is being read from disk.
@@ -103,15 +103,18 @@ class Job {
   // Cancel and Fail do nothing to a job that is over.
   void Cancel();
   void Fail(const Error& error);
+  // Runs `work` unless the job is over. If it throws Error, only this job fails.
+  void Guarded(const std::function<void()>& work);
   // Gives the caller its answer. The job must be in kEnded.
   void Deliver();
 
  private:
-  void MoveTo(State next);
+  using enum State;
+
+  // Aborts unless the job is in one of the states `from`. A job that is over never moves back.
+  void Move(std::initializer_list<State> from, State to);
   void Draw(std::span<const float> logits);
   void End(Finish finish, std::optional<Error> error = std::nullopt);
-  // Runs `work` unless the job is over. If it throws Error, only this job fails.
-  void Guarded(const std::function<void()>& work);
 
   Request request_;
   std::function<void(Answer)> on_answer_;

@@ -1,8 +1,5 @@
 #include "engine/scheduler/request_queue.h"
 
-#include <algorithm>
-#include <set>
-
 namespace sluice {
 namespace {
 
@@ -165,13 +162,12 @@ bool RequestQueue::StartFrom(Job& job, Snapshot& snapshot) {
 void RequestQueue::StartIfLoaded(Job& job) {
   if (job.state() != Job::State::kLoadingPrefix || job.prefix()->loading()) return;
   const bool busy = prefixes_.busy();
-  try {
+  job.Guarded([&] {
     if (!*job.prefix()->failed && (StartFrom(job, job.prefix()->snapshot) || busy)) return;
+    // The job is admitted again, and then tries a shorter prefix.
     job.LimitPrefix(job.computed() - 1);
     job.Preempt();
-  } catch (const Error& error) {
-    job.Fail(error);
-  }
+  });
 }
 
 bool RequestQueue::PreemptYoungest() {

@@ -19,10 +19,10 @@ RunningBatch::RunningBatch(ModelRunner& runner, SequenceMemory& memory, const Pr
     for (const size_t each : planned.ending) node.ending.push_back(plan.prefill_jobs[each]);
     if (planned.parent) {
       node.parent = &nodes_[*planned.parent];
-      continue;
+    } else {
+      node.sequence = node.through.front()->EnterBatch();
+      for (const JobPtr& job : std::span(node.through).subspan(1)) job->EnterBatch();
     }
-    node.sequence = node.through.front()->EnterBatch();
-    for (const JobPtr& job : std::span(node.through).subspan(1)) job->EnterBatch();
   }
   std::vector<Segment> segments;
   for (Node& node : nodes_) {
@@ -176,6 +176,7 @@ RunningBatch::Summary RunningBatch::Finish(HandoverQueue& handovers) {
   EndPass();
   Summary summary;
   for (Node& node : nodes_) {
+    if (node.dropped) node.sequence.reset();  // Its memory may be needed for the handovers' copies.
     if (node.dropped) continue;
     const size_t drafted = node.sequence->tokens().size() - node.to;
     const size_t accepted = CommitDrafts(node);
@@ -185,9 +186,6 @@ RunningBatch::Summary RunningBatch::Finish(HandoverQueue& handovers) {
     summary.tokens += 1 + accepted;
   }
   summary.stats = runner_.Totals() - start_;
-  for (Node& node : nodes_) {
-    if (node.dropped) node.sequence.reset();
-  }
   for (Node& node : nodes_) {
     if (node.dropped) continue;
     // Jobs that are over stay in `ending`, and the destructor lets them leave the batch.

@@ -1,8 +1,5 @@
 #include "engine/scheduler/scheduler.h"
 
-#include <algorithm>
-#include <thread>
-
 #include "base/bisect.h"
 #include "base/hash.h"
 #include "model/peers.h"
@@ -94,6 +91,7 @@ void Scheduler::Step(const Watcher& watcher) {
 void Scheduler::Deliver() {
   if (side_) side_->DropUnwanted();
   if (main_ && main_->has_prompts() && !main_->wanted()) {
+    // Nobody waits for this prefill, so it is paused or dropped as soon as no side pass runs.
     if (!side_ && prefixes_.enabled()) paused_.Add(std::move(main_));
     if (!side_) main_.reset();
   } else if (main_) {
@@ -194,9 +192,9 @@ bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
     }
   }
   if (plan.decode_jobs.empty()) return true;
+  const size_t rows_without_drafts = plan.rows();
   plan.drafts = drafting_.Choose(plan.decode_jobs);
-  while (!std::ranges::all_of(plan.drafts, [](const auto& each) { return each.empty(); }) &&
-         !can_start()) {
+  while (plan.rows() > rows_without_drafts && !can_start()) {
     for (std::vector<TokenId>& drafts : plan.drafts) drafts.resize(drafts.size() / 2);
   }
   return true;
@@ -274,12 +272,11 @@ bool Scheduler::Load(size_t prompt_tokens, const Watcher& watcher) {
     Deliver();
     if (watcher.progress) watcher.progress(task, fraction_done);
   };
-  return LoadWeights(
-      [&] {
-        Plan(prompt_tokens);
-        return true;
-      },
-      delivering);
+  const auto plan = [&] {
+    Plan(prompt_tokens);
+    return true;
+  };
+  return LoadWeights(plan, delivering);
 }
 
 }  // namespace sluice

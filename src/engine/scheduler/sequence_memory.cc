@@ -1,7 +1,5 @@
 #include "engine/scheduler/sequence_memory.h"
 
-#include <set>
-
 #include "base/units.h"
 #include "engine/scheduler/image_queue.h"
 

@@ -1,7 +1,5 @@
 #include "engine/speculative/drafting.h"
 
-#include <cmath>
-
 namespace sluice {
 namespace {
 

@@ -1,9 +1,5 @@
 #include "engine/speculative/gate.h"
 
-#include <algorithm>
-#include <cmath>
-#include <functional>
-
 namespace sluice {
 namespace {
 

@@ -1,6 +1,5 @@
 #include "engine/speculative/proposals.h"
 
-#include <algorithm>
 #include <numeric>
 
 namespace sluice {

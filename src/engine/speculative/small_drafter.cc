@@ -1,8 +1,5 @@
 #include "engine/speculative/small_drafter.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "engine/sampling/log_softmax.h"
 #include "model/decoder.h"
 
