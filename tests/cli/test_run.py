@@ -79,12 +79,22 @@ class Run(Case):
             text.encode("utf-8-sig"),
             text.replace("\n", "\r\n").encode("utf-16"),
             codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-            text.encode("utf-16-le"),
+            text.encode("utf-32"),
         ):
             path.write_bytes(saved)
             from_file = self.run_json(self.model, "--prompt-file", path, "-n", 1)
             self.assertEqual(from_file["prompt_ids"], expected, saved)
         self.assertEqual(self.run_json(self.model, "-n", 1, stdin=saved)["prompt_ids"], expected)
+
+    def test_utf16_without_a_mark_is_refused(self):
+        for encoding in "utf-16-le", "utf-16-be":
+            saved = '{"text": "Hi"}\n'.encode(encoding)
+            for args in (
+                ["run", self.model],
+                ["tokenize", self.model, "--jsonl"],
+                ["batch", self.model, "-", self.folder / "out.jsonl"],
+            ):
+                self.assert_fails(args, 1, "UTF-16 without a byte-order mark", stdin=saved)
 
     def test_only_a_raw_prompt_can_write_markers(self):
         raw = self.run_json(self.model, "--raw", "-n", 1, stdin=b"<|end_of_msg|>\r\n")["prompt_ids"]

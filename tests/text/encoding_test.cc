@@ -82,25 +82,60 @@ TEST(TextFile, AllEncodingsGiveTheSameText) {
   for (const bool big : {false, true}) {
     EXPECT_EQ(DecodeTextFile(Serialize<char16_t>(u"\uFEFFGrüße 😀\r\n", big), "f"), text);
     EXPECT_EQ(DecodeTextFile(Serialize<char32_t>(U"\uFEFFGrüße 😀\r\n", big), "f"), text);
-    EXPECT_EQ(DecodeTextFile(Serialize<char16_t>(u"Grüße 😀\r\n", big), "f"), text);
-    EXPECT_EQ(DecodeTextFile(Serialize<char16_t>(u"Привет, мир", big), "f"), "Привет, мир");
-    EXPECT_EQ(DecodeTextFile(Serialize<char16_t>(u"你好，世界。\n", big), "f"), "你好，世界。\n");
   }
+}
+
+std::string DecodeInPieces(std::string_view bytes, size_t piece_bytes) {
+  TextFileDecoder decoder("in.txt");
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += piece_bytes)
+    decoder.Push(bytes.substr(at, piece_bytes), /*last=*/false, text);
+  decoder.Push("", /*last=*/true, text);
+  return text;
+}
+
+TEST(TextFile, DropsOnlyTheFirstMarkHoweverTheFileIsCut) {
+  // Files that were joined, each with its mark.
+  std::string text, utf16[2], utf32[2];
+  for (int file = 0; file < 1000; ++file) {
+    text += "\uFEFF好 😀\r\n";
+    for (const bool big : {false, true}) {
+      utf16[big] += Serialize<char16_t>(u"\uFEFF好 😀\r\n", big);
+      utf32[big] += Serialize<char32_t>(U"\uFEFF好 😀\r\n", big);
+    }
+  }
+  for (const std::string& bytes : {text, utf16[0], utf16[1], utf32[0], utf32[1]}) {
+    for (const size_t piece_bytes : {1, 2, 3, 5, 1 << 16})
+      EXPECT_EQ(DecodeInPieces(bytes, piece_bytes), text.substr(3));
+  }
+  for (const char* mark_alone : {"\xFF\xFE", "\xFE\xFF", "\uFEFF"})
+    EXPECT_EQ(DecodeInPieces(mark_alone, 1), "");
+  EXPECT_EQ(DecodeInPieces("\xEF\xBB", 1), "\xEF\xBB");
 }
 
 TEST(TextFile, RefusesWhatIsNotText) {
   const std::pair<std::string, std::string> cases[] = {
-      {"caf\xE9 noir", "0xE9 at offset 3"},
       {"hello\0world!"s, "NUL byte at offset 5"},
       {"\x89PNG\r\n\x1A\n\0\0\0\rIHDR"s, "NUL byte at offset 8"},
       {"\xFF\xFEx\0y"s, "UTF-16LE text, but has no valid character at offset 4"},
       {"\xFE\xFF\xD8\0\0x"s, "UTF-16BE text, but has no valid character at offset 2"},
       {"\xFF\xFE\0\0\0\0\x11\0"s, "UTF-32LE text, but has no valid character at offset 4"},
+      {"\xFE\xFF\0x\xDC\0"s, "UTF-16BE text, but has no valid character at offset 4"},
+      {"\xFE\xFF\0x\xD8\0"s, "UTF-16BE text, but has no valid character at offset 4"},
+      {"\0\0\xFE\xFF\0\0\xD8\0"s, "UTF-32BE text, but has no valid character at offset 4"},
+      {"\xFF\xFEx\0\0\0"s, "NUL character"},
+      {Serialize<char16_t>(u"Hi", false), "offset 1. If it is UTF-16 without a byte-order mark"},
+      {Serialize<char16_t>(u"Hi", true), "offset 0. If it is UTF-16 without a byte-order mark"},
   };
   for (const auto& c : cases) {
-    EXPECT_THAT([&] { DecodeTextFile(c.first, "in.txt"); },
-                FailsWith(ErrorKind::kInput, "in.txt", c.second, "UTF-8"));
+    const auto names_the_cause = FailsWith(ErrorKind::kInput, "in.txt", c.second, "UTF-8");
+    EXPECT_THAT([&] { DecodeTextFile(c.first, "in.txt"); }, names_the_cause);
+    EXPECT_THAT([&] { DecodeInPieces(c.first, 1); }, names_the_cause);
   }
+  EXPECT_THAT([] { DecodeTextFile("caf\xE9 noir", "f"); },
+              FailsWith(ErrorKind::kInput, "UTF-8", "0xE9 at offset 3"));
+  EXPECT_THAT([] { DecodeTextFile("\uFEFFun\xE9", "f"); },
+              FailsWith(ErrorKind::kInput, "UTF-8", "0xE9 at offset 5"));
 }
 
 TEST(Terminal, ShowsControlsAndKeepsText) {

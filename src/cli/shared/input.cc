@@ -71,15 +71,9 @@ std::string InputFile::ReadAll(const SizeCheck& check) {
 bool TextReader::ReadSome(std::string& text) {
   if (ended_) return false;
   std::string bytes;
-  const bool first = !std::exchange(started_, true);
-  // The first piece decides the encoding, and a pipe may deliver it a byte at a time.
-  const auto enough = [&] {
-    return !first || bytes.size() >= kInputBlockBytes ||
-           (live_ && bytes.find('\n') != std::string::npos && !TextFileDecoder::MayBeWide(bytes));
-  };
-  do {
-    ended_ = !file_.ReadSome(bytes);
-  } while (!ended_ && !enough());
+  // LineReader learns the line end from the first block, and a pipe may give a byte at a time.
+  const size_t min_bytes = std::exchange(fills_block_, false) ? kInputBlockBytes : 1;
+  while (!ended_ && bytes.size() < min_bytes) ended_ = !file_.ReadSome(bytes);
   decoder_.Push(bytes, ended_, text);
   return true;
 }

@@ -41,7 +41,7 @@ class TextReader {
  public:
   // If `live`, the writer may wait for an answer to each line, so no more than a line is awaited.
   explicit TextReader(const std::string& path, bool live = false)
-      : file_(path), decoder_(file_.name()), live_(live) {}
+      : file_(path), decoder_(file_.name()), fills_block_(!live) {}
 
   const std::string& name() const { return file_.name(); }
   // Appends some more text. False once all of it has been given.
@@ -50,8 +50,7 @@ class TextReader {
  private:
   InputFile file_;
   TextFileDecoder decoder_;
-  bool live_;
-  bool started_ = false;
+  bool fills_block_;  // Whether the next read waits for a whole block.
   bool ended_ = false;
 };
 

@@ -30,14 +30,19 @@ std::optional<PublisherHash> AsHash(std::string text, const fs::path& found_in) 
   return PublisherHash{Lowered(std::move(text)), found_in};
 }
 
-// Those that are not blank, cut into words. None if there is no such file.
-std::vector<std::vector<std::string>> LinesOf(Storage& storage, const fs::path& path) {
+// Returns the lines of `path` that are not blank, each cut into words. A missing file has none, and
+// so, after a warning, has one that is not text.
+std::vector<std::vector<std::string>> LinesOf(Storage& storage, const fs::path& path,
+                                              const Warner& warn) {
   const std::unique_ptr<File> file = storage.Open(path);
-  std::string text = file ? ReadWholeFile(*file, kMaxListBytes) : "";
+  const std::string bytes = file ? ReadWholeFile(*file, kMaxListBytes) : "";
+  std::string text;
   try {
-    text = DecodeTextFile(text, path.string());
-  } catch (const Error&) {
-    // Some code page, most likely, in which hashes and shards' names are ASCII all the same.
+    // Hashes and the names of shards are ASCII, so invalid UTF-8 in a comment does no harm.
+    TextFileDecoder(path.string()).Push(bytes, /*last=*/true, text);
+  } catch (const Error& error) {
+    warn(fmt::format("{} Its hashes are not used.", error.what()));
+    return {};
   }
   std::ranges::replace(text, '\r', '\n');
   std::ranges::replace_if(
@@ -64,10 +69,11 @@ std::optional<PublisherHash> FromBlobName(fs::path path) {
 }
 
 // Its lines are the commit, the ETag and the time. The ETag is the file's hash.
-std::optional<PublisherHash> FromDownloadRecord(Storage& storage, const fs::path& file) {
+std::optional<PublisherHash> FromDownloadRecord(Storage& storage, const fs::path& file,
+                                                const Warner& warn) {
   const fs::path record = (file.parent_path() / ".cache/huggingface/download" / file.filename()) +=
       ".metadata";
-  const auto lines = LinesOf(storage, record);
+  const auto lines = LinesOf(storage, record, warn);
   return lines.size() < 2 ? std::nullopt : AsHash(lines[1].front(), record);
 }
 
@@ -84,7 +90,7 @@ std::optional<PublisherHash> FromSumsList(Storage& storage, const fs::path& file
            (fs::path(word).is_absolute() || !fs::exists(named, ignored) ||
             fs::equivalent(named, file, ignored));
   };
-  for (const std::vector<std::string>& words : LinesOf(storage, list)) {
+  for (const std::vector<std::string>& words : LinesOf(storage, list, warn)) {
     if (words.front().starts_with('#') || std::ranges::none_of(words, is_name)) continue;
     for (const std::string& word : words) {
       if (auto hash = AsHash(word, list); hash && hash->is_sha256()) return hash;
@@ -115,8 +121,8 @@ std::optional<PublisherHash> FromPullManifest(Storage& storage, const fs::path& 
 PublisherHashes FindPublisherHashes(Storage& storage, const fs::path& file, const Warner& warn) {
   PublisherHashes hashes;
   for (const std::optional<PublisherHash>& hash :
-       {FromBlobName(file), FromDownloadRecord(storage, file), FromSumsList(storage, file, warn),
-        FromPullManifest(storage, file)}) {
+       {FromBlobName(file), FromDownloadRecord(storage, file, warn),
+        FromSumsList(storage, file, warn), FromPullManifest(storage, file)}) {
     if (hash) hashes.push_back(*hash);
   }
   return hashes;
