@@ -1,7 +1,9 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
-sluice_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
+sluice_library(base PUBLIC fmt::fmt Threads::Threads
+  PRIVATE OpenSSL::Crypto PkgConfig::UTF8PROC PkgConfig::XXHASH)
 sluice_library(json FUZZED FOLDERS json PUBLIC sluice_base)
 
 # Where the library has it, this picks AVX2 or AVX-512 at run time: twice the speed.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace sluice {
 namespace {
@@ -28,9 +28,8 @@ uint64_t ParseSize(std::string_view text) {
   std::string unit = Lowered(std::string(text.substr(number.size())));
   std::erase(unit, ' ');
 
-  char* end = nullptr;
-  const double bytes = std::strtod(number.c_str(), &end) * UnitBytes(unit);
-  if (number.empty() || *end != '\0' || UnitBytes(unit) == 0 || !(bytes < 1e18)) {
+  const double bytes = ParseDouble(number).value_or(NAN) * UnitBytes(unit);
+  if (UnitBytes(unit) == 0 || !(bytes < 1e18)) {
     Fail(ErrorKind::kUsage, "'{}' is not a size. Write it like 500M, 16G or 16GiB.", text);
   }
   return static_cast<uint64_t>(std::llround(bytes));

@@ -1,5 +1,8 @@
 #include "base/utf8.h"
 
+#include <utf8proc.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -27,32 +30,34 @@ bool AreEightAscii(const char* bytes) {
   return (word & 0x8080808080808080) == 0;
 }
 
+// Returns the length of the character that starts `bytes`, or a negative number if none does.
+ptrdiff_t DecodeCharacter(std::string_view bytes, int32_t& code) {
+  return utf8proc_iterate(reinterpret_cast<const uint8_t*>(bytes.data()), std::ssize(bytes), &code);
+}
+
+// Whether further bytes could complete `start` to a character. utf8proc does not say so, but the
+// bytes that may follow are always a range that holds the lowest or the highest continuation byte.
+bool StartsCharacter(std::string_view start) {
+  int32_t code = 0;
+  return DecodeCharacter(std::string(start) + "\x80\x80\x80", code) > 0 ||
+         DecodeCharacter(std::string(start) + "\xBF\xBF\xBF", code) > 0;
+}
+
 }  // namespace
 
 Utf8Char ReadUtf8(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return {lead, Utf8Char::kValid, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {kReplacementCharacter, Utf8Char::kIllFormed, 1};
-
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range rules out overlong forms, surrogates and codes past U+10FFFF.
-  uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  char32_t code = lead & (0x7F >> length);
-  for (size_t i = 1; i < length; ++i, low = 0x80, high = 0xBF) {
-    if (i == bytes.size()) return {kReplacementCharacter, Utf8Char::kIncomplete, i};
-    const auto byte = static_cast<uint8_t>(bytes[i]);
-    if (byte < low || byte > high) return {kReplacementCharacter, Utf8Char::kIllFormed, i};
-    code = code << 6 | (byte & 0x3F);
-  }
-  return {code, Utf8Char::kValid, length};
+  int32_t code = static_cast<uint8_t>(bytes[0]);
+  if (const ptrdiff_t length = code < 0x80 ? 1 : DecodeCharacter(bytes, code); length > 0)
+    return {static_cast<char32_t>(code), Utf8Char::kValid, static_cast<size_t>(length)};
+  size_t length = 0;
+  while (length < bytes.size() && StartsCharacter(bytes.substr(0, length + 1))) ++length;
+  if (length == bytes.size()) return {kReplacementCharacter, Utf8Char::kIncomplete, length};
+  return {kReplacementCharacter, Utf8Char::kIllFormed, std::max<size_t>(length, 1)};
 }
 
 void AppendUtf8(char32_t code, std::string& out) {
-  constexpr uint8_t kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
-  int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out += static_cast<char>(kLeads[more] | code >> (6 * more));
-  while (more-- > 0) out += static_cast<char>(0x80 | (code >> (6 * more) & 0x3F));
+  uint8_t bytes[4];
+  out.append(bytes, bytes + utf8proc_encode_char(static_cast<int32_t>(code), bytes));
 }
 
 size_t ValidUtf8Prefix(std::string_view bytes) {

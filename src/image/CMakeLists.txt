@@ -1,4 +1,3 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libpng libwebp)
 
-sluice_library(image FUZZED PUBLIC sluice_os PRIVATE OpenSSL::Crypto PkgConfig::CODECS)
+sluice_library(image FUZZED PUBLIC sluice_os PRIVATE PkgConfig::CODECS)

@@ -1,8 +1,7 @@
 #include "image/data_url.h"
 
-#include <openssl/evp.h>
-
 #include "base/ascii.h"
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/rounding.h"
 
@@ -28,15 +27,13 @@ ImagePtr ImageFromBase64(const std::string& name, std::string_view text) {
       digits += c == '-' ? '+' : c == '_' ? '/' : c;
   }
   const size_t size = digits.size() * 3 / 4;
+  // Zero digits fill the last group, and the bytes that they make are dropped below.
   digits.resize(RoundUp(digits.size(), 4), 'A');
-  std::string bytes(digits.size() / 4 * 3, '\0');
-  if (digits.size() > INT32_MAX ||
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                      reinterpret_cast<const unsigned char*>(digits.data()),
-                      static_cast<int>(digits.size())) < 0)
+  std::optional<std::string> bytes = DecodeBase64(digits);
+  if (!bytes)
     Fail(ErrorKind::kInput, "{} is not valid base64. Encode the image's file again.", name);
-  bytes.resize(size);
-  return std::make_shared<ImageFile>(name, std::move(bytes));
+  bytes->resize(size);
+  return std::make_shared<ImageFile>(name, std::move(*bytes));
 }
 
 }  // namespace sluice

@@ -6,7 +6,6 @@ list(JOIN ranges "\n" ranges)
 file(CONFIGURE OUTPUT unicode_classes.inc CONTENT "${ranges}\n")
 
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 sluice_library(text FUZZED FOLDERS tokenizer chat chat/kimi_k3 chat/roles
   PUBLIC sluice_image sluice_json PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)

@@ -3,14 +3,37 @@
 #include <thread>
 #include <vector>
 
+#include "base/base64.h"
 #include "base/hash.h"
 #include "base/memory_budget.h"
+#include "base/numbers.h"
 #include "base/thread_pool.h"
 #include "base/units.h"
 #include "support/errors.h"
 
 namespace sluice {
 namespace {
+
+TEST(Base64, TakesOnlyTheStandardForm) {
+  EXPECT_EQ(DecodeBase64(""), "");
+  EXPECT_EQ(DecodeBase64("YQ=="), "a");
+  EXPECT_EQ(DecodeBase64("YWI="), "ab");
+  EXPECT_EQ(DecodeBase64("+/8AYWJj"), std::string("\xFB\xFF\0abc", 6));
+  for (const char* text : {"=", "YQ", "YQ=", "Y===", "====", "Y=I=", "YQ==YQ==", "Y!I=", "-_8A",
+                           "    YWJj", "YWJj\r\n\r\n", "YWJj----", "YW J", "YWJ\xC3"})
+    EXPECT_EQ(DecodeBase64(text), std::nullopt) << text;
+}
+
+TEST(Numbers, TakeTheWholeText) {
+  EXPECT_EQ(ParseDouble("-1.5e2"), -150);
+  EXPECT_EQ(ParseDouble("1e-999"), 0);
+  for (const char* text : {"", ".", "1,5", "1.5x", "1 "})
+    EXPECT_EQ(ParseDouble(text), std::nullopt) << text;
+  EXPECT_EQ(ParseInteger<uint8_t>("010"), 10);
+  EXPECT_EQ(ParseInteger<uint8_t>("fF", 16), 255);
+  for (const char* text : {"", "-1", "+1", "256", "1.0"})
+    EXPECT_EQ(ParseInteger<uint8_t>(text), std::nullopt) << text;
+}
 
 TEST(Units, SizesAreDecimalUnlessMarkedBinary) {
   EXPECT_EQ(ParseSize("8G"), 8'000'000'000);

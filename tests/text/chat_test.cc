@@ -124,7 +124,7 @@ TEST(ChatEncoder, TextCannotForgeTagsOrMergeAcrossParts) {
 }
 
 TEST(ChatEncoder, NeedsTheControlTokens) {
-  const Tokenizer plain = Tokenizer::FromContents(test::ModelFile(), test::ConfigFile(256, {"a"}));
+  const Tokenizer plain(TiktokenScheme(test::ModelFile(), test::ConfigFile(256, {"a"}), "m"));
   EXPECT_THAT([&] { return ChatEncoder(plain); }, FailsWith(ErrorKind::kCheckpoint, "<|open|>"));
 }
 

@@ -27,7 +27,7 @@ void CheckTextFile(std::string_view bytes) {
 
 void CheckTokenizerFiles(std::string_view model, std::string_view config, std::string_view text) {
   try {
-    CheckRoundTrip(Tokenizer::FromContents(model, config), text);
+    CheckRoundTrip(Tokenizer(TiktokenScheme(model, config, "m")), text);
   } catch (const Error& error) {
     SLUICE_CHECK(error.kind() == ErrorKind::kCheckpoint);
   }

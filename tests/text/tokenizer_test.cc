@@ -179,8 +179,8 @@ TEST(TokenizerFiles, ReadsWindowsCopies) {
     for (const char c : file) copy += c == '\n' ? "\r\n" : std::string(1, c);
     return copy + "\r\n";
   };
-  const Tokenizer tokenizer = Tokenizer::FromContents(for_windows(test::ModelFile({"ab"})),
-                                                      for_windows(test::ConfigFile(257)));
+  const Tokenizer tokenizer(TiktokenScheme(for_windows(test::ModelFile({"ab"})),
+                                           for_windows(test::ConfigFile(257)), "m"));
   EXPECT_THAT(tokenizer.Encode("ab[BOS]", Mode::kSpecial), ElementsAre(256, 257));
 }
 
@@ -206,7 +206,7 @@ TEST(TokenizerFiles, ExplainsDamage) {
       {model, test::ConfigFile(256, {"a", "a"}), "two ids are named \"a\""},
   };
   for (const auto& c : cases) {
-    EXPECT_THAT([&] { Tokenizer::FromContents(c.model, c.config, "m"); },
+    EXPECT_THAT([&] { Tokenizer(TiktokenScheme(c.model, c.config, "m")); },
                 FailsWith(ErrorKind::kCheckpoint, c.message));
   }
 }

@@ -52,7 +52,7 @@ inline std::string ConfigFile(size_t first_id, const std::vector<std::string>& n
 }
 
 inline Tokenizer MakeTokenizer(const std::vector<std::string>& merged = {}) {
-  return Tokenizer::FromContents(ModelFile(merged), ConfigFile(256 + merged.size()));
+  return Tokenizer(TiktokenScheme(ModelFile(merged), ConfigFile(256 + merged.size()), "m"));
 }
 
 }  // namespace sluice::test

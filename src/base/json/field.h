@@ -13,12 +13,12 @@ namespace sluice {
 // fault throws kInput. The value must outlive it.
 class Field {
  public:
-  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
+  Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
-  const Json& value() const { return value_; }
+  const Json& value() const { return *value_; }
   const std::string& path() const { return path_; }
-  bool given() const { return !value_.is_null(); }
-  bool Is(Json::Type type) const { return value_.type() == type; }
+  bool given() const { return !value_->is_null(); }
+  bool Is(Json::Type type) const { return value_->type() == type; }
 
   // These take an absent value as empty.
   Field operator[](std::string_view key) const;
@@ -28,17 +28,17 @@ class Field {
   std::vector<Field> Items() const;
 
   const Json& Required(Json::Type type) const;
-  double Number() const;
+  double Number() const { return *Required(Json::Type::kNumber).number(); }
   // 3.0 is one too.
-  int64_t Integer(int64_t least, int64_t most) const;
+  int64_t Integer(int64_t min, int64_t max) const;
 
   [[noreturn]] void Reject(std::string_view expected) const;
 
  private:
-  const Json& Optional(Json::Type type) const { return given() ? Required(type) : value_; }
+  const Json& Optional(Json::Type type) const { return given() ? Required(type) : *value_; }
   std::string Found() const;
 
-  const Json& value_;
+  const Json* value_;
   std::string path_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "base/numbers.h"
+
 namespace sluice {
 
 Json::Json(Type type, std::string text) : type_(type), text_(std::move(text)) {}
@@ -28,6 +30,10 @@ Json Json::Object(std::vector<Member> members) {
     }
   }
   return object;
+}
+
+std::optional<double> Json::number() const {
+  return type_ == Type::kNumber ? ParseDouble(text_) : std::nullopt;
 }
 
 const Json& Json::operator[](std::string_view key) const {

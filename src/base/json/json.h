@@ -36,6 +36,10 @@ class Json {
   const std::vector<Json>& items() const { return items_; }
   const std::vector<Member>& members() const { return members_; }
 
+  // The value of a number, which beyond a double's range is zero or infinite. Other types have
+  // none.
+  std::optional<double> number() const;
+
   // Null if there is no such member, or this is no object.
   const Json& operator[](std::string_view key) const;
 
@@ -59,8 +63,6 @@ std::string_view JsonTypeName(Json::Type type);
 // Parses standard JSON after an optional byte-order mark, or throws kInput with the offset.
 // Lone surrogates and invalid UTF-8 in strings become U+FFFD.
 Json ParseJson(std::string_view text, size_t max_values = SIZE_MAX);
-// Of a JSON number. Beyond a double's range it is zero or infinite.
-double NumberValue(std::string literal);
 
 // Whether `text` is exactly one standard JSON value.
 bool IsJson(std::string_view text);

@@ -1,8 +1,8 @@
-#include <charconv>
 #include <cstdint>
 
 #include "base/error.h"
 #include "base/json/json.h"
+#include "base/numbers.h"
 #include "base/utf8.h"
 
 namespace sluice {
@@ -141,12 +141,10 @@ class Parser {
   }
 
   char32_t HexUnit() {
-    const std::string_view digits = text_.substr(at_, 4);
-    uint32_t unit = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
-    if (end - digits.data() != 4) Expected("four hex digits");
+    const std::optional<uint16_t> unit = ParseInteger<uint16_t>(text_.substr(at_, 4), 16);
+    if (!unit || at_ + 4 > text_.size()) Expected("four hex digits");
     at_ += 4;
-    return unit;
+    return *unit;
   }
 
   // NUL at the end, which no rule accepts.

@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <clocale>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 
 #include <fmt/format.h>
 
@@ -11,9 +9,10 @@
 namespace sluice {
 namespace {
 
-std::string PrintNumber(const std::string& literal) {
+std::string PrintNumber(const Json& number) {
+  const std::string& literal = number.text();
   if (literal.find_first_of(".eE") == std::string::npos) return literal == "-0" ? "0" : literal;
-  const double value = NumberValue(literal);
+  const double value = *number.number();
   if (std::isinf(value)) return value < 0 ? "-Infinity" : "Infinity";
   // fmt turns to exponents where Python does: below 1e-4 and from 1e16.
   std::string shortest = fmt::format("{}", value);
@@ -61,7 +60,7 @@ void Print(const Json& value, JsonStyle style, std::string& out) {
       out += value.text();
       break;
     case Json::Type::kNumber:
-      out += PrintNumber(value.text());
+      out += PrintNumber(value);
       break;
     case Json::Type::kString:
       out += QuoteJson(value.text());
@@ -76,12 +75,6 @@ void Print(const Json& value, JsonStyle style, std::string& out) {
 }
 
 }  // namespace
-
-// Not from_chars, which Apple's library lacks for doubles. strtod follows the locale.
-double NumberValue(std::string literal) {
-  std::replace(literal.begin(), literal.end(), '.', *std::localeconv()->decimal_point);
-  return std::strtod(literal.c_str(), nullptr);
-}
 
 std::string PrintJson(const Json& value, JsonStyle style) {
   std::string out;

@@ -1,24 +1,31 @@
 #include "cli/flags/flag_values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/units.h"
 #include "base/utf8.h"
 
 namespace sluice::cli {
 
+namespace {
+
+// Calls `set`, and has CLI11 show an Error that it throws after the flag's `names`.
+void SetFlag(const std::string& names, const Setter& set, const std::string& value) {
+  try {
+    set(value);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(names, error.what());
+  }
+}
+
+}  // namespace
+
 CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& type,
                       const std::string& help, const Setter& set) {
-  const auto parse = [=](const std::string& value) {
-    try {
-      set(value);
-    } catch (const Error& error) {
-      throw CLI::ValidationError(names, error.what());
-    }
-  };
+  const auto parse = [=](const std::string& value) { SetFlag(names, set, value); };
   return app.add_option_function<std::string>(names, parse, help)
       ->type_name(type)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -38,11 +45,7 @@ void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& t
 CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& type,
                      const std::string& help, const Setter& add) {
   const auto parse = [=](const std::vector<std::string>& values) {
-    try {
-      for (const std::string& value : values) add(value);
-    } catch (const Error& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
+    for (const std::string& value : values) SetFlag(name, add, value);
   };
   return app.add_option_function<std::vector<std::string>>(name, parse, help)
       ->type_name(type)
@@ -67,21 +70,16 @@ void CheckTextArguments(const CLI::App& command) {
   }
 }
 
-double ParseNumber(const std::string& text, double least, double most) {
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != 0 || !(number >= least && number <= most))
-    Fail(ErrorKind::kUsage, "'{}' is not a number from {} to {}.", text, least, most);
-  return number;
+double ParseNumber(const std::string& text, double min, double max) {
+  const std::optional<double> number = ParseDouble(text);
+  if (number && *number >= min && *number <= max) return *number;
+  Fail(ErrorKind::kUsage, "'{}' is not a number from {} to {}.", text, min, max);
 }
 
-uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < least || count > most) {
-    Fail(ErrorKind::kUsage, "'{}' is not a whole number from {} to {}.", text, least, most);
-  }
-  return count;
+uint64_t ParseCount(std::string_view text, uint64_t min, uint64_t max) {
+  const std::optional<uint64_t> count = ParseInteger<uint64_t>(text);
+  if (count && *count >= min && *count <= max) return *count;
+  Fail(ErrorKind::kUsage, "'{}' is not a whole number from {} to {}.", text, min, max);
 }
 
 double ParseRate(std::string_view text) {

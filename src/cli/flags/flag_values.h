@@ -29,16 +29,15 @@ void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& t
 void CheckTextArguments(const CLI::App& command);
 
 // CLI11's own would wrap -1 around, and read 010 as 8.
-uint64_t ParseCount(std::string_view text, uint64_t least, uint64_t most);
-double ParseNumber(const std::string& text, double least, double most);
+uint64_t ParseCount(std::string_view text, uint64_t min, uint64_t max);
+double ParseNumber(const std::string& text, double min, double max);
 double ParseRate(std::string_view text);
 
 template <typename T>
-CLI::Option* AddCount(CLI::App& app, const std::string& names, T& to, uint64_t least, uint64_t most,
+CLI::Option* AddCount(CLI::App& app, const std::string& names, T& to, uint64_t min, uint64_t max,
                       const std::string& help) {
-  return AddValue(app, names, "N", help, [&to, least, most](const std::string& value) {
-    to = ParseCount(value, least, most);
-  });
+  return AddValue(app, names, "N", help,
+                  [&to, min, max](const std::string& value) { to = ParseCount(value, min, max); });
 }
 
 }  // namespace sluice::cli

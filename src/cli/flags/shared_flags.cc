@@ -1,10 +1,10 @@
 #include "cli/flags/shared_flags.h"
 
-#include <cstdlib>
 #include <map>
 #include <random>
 
 #include "backend/registry.h"
+#include "base/numbers.h"
 #include "base/units.h"
 #include "cli/shared/console.h"
 #include "model/checkpoint/sampling_defaults.h"
@@ -19,11 +19,10 @@ namespace {
 
 void AddBias(const std::string& value, Sampling& sampling) {
   const size_t sign = value.find('=');
-  const char* number = sign == std::string::npos ? "" : &value[sign + 1];
-  char* end = nullptr;
-  const double bias = std::strtod(number, &end);
-  if (end == number || *end != 0) Fail(ErrorKind::kUsage, "write it like 1234=-5.");
-  sampling.logit_bias[static_cast<TokenId>(ParseCount(value.substr(0, sign), 0, INT32_MAX))] = bias;
+  const std::optional<double> bias = ParseDouble(sign == value.npos ? "" : value.substr(sign + 1));
+  if (!bias) Fail(ErrorKind::kUsage, "write it like 1234=-5.");
+  sampling.logit_bias[static_cast<TokenId>(ParseCount(value.substr(0, sign), 0, INT32_MAX))] =
+      *bias;
 }
 
 void AddSamplingFlags(CLI::App& app, Sampling& sampling) {

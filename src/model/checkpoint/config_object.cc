@@ -3,80 +3,71 @@
 #include <cmath>
 #include <limits>
 
-#include <nlohmann/json.hpp>
-
+#include "base/numbers.h"
+#include "base/utf8.h"
 #include "weights/safetensors/refusal.h"
 
 namespace sluice {
 namespace {
 
-using Json = nlohmann::json;
-
-std::string Describe(const Json* value) {
-  if (value == nullptr) return "missing";
-  if (value->is_string()) return Quoted(value->get_ref<const std::string&>());
-  if (value->is_structured()) return value->is_array() ? "a list" : "an object";
-  return value->dump();
+std::string Describe(const Json& value) {
+  if (value.is_null()) return "missing";
+  if (value.type() == Json::Type::kString) return Quoted(value.text());
+  if (value.type() == Json::Type::kArray) return "a list";
+  return value.type() == Json::Type::kObject ? "an object" : PrintJson(value);
 }
 
-bool IsIntegerIn(const Json& value, size_t min, size_t max) {
-  return value.is_number_unsigned() && value.get<uint64_t>() >= min && value.get<uint64_t>() <= max;
+std::optional<size_t> IntegerIn(const Json& value, size_t min, size_t max) {
+  const std::optional<size_t> integer = ParseInteger<size_t>(value.text());
+  return value.type() == Json::Type::kNumber && integer >= min && integer <= max ? integer
+                                                                                 : std::nullopt;
 }
 
 }  // namespace
 
 ConfigObject ConfigObject::Parse(std::string_view json, const std::string& source) {
-  auto root = std::make_shared<const Json>(Json::parse(json, nullptr, /*allow_exceptions=*/false));
-  if (!root->is_object()) {
-    Refuse(
-        "{} is damaged: it is not a valid JSON object. Correct it, or download it again if it is "
-        "not as published.",
-        source);
-  }
-  return {std::move(root), source + ": "};
+  const auto root =
+      std::make_shared<const Json>(IsJson(WithoutByteOrderMark(json)) ? ParseJson(json) : Json());
+  if (root->type() == Json::Type::kObject) return {root, source, Field(*root, "")};
+  Refuse(
+      "{} is damaged: it is not a valid JSON object. Correct it, or download it again if it is "
+      "not as published.",
+      source);
 }
 
-const Json* ConfigObject::Find(const char* key) const {
-  const auto found = value_->find(key);
-  return found == value_->end() || found->is_null() ? nullptr : &*found;
+const Json& ConfigObject::Typed(const char* key, Json::Type type,
+                                std::string_view expectation) const {
+  if (!field_[key].Is(type)) Invalid(key, expectation);
+  return field_[key].value();
 }
 
 ConfigObject ConfigObject::Object(const char* key) const {
-  const Json* value = Find(key);
-  if (value == nullptr || !value->is_object()) Invalid(key, "it must be an object");
-  return {std::shared_ptr<const Json>(value_, value), where_ + key + "."};
+  Typed(key, Json::Type::kObject, "it must be an object");
+  return {document_, source_, field_[key]};
 }
 
 std::vector<ConfigObject> ConfigObject::ObjectsIn(const char* key) const {
-  const ConfigObject parent = Object(key);
   std::vector<ConfigObject> children;
-  for (const Json& value : *parent.value_) {
-    if (!value.is_object()) Invalid(key, "it must hold only objects");
-    children.push_back({std::shared_ptr<const Json>(value_, &value), parent.where_ + "*."});
+  for (const auto& [name, value] : Object(key).field_.value().members()) {
+    if (value.type() != Json::Type::kObject) Invalid(key, "it must hold only objects");
+    children.push_back({document_, source_, Field(value, field_[key].path() + ".*")});
   }
   return children;
 }
 
 std::string ConfigObject::Text(const char* key) const {
-  const Json* value = Find(key);
-  if (value == nullptr || !value->is_string()) Invalid(key, "it must be a string");
-  return value->get<std::string>();
+  return Typed(key, Json::Type::kString, "it must be a string").text();
 }
 
 bool ConfigObject::Flag(const char* key, bool fallback) const {
-  const Json* value = Find(key);
-  if (value == nullptr) return fallback;
-  if (!value->is_boolean()) Invalid(key, "it must be true or false");
-  return value->get<bool>();
+  return Has(key) ? Typed(key, Json::Type::kBoolean, "it must be true or false").is_true()
+                  : fallback;
 }
 
 float ConfigObject::Number(const char* key) const {
-  const Json* value = Find(key);
-  if (value == nullptr || !value->is_number() ||
-      std::abs(value->get<double>()) > std::numeric_limits<float>::max()) {
-    Invalid(key, "it must be a number that float32 can hold");
-  }
-  return value->get<float>();
+  const double value = field_[key].value().number().value_or(INFINITY);
+  if (std::abs(value) <= std::numeric_limits<float>::max()) return static_cast<float>(value);
+  Invalid(key, "it must be a number that float32 can hold");
 }
 
 float ConfigObject::Positive(const char* key) const {
@@ -86,32 +77,26 @@ float ConfigObject::Positive(const char* key) const {
 }
 
 std::optional<double> ConfigObject::OptionalNumber(const char* key, double min, double max) const {
-  const Json* value = Find(key);
-  if (value == nullptr) return std::nullopt;
-  if (!value->is_number() || value->get<double>() < min || value->get<double>() > max)
-    Invalid(key, fmt::format("it must be a number from {} to {}", min, max));
-  return value->get<double>();
+  const std::optional<double> value = field_[key].value().number();
+  if (!Has(key) || (value >= min && value <= max)) return value;
+  Invalid(key, fmt::format("it must be a number from {} to {}", min, max));
 }
 
 size_t ConfigObject::Integer(const char* key, size_t min, size_t max) const {
-  const Json* value = Find(key);
-  if (value == nullptr || !IsIntegerIn(*value, min, max)) {
-    Invalid(key, fmt::format("it must be an integer from {} to {}", min, max));
-  }
-  return value->get<size_t>();
+  if (const std::optional<size_t> value = IntegerIn(field_[key].value(), min, max)) return *value;
+  Invalid(key, fmt::format("it must be an integer from {} to {}", min, max));
 }
 
 std::vector<size_t> ConfigObject::Integers(const char* key, size_t min, size_t max) const {
-  const Json* list = Find(key);
-  if (list == nullptr) return {};
-  if (!list->is_array()) return {Integer(key, min, max)};
+  if (Has(key) && !field_[key].Is(Json::Type::kArray)) return {Integer(key, min, max)};
   std::vector<size_t> values;
-  for (const Json& value : *list) {
-    if (!IsIntegerIn(value, min, max)) {
-      Invalid(key, fmt::format("its entry {} must be an integer from {} to {}", Describe(&value),
+  for (const Json& entry : field_[key].value().items()) {
+    const std::optional<size_t> value = IntegerIn(entry, min, max);
+    if (!value) {
+      Invalid(key, fmt::format("its entry {} must be an integer from {} to {}", Describe(entry),
                                min, max));
     }
-    values.push_back(value.get<size_t>());
+    values.push_back(*value);
   }
   return values;
 }
@@ -121,10 +106,11 @@ void ConfigObject::RequireText(const char* key, std::string_view supported) cons
 }
 
 void ConfigObject::RequireAllTexts(const char* key, std::string_view supported) const {
-  const Json* list = Find(key);
-  if (list == nullptr) return;
-  for (const Json& value : *list) {
-    if (value != Json(supported)) Unsupported(key, fmt::format("a list of \"{}\"", supported));
+  if (!Has(key)) return;
+  const Field list = field_[key];
+  for (const Field& each : list.Is(Json::Type::kArray) ? list.Items() : std::vector{list}) {
+    if (!each.Is(Json::Type::kString) || each.String() != supported)
+      Unsupported(key, fmt::format("a list of \"{}\"", supported));
   }
 }
 
@@ -134,11 +120,13 @@ void ConfigObject::CheckProduct(const char* key, size_t product) const {
 }
 
 void ConfigObject::Invalid(const char* key, std::string_view expectation) const {
-  Refuse("{}{} is {}, but {}. Correct the file.", where_, key, Describe(Find(key)), expectation);
+  Refuse("{}: {} is {}, but {}. Correct the file.", source_, field_[key].path(),
+         Describe(field_[key].value()), expectation);
 }
 
 void ConfigObject::Unsupported(const char* key, std::string_view supported) const {
-  Refuse("{}{} is {}, but Sluice supports only {}.", where_, key, Describe(Find(key)), supported);
+  Refuse("{}: {} is {}, but Sluice supports only {}.", source_, field_[key].path(),
+         Describe(field_[key].value()), supported);
 }
 
 }  // namespace sluice

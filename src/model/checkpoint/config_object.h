@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include "base/json/field.h"
 
 namespace sluice {
 
@@ -23,7 +23,7 @@ class ConfigObject {
   // `source` names the file in errors.
   static ConfigObject Parse(std::string_view json, const std::string& source);
 
-  bool Has(const char* key) const { return Find(key) != nullptr; }
+  bool Has(const char* key) const { return field_[key].given(); }
 
   ConfigObject Object(const char* key) const;
   std::vector<ConfigObject> ObjectsIn(const char* key) const;  // The values of an object.
@@ -56,13 +56,15 @@ class ConfigObject {
   [[noreturn]] void Unsupported(const char* key, std::string_view supported) const;
 
  private:
-  ConfigObject(std::shared_ptr<const nlohmann::json> value, std::string where)
-      : value_(std::move(value)), where_(std::move(where)) {}
+  ConfigObject(std::shared_ptr<const Json> document, std::string source, Field field)
+      : document_(std::move(document)), source_(std::move(source)), field_(std::move(field)) {}
 
-  const nlohmann::json* Find(const char* key) const;
+  // Returns the value of `key` if it has that type, and otherwise calls Invalid.
+  const Json& Typed(const char* key, Json::Type type, std::string_view expectation) const;
 
-  std::shared_ptr<const nlohmann::json> value_;  // Keeps the whole document alive.
-  std::string where_;                            // "config.json: text_config."
+  std::shared_ptr<const Json> document_;  // Keeps alive the value that `field_` refers to.
+  std::string source_;
+  Field field_;
 };
 
 }  // namespace sluice

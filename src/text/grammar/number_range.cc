@@ -6,7 +6,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "base/json/json.h"
+#include "base/numbers.h"
 
 namespace sluice {
 namespace {
@@ -87,7 +87,7 @@ Grammar::Id Magnitudes(Grammar& grammar, const Bound& least, const std::optional
 }  // namespace
 
 std::optional<Bound> Bound::Of(std::string_view literal, bool exclusive) {
-  const double value = NumberValue(std::string(literal));
+  const double value = *ParseDouble(std::string(literal));
   const bool vanishes =
       value == 0 && literal.find_first_of("123456789") < literal.find_first_of("eE");
   if (std::isinf(value) || vanishes) return std::nullopt;

@@ -32,11 +32,9 @@ Types TypesOfKeyword(std::string_view keyword) {
   return 0;
 }
 
-std::optional<double> ValueOfNumber(const Json& value) {
-  if (value.type() != Json::Type::kNumber) return std::nullopt;
-  const double number = NumberValue(value.text());
-  if (std::isinf(number)) return std::nullopt;
-  return number;
+std::optional<double> FiniteValue(const Json& value) {
+  const std::optional<double> number = value.number();
+  return number && std::isinf(*number) ? std::nullopt : number;
 }
 
 // One step of a JSON pointer within a URI.
@@ -62,7 +60,7 @@ std::string UnescapeStep(std::string_view step) {
 
 Types TypeOf(const Json& value) {
   if (value.type() == Json::Type::kNumber) {
-    const double number = ValueOfNumber(value).value_or(0.5);
+    const double number = FiniteValue(value).value_or(0.5);
     return number == std::floor(number) ? kIntegerType : kFractionType;
   }
   constexpr Types kByJsonType[] = {kNullType,   kBooleanType, 0,
@@ -182,7 +180,7 @@ std::vector<const Json*> Schema::Literals() const {
 
 std::optional<uint32_t> Schema::Count(std::string_view keyword) const {
   if (!Has(keyword)) return std::nullopt;
-  const double count = ValueOfNumber((*value_)[keyword]).value_or(-1);
+  const double count = FiniteValue((*value_)[keyword]).value_or(-1);
   if (count < 0 || count != std::floor(count))
     Refuse(fmt::format("{} must be a whole number from 0", keyword));
   return static_cast<uint32_t>(std::min<double>(count, INT32_MAX));
@@ -235,7 +233,7 @@ bool Schema::ExcludesByLiterals(const Schema& other) const {
     if (!each->Has("const") && !each->Has("enum")) return false;
     for (const Json* literal : each->Literals()) {
       if (TypeOf(*literal) & (kArrayType | kObjectType)) return false;
-      const std::optional<double> number = ValueOfNumber(*literal);
+      const std::optional<double> number = FiniteValue(*literal);
       if (!seen.insert(number ? fmt::format("{}", *number + 0.0) : PrintJson(*literal)).second)
         return false;
     }

@@ -28,12 +28,11 @@ std::string Unspelled(std::string_view spelling) {
     return bytes;
   }();
   std::string bytes;
-  for (size_t at = 0; at < spelling.size(); ++at) {
-    uint32_t character = static_cast<uint8_t>(spelling[at]);
-    if (character >= 0xe0) return "";
-    if (character >= 0x80) character = (character & 0x1f) << 6 | (spelling[++at] & 0x3f);
-    if (kBytes[character] < 0) return "";
-    bytes += static_cast<char>(kBytes[character]);
+  while (!spelling.empty()) {
+    const Utf8Char next = ReadUtf8(spelling);
+    if (next.code >= kBytes.size() || kBytes[next.code] < 0) return "";
+    bytes += static_cast<char>(kBytes[next.code]);
+    spelling.remove_prefix(next.bytes);
   }
   return bytes;
 }

@@ -36,11 +36,6 @@ Tokenizer Tokenizer::Load(Storage& storage, const std::filesystem::path& folder)
   return Tokenizer(std::move(scheme), ReadChatTemplate(storage, folder));
 }
 
-Tokenizer Tokenizer::FromContents(std::string_view model, std::string_view config,
-                                  const std::filesystem::path& folder) {
-  return Tokenizer(TiktokenScheme(model, config, folder));
-}
-
 std::vector<TokenId> Tokenizer::Encode(std::string_view text, Mode mode) const {
   const bool specials = mode == Mode::kSpecial;
   return IsValidUtf8(text) ? scheme_->Encode(text, specials)

@@ -27,9 +27,6 @@ class Tokenizer {
   static bool Present(Storage& storage, const std::filesystem::path& folder);
   // A missing or damaged file throws kCheckpoint.
   static Tokenizer Load(Storage& storage, const std::filesystem::path& folder);
-  // From the contents of tiktoken.model and tokenizer_config.json.
-  static Tokenizer FromContents(std::string_view model, std::string_view config,
-                                const std::filesystem::path& folder = {});
 
   explicit Tokenizer(std::unique_ptr<TokenScheme> scheme, ChatTemplate chat_template = {})
       : scheme_(std::move(scheme)),
