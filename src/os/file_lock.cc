@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <chrono>
 #include <thread>
 
-#include "base/error.h"
 #include "base/stopwatch.h"
 #include "os/posix_writing.h"
 
@@ -19,7 +16,7 @@ std::unique_ptr<FileLock> FileLock::TryToTake(const std::filesystem::path& path,
   int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   const int cause = errno;
   if (fd < 0 && access == Access::kAny) fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) Fail(ErrorKind::kIo, "cannot write {}: {}.", path.string(), ErrnoText(cause));
+  if (fd < 0) FailToWrite(path.native(), cause);
   auto lock = std::make_unique<FileLock>(fd);
   // Where the file system has no locks, going on without one is better than refusing.
   if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return nullptr;
@@ -33,7 +30,5 @@ std::unique_ptr<FileLock> FileLock::Take(const std::filesystem::path& path, doub
   }
   Fail(ErrorKind::kIo, "another process holds {}.", path.string());
 }
-
-FileLock::~FileLock() { close(fd_); }
 
 }  // namespace sluice

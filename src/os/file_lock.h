@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "os/descriptor.h"
+
 namespace sluice {
 
 // Keeps other processes from the same work, until it is destroyed or this one ends in any way.
@@ -18,12 +20,9 @@ class FileLock {
   static std::unique_ptr<FileLock> Take(const std::filesystem::path& path, double seconds);
 
   explicit FileLock(int fd) : fd_(fd) {}
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
 
  private:
-  int fd_;
+  Descriptor fd_;
 };
 
 }  // namespace sluice

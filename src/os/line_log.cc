@@ -81,8 +81,7 @@ void LineLog::Filter(const std::function<bool(const Pieces&)>& keep) {
     if (!has_line_end) file.Write(end++, "\n");
     kept_bytes = end;
   });
-  if (ftruncate(file.fd(), static_cast<off_t>(kept_bytes)) != 0)
-    Fail(ErrorKind::kIo, "cannot write {}: {}.", path_.string(), ErrnoText(errno));
+  if (ftruncate(file.fd(), static_cast<off_t>(kept_bytes)) != 0) FailToWrite(path_.native(), errno);
   file.Commit();
 }
 
@@ -91,17 +90,10 @@ void LineLog::Append(std::string_view line) const {
 }
 
 void LineLog::Append(const Pieces& line) const {
-  const int fd = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  bool good = fd >= 0;
-  for (std::string_view piece; good && (!piece.empty() || !(piece = line()).empty());) {
-    const ssize_t wrote = write(fd, piece.data(), piece.size());
-    if (wrote > 0) piece.remove_prefix(static_cast<size_t>(wrote));
-    good = wrote > 0 || errno == EINTR;
-  }
-  good = good && platform::Sync(fd);
-  const int code = errno;
-  if (fd >= 0) close(fd);
-  if (!good) Fail(ErrorKind::kIo, "cannot write {}: {}.", path_.string(), ErrnoText(code));
+  const Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  bool good = file.is_open();
+  for (std::string_view piece; good && !(piece = line()).empty();) good = file.WriteAll(piece);
+  if (!good || !platform::Sync(file.get())) FailToWrite(path_.native(), errno);
 }
 
 }  // namespace sluice

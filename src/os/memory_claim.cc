@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "base/unique_key.h"
+#include "os/paths.h"
 #include "os/system.h"
 
 namespace sluice {
@@ -24,10 +25,9 @@ constexpr std::string_view kClaimPrefix = "sluice-claim-";
 
 // One that a killed process has left is removed.
 bool ClaimIsHeld(const std::filesystem::path& path) {
-  const int fd = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  if (fd < 0) return false;
-  const FileLock closer(fd);
-  if (flock(fd, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file.is_open()) return false;
+  if (flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   unlink(path.c_str());
   return false;
 }
@@ -41,15 +41,13 @@ std::filesystem::path MemoryClaim::DefaultFolder() {
 
 uint64_t MemoryClaim::Outstanding(const std::filesystem::path& folder) {
   uint64_t total = 0;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
-       at.increment(error)) {
-    const std::string name = at->path().filename().string();
+  for (const std::filesystem::path& path : ListFolder(folder)) {
+    const std::string name = path.filename().string();
     if (!name.starts_with(kClaimPrefix)) continue;
     std::istringstream fields(name.substr(kClaimPrefix.size()));
     int process = 0;
     uint64_t bytes = 0;
-    if (!((fields >> process).ignore() >> bytes) || !ClaimIsHeld(at->path())) continue;
+    if (!((fields >> process).ignore() >> bytes) || !ClaimIsHeld(path)) continue;
     bytes = std::min(bytes, InstalledMemoryBytes());
     total += bytes - std::min(bytes, ResidentBytesOf(process));
   }
@@ -59,7 +57,7 @@ uint64_t MemoryClaim::Outstanding(const std::filesystem::path& folder) {
 MemoryClaim::MemoryClaim(std::filesystem::path folder) : folder_(std::move(folder)) {
   const int fd = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0) return;
-  turn_ = std::make_unique<FileLock>(fd);
+  folder_lock_ = std::make_unique<FileLock>(fd);
   // Anyone may lock the folder, for any time.
   for (const Stopwatch watch;
        flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && watch.seconds() < 2;)
@@ -71,8 +69,8 @@ MemoryClaim::~MemoryClaim() {
 }
 
 void MemoryClaim::Set(uint64_t bytes) {
-  const std::unique_ptr<FileLock> turn = std::move(turn_);
-  if (!turn) return;
+  const std::unique_ptr<FileLock> folder_lock = std::move(folder_lock_);
+  if (!folder_lock) return;
   // Locked before it has its name, or a reader could take it for a dead one's.
   const std::string key = UniqueKey();
   const std::filesystem::path unnamed = folder_ / ("sluice-new-" + key);

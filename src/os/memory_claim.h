@@ -28,7 +28,7 @@ class MemoryClaim {
 
  private:
   std::filesystem::path folder_, path_;
-  std::unique_ptr<FileLock> turn_, file_;
+  std::unique_ptr<FileLock> folder_lock_, file_;
 };
 
 }  // namespace sluice

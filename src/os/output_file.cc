@@ -2,16 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #ifdef __linux__
 #include <sys/xattr.h>
 #endif
 
 #include <algorithm>
-#include <cerrno>
-#include <utility>
 
-#include "base/error.h"
 #include "base/rounding.h"
 #include "base/unique_key.h"
 #include "os/paths.h"
@@ -20,22 +16,6 @@
 
 namespace sluice {
 namespace {
-
-[[noreturn]] void FailToWrite(const std::string& name, int code) {
-  Fail(ErrorKind::kIo, "cannot write {}: {}.", name, ErrnoText(code));
-}
-
-// Returns 0, or the error's number.
-int WriteAllAt(int fd, uint64_t offset, std::span<const std::byte> bytes) {
-  for (size_t done = 0; done < bytes.size();) {
-    const ssize_t wrote =
-        pwrite(fd, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
-    if (wrote < 0 && errno == EINTR) continue;
-    if (wrote <= 0) return wrote < 0 ? errno : ENOSPC;
-    done += static_cast<size_t>(wrote);
-  }
-  return 0;
-}
 
 std::filesystem::path UnusedNameIn(const std::filesystem::path& folder) {
   return folder / fmt::format(".sluice-{}{}", UniqueKey(), kStagedSuffix);
@@ -72,28 +52,22 @@ OutputFile::OutputFile(std::filesystem::path path, uint64_t bytes, Existing exis
       fd_(open(path_.c_str(),
                O_WRONLY | O_CREAT | O_CLOEXEC | (existing == Existing::kKeep ? O_NOFOLLOW : O_EXCL),
                0666)) {
-  if (fd_ < 0) FailWith(errno);
-  if (ftruncate(fd_, static_cast<off_t>(bytes)) != 0) {
-    const int code = errno;
-    close(fd_);
-    FailWith(code);
-  }
+  if (!fd_.is_open() || ftruncate(fd_.get(), static_cast<off_t>(bytes)) != 0) FailWith(errno);
 }
 
-OutputFile::~OutputFile() { close(fd_); }
-
-void OutputFile::Write(uint64_t offset, std::span<const std::byte> bytes) const {
-  if (const int code = WriteAllAt(fd_, offset, bytes)) FailWith(code);
-  platform::StartWriting(fd_, {offset, bytes.size()});
+void OutputFile::Write(uint64_t offset, std::string_view bytes) const {
+  if (!fd_.WriteAll(bytes, offset)) FailWith(errno);
+  platform::StartWriting(fd_.get(), {offset, bytes.size()});
 }
 
 void OutputFile::Sync() const {
-  if (!platform::Sync(fd_)) FailWith(errno);
-  platform::DropFromCache(fd_, {});
+  if (!platform::Sync(fd_.get())) FailWith(errno);
+  platform::DropFromCache(fd_.get(), {});
 }
 
 void OutputFile::Punch(ByteRange range) const {
-  if (!platform::PunchHole(fd_, {range.offset, RoundUp(range.bytes, kPageBytes)})) FailWith(errno);
+  if (!platform::PunchHole(fd_.get(), {range.offset, RoundUp(range.bytes, kPageBytes)}))
+    FailWith(errno);
 }
 
 void OutputFile::FailWith(int code) const {
@@ -108,33 +82,31 @@ ReplacementFile::ReplacementFile(const std::filesystem::path& path)
   const mode_t mode = std::filesystem::exists(path_, ignored) ? 0600 : 0666;
 #ifdef O_TMPFILE
   // Contents without a name leave nothing behind if the process is killed.
-  fd_ = open(path_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-  if (fd_ >= 0) return;
+  fd_ = Descriptor(open(path_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  if (fd_.is_open()) return;
 #endif
-  fd_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  if (fd_ < 0) FailToWrite(path.string(), errno);
+  fd_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  if (!fd_.is_open()) FailToWrite(path.native(), errno);
   named_ = true;
 }
 
 ReplacementFile::~ReplacementFile() {
-  close(fd_);
   if (named_) unlink(temporary_.c_str());
 }
 
 void ReplacementFile::Write(uint64_t offset, std::string_view bytes) const {
-  if (const int code = WriteAllAt(fd_, offset, std::as_bytes(std::span(bytes))))
-    FailToWrite(path_.string(), code);
+  if (!fd_.WriteAll(bytes, offset)) FailToWrite(path_.native(), errno);
 }
 
 void ReplacementFile::Commit() {
-  if (!platform::Sync(fd_)) FailToWrite(path_.string(), errno);
-  const std::string self = fmt::format("/proc/self/fd/{}", fd_);
+  if (!platform::Sync(fd_.get())) FailToWrite(path_.native(), errno);
+  const std::string self = fmt::format("/proc/self/fd/{}", fd_.get());
   if (!named_ &&
       linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-    FailToWrite(path_.string(), errno);
+    FailToWrite(path_.native(), errno);
   }
   named_ = true;
-  CopyAccess(path_, fd_);
+  CopyAccess(path_, fd_.get());
   posix::Rename(temporary_, path_);
   named_ = false;
 }
@@ -142,23 +114,21 @@ void ReplacementFile::Commit() {
 ScratchFile::ScratchFile(const std::filesystem::path& folder)
     : name_("a temporary file in " + folder.string()) {
   const std::filesystem::path path = UnusedNameIn(folder);
-  fd_ = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (fd_ < 0) FailToWrite(name_, errno);
+  fd_ = Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!fd_.is_open()) FailToWrite(name_, errno);
   unlink(path.c_str());
 }
 
-ScratchFile::~ScratchFile() { close(fd_); }
-
 void ScratchFile::Write(uint64_t offset, std::string_view bytes) {
-  if (const int code = WriteAllAt(fd_, offset, std::as_bytes(std::span(bytes))))
-    FailToWrite(name_, code);
+  if (!fd_.WriteAll(bytes, offset)) FailToWrite(name_, errno);
   size_ = std::max<uint64_t>(size_, offset + bytes.size());
 }
 
 std::string ScratchFile::Read(ByteRange range) const {
   std::string bytes(range.bytes, '\0');
   for (uint64_t at = range.offset, end = std::min(range.end(), size_); at < end;) {
-    const ssize_t got = pread(fd_, &bytes[at - range.offset], end - at, static_cast<off_t>(at));
+    const ssize_t got =
+        pread(fd_.get(), &bytes[at - range.offset], end - at, static_cast<off_t>(at));
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0)
       Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(got < 0 ? errno : EIO));
@@ -172,7 +142,7 @@ std::filesystem::path WriteTarget(const std::filesystem::path& path) {
   std::filesystem::path target = Resolved(path);
   std::error_code ignored;
   for (int links = 0; std::filesystem::is_symlink(target, ignored); ++links) {
-    if (links == kMaxLinks) FailToWrite(path.string(), ELOOP);
+    if (links == kMaxLinks) FailToWrite(path.native(), ELOOP);
     target = Resolved(target.parent_path() / std::filesystem::read_symlink(target, ignored));
   }
   return target;

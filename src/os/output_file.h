@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "os/descriptor.h"
 #include "os/storage.h"
 
 namespace sluice {
@@ -18,13 +19,10 @@ class OutputFile {
 
   // What is never written of its `bytes` stays a hole.
   OutputFile(std::filesystem::path path, uint64_t bytes, Existing existing = Existing::kRefuse);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
 
-  void Write(uint64_t offset, std::span<const std::byte> bytes) const;
-  void Write(uint64_t offset, std::string_view text) const {
-    Write(offset, std::as_bytes(std::span(text)));
+  void Write(uint64_t offset, std::string_view bytes) const;
+  void Write(uint64_t offset, std::span<const std::byte> bytes) const {
+    Write(offset, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
   }
   // Returns once the drive has it all. Weights are read past the page cache, so it leaves that.
   void Sync() const;
@@ -35,7 +33,7 @@ class OutputFile {
   [[noreturn]] void FailWith(int code) const;
 
   std::filesystem::path path_;
-  int fd_;
+  Descriptor fd_;
 };
 
 // New contents for a user's file, which take its place only at Commit: a process that fails or is
@@ -47,11 +45,9 @@ class ReplacementFile {
   // Throws if the file exists and is read-only.
   explicit ReplacementFile(const std::filesystem::path& path);
   ~ReplacementFile();
-  ReplacementFile(const ReplacementFile&) = delete;
-  ReplacementFile& operator=(const ReplacementFile&) = delete;
 
   // The descriptor of the new contents, for locking or truncating them.
-  int fd() const { return fd_; }
+  int fd() const { return fd_.get(); }
   void Write(uint64_t offset, std::string_view bytes) const;
   void Commit();
 
@@ -59,7 +55,7 @@ class ReplacementFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   bool named_ = false;  // Whether the contents have the name `temporary_` now.
-  int fd_ = -1;
+  Descriptor fd_;
 };
 
 // Room on a drive for data that would not fit the memory budget. It has no name, so no other user
@@ -67,9 +63,6 @@ class ReplacementFile {
 class ScratchFile {
  public:
   explicit ScratchFile(const std::filesystem::path& folder);
-  ~ScratchFile();
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
 
   uint64_t size() const { return size_; }
   void Write(uint64_t offset, std::string_view bytes);
@@ -78,7 +71,7 @@ class ScratchFile {
 
  private:
   std::string name_;  // What errors call it.
-  int fd_;
+  Descriptor fd_;
   uint64_t size_ = 0;
 };
 

@@ -1,14 +1,11 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <utility>
 
-#include "base/error.h"
 #include "base/hash.h"
+#include "os/descriptor.h"
 #include "os/file_status.h"
 #include "os/pages.h"
 #include "os/platform.h"
@@ -18,10 +15,10 @@
 namespace sluice {
 namespace {
 
-int OpenForReading(const std::filesystem::path& path, bool uncached) {
+Descriptor OpenForReading(const std::filesystem::path& path, bool uncached) {
   // O_NONBLOCK: a FIFO in a file's place must not hang the open. Regular files ignore it.
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-  return uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags);
+  return Descriptor(uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags));
 }
 
 // K3's shards take 192 descriptors and each share as many, where macOS starts a process with 256.
@@ -43,25 +40,10 @@ uint64_t WriteStampOf(const struct stat& status) {
   return WithTime(Scramble(status.st_size), platform::WriteTime(status));
 }
 
-class Descriptor {
- public:
-  Descriptor(const std::filesystem::path& path, bool uncached)
-      : fd_(OpenForReading(path, uncached)) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
-
 // Some file systems accept O_DIRECT at open and refuse it at the first read.
 bool ReadsDirectly(const Descriptor& descriptor) {
   const Pages page(kPageBytes);
-  return descriptor.get() >= 0 && pread(descriptor.get(), page.data(), kPageBytes, 0) >= 0;
+  return descriptor.is_open() && pread(descriptor.get(), page.data(), kPageBytes, 0) >= 0;
 }
 
 class PosixFile final : public File {
@@ -69,7 +51,7 @@ class PosixFile final : public File {
   PosixFile(std::filesystem::path path, Descriptor cached, const struct stat& status)
       : path_(std::move(path)),
         cached_(std::move(cached)),
-        uncached_(path_, /*uncached=*/true),
+        uncached_(OpenForReading(path_, /*uncached=*/true)),
         direct_(ReadsDirectly(uncached_)),
         size_(static_cast<uint64_t>(status.st_size)),
         device_(status.st_dev),
@@ -136,10 +118,10 @@ class PosixStorage final : public Storage {
   PosixStorage() { RaiseOpenFileLimit(); }
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
-    Descriptor cached(path, /*uncached=*/false);
-    if (cached.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return nullptr;
+    Descriptor cached = OpenForReading(path, /*uncached=*/false);
+    if (!cached.is_open() && (errno == ENOENT || errno == ENOTDIR)) return nullptr;
     struct stat status {};
-    if (cached.get() < 0 || fstat(cached.get(), &status) != 0) {
+    if (!cached.is_open() || fstat(cached.get(), &status) != 0) {
       Fail(ErrorKind::kIo, "cannot open {}: {}.", path.string(), ErrnoText(errno));
     }
     if (!S_ISREG(status.st_mode)) {
@@ -176,7 +158,7 @@ std::optional<FileStatus> StatusOf(const std::filesystem::path& path) {
 }
 
 std::vector<ByteRange> DataRanges(const std::filesystem::path& path) {
-  const Descriptor file(path, /*uncached=*/false);
+  const Descriptor file = OpenForReading(path, /*uncached=*/false);
   std::vector<ByteRange> ranges;
   for (off_t end = 0;;) {
     const off_t begin = lseek(file.get(), end, SEEK_DATA);

@@ -16,14 +16,6 @@ void CheckChange(const std::error_code& error, std::string_view verb, const fs::
   if (error) Fail(ErrorKind::kIo, "cannot {} {}: {}.", verb, path.string(), error.message());
 }
 
-// Some file systems cannot, and then there is nothing more to do.
-void SyncFolder(const fs::path& folder) {
-  const int fd = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return;
-  fsync(fd);
-  close(fd);
-}
-
 class PosixStagedFile final : public StagedFile {
  public:
   PosixStagedFile(fs::path path, fs::path staged)
@@ -68,7 +60,9 @@ void Rename(const fs::path& from, const fs::path& to) {
   std::error_code error;
   fs::rename(from, to, error);
   CheckChange(error, "write", to);
-  SyncFolder(to.parent_path());
+  // Some file systems cannot sync a folder, and then there is nothing more to do.
+  const Descriptor folder(open(to.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder.is_open()) fsync(folder.get());
 }
 
 void Remove(const fs::path& path) {

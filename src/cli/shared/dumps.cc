@@ -1,13 +1,10 @@
 #include "cli/shared/dumps.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/environment.h"
-#include "base/error.h"
 #include "cli/shared/overwrite.h"
 #include "cli/shared/report.h"
 
@@ -55,41 +52,25 @@ DumpFile::DumpFile(const std::filesystem::path& path) : path_(path) {
     Fail(ErrorKind::kIo, "cannot write {}: it is a folder or a drive. Name a file.", path.string());
   if (IsSameOutput(path, "/dev/null")) return;
   held_.emplace(ScratchFolder());
-  stream_ =
-      inherited ? fcntl(*inherited, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_WRONLY | O_CLOEXEC);
-  if (stream_ < 0) Fail(ErrorKind::kIo, "cannot write {}: {}.", path.string(), ErrnoText(errno));
+  stream_ = Descriptor(inherited ? fcntl(*inherited, F_DUPFD_CLOEXEC, 0)
+                                 : open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (!stream_.is_open()) FailToWrite(path.native(), errno);
 }
 
-DumpFile::~DumpFile() {
-  if (stream_ >= 0) close(stream_);
-}
-
-void DumpFile::Append(std::string_view bytes) {
-  if (replacement_) replacement_->Write(size_, bytes);
-  if (held_) held_->Write(size_, bytes);
-  size_ += bytes.size();
-}
-
-void DumpFile::ReplaceStart(std::string_view bytes) {
-  if (replacement_) replacement_->Write(0, bytes);
-  if (held_) held_->Write(0, bytes);
+void DumpFile::Write(uint64_t offset, std::string_view bytes) {
+  if (replacement_) replacement_->Write(offset, bytes);
+  if (held_) held_->Write(offset, bytes);
+  size_ = std::max<uint64_t>(size_, offset + bytes.size());
 }
 
 void DumpFile::Commit() {
   if (replacement_) replacement_->Commit();
   if (!held_) return;
   constexpr uint64_t kCopyBytes = 1 << 18;
-  lseek(stream_, 0, SEEK_END);  // A log may be open at its beginning. A pipe ignores this.
-  for (uint64_t at = 0; at < size_; at += kCopyBytes)
-    Send(held_->Read({at, std::min(kCopyBytes, size_ - at)}));
-}
-
-void DumpFile::Send(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t wrote = write(stream_, bytes.data(), bytes.size());
-    if (wrote < 0 && errno == EINTR) continue;
-    if (wrote <= 0) Fail(ErrorKind::kIo, "cannot write {}: {}.", path_.string(), ErrnoText(errno));
-    bytes.remove_prefix(static_cast<size_t>(wrote));
+  lseek(stream_.get(), 0, SEEK_END);  // A log may be open at its beginning. A pipe ignores this.
+  for (uint64_t at = 0; at < size_; at += kCopyBytes) {
+    const std::string bytes = held_->Read({at, std::min(kCopyBytes, size_ - at)});
+    if (!stream_.WriteAll(bytes)) FailToWrite(path_.native(), errno);
   }
 }
 
@@ -112,7 +93,7 @@ void NpyWriter::Append(std::span<const float> row) {
 }
 
 void NpyWriter::Commit() {
-  file_.ReplaceStart(Header());
+  file_.Write(0, Header());
   file_.Commit();
 }
 

@@ -20,23 +20,18 @@ namespace sluice::cli {
 class DumpFile {
  public:
   explicit DumpFile(const std::filesystem::path& path);
-  ~DumpFile();
-  DumpFile(const DumpFile&) = delete;
-  DumpFile& operator=(const DumpFile&) = delete;
 
-  void Append(std::string_view bytes);
-  // Writes over the first bytes of the dump.
-  void ReplaceStart(std::string_view bytes);
+  void Write(uint64_t offset, std::string_view bytes);
+  void Append(std::string_view bytes) { Write(size_, bytes); }
   void Commit();
 
  private:
-  void Send(std::string_view bytes) const;
-
   std::filesystem::path path_;
   uint64_t size_ = 0;
+  // A regular file has `replacement_`, /dev/null has nothing, and all else has the other two.
   std::optional<ReplacementFile> replacement_;
-  std::optional<ScratchFile> held_;  // What `stream_` is to get.
-  int stream_ = -1;                  // The log, pipe or terminal.
+  std::optional<ScratchFile> held_;  // What `stream_` will get at Commit.
+  Descriptor stream_;                // The log, pipe or terminal.
 };
 
 // A float32 matrix in NumPy's format, a row at a time.

@@ -2,15 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <memory>
 #include <string_view>
-#include <utility>
 
-#include "base/error.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/shared/overwrite.h"
@@ -19,8 +15,8 @@ namespace sluice::cli {
 namespace {
 
 // A full context is a few megabytes of text, and K3's routes for 32,000 tokens are 190.
-constexpr uint64_t kLargestInputBytes = 256'000'000;
-constexpr uint64_t kLargestSettingsBytes = 1'000'000;
+constexpr uint64_t kMaxInputBytes = 256'000'000;
+constexpr uint64_t kMaxSettingsBytes = 1'000'000;
 constexpr size_t kInputBlockBytes = size_t{1} << 16;
 
 void CheckLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
@@ -32,22 +28,20 @@ void CheckLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
 }  // namespace
 
 void CheckInputLimit(const std::string& name, uint64_t bytes) {
-  CheckLimit(name, bytes, kLargestInputBytes);
+  CheckLimit(name, bytes, kMaxInputBytes);
 }
 
 InputFile::InputFile(const std::string& path)
     : name_(path == "-" ? "standard input" : path),
       fd_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                       : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (fd_ < 0) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
-  ProtectInput(fd_, name_);
+  if (!fd_.is_open()) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
+  ProtectInput(fd_.get(), name_);
 }
-
-InputFile::~InputFile() { close(fd_); }
 
 bool InputFile::ReadSome(std::string& bytes) {
   char block[kInputBlockBytes];
-  const ssize_t got = read(fd_, block, sizeof(block));
+  const ssize_t got = read(fd_.get(), block, sizeof(block));
   if (got < 0) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
   bytes.append(block, static_cast<size_t>(got));
   return got > 0;
@@ -59,8 +53,8 @@ std::string InputFile::ReadAll(const SizeCheck& check) {
     check(name_, size);
   };
   std::string bytes;
-  if (struct stat status{}; fstat(fd_, &status) == 0 && S_ISREG(status.st_mode)) {
-    const off_t left = std::max<off_t>(status.st_size - lseek(fd_, 0, SEEK_CUR), 0);
+  if (struct stat status{}; fstat(fd_.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+    const off_t left = std::max<off_t>(status.st_size - lseek(fd_.get(), 0, SEEK_CUR), 0);
     check_all(static_cast<uint64_t>(left));
     bytes.reserve(static_cast<size_t>(left));
   }
@@ -114,7 +108,7 @@ std::optional<std::string> LineReader::Next(size_t max_bytes, const SizeCheck& c
 std::string LineReader::place() const { return fmt::format("{}, line {}", text_.name(), number_); }
 
 std::optional<std::string> InputLines::Next(const SizeCheck& check) {
-  std::optional<std::string> line = lines_.Next(kLargestInputBytes, check);
+  std::optional<std::string> line = lines_.Next(kMaxInputBytes, check);
   if (line && !IsValidUtf8(*line))
     Fail(ErrorKind::kInput, "{} is not valid UTF-8. Convert it, for example with iconv.", place());
   return line;
@@ -127,7 +121,7 @@ std::string ReadUserFile(const std::string& path, const SizeCheck& check) {
 
 std::string ReadUserFile(const std::string& path) {
   return ReadUserFile(path, [](const std::string& name, uint64_t bytes) {
-    CheckLimit(name, bytes, kLargestSettingsBytes);
+    CheckLimit(name, bytes, kMaxSettingsBytes);
   });
 }
 
@@ -140,7 +134,7 @@ std::vector<std::string> ReadUserLines(const std::string& path) {
   LineReader reader(path);
   std::vector<std::string> lines;
   uint64_t bytes = 0;
-  while (std::optional<std::string> line = reader.Next(kLargestInputBytes)) {
+  while (std::optional<std::string> line = reader.Next(kMaxInputBytes)) {
     bytes += line->size() + 1;
     CheckInputLimit(path, bytes);
     lines.push_back(std::move(*line));

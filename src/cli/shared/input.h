@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "image/image_file.h"
+#include "os/descriptor.h"
 #include "os/text_file.h"
 
 // Reads users' files, whole or a piece at a time, as UTF-8 whatever their encoding. The path "-" is
@@ -22,9 +23,6 @@ using SizeCheck = std::function<void(const std::string& name, uint64_t bytes)>;
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
-  ~InputFile();
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
 
   const std::string& name() const { return name_; }
   // Appends the next block, or as much of it as has arrived. False at the end of the input.
@@ -33,7 +31,7 @@ class InputFile {
 
  private:
   std::string name_;
-  int fd_;
+  Descriptor fd_;
 };
 
 // A text file, a block at a time. UTF-8 is not checked.

@@ -6,14 +6,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 #include <map>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "os/output_file.h"
+#include "os/paths.h"
 #include "weights/safetensors/model_folder.h"
 
 namespace sluice::cli {
@@ -38,25 +39,12 @@ std::map<FileId, std::string>& ProtectedInputs() {
   return inputs;
 }
 
-// Empty if the folder cannot be listed.
-std::vector<std::filesystem::path> PathsIn(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    paths.push_back(each->path());
-  }
-  return paths;
-}
-
 // The descriptors on what `path` names that came from the caller. All that this program opens are
 // closed on exec, and those cannot have been inherited.
 std::vector<int> InheritedOn(const std::filesystem::path& path) {
   std::vector<int> found;
-  for (const std::filesystem::path& entry : PathsIn("/dev/fd")) {
-    const std::string name = entry.filename().string();
-    int fd = -1;
-    std::from_chars(name.data(), name.data() + name.size(), fd);
+  for (const std::filesystem::path& entry : ListFolder("/dev/fd")) {
+    const int fd = ParseInteger<int>(entry.filename().native()).value_or(-1);
     if (fcntl(fd, F_GETFD) == 0 && IsOpenOn(fd, path)) found.push_back(fd);
   }
   return found;
@@ -71,7 +59,7 @@ std::optional<std::filesystem::path> FindInModel(const FileId& id, const std::st
     std::ranges::copy(ModelFolders(*options.storage, *options.drafter),
                       std::back_inserter(folders));
   for (const std::filesystem::path& folder : folders) {
-    for (const std::filesystem::path& path : PathsIn(folder)) {
+    for (const std::filesystem::path& path : ListFolder(folder)) {
       if (FileIdOf(path) == id) return path;
     }
   }
