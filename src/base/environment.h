@@ -14,10 +14,10 @@ inline std::string Variable(const char* name) {
 
 // $`variable`, or else `usual` within the home folder. Empty if neither is set. The XDG
 // specification has relative paths ignored.
-inline std::filesystem::path UserFolder(const char* variable, const char* usual) {
+inline std::filesystem::path UserFolder(const char* variable, const char* default_path) {
   if (std::string named = Variable(variable); named.starts_with('/')) return named;
   const std::filesystem::path home = Variable("HOME");
-  return home.is_absolute() ? home / usual : std::filesystem::path();
+  return home.is_absolute() ? home / default_path : std::filesystem::path();
 }
 
 }  // namespace sluice

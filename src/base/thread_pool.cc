@@ -53,7 +53,7 @@ void ThreadPool::Run(size_t count, const Task& task) {
 }
 
 void ThreadPool::RunErrand(size_t count, const std::function<void(size_t)>& task) {
-  for (Batch& batch : errands_) {
+  for (Batch& batch : side_batches_) {
     if (count <= 1 || batch.taken.exchange(true)) continue;
     const Task on_any_worker = [&](size_t index, size_t) { task(index); };
     batch.Open(count, on_any_worker);
@@ -72,7 +72,7 @@ void ThreadPool::Work(size_t worker) {
     AwaitChange(round_, seen);
     seen = round_.load();
     if (stopping_) return;
-    while (std::ranges::any_of(errands_, run_one) || run_one(main_)) {
+    while (std::ranges::any_of(side_batches_, run_one) || run_one(main_)) {
     }
   }
 }

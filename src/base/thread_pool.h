@@ -60,7 +60,7 @@ class ThreadPool {
 
   std::vector<std::thread> workers_;
   Batch main_;
-  std::array<Batch, 8> errands_;
+  std::array<Batch, 8> side_batches_;
   alignas(64) std::atomic<uint32_t> round_ = 0;
   std::atomic<bool> stopping_ = false;
 };

@@ -6,6 +6,7 @@
 namespace sluice {
 
 using TokenId = int32_t;
+inline constexpr TokenId kNoToken = -1;
 
 // A negative id that is still that token, and holds as many of `bits` as fit.
 constexpr TokenId Marked(TokenId id, uint64_t bits, size_t vocabulary) {

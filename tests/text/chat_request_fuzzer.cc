@@ -53,7 +53,7 @@ void CheckPrompt(std::string_view body) {
     SLUICE_CHECK(error.kind() == ErrorKind::kInput && IsValidUtf8(error.what()));
     return;
   }
-  const ControlTokens control(tokenizer);
+  const ControlTokens control = MarkupControlTokens(tokenizer);
   const auto count = [&](TokenId id) { return std::count(ids.begin(), ids.end(), id); };
   SLUICE_CHECK(count(control.separator) == count(control.open) + count(control.close));
   const auto left_open = count(control.open) - count(control.close);

@@ -78,7 +78,8 @@ TEST(Golden, ModelOutput) {
     SCOPED_TRACE(expected["name"].text());
     const auto [message, finish_reason] =
         test::ParseOutput(tokenizer, expected["thinking"].is_true(), Ids(expected["ids"]));
-    EXPECT_EQ(FinishReasonName(finish_reason), expected["finish_reason"].text());
+    constexpr std::string_view kFinishReasons[] = {"stop", "tool_calls", "length"};
+    EXPECT_EQ(kFinishReasons[static_cast<int>(finish_reason)], expected["finish_reason"].text());
     EXPECT_EQ(message.reasoning, expected["message"]["reasoning_content"].text());
     EXPECT_EQ(message.content, expected["message"]["content"].text());
     const std::vector<Json>& calls = expected["message"]["tool_calls"].items();

@@ -5,19 +5,14 @@
 
 #include <charconv>
 
+#include "base/ascii.h"
 #include "cli/shared/console.h"
 #include "cli/shared/input_budget.h"
 #include "engine/request.h"
 
 namespace sluice::cli {
 
-std::string WithUnixLineEnds(std::string_view text) {
-  std::string result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (!text.substr(i).starts_with("\r\n")) result += text[i];
-  }
-  return result;
-}
+std::string WithUnixLineEnds(std::string_view text) { return ReplaceAll(text, "\r\n", "\n"); }
 
 std::string ReadPromptText(const PromptArgs& args, const SizeCheck& check) {
   if (args.text && *args.text != "-") return *args.text;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "text/chat/kimi_k3/chat_encoder.h"
 #include "text/chat/roles/role_format.h"
@@ -12,30 +14,43 @@
 namespace sluice {
 namespace {
 
-constexpr std::string_view kK3FormatName = "k3";
+// A format with a class of its own. Every other format is a row of RoleStyles().
+struct CustomFormat {
+  std::string_view name;  // As --chat-format takes it.
+  // A special token that only this format has. A model that has the token uses the format if its
+  // template mentions the token too, or if it has no template.
+  std::string_view marker;
+  std::unique_ptr<ChatFormat> (*make)(const Tokenizer& tokenizer);
+};
+
+template <typename Format>
+std::unique_ptr<ChatFormat> MakeFormat(const Tokenizer& tokenizer) {
+  return std::make_unique<Format>(tokenizer);
+}
 
 // Moonshot publishes K3's format as Python, with no template. Others have translated it to Jinja.
-bool UsesK3Format(const Tokenizer& tokenizer) {
-  const std::string& jinja = tokenizer.chat_template().jinja;
-  return tokenizer.FindSpecial("<|end_of_msg|>") &&
-         (jinja.empty() || jinja.find("<|end_of_msg|>") != std::string::npos);
-}
+constexpr CustomFormat kCustomFormats[] = {{"k3", "<|end_of_msg|>", MakeFormat<ChatEncoder>}};
 
-bool HasMarkersOf(const RoleStyle& style, const Tokenizer& tokenizer) {
-  return RoleFormat::MissingMarker(tokenizer, style).empty();
-}
-
-// Offers only the formats that the tokenizer has the markers for.
-[[noreturn]] void RefuseChat(const Tokenizer& tokenizer, const std::string& cause) {
-  std::string names(tokenizer.FindSpecial("<|end_of_msg|>") ? kK3FormatName : "");
-  for (const RoleStyle& style : RoleStyles()) {
-    if (HasMarkersOf(style, tokenizer)) names.append(names.empty() ? "" : ", ").append(style.name);
+// Returns the formats that `tokenizer` has the markers for, or all formats if it is null.
+std::vector<std::string_view> FormatNames(const Tokenizer* tokenizer = nullptr) {
+  std::vector<std::string_view> names;
+  for (const CustomFormat& format : kCustomFormats) {
+    if (tokenizer == nullptr || tokenizer->FindSpecial(format.marker)) names.push_back(format.name);
   }
+  for (const RoleStyle& style : RoleStyles()) {
+    if (tokenizer == nullptr || RoleFormat::MissingMarker(*tokenizer, style).empty())
+      names.push_back(style.name);
+  }
+  return names;
+}
+
+[[noreturn]] void RefuseChat(const Tokenizer& tokenizer, const std::string& cause) {
+  const std::vector<std::string_view> names = FormatNames(&tokenizer);
   Fail(ErrorKind::kCheckpoint, "{} {} the prompt yourself, for --raw or /v1/completions.", cause,
        names.empty() ? "Write"
                      : fmt::format("If the model was trained on one of these formats, name it with "
                                    "--chat-format: {}. Or write",
-                                   names));
+                                   fmt::join(names, ", ")));
 }
 
 RoleStyle ChooseStyle(const Tokenizer& tokenizer, std::string_view name) {
@@ -52,14 +67,10 @@ RoleStyle ChooseStyle(const Tokenizer& tokenizer, std::string_view name) {
 
 }  // namespace
 
-std::string ChatFormat::Names() {
-  std::string names(kK3FormatName);
-  for (const RoleStyle& style : RoleStyles()) names.append(", ").append(style.name);
-  return names;
-}
+std::string ChatFormat::Names() { return fmt::format("{}", fmt::join(FormatNames(), ", ")); }
 
 void ChatFormat::CheckName(std::string_view name) {
-  if (name != kK3FormatName && std::ranges::count(RoleStyles(), name, &RoleStyle::name) == 0)
+  if (std::ranges::count(FormatNames(), name) == 0)
     Fail(ErrorKind::kUsage, "'{}' is not a chat format. The formats are {}.", name, Names());
 }
 
@@ -79,13 +90,17 @@ std::unique_ptr<ChatFormat> ChatFormat::Require(const Tokenizer& tokenizer, std:
                fmt::format("the tokenizer has no token {}, which the chat format {} needs.", marker,
                            format));
   };
-  if (name.empty() ? UsesK3Format(tokenizer) : name == kK3FormatName) {
-    if (!tokenizer.FindSpecial("<|end_of_msg|>")) refuse_without("<|end_of_msg|>", kK3FormatName);
-    return std::make_unique<ChatEncoder>(tokenizer);
+  const std::string& jinja = tokenizer.chat_template().jinja;
+  for (const CustomFormat& format : kCustomFormats) {
+    const bool has_marker = tokenizer.FindSpecial(format.marker).has_value();
+    const bool is_own = has_marker && (jinja.empty() || jinja.find(format.marker) != jinja.npos);
+    if (name.empty() ? !is_own : name != format.name) continue;
+    if (!has_marker) refuse_without(format.marker, format.name);
+    return format.make(tokenizer);
   }
   RoleStyle style = ChooseStyle(tokenizer, name);
-  if (!HasMarkersOf(style, tokenizer))
-    refuse_without(RoleFormat::MissingMarker(tokenizer, style), style.name);
+  if (const std::string marker = RoleFormat::MissingMarker(tokenizer, style); !marker.empty())
+    refuse_without(marker, style.name);
   return std::make_unique<RoleFormat>(tokenizer, std::move(style));
 }
 

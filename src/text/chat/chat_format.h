@@ -6,13 +6,39 @@
 #include <string_view>
 #include <vector>
 
-#include "text/chat/chat_prompt.h"
 #include "text/chat/chat_request.h"
-#include "text/chat/markup.h"
 #include "text/chat/turn_marks.h"
 #include "text/chat/turn_parser.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
+
+// A prompt in which one placeholder stands for each image.
+struct ChatPrompt {
+  struct Slot {
+    size_t position;
+    ImagePtr image;
+  };
+
+  std::vector<TokenId> ids;
+  std::vector<Slot> slots;  // In order.
+};
+
+// The special tokens that give a format its structure. Those that a format lacks are kNoToken.
+struct ControlTokens {
+  // Without `end_of_sequence_id`, `end_id` is the only token that ends a turn.
+  ControlTokens(TokenId open_id, TokenId close_id, TokenId separator_id, TokenId end_id,
+                std::optional<TokenId> end_of_sequence_id = std::nullopt)
+      : open(open_id),
+        close(close_id),
+        separator(separator_id),
+        end_of_message(end_id),
+        end_of_sequence(end_of_sequence_id.value_or(end_id)) {}
+
+  bool IsStop(TokenId id) const { return id == end_of_message || id == end_of_sequence; }
+
+  TokenId open, close, separator, end_of_message, end_of_sequence;
+};
 
 // How one model's conversations are written and read. Its tokenizer must outlive it.
 // Immutable: any number of threads may call it at once.

@@ -1,10 +1,10 @@
 #include "text/chat/chat_request.h"
 
 #include <algorithm>
-#include <cctype>
 #include <tuple>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "image/data_url.h"
 
@@ -65,10 +65,8 @@ void CheckContentIsGiven(const Field& message, Role role) {
   const Field content = message["content"];
   if (content.given()) return;
   for (const auto& [key, value] : message.value().members()) {
-    std::string lower = key;
-    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     constexpr std::string_view kMistaken[] = {"content", "contents", "text", "message", "parts"};
-    if (value.is_null() || std::ranges::count(kMistaken, lower) == 0) continue;
+    if (value.is_null() || std::ranges::count(kMistaken, Lowered(key)) == 0) continue;
     Fail(ErrorKind::kInput, R"({} is missing. The message has the key {}; name it "content".)",
          content.path(), QuoteJson(key));
   }
@@ -96,7 +94,7 @@ ChatMessage ParseMessage(const Field& field) {
 }
 
 // Moonshot, vLLM and OpenAI each spell this their own way, and win in that order.
-Effort ParseThinking(const Field& body, Effort usual) {
+Effort ParseThinking(const Field& body, Effort default_effort) {
   const Field thinking = body["thinking"];
   const Field options = body["chat_template_kwargs"];
   if (thinking["type"].String() == "disabled" || options["thinking"].IsFalse() ||
@@ -109,7 +107,7 @@ Effort ParseThinking(const Field& body, Effort usual) {
   }
   const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
                          options["enable_thinking"].IsTrue();
-  return asked_for && usual == Effort::kNone ? Effort::kMax : usual;
+  return asked_for && default_effort == Effort::kNone ? Effort::kMax : default_effort;
 }
 
 std::optional<size_t> ParseThinkingBudget(const Field& body) {

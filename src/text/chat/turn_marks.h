@@ -1,10 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
-
-#include "base/token.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
 
@@ -14,8 +10,5 @@ struct TurnMarks {
   size_t last_message = 0;  // Its start, since it may be edited.
   size_t history_end = 0;   // Only if notes follow, which the next turn lacks.
 };
-
-// In K3's format.
-TurnMarks FindTurnMarks(const Tokenizer& tokenizer, std::span<const TokenId> prompt);
 
 }  // namespace sluice

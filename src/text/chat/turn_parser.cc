@@ -4,11 +4,6 @@
 
 namespace sluice {
 
-std::string_view FinishReasonName(FinishReason reason) {
-  constexpr std::string_view kNames[] = {"stop", "tool_calls", "length"};
-  return kNames[static_cast<int>(reason)];
-}
-
 FinishReason TurnParser::finish_reason() const {
   if (!stopped_) return FinishReason::kLength;
   return message_.tool_calls.empty() ? FinishReason::kStop : FinishReason::kToolCalls;

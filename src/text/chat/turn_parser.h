@@ -31,9 +31,6 @@ struct OutputDelta {
 
 enum class FinishReason { kStop, kToolCalls, kLength };
 
-// "stop", "tool_calls" or "length".
-std::string_view FinishReasonName(FinishReason reason);
-
 // Reads one turn of the model's output as it is generated. Any sequence of ids is accepted, and no
 // text is lost: what the markup leaves without a place becomes content.
 // Its tokenizer must outlive it. One thread at a time.

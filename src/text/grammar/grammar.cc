@@ -59,7 +59,7 @@ class Grammar::Trie {
   }
 
   Id Shared(const Node& node) {
-    const std::tuple key(node.kind, node.least, node.next, node.rule);
+    const std::tuple key(node.kind, node.min, node.next, node.rule);
     if (const auto known = known_.find(key); known != known_.end()) return known->second;
     const Id id = grammar_.Add(node);
     if (known_.size() < kMaxKnownNodes) known_.emplace(key, id);
@@ -92,8 +92,8 @@ Grammar::Id Grammar::Add(Node node) {
   return static_cast<Id>(nodes_.size() - 1);
 }
 
-Grammar::Id Grammar::Range(Symbol least, Symbol most, Id next) {
-  return next == kNever ? kNever : Add({Node::Kind::kSymbols, least, most, next});
+Grammar::Id Grammar::Range(Symbol min, Symbol max, Id next) {
+  return next == kNever ? kNever : Add({Node::Kind::kSymbols, min, max, next});
 }
 
 Grammar::Id Grammar::Literal(std::string_view bytes, Id next) {
@@ -115,9 +115,9 @@ Grammar::Id Grammar::Pattern(std::string_view pattern, Id next) {
   next = Pattern(pattern.substr(close + 1), next);
   std::vector<Id> options;
   for (size_t i = open + 1; i < close; ++i) {
-    const auto least = static_cast<uint8_t>(pattern[i]);
+    const auto min = static_cast<uint8_t>(pattern[i]);
     if (pattern[i + 1] == '-' && i + 2 < close) i += 2;
-    options.push_back(Range(least, static_cast<uint8_t>(pattern[i]), next));
+    options.push_back(Range(min, static_cast<uint8_t>(pattern[i]), next));
   }
   return Literal(pattern.substr(0, open), Choice(std::move(options)));
 }
@@ -135,15 +135,15 @@ void Grammar::Extend(Id choice, Id option) {
   nodes_[choice] = {.kind = Node::Kind::kChoice, .next = option, .rule = earlier};
 }
 
-Grammar::Id Grammar::Repeat(Id rule, uint32_t least, uint32_t most, Id next) {
-  return Add({Node::Kind::kRepeat, least, most, next, rule});
+Grammar::Id Grammar::Repeat(Id rule, uint32_t min, uint32_t max, Id next) {
+  return Add({Node::Kind::kRepeat, min, max, next, rule});
 }
 
 bool Grammar::LeadsOn(const Node& node) const {
   if (node.kind == Node::Kind::kReturn) return true;
   if (node.kind == Node::Kind::kChoice) return true;  // Only asked once an option does.
-  const bool passable = node.kind == Node::Kind::kSymbols || node.least == 0 || viable_[node.rule];
-  return passable && node.least <= node.most && viable_[node.next];
+  const bool passable = node.kind == Node::Kind::kSymbols || node.min == 0 || viable_[node.rule];
+  return passable && node.min <= node.max && viable_[node.next];
 }
 
 bool Grammar::Finish(Id start) {

@@ -32,7 +32,7 @@ class Grammar {
 
   struct Node {
     enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat } kind;
-    uint32_t least = 0, most = 0;  // The range of symbols, or of repetitions.
+    uint32_t min = 0, max = 0;  // The range of symbols, or of repetitions.
     // A choice is between these two, so that no node needs memory of its own.
     Id next = kNever;
     Id rule = kNever;
@@ -42,7 +42,7 @@ class Grammar {
   explicit Grammar(ReserveMemory reserve = nullptr);
 
   // These throw kInput past kMaxNodes.
-  Id Range(Symbol least, Symbol most, Id next);
+  Id Range(Symbol min, Symbol max, Id next);
   Id One(Symbol symbol, Id next) { return Range(symbol, symbol, next); }
   Id Literal(std::string_view bytes, Id next);
   // Matches any one of `texts`. They share nodes for the beginnings and ends that they have in
@@ -52,7 +52,7 @@ class Grammar {
   Id Pattern(std::string_view pattern, Id next);
   Id Choice(std::vector<Id> options);
   // The rule must not begin with itself, nor match the empty text if it repeats.
-  Id Repeat(Id rule, uint32_t least, uint32_t most, Id next);
+  Id Repeat(Id rule, uint32_t min, uint32_t max, Id next);
   Id Call(Id rule, Id next) { return Repeat(rule, 1, 1, next); }
   // For cycles: adds to a Choice.
   void Extend(Id choice, Id option);

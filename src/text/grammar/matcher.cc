@@ -21,7 +21,7 @@ Matcher::State Matcher::Explore(State state, Symbol symbol) {
   Places open;
   for (const auto& [id, frame] : *states_[state]) {
     const Grammar::Node& node = grammar_.node(id);
-    if (node.least <= symbol && symbol <= node.most) open.emplace_back(node.next, frame);
+    if (node.min <= symbol && symbol <= node.max) open.emplace_back(node.next, frame);
   }
   const State next = Close(std::move(open));
   return moves_[state][symbol] = next;
@@ -55,11 +55,11 @@ Matcher::State Matcher::Close(Places open) {
 
 void Matcher::Enter(Grammar::Id repeat, uint32_t count, uint32_t outer, Places& open) {
   const Grammar::Node& node = grammar_.node(repeat);
-  if (count >= node.least) open.emplace_back(node.next, outer);
-  if (count >= node.most) return;
+  if (count >= node.min) open.emplace_back(node.next, outer);
+  if (count >= node.max) return;
   // Without a limit, all counts past the least are alike.
   const uint32_t after =
-      node.most == Grammar::kUnbounded ? std::min(count + 1, node.least) : count + 1;
+      node.max == Grammar::kUnbounded ? std::min(count + 1, node.min) : count + 1;
   open.emplace_back(node.rule, InternFrame({repeat, after, outer}));
 }
 
@@ -87,8 +87,8 @@ std::optional<Symbol> Matcher::Only(State state) const {
   std::optional<Symbol> only;
   for (const Place& place : *states_[state]) {
     const Grammar::Node& node = grammar_.node(place.first);
-    if (node.least != node.most || node.least != only.value_or(node.least)) return std::nullopt;
-    only = node.least;
+    if (node.min != node.max || node.min != only.value_or(node.min)) return std::nullopt;
+    only = node.min;
   }
   return only;
 }

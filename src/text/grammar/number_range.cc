@@ -17,32 +17,32 @@ constexpr size_t kDefaultWholeDigits = 30;  // Where no bound asks for more.
 // The magnitudes between two bounds that have one count of whole digits.
 class DigitRange {
  public:
-  DigitRange(Grammar& grammar, const Bound& least, const Bound* most, size_t whole_digits,
+  DigitRange(Grammar& grammar, const Bound& min, const Bound* max, size_t whole_digits,
              bool whole_only, Grammar::Id next)
       : grammar_(grammar),
-        least_(least),
-        most_(most),
+        min_(min),
+        max_(max),
         whole_(whole_digits),
         all_(whole_only ? whole_ : std::max(whole_, kExactDigits)),
         digit_(grammar.Range('0', '9', Grammar::kReturn)),
         next_(next) {}
 
   // After so many digits, which equal those of the bounds that it is still `on`.
-  Grammar::Id From(size_t place, bool on_least, bool on_most) {
-    if (place > 0 && !on_least && !on_most) return Free(place);
-    const bool too_low = on_least && (least_.exclusive || !EndsBy(least_, place));
-    const bool too_high = on_most && most_->exclusive && EndsBy(*most_, place);
+  Grammar::Id From(size_t place, bool on_min, bool on_max) {
+    if (place > 0 && !on_min && !on_max) return Free(place);
+    const bool too_low = on_min && (min_.exclusive || !EndsBy(min_, place));
+    const bool too_high = on_max && max_->exclusive && EndsBy(*max_, place);
     const Grammar::Id stop = place >= whole_ && !too_low && !too_high ? next_ : Grammar::kNever;
     if (place == all_) return stop;
 
-    const char low = on_least ? DigitOf(least_, place) : place == 0 && whole_ > 1 ? '1' : '0';
-    const char high = on_most ? DigitOf(*most_, place) : '9';
+    const char low = on_min ? DigitOf(min_, place) : place == 0 && whole_ > 1 ? '1' : '0';
+    const char high = on_max ? DigitOf(*max_, place) : '9';
     std::vector<Grammar::Id> digits;
     const Grammar::Id free = Free(place + 1);
     for (char digit = low; digit <= high; ++digit) {
-      const bool still_least = on_least && digit == low, still_most = on_most && digit == high;
+      const bool still_min = on_min && digit == low, still_max = on_max && digit == high;
       digits.push_back(grammar_.One(
-          digit, still_least || still_most ? From(place + 1, still_least, still_most) : free));
+          digit, still_min || still_max ? From(place + 1, still_min, still_max) : free));
     }
     const Grammar::Id more = grammar_.Choice(std::move(digits));
     return grammar_.Choice({stop, place == whole_ ? grammar_.One('.', more) : more});
@@ -50,8 +50,8 @@ class DigitRange {
 
  private:
   Grammar::Id Free(size_t place) {
-    const auto repeat = [&](size_t least, size_t most, Grammar::Id next) {
-      return grammar_.Repeat(digit_, least, most, next);
+    const auto repeat = [&](size_t min, size_t max, Grammar::Id next) {
+      return grammar_.Repeat(digit_, min, max, next);
     };
     if (place > whole_) return repeat(0, all_ - place, next_);
     const Grammar::Id fraction = grammar_.One('.', repeat(1, all_ - whole_, next_));
@@ -66,20 +66,20 @@ class DigitRange {
   }
 
   Grammar& grammar_;
-  const Bound& least_;
-  const Bound* most_;
+  const Bound& min_;
+  const Bound* max_;
   size_t whole_, all_;
   Grammar::Id digit_, next_;
 };
 
-Grammar::Id Magnitudes(Grammar& grammar, const Bound& least, const std::optional<Bound>& most,
+Grammar::Id Magnitudes(Grammar& grammar, const Bound& min, const std::optional<Bound>& max,
                        bool whole_only, Grammar::Id next) {
-  const size_t shortest = least.whole.size();
-  const size_t longest = most ? most->whole.size() : std::max(shortest + 1, kDefaultWholeDigits);
+  const size_t shortest = min.whole.size();
+  const size_t longest = max ? max->whole.size() : std::max(shortest + 1, kDefaultWholeDigits);
   std::vector<Grammar::Id> lengths;
   for (size_t digits = shortest; digits <= longest; ++digits) {
-    lengths.push_back(DigitRange(grammar, least, most ? &*most : nullptr, digits, whole_only, next)
-                          .From(0, digits == shortest, most && digits == longest));
+    lengths.push_back(DigitRange(grammar, min, max ? &*max : nullptr, digits, whole_only, next)
+                          .From(0, digits == shortest, max && digits == longest));
   }
   return grammar.Choice(std::move(lengths));
 }
@@ -115,16 +115,16 @@ int Bound::Compare(const Bound& other) const {
   return std::less()(own, others) == negative ? 1 : -1;
 }
 
-Grammar::Id NumberRange(Grammar& grammar, const std::optional<Bound>& least,
-                        const std::optional<Bound>& most, bool whole_only, Grammar::Id next) {
+Grammar::Id NumberRange(Grammar& grammar, const std::optional<Bound>& min,
+                        const std::optional<Bound>& max, bool whole_only, Grammar::Id next) {
   std::vector<Grammar::Id> signs;
-  if (!most || !most->negative) {
-    const Bound smallest = least && !least->negative ? *least : Bound{.whole = "0"};
-    signs.push_back(Magnitudes(grammar, smallest, most, whole_only, next));
+  if (!max || !max->negative) {
+    const Bound smallest = min && !min->negative ? *min : Bound{.whole = "0"};
+    signs.push_back(Magnitudes(grammar, smallest, max, whole_only, next));
   }
-  if (!least || least->negative) {
-    const Bound smallest = most && most->negative ? *most : Bound{.whole = "0", .exclusive = true};
-    signs.push_back(grammar.One('-', Magnitudes(grammar, smallest, least, whole_only, next)));
+  if (!min || min->negative) {
+    const Bound smallest = max && max->negative ? *max : Bound{.whole = "0", .exclusive = true};
+    signs.push_back(grammar.One('-', Magnitudes(grammar, smallest, min, whole_only, next)));
   }
   return grammar.Choice(std::move(signs));
 }

@@ -23,7 +23,7 @@ struct Bound {
 
 // The numbers between two bounds, without an exponent. Those with a fraction have at most 15
 // digits, so that no reader rounds one onto a bound.
-Grammar::Id NumberRange(Grammar& grammar, const std::optional<Bound>& least,
-                        const std::optional<Bound>& most, bool whole_only, Grammar::Id next);
+Grammar::Id NumberRange(Grammar& grammar, const std::optional<Bound>& min,
+                        const std::optional<Bound>& max, bool whole_only, Grammar::Id next);
 
 }  // namespace sluice

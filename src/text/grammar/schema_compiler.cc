@@ -129,20 +129,20 @@ SchemaCompiler::Id SchemaCompiler::Typed(const Schema& schema, Form form, Id nex
 }
 
 SchemaCompiler::Id SchemaCompiler::Number(const Schema& schema, bool whole_only, Id next) {
-  const std::optional<Bound> least = BoundOf(schema, "minimum", "exclusiveMinimum", 1);
-  const std::optional<Bound> most = BoundOf(schema, "maximum", "exclusiveMaximum", -1);
-  if (least || most) return NumberRange(grammar_, least, most, whole_only, next);
+  const std::optional<Bound> min = BoundOf(schema, "minimum", "exclusiveMinimum", 1);
+  const std::optional<Bound> max = BoundOf(schema, "maximum", "exclusiveMaximum", -1);
+  if (min || max) return NumberRange(grammar_, min, max, whole_only, next);
   return grammar_.Call(whole_only ? syntax_.integer() : syntax_.number(), next);
 }
 
 SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, bool bare, Id next) {
   const std::string_view quote = bare ? "" : "\"";
   const Id end = grammar_.Literal(quote, next);
-  const std::optional<uint32_t> least = schema.Count("minLength"), most = schema.Count("maxLength");
+  const std::optional<uint32_t> min = schema.Count("minLength"), max = schema.Count("maxLength");
   if (schema.Has("format")) {
     const std::string& name = schema.Expect("format", Json::Type::kString).text();
     const std::optional<Id> format = syntax_.Format(name, end);
-    if (format && !least && !most) return grammar_.Literal(quote, *format);
+    if (format && !min && !max) return grammar_.Literal(quote, *format);
     if (schema.strict()) {
       schema.Refuse(
           format
@@ -152,26 +152,26 @@ SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, bool bare, Id ne
     }
   }
   const Id character = bare ? syntax_.character() : syntax_.escaped_character();
-  return grammar_.Literal(quote, grammar_.Repeat(character, least.value_or(0),
-                                                 most.value_or(Grammar::kUnbounded), end));
+  return grammar_.Literal(
+      quote, grammar_.Repeat(character, min.value_or(0), max.value_or(Grammar::kUnbounded), end));
 }
 
 SchemaCompiler::Id SchemaCompiler::Array(const Schema& schema, Id next) {
-  const uint32_t least = schema.Count("minItems").value_or(0);
-  const uint32_t most = schema.Count("maxItems").value_or(Grammar::kUnbounded);
+  const uint32_t min = schema.Count("minItems").value_or(0);
+  const uint32_t max = schema.Count("maxItems").value_or(Grammar::kUnbounded);
   const Id further = Inner(schema["items"], Grammar::kReturn);
   std::vector<Id> first;  // The rules of the items that are not counted by a repetition.
   for (const Schema& item : schema.Items("prefixItems"))
     first.push_back(Inner(item, Grammar::kReturn));
   if (first.empty()) first.push_back(further);
-  first.resize(std::min<size_t>(first.size(), most));
+  first.resize(std::min<size_t>(first.size(), max));
 
   const Id end = grammar_.One(']', next);
   const auto count = static_cast<uint32_t>(first.size());
-  Id rest = grammar_.Repeat(grammar_.Literal(", ", further), least - std::min(least, count),
-                            most == Grammar::kUnbounded ? most : most - count, end);
+  Id rest = grammar_.Repeat(grammar_.Literal(", ", further), min - std::min(min, count),
+                            max == Grammar::kUnbounded ? max : max - count, end);
   for (size_t i = count; i-- > 0;) {
-    rest = grammar_.Choice({i >= least ? end : Grammar::kNever,
+    rest = grammar_.Choice({i >= min ? end : Grammar::kNever,
                             grammar_.Literal(i > 0 ? ", " : "", grammar_.Call(first[i], rest))});
   }
   return grammar_.One('[', rest);

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "text/chat/markup.h"
+#include "text/chat/chat_format.h"
 #include "text/grammar/matcher.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "text/chat/markup.h"
+#include "text/chat/kimi_k3/markup.h"
 #include "text/grammar/schema_compiler.h"
 
 namespace sluice {
@@ -37,7 +37,7 @@ class TurnBuilder {
   Id Anything() {
     return g_.Repeat(g_.Range(0, kEndSymbol, Grammar::kReturn), 0, Grammar::kUnbounded, End());
   }
-  Id Reasoning(Id next) { return Text(Close("think", Open("response", next))); }
+  Id TaggedReasoning(Id next) { return Text(Close("think", Open("response", next))); }
 
   Id Content(ResponseFormat format, const Json& schema, const std::string& path, Id next) {
     if (format == ResponseFormat::kText) return Text(next);
@@ -48,7 +48,7 @@ class TurnBuilder {
     return g_.Call(rule, next);
   }
 
-  Id Response(const ChatRequest& request, std::span<const Json* const> tools) {
+  Id TaggedResponse(const ChatRequest& request, std::span<const Json* const> tools) {
     const Id end = Close("message", End());
     Id calls = Grammar::kNever;
     if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
@@ -136,10 +136,10 @@ class TurnBuilder {
   // A tool that is not strict is never refused for its schema: at worst it takes any object.
   Id CallArguments(const Schema& parameters, Id next) {
     try {
-      TurnBuilder trial([this](size_t bytes) {
+      TurnBuilder scratch([this](size_t bytes) {
         if (reserve_) reserve_(g_.compiling_bytes() + bytes);
       });
-      if (!trial.g_.Finish(trial.Arguments(parameters, Grammar::kReturn)))
+      if (!scratch.g_.Finish(scratch.Arguments(parameters, Grammar::kReturn)))
         parameters.Refuse("no value fits it");
     } catch (const Error& error) {
       if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
@@ -236,8 +236,8 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
     return builder.Finish(thinking ? builder.RoleReasoning(response) : response);
   }
   const Grammar::Id response =
-      limits_response ? builder.Response(request, tools) : builder.Anything();
-  return builder.Finish(thinking ? builder.Reasoning(response) : response);
+      limits_response ? builder.TaggedResponse(request, tools) : builder.Anything();
+  return builder.Finish(thinking ? builder.TaggedReasoning(response) : response);
 }
 
 std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,

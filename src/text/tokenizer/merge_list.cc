@@ -4,8 +4,6 @@
 #include <queue>
 #include <span>
 
-#include "text/tokenizer/token_table.h"
-
 namespace sluice {
 namespace {
 
@@ -33,10 +31,10 @@ void MergeList::Apply(std::vector<TokenId>& ids, size_t first) const {
   };
   // Ranks and places. An entry is stale if its place has another rule by then.
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;
-  const auto offer = [&](uint32_t at) {
+  const auto enqueue = [&](uint32_t at) {
     if (const Rule* rule = rule_at(at)) queue.push(TwoWords(rule->rank, at));
   };
-  for (uint32_t at = 0; at < count; ++at) offer(at);
+  for (uint32_t at = 0; at < count; ++at) enqueue(at);
   while (!queue.empty()) {
     const uint64_t entry = queue.top();
     queue.pop();
@@ -47,8 +45,8 @@ void MergeList::Apply(std::vector<TokenId>& ids, size_t first) const {
     parts[next[at]] = kNoToken;
     next[at] = next[next[at]];
     previous[next[at]] = at;
-    offer(at);
-    if (at > 0) offer(previous[at]);
+    enqueue(at);
+    if (at > 0) enqueue(previous[at]);
   }
   ids.resize(first + (std::remove(parts.begin(), parts.end(), kNoToken) - parts.begin()));
 }

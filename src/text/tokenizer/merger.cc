@@ -59,14 +59,14 @@ void Merger::Merge(std::string_view piece) {
     part.next = parts_[absorbed].next;
     parts_[part.next].previous = at;
 
-    Rate(absorbed, kNoToken);
-    Rate(at, find(at, parts_[part.next].next));
-    if (at > 0) Rate(part.previous, find(part.previous, part.next));
+    SetPair(absorbed, kNoToken);
+    SetPair(at, find(at, parts_[part.next].next));
+    if (at > 0) SetPair(part.previous, find(part.previous, part.next));
   }
   for (uint32_t at = 0; at < size; at = parts_[at].next) ids_.push_back(parts_[at].id);
 }
 
-void Merger::Rate(uint32_t at, TokenId id) {
+void Merger::SetPair(uint32_t at, TokenId id) {
   uint64_t* const nodes = pairs_.data();
   uint64_t best = PackPair(id, at);
   for (size_t i = pairs_.size() / 2 + at; i > 0; i /= 2) {

@@ -52,7 +52,7 @@ class Merger {
   void RecallOrMerge(std::string_view piece);
   void Merge(std::string_view piece);
   // Enters the pair of the part `at` and the next one, which make `id`, into the tournament.
-  void Rate(uint32_t at, TokenId id);
+  void SetPair(uint32_t at, TokenId id);
 
   const TokenTable& tokens_;
   std::vector<TokenId> ids_;

@@ -11,8 +11,6 @@
 
 namespace sluice {
 
-inline constexpr TokenId kNoToken = -1;
-
 // Distinct, non-empty byte strings, numbered from 0 and found in either direction.
 // Any number of threads may call the const methods at once.
 class TokenTable {

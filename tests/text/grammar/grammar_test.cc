@@ -5,6 +5,7 @@
 #include <set>
 
 #include "support/errors.h"
+#include "text/chat/kimi_k3/markup.h"
 #include "text/grammar/token_filter.h"
 #include "text/grammar/turn_grammar.h"
 #include "text/vocabulary.h"
@@ -184,7 +185,7 @@ class TurnTest : public testing::Test {
   }
 
   Tokenizer tokenizer_ = MakeTokenizer({"12"});
-  SortedTokens sorted_{tokenizer_, ControlTokens(tokenizer_)};
+  SortedTokens sorted_{tokenizer_, MarkupControlTokens(tokenizer_)};
 };
 
 TEST_F(TurnTest, ANamedCallIsForcedButForItsValues) {

@@ -129,11 +129,11 @@ class ToolResults {
       for (const auto& [call, result] : by_call) WriteResult(*result, calls_[call].name, out);
       return;
     }
-    for (size_t i = 0; i < run.size(); ++i) WriteResult(run[i], GuessTool(run[i], first + i), out);
+    for (size_t i = 0; i < run.size(); ++i) WriteResult(run[i], InferTool(run[i], first + i), out);
   }
 
  private:
-  const std::string& GuessTool(const ChatMessage& result, size_t message_index) const {
+  const std::string& InferTool(const ChatMessage& result, size_t message_index) const {
     if (!result.name.empty()) return result.name;
     if (written_ < calls_.size()) return calls_[written_].name;
     Fail(ErrorKind::kInput,
@@ -246,6 +246,31 @@ ChatPrompt ChatEncoder::ComposeNextTurn(std::span<const TokenId> generated, cons
   WriteSystemOrUser(user, out);
   WriteGenerationPrompt(effort, out);
   return out.Take();
+}
+
+// The trailing notes are not part of the history: the next turn's prompt has them in another place.
+TurnMarks ChatEncoder::FindMarks(std::span<const TokenId> prompt) const {
+  MarkupReader reader(tokenizer_, control_);
+  TurnMarks marks;
+  std::optional<Tag> opening;  // Of the message under way.
+  size_t start = 0, notes_start = 0;
+  for (size_t i = 0; i < prompt.size(); ++i) {
+    if (!opening) opening = reader.Push(prompt[i]).tag;
+    if (prompt[i] != control_.end_of_message) continue;
+    const Tag tag = std::exchange(opening, std::nullopt).value_or(Tag{});
+    const bool system = tag.Attribute("role") == "system";
+    const std::optional<std::string> type = tag.Attribute("type");
+    if (system && (type == "tool-choice" || type == "response-format")) {
+      marks.history_end = notes_start;
+    } else {
+      if (system && marks.system_end == start) marks.system_end = i + 1;
+      marks.last_message = start;
+      marks.history_end = 0;
+      notes_start = i + 1;
+    }
+    start = i + 1;
+  }
+  return marks;
 }
 
 }  // namespace sluice

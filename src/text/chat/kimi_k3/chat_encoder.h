@@ -7,8 +7,8 @@
 #include "base/token.h"
 #include "text/chat/chat_format.h"
 #include "text/chat/chat_request.h"
+#include "text/chat/kimi_k3/markup.h"
 #include "text/chat/kimi_k3/output_parser.h"
-#include "text/chat/markup.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
@@ -17,7 +17,8 @@ namespace sluice {
 class ChatEncoder final : public ChatFormat {
  public:
   // Throws kCheckpoint if the tokenizer lacks the format's control tokens.
-  explicit ChatEncoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer), control_(tokenizer) {}
+  explicit ChatEncoder(const Tokenizer& tokenizer)
+      : tokenizer_(tokenizer), control_(MarkupControlTokens(tokenizer)) {}
 
   Syntax syntax() const override { return Syntax::kTags; }
   const ControlTokens& control() const override { return control_; }
@@ -25,9 +26,7 @@ class ChatEncoder final : public ChatFormat {
   ChatPrompt Compose(const ChatRequest& request) const override;
   ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
                              Effort effort) const override;
-  TurnMarks FindMarks(std::span<const TokenId> prompt) const override {
-    return FindTurnMarks(tokenizer_, prompt);
-  }
+  TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
   std::unique_ptr<TurnParser> NewParser(bool thinking) const override {
     return std::make_unique<OutputParser>(tokenizer_, thinking);
   }

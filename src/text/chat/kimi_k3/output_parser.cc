@@ -16,7 +16,7 @@ bool IsBlankText(std::string_view text) { return text.find_first_not_of(" \t\r\n
 }  // namespace
 
 OutputParser::OutputParser(const Tokenizer& tokenizer, bool thinking)
-    : control_(tokenizer),
+    : control_(MarkupControlTokens(tokenizer)),
       reader_(tokenizer, control_),
       sink_(thinking ? Sink::kReasoning : Sink::kContent) {}
 

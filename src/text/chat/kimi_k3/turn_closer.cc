@@ -49,12 +49,9 @@ class OpenElements {
  private:
   // Unknown and repeated elements are not worth closing. That also bounds the stack.
   void Open(std::string_view name) {
-    for (const char* known :
-         {"message", "think", "response", "tools", "call", "argument", "json"}) {
-      if (name == known && std::count(names_.begin(), names_.end(), name) == 0) {
-        names_.emplace_back(known);
-      }
-    }
+    const auto* known = std::ranges::find(kElementNames, name);
+    if (known != std::end(kElementNames) && std::ranges::count(names_, name) == 0)
+      names_.push_back(*known);
     answered_ = answered_ || name == "response" || name == "tools";
   }
 
@@ -72,7 +69,7 @@ std::string_view RestOfHeader(std::string_view header, std::string_view likely_n
 
 void CloseTurn(const Tokenizer& tokenizer, std::string_view channel,
                std::span<const TokenId> generated, MarkupWriter& out) {
-  const ControlTokens control(tokenizer);
+  const ControlTokens control = MarkupControlTokens(tokenizer);
   if (!generated.empty() && generated.back() == control.end_of_message) return;
 
   OpenElements elements(channel);

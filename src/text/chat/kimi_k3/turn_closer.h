@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/token.h"
-#include "text/chat/markup.h"
+#include "text/chat/kimi_k3/markup.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace sluice {

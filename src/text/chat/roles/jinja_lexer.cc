@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
+
 namespace sluice {
 namespace {
 
@@ -12,10 +14,7 @@ constexpr std::string_view kJinjaWordBytes =
 
 // Jinja reads every kind of line end as LF, and drops one at the very end.
 std::string WithJinjaLineEnds(std::string_view jinja) {
-  std::string text;
-  for (size_t i = 0; i < jinja.size(); ++i) {
-    if (!jinja.substr(i).starts_with("\r\n")) text += jinja[i] == '\r' ? '\n' : jinja[i];
-  }
+  std::string text = ReplaceAll(ReplaceAll(jinja, "\r\n", "\n"), "\r", "\n");
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

@@ -16,13 +16,11 @@ namespace {
 // Qwen3 was trained on these very words.
 constexpr std::string_view kToolsPreface =
     "# Tools\n\nYou may call one or more functions to assist with the user query.\n\nYou are "
-    "provided "
-    "with function signatures within <tools></tools> XML tags:\n<tools>";
+    "provided with function signatures within <tools></tools> XML tags:\n<tools>";
 constexpr std::string_view kToolsAfterword =
     "\n</tools>\n\nFor each function call, return a json object with function name and arguments "
     "within <tool_call></tool_call> XML tags:\n<tool_call>\n{\"name\": <function-name>, "
-    "\"arguments\": "
-    "<args-json-object>}\n</tool_call>";
+    "\"arguments\": <args-json-object>}\n</tool_call>";
 
 std::string TextOf(const ChatMessage& message) {
   if (message.HasImages())
@@ -244,13 +242,10 @@ ControlTokens ControlOf(const Tokenizer& tokenizer, const RoleStyle& style) {
   const auto id = [&](bool used, std::string_view name) {
     return used ? *tokenizer.FindSpecial(name) : kNoToken;
   };
-  ControlTokens control(id(style.calls_tools, "<tool_call>"),
-                        id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
-                        id(style.calls_tools, "</tool_call>"), id(true, style.end));
-  if (!style.end_of_text.empty())
-    control.end_of_sequence =
-        tokenizer.FindSpecial(style.end_of_text).value_or(control.end_of_message);
-  return control;
+  return {id(style.calls_tools, "<tool_call>"),
+          id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
+          id(style.calls_tools, "</tool_call>"), id(true, style.end),
+          tokenizer.FindSpecial(style.end_of_text)};
 }
 
 // A vocabulary without the markers of a call can still hold a conversation.

@@ -111,10 +111,10 @@ void RoleParser::Defer(TokenId id) {
 
 bool RoleParser::DeferredMakesCall() const {
   if (deferred_.empty()) return false;
-  RoleParser trial(tokenizer_, control_, /*thinking=*/false);
-  for (const TokenId id : deferred_) trial.Read(id);
-  trial.EndPart(Part::kContent);
-  return !trial.message().tool_calls.empty();
+  RoleParser scratch(tokenizer_, control_, /*thinking=*/false);
+  for (const TokenId id : deferred_) scratch.Read(id);
+  scratch.EndPart(Part::kContent);
+  return !scratch.message().tool_calls.empty();
 }
 
 void RoleParser::ReadDeferredAsText() {

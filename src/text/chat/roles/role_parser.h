@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "base/utf8.h"
-#include "text/chat/markup.h"
-#include "text/chat/turn_parser.h"
+#include "text/chat/chat_format.h"
 
 namespace sluice {
 

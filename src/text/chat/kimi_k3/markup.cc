@@ -1,7 +1,8 @@
-#include "text/chat/markup.h"
+#include "text/chat/kimi_k3/markup.h"
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
@@ -18,21 +19,10 @@ TokenId RequireSpecial(const Tokenizer& tokenizer, std::string_view name) {
        name);
 }
 
-std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
-  std::string out;
-  for (size_t at = text.find(from); at != kNowhere; at = text.find(from)) {
-    out.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return out.append(text);
-}
-
 std::string Unescape(std::string_view value) {
   return ReplaceAll(ReplaceAll(value, "&quot;", "\""), "&amp;", "&");
 }
 
-constexpr std::string_view kElementNames[] = {"message", "think",    "response", "tools",
-                                              "call",    "argument", "json"};
 constexpr std::string_view kAttributeOpenings[] = {
     " tool=", " index=", " key=", " type=", " role=", " name="};
 // How models misspell the separator in ordinary tokens. One that begins with another comes first.
@@ -102,12 +92,10 @@ std::string EscapeAttribute(std::string_view value) {
   return ReplaceAll(ReplaceAll(value, "&", "&amp;"), "\"", "&quot;");
 }
 
-ControlTokens::ControlTokens(const Tokenizer& tokenizer)
-    : open(RequireSpecial(tokenizer, "<|open|>")),
-      close(RequireSpecial(tokenizer, "<|close|>")),
-      separator(RequireSpecial(tokenizer, "<|sep|>")),
-      end_of_message(RequireSpecial(tokenizer, "<|end_of_msg|>")),
-      end_of_sequence(RequireSpecial(tokenizer, "[EOS]")) {}
+ControlTokens MarkupControlTokens(const Tokenizer& tokenizer) {
+  const auto id = [&](std::string_view name) { return RequireSpecial(tokenizer, name); };
+  return {id("<|open|>"), id("<|close|>"), id("<|sep|>"), id("<|end_of_msg|>"), id("[EOS]")};
+}
 
 void MarkupWriter::Text(std::string_view text) {
   const std::vector<TokenId> ids = tokenizer_.Encode(text);

@@ -10,33 +10,18 @@
 #include <utility>
 #include <vector>
 
-#include "base/token.h"
-#include "text/chat/chat_prompt.h"
-#include "text/tokenizer/token_table.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/chat/chat_format.h"
 
 namespace sluice {
 
-struct ControlTokens {
-  // Throws kCheckpoint if the tokenizer lacks one of them.
-  explicit ControlTokens(const Tokenizer& tokenizer);
-  // For other formats. Those that one lacks are kNoToken.
-  ControlTokens(TokenId open_id, TokenId close_id, TokenId separator_id, TokenId end)
-      : open(open_id),
-        close(close_id),
-        separator(separator_id),
-        end_of_message(end),
-        end_of_sequence(end) {}
+// Finds the format's control tokens. Throws kCheckpoint if `tokenizer` lacks one of them.
+ControlTokens MarkupControlTokens(const Tokenizer& tokenizer);
 
-  bool IsStop(TokenId id) const { return id == end_of_message || id == end_of_sequence; }
+// The names that the model's tags may have.
+inline constexpr std::string_view kElementNames[] = {"message", "think",    "response", "tools",
+                                                     "call",    "argument", "json"};
 
-  TokenId open;
-  TokenId close;
-  TokenId separator;
-  TokenId end_of_message;
-  TokenId end_of_sequence;
-};
-
+// Escapes `value` for use between the quotes of an attribute.
 std::string EscapeAttribute(std::string_view value);
 
 // Collects ids. Each text is tokenized by itself in ordinary mode, so none can forge a tag or merge
