@@ -15,8 +15,6 @@ class BackgroundThread {
  public:
   BackgroundThread() : thread_([this] { Serve(); }) {}
   ~BackgroundThread();
-  BackgroundThread(const BackgroundThread&) = delete;
-  BackgroundThread& operator=(const BackgroundThread&) = delete;
 
   // Ready once the task has been done and destroyed. It must not throw.
   std::shared_future<void> Add(std::function<void()> task);

@@ -20,8 +20,6 @@ class ThreadPool {
   // The calling thread counts as one of `threads`.
   explicit ThreadPool(size_t threads);
   ~ThreadPool();
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
 
   size_t size() const { return workers_.size() + 1; }
 

@@ -150,7 +150,7 @@ void UseAllCores() {
 
 std::string CpuName() {
   const std::string rest = After("/proc/cpuinfo", "model name");
-  if (rest.empty()) return "an unnamed processor";  // As on Arm.
+  if (rest.empty()) return "an unnamed CPU";  // As on Arm.
   return rest.substr(std::min(rest.size(), rest.find_first_not_of("\t: ")));
 }
 

@@ -21,8 +21,6 @@ class MemoryClaim {
   // Until Set, others that start wait for this one.
   explicit MemoryClaim(std::filesystem::path folder);
   ~MemoryClaim();
-  MemoryClaim(const MemoryClaim&) = delete;
-  MemoryClaim& operator=(const MemoryClaim&) = delete;
 
   void Set(uint64_t bytes);
 

@@ -22,7 +22,7 @@ std::vector<Field> Field::Items() const {
 
 const Json& Field::Required(Json::Type type) const {
   if (!Is(type)) Reject(fmt::format("a JSON {}", JsonTypeName(type)));
-  return *value_;
+  return value_;
 }
 
 int64_t Field::Integer(int64_t min, int64_t max) const {
@@ -43,12 +43,12 @@ void Field::Reject(std::string_view expected) const {
 std::string Field::Found() const {
   constexpr size_t kMaxQuotedBytes = 60;
   if (!given()) return "is missing";
-  if (value_->text().size() <= kMaxQuotedBytes) {
-    if (Is(Json::Type::kString)) return "is " + QuoteJson(value_->text());
-    if (Is(Json::Type::kNumber)) return "is " + value_->text();
+  if (value_.text().size() <= kMaxQuotedBytes) {
+    if (Is(Json::Type::kString)) return "is " + QuoteJson(value_.text());
+    if (Is(Json::Type::kNumber)) return "is " + value_.text();
   }
-  if (Is(Json::Type::kArray) && value_->items().empty()) return "is an empty array";
-  return fmt::format("is a JSON {}", JsonTypeName(value_->type()));
+  if (Is(Json::Type::kArray) && value_.items().empty()) return "is an empty array";
+  return fmt::format("is a JSON {}", JsonTypeName(value_.type()));
 }
 
 }  // namespace sluice

@@ -13,12 +13,12 @@ namespace sluice {
 // fault throws kInput. The value must outlive it.
 class Field {
  public:
-  Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
+  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
 
-  const Json& value() const { return *value_; }
+  const Json& value() const { return value_; }
   const std::string& path() const { return path_; }
-  bool given() const { return !value_->is_null(); }
-  bool Is(Json::Type type) const { return value_->type() == type; }
+  bool given() const { return !value_.is_null(); }
+  bool Is(Json::Type type) const { return value_.type() == type; }
 
   // These take an absent value as empty.
   Field operator[](std::string_view key) const;
@@ -35,10 +35,10 @@ class Field {
   [[noreturn]] void Reject(std::string_view expected) const;
 
  private:
-  const Json& Optional(Json::Type type) const { return given() ? Required(type) : *value_; }
+  const Json& Optional(Json::Type type) const { return given() ? Required(type) : value_; }
   std::string Found() const;
 
-  const Json* value_;
+  const Json& value_;
   std::string path_;
 };
 

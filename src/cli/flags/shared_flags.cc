@@ -35,11 +35,13 @@ void AddSamplingFlags(CLI::App& app, Sampling& sampling) {
   add_models("--temperature", sampling.temperature, "0 is greedy");
   add_models("--top-p", sampling.top_p, "Draw from the likeliest tokens up to this mass");
   AddCount(app, "--top-k", sampling.top_k, 0, UINT32_MAX,
-           "And from at most so many (default: the model's, or all)");
-  add_models("--min-p", sampling.min_p, "And from those at least this likely beside the likeliest");
+           "Draw from at most so many tokens (default: the model's, or all)");
+  add_models("--min-p", sampling.min_p,
+             "Draw from tokens at least this likely beside the likeliest");
   add("--presence-penalty", sampling.presence_penalty,
       "Taken from the logit of a token in the answer");
-  add("--frequency-penalty", sampling.frequency_penalty, "Likewise, for each time");
+  add("--frequency-penalty", sampling.frequency_penalty,
+      "Taken from a token's logit for each time it is in the answer");
   add_models("--repetition-penalty", sampling.repetition_penalty,
              "Scales the logit of a token in the prompt or the answer");
   AddEach(app, "--logit-bias", "ID=BIAS", "Added to a token's logit; may repeat",
@@ -167,12 +169,12 @@ void AddRankWeights(CLI::App& app, std::vector<double>& weights) {
 
 void AddMaxSequences(CLI::App& app, EngineOptions& options) {
   AddCount(app, "--max-sequences", options.max_sequences, 1, 1024,
-           "Most texts in one pass, memory permitting (default: 32)");
+           "Most sequences in one pass, memory permitting (default: 32)");
 }
 
 void AddAlwaysShare(CLI::App& app, EngineOptions& options) {
   app.add_flag("--always-share", options.always_share,
-               "Every pass takes all texts, even where they crowd the expert cache");
+               "Every pass takes all sequences, even where they crowd the expert cache");
 }
 
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {

@@ -14,21 +14,15 @@
 namespace sluice::cli {
 namespace {
 
-// A full context is a few megabytes of text, and K3's routes for 32,000 tokens are 190.
-constexpr uint64_t kMaxInputBytes = 256'000'000;
 constexpr uint64_t kMaxSettingsBytes = 1'000'000;
 constexpr size_t kInputBlockBytes = size_t{1} << 16;
 
-void CheckLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
+}  // namespace
+
+void CheckInputLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
   if (bytes <= limit) return;
   Fail(ErrorKind::kInput, "{} has more than {}, which is the limit. Is it the right file?", name,
        FormatSize(limit));
-}
-
-}  // namespace
-
-void CheckInputLimit(const std::string& name, uint64_t bytes) {
-  CheckLimit(name, bytes, kMaxInputBytes);
 }
 
 InputFile::InputFile(const std::string& path)
@@ -121,7 +115,7 @@ std::string ReadUserFile(const std::string& path, const SizeCheck& check) {
 
 std::string ReadUserFile(const std::string& path) {
   return ReadUserFile(path, [](const std::string& name, uint64_t bytes) {
-    CheckLimit(name, bytes, kMaxSettingsBytes);
+    CheckInputLimit(name, bytes, kMaxSettingsBytes);
   });
 }
 

@@ -15,6 +15,9 @@
 // standard input. Failures throw kInput or kIo.
 namespace sluice::cli {
 
+// A full context is a few megabytes of text, and K3's routes for 32,000 tokens are 190 MB.
+inline constexpr uint64_t kMaxInputBytes = 256'000'000;
+
 // Throws if the input called `name` is too large, given that it has at least `bytes`. A reader
 // calls it with a file's length before it reads anything, and for a pipe as the input grows.
 using SizeCheck = std::function<void(const std::string& name, uint64_t bytes)>;
@@ -96,6 +99,6 @@ ImagePtr ReadImage(const std::string& path, const SizeCheck& check);
 std::vector<std::string> ReadUserLines(const std::string& path);
 
 // Throws kInput if `bytes` are more than any input that is held whole may have.
-void CheckInputLimit(const std::string& name, uint64_t bytes);
+void CheckInputLimit(const std::string& name, uint64_t bytes, uint64_t limit = kMaxInputBytes);
 
 }  // namespace sluice::cli

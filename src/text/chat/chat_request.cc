@@ -176,11 +176,22 @@ bool ChatRequest::StartsInReasoning() const {
   return !prefill || !messages.back().HasContent();
 }
 
+std::vector<const Json*> ChatRequest::AllTools() const {
+  std::vector<const Json*> all;
+  all.reserve(tools.size());
+  for (const Json& tool : tools) all.push_back(&tool);
+  for (const ChatMessage& message : messages) {
+    for (const Json& tool : message.tools) all.push_back(&tool);
+  }
+  return all;
+}
+
 bool ChatRequest::LimitsResponse() const {
-  const auto strict = [](const Json& tool) { return tool["function"]["strict"].is_true(); };
-  const bool limits_calls = tool_choice != ToolChoice::kAuto || !parallel_tool_calls ||
-                            std::ranges::any_of(tools, strict);
-  return response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
+  const std::vector<const Json*> all = AllTools();
+  const auto strict = [](const Json* tool) { return (*tool)["function"]["strict"].is_true(); };
+  const bool limits_calls =
+      tool_choice != ToolChoice::kAuto || !parallel_tool_calls || std::ranges::any_of(all, strict);
+  return response_format != ResponseFormat::kText || (!all.empty() && limits_calls);
 }
 
 ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {

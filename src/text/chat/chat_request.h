@@ -82,6 +82,8 @@ struct ChatRequest {
   bool ForcesCall() const {
     return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed;
   }
+  // Returns `tools`, and then the tools that system messages declare.
+  std::vector<const Json*> AllTools() const;
   // Whether a schema or a rule for calls limits what may follow the reasoning.
   bool LimitsResponse() const;
 };

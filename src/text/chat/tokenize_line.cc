@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/json/json.h"
 #include "text/chat/chat_format.h"
-#include "text/chat/chat_request.h"
 
 namespace sluice {
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <string>
 
-#include "base/check.h"
 #include "base/utf8.h"
 
 namespace sluice {

@@ -10,7 +10,6 @@
 
 #include "text/chat/chat_format.h"
 #include "text/grammar/matcher.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
 

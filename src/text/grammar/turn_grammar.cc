@@ -9,18 +9,6 @@
 namespace sluice {
 namespace {
 
-bool IsStrictTool(const Json* tool) { return (*tool)["function"]["strict"].is_true(); }
-
-std::vector<const Json*> ToolsOf(const ChatRequest& request) {
-  std::vector<const Json*> tools;
-  tools.reserve(request.tools.size());
-  for (const Json& tool : request.tools) tools.push_back(&tool);
-  for (const ChatMessage& message : request.messages) {
-    for (const Json& tool : message.tools) tools.push_back(&tool);
-  }
-  return tools;
-}
-
 class TurnBuilder {
  public:
   using Id = Grammar::Id;
@@ -123,7 +111,7 @@ class TurnBuilder {
         continue;
       const Schema parameters(function["parameters"],
                               fmt::format("tool {}: parameters", QuoteJson(name)),
-                              IsStrictTool(tool));
+                              function["strict"].is_true());
       calls.push_back((this->*build)(name, parameters));
     }
     if (calls.empty() && request.ForcesCall()) {
@@ -214,14 +202,10 @@ class TurnBuilder {
 
 std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatFormat::Syntax syntax,
                                            const ReserveMemory& reserve) {
-  const std::vector<const Json*> tools = ToolsOf(request);
+  const std::vector<const Json*> tools = request.AllTools();
   if (tools.empty() && request.ForcesCall())
     Fail(ErrorKind::kInput, "tool_choice asks for a call, but there are no tools.");
-  const bool limits_calls = request.tool_choice != ToolChoice::kAuto ||
-                            !request.parallel_tool_calls ||
-                            std::ranges::any_of(tools, IsStrictTool);
-  const bool limits_response =
-      request.response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
+  const bool limits_response = request.LimitsResponse();
   const bool thinking = request.StartsInReasoning();
   if (!limits_response && !(thinking && request.thinking_budget)) return nullptr;
   if (request.prefill) {

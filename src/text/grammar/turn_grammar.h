@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "text/chat/chat_format.h"
-#include "text/chat/chat_request.h"
 #include "text/grammar/grammar.h"
 
 // All that the model may write for a request, up to its end token. Both give null if the request

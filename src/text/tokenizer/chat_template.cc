@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/json/json.h"
 #include "base/utf8.h"
 #include "text/tokenizer/scheme.h"
 
@@ -23,13 +22,7 @@ std::string ReadIfPresent(Storage& storage, const std::filesystem::path& path) {
 // Returns null if there is no such file.
 Json ReadJsonIfPresent(Storage& storage, const std::filesystem::path& path) {
   const std::string text = ReadIfPresent(storage, path);
-  try {
-    return text.empty() ? Json() : ParseJson(text);
-  } catch (const Error& error) {
-    Fail(ErrorKind::kCheckpoint,
-         "{} is damaged. {} Correct it, or download it again if it is not as published.",
-         path.string(), error.what());
-  }
+  return text.empty() ? Json() : ParseTokenizerConfig(text, path);
 }
 
 // The key holds one template, or a list of named ones.
@@ -41,6 +34,16 @@ std::string DefaultTemplateIn(const Json& config) {
 }
 
 }  // namespace
+
+Json ParseTokenizerConfig(std::string_view text, const std::filesystem::path& path) {
+  try {
+    return ParseJson(text);
+  } catch (const Error& error) {
+    Fail(ErrorKind::kCheckpoint,
+         "{} is damaged. {} Correct it, or download it again if it is not as published.",
+         path.string(), error.what());
+  }
+}
 
 ChatTemplate ReadChatTemplate(Storage& storage, const std::filesystem::path& folder) {
   const Json config = ReadJsonIfPresent(storage, folder / kTokenizerConfigFile);

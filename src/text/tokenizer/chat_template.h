@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 
+#include "base/json/json.h"
 #include "os/storage.h"
 
 namespace sluice {
@@ -19,5 +20,8 @@ struct ChatTemplate {
 // Takes the first template among chat_template.jinja, tokenizer_config.json and
 // chat_template.json. Throws kCheckpoint if a file that it needs is damaged.
 ChatTemplate ReadChatTemplate(Storage& storage, const std::filesystem::path& folder);
+
+// Parses tokenizer_config.json or chat_template.json. Throws kCheckpoint, naming `path`.
+Json ParseTokenizerConfig(std::string_view text, const std::filesystem::path& path);
 
 }  // namespace sluice

@@ -4,10 +4,9 @@
 
 #include "base/base64.h"
 #include "base/error.h"
-#include "base/json/json.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
-#include "os/storage.h"
+#include "text/tokenizer/chat_template.h"
 #include "text/tokenizer/merger.h"
 #include "text/tokenizer/scheme.h"
 #include "text/tokenizer/special_names.h"
@@ -62,13 +61,7 @@ TokenTable ParseOrdinaryTokens(std::string_view contents, const std::filesystem:
 TokenTable ParseSpecialTokens(std::string_view contents, TokenId first_id,
                               const std::filesystem::path& path) {
   RefuseLfsPointer(WithoutByteOrderMark(contents), path);
-  Json config;
-  try {
-    config = ParseJson(contents);
-  } catch (const Error& error) {
-    Fail(ErrorKind::kCheckpoint, "{} is damaged. {} Download it again.", path.string(),
-         error.what());
-  }
+  const Json config = ParseTokenizerConfig(contents, path);
   const Json& listed = config["added_tokens_decoder"];
   if (listed.type() != Json::Type::kObject) FailDamaged(path, "it has no added_tokens_decoder");
 

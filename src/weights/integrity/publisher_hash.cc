@@ -4,7 +4,6 @@
 #include <cctype>
 #include <iterator>
 #include <sstream>
-#include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,6 +1,5 @@
 #include "text/chat/kimi_k3/chat_encoder.h"
 
-#include <algorithm>
 #include <map>
 #include <string>
 
@@ -170,12 +169,6 @@ void WriteHistory(std::span<const ChatMessage> messages, Effort effort, MarkupWr
   }
 }
 
-bool DeclaresTools(const ChatRequest& request) {
-  return !request.tools.empty() ||
-         std::any_of(request.messages.begin(), request.messages.end(),
-                     [](const ChatMessage& message) { return !message.tools.empty(); });
-}
-
 void WriteLeadingNotes(const ChatRequest& request, MarkupWriter& out) {
   if (!request.tools.empty()) {
     WriteNote("tool-declare", fmt::format(kToolsNote, PrintJson(Json::Array(request.tools))), out);
@@ -186,7 +179,7 @@ void WriteLeadingNotes(const ChatRequest& request, MarkupWriter& out) {
 }
 
 void WriteTrailingNotes(const ChatRequest& request, MarkupWriter& out) {
-  if (DeclaresTools(request)) {
+  if (!request.AllTools().empty()) {
     if (request.tool_choice == ToolChoice::kRequired) {
       WriteNote("tool-choice", kToolRequiredNote, out);
     } else if (request.tool_choice == ToolChoice::kNone) {

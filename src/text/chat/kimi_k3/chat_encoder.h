@@ -1,15 +1,8 @@
 #pragma once
 
-#include <span>
-#include <string_view>
-#include <vector>
-
-#include "base/token.h"
 #include "text/chat/chat_format.h"
-#include "text/chat/chat_request.h"
 #include "text/chat/kimi_k3/markup.h"
 #include "text/chat/kimi_k3/output_parser.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
 

@@ -9,8 +9,6 @@
 namespace sluice {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 TokenId RequireSpecial(const Tokenizer& tokenizer, std::string_view name) {
   if (const std::optional<TokenId> id = tokenizer.FindSpecial(name)) return *id;
   Fail(ErrorKind::kCheckpoint,
@@ -51,7 +49,7 @@ bool IsWellFormed(std::string_view header) {
   const std::string_view name = header.substr(0, NameLength(header));
   const bool known = std::ranges::count(kElementNames, name) != 0;
   return header.find_first_not_of(' ', known ? SkipAttributes(header, name.size()) : name.size()) ==
-         kNowhere;
+         std::string_view::npos;
 }
 
 // Whether more bytes could make `header` well-formed, or end it with a misspelt separator. A header
@@ -143,7 +141,7 @@ std::optional<std::string> Tag::Attribute(std::string_view key) const {
   std::string_view rest = std::string_view(header).substr(name().size());
   while (true) {
     const size_t equals = rest.find("=\"");
-    if (equals == kNowhere) return std::nullopt;
+    if (equals == std::string_view::npos) return std::nullopt;
     const size_t start = equals + 2;
     const size_t end = std::min(rest.find('"', start), rest.size());
     const std::string_view before = rest.substr(0, equals);

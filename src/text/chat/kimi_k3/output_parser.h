@@ -1,16 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/token.h"
 #include "base/utf8.h"
-#include "text/chat/chat_request.h"
 #include "text/chat/kimi_k3/markup.h"
 #include "text/chat/turn_parser.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
 

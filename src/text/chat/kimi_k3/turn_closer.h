@@ -3,9 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/token.h"
 #include "text/chat/kimi_k3/markup.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace sluice {
 
