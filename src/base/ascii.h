@@ -1,3 +1,4 @@
+// String helpers that work on bytes, and so do not depend on the locale.
 #pragma once
 
 #include <string>
@@ -5,6 +6,7 @@
 
 namespace sluice {
 
+// Returns `text` with its ASCII letters in lower case.
 inline std::string Lowered(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;

@@ -1,3 +1,5 @@
+// A thread that runs tasks one at a time, in the order given. Any thread may add tasks. The
+// destructor waits until all of them have run.
 #pragma once
 
 #include <condition_variable>
@@ -10,18 +12,17 @@
 
 namespace sluice {
 
-// A thread that does tasks in the order given. It finishes them all before it ends.
 class BackgroundThread {
  public:
   BackgroundThread() : thread_([this] { Serve(); }) {}
   ~BackgroundThread();
 
-  // Ready once the task has been done and destroyed. It must not throw.
+  // Queues `task`, which must not throw. The future is ready once it has run and been destroyed.
   std::shared_future<void> Add(std::function<void()> task);
 
  private:
   struct Task {
-    std::function<void()> work;  // Empty: the last.
+    std::function<void()> work;  // An empty function tells the thread to end.
     std::promise<void> done;
   };
 

@@ -1,10 +1,12 @@
+// Binary search for the largest size that fits a limit, such as the rows of a batch in a budget.
 #pragma once
 
 #include <cstddef>
 
 namespace sluice {
 
-// The largest count from 1 to `most` that fits, or 0. All below one that fits must fit too.
+// Returns the largest count from 1 to `max` for which `fits(count)` holds, or 0 if there is none.
+// If a count fits, every smaller one must fit too.
 template <class Fits>
 size_t LargestThatFits(size_t max, const Fits& fits) {
   size_t fitting = 0;

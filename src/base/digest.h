@@ -1,3 +1,5 @@
+// Computes, through OpenSSL, the cryptographic hashes that publishers give for their files. One
+// thread at a time may use a Digest.
 #pragma once
 
 #include <cstddef>
@@ -9,14 +11,13 @@ struct evp_md_ctx_st;
 
 namespace sluice {
 
-// The hashes that publishers give.
 class Digest {
  public:
   enum class Kind { kSha256, kSha1 };
 
   explicit Digest(Kind kind = Kind::kSha256);
   void Add(std::span<const std::byte> bytes);
-  // In hexadecimal, lower case.
+  // Returns the hash of all that was added, in lower-case hexadecimal. Call it only once.
   std::string Finish();
 
  private:

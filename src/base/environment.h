@@ -1,3 +1,4 @@
+// Reads environment variables, and finds the user's XDG folders.
 #pragma once
 
 #include <cstdlib>
@@ -6,14 +7,14 @@
 
 namespace sluice {
 
-// Empty if it is not set.
+// Returns the environment variable `name`, or an empty string if it is not set.
 inline std::string Variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
-// $`variable`, or else `usual` within the home folder. Empty if neither is set. The XDG
-// specification has relative paths ignored.
+// Returns the folder that the environment `variable` names, or else `default_path` within the home
+// folder. It is empty if neither is set. Relative paths are ignored, as the XDG specification asks.
 inline std::filesystem::path UserFolder(const char* variable, const char* default_path) {
   if (std::string named = Variable(variable); named.starts_with('/')) return named;
   const std::filesystem::path home = Variable("HOME");

@@ -1,3 +1,5 @@
+// The one exception type, for bad input and failed I/O. It is caught at the boundary of a request
+// or a command. Broken invariants use SLUICE_CHECK instead.
 #pragma once
 
 #include <stdexcept>
@@ -21,7 +23,7 @@ enum class ErrorKind {
   kCluster,     // Another rank failed, is silent, or does not match this one.
 };
 
-// The one exception type. Its message names the file or number at fault, and the remedy.
+// An Error's message names the file or number at fault, and the remedy.
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -31,12 +33,13 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+// Throws an Error of that kind, with a formatted message.
 template <typename... Args>
 [[noreturn]] void Fail(ErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
   throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
 }
 
-// The operating system's words for an errno value.
+// Returns the operating system's words for the errno value `code`.
 std::string ErrnoText(int code);
 
 }  // namespace sluice

@@ -12,7 +12,8 @@
 namespace sluice {
 
 uint64_t Checksum(std::span<const std::byte> bytes) {
-  // What a drive has written is in no cache, and the library looks only a few lines ahead.
+  // Bytes that a drive has just delivered are in no CPU cache, and xxHash prefetches only a few
+  // cache lines ahead, so this prefetches further.
   constexpr size_t kStep = 1024, kAhead = 8192, kLine = 64;
   thread_local const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(
       XXH3_createState(), XXH3_freeState);

@@ -1,3 +1,4 @@
+// Fast hashes, for checksums and cache keys. They are not cryptographic: see digest.h for those.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ constexpr uint64_t Scramble(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-// XXH3, of 64 bits. Files store it, so it must never change.
+// Returns the 64-bit XXH3 of `bytes`. Files store the result, so it must never change.
 uint64_t Checksum(std::span<const std::byte> bytes);
 inline uint64_t TextChecksum(std::string_view text) {
   return Checksum(std::as_bytes(std::span(text)));

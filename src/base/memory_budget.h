@@ -1,3 +1,5 @@
+// Accounts for the one memory budget that all parts of the engine share. It allocates nothing, and
+// is not thread-safe.
 #pragma once
 
 #include "base/check.h"
@@ -5,10 +7,9 @@
 
 namespace sluice {
 
-// Book-keeping for the one memory budget. It allocates nothing, and is not thread-safe.
 class MemoryBudget {
  public:
-  // A part of the budget, returned when it ends. It must not outlive the budget.
+  // A part of the budget, which its destructor gives back. It must not outlive the budget.
   class Claim {
    public:
     explicit Claim(MemoryBudget& budget) : budget_(budget) {}
@@ -17,7 +18,7 @@ class MemoryBudget {
     Claim& operator=(const Claim&) = delete;
 
     const MemorySize& size() const { return size_; }
-    // The largest size that it could have now.
+    // Returns the largest size that Resize would accept now.
     MemorySize room() const { return size_ + budget_.unclaimed(); }
 
     void Resize(const MemorySize& size) {

@@ -1,3 +1,4 @@
+// An amount of memory, as bytes on the host and bytes on a GPU.
 #pragma once
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 
 namespace sluice {
 
-// Bytes of the host's memory, and of a GPU's.
 struct MemorySize {
   uint64_t host = 0;
   uint64_t device = 0;
@@ -22,6 +22,7 @@ struct MemorySize {
   bool operator==(const MemorySize&) const = default;
 };
 
+// Returns the larger host size together with the larger device size.
 inline MemorySize Larger(const MemorySize& a, const MemorySize& b) {
   return {std::max(a.host, b.host), std::max(a.device, b.device)};
 }

@@ -1,10 +1,10 @@
+// A mutex and a scoped lock whose use clang checks at compile time (-Wthread-safety).
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 
-// Locks whose use clang checks at compile time (-Wthread-safety).
 #if defined(__clang__)
 #define SLUICE_LOCKING(x) __attribute__((x))
 #else
@@ -28,7 +28,7 @@ class SLUICE_LOCKING(scoped_lockable) MutexLock {
   ~MutexLock() SLUICE_LOCKING(release_capability()) = default;
 
   void Wait(std::condition_variable& condition) { condition.wait(lock_); }
-  // False once the deadline has passed.
+  // Returns false once `deadline` has passed.
   bool WaitUntil(std::condition_variable& condition,
                  std::chrono::steady_clock::time_point deadline) {
     return condition.wait_until(lock_, deadline) == std::cv_status::no_timeout;

@@ -1,3 +1,4 @@
+// Integer division and rounding to a multiple of `unit`, which must not be 0.
 #pragma once
 
 #include <cstddef>

@@ -14,7 +14,7 @@ constexpr char32_t kDeletePicture = 0x2421;
 
 bool IsC1Control(char32_t code) { return code >= 0x80 && code <= 0x9F; }
 
-// These can make a line read differently from what it holds.
+// Bidirectional controls can make a line read differently from what it holds.
 bool IsBidiControl(char32_t code) {
   return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
 }

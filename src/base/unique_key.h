@@ -1,3 +1,4 @@
+// Random keys, for the ids of responses and the names of temporary files.
 #pragma once
 
 #include <random>
@@ -7,7 +8,7 @@
 
 namespace sluice {
 
-// 96 random bits, in hexadecimal.
+// Returns 96 random bits, in hexadecimal.
 inline std::string UniqueKey() {
   thread_local std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());

@@ -10,7 +10,7 @@
 namespace sluice {
 namespace {
 
-// Bytes in one of `unit`, which is in lower case; 0 if it is no unit.
+// Returns the bytes in one `unit`, which is in lower case, or 0 if there is no such unit.
 double UnitBytes(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
   const size_t power = std::string_view("kmgt").find(unit[0]);

@@ -1,3 +1,5 @@
+// Validates and repairs UTF-8, whole or as a stream. utf8proc decodes and encodes the characters.
+// Faults are replaced as Python replaces them: one U+FFFD for each maximal ill-formed subsequence.
 #pragma once
 
 #include <cstddef>
@@ -26,26 +28,26 @@ struct Utf8Char {
   size_t bytes = 0;  // 1 to 4.
 };
 
-// The start of `bytes`, which is not empty.
+// Reads the first character of `bytes`, which must not be empty.
 Utf8Char ReadUtf8(std::string_view bytes);
-// `code` is at most U+10FFFF and no surrogate.
+// Appends `code`, which must be at most U+10FFFF and no surrogate, to `out`.
 void AppendUtf8(char32_t code, std::string& out);
 
-// How many bytes come before the first fault.
+// Returns how many bytes come before the first fault.
 size_t ValidUtf8Prefix(std::string_view bytes);
 inline bool IsValidUtf8(std::string_view bytes) { return ValidUtf8Prefix(bytes) == bytes.size(); }
-// Puts U+FFFD for each maximal ill-formed subsequence.
+// Returns `bytes` with U+FFFD in place of each maximal ill-formed subsequence.
 std::string RepairUtf8(std::string_view bytes);
 
 std::string_view WithoutByteOrderMark(std::string_view text);
 
 // RepairUtf8 for bytes that arrive in pieces, such as tokens that end inside a character. However
-// the bytes are split, the results add up to the same text. One thread at a time.
+// the bytes are split, the results add up to the same text. One thread at a time may use it.
 class Utf8Decoder {
  public:
-  // The text that is complete so far. Holds back at most three bytes.
+  // Returns the text that `bytes` complete, and holds back at most three bytes.
   std::string Push(std::string_view bytes);
-  // U+FFFD if bytes were held back. The decoder is then as new.
+  // Returns U+FFFD if bytes were held back, and resets the decoder.
   std::string Finish();
 
  private:

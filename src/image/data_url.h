@@ -1,3 +1,5 @@
+// Reads images that requests carry as base64. The bytes decide the format, whatever the label says.
+// Both functions throw kInput, and `name` is what their errors call the image.
 #pragma once
 
 #include <string>
@@ -5,12 +7,11 @@
 
 #include "image/image_file.h"
 
-// Images within text. The bytes say what format they are, whatever the label. Both throw kInput.
 namespace sluice {
 
-// "data:image/png;base64,...". No other URL is followed.
+// Reads a URL like "data:image/png;base64,...". No other URL is followed.
 ImagePtr ImageFromDataUrl(const std::string& name, std::string_view url);
-// In either alphabet, with or without padding and line ends.
+// Reads base64 in the standard or the URL-safe alphabet, with or without padding and line ends.
 ImagePtr ImageFromBase64(const std::string& name, std::string_view text);
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+// An advisory lock on a file, which keeps other processes from the same work until it is destroyed
+// or this process ends in any way.
 #pragma once
 
 #include <filesystem>
@@ -7,18 +9,19 @@
 
 namespace sluice {
 
-// Keeps other processes from the same work, until it is destroyed or this one ends in any way.
 class FileLock {
  public:
-  enum class Access { kWriting, kAny };  // The second also locks a file that cannot be written.
+  enum class Access { kWriting, kAny };  // kAny also locks a file that cannot be written.
 
-  // Null if another holds it. Makes the file and its folders. Throws kIo.
+  // Makes the file and its folders, and locks it. Returns null if another process holds the lock.
+  // Throws kIo.
   static std::unique_ptr<FileLock> TryToTake(const std::filesystem::path& path,
                                              Access access = Access::kWriting);
 
   // Waits for the lock, and throws kIo if another process still holds it after `seconds`.
   static std::unique_ptr<FileLock> Take(const std::filesystem::path& path, double seconds);
 
+  // Takes ownership of `fd`, and so of any lock on it.
   explicit FileLock(int fd) : fd_(fd) {}
 
  private:

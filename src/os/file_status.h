@@ -1,3 +1,4 @@
+// What the file system records about a file, apart from its bytes. Links are followed.
 #pragma once
 
 #include <chrono>
@@ -8,7 +9,6 @@
 
 #include "os/storage.h"
 
-// What the file system records about a file, apart from its bytes. Links are followed.
 namespace sluice {
 
 struct FileStatus {
@@ -23,10 +23,10 @@ struct FileStatus {
   std::chrono::system_clock::time_point changed;
 };
 
-// Absent if the file is missing or cannot be looked at.
+// Returns nothing if the file is missing or cannot be looked at.
 std::optional<FileStatus> StatusOf(const std::filesystem::path& path);
 
-// The ranges of a sparse file that are not holes, in order. Throws kIo.
+// Returns the ranges of a sparse file that are not holes, in order. Throws kIo.
 std::vector<ByteRange> DataRanges(const std::filesystem::path& path);
 
 }  // namespace sluice

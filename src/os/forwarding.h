@@ -1,10 +1,10 @@
+// Base classes for a File or a Storage that wraps another, and changes only some of its methods.
 #pragma once
 
 #include <utility>
 
 #include "os/storage.h"
 
-// Bases for a file or a storage that changes only a part of another's behaviour.
 namespace sluice {
 
 class ForwardingFile : public File {

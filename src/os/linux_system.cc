@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What follows `key` on the first line that starts with it.
+// Returns what follows `key` on the first line of `file` that starts with it.
 std::string After(const fs::path& file, std::string_view key) {
   std::ifstream in(file);
   for (std::string line; std::getline(in, line);) {
@@ -30,7 +30,7 @@ std::string After(const fs::path& file, std::string_view key) {
   return "";
 }
 
-// Absent also for "max" and "-1", which mean no limit.
+// Returns nothing for "max" and "-1" too, which mean no limit.
 std::optional<uint64_t> ToNumber(const std::string& text) {
   char* end = nullptr;
   const int64_t number = std::strtoll(text.c_str(), &end, 10);
@@ -42,8 +42,8 @@ std::optional<uint64_t> Number(const fs::path& file, std::string_view key = "") 
   return ToNumber(After(file, key));
 }
 
-// This process's cgroups for `controller`, version 1 and 2, with all their ancestors: any of them
-// may hold the limit, and in a container only the topmost may exist.
+// Returns this process's cgroups for `controller`, of version 1 and 2, with all their ancestors:
+// any of them may hold the limit, and in a container only the topmost may exist.
 std::vector<fs::path> CgroupFolders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream in(root / "proc/self/cgroup");
@@ -111,7 +111,7 @@ uint64_t AvailableMemoryBytes(const fs::path& root) {
       const std::optional<uint64_t> limit = Number(folder / files.limit);
       if (!limit) continue;
       uint64_t used = Number(folder / files.usage).value_or(0);
-      // The page cache counts as used, but gives way.
+      // The page cache counts as used, but the kernel frees it under pressure.
       for (const char* cache : {"active_file ", "inactive_file "}) {
         const std::string key = std::string(files.stat_prefix) + cache;
         used -= std::min(used, Number(folder / "memory.stat", key).value_or(0));
@@ -145,12 +145,13 @@ size_t UsableCores(const fs::path& root) {
 void UseAllCores() {
   cpu_set_t all;
   std::memset(&all, 0xff, sizeof all);
-  sched_setaffinity(0, sizeof all, &all);  // It keeps to the cgroup's. A failure is only slower.
+  // The kernel keeps the mask within the cgroup's CPUs. If the call fails, Sluice is only slower.
+  sched_setaffinity(0, sizeof all, &all);
 }
 
 std::string CpuName() {
   const std::string rest = After("/proc/cpuinfo", "model name");
-  if (rest.empty()) return "an unnamed CPU";  // As on Arm.
+  if (rest.empty()) return "an unnamed CPU";  // Arm kernels give no model name.
   return rest.substr(std::min(rest.size(), rest.find_first_not_of("\t: ")));
 }
 

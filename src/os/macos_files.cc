@@ -20,7 +20,7 @@ timespec BirthTime(const std::filesystem::path& path) {
   return stat(path.c_str(), &status) == 0 ? status.st_birthtimespec : timespec();
 }
 
-// macOS has no call for these three.
+// macOS has no system call for the next three functions.
 std::optional<ByteRange> FindReservedRange(int /*fd*/, uint64_t /*size*/) { return std::nullopt; }
 void DropFromCache(int /*fd*/, ByteRange /*range*/) {}
 void StartWriting(int /*fd*/, ByteRange /*range*/) {}

@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// Zero if there is no such name.
+// Returns the sysctl value `name`, or zero if there is none.
 template <typename T>
 T SystemValue(const std::string& name) {
   T value = {};
@@ -37,7 +37,8 @@ rusage_info_v4 UsageOf(int process) {
 
 uint64_t InstalledMemoryBytes() { return SystemValue<uint64_t>("hw.memsize"); }
 
-// All but what Activity Monitor counts as used: the programs' own, wired and compressed memory.
+// Available memory is all but what Activity Monitor counts as used: the programs' own, wired and
+// compressed memory.
 uint64_t AvailableMemoryBytes(const std::filesystem::path& /*root*/) {
   static const host_t host = mach_host_self();
   const uint64_t installed = InstalledMemoryBytes();
@@ -54,7 +55,7 @@ uint64_t AvailableMemoryBytes(const std::filesystem::path& /*root*/) {
 
 uint64_t SwappedBytes() { return SystemValue<xsw_usage>("vm.swapusage").xsu_used; }
 
-// An efficiency core would hold up the others at the end of each product.
+// Efficiency cores are left out, since one would hold up the others at the end of each matmul.
 size_t UsableCores(const std::filesystem::path& /*root*/) {
   int32_t cores = 0;
   for (int32_t level = 0; level < SystemValue<int32_t>("hw.nperflevels"); ++level) {
@@ -65,7 +66,7 @@ size_t UsableCores(const std::filesystem::path& /*root*/) {
   return cores > 0 ? cores : std::max(SystemValue<int32_t>("hw.physicalcpu"), 1);
 }
 
-void UseAllCores() {}  // Nothing can be bound here.
+void UseAllCores() {}  // macOS does not bind threads to cores.
 
 std::string CpuName() { return SystemText("machdep.cpu.brand_string"); }
 

@@ -20,10 +20,10 @@
 namespace sluice {
 namespace {
 
-// Then come the process's number, the bytes and a random key.
+// A claim's name goes on with the process id, the bytes and a random key.
 constexpr std::string_view kClaimPrefix = "sluice-claim-";
 
-// One that a killed process has left is removed.
+// Whether a live process holds the claim at `path`. A claim that a killed process left is removed.
 bool ClaimIsHeld(const std::filesystem::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file.is_open()) return false;
@@ -58,7 +58,7 @@ MemoryClaim::MemoryClaim(std::filesystem::path folder) : folder_(std::move(folde
   const int fd = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0) return;
   folder_lock_ = std::make_unique<FileLock>(fd);
-  // Anyone may lock the folder, for any time.
+  // Any user may lock the folder for any length of time, so the wait is bounded.
   for (const Stopwatch watch;
        flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && watch.seconds() < 2;)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -71,7 +71,8 @@ MemoryClaim::~MemoryClaim() {
 void MemoryClaim::Set(uint64_t bytes) {
   const std::unique_ptr<FileLock> folder_lock = std::move(folder_lock_);
   if (!folder_lock) return;
-  // Locked before it has its name, or a reader could take it for a dead one's.
+  // The file is locked before it gets its name, or a reader could take it for a dead process's
+  // claim.
   const std::string key = UniqueKey();
   const std::filesystem::path unnamed = folder_ / ("sluice-new-" + key);
   const int fd = open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);

@@ -1,3 +1,6 @@
+// Keeps several Sluice processes from budgeting the same memory. A cache fills slowly, so memory
+// that looks free may be another process's budget. Each process states its budget in the name of a
+// locked, empty file, in a folder that all users share. Without such a folder nothing is claimed.
 #pragma once
 
 #include <cstdint>
@@ -8,20 +11,19 @@
 
 namespace sluice {
 
-// A cache fills slowly, so memory that looks free may be another process's budget. Each says what
-// it means to use in the name of a locked, empty file, in a folder that all users share. Where that
-// folder cannot be used, nothing is claimed.
 class MemoryClaim {
  public:
-  // $SLUICE_CLAIMS_DIR, /dev/shm or /tmp.
+  // Returns $SLUICE_CLAIMS_DIR, or else /dev/shm, or else /tmp.
   static std::filesystem::path DefaultFolder();
-  // What other processes have claimed, and not yet taken.
+  // Returns how many bytes other processes have claimed and not yet taken.
   static uint64_t Outstanding(const std::filesystem::path& folder);
 
-  // Until Set, others that start wait for this one.
+  // Locks `folder` until Set is called, so that processes which start together choose their budgets
+  // one after the other.
   explicit MemoryClaim(std::filesystem::path folder);
   ~MemoryClaim();
 
+  // Publishes a claim of `bytes`, which lasts as long as this object. Only the first call counts.
   void Set(uint64_t bytes);
 
  private:

@@ -1,3 +1,5 @@
+// The ways to write a file: in place (OutputFile), as an atomic replacement of a user's file
+// (ReplacementFile), or as nameless scratch space (ScratchFile).
 #pragma once
 
 #include <cstddef>
@@ -12,21 +14,23 @@
 
 namespace sluice {
 
-// A file to write. Any number of threads may write to it at once. Failures throw kIo.
+// A file that is written in place, such as a shard or a share. Any number of threads may write to
+// it at once. Failures throw kIo.
 class OutputFile {
  public:
   enum class Existing { kRefuse, kKeep };
 
-  // What is never written of its `bytes` stays a hole.
+  // Opens the file, and sets its length to `bytes`. What is never written stays a hole.
   OutputFile(std::filesystem::path path, uint64_t bytes, Existing existing = Existing::kRefuse);
 
   void Write(uint64_t offset, std::string_view bytes) const;
   void Write(uint64_t offset, std::span<const std::byte> bytes) const {
     Write(offset, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
   }
-  // Returns once the drive has it all. Weights are read past the page cache, so it leaves that.
+  // Returns once all writes are on the drive. It also drops the file from the page cache, since
+  // weights are read past that.
   void Sync() const;
-  // Frees the room of whole pages.
+  // Frees the space of the whole pages in `range`, which then read as zeros.
   void Punch(ByteRange range) const;
 
  private:
@@ -75,17 +79,17 @@ class ScratchFile {
   uint64_t size_ = 0;
 };
 
-// The file that writing to `path` would change or make. Unlike Resolved, this also follows a link
-// whose target does not exist yet.
+// Returns the file that writing to `path` would change or make. Unlike Resolved, this also follows
+// a link whose target does not exist yet.
 std::filesystem::path WriteTarget(const std::filesystem::path& path);
 
 // Throws kIo if `path` exists and is marked read-only, even for a user who may ignore the mark.
 void RefuseReadOnly(const std::filesystem::path& path);
 
-// Creates, writes and syncs.
+// Creates the file `path`, which must not exist, writes `contents`, and syncs it.
 void WriteNewFile(const std::filesystem::path& path, std::string_view contents);
 
-// What `path` takes up on its drive; 0 if it does not exist.
+// Returns the space that `path` takes up on its drive, or 0 if it does not exist.
 uint64_t AllocatedBytes(const std::filesystem::path& path);
 
 }  // namespace sluice

@@ -1,3 +1,4 @@
+// Helpers for comparing, listing and checking paths.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 
 namespace sluice {
 
-// One spelling for each place: absolute, with no links and no last slash. It need not exist.
+// Returns the canonical spelling of `path`: absolute, with no links and no last slash. The path
+// need not exist.
 inline std::filesystem::path Resolved(const std::filesystem::path& path) {
   std::error_code error;
   const std::filesystem::path absolute = std::filesystem::absolute(path, error);
@@ -17,13 +19,13 @@ inline std::filesystem::path Resolved(const std::filesystem::path& path) {
   return resolved.has_filename() ? resolved : resolved.parent_path();
 }
 
-// Both must be resolved. A folder lies within itself.
+// Whether `path` is `folder` or lies below it. Both must be resolved.
 inline bool LiesWithin(const std::filesystem::path& path, const std::filesystem::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
          folder.end();
 }
 
-// The paths in `folder`, in order. Empty if it is missing or cannot be read.
+// Returns the paths in `folder`, sorted, or none if it is missing or cannot be read.
 inline std::vector<std::filesystem::path> ListFolder(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> paths;
   std::error_code error;
@@ -34,7 +36,8 @@ inline std::vector<std::filesystem::path> ListFolder(const std::filesystem::path
   return paths;
 }
 
-// Throws kInput unless the resolved `folder` is one, or could be made without making its parent.
+// Throws kInput unless the resolved `folder` is a folder, or could be made without making its
+// parent.
 inline void CheckFolderOrParent(const std::filesystem::path& folder) {
   std::error_code ignored;
   const bool exists = std::filesystem::exists(folder, ignored);

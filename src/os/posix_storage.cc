@@ -21,8 +21,9 @@ Descriptor OpenForReading(const std::filesystem::path& path, bool uncached) {
   return Descriptor(uncached ? platform::OpenUncached(path, kFlags) : open(path.c_str(), kFlags));
 }
 
-// K3's shards take 192 descriptors and each share as many, where macOS starts a process with 256.
-// The limit is raised in advance, since the next one may be wanted for a socket or for writing.
+// A large model needs many descriptors: K3's shards take 192, and each share as many, while macOS
+// starts a process with 256. The limit is raised in advance, since the next descriptor may be
+// wanted for a socket or for writing.
 void RaiseOpenFileLimit() {
   constexpr rlim_t kMaxThatMacOsGives = 10240;
   rlimit limit{};
@@ -83,7 +84,7 @@ class PosixFile final : public File {
     for (size_t at = 0; at < wanted; at += kPageBytes) out[at] = std::byte{0};
     ReadAtLeast(direct_ ? uncached_ : cached_, offset, out, wanted);
     if (!direct_) {
-      // We hold these bytes ourselves now; a second copy would only push out other programs' pages.
+      // The caller holds these bytes now. A second copy would only evict other programs' pages.
       platform::DropFromCache(cached_.get(), {offset, out.size()});
     }
   }

@@ -1,8 +1,9 @@
+// The half of SystemStorage that writes. Stage, Remove and SpaceAt do what the methods of Storage
+// with those names do. Failures throw kIo.
 #pragma once
 
 #include "os/storage.h"
 
-// The half of SystemStorage that writes.
 namespace sluice::posix {
 
 std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path);
@@ -11,7 +12,7 @@ void Rename(const std::filesystem::path& from, const std::filesystem::path& to);
 void Remove(const std::filesystem::path& path);
 Space SpaceAt(const std::filesystem::path& path);
 
-// Throws kIo.
+// Makes `folder`, and any missing folders above it.
 void MakeFolders(const std::filesystem::path& folder);
 
 }  // namespace sluice::posix

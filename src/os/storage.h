@@ -1,3 +1,5 @@
+// The interface through which Sluice reads and writes a model's files. Tests, simulated drives and
+// on-demand downloads put their own Storage in place of the system's.
 #pragma once
 
 #include <cstddef>
@@ -28,25 +30,26 @@ class File {
   virtual ~File() = default;
 
   virtual const std::filesystem::path& path() const = 0;
-  // The length when it was opened.
+  // Returns the file's length at the time it was opened.
   virtual uint64_t size() const = 0;
-  // Equal for files on the same drive.
+  // Returns a number that is equal for files on the same drive.
   virtual uint64_t device() const = 0;
-  // A hash of its size, modification time and inode change time when it was opened. Any write
-  // changes it, even one that puts the modification time back.
+  // Returns a hash of the file's size, modification time and inode change time when it was opened.
+  // Any write changes it, even one that puts the modification time back.
   virtual uint64_t stamp() const = 0;
   // Whether ReadPages bypasses the page cache.
   virtual bool direct() const = 0;
-  // Whether reads may have to fetch it over the network.
+  // Whether reads may have to fetch the file over the network.
   virtual bool remote() const { return false; }
-  // Whether those bytes can be read without the network.
+  // Whether the bytes of the range can be read without the network.
   virtual bool Holds(ByteRange /*range*/) const { return true; }
-  // The first range that was never written, if the file system tells.
+  // Returns the first range that was never written, if the file system tells.
   virtual std::optional<ByteRange> FindHole() const = 0;
 
-  // For metadata: any offset, through the page cache. Fills all of `out`.
+  // Fills all of `out` from any `offset`, through the page cache. Use it for metadata.
   virtual void Read(uint64_t offset, std::span<std::byte> out) const = 0;
-  // For weights: `offset` and `out` are whole pages. Fills `out` up to size().
+  // Fills `out`, up to the end of the file. `offset` and `out` must be whole pages. Use it for
+  // weights.
   virtual void ReadPages(uint64_t offset, std::span<std::byte> out) const = 0;
 };
 
@@ -70,34 +73,38 @@ struct Space {
   uint64_t capacity_bytes = 0;
 };
 
-// The seam to the drives. Thread-safe; it must outlive the files that it opens.
+// Opens, writes and removes files. It is thread-safe, and must outlive the files that it opens.
 class Storage {
  public:
   virtual ~Storage() = default;
 
-  // Null if there is no such file. Anything else that is not a readable, regular file throws kIo.
+  // Returns null if there is no such file. Anything else that is not a readable, regular file
+  // throws kIo.
   virtual std::unique_ptr<File> Open(const std::filesystem::path& path) = 0;
-  // Makes the folders that it needs. Only one process may stage a path at a time.
+  // Starts a file that will be called `path`, and makes the folders that it needs. Only one process
+  // may stage a path at a time.
   virtual std::unique_ptr<StagedFile> Stage(const std::filesystem::path& path) = 0;
-  // Of a file or an empty folder, if there is one.
+  // Removes a file or an empty folder, if `path` is one.
   virtual void Remove(const std::filesystem::path& path) = 0;
   virtual Space SpaceAt(const std::filesystem::path& path) = 0;
 };
 
-// The machine's own file systems.
+// Returns the storage of the machine's own file systems.
 Storage& SystemStorage();
 
-// The whole of `file`. One longer than `limit_bytes` throws kCheckpoint before any read.
+// Returns all of `file`. A file longer than `limit_bytes` throws kCheckpoint before any read.
 std::string ReadWholeFile(const File& file, uint64_t limit_bytes);
 
+// Replaces `path` atomically with `contents`.
 void WriteWholeFile(Storage& storage, const std::filesystem::path& path, std::string_view contents);
 
-// Only its owner may then use the file or folder. Both throw kIo, also if the file system
-// ignores modes.
+// These two functions let only the owner use a file or folder. Both throw kIo, also if the file
+// system ignores modes.
 void MakePrivate(const std::filesystem::path& path);
 std::unique_ptr<StagedFile> StagePrivately(Storage& storage, const std::filesystem::path& path);
 
-// For work that would read all of a file, or time it. Throws kCheckpoint if it is remote.
+// Throws kCheckpoint if `file` is remote. Call it before work that would read all of a file, or
+// time it.
 void RefuseRemote(const File& file);
 
 // Throws kCheckpoint if `contents` are what git leaves at `path` in place of a large file.

@@ -1,3 +1,5 @@
+// What the operating system says about the memory and cores of this process and its machine. `root`
+// is where /proc and /sys are found, which tests change.
 #pragma once
 
 #include <cstddef>
@@ -5,27 +7,28 @@
 #include <filesystem>
 #include <string>
 
-// What the operating system says of this process and its machine. Tests pass another `root`.
 namespace sluice {
 
-// What this process could still take without swapping or passing a cgroup's limit.
+// Returns how much more this process could take without swapping or passing a cgroup's limit.
 uint64_t AvailableMemoryBytes(const std::filesystem::path& root = "/");
 
 uint64_t InstalledMemoryBytes();
 uint64_t SwappedBytes();
 
-// Physical cores that this process may run on, or fewer under a cgroup's quota.
+// Returns the physical cores that this process may run on, or fewer under a cgroup's quota.
 size_t UsableCores(const std::filesystem::path& root = "/");
 
-// Undoes a launcher's binding, for this thread and those that it starts.
+// Undoes the binding to cores that a launcher such as mpirun has set, for this thread and those
+// that it starts.
 void UseAllCores();
 
 std::string CpuName();
 
-// Returns the heap's free pages to the system first, since they would count.
+// Returns this process's resident memory. It first gives the heap's free pages back to the system,
+// since they would count.
 uint64_t ResidentBytes();
 uint64_t PeakResidentBytes();
-// Of another process; 0 if that cannot be known.
+// Returns the resident memory of the process with that id, or 0 if that cannot be known.
 uint64_t ResidentBytesOf(int process);
 
 }  // namespace sluice

@@ -1,3 +1,6 @@
+// A JSON value, parser and printer that keep what a prompt depends on: the order of keys, and each
+// number as it was written. Requests and a model's small files are read with it. A value is
+// immutable, so any number of threads may read it.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +14,12 @@ namespace sluice {
 // Arrays and objects nest at most this deep, which bounds every recursion over a parsed value.
 inline constexpr int kMaxJsonDepth = 512;
 
-// A JSON value that keeps what a prompt depends on: the order of keys, and each number as written.
 class Json {
  public:
   enum class Type { kNull, kBoolean, kNumber, kString, kArray, kObject };
   struct Member;
 
-  Json() = default;  // null
+  Json() = default;  // The default value is null.
   static Json Boolean(bool value);
   static Json Number(std::string literal);
   static Json String(std::string text);
@@ -29,8 +31,8 @@ class Json {
   bool is_null() const { return type_ == Type::kNull; }
   bool is_true() const { return type_ == Type::kBoolean && text_ == "true"; }
 
-  // A string's decoded text, or the literal of a number or boolean. Like the next two, it is empty
-  // for the other types.
+  // text() is a string's decoded text, or the literal of a number or boolean. text(), items() and
+  // members() are empty for the types that have none.
   const std::string& text() const { return text_; }
   const std::vector<Json>& items() const { return items_; }
   const std::vector<Member>& members() const { return members_; }
@@ -39,7 +41,7 @@ class Json {
   // none.
   std::optional<double> number() const;
 
-  // Null if there is no such member, or this is no object.
+  // Returns null if there is no member `key`, or if this is no object.
   const Json& operator[](std::string_view key) const;
 
  private:
@@ -56,7 +58,7 @@ struct Json::Member {
   Json value;
 };
 
-// "null", "boolean", "number", "string", "array" or "object".
+// Returns "null", "boolean", "number", "string", "array" or "object".
 std::string_view JsonTypeName(Json::Type type);
 
 // Parses standard JSON after an optional byte-order mark, or throws kInput with the offset.
@@ -73,8 +75,9 @@ struct JsonArgument {
   std::string text;  // Decoded for a string, and otherwise exactly as in the source.
 };
 
-// The members of the object that `text` starts with, repeated keys included; nothing if there is no
-// such object. Lenient: strings may hold control characters, and NaN and (-)Infinity are numbers.
+// Returns the members of the object that `text` starts with, repeated keys included, or nothing if
+// there is no such object. Strings may hold control characters, and NaN and (-)Infinity count as
+// numbers.
 std::optional<std::vector<JsonArgument>> ParseJsonArguments(std::string_view text);
 
 // Both styles print as Python's json.dumps does, since the model was trained on that: integers keep
@@ -85,9 +88,10 @@ enum class JsonStyle {
 };
 std::string PrintJson(const Json& value, JsonStyle style = JsonStyle::kCanonical);
 
-// `text` as the inside of a JSON string. Works byte by byte, so `text` may be any piece.
+// Returns `text` as the inside of a JSON string. It works byte by byte, so `text` may be cut
+// anywhere.
 std::string EscapeJson(std::string_view text);
-// The same within quotes.
+// Returns `text` escaped and within quotes.
 std::string QuoteJson(std::string_view text);
 
 }  // namespace sluice

@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-// Recursive descent. Throws kInput at the first fault.
+// A recursive-descent parser, which throws kInput at the first fault.
 class Parser {
  public:
   enum class Grammar { kStandard, kLenient };
@@ -122,7 +122,7 @@ class Parser {
     return c != '"' && c != '\\' && (static_cast<uint8_t>(c) >= 0x20 || lenient_);
   }
 
-  // What follows a backslash.
+  // Reads what follows a backslash, and returns the character that it stands for.
   char32_t Escape() {
     constexpr std::string_view kLetters = "\"\\/bfnrt";
     constexpr std::u32string_view kMeanings = U"\"\\/\b\f\n\r\t";
@@ -147,7 +147,7 @@ class Parser {
     return *unit;
   }
 
-  // NUL at the end, which no rule accepts.
+  // Returns the next byte or, at the end of the text, NUL, which no rule accepts.
   char Peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
   std::string_view Since(size_t start) const { return text_.substr(start, at_ - start); }
 

@@ -1,3 +1,5 @@
+// Adds flags of the common kinds to a CLI11 command, and parses their values. An Error that a
+// setter throws is shown after the flag's name.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +10,17 @@
 
 #include <CLI/CLI.hpp>
 
-// Kinds of flag. An Error that a setter throws is shown after the flag's name.
 namespace sluice::cli {
 
 using Setter = std::function<void(const std::string&)>;
 
-// The last value counts.
+// Adds a flag with one value. If the flag is given several times, the last value counts.
 CLI::Option* AddValue(CLI::App& app, const std::string& names, const std::string& type,
                       const std::string& help, const Setter& set);
-// Calls `add` for each time that the flag is given.
+// Adds a flag that may repeat, and calls `add` with each value.
 CLI::Option* AddEach(CLI::App& app, const std::string& name, const std::string& type,
                      const std::string& help, const Setter& add);
+// Adds a flag that may be given only once.
 CLI::Option* AddText(CLI::App& app, const std::string& names, const std::string& type,
                      std::optional<std::string>& to, const std::string& help);
 void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& to,
@@ -28,7 +30,7 @@ void AddSize(CLI::App& app, const std::string& names, std::optional<uint64_t>& t
 // hold any bytes.
 void CheckTextArguments(const CLI::App& command);
 
-// CLI11's own would wrap -1 around, and read 010 as 8.
+// These three functions throw kUsage. CLI11's own parsing would wrap -1 around, and read 010 as 8.
 uint64_t ParseCount(std::string_view text, uint64_t min, uint64_t max);
 double ParseNumber(const std::string& text, double min, double max);
 double ParseRate(std::string_view text);

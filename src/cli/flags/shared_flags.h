@@ -1,20 +1,21 @@
+// The groups of flags that several commands take.
 #pragma once
 
 #include "cli/commands/commands.h"
 #include "cli/flags/flag_values.h"
 
-// The groups of flags that several commands take.
 namespace sluice::cli {
 
 void AddQuiet(CLI::App& app);
-// For every command that opens a model's weights.
+// Adds the flags of every command that opens a model's weights.
 void AddFileFlags(CLI::App& app, EngineOptions& options);
-// Those that decide whether the spine streams.
+// Adds the budget flags, and the others that decide whether the spine streams.
 void AddSpineFlags(CLI::App& app, EngineOptions& options);
-// Both of those, and the rest.
+// Adds --memory, --device and --gpu-memory.
 void AddBudgetFlags(CLI::App& app, EngineOptions& options);
 CLI::Option* AddSpineForm(CLI::App& app, EngineOptions& options);
 void AddExpertCache(CLI::App& app, EngineOptions& options);
+// Adds all the flags above, and the rest of those that a command needs to run a model.
 void AddEngineFlags(CLI::App& app, EngineOptions& options);
 void AddRankWeights(CLI::App& app, std::vector<double>& weights);
 void AddMaxSequences(CLI::App& app, EngineOptions& options);

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kNpySignature = "\x93NUMPY";
 constexpr std::string_view kRoutesSignature = R"({"model":")";
 
-// /tmp is often in memory, and logits may take gigabytes.
+// The default is /var/tmp, because /tmp is often in memory and logits may take gigabytes.
 std::filesystem::path ScratchFolder() {
   const std::string named = Variable("TMPDIR");
   return named.empty() ? "/var/tmp" : named;
@@ -78,7 +78,7 @@ NpyWriter::NpyWriter(const std::filesystem::path& path, size_t cols) : file_(pat
   file_.Append(Header());
 }
 
-// Always 128 bytes, so that it can be written again once the rows are counted.
+// The header always has 128 bytes, so that it can be written again once the rows are counted.
 std::string NpyWriter::Header() const {
   using namespace std::string_view_literals;
   return fmt::format(

@@ -1,3 +1,4 @@
+// Writes the files of --dump-logits and --dump-routes. Failures to write throw kIo.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,6 @@
 #include "engine/request.h"
 #include "os/output_file.h"
 
-// The files of --dump-logits and --dump-routes. Failures to write throw kIo.
 namespace sluice::cli {
 
 // Where one dump goes. A file is replaced at Commit, so a run that fails leaves it as it was. A
@@ -34,7 +34,7 @@ class DumpFile {
   Descriptor stream_;                // The log, pipe or terminal.
 };
 
-// A float32 matrix in NumPy's format, a row at a time.
+// Writes a float32 matrix in NumPy's format, a row at a time.
 class NpyWriter {
  public:
   NpyWriter(const std::filesystem::path& path, size_t cols);
@@ -50,11 +50,11 @@ class NpyWriter {
   size_t cols_;
 };
 
-// The dumps that `args` ask for, which listen to `request`.
+// The dumps that `args` ask for. They set the callbacks of `request`, so they must outlive its run.
 class Dumps {
  public:
-  // Call it once all inputs are open. Throws kUsage if a dump would overwrite one of them, a file
-  // of the model, or the other dump.
+  // Construct it once all inputs are open. Throws kUsage if a dump would overwrite one of them, a
+  // file of the model, or the other dump.
   Dumps(const RunArgs& args, Engine& engine, Request& request);
 
   void Commit();

@@ -1,3 +1,5 @@
+// Reads users' files, whole or a piece at a time, and gives their text as UTF-8 (see
+// os/text_file.h). The path "-" is standard input. Failures throw kInput or kIo.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +13,6 @@
 #include "os/descriptor.h"
 #include "os/text_file.h"
 
-// Reads users' files, whole or a piece at a time, as UTF-8 whatever their encoding. The path "-" is
-// standard input. Failures throw kInput or kIo.
 namespace sluice::cli {
 
 // A full context is a few megabytes of text, and K3's routes for 32,000 tokens are 190 MB.
@@ -28,7 +28,8 @@ class InputFile {
   explicit InputFile(const std::string& path);
 
   const std::string& name() const { return name_; }
-  // Appends the next block, or as much of it as has arrived. False at the end of the input.
+  // Appends the next block to `bytes`, or as much of it as has arrived. Returns false at the end of
+  // the input.
   bool ReadSome(std::string& bytes);
   std::string ReadAll(const SizeCheck& check);
 
@@ -37,15 +38,16 @@ class InputFile {
   Descriptor fd_;
 };
 
-// A text file, a block at a time. UTF-8 is not checked.
+// Reads a text file a block at a time. Invalid UTF-8 is passed on.
 class TextReader {
  public:
-  // If `live`, the writer may wait for an answer to each line, so no more than a line is awaited.
+  // With `live`, the writer may wait for an answer to each line, so a read gives whatever has
+  // arrived.
   explicit TextReader(const std::string& path, bool live = false)
       : file_(path), decoder_(file_.name()), fills_block_(!live) {}
 
   const std::string& name() const { return file_.name(); }
-  // Appends some more text. False once all of it has been given.
+  // Appends some more of the file to `text`. Returns false once all of it has been given.
   bool ReadSome(std::string& text);
 
  private:
@@ -55,18 +57,19 @@ class TextReader {
   bool ended_ = false;
 };
 
-// The lines of a text file, without their ends. UTF-8 is not checked, so that a fault can cost only
-// its line.
+// Reads the lines of a text file, without their ends. Invalid UTF-8 is passed on, so that the
+// caller can refuse only the line that holds it.
 class LineReader {
  public:
   explicit LineReader(const std::string& path, bool live = false)
       : text_(path, live), ends_(live ? "\n" : "") {}
 
-  // Of a line that is longer than `max_bytes` it gives only the first `max_bytes` + 1.
+  // Returns the next line, or nothing at the end. Of a line that is longer than `max_bytes` it
+  // returns only the first `max_bytes` + 1.
   std::optional<std::string> Next(size_t max_bytes, const SizeCheck& check = {});
-  // The number of the last line, from 1.
+  // Returns the number of the last line that Next gave, counted from 1.
   size_t number() const { return number_; }
-  // "FILE, line N", for the last line.
+  // Returns "FILE, line N" for the last line that Next gave.
   std::string place() const;
 
  private:
@@ -79,10 +82,10 @@ class LineReader {
   size_t number_ = 0;
 };
 
-// Standard input a line at a time, each as soon as it is there.
+// Reads standard input a line at a time, and gives each line as soon as it is there.
 class InputLines {
  public:
-  // Without its line end. Throws kInput if it is not valid text.
+  // Returns the next line without its end. Throws kInput if it is not valid text.
   std::optional<std::string> Next(const SizeCheck& check);
   std::string place() const { return lines_.place(); }
 
@@ -90,15 +93,17 @@ class InputLines {
   LineReader lines_{"-", /*live=*/true};
 };
 
+// Returns the whole text of the file, as valid UTF-8.
 std::string ReadUserFile(const std::string& path, const SizeCheck& check);
-// For a file of settings, which is read before the budget is known and may have up to 1 MB.
+// Returns the text of a file of settings, which is read before the budget is known and may have up
+// to 1 MB.
 std::string ReadUserFile(const std::string& path);
-// Only its header is decoded.
+// Reads an image's file, and decodes only its header.
 ImagePtr ReadImage(const std::string& path, const SizeCheck& check);
-// As LineReader gives them.
+// Returns all lines of the file, as LineReader gives them.
 std::vector<std::string> ReadUserLines(const std::string& path);
 
-// Throws kInput if `bytes` are more than any input that is held whole may have.
+// Throws kInput if the input called `name` has more `bytes` than `limit`.
 void CheckInputLimit(const std::string& name, uint64_t bytes, uint64_t limit = kMaxInputBytes);
 
 }  // namespace sluice::cli

@@ -39,8 +39,8 @@ std::map<FileId, std::string>& ProtectedInputs() {
   return inputs;
 }
 
-// The descriptors on what `path` names that came from the caller. All that this program opens are
-// closed on exec, and those cannot have been inherited.
+// Returns the inherited descriptors that are open on what `path` names. Every descriptor that this
+// program opens is closed on exec, so one without that flag was inherited.
 std::vector<int> InheritedOn(const std::filesystem::path& path) {
   std::vector<int> found;
   for (const std::filesystem::path& entry : ListFolder("/dev/fd")) {
@@ -50,7 +50,7 @@ std::vector<int> InheritedOn(const std::filesystem::path& path) {
   return found;
 }
 
-// The path under which the model or its drafter has that file, if it does.
+// Returns the path under which the model or its drafter has the file `id`, if it does.
 std::optional<std::filesystem::path> FindInModel(const FileId& id, const std::string& model,
                                                  const EngineOptions& options) {
   std::vector<std::filesystem::path> folders = ModelFolders(*options.storage, model);
@@ -66,7 +66,8 @@ std::optional<std::filesystem::path> FindInModel(const FileId& id, const std::st
   return std::nullopt;
 }
 
-// Also true for an empty file, and for one that was cut within the signature.
+// Whether the file begins with `signature`. An empty file counts, and so does one that was cut
+// within the signature.
 bool BeginsLike(const std::filesystem::path& path, std::string_view signature) {
   std::ifstream file(path, std::ios::binary);
   std::string head(signature.size(), '\0');

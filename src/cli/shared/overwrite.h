@@ -1,3 +1,6 @@
+// Keeps a command's outputs away from the files that it reads. Files are compared by device and
+// inode, so no link or other spelling of a path gets past. Only the main thread may call these
+// functions.
 #pragma once
 
 #include <filesystem>
@@ -7,8 +10,6 @@
 
 #include "engine/options.h"
 
-// Keeps a command's outputs away from the files that it reads. Files are compared by device and
-// inode, so no link or other spelling of a path gets past. For the main thread only.
 namespace sluice::cli {
 
 // Remembers, for the rest of the process, that the file behind `fd` is the input called `name`.
@@ -27,8 +28,8 @@ bool IsSameOutput(const std::filesystem::path& a, const std::filesystem::path& b
 // Whether `fd` is open on the file, pipe or device that `path` names.
 bool IsOpenOn(int fd, const std::filesystem::path& path);
 
-// A descriptor that this process inherited, open for writing on what `path` names, as after
-// `>> log` or `3> log`. What the caller has written there must stay.
+// Returns a descriptor that this process inherited, open for writing on what `path` names, as after
+// `>> log` or `3> log`. What the parent process has written there must stay.
 std::optional<int> InheritedWriter(const std::filesystem::path& path);
 
 }  // namespace sluice::cli

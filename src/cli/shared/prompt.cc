@@ -23,7 +23,8 @@ std::string ReadPromptText(const PromptArgs& args, const SizeCheck& check) {
   return args.raw ? text : WithUnixLineEnds(text);
 }
 
-// It is not appended: a script's own input, or a pipe that never closes, may be all that it is.
+// Standard input is not appended to the prompt: it may be only the calling script's own input, or a
+// pipe that never closes.
 void WarnOfUnreadInput(const PromptArgs& args) {
   int waiting = 0;
   if (args.text.value_or("-") == "-" || isatty(STDIN_FILENO) != 0 ||

@@ -1,3 +1,4 @@
+// Turns the prompt, token ids and images of a command line into what the engine is asked.
 #pragma once
 
 #include <string>
@@ -7,23 +8,27 @@
 #include "cli/commands/commands.h"
 #include "cli/shared/input.h"
 
-// From what the user gave to what the engine is asked.
 namespace sluice::cli {
 
-// Throws kUsage if it would have to wait for a terminal.
+// Returns the prompt from the argument, the file or standard input. Throws kUsage if it would have
+// to wait for a terminal.
 std::string ReadPromptText(const PromptArgs& args, const SizeCheck& check);
-// Windows line ends are how a file was saved, not what the user meant to say.
+// Replaces CRLF with LF. Windows line ends are how a file was saved, not what the user meant to
+// say.
 std::string WithUnixLineEnds(std::string_view text);
+// Warns if there is a prompt argument, and standard input has bytes waiting too.
 void WarnOfUnreadInput(const PromptArgs& args);
 
-// "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
+// Parses ids like "1,2,3", with any blanks, and perhaps in brackets. Throws kUsage or kInput.
 std::vector<TokenId> ParseIds(std::string_view text, size_t vocabulary);
 
-// Each must fit what the engine's budget still leaves. Call it before that is shared out.
+// Reads the images at `paths`. Each must fit the unclaimed part of the engine's budget, so call
+// this before the caches take that part.
 std::vector<ImagePtr> ReadImages(std::span<const std::string> paths, Engine& engine);
 
-// The images come first.
+// Returns a user's message that has the images and then the text.
 ChatMessage UserMessage(std::span<const ImagePtr> images, std::string text);
+// Returns the request for `user`, with the system message and the thinking settings of `args`.
 ChatRequest FirstTurn(const GenerationArgs& args, ChatMessage user);
 
 }  // namespace sluice::cli

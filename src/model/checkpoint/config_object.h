@@ -1,3 +1,7 @@
+// Reads an object of a model's JSON configuration by type and range. It is a layer over Field, with
+// messages about a file rather than a request. Null counts as absent. A key that is absent without
+// a fallback, or whose value has the wrong type or range, throws kCheckpoint with the file and the
+// key's path.
 #pragma once
 
 #include <cstddef>
@@ -12,21 +16,19 @@
 
 namespace sluice {
 
-// Far above any real width, and low enough that the product of two sizes cannot overflow.
+// This limit is far above any real width, and low enough that two sizes multiply without overflow.
 inline constexpr size_t kMaxConfigSize = size_t{1} << 24;
 
-// An object in a JSON configuration file, read by type. A null counts as absent. A key that is
-// absent without a fallback, or whose value is of the wrong type or out of range, throws
-// kCheckpoint with the file and the key's path.
 class ConfigObject {
  public:
-  // `source` names the file in errors.
+  // Parses the file's text `json`. `source` names the file in errors.
   static ConfigObject Parse(std::string_view json, const std::string& source);
 
   bool Has(const char* key) const { return field_[key].given(); }
 
   ConfigObject Object(const char* key) const;
-  std::vector<ConfigObject> ObjectsIn(const char* key) const;  // The values of an object.
+  // Returns the values of the object under `key`, each of which must be an object.
+  std::vector<ConfigObject> ObjectsIn(const char* key) const;
   std::string Text(const char* key) const;
   bool Flag(const char* key, bool fallback) const;
   float Number(const char* key) const;
@@ -41,18 +43,20 @@ class ConfigObject {
   size_t CountOrZero(const char* key) const {
     return Has(key) ? Integer(key, 0, kMaxConfigSize) : 0;
   }
-  // A list, or one integer by itself. Empty if absent.
+  // Reads a list of integers, or one integer by itself. The result is empty if `key` is absent.
   std::vector<size_t> Integers(const char* key, size_t min, size_t max) const;
 
+  // Calls Unsupported unless `key` is the string `supported`.
   void RequireText(const char* key, std::string_view supported) const;
-  // Of a list, if there is one.
+  // Calls Unsupported unless `key` is absent, or all its entries are the string `supported`.
   void RequireAllTexts(const char* key, std::string_view supported) const;
-  // A width that is `key` times something else must be a size too.
+  // Calls Invalid if `product`, a width that is `key` times something else, is above
+  // kMaxConfigSize.
   void CheckProduct(const char* key, size_t product) const;
 
-  // "KEY is VALUE, but `expectation`", for a value that no model can have.
+  // Throws "KEY is VALUE, but `expectation`", for a value that no model can have.
   [[noreturn]] void Invalid(const char* key, std::string_view expectation) const;
-  // "KEY is VALUE, but Sluice supports only `supported`".
+  // Throws "KEY is VALUE, but Sluice supports only `supported`".
   [[noreturn]] void Unsupported(const char* key, std::string_view supported) const;
 
  private:

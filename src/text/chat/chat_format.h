@@ -1,3 +1,6 @@
+// The interface of a chat format, which writes a conversation as tokens and parses the model's
+// answer. Sluice runs no Jinja: it recognizes a model's template, and picks the format from the
+// tables in chat_format.cc and roles/role_style.cc.
 #pragma once
 
 #include <memory>
@@ -21,7 +24,7 @@ struct ChatPrompt {
   };
 
   std::vector<TokenId> ids;
-  std::vector<Slot> slots;  // In order.
+  std::vector<Slot> slots;  // The images, in the order of their positions.
 };
 
 // The special tokens that give a format its structure. Those that a format lacks are kNoToken.
@@ -40,13 +43,14 @@ struct ControlTokens {
   TokenId open, close, separator, end_of_message, end_of_sequence;
 };
 
-// How one model's conversations are written and read. Its tokenizer must outlive it.
-// Immutable: any number of threads may call it at once.
+// A format's tokenizer must outlive it. It is immutable, so any number of threads may call it at
+// once.
 class ChatFormat {
  public:
-  enum class Syntax { kTags, kRoles };  // K3's; ChatML and its like.
+  // Which grammar describes a turn: nested tags (kimi_k3/), or ChatML and its like (roles/).
+  enum class Syntax { kTags, kRoles };
 
-  // The names of all formats, with commas between them.
+  // Returns the names of all formats, with commas between them.
   static std::string Names();
   // Throws kUsage unless a format has that name.
   static void CheckName(std::string_view name);
@@ -63,28 +67,31 @@ class ChatFormat {
 
   virtual Syntax syntax() const = 0;
   virtual const ControlTokens& control() const = 0;
-  // What the model will do when it is asked for that.
+  // Returns the effort that the model will use when a request asks for `asked`.
   virtual Effort EffortFor(Effort asked) const { return asked; }
 
-  // The whole prompt, up to where the model starts to write. Throws kInput for what the format
-  // cannot express.
+  // Returns the whole prompt, up to where the model starts to write. Throws kInput for what the
+  // format cannot express.
   virtual ChatPrompt Compose(const ChatRequest& request) const = 0;
   std::vector<TokenId> Encode(const ChatRequest& request) const { return Compose(request).ids; }
-  // Goes on with a conversation without encoding it again, so that the model's state stays valid.
+  // Continues a conversation without encoding it again, so that the KV cache stays valid.
   // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
   // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
   // put after `generated`: what its turn lacks to be closed, the user's message, and a new opening.
   virtual ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
                                      Effort effort) const = 0;
-  // Of the turn before, in such a prompt, if the model expects that.
+  // Removes the previous turn's reasoning from a prompt that ComposeNextTurn has continued, if the
+  // model was trained without it.
   virtual void DropOldReasoning(std::vector<TokenId>& /*prompt*/) const {}
 
-  // From the ids alone, so it serves a client that writes the format itself too.
+  // Finds the prefix cache's breakpoints in `prompt`. It needs only the ids, so it also serves a
+  // client that writes the format itself.
   virtual TurnMarks FindMarks(std::span<const TokenId> prompt) const = 0;
-  // `thinking` says whether the turn begins with the reasoning, rather than the response.
+  // Returns a parser for one turn. `thinking` says whether the turn begins with the reasoning,
+  // rather than the response.
   virtual std::unique_ptr<TurnParser> NewParser(bool thinking) const = 0;
 
-  // The ids that end the model's turn.
+  // Returns the ids that end the model's turn.
   std::vector<TokenId> stop_tokens() const {
     return {control().end_of_message, control().end_of_sequence};
   }

@@ -13,7 +13,7 @@ namespace {
 
 using Type = Json::Type;
 
-// The first of two spellings that is not empty.
+// Returns `first`, or `second` if that is empty. They are two spellings of one field.
 std::string EitherString(const Field& first, const Field& second) {
   return first.String().empty() ? second.String() : first.String();
 }
@@ -53,7 +53,7 @@ ToolCall ParseToolCall(const Field& field) {
   ToolCall call{.id = field["id"].String(),
                 .name = field["function"]["name"].Required(Type::kString).text()};
   const Field arguments = field["function"]["arguments"];
-  // The encoder copies values from the text, and this is the form that it owes an object's values.
+  // A chat format copies values from this text, so an object is printed as Python would print it.
   call.arguments = arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
                                                : arguments.String();
   return call;
@@ -93,7 +93,7 @@ ChatMessage ParseMessage(const Field& field) {
   return message;
 }
 
-// Moonshot, vLLM and OpenAI each spell this their own way, and win in that order.
+// Moonshot, vLLM and OpenAI each spell the effort their own way, and win in that order.
 Effort ParseThinking(const Field& body, Effort default_effort) {
   const Field thinking = body["thinking"];
   const Field options = body["chat_template_kwargs"];

@@ -1,3 +1,5 @@
+// A conversation with its tools and settings, independent of the protocol that brought it and of
+// the model's chat format, and the parser for OpenAI's form of it.
 #pragma once
 
 #include <optional>
@@ -13,9 +15,10 @@ namespace sluice {
 // How much the model thinks before it answers. kNone turns thinking off.
 enum class Effort { kNone, kLow, kHigh, kMax };
 
-// Takes the four names, and the ones other services use: minimal is low, medium high, xhigh max.
+// Accepts the four names, and the ones that other services use: minimal is low, medium is high, and
+// xhigh is max.
 std::optional<Effort> ParseEffort(std::string_view name);
-Effort ParseEffort(const Field& field);  // Throws kInput.
+Effort ParseEffort(const Field& field);  // Throws kInput for an unknown name.
 std::string_view EffortName(Effort effort);
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
@@ -43,8 +46,8 @@ struct ContentPart {
 struct ChatMessage {
   Role role = Role::kUser;
   std::vector<ContentPart> content;
-  std::string name;                  // The speaker's, or for kTool the tool's. May be empty.
-  std::string reasoning;             // kAssistant only.
+  std::string name;       // The speaker's name, or for kTool the tool's. It may be empty.
+  std::string reasoning;  // kAssistant only.
   std::vector<ToolCall> tool_calls;  // kAssistant only.
   std::string tool_call_id;          // kTool only.
   std::vector<Json> tools;           // kSystem only: declared here, in place of the content.
@@ -59,25 +62,25 @@ enum class ResponseFormat { kText, kJsonObject, kJsonSchema };
 
 inline constexpr const char* kDefaultSchemaPath = "response_format.json_schema.schema";
 
-// All that decides a chat prompt and the form of its answer, whatever API it came through. Plain
-// data.
+// Plain data that holds all that decides a chat prompt and the form of its answer.
 struct ChatRequest {
   std::vector<ChatMessage> messages;
   Effort effort = Effort::kMax;
-  std::optional<size_t> thinking_budget;  // In tokens.
-  // The last message is the assistant's, and the model goes on with it.
+  std::optional<size_t> thinking_budget;  // The limit on tokens of reasoning.
+  // Whether the last message is the assistant's, and the model is to continue it.
   bool prefill = false;
 
-  std::vector<Json> tools;  // As the client sent them: {"type": "function", "function": {...}}.
+  // The tools as the client sent them: {"type": "function", "function": {...}}.
+  std::vector<Json> tools;
   ToolChoice tool_choice = ToolChoice::kAuto;
-  std::string named_tool;  // For kNamed.
+  std::string named_tool;  // The tool that kNamed asks for.
   bool parallel_tool_calls = true;
 
   ResponseFormat response_format = ResponseFormat::kText;
-  Json response_schema;                                   // For kJsonSchema.
-  std::string response_schema_path = kDefaultSchemaPath;  // What errors call it.
+  Json response_schema;                                   // The schema that kJsonSchema asks for.
+  std::string response_schema_path = kDefaultSchemaPath;  // What errors call the schema.
 
-  // Whether the prompt leaves the model inside its reasoning: OutputParser's `thinking`.
+  // Whether the prompt leaves the model inside its reasoning. ChatFormat::NewParser needs this.
   bool StartsInReasoning() const;
   bool ForcesCall() const {
     return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed;
@@ -88,13 +91,13 @@ struct ChatRequest {
   bool LimitsResponse() const;
 };
 
-// Reads a chat-completions body, ignoring the fields that are not among those.
-// Throws kInput, naming the field.
+// Reads a chat-completions body, and ignores the fields that ChatRequest lacks. This and the next
+// two functions throw kInput, naming the field.
 ChatRequest ParseChatRequest(const Json& body, Effort default_effort = Effort::kMax);
-// Likewise for a data URL, alone or as an object's "url".
+// Reads an image from a data URL, given alone or as an object's "url".
 ImagePtr ParseImageUrl(const Field& field);
 
-// Likewise for its response_format: the kind, and the schema.
+// Reads a response_format, and returns its kind and its schema.
 std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field);
 
 }  // namespace sluice

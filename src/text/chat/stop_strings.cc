@@ -12,7 +12,8 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 std::string StopStrings::Push(std::string_view text) {
   if (stopped()) return "";
   held_ += text;
-  std::pair first = {std::string::npos, std::string::npos};  // Its end, and its start.
+  // The end and the start of the match that ends first.
+  std::pair first = {std::string::npos, std::string::npos};
   for (const std::string& stop : stops_) {
     if (const size_t at = held_.find(stop); at != std::string::npos)
       first = std::min(first, {at + stop.size(), at});

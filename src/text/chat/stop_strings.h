@@ -1,3 +1,5 @@
+// Ends an answer that arrives in pieces just before the first stop string that is complete. However
+// the answer is cut, the results add up to the same text. One thread at a time may use it.
 #pragma once
 
 #include <string>
@@ -6,16 +8,14 @@
 
 namespace sluice {
 
-// Ends a text that arrives in pieces before the first stop string to be complete. However the text
-// is cut, the results add up to the same.
 class StopStrings {
  public:
-  // Valid UTF-8, as the text is. Empty ones are ignored.
+  // The `stops` must be valid UTF-8, as the text is. Empty ones are ignored.
   explicit StopStrings(std::vector<std::string> stops);
 
-  // What can no longer be part of a stop string.
+  // Adds `text`, and returns what can no longer be part of a stop string.
   std::string Push(std::string_view text);
-  // What was held back.
+  // Returns what Push has held back.
   std::string Finish();
   bool stopped() const { return !found_.empty(); }
   const std::string& found() const { return found_; }

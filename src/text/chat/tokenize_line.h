@@ -1,3 +1,4 @@
+// Tokenizes one line of the input of `sluice tokenize --jsonl`.
 #pragma once
 
 #include <string_view>
@@ -8,10 +9,10 @@
 
 namespace sluice {
 
-// The ids for one line of `sluice tokenize --jsonl`: {"text": "..."}, encoded in `mode`, or
-// {"request": {...}}, a chat-completions body. A request wins if there are both; other keys are
-// ignored. Throws kInput; the caller adds the line's number. `chat_format` is as
-// ChatFormat::Require takes it.
+// Returns the ids for `line`, which is {"text": "..."}, encoded in `mode`, or {"request": {...}}, a
+// chat-completions body. A request wins if there are both, and other keys are ignored. Throws
+// kInput, to which the caller adds the line's number. `chat_format` is as ChatFormat::Require takes
+// it.
 std::vector<TokenId> TokenizeLine(const Tokenizer& tokenizer, std::string_view line,
                                   Tokenizer::Mode mode = Tokenizer::Mode::kOrdinary,
                                   std::string_view chat_format = "");

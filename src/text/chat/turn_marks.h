@@ -1,14 +1,17 @@
+// The positions in a chat prompt at which later prompts are likely to diverge from it. The prefix
+// cache uses them as breakpoints. A position of 0 means that there is no such place.
 #pragma once
 
 #include <cstddef>
 
 namespace sluice {
 
-// Where later prompts are likely to part from one in the chat format. 0: there is no such place.
 struct TurnMarks {
-  size_t system_end = 0;    // Another conversation goes on from the tools and the system prompt.
-  size_t last_message = 0;  // Its start, since it may be edited.
-  size_t history_end = 0;   // Only if notes follow, which the next turn lacks.
+  // The end of the tools and the system prompt, which other conversations share.
+  size_t system_end = 0;
+  size_t last_message = 0;  // The start of the last message, which the user may edit.
+  // The end of the last message, if what follows it will not be in the next turn's prompt.
+  size_t history_end = 0;
 };
 
 }  // namespace sluice

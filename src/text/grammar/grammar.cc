@@ -141,7 +141,8 @@ Grammar::Id Grammar::Repeat(Id rule, uint32_t min, uint32_t max, Id next) {
 
 bool Grammar::LeadsOn(const Node& node) const {
   if (node.kind == Node::Kind::kReturn) return true;
-  if (node.kind == Node::Kind::kChoice) return true;  // Only asked once an option does.
+  // Finish asks about a choice only once one of its options is viable.
+  if (node.kind == Node::Kind::kChoice) return true;
   const bool passable = node.kind == Node::Kind::kSymbols || node.min == 0 || viable_[node.rule];
   return passable && node.min <= node.max && viable_[node.next];
 }

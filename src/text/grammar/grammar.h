@@ -1,3 +1,6 @@
+// A context-free grammar over bytes and control tokens, for constrained decoding. It is a network
+// of nodes, built from the end: each method takes the node that is to follow, and returns the one
+// to start from. A rule is a path that leads to kReturn. Once finished, any thread may read it.
 #pragma once
 
 #include <cstddef>
@@ -16,12 +19,10 @@ inline constexpr Symbol kOpenSymbol = 256, kCloseSymbol = 257, kSeparatorSymbol 
                         kEndSymbol = 259;
 inline constexpr size_t kSymbolCount = 260;
 
-// Is told how many bytes a grammar is about to take while it is compiled, and may refuse them by
-// throwing kMemory. It may be empty.
+// A callback that is told how many bytes a grammar is about to take while it is compiled, and may
+// refuse them by throwing kMemory. It may be empty.
 using ReserveMemory = std::function<void(size_t bytes)>;
 
-// A network of nodes, built from the end: each function takes the node that is to follow, and
-// returns the one to start from. A rule is a path that leads to kReturn.
 class Grammar {
  public:
   using Id = uint32_t;
@@ -33,7 +34,7 @@ class Grammar {
   struct Node {
     enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat } kind;
     uint32_t min = 0, max = 0;  // The range of symbols, or of repetitions.
-    // A choice is between these two, so that no node needs memory of its own.
+    // A choice is between `next` and `rule`, so that no node needs memory of its own.
     Id next = kNever;
     Id rule = kNever;
   };
@@ -41,23 +42,24 @@ class Grammar {
   // `reserve` is called only while nodes are added.
   explicit Grammar(ReserveMemory reserve = nullptr);
 
-  // These throw kInput past kMaxNodes.
+  // The methods that add nodes throw kInput past kMaxNodes.
   Id Range(Symbol min, Symbol max, Id next);
   Id One(Symbol symbol, Id next) { return Range(symbol, symbol, next); }
   Id Literal(std::string_view bytes, Id next);
   // Matches any one of `texts`. They share nodes for the beginnings and ends that they have in
   // common.
   Id Literals(std::vector<std::string> texts, Id next);
-  // Bytes, and classes such as [0-9a-f].
+  // Matches `pattern`, which has bytes, and classes such as [0-9a-f].
   Id Pattern(std::string_view pattern, Id next);
   Id Choice(std::vector<Id> options);
-  // The rule must not begin with itself, nor match the empty text if it repeats.
+  // Matches `rule` from `min` to `max` times. The rule must not begin with itself, nor match the
+  // empty text if it repeats.
   Id Repeat(Id rule, uint32_t min, uint32_t max, Id next);
   Id Call(Id rule, Id next) { return Repeat(rule, 1, 1, next); }
-  // For cycles: adds to a Choice.
+  // Adds `option` to an existing `choice`, which is how a cycle is made.
   void Extend(Id choice, Id option);
 
-  // Call it last. False if no text matches.
+  // Sets the start, and finds the viable nodes. Call it last. Returns false if no text matches.
   bool Finish(Id start);
 
   // The memory that the finished grammar takes, and the most that compiling it has taken.
@@ -66,7 +68,7 @@ class Grammar {
 
   Id start() const { return start_; }
   const Node& node(Id id) const { return nodes_[id]; }
-  // Whether some text leads from there to the end of its rule.
+  // Whether some text leads from node `id` to the end of its rule.
   bool viable(Id id) const { return viable_[id]; }
 
  private:

@@ -8,7 +8,7 @@ namespace sluice {
 namespace {
 
 constexpr Grammar::Id kDone = Grammar::kReturn;
-// Past this, a key that is to differ from others must have done so.
+// A key that is to differ from others must do so within this many bytes.
 constexpr size_t kMaxComparedKeyBytes = 64;
 
 }  // namespace
@@ -20,7 +20,7 @@ JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
                               "[\xF1-\xF3][\x80-\xBF][\x80-\xBF]", "\xF4[\x80-\x8F][\x80-\xBF]"},
                              grammar.Range(0x80, 0xBF, kDone));
   character_ = grammar.Choice({grammar.Range(0, 0x7F, kDone), wide_character_});
-  // No surrogates: a reader may refuse a lone one, and a pair counts as one character.
+  // Escapes exclude surrogates: a reader may refuse a lone one, and a pair counts as one character.
   const Id code = Patterns({"[0-9a-ce-fA-CE-F][0-9a-fA-F]", "[dD][0-7]"},
                            grammar.Pattern("[0-9a-fA-F][0-9a-fA-F]", kDone));
   escaped_character_ =
@@ -66,7 +66,7 @@ JsonSyntax::Id JsonSyntax::OtherKey(std::span<const std::string_view> keys, Id n
   return grammar_.One('"', RestOfOtherKey(keys, 0, free, next));
 }
 
-// Until it has parted from all keys it uses no escapes, which could spell one of them.
+// Until the key has diverged from all `keys` it uses no escapes, which could spell one of them.
 JsonSyntax::Id JsonSyntax::RestOfOtherKey(std::span<const std::string_view> keys, size_t depth,
                                           Id free, Id next) {
   if (keys.empty()) return free;

@@ -1,3 +1,5 @@
+// The parts of JSON that no schema changes, as rules of a grammar. Each token is costly, so only
+// one spacing is allowed: that of Python's json.dumps, which models are trained on.
 #pragma once
 
 #include <optional>
@@ -8,8 +10,6 @@
 
 namespace sluice {
 
-// The parts of JSON that no schema changes, as rules of a grammar. Each token is costly, so there
-// is one way to space it: Python's, which the model was trained on.
 class JsonSyntax {
  public:
   using Id = Grammar::Id;
@@ -17,16 +17,17 @@ class JsonSyntax {
   explicit JsonSyntax(Grammar& grammar);
 
   Id character() const { return character_; }
-  Id escaped_character() const { return escaped_character_; }  // Within a JSON string.
+  Id escaped_character() const { return escaped_character_; }  // A character within a JSON string.
   Id integer() const { return integer_; }
   Id number() const { return number_; }
   Id value() const { return value_; }
 
-  // A quoted string that is none of `keys`.
+  // Matches a quoted string that is none of `keys`.
   Id OtherKey(std::span<const std::string_view> keys, Id next);
-  // Without quotes. Absent if there is no such format.
+  // Matches a string of the JSON Schema format `name`, without quotes. Returns nothing if that
+  // format is not supported.
   std::optional<Id> Format(std::string_view name, Id next);
-  // One or more of a rule, with commas.
+  // Matches `rule` one or more times, with commas between.
   Id List(Id rule, Id next);
 
  private:

@@ -57,7 +57,7 @@ void Matcher::Enter(Grammar::Id repeat, uint32_t count, uint32_t outer, Places& 
   const Grammar::Node& node = grammar_.node(repeat);
   if (count >= node.min) open.emplace_back(node.next, outer);
   if (count >= node.max) return;
-  // Without a limit, all counts past the least are alike.
+  // Without an upper limit, all counts past the minimum are alike.
   const uint32_t after =
       node.max == Grammar::kUnbounded ? std::min(count + 1, node.min) : count + 1;
   open.emplace_back(node.rule, InternFrame({repeat, after, outer}));

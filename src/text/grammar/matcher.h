@@ -1,3 +1,5 @@
+// Follows a finished grammar as a deterministic automaton, whose states it makes as they are
+// needed. From every state but kDead some text leads to the end. One thread at a time may use it.
 #pragma once
 
 #include <array>
@@ -14,8 +16,6 @@
 
 namespace sluice {
 
-// Follows a finished grammar as a deterministic automaton, whose states it makes as they are
-// needed. From every state but kDead some text leads to the end.
 class Matcher {
  public:
   using State = int32_t;
@@ -23,22 +23,23 @@ class Matcher {
   // Trim lets a matcher grow by so much before it frees anything. A state takes over a kilobyte.
   static constexpr size_t kCacheBytes = 1'000'000;
 
-  // The grammar must outlive it.
+  // `grammar` must outlive the matcher.
   explicit Matcher(const Grammar& grammar);
 
   State start() { return Close({{grammar_.start(), kNoFrame}}); }
-  // Throws kInput if the grammar can read the text in too many ways.
+  // Returns the state after `symbol`. Throws kInput if the grammar can read the text in too many
+  // ways.
   State Next(State state, Symbol symbol) {
     const State known = moves_[state][symbol];
     return known != kUnknown ? known : Explore(state, symbol);
   }
-  // The symbol that must come next, if there is only one.
+  // Returns the symbol that must come next, if there is only one.
   std::optional<Symbol> Only(State state) const;
   // Frees all states but `live` if the matcher has grown by kCacheBytes, and then renumbers `live`.
   void Trim(std::span<State> live) {
     if (bytes_ > live_bytes_ + kCacheBytes) KeepOnly(live);
   }
-  // The most memory that the matcher takes until Trim next frees some.
+  // Returns the most memory that the matcher takes until Trim next frees some.
   size_t max_bytes() const { return live_bytes_ + kCacheBytes; }
 
  private:
@@ -55,7 +56,8 @@ class Matcher {
   using Places = std::vector<Place>;
 
   State Explore(State state, Symbol symbol);
-  // Goes on from each place until it stands before a symbol.
+  // Follows each place in `open` until it stands before a symbol, and returns the state of all
+  // those places.
   State Close(Places open);
   void Enter(Grammar::Id repeat, uint32_t count, uint32_t outer, Places& open);
   uint32_t InternFrame(const Frame& frame);

@@ -12,7 +12,8 @@ namespace sluice {
 namespace {
 
 constexpr size_t kExactDigits = 15;
-constexpr size_t kDefaultWholeDigits = 30;  // Where no bound asks for more.
+// The limit on whole digits where no bound asks for more.
+constexpr size_t kDefaultWholeDigits = 30;
 
 // The magnitudes between two bounds that have one count of whole digits.
 class DigitRange {
@@ -27,7 +28,8 @@ class DigitRange {
         digit_(grammar.Range('0', '9', Grammar::kReturn)),
         next_(next) {}
 
-  // After so many digits, which equal those of the bounds that it is still `on`.
+  // Matches the rest of a number after `place` digits. `on_min` and `on_max` say whether those
+  // digits equal the first digits of that bound.
   Grammar::Id From(size_t place, bool on_min, bool on_max) {
     if (place > 0 && !on_min && !on_max) return Free(place);
     const bool too_low = on_min && (min_.exclusive || !EndsBy(min_, place));

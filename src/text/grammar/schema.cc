@@ -19,7 +19,7 @@ constexpr std::string_view kLeadingKeywords[] = {"$ref",  "anyOf", "oneOf",
                                                  "allOf", "const", "enum"};
 constexpr size_t kMaxChainedReferences = 32;
 
-// The types that each keyword constrains.
+// Returns the types that `keyword` constrains.
 Types TypesOfKeyword(std::string_view keyword) {
   static const std::pair<Types, std::vector<std::string_view>> table[] = {
       {kNumberTypes, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}},
@@ -37,7 +37,7 @@ std::optional<double> FiniteValue(const Json& value) {
   return number && std::isinf(*number) ? std::nullopt : number;
 }
 
-// One step of a JSON pointer within a URI.
+// Decodes one step of a JSON pointer within a URI.
 std::string UnescapeStep(std::string_view step) {
   std::string key;
   for (size_t i = 0; i < step.size(); ++i) {
@@ -227,7 +227,8 @@ Types Schema::PossibleTypes() const {
 }
 
 bool Schema::ExcludesByLiterals(const Schema& other) const {
-  // Numbers have many spellings, so they go by value, and what may hold them is not compared.
+  // Numbers have many spellings, so they are compared by value. Arrays and objects may hold
+  // numbers, so they are not compared at all.
   std::set<std::string> seen;
   for (const Schema* each : {this, &other}) {
     if (!each->Has("const") && !each->Has("enum")) return false;

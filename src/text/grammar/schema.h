@@ -1,3 +1,4 @@
+// Reads the keywords of a JSON Schema. docs/requests.md lists the subset that Sluice enforces.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +19,11 @@ inline constexpr Types kNumberTypes = kIntegerType | kFractionType, kAllTypes = 
 
 Types TypeOf(const Json& value);
 
-// A place in a JSON Schema, which reads its keywords. Every fault throws kInput with that place.
-// docs/requests.md lists the subset.
+// A view of one subschema. Every fault throws kInput with the subschema's path.
 class Schema {
  public:
-  // `name` is what errors call it. One that is not strict overlooks keywords outside the subset.
-  // `root` must outlive it.
+  // `name` is what errors call the schema. Without `strict`, keywords outside the subset are
+  // ignored. `root` must outlive the view.
   Schema(const Json& root, std::string name, bool strict)
       : root_(&root), value_(&root), path_(std::move(name)), strict_(strict) {}
 
@@ -37,22 +37,25 @@ class Schema {
     return value_->type() == Json::Type::kBoolean && !value_->is_true();
   }
 
-  // Refuses keywords outside the subset, and those that it cannot join.
+  // Refuses keywords outside the subset, and combinations of keywords that are not supported.
   void Check() const;
-  // Those that `type` names; without it, those that its keywords speak of, or all.
+  // Returns the types that `type` names or, without it, those that the other keywords constrain, or
+  // else all.
   Types types() const;
-  // "$ref", "anyOf", "oneOf", "allOf", "const", "enum", or empty.
+  // Returns the first that is present of "$ref", "anyOf", "oneOf", "allOf", "const" and "enum", or
+  // an empty string.
   std::string_view leading_keyword() const;
+  // Returns the schema that `$ref` points to.
   Schema Referred() const;
-  // Of `const` or `enum`.
+  // Returns the values that `const` and `enum` allow.
   std::vector<const Json*> Literals() const;
   std::optional<uint32_t> Count(std::string_view keyword) const;
-  // Those of `properties` in order, then further required ones.
   struct Property;
+  // Returns the entries of `properties` in order, and then any further required keys.
   std::vector<Property> Properties() const;
-  // Whether keys beside those are to be offered.
+  // Whether the model may write keys beside those of Properties.
   bool open_ended() const;
-  // Whether it is evident that no value fits both.
+  // Whether it is evident that no value fits both this schema and `other`.
   bool Excludes(const Schema& other) const;
 
   const Json& Expect(std::string_view keyword, Json::Type type) const;
@@ -60,9 +63,10 @@ class Schema {
 
  private:
   Schema At(const Json& value, std::string_view step) const;
-  // After references.
+  // Returns the schema at the end of any chain of references.
   Schema Resolved() const;
-  // Unlike types(), it guesses nothing.
+  // Returns the types that a valid value can have. Unlike types(), it infers none from other
+  // keywords.
   Types PossibleTypes() const;
   bool ExcludesByLiterals(const Schema& other) const;
 

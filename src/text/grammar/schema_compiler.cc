@@ -11,7 +11,8 @@ namespace {
 constexpr size_t kMaxSchemaDepth = 200;
 constexpr size_t kMaxExclusiveOptions = 100;
 
-// The tighter of the two keywords. `sign` is 1 for a lower bound, and -1 for an upper one.
+// Returns the tighter bound of the two keywords. `sign` is 1 for a lower bound, and -1 for an upper
+// one.
 std::optional<Bound> BoundOf(const Schema& schema, std::string_view inclusive,
                              std::string_view exclusive, int sign) {
   std::optional<Bound> tightest;

@@ -1,3 +1,5 @@
+// Adds to a grammar the texts that a JSON Schema allows. Where the schema leaves much open, the
+// grammar allows less, but never a text that would not validate. Faults throw kInput.
 #pragma once
 
 #include <map>
@@ -10,22 +12,22 @@
 
 namespace sluice {
 
-// Adds to a grammar the texts that a schema allows. Where the schema leaves much open it offers
-// less, but never a text that would not validate. Throws kInput.
 class SchemaCompiler {
  public:
   using Id = Grammar::Id;
 
   struct Form {
     Types types = kAllTypes;
-    bool bare_strings = false;  // As a tool's argument has them: no quotes, and no escapes.
+    // Whether a string has no quotes and no escapes, as in a tool's argument tag.
+    bool bare_strings = false;
   };
 
   explicit SchemaCompiler(Grammar& grammar) : grammar_(grammar), syntax_(grammar) {}
 
   JsonSyntax& syntax() { return syntax_; }
+  // Matches the values of `schema` that have one of the types of `form`.
   Id Value(const Schema& schema, Form form, Id next);
-  // To go on after an error, which may have left some half made.
+  // Call this to go on after an error, which may have left some rules half made.
   void ForgetRules() { rules_.clear(); }
 
  private:
@@ -42,7 +44,8 @@ class SchemaCompiler {
 
   Grammar& grammar_;
   JsonSyntax syntax_;
-  std::map<std::tuple<const Json*, Types, bool>, Id> rules_;  // Of what is referred to.
+  // The rule for each target of a $ref, and each form.
+  std::map<std::tuple<const Json*, Types, bool>, Id> rules_;
   std::set<const Json*> loop_checked_;
   size_t depth_ = 0;
 };

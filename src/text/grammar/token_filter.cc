@@ -57,7 +57,8 @@ void TokenFilter::Restrict(std::span<float> logits) {
   if (!forced_.empty()) {
     allowed[forced_.front()] = true;
   } else {
-    std::vector<Matcher::State> path = {state_};  // After each byte of the token before.
+    // The state after each byte of the previous token.
+    std::vector<Matcher::State> path = {state_};
     for (const auto [id, shared_bytes] : tokens_.entries()) {
       if (shared_bytes >= path.size()) continue;
       path.resize(shared_bytes + 1);
@@ -101,7 +102,8 @@ void TokenFilter::Push(TokenId id) {
 
 void TokenFilter::FindForced() {
   std::string text;
-  // The last token before a choice may well take in some of what follows.
+  // The last token before a choice is not forced, since a longer token may cover some of what
+  // follows.
   const auto encode = [&](bool before_choice) {
     std::vector<TokenId> ids =
         tokens_.tokenizer().Encode(std::string_view(text).substr(0, ValidUtf8Prefix(text)));

@@ -1,3 +1,4 @@
+// Constrained decoding: masks the logits of the tokens that a grammar does not allow next.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +14,13 @@
 
 namespace sluice {
 
-// A tokenizer's ordinary tokens in the order of their bytes, so that what neighbours begin with is
-// matched once. Immutable. The tokenizer must outlive it.
+// A tokenizer's ordinary tokens in the order of their bytes, so that a prefix which neighbours
+// share is matched once. It is immutable, and the tokenizer must outlive it.
 class SortedTokens {
  public:
   struct Entry {
     TokenId id;
-    uint32_t shared_bytes;  // With the one before.
+    uint32_t shared_bytes;  // The length of the prefix that it shares with the entry before.
   };
 
   SortedTokens(const Tokenizer& tokenizer, const ControlTokens& control);
@@ -35,17 +36,20 @@ class SortedTokens {
 };
 
 // Holds one answer to a grammar. Text that the grammar forces gets the tokenizer's own tokens, so
-// they are known ahead. After the end token, anything goes.
+// they are known ahead. After the end token, every token is allowed. One thread at a time may use
+// it.
 class TokenFilter {
  public:
   // With `thinking_budget`, a closing tag comes after so many tokens at the latest.
   TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
               std::optional<size_t> thinking_budget = std::nullopt);
 
-  // Sets the logits of tokens that may not come next to minus infinity. All throw as Matcher does.
+  // Sets the logits of tokens that may not come next to minus infinity. This and Push throw as
+  // Matcher::Next does.
   void Restrict(std::span<float> logits);
-  // One that Restrict left.
+  // Advances by `id`, which must be a token that Restrict allowed.
   void Push(TokenId id);
+  // Returns the tokens that must come next.
   const std::deque<TokenId>& forced() const { return forced_; }
   size_t max_bytes() const { return matcher_.max_bytes(); }
 

@@ -9,6 +9,8 @@
 namespace sluice {
 namespace {
 
+// Builds one grammar. The Tagged methods are for Syntax::kTags, and the Role methods and JsonCall
+// for Syntax::kRoles.
 class TurnBuilder {
  public:
   using Id = Grammar::Id;
@@ -51,7 +53,6 @@ class TurnBuilder {
                                           request.response_schema_path, after)});
   }
 
-  // These two are for RoleFormat.
   Id RoleReasoning(Id next) { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
 
   Id RoleResponse(const ChatRequest& request, std::span<const Json* const> tools) {
@@ -85,7 +86,7 @@ class TurnBuilder {
     return g_.One(kCloseSymbol, g_.Literal(name, g_.One(kSeparatorSymbol, next)));
   }
 
-  // These two are the rest of a rule, after its opening symbol.
+  // TaggedCall and JsonCall match a call after its opening symbol, to the end of its rule.
   Id TaggedCall(const std::string& name, const Schema& parameters) {
     const Id digit = g_.Range('0', '9', Grammar::kReturn), end = Close("call", Grammar::kReturn);
     const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
@@ -101,7 +102,7 @@ class TurnBuilder {
                           : ArgumentValue(parameters, {kObjectType}, end));
   }
 
-  // A rule.
+  // Returns a rule that matches one call of any tool that the request allows.
   Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools, CallBuilder build) {
     std::vector<Id> calls;
     for (const Json* tool : tools) {
@@ -141,7 +142,8 @@ class TurnBuilder {
                 ArgumentValue(parameters, {kObjectType}, Close("json", next)));
   }
 
-  // The required ones come in order. So do a strict tool's others; any other's may come anywhere.
+  // Matches a call's argument tags. The required ones come in order. So do the optional ones of a
+  // strict tool; those of any other tool may come anywhere.
   Id Arguments(const Schema& parameters, Id next) {
     parameters.Check();
     if (parameters.value().members().empty()) return next;

@@ -15,7 +15,7 @@ struct Range {
 constexpr CharClass U = kUppercase, L = kLowercase, B = kCaseless, M = kMark, N = kNumeral,
                     S = kSpace, HL = kHanLetter, HN = kHanNumeral, HP = kHanSymbol;
 
-// Sorted. CMake makes the rows from unicode_classes.txt.
+// CMake makes these rows, which are sorted, from unicode_classes.txt.
 constexpr Range kRanges[] = {
 #include "unicode_classes.inc"
 };

@@ -1,11 +1,13 @@
+// The Unicode classes that splitter.cc tells apart. They come from unicode_classes.txt, not from a
+// library, so that token ids do not depend on the system's version of Unicode.
 #pragma once
 
 #include <cstdint>
 
 namespace sluice {
 
-// What the splitter needs to know of a character. One bit each, so that a set of classes is a mask.
-// The comments start with the names used in unicode_classes.txt.
+// Each class is one bit, so that a set of classes is a mask. The comments start with the names used
+// in unicode_classes.txt.
 enum CharClass : uint16_t {
   kUppercase = 1 << 0,   // U: categories Lu and Lt.
   kLowercase = 1 << 1,   // L: Ll.
@@ -15,8 +17,8 @@ enum CharClass : uint16_t {
   kSpace = 1 << 5,       // S: White_Space, but for the next two.
   kLineBreak = 1 << 6,   // CR and LF.
   kHanLetter = 1 << 7,   // HL: the Han script has its own classes, and is in none of the above.
-  kHanNumeral = 1 << 8,  // HN
-  kHanSymbol = 1 << 9,   // HP
+  kHanNumeral = 1 << 8,  // HN: numerals of the Han script.
+  kHanSymbol = 1 << 9,   // HP: all other characters of the Han script.
   kSymbol = 1 << 10,     // P: all the rest.
 };
 

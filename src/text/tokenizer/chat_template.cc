@@ -25,7 +25,7 @@ Json ReadJsonIfPresent(Storage& storage, const std::filesystem::path& path) {
   return text.empty() ? Json() : ParseTokenizerConfig(text, path);
 }
 
-// The key holds one template, or a list of named ones.
+// The key "chat_template" holds one template, or a list of named ones.
 std::string DefaultTemplateIn(const Json& config) {
   for (const Json& each : config["chat_template"].items()) {
     if (each["name"].text() == "default") return each["template"].text();

@@ -1,7 +1,6 @@
-#pragma once
-
 // The Jinja template that a model's folder gives for conversations. Sluice does not run it, but
 // chooses a chat format by it.
+#pragma once
 
 #include <filesystem>
 #include <string>

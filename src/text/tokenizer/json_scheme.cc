@@ -15,8 +15,8 @@
 namespace sluice {
 namespace {
 
-// The file spells each visible byte of Latin-1 as itself, and the others as U+0100 and up. Empty if
-// that is not how `spelling` is made.
+// Returns the bytes of a token. The file spells each visible byte of Latin-1 as itself, and the
+// others as U+0100 and up. The result is empty if `spelling` has any other character.
 std::string Unspelled(std::string_view spelling) {
   static constexpr auto kBytes = [] {
     std::array<int, 0x800> bytes{};
@@ -83,6 +83,7 @@ class JsonBpe final : public TokenScheme {
     bool special = false;
   };
 
+  // Reads an id, and grows `tokens_` to hold it.
   TokenId Place(const Field& id) {
     constexpr int64_t kMaxId = 1 << 21;
     const auto place = static_cast<size_t>(id.Integer(0, kMaxId));
@@ -103,8 +104,8 @@ class JsonBpe final : public TokenScheme {
     }
   }
 
-  // Some markers, such as Qwen's <think>, are not called special. A message must not forge those
-  // either.
+  // Some markers, such as Qwen's <think>, are not called special in the file. They count as special
+  // here, so that a message cannot forge them either.
   void ReadAddedToken(const Field& token) {
     for (const char* key : {"single_word", "lstrip", "rstrip"}) {
       if (token[key].IsTrue()) token[key].Reject("false");
@@ -139,7 +140,7 @@ class JsonBpe final : public TokenScheme {
       first_token_ = all_names_.Find(parts.front()["SpecialToken"]["id"].String());
   }
 
-  // A byte that has no token is dropped, as the reference does.
+  // A byte that has no token is dropped, as Hugging Face's tokenizers drop it.
   void AddPiece(std::string_view piece, std::vector<TokenId>& ids) const {
     if (const TokenId whole = takes_whole_pieces_ ? IdOf(piece) : kNoToken; whole != kNoToken)
       return ids.push_back(whole);
@@ -154,6 +155,7 @@ class JsonBpe final : public TokenScheme {
   std::vector<Token> tokens_;
   TokenTable table_;
   std::vector<TokenId> table_ids_;
+  // All added tokens, and those of them that ordinary text may give.
   SpecialNames all_names_, plain_names_;
   MergeList merges_;
   bool takes_whole_pieces_ = false;

@@ -29,7 +29,8 @@ void MergeList::Apply(std::vector<TokenId>& ids, size_t first) const {
   const auto rule_at = [&](uint32_t at) {
     return next[at] < count ? Find(parts[at], parts[next[at]]) : nullptr;
   };
-  // Ranks and places. An entry is stale if its place has another rule by then.
+  // Each entry is a rule's rank and a position. It is stale if that position has another rule by
+  // then.
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;
   const auto enqueue = [&](uint32_t at) {
     if (const Rule* rule = rule_at(at)) queue.push(TwoWords(rule->rank, at));

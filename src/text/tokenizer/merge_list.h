@@ -1,3 +1,5 @@
+// Byte-pair encoding by the list of merges in a tokenizer.json. The pair that is listed earliest is
+// joined first, and of equal pairs the leftmost.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +10,10 @@
 
 namespace sluice {
 
-// Byte-pair encoding by a list of pairs: the earliest listed is joined first, and of equals the
-// leftmost.
 class MergeList {
  public:
   void Add(TokenId left, TokenId right, TokenId joined);
-  // In place, for the ids from `first` on.
+  // Merges the ids from index `first` on, in place. Any number of threads may call it at once.
   void Apply(std::vector<TokenId>& ids, size_t first) const;
 
  private:

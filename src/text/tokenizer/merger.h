@@ -1,3 +1,5 @@
+// Byte-pair encoding by rank, as tiktoken does it. merge_list.h has the kind that tokenizer.json
+// uses.
 #pragma once
 
 #include <cstddef>
@@ -11,12 +13,12 @@
 
 namespace sluice {
 
-// Byte-pair encoding of the pieces of one text. A piece that is a token is taken whole. Any other
-// starts as single bytes, and the two neighbours that make the lowest id are joined, the leftmost
-// on a tie, until no two make a token.
+// Encodes the pieces of one text. A piece that is a token is taken whole. Any other starts as
+// single bytes, and the two neighbours that make the lowest id are joined, the leftmost on a tie,
+// until no two make a token.
 //
 // The table must hold all 256 bytes. It and the pieces must outlive the merger. One thread at a
-// time.
+// time may use a merger.
 class Merger {
  public:
   // `text_bytes` sizes the buffers; it need not be exact.
@@ -51,12 +53,12 @@ class Merger {
 
   void RecallOrMerge(std::string_view piece);
   void Merge(std::string_view piece);
-  // Enters the pair of the part `at` and the next one, which make `id`, into the tournament.
+  // Records in the tournament tree that the part `at` and the next one make the token `id`.
   void SetPair(uint32_t at, TokenId id);
 
   const TokenTable& tokens_;
   std::vector<TokenId> ids_;
-  std::vector<Memo> memos_;  // Direct-mapped; a power of two.
+  std::vector<Memo> memos_;  // A direct-mapped cache, whose size is a power of two.
   std::vector<Part> parts_;
   // A tournament tree: node i is the lesser of nodes 2i and 2i + 1, and the second half has one
   // leaf for each byte. It does the work of a heap, with no comparison to mispredict.

@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// GPT-2's, which ByteLevel implies.
+// The ByteLevel step implies this pattern, which is GPT-2's.
 constexpr std::string_view kByteLevelPattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
@@ -65,10 +65,11 @@ class PreTokenizer::Pattern {
                               PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset,
                               nullptr));
     if (!code_) source.Reject("a regular expression");
-    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Without it, matching is only slower.
+    // If the JIT compiler fails, matching is only slower.
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }
 
-  // Each match, and each stretch between them.
+  // Calls `sink` with each match in `text`, and with each stretch between matches.
   void Isolate(std::string_view text, const Sink& sink) const {
     const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
         pcre2_match_data_create(1, nullptr), pcre2_match_data_free);

@@ -1,3 +1,5 @@
+// The normalizer and pre-tokenizer of a tokenizer.json, which cut a text into pieces before
+// merging. Any number of threads may call it at once.
 #pragma once
 
 #include <functional>
@@ -9,16 +11,16 @@
 
 namespace sluice {
 
-// What a tokenizer.json does to a text before merging. Any number of threads may call it at once.
 class PreTokenizer {
  public:
   using Sink = std::function<void(std::string_view piece)>;
 
-  // Throws kInput for what is not supported, naming the field.
+  // `root` is the whole file. Throws kInput for what is not supported, naming the field.
   explicit PreTokenizer(const Field& root);
   ~PreTokenizer();
 
-  // The text is valid UTF-8. A piece lasts for its call.
+  // Calls `sink` with each piece of `text`, which must be valid UTF-8. A piece is valid only during
+  // its call.
   void Split(std::string_view text, const Sink& sink) const;
 
  private:
@@ -27,7 +29,7 @@ class PreTokenizer {
   void AddStep(const Field& step);
   void SplitFrom(size_t step, std::string_view text, const Sink& sink) const;
 
-  bool composes_ = false;  // To NFC.
+  bool composes_ = false;  // Whether the text is normalized to NFC.
   bool byte_level_ = false;
   std::vector<std::unique_ptr<Pattern>> patterns_;
 };

@@ -1,3 +1,4 @@
+// Finds special tokens in a text by their names, which happens before the text is split or merged.
 #pragma once
 
 #include <bitset>
@@ -11,7 +12,6 @@
 
 namespace sluice {
 
-// Tokens that are found in a text by their names, before anything else is done to it.
 class SpecialNames {
  public:
   struct Match {
@@ -22,10 +22,10 @@ class SpecialNames {
 
   explicit SpecialNames(size_t capacity) : names_(capacity) {}
 
-  // The name is not empty. False if it is taken.
+  // Adds a token whose `name` is not empty. Returns false if the name is taken.
   bool Add(std::string_view name, TokenId id);
   std::optional<TokenId> Find(std::string_view name) const;
-  // The first in `text`; the longest, if several start there.
+  // Returns the first name in `text`, and the longest if several start there.
   std::optional<Match> Next(std::string_view text) const;
 
  private:

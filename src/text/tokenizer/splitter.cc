@@ -18,7 +18,8 @@ constexpr ClassSet kPunctuation = kSymbol | kMark | kHanSymbol;
 constexpr ClassSet kWhitespace = kSpace | kLineBreak;
 constexpr ClassSet kWordLead = kPunctuation | kSpace;
 
-// A position in valid UTF-8, and the character there. At the end it is in no class.
+// A position in valid UTF-8, and the character there. At the end it is in no class. It decodes
+// inline and without checks, since this is the tokenizer's innermost loop.
 class Cursor {
  public:
   explicit Cursor(std::string_view text) : next_(text.data()), end_(text.data() + text.size()) {
@@ -57,7 +58,7 @@ class Cursor {
   ClassSet class_ = 0;
 };
 
-// The length of 's, 't, 're, 've, 'm, 'll or 'd, in any case, at the start of `text`; or 0.
+// Returns the length of 's, 't, 're, 've, 'm, 'll or 'd, in any case, at the start of `text`, or 0.
 size_t ContractionLength(std::string_view text) {
   if (text.size() < 2 || text[0] != '\'') return 0;
   const int first = text[1] | 0x20;
@@ -69,7 +70,7 @@ size_t ContractionLength(std::string_view text) {
   return text.starts_with("'\u017F") ? 3 : 0;  // The long s folds to s.
 }
 
-// Where the two forms of a word would end. Null if the form does not match.
+// Where the two forms of a word would end. An end is null if its form does not match.
 struct WordEnds {
   const char* lower = nullptr;  // upper* lower+
   const char* upper = nullptr;  // upper+
@@ -90,7 +91,7 @@ struct WordEnds {
   return ends;
 }
 
-// The end of a word with one optional leading character, or null.
+// Returns the end of a word with one optional leading character, or null.
 [[gnu::always_inline]] inline const char* WordEnd(Cursor at) {
   const bool leads_with_mark = at.In(kMark);
   if (at.In(kWordLead)) at.Advance();
@@ -114,7 +115,7 @@ const char* WhitespaceEnd(Cursor at) {
   return at.at_end() || last == first ? at.position() : last;
 }
 
-// Kimi's pattern, as code. The first alternative that matches wins:
+// The published regular expression, written as code. The first alternative that matches wins:
 //
 //   han+
 //   lead? upper* lower+ contraction?
@@ -156,11 +157,11 @@ std::vector<std::string_view> CutLongText(std::string_view text) {
 
   std::vector<std::string_view> parts;
   const char* start = text.data();
-  size_t chars = 0;  // Before this character, since the last multiple of kMaxChars.
-  size_t run = 0;    // Before this character, of its kind, since the last cut.
+  size_t chars = 0;  // The characters before this one, since the last multiple of kMaxChars.
+  size_t run = 0;    // The run of blanks or non-blanks before this one, since the last cut.
   bool was_blank = false;
   for (Cursor at(text); !at.at_end(); at.Advance(), ++chars, ++run) {
-    // Python's isspace(), which counts the four ASCII separators too.
+    // A blank is what Python's isspace() accepts, which includes the four ASCII separators.
     const bool blank = at.In(kWhitespace) || (at.code() >= 0x1C && at.code() <= 0x1F);
     run *= static_cast<size_t>(blank == was_blank);  // A branch here is mispredicted at each word.
     was_blank = blank;

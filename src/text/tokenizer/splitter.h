@@ -1,6 +1,6 @@
+// Cuts a text into the pieces that a tiktoken.model merges. The file has no pattern of its own, so
+// this follows Moonshot's published tokenizer. Both functions take valid UTF-8.
 #pragma once
-
-// The two steps before merging. Both take valid UTF-8.
 
 #include <cstddef>
 #include <string_view>
@@ -12,7 +12,8 @@ namespace sluice {
 // here: every 400,000 characters, and every 25,000 within a run of blanks or of non-blanks.
 std::vector<std::string_view> CutLongText(std::string_view text);
 
-// The length in bytes of the first piece of `text`, which is not empty. No token spans two pieces.
+// Returns the length in bytes of the first piece of `text`, which must not be empty. No token spans
+// two pieces.
 size_t FirstPieceLength(std::string_view text);
 
 }  // namespace sluice

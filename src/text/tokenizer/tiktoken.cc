@@ -1,4 +1,4 @@
-// Kimi's byte-level BPE. The ids are the ranks of tiktoken.model and then 256 special ones.
+// The byte-level BPE of a tiktoken.model. The ids are the file's ranks, and then 256 special ones.
 
 #include <algorithm>
 
@@ -131,7 +131,7 @@ class Tiktoken final : public TokenScheme {
   }
 
   TokenTable ordinary_;
-  TokenTable special_;  // Numbered from 0.
+  TokenTable special_;  // The special tokens, numbered from 0.
   SpecialNames names_;
 };
 

@@ -1,3 +1,5 @@
+// A vocabulary: distinct, non-empty byte strings, numbered from 0 and found in either direction.
+// Any number of threads may call the const methods at once.
 #pragma once
 
 #include <cstddef>
@@ -11,35 +13,33 @@
 
 namespace sluice {
 
-// Distinct, non-empty byte strings, numbered from 0 and found in either direction.
-// Any number of threads may call the const methods at once.
 class TokenTable {
  public:
-  // Has room for `capacity` strings of under 4 GiB in all.
+  // Makes room for `capacity` strings of under 4 GiB in all.
   explicit TokenTable(size_t capacity);
 
-  // Gives `bytes` the next id. False, and no change, if it has one already.
+  // Gives `bytes` the next id. Returns false, and changes nothing, if it has one already.
   bool Add(std::string_view bytes);
 
   TokenId size() const { return static_cast<TokenId>(starts_.size() - 1); }
 
-  // `id` is in [0, size()).
+  // `id` must be in [0, size()).
   std::string_view Bytes(TokenId id) const {
     return {bytes_.data() + starts_[id], starts_[id + 1] - starts_[id]};
   }
 
-  // The id of the non-empty `bytes`, or kNoToken.
+  // Returns the id of the non-empty `bytes`, or kNoToken.
   [[gnu::always_inline]] TokenId Find(std::string_view bytes) const {
     if (bytes.size() <= 2) return short_ids_[ShortIndex(bytes)];
     const uint64_t key = Key(bytes);
     return filter_[FilterIndex(bytes, key)] ? slots_[Probe(bytes, key)].id : kNoToken;
   }
 
-  // A hash of the non-empty `bytes` whose high bits are well mixed.
+  // Returns a hash of the non-empty `bytes` whose high bits are well mixed.
   static uint64_t Hash(std::string_view bytes) { return Mix(Key(bytes), bytes.size()); }
 
  private:
-  static constexpr int kFilterShift = 3;  // 8 bits for each slot.
+  static constexpr int kFilterShift = 3;  // The filter has 8 bits for each slot.
 
   // Key and size identify a string of up to 8 bytes, so most look-ups touch one cache line.
   struct Slot {
@@ -79,7 +79,7 @@ class TokenTable {
     return Mix(key, bytes.size()) >> (shift_ - kFilterShift);
   }
 
-  // The slot that holds `bytes`, or the empty one where it would go.
+  // Returns the slot that holds `bytes`, or the empty one where it would go.
   size_t Probe(std::string_view bytes, uint64_t key) const {
     for (size_t i = Mix(key, bytes.size()) >> shift_;; i = (i + 1) & (slots_.size() - 1)) {
       const Slot& slot = slots_[i];
@@ -91,13 +91,13 @@ class TokenTable {
 
   std::string bytes_;             // All strings, end to end.
   std::vector<uint32_t> starts_;  // [size() + 1] offsets into bytes_.
-  std::vector<Slot> slots_;       // A power of two, never full.
+  std::vector<Slot> slots_;       // A hash table, never full, whose size is a power of two.
   int shift_;                     // Leaves the bits of a hash that number a slot.
 
-  // Most look-ups of a merge are of a byte or two, or find nothing. These two are small enough to
-  // answer them from the CPU's cache.
+  // Most look-ups during a merge are of a byte or two, or find nothing. The next two tables are
+  // small enough to answer them from the CPU's cache.
   std::vector<TokenId> short_ids_;
-  std::vector<bool> filter_;  // Set at the hash of each string.
+  std::vector<bool> filter_;  // The bit at the hash of each string is set.
 };
 
 }  // namespace sluice

@@ -6,7 +6,7 @@
 namespace sluice {
 namespace {
 
-constexpr uint64_t kMaxFileBytes = 64 << 20;  // Qwen3's largest has 11 MB.
+constexpr uint64_t kMaxFileBytes = 64 << 20;  // Published files have about 11 MB.
 
 std::string ReadTokenizerFile(Storage& storage, const std::filesystem::path& path) {
   const std::unique_ptr<File> file = storage.Open(path);

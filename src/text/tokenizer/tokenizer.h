@@ -1,3 +1,5 @@
+// A model's byte-level BPE tokenizer, from a tiktoken.model or a tokenizer.json. It is immutable,
+// so any number of threads may call it at once.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +17,6 @@
 
 namespace sluice {
 
-// A model's byte-level BPE. Immutable: any number of threads may call it at once.
 class Tokenizer {
  public:
   enum class Mode {
@@ -25,7 +26,8 @@ class Tokenizer {
 
   // Whether `folder` is meant to have a tokenizer: it holds tiktoken.model or tokenizer.json.
   static bool Present(Storage& storage, const std::filesystem::path& folder);
-  // A missing or damaged file throws kCheckpoint.
+  // Reads the tokenizer and chat template in `folder`. A missing or damaged file throws
+  // kCheckpoint.
   static Tokenizer Load(Storage& storage, const std::filesystem::path& folder);
 
   explicit Tokenizer(std::unique_ptr<TokenScheme> scheme, ChatTemplate chat_template = {})
@@ -33,15 +35,15 @@ class Tokenizer {
         size_(scheme_->size()),
         chat_template_(std::move(chat_template)) {}
 
-  // Adds no BOS. Invalid UTF-8 is read as U+FFFD.
+  // Returns the ids of `text`, with no BOS. Invalid UTF-8 is read as U+FFFD.
   std::vector<TokenId> Encode(std::string_view text, Mode mode = Mode::kOrdinary) const;
-  // For the beginning of a text: with the BOS, if the model wants one.
+  // Encodes the beginning of a sequence: it starts with the BOS, if the model wants one.
   std::vector<TokenId> EncodePrompt(std::string_view text, Mode mode = Mode::kSpecial) const;
 
-  // A token's bytes, which may be part of a character; a special token's name; nothing for an id
-  // outside [0, size()). Valid until the tokenizer is destroyed.
+  // Returns a token's bytes, which may be part of a character, or a special token's name, or
+  // nothing for an id outside [0, size()). The view is valid until the tokenizer is destroyed.
   std::string_view Bytes(TokenId id) const { return has(id) ? scheme_->Bytes(id) : ""; }
-  // The tokens' bytes as valid UTF-8. To stream, give Bytes() to a Utf8Decoder.
+  // Returns the tokens' bytes as valid UTF-8. To stream, give Bytes() to a Utf8Decoder.
   std::string Decode(std::span<const TokenId> ids) const;
 
   TokenId size() const { return size_; }

@@ -56,7 +56,8 @@ std::vector<std::vector<std::string>> LinesOf(Storage& storage, const fs::path& 
   return lines;
 }
 
-// A link at a time: the blob may itself be a link, to a file named by another hash.
+// Hugging Face's cache links each file to a blob that is named by its hash. Links are followed one
+// at a time, since the blob may itself be a link, to a file named by another hash.
 std::optional<PublisherHash> FromBlobName(fs::path path) {
   std::error_code error;
   for (int links = 0; links < 8 && fs::is_symlink(path, error); ++links) {
@@ -67,7 +68,8 @@ std::optional<PublisherHash> FromBlobName(fs::path path) {
   return std::nullopt;
 }
 
-// Its lines are the commit, the ETag and the time. The ETag is the file's hash.
+// The lines of a download record are the commit, the ETag and the time. The ETag is the file's
+// hash.
 std::optional<PublisherHash> FromDownloadRecord(Storage& storage, const fs::path& file,
                                                 const Warner& warn) {
   const fs::path record = (file.parent_path() / ".cache/huggingface/download" / file.filename()) +=
@@ -76,7 +78,7 @@ std::optional<PublisherHash> FromDownloadRecord(Storage& storage, const fs::path
   return lines.size() < 2 ? std::nullopt : AsHash(lines[1].front(), record);
 }
 
-// Lines are `HASH  NAME`, or `SHA256 (NAME) = HASH`.
+// A line of SHA256SUMS is `HASH  NAME`, or `SHA256 (NAME) = HASH`.
 std::optional<PublisherHash> FromSumsList(Storage& storage, const fs::path& file,
                                           const Warner& warn) {
   const fs::path list = file.parent_path() / "SHA256SUMS";

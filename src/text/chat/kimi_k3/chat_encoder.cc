@@ -87,7 +87,7 @@ void WriteArguments(std::string_view text, MarkupWriter& out) {
 
 void WriteAssistant(const ChatMessage& message, Effort effort, MarkupWriter& out) {
   OpenMessage("assistant", message.name, out);
-  // Even if it is empty or old: the model was trained with all of its reasoning in view.
+  // Reasoning is written even if it is empty or old: the model was trained with all of it in view.
   if (effort != Effort::kNone) out.Element("think", {}, message.reasoning);
   out.Open("response");
   WriteContent(message, out);
@@ -199,7 +199,8 @@ void WriteGenerationPrompt(Effort effort, MarkupWriter& out) {
   out.Open(FirstChannel(effort));
 }
 
-// Leaves the last channel that has text open.
+// Writes a partial answer for the model to continue, and leaves open the last channel that has
+// text.
 void WritePrefill(const ChatMessage& message, Effort effort, MarkupWriter& out) {
   OpenMessage("assistant", "", out);
   const bool has_reasoning = effort != Effort::kNone && !message.reasoning.empty();
@@ -241,11 +242,11 @@ ChatPrompt ChatEncoder::ComposeNextTurn(std::span<const TokenId> generated, cons
   return out.Take();
 }
 
-// The trailing notes are not part of the history: the next turn's prompt has them in another place.
+// Notes on tool_choice and response_format follow the history, and the next turn lacks them there.
 TurnMarks ChatEncoder::FindMarks(std::span<const TokenId> prompt) const {
   MarkupReader reader(tokenizer_, control_);
   TurnMarks marks;
-  std::optional<Tag> opening;  // Of the message under way.
+  std::optional<Tag> opening;  // The opening tag of the current message.
   size_t start = 0, notes_start = 0;
   for (size_t i = 0; i < prompt.size(); ++i) {
     if (!opening) opening = reader.Push(prompt[i]).tag;

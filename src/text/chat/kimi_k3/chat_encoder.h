@@ -1,3 +1,4 @@
+// Kimi K3's chat format: writes a conversation as the tags of markup.h.
 #pragma once
 
 #include "text/chat/chat_format.h"
@@ -6,7 +7,6 @@
 
 namespace sluice {
 
-// Kimi K3's format.
 class ChatEncoder final : public ChatFormat {
  public:
   // Throws kCheckpoint if the tokenizer lacks the format's control tokens.

@@ -23,7 +23,8 @@ std::string Unescape(std::string_view value) {
 
 constexpr std::string_view kAttributeOpenings[] = {
     " tool=", " index=", " key=", " type=", " role=", " name="};
-// How models misspell the separator in ordinary tokens. One that begins with another comes first.
+// The ways in which models misspell the separator in ordinary tokens. A spelling comes before any
+// shorter one that it begins with.
 constexpr std::string_view kSpeltSeparators[] = {"<|sep|>", "<|sep|", "<|sep>",
                                                  "<|sep",   "<sep>",  "|sep|>"};
 

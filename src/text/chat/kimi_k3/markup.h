@@ -1,8 +1,8 @@
-#pragma once
-
-// The syntax of Kimi's chat format. A tag is control tokens around a header of ordinary ones:
+// Writes and reads the tags of Kimi K3's chat format. A tag is control tokens around a header of
+// ordinary ones:
 //
 //   <|open|>call tool="run" index="1"<|sep|> ... <|close|>call<|sep|>
+#pragma once
 
 #include <optional>
 #include <string>
@@ -24,8 +24,9 @@ inline constexpr std::string_view kElementNames[] = {"message", "think",    "res
 // Escapes `value` for use between the quotes of an attribute.
 std::string EscapeAttribute(std::string_view value);
 
-// Collects ids. Each text is tokenized by itself in ordinary mode, so none can forge a tag or merge
-// with its neighbour. The tokenizer must outlive it. One thread at a time.
+// Collects the ids of a prompt. Each text is tokenized by itself in ordinary mode, so none can
+// forge a tag or merge with its neighbour. The tokenizer must outlive it. One thread at a time may
+// use it.
 class MarkupWriter {
  public:
   struct Attribute {
@@ -37,11 +38,11 @@ class MarkupWriter {
       : tokenizer_(tokenizer), control_(control) {}
 
   void Text(std::string_view text);
-  // Throws kCheckpoint if the tokenizer lacks the tokens for one.
+  // Writes the image's placeholder. Throws kCheckpoint if the tokenizer lacks the tokens for one.
   void Image(const ImagePtr& image);
   void Open(std::string_view name, const std::vector<Attribute>& attributes = {});
   void Close(std::string_view name);
-  // Open, Text and Close.
+  // Writes an opening tag, `text` and the closing tag.
   void Element(std::string_view name, const std::vector<Attribute>& attributes,
                std::string_view text);
   void EndHeader() { ids_.push_back(control_.separator); }
@@ -61,15 +62,16 @@ struct Tag {
   std::string header;  // The name, then key="value" pairs.
 
   std::string_view name() const;
-  // Unescaped, as valid UTF-8.
+  // Returns the attribute `key`, unescaped and as valid UTF-8.
   std::optional<std::string> Attribute(std::string_view key) const;
 };
 
-// Tells tags from text in what the model writes. Only ids are structure: the same characters in
-// ordinary tokens are text. The tokenizer must outlive it. One thread at a time.
+// Tells tags from text in what the model writes. Only control tokens are structure: the same
+// characters in ordinary tokens are text. The tokenizer must outlive it. One thread at a time may
+// use it.
 class MarkupReader {
  public:
-  // What a token gave. The text follows the tag.
+  // What one token has completed. If it has both, the text follows the tag.
   struct Step {
     std::optional<Tag> tag;
     std::string text;
@@ -85,7 +87,7 @@ class MarkupReader {
   // Ends a header that has no separator, as the end of the output does.
   Step Finish();
 
-  // The tag whose header has begun and not ended.
+  // Returns the tag whose header has begun and not ended.
   const std::optional<Tag>& unfinished() const { return unfinished_; }
   // Whether Finish would give text.
   bool holds_text() const;

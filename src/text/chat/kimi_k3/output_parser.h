@@ -1,3 +1,5 @@
+// Parses the assistant's turn in Kimi K3's chat format, and rebuilds each tool call's arguments as
+// JSON.
 #pragma once
 
 #include <string>
@@ -9,7 +11,6 @@
 
 namespace sluice {
 
-// Reads a turn of K3's format.
 class OutputParser final : public TurnParser {
  public:
   // `thinking` says whether the prompt opened the reasoning, rather than the response.
@@ -21,11 +22,12 @@ class OutputParser final : public TurnParser {
   bool reasoning() const override { return sink_ == Sink::kReasoning; }
 
  private:
-  // Where text goes. With kNone the markup has no place for any, so all but blanks is a slip.
+  // Where text goes. With kNone the markup has no place for any, so anything but blanks is a
+  // mistake of the model's.
   enum class Sink { kNone, kReasoning, kContent, kValue };
   // What the open call has had so far.
   enum class Call { kNone, kEmpty, kMembers, kRawJson };
-  // The open value of that call.
+  // The kind of the open call's open value.
   enum class Value { kNone, kString, kTyped, kRawJson };
 
   void OnStep(const MarkupReader::Step& step);
@@ -50,9 +52,11 @@ class OutputParser final : public TurnParser {
   Sink sink_;
   Call call_ = Call::kNone;
   Value value_ = Value::kNone;
-  std::string typed_value_;  // Held until its end shows whether it is JSON.
-  std::string call_header_;  // Of the open call.
-  // Text that came to kNone. It waits while it is blank, or a call's arguments are being given.
+  // A value that is no string, held until its end shows whether it is JSON.
+  std::string typed_value_;
+  std::string call_header_;  // The header of the open call's tag.
+  // Text that arrived while the sink was kNone. It waits while it is blank, or while a call's
+  // arguments are being streamed.
   std::string stray_;
 };
 

@@ -20,7 +20,8 @@ class OpenElements {
       Open(tag.name());
       return;
     }
-    // An element takes those inside it along. A response can be closed from within the reasoning.
+    // Closing an element closes those inside it. A response can be closed from within the
+    // reasoning.
     auto element = std::find(names_.begin(), names_.end(), tag.name());
     if (element == names_.end() && tag.name() == "response") {
       element = std::find(names_.begin(), names_.end(), "think");
@@ -29,7 +30,7 @@ class OpenElements {
     names_.erase(element, names_.end());
   }
 
-  // The name that a regular turn would have in its next opening or closing tag.
+  // Returns the name that a regular turn would have in its next opening or closing tag.
   std::string_view NextName(bool opens) const {
     if (names_.empty()) return "message";
     if (!opens) return names_.back();
@@ -54,11 +55,11 @@ class OpenElements {
     answered_ = answered_ || name == "response" || name == "tools";
   }
 
-  std::vector<std::string_view> names_;  // Outermost first.
+  std::vector<std::string_view> names_;  // The open elements, outermost first.
   bool answered_ = false;
 };
 
-// What a header that was cut needs before its separator.
+// Returns what a header that was cut needs before its separator.
 std::string_view RestOfHeader(std::string_view header, std::string_view likely_name) {
   if (likely_name.starts_with(header)) return likely_name.substr(header.size());
   return std::count(header.begin(), header.end(), '"') % 2 == 1 ? "\"" : "";

@@ -1,3 +1,5 @@
+// Closes an assistant's turn in Kimi K3's chat format wherever it was cut, so that a conversation
+// can go on.
 #pragma once
 
 #include <span>

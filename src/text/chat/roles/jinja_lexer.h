@@ -1,7 +1,6 @@
-#pragma once
-
 // Cuts a Jinja template into its text and tags, with the settings that transformers gives Jinja
 // (trim_blocks and lstrip_blocks). Nothing is evaluated.
+#pragma once
 
 #include <optional>
 #include <string>

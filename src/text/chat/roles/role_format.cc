@@ -76,7 +76,8 @@ class RoleWriter {
     End();
   }
 
-  // Qwen3's template leaves it to the model to write <think>, unless `opens_reasoning`.
+  // Opens the assistant's turn. The templates leave it to the model to write <think>; with
+  // `opens_reasoning` the prompt writes it.
   void OpenAnswer(Effort effort, bool opens_reasoning) {
     Open(Role::kAssistant);
     if (style_.thinking == RoleStyle::Thinking::kNever) return;
@@ -126,8 +127,9 @@ std::optional<std::string> DefaultSystemMessage(const RoleStyle& style) {
   return text.replace(text.find(kDateSlot), kDateSlot.size(), fmt::format("{:%B %d, %Y}", today));
 }
 
-// With the tools. A schema is enforced anyway, but the model does better if it knows it. `given` is
-// null if the conversation does not begin with a system message.
+// Writes the system message, with the tools and any schema. A schema is enforced anyway, but the
+// model does better if it knows it. `given` is null if the conversation does not begin with a
+// system message.
 void WriteSystem(const ChatMessage* given, const ChatRequest& request, const RoleStyle& style,
                  RoleWriter& out) {
   std::optional<std::string> text = given != nullptr ? TextOf(*given) : DefaultSystemMessage(style);
@@ -317,7 +319,7 @@ ChatPrompt RoleFormat::ComposeNextTurn(std::span<const TokenId> generated, const
 void RoleFormat::DropOldReasoning(std::vector<TokenId>& prompt) const {
   if (style_.thinking == RoleStyle::Thinking::kNever) return;
   const auto close = std::ranges::find(prompt, control_.close);
-  // The new turn's own is not followed by an end.
+  // The new turn's own </think> is not followed by an end token, and must stay.
   if (std::find(close, prompt.end(), control_.end_of_message) == prompt.end()) return;
   // The model may have left out a marker, so the search for <think> stays within that turn.
   const auto turn =
@@ -340,7 +342,7 @@ TurnMarks RoleFormat::FindMarks(std::span<const TokenId> prompt) const {
     if (has_system && start == 0) marks.system_end = i + 1;
     marks.last_message = std::exchange(start, i + 1);
   }
-  // The next turn lacks this one's <think>.
+  // The next turn's prompt lacks this turn's <think>, so it diverges after the last message.
   if (style_.thinking != RoleStyle::Thinking::kNever) marks.history_end = start;
   return marks;
 }

@@ -1,3 +1,5 @@
+// The chat format of ChatML and its like, in which a message is a marker, a role, its text and
+// another marker. A RoleStyle supplies the markers, and what else differs between models.
 #pragma once
 
 #include "text/chat/chat_format.h"
@@ -5,14 +7,14 @@
 
 namespace sluice {
 
-// Among its control tokens, `open` and `separator` are those around a call, and `close` ends the
-// reasoning.
+// Among this format's control tokens, `open` and `separator` are those around a tool call, and
+// `close` ends the reasoning.
 class RoleFormat final : public ChatFormat {
  public:
   // Returns a marker that `style` needs and `tokenizer` lacks, or nothing if it has them all.
   static std::string MissingMarker(const Tokenizer& tokenizer, const RoleStyle& style);
 
-  // No marker may be missing.
+  // MissingMarker must find none missing.
   RoleFormat(const Tokenizer& tokenizer, RoleStyle style);
 
   Syntax syntax() const override { return Syntax::kRoles; }

@@ -14,7 +14,7 @@ size_t TrailingRun(std::string_view text, std::string_view characters) {
   return text.size() - (text.find_last_not_of(characters) + 1);
 }
 
-// Blanks may precede it.
+// Removes leading blanks from `text`, and then `word` if it comes next. Returns whether it did.
 bool SkipWord(std::string_view& text, std::string_view word) {
   text.remove_prefix(std::min(text.find_first_not_of(kCallBlanks), text.size()));
   if (!text.starts_with(word)) return false;
@@ -172,7 +172,7 @@ void RoleParser::ReadCallHead() {
   arguments_ = {};
 }
 
-// A call that did not begin as usual is taken whole, or else is text.
+// A call that does not begin with its name and then its arguments is parsed whole, or else is text.
 void RoleParser::ReadWholeCall() {
   const Json call = IsJson(held_) ? ParseJson(held_) : Json();
   if (call["name"].text().empty())

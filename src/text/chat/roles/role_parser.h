@@ -1,3 +1,5 @@
+// Parses the assistant's turn in a RoleFormat. The line ends around a marker belong to the marker,
+// and are left out of the text.
 #pragma once
 
 #include <optional>
@@ -10,7 +12,6 @@
 
 namespace sluice {
 
-// Reads a turn of RoleFormat. The line ends around its markers belong to them.
 class RoleParser final : public TurnParser {
  public:
   // With `thinking`, the turn begins in the reasoning, whether the prompt or the model opens it.
@@ -41,7 +42,7 @@ class RoleParser final : public TurnParser {
   void ReadDeferredAsText();
 
   void OnText(std::string_view text);
-  // Gives all that is held, less its last `kept` bytes.
+  // Emits all of `held_` but its last `kept` bytes.
   void Release(OutputDelta::Kind kind, size_t kept);
   void ReadCallHead();
   void ReadWholeCall();
@@ -54,7 +55,8 @@ class RoleParser final : public TurnParser {
   Utf8Decoder utf8_;
   Part part_;
   bool after_marker_ = false;
-  bool dropped_line_end_ = false;  // Since the last reasoning or content that was given.
+  // Whether a line end was dropped since reasoning or content was last emitted.
+  bool dropped_line_end_ = false;
   std::string held_;
   JsonNesting arguments_;
   // What the model wrote from a <tool_call> within its reasoning on. It is a call if the turn ends

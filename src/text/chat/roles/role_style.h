@@ -1,7 +1,6 @@
+// The table of the chat formats in which a message is a marker, its role, its text and another
+// marker, and of the published templates that render them.
 #pragma once
-
-// The chat formats in which a message is a marker, its role, its text and another marker, and the
-// published templates that render them.
 
 #include <optional>
 #include <string>
@@ -12,29 +11,30 @@
 
 namespace sluice {
 
-// The strings, but for the system message, are read in special mode.
+// All strings but the system message are encoded in Tokenizer::Mode::kSpecial.
 struct RoleStyle {
-  enum class Thinking { kNever, kOnRequest, kAlways };  // Within <think>.
+  enum class Thinking { kNever, kOnRequest, kAlways };  // When the model reasons within <think>.
 
   std::string_view name;                // As --chat-format takes it.
   std::string system, user, assistant;  // The marker before each role's name.
   std::string after_role;
-  std::string end;  // One token.
+  std::string end;  // The one token that ends a message.
   std::string after_end;
   std::string end_of_text;  // A further token that ends a turn, if the vocabulary has it.
   std::string default_system_message;  // For a conversation that does not begin with one.
-  std::string beginning;               // Of the conversation.
+  std::string beginning;               // What comes before the first message.
   Thinking thinking = Thinking::kNever;
   bool keeps_reasoning = false;     // Answers since the user's last message include their <think>.
-  bool calls_tools = false;         // As JSON within <tool_call>.
+  bool calls_tools = false;         // Tool calls are JSON within <tool_call>.
   bool respaces_arguments = false;  // A call's arguments are printed anew, not copied.
   bool names_speakers = false;      // A message's name takes the place of its role.
-  bool dates_system_message = false;  // Today's date replaces kDateSlot in the usual one.
+  // Today's date replaces kDateSlot in the default system message.
+  bool dates_system_message = false;
 };
 
 inline constexpr std::string_view kDateSlot = "{date}";
 
-// Every style, as it is without a template.
+// Returns every style, without what a template adds: its default system message and its BOS.
 const std::vector<RoleStyle>& RoleStyles();
 
 // Returns the style that `chat_template` renders, or nothing if it is not a known template.
