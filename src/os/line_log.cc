@@ -2,14 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
-#include <utility>
 
-#include "base/error.h"
 #include "os/output_file.h"
 #include "os/platform.h"
 

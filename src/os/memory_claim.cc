@@ -3,15 +3,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <sstream>
 #include <thread>
 
 #include "base/environment.h"
-#include "base/error.h"
 #include "base/stopwatch.h"
 #include "base/unique_key.h"
 #include "os/paths.h"
@@ -54,32 +51,30 @@ uint64_t MemoryClaim::Outstanding(const std::filesystem::path& folder) {
   return total;
 }
 
-MemoryClaim::MemoryClaim(std::filesystem::path folder) : folder_(std::move(folder)) {
-  const int fd = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return;
-  folder_lock_ = std::make_unique<FileLock>(fd);
+MemoryClaim::MemoryClaim(std::filesystem::path folder)
+    : folder_(std::move(folder)),
+      folder_lock_(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
   // Any user may lock the folder for any length of time, so the wait is bounded.
-  for (const Stopwatch watch;
-       flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && watch.seconds() < 2;)
+  for (const Stopwatch watch; flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0 &&
+                              errno == EWOULDBLOCK && watch.seconds() < 2;)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
 }
 
 MemoryClaim::~MemoryClaim() {
-  if (file_) unlink(path_.c_str());
+  if (file_.is_open()) unlink(path_.c_str());
 }
 
 void MemoryClaim::Set(uint64_t bytes) {
-  const std::unique_ptr<FileLock> folder_lock = std::move(folder_lock_);
-  if (!folder_lock) return;
+  const Descriptor folder_lock = std::move(folder_lock_);
+  if (!folder_lock.is_open()) return;
   // The file is locked before it gets its name, or a reader could take it for a dead process's
   // claim.
   const std::string key = UniqueKey();
   const std::filesystem::path unnamed = folder_ / ("sluice-new-" + key);
-  const int fd = open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-  if (fd < 0) return;
-  file_ = std::make_unique<FileLock>(fd);
-  fchmod(fd, 0444);
-  flock(fd, LOCK_EX | LOCK_NB);
+  file_ = Descriptor(open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
+  if (!file_.is_open()) return;
+  fchmod(file_.get(), 0444);
+  flock(file_.get(), LOCK_EX | LOCK_NB);
   path_ = folder_ / fmt::format("{}{}-{}-{}", kClaimPrefix, getpid(), bytes, key);
   if (rename(unnamed.c_str(), path_.c_str()) != 0) path_ = unnamed;
 }

@@ -5,9 +5,8 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 
-#include "os/file_lock.h"
+#include "os/descriptor.h"
 
 namespace sluice {
 
@@ -28,7 +27,7 @@ class MemoryClaim {
 
  private:
   std::filesystem::path folder_, path_;
-  std::unique_ptr<FileLock> folder_lock_, file_;
+  Descriptor folder_lock_, file_;
 };
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/json/field.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "weights/safetensors/refusal.h"
@@ -35,37 +36,42 @@ ConfigObject ConfigObject::Parse(std::string_view json, const std::string& sourc
       source);
 }
 
-const Json& ConfigObject::Typed(const char* key, Json::Type type,
-                                std::string_view expectation) const {
-  if (!field_[key].Is(type)) Invalid(key, expectation);
-  return field_[key].value();
-}
+ConfigObject::ConfigObject(std::shared_ptr<const void> document, std::string source,
+                           const Field& field)
+    : document_(std::move(document)),
+      source_(std::move(source)),
+      field_(std::make_shared<Field>(field)) {}
+
+Field ConfigObject::At(const char* key) const { return (*field_)[key]; }
+
+bool ConfigObject::Has(const char* key) const { return At(key).given(); }
 
 ConfigObject ConfigObject::Object(const char* key) const {
-  Typed(key, Json::Type::kObject, "it must be an object");
-  return {document_, source_, field_[key]};
+  if (!At(key).Is(Json::Type::kObject)) Invalid(key, "it must be an object");
+  return {document_, source_, At(key)};
 }
 
 std::vector<ConfigObject> ConfigObject::ObjectsIn(const char* key) const {
   std::vector<ConfigObject> children;
-  for (const auto& [name, value] : Object(key).field_.value().members()) {
+  for (const auto& [name, value] : Object(key).field_->value().members()) {
     if (value.type() != Json::Type::kObject) Invalid(key, "it must hold only objects");
-    children.push_back({document_, source_, Field(value, field_[key].path() + ".*")});
+    children.push_back({document_, source_, Field(value, At(key).path() + ".*")});
   }
   return children;
 }
 
 std::string ConfigObject::Text(const char* key) const {
-  return Typed(key, Json::Type::kString, "it must be a string").text();
+  if (!At(key).Is(Json::Type::kString)) Invalid(key, "it must be a string");
+  return At(key).String();
 }
 
 bool ConfigObject::Flag(const char* key, bool fallback) const {
-  return Has(key) ? Typed(key, Json::Type::kBoolean, "it must be true or false").is_true()
-                  : fallback;
+  if (Has(key) && !At(key).Is(Json::Type::kBoolean)) Invalid(key, "it must be true or false");
+  return Has(key) ? At(key).IsTrue() : fallback;
 }
 
 float ConfigObject::Number(const char* key) const {
-  const double value = field_[key].value().number().value_or(INFINITY);
+  const double value = At(key).value().number().value_or(INFINITY);
   if (std::abs(value) <= std::numeric_limits<float>::max()) return static_cast<float>(value);
   Invalid(key, "it must be a number that float32 can hold");
 }
@@ -77,20 +83,20 @@ float ConfigObject::Positive(const char* key) const {
 }
 
 std::optional<double> ConfigObject::OptionalNumber(const char* key, double min, double max) const {
-  const std::optional<double> value = field_[key].value().number();
+  const std::optional<double> value = At(key).value().number();
   if (!Has(key) || (value >= min && value <= max)) return value;
   Invalid(key, fmt::format("it must be a number from {} to {}", min, max));
 }
 
 size_t ConfigObject::Integer(const char* key, size_t min, size_t max) const {
-  if (const std::optional<size_t> value = IntegerIn(field_[key].value(), min, max)) return *value;
+  if (const std::optional<size_t> value = IntegerIn(At(key).value(), min, max)) return *value;
   Invalid(key, fmt::format("it must be an integer from {} to {}", min, max));
 }
 
 std::vector<size_t> ConfigObject::Integers(const char* key, size_t min, size_t max) const {
-  if (Has(key) && !field_[key].Is(Json::Type::kArray)) return {Integer(key, min, max)};
+  if (Has(key) && !At(key).Is(Json::Type::kArray)) return {Integer(key, min, max)};
   std::vector<size_t> values;
-  for (const Json& entry : field_[key].value().items()) {
+  for (const Json& entry : At(key).value().items()) {
     const std::optional<size_t> value = IntegerIn(entry, min, max);
     if (!value) {
       Invalid(key, fmt::format("its entry {} must be an integer from {} to {}", Describe(entry),
@@ -107,7 +113,7 @@ void ConfigObject::RequireText(const char* key, std::string_view supported) cons
 
 void ConfigObject::RequireAllTexts(const char* key, std::string_view supported) const {
   if (!Has(key)) return;
-  const Field list = field_[key];
+  const Field list = At(key);
   for (const Field& each : list.Is(Json::Type::kArray) ? list.Items() : std::vector{list}) {
     if (!each.Is(Json::Type::kString) || each.String() != supported)
       Unsupported(key, fmt::format("a list of \"{}\"", supported));
@@ -120,13 +126,13 @@ void ConfigObject::CheckProduct(const char* key, size_t product) const {
 }
 
 void ConfigObject::Invalid(const char* key, std::string_view expectation) const {
-  Refuse("{}: {} is {}, but {}. Correct the file.", source_, field_[key].path(),
-         Describe(field_[key].value()), expectation);
+  Refuse("{}: {} is {}, but {}. Correct the file.", source_, At(key).path(),
+         Describe(At(key).value()), expectation);
 }
 
 void ConfigObject::Unsupported(const char* key, std::string_view supported) const {
-  Refuse("{}: {} is {}, but Sluice supports only {}.", source_, field_[key].path(),
-         Describe(field_[key].value()), supported);
+  Refuse("{}: {} is {}, but Sluice supports only {}.", source_, At(key).path(),
+         Describe(At(key).value()), supported);
 }
 
 }  // namespace sluice

@@ -9,12 +9,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "base/json/field.h"
-
 namespace sluice {
+
+// Only declared, since many users of this header have another type called Json.
+class Field;
 
 // This limit is far above any real width, and low enough that two sizes multiply without overflow.
 inline constexpr size_t kMaxConfigSize = size_t{1} << 24;
@@ -24,7 +24,7 @@ class ConfigObject {
   // Parses the file's text `json`. `source` names the file in errors.
   static ConfigObject Parse(std::string_view json, const std::string& source);
 
-  bool Has(const char* key) const { return field_[key].given(); }
+  bool Has(const char* key) const;
 
   ConfigObject Object(const char* key) const;
   // Returns the values of the object under `key`, each of which must be an object.
@@ -60,15 +60,13 @@ class ConfigObject {
   [[noreturn]] void Unsupported(const char* key, std::string_view supported) const;
 
  private:
-  ConfigObject(std::shared_ptr<const Json> document, std::string source, Field field)
-      : document_(std::move(document)), source_(std::move(source)), field_(std::move(field)) {}
+  ConfigObject(std::shared_ptr<const void> document, std::string source, const Field& field);
 
-  // Returns the value of `key` if it has that type, and otherwise calls Invalid.
-  const Json& Typed(const char* key, Json::Type type, std::string_view expectation) const;
+  Field At(const char* key) const;
 
-  std::shared_ptr<const Json> document_;  // Keeps alive the value that `field_` refers to.
+  std::shared_ptr<const void> document_;  // Keeps alive the Json that `field_` refers to.
   std::string source_;
-  Field field_;
+  std::shared_ptr<const Field> field_;
 };
 
 }  // namespace sluice

@@ -30,7 +30,6 @@ SortedTokens::SortedTokens(const Tokenizer& tokenizer, const ControlTokens& cont
 TokenFilter::TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
                          std::optional<size_t> thinking_budget)
     : tokens_(tokens),
-      control_(tokens.control()),
       grammar_(std::move(grammar)),
       matcher_(*grammar_),
       state_(matcher_.start()),
@@ -38,17 +37,17 @@ TokenFilter::TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Gramm
   FindForced();
 }
 
-TokenId TokenFilter::TokenOf(Symbol control) const {
-  const TokenId ids[] = {control_.open, control_.close, control_.separator,
-                         control_.end_of_message};
-  return ids[control - kOpenSymbol];
+TokenId TokenFilter::TokenOf(Symbol symbol) const {
+  const ControlTokens& control = tokens_.control();
+  const TokenId ids[] = {control.open, control.close, control.separator, control.end_of_message};
+  return ids[symbol - kOpenSymbol];
 }
 
 std::optional<Symbol> TokenFilter::SymbolOf(TokenId id) const {
   for (Symbol symbol = kOpenSymbol; symbol < kEndSymbol; ++symbol) {
     if (id == TokenOf(symbol)) return symbol;
   }
-  return control_.IsStop(id) ? std::optional(kEndSymbol) : std::nullopt;
+  return tokens_.control().IsStop(id) ? std::optional(kEndSymbol) : std::nullopt;
 }
 
 void TokenFilter::Restrict(std::span<float> logits) {
@@ -79,7 +78,7 @@ void TokenFilter::Restrict(std::span<float> logits) {
     for (Symbol symbol = kOpenSymbol; symbol <= kEndSymbol; ++symbol) {
       if (TokenOf(symbol) != kNoToken) allowed[TokenOf(symbol)] = goes(symbol);
     }
-    allowed[control_.end_of_sequence] = goes(kEndSymbol);
+    allowed[tokens_.control().end_of_sequence] = goes(kEndSymbol);
   }
   for (size_t id = 0; id < logits.size(); ++id) {
     if (!allowed[id]) logits[id] = -INFINITY;

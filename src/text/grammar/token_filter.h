@@ -56,10 +56,9 @@ class TokenFilter {
  private:
   void FindForced();
   std::optional<Symbol> SymbolOf(TokenId id) const;
-  TokenId TokenOf(Symbol control) const;
+  TokenId TokenOf(Symbol symbol) const;
 
   const SortedTokens& tokens_;
-  ControlTokens control_;
   std::shared_ptr<const Grammar> grammar_;
   Matcher matcher_;
   Matcher::State state_;
