@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace sluice {
 namespace {
 
-// Bytes in one of `unit`, which is in lower case; 0 if it is no unit.
+// Returns the bytes in one `unit`, which is in lower case, or 0 if there is no such unit.
 double UnitBytes(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
   const size_t power = std::string_view("kmgt").find(unit[0]);
@@ -28,9 +28,8 @@ uint64_t ParseSize(std::string_view text) {
   std::string unit = Lowered(std::string(text.substr(number.size())));
   std::erase(unit, ' ');
 
-  char* end = nullptr;
-  const double bytes = std::strtod(number.c_str(), &end) * UnitBytes(unit);
-  if (number.empty() || *end != '\0' || UnitBytes(unit) == 0 || !(bytes < 1e18)) {
+  const double bytes = ParseDouble(number).value_or(NAN) * UnitBytes(unit);
+  if (UnitBytes(unit) == 0 || !(bytes < 1e18)) {
     Fail(ErrorKind::kUsage, "'{}' is not a size. Write it like 500M, 16G or 16GiB.", text);
   }
   return static_cast<uint64_t>(std::llround(bytes));

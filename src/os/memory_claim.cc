@@ -3,31 +3,28 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <sstream>
 #include <thread>
 
 #include "base/environment.h"
-#include "base/error.h"
 #include "base/stopwatch.h"
 #include "base/unique_key.h"
+#include "os/paths.h"
 #include "os/system.h"
 
 namespace sluice {
 namespace {
 
-// Then come the process's number, the bytes and a random key.
+// A claim's name goes on with the process id, the bytes and a random key.
 constexpr std::string_view kClaimPrefix = "sluice-claim-";
 
-// One that a killed process has left is removed.
+// Whether a live process holds the claim at `path`. A claim that a killed process left is removed.
 bool ClaimIsHeld(const std::filesystem::path& path) {
-  const int fd = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  if (fd < 0) return false;
-  const FileLock closer(fd);
-  if (flock(fd, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file.is_open()) return false;
+  if (flock(file.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   unlink(path.c_str());
   return false;
 }
@@ -41,46 +38,43 @@ std::filesystem::path MemoryClaim::DefaultFolder() {
 
 uint64_t MemoryClaim::Outstanding(const std::filesystem::path& folder) {
   uint64_t total = 0;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
-       at.increment(error)) {
-    const std::string name = at->path().filename().string();
+  for (const std::filesystem::path& path : ListFolder(folder)) {
+    const std::string name = path.filename().string();
     if (!name.starts_with(kClaimPrefix)) continue;
     std::istringstream fields(name.substr(kClaimPrefix.size()));
     int process = 0;
     uint64_t bytes = 0;
-    if (!((fields >> process).ignore() >> bytes) || !ClaimIsHeld(at->path())) continue;
+    if (!((fields >> process).ignore() >> bytes) || !ClaimIsHeld(path)) continue;
     bytes = std::min(bytes, InstalledMemoryBytes());
     total += bytes - std::min(bytes, ResidentBytesOf(process));
   }
   return total;
 }
 
-MemoryClaim::MemoryClaim(std::filesystem::path folder) : folder_(std::move(folder)) {
-  const int fd = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return;
-  turn_ = std::make_unique<FileLock>(fd);
-  // Anyone may lock the folder, for any time.
-  for (const Stopwatch watch;
-       flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && watch.seconds() < 2;)
+MemoryClaim::MemoryClaim(std::filesystem::path folder)
+    : folder_(std::move(folder)),
+      folder_lock_(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  // Any user may lock the folder for any length of time, so the wait is bounded.
+  for (const Stopwatch watch; flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0 &&
+                              errno == EWOULDBLOCK && watch.seconds() < 2;)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
 }
 
 MemoryClaim::~MemoryClaim() {
-  if (file_) unlink(path_.c_str());
+  if (file_.is_open()) unlink(path_.c_str());
 }
 
 void MemoryClaim::Set(uint64_t bytes) {
-  const std::unique_ptr<FileLock> turn = std::move(turn_);
-  if (!turn) return;
-  // Locked before it has its name, or a reader could take it for a dead one's.
+  const Descriptor folder_lock = std::move(folder_lock_);
+  if (!folder_lock.is_open()) return;
+  // The file is locked before it gets its name, or a reader could take it for a dead process's
+  // claim.
   const std::string key = UniqueKey();
   const std::filesystem::path unnamed = folder_ / ("sluice-new-" + key);
-  const int fd = open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-  if (fd < 0) return;
-  file_ = std::make_unique<FileLock>(fd);
-  fchmod(fd, 0444);
-  flock(fd, LOCK_EX | LOCK_NB);
+  file_ = Descriptor(open(unnamed.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
+  if (!file_.is_open()) return;
+  fchmod(file_.get(), 0444);
+  flock(file_.get(), LOCK_EX | LOCK_NB);
   path_ = folder_ / fmt::format("{}{}-{}-{}", kClaimPrefix, getpid(), bytes, key);
   if (rename(unnamed.c_str(), path_.c_str()) != 0) path_ = unnamed;
 }

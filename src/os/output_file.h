@@ -1,3 +1,5 @@
+// The ways to write a file: in place (OutputFile), as an atomic replacement of a user's file
+// (ReplacementFile), or as nameless scratch space (ScratchFile).
 #pragma once
 
 #include <cstddef>
@@ -7,35 +9,35 @@
 #include <string>
 #include <string_view>
 
+#include "os/descriptor.h"
 #include "os/storage.h"
 
 namespace sluice {
 
-// A file to write. Any number of threads may write to it at once. Failures throw kIo.
+// A file that is written in place, such as a shard or a share. Any number of threads may write to
+// it at once. Failures throw kIo.
 class OutputFile {
  public:
   enum class Existing { kRefuse, kKeep };
 
-  // What is never written of its `bytes` stays a hole.
+  // Opens the file, and sets its length to `bytes`. What is never written stays a hole.
   OutputFile(std::filesystem::path path, uint64_t bytes, Existing existing = Existing::kRefuse);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
 
-  void Write(uint64_t offset, std::span<const std::byte> bytes) const;
-  void Write(uint64_t offset, std::string_view text) const {
-    Write(offset, std::as_bytes(std::span(text)));
+  void Write(uint64_t offset, std::string_view bytes) const;
+  void Write(uint64_t offset, std::span<const std::byte> bytes) const {
+    Write(offset, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
   }
-  // Returns once the drive has it all. Weights are read past the page cache, so it leaves that.
+  // Returns once all writes are on the drive. It also drops the file from the page cache, since
+  // weights are read past that.
   void Sync() const;
-  // Frees the room of whole pages.
+  // Frees the space of the whole pages in `range`, which then read as zeros.
   void Punch(ByteRange range) const;
 
  private:
   [[noreturn]] void FailWith(int code) const;
 
   std::filesystem::path path_;
-  int fd_;
+  Descriptor fd_;
 };
 
 // New contents for a user's file, which take its place only at Commit: a process that fails or is
@@ -47,11 +49,9 @@ class ReplacementFile {
   // Throws if the file exists and is read-only.
   explicit ReplacementFile(const std::filesystem::path& path);
   ~ReplacementFile();
-  ReplacementFile(const ReplacementFile&) = delete;
-  ReplacementFile& operator=(const ReplacementFile&) = delete;
 
   // The descriptor of the new contents, for locking or truncating them.
-  int fd() const { return fd_; }
+  int fd() const { return fd_.get(); }
   void Write(uint64_t offset, std::string_view bytes) const;
   void Commit();
 
@@ -59,7 +59,7 @@ class ReplacementFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   bool named_ = false;  // Whether the contents have the name `temporary_` now.
-  int fd_ = -1;
+  Descriptor fd_;
 };
 
 // Room on a drive for data that would not fit the memory budget. It has no name, so no other user
@@ -67,9 +67,6 @@ class ReplacementFile {
 class ScratchFile {
  public:
   explicit ScratchFile(const std::filesystem::path& folder);
-  ~ScratchFile();
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
 
   uint64_t size() const { return size_; }
   void Write(uint64_t offset, std::string_view bytes);
@@ -78,21 +75,21 @@ class ScratchFile {
 
  private:
   std::string name_;  // What errors call it.
-  int fd_;
+  Descriptor fd_;
   uint64_t size_ = 0;
 };
 
-// The file that writing to `path` would change or make. Unlike Resolved, this also follows a link
-// whose target does not exist yet.
+// Returns the file that writing to `path` would change or make. Unlike Resolved, this also follows
+// a link whose target does not exist yet.
 std::filesystem::path WriteTarget(const std::filesystem::path& path);
 
 // Throws kIo if `path` exists and is marked read-only, even for a user who may ignore the mark.
 void RefuseReadOnly(const std::filesystem::path& path);
 
-// Creates, writes and syncs.
+// Creates the file `path`, which must not exist, writes `contents`, and syncs it.
 void WriteNewFile(const std::filesystem::path& path, std::string_view contents);
 
-// What `path` takes up on its drive; 0 if it does not exist.
+// Returns the space that `path` takes up on its drive, or 0 if it does not exist.
 uint64_t AllocatedBytes(const std::filesystem::path& path);
 
 }  // namespace sluice

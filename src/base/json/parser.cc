@@ -1,14 +1,14 @@
-#include <charconv>
 #include <cstdint>
 
 #include "base/error.h"
 #include "base/json/json.h"
+#include "base/numbers.h"
 #include "base/utf8.h"
 
 namespace sluice {
 namespace {
 
-// Recursive descent. Throws kInput at the first fault.
+// A recursive-descent parser, which throws kInput at the first fault.
 class Parser {
  public:
   enum class Grammar { kStandard, kLenient };
@@ -122,7 +122,7 @@ class Parser {
     return c != '"' && c != '\\' && (static_cast<uint8_t>(c) >= 0x20 || lenient_);
   }
 
-  // What follows a backslash.
+  // Reads what follows a backslash, and returns the character that it stands for.
   char32_t Escape() {
     constexpr std::string_view kLetters = "\"\\/bfnrt";
     constexpr std::u32string_view kMeanings = U"\"\\/\b\f\n\r\t";
@@ -141,15 +141,13 @@ class Parser {
   }
 
   char32_t HexUnit() {
-    const std::string_view digits = text_.substr(at_, 4);
-    uint32_t unit = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16).ptr;
-    if (end - digits.data() != 4) Expected("four hex digits");
+    const std::optional<uint16_t> unit = ParseInteger<uint16_t>(text_.substr(at_, 4), 16);
+    if (!unit || at_ + 4 > text_.size()) Expected("four hex digits");
     at_ += 4;
-    return unit;
+    return *unit;
   }
 
-  // NUL at the end, which no rule accepts.
+  // Returns the next byte or, at the end of the text, NUL, which no rule accepts.
   char Peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
   std::string_view Since(size_t start) const { return text_.substr(start, at_ - start); }
 

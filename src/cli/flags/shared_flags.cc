@@ -1,10 +1,10 @@
 #include "cli/flags/shared_flags.h"
 
-#include <cstdlib>
 #include <map>
 #include <random>
 
 #include "backend/registry.h"
+#include "base/numbers.h"
 #include "base/units.h"
 #include "cli/shared/console.h"
 #include "model/checkpoint/sampling_defaults.h"
@@ -19,11 +19,10 @@ namespace {
 
 void AddBias(const std::string& value, Sampling& sampling) {
   const size_t sign = value.find('=');
-  const char* number = sign == std::string::npos ? "" : &value[sign + 1];
-  char* end = nullptr;
-  const double bias = std::strtod(number, &end);
-  if (end == number || *end != 0) Fail(ErrorKind::kUsage, "write it like 1234=-5.");
-  sampling.logit_bias[static_cast<TokenId>(ParseCount(value.substr(0, sign), 0, INT32_MAX))] = bias;
+  const std::optional<double> bias = ParseDouble(sign == value.npos ? "" : value.substr(sign + 1));
+  if (!bias) Fail(ErrorKind::kUsage, "write it like 1234=-5.");
+  sampling.logit_bias[static_cast<TokenId>(ParseCount(value.substr(0, sign), 0, INT32_MAX))] =
+      *bias;
 }
 
 void AddSamplingFlags(CLI::App& app, Sampling& sampling) {
@@ -36,11 +35,13 @@ void AddSamplingFlags(CLI::App& app, Sampling& sampling) {
   add_models("--temperature", sampling.temperature, "0 is greedy");
   add_models("--top-p", sampling.top_p, "Draw from the likeliest tokens up to this mass");
   AddCount(app, "--top-k", sampling.top_k, 0, UINT32_MAX,
-           "And from at most so many (default: the model's, or all)");
-  add_models("--min-p", sampling.min_p, "And from those at least this likely beside the likeliest");
+           "Draw from at most so many tokens (default: the model's, or all)");
+  add_models("--min-p", sampling.min_p,
+             "Draw from tokens at least this likely beside the likeliest");
   add("--presence-penalty", sampling.presence_penalty,
       "Taken from the logit of a token in the answer");
-  add("--frequency-penalty", sampling.frequency_penalty, "Likewise, for each time");
+  add("--frequency-penalty", sampling.frequency_penalty,
+      "Taken from a token's logit for each time it is in the answer");
   add_models("--repetition-penalty", sampling.repetition_penalty,
              "Scales the logit of a token in the prompt or the answer");
   AddEach(app, "--logit-bias", "ID=BIAS", "Added to a token's logit; may repeat",
@@ -168,12 +169,12 @@ void AddRankWeights(CLI::App& app, std::vector<double>& weights) {
 
 void AddMaxSequences(CLI::App& app, EngineOptions& options) {
   AddCount(app, "--max-sequences", options.max_sequences, 1, 1024,
-           "Most texts in one pass, memory permitting (default: 32)");
+           "Most sequences in one pass, memory permitting (default: 32)");
 }
 
 void AddAlwaysShare(CLI::App& app, EngineOptions& options) {
   app.add_flag("--always-share", options.always_share,
-               "Every pass takes all texts, even where they crowd the expert cache");
+               "Every pass takes all sequences, even where they crowd the expert cache");
 }
 
 void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {

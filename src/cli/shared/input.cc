@@ -2,15 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <memory>
 #include <string_view>
-#include <utility>
 
-#include "base/error.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/shared/overwrite.h"
@@ -18,36 +14,28 @@
 namespace sluice::cli {
 namespace {
 
-// A full context is a few megabytes of text, and K3's routes for 32,000 tokens are 190.
-constexpr uint64_t kLargestInputBytes = 256'000'000;
-constexpr uint64_t kLargestSettingsBytes = 1'000'000;
+constexpr uint64_t kMaxSettingsBytes = 1'000'000;
 constexpr size_t kInputBlockBytes = size_t{1} << 16;
-
-void CheckLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
-  if (bytes <= limit) return;
-  Fail(ErrorKind::kInput, "{} has more than {}, which is the limit. Is it the right file?", name,
-       FormatSize(limit));
-}
 
 }  // namespace
 
-void CheckInputLimit(const std::string& name, uint64_t bytes) {
-  CheckLimit(name, bytes, kLargestInputBytes);
+void CheckInputLimit(const std::string& name, uint64_t bytes, uint64_t limit) {
+  if (bytes <= limit) return;
+  Fail(ErrorKind::kInput, "{} has more than {}, which is the limit. Is it the right file?", name,
+       FormatSize(limit));
 }
 
 InputFile::InputFile(const std::string& path)
     : name_(path == "-" ? "standard input" : path),
       fd_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                       : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (fd_ < 0) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
-  ProtectInput(fd_, name_);
+  if (!fd_.is_open()) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
+  ProtectInput(fd_.get(), name_);
 }
-
-InputFile::~InputFile() { close(fd_); }
 
 bool InputFile::ReadSome(std::string& bytes) {
   char block[kInputBlockBytes];
-  const ssize_t got = read(fd_, block, sizeof(block));
+  const ssize_t got = read(fd_.get(), block, sizeof(block));
   if (got < 0) Fail(ErrorKind::kIo, "cannot read {}: {}.", name_, ErrnoText(errno));
   bytes.append(block, static_cast<size_t>(got));
   return got > 0;
@@ -59,8 +47,8 @@ std::string InputFile::ReadAll(const SizeCheck& check) {
     check(name_, size);
   };
   std::string bytes;
-  if (struct stat status{}; fstat(fd_, &status) == 0 && S_ISREG(status.st_mode)) {
-    const off_t left = std::max<off_t>(status.st_size - lseek(fd_, 0, SEEK_CUR), 0);
+  if (struct stat status{}; fstat(fd_.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+    const off_t left = std::max<off_t>(status.st_size - lseek(fd_.get(), 0, SEEK_CUR), 0);
     check_all(static_cast<uint64_t>(left));
     bytes.reserve(static_cast<size_t>(left));
   }
@@ -71,15 +59,9 @@ std::string InputFile::ReadAll(const SizeCheck& check) {
 bool TextReader::ReadSome(std::string& text) {
   if (ended_) return false;
   std::string bytes;
-  const bool first = !std::exchange(started_, true);
-  // The first piece decides the encoding, and a pipe may deliver it a byte at a time.
-  const auto enough = [&] {
-    return !first || bytes.size() >= kInputBlockBytes ||
-           (live_ && bytes.find('\n') != std::string::npos && !TextFileDecoder::MayBeWide(bytes));
-  };
-  do {
-    ended_ = !file_.ReadSome(bytes);
-  } while (!ended_ && !enough());
+  // LineReader learns the line end from the first block, and a pipe may give a byte at a time.
+  const size_t min_bytes = std::exchange(fills_block_, false) ? kInputBlockBytes : 1;
+  while (!ended_ && bytes.size() < min_bytes) ended_ = !file_.ReadSome(bytes);
   decoder_.Push(bytes, ended_, text);
   return true;
 }
@@ -120,7 +102,7 @@ std::optional<std::string> LineReader::Next(size_t max_bytes, const SizeCheck& c
 std::string LineReader::place() const { return fmt::format("{}, line {}", text_.name(), number_); }
 
 std::optional<std::string> InputLines::Next(const SizeCheck& check) {
-  std::optional<std::string> line = lines_.Next(kLargestInputBytes, check);
+  std::optional<std::string> line = lines_.Next(kMaxInputBytes, check);
   if (line && !IsValidUtf8(*line))
     Fail(ErrorKind::kInput, "{} is not valid UTF-8. Convert it, for example with iconv.", place());
   return line;
@@ -133,7 +115,7 @@ std::string ReadUserFile(const std::string& path, const SizeCheck& check) {
 
 std::string ReadUserFile(const std::string& path) {
   return ReadUserFile(path, [](const std::string& name, uint64_t bytes) {
-    CheckLimit(name, bytes, kLargestSettingsBytes);
+    CheckInputLimit(name, bytes, kMaxSettingsBytes);
   });
 }
 
@@ -146,7 +128,7 @@ std::vector<std::string> ReadUserLines(const std::string& path) {
   LineReader reader(path);
   std::vector<std::string> lines;
   uint64_t bytes = 0;
-  while (std::optional<std::string> line = reader.Next(kLargestInputBytes)) {
+  while (std::optional<std::string> line = reader.Next(kMaxInputBytes)) {
     bytes += line->size() + 1;
     CheckInputLimit(path, bytes);
     lines.push_back(std::move(*line));

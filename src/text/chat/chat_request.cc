@@ -1,10 +1,10 @@
 #include "text/chat/chat_request.h"
 
 #include <algorithm>
-#include <cctype>
 #include <tuple>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "image/data_url.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 using Type = Json::Type;
 
-// The first of two spellings that is not empty.
+// Returns `first`, or `second` if that is empty. They are two spellings of one field.
 std::string EitherString(const Field& first, const Field& second) {
   return first.String().empty() ? second.String() : first.String();
 }
@@ -53,7 +53,7 @@ ToolCall ParseToolCall(const Field& field) {
   ToolCall call{.id = field["id"].String(),
                 .name = field["function"]["name"].Required(Type::kString).text()};
   const Field arguments = field["function"]["arguments"];
-  // The encoder copies values from the text, and this is the form that it owes an object's values.
+  // A chat format copies values from this text, so an object is printed as Python would print it.
   call.arguments = arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
                                                : arguments.String();
   return call;
@@ -65,10 +65,8 @@ void CheckContentIsGiven(const Field& message, Role role) {
   const Field content = message["content"];
   if (content.given()) return;
   for (const auto& [key, value] : message.value().members()) {
-    std::string lower = key;
-    for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     constexpr std::string_view kMistaken[] = {"content", "contents", "text", "message", "parts"};
-    if (value.is_null() || std::ranges::count(kMistaken, lower) == 0) continue;
+    if (value.is_null() || std::ranges::count(kMistaken, Lowered(key)) == 0) continue;
     Fail(ErrorKind::kInput, R"({} is missing. The message has the key {}; name it "content".)",
          content.path(), QuoteJson(key));
   }
@@ -95,8 +93,8 @@ ChatMessage ParseMessage(const Field& field) {
   return message;
 }
 
-// Moonshot, vLLM and OpenAI each spell this their own way, and win in that order.
-Effort ParseThinking(const Field& body, Effort usual) {
+// Moonshot, vLLM and OpenAI each spell the effort their own way, and win in that order.
+Effort ParseThinking(const Field& body, Effort default_effort) {
   const Field thinking = body["thinking"];
   const Field options = body["chat_template_kwargs"];
   if (thinking["type"].String() == "disabled" || options["thinking"].IsFalse() ||
@@ -109,7 +107,7 @@ Effort ParseThinking(const Field& body, Effort usual) {
   }
   const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
                          options["enable_thinking"].IsTrue();
-  return asked_for && usual == Effort::kNone ? Effort::kMax : usual;
+  return asked_for && default_effort == Effort::kNone ? Effort::kMax : default_effort;
 }
 
 std::optional<size_t> ParseThinkingBudget(const Field& body) {
@@ -178,11 +176,22 @@ bool ChatRequest::StartsInReasoning() const {
   return !prefill || !messages.back().HasContent();
 }
 
+std::vector<const Json*> ChatRequest::AllTools() const {
+  std::vector<const Json*> all;
+  all.reserve(tools.size());
+  for (const Json& tool : tools) all.push_back(&tool);
+  for (const ChatMessage& message : messages) {
+    for (const Json& tool : message.tools) all.push_back(&tool);
+  }
+  return all;
+}
+
 bool ChatRequest::LimitsResponse() const {
-  const auto strict = [](const Json& tool) { return tool["function"]["strict"].is_true(); };
-  const bool limits_calls = tool_choice != ToolChoice::kAuto || !parallel_tool_calls ||
-                            std::ranges::any_of(tools, strict);
-  return response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
+  const std::vector<const Json*> all = AllTools();
+  const auto strict = [](const Json* tool) { return (*tool)["function"]["strict"].is_true(); };
+  const bool limits_calls =
+      tool_choice != ToolChoice::kAuto || !parallel_tool_calls || std::ranges::any_of(all, strict);
+  return response_format != ResponseFormat::kText || (!all.empty() && limits_calls);
 }
 
 ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {

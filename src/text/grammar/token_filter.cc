@@ -4,7 +4,6 @@
 #include <cmath>
 #include <string>
 
-#include "base/check.h"
 #include "base/utf8.h"
 
 namespace sluice {
@@ -31,7 +30,6 @@ SortedTokens::SortedTokens(const Tokenizer& tokenizer, const ControlTokens& cont
 TokenFilter::TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
                          std::optional<size_t> thinking_budget)
     : tokens_(tokens),
-      control_(tokens.control()),
       grammar_(std::move(grammar)),
       matcher_(*grammar_),
       state_(matcher_.start()),
@@ -39,17 +37,17 @@ TokenFilter::TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Gramm
   FindForced();
 }
 
-TokenId TokenFilter::TokenOf(Symbol control) const {
-  const TokenId ids[] = {control_.open, control_.close, control_.separator,
-                         control_.end_of_message};
-  return ids[control - kOpenSymbol];
+TokenId TokenFilter::TokenOf(Symbol symbol) const {
+  const ControlTokens& control = tokens_.control();
+  const TokenId ids[] = {control.open, control.close, control.separator, control.end_of_message};
+  return ids[symbol - kOpenSymbol];
 }
 
 std::optional<Symbol> TokenFilter::SymbolOf(TokenId id) const {
   for (Symbol symbol = kOpenSymbol; symbol < kEndSymbol; ++symbol) {
     if (id == TokenOf(symbol)) return symbol;
   }
-  return control_.IsStop(id) ? std::optional(kEndSymbol) : std::nullopt;
+  return tokens_.control().IsStop(id) ? std::optional(kEndSymbol) : std::nullopt;
 }
 
 void TokenFilter::Restrict(std::span<float> logits) {
@@ -58,7 +56,8 @@ void TokenFilter::Restrict(std::span<float> logits) {
   if (!forced_.empty()) {
     allowed[forced_.front()] = true;
   } else {
-    std::vector<Matcher::State> path = {state_};  // After each byte of the token before.
+    // The state after each byte of the previous token.
+    std::vector<Matcher::State> path = {state_};
     for (const auto [id, shared_bytes] : tokens_.entries()) {
       if (shared_bytes >= path.size()) continue;
       path.resize(shared_bytes + 1);
@@ -79,7 +78,7 @@ void TokenFilter::Restrict(std::span<float> logits) {
     for (Symbol symbol = kOpenSymbol; symbol <= kEndSymbol; ++symbol) {
       if (TokenOf(symbol) != kNoToken) allowed[TokenOf(symbol)] = goes(symbol);
     }
-    allowed[control_.end_of_sequence] = goes(kEndSymbol);
+    allowed[tokens_.control().end_of_sequence] = goes(kEndSymbol);
   }
   for (size_t id = 0; id < logits.size(); ++id) {
     if (!allowed[id]) logits[id] = -INFINITY;
@@ -102,7 +101,8 @@ void TokenFilter::Push(TokenId id) {
 
 void TokenFilter::FindForced() {
   std::string text;
-  // The last token before a choice may well take in some of what follows.
+  // The last token before a choice is not forced, since a longer token may cover some of what
+  // follows.
   const auto encode = [&](bool before_choice) {
     std::vector<TokenId> ids =
         tokens_.tokenizer().Encode(std::string_view(text).substr(0, ValidUtf8Prefix(text)));

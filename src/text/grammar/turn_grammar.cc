@@ -3,24 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "text/chat/markup.h"
+#include "text/chat/kimi_k3/markup.h"
 #include "text/grammar/schema_compiler.h"
 
 namespace sluice {
 namespace {
 
-bool IsStrictTool(const Json* tool) { return (*tool)["function"]["strict"].is_true(); }
-
-std::vector<const Json*> ToolsOf(const ChatRequest& request) {
-  std::vector<const Json*> tools;
-  tools.reserve(request.tools.size());
-  for (const Json& tool : request.tools) tools.push_back(&tool);
-  for (const ChatMessage& message : request.messages) {
-    for (const Json& tool : message.tools) tools.push_back(&tool);
-  }
-  return tools;
-}
-
+// Builds one grammar. The Tagged methods are for Syntax::kTags, and the Role methods and JsonCall
+// for Syntax::kRoles.
 class TurnBuilder {
  public:
   using Id = Grammar::Id;
@@ -37,7 +27,7 @@ class TurnBuilder {
   Id Anything() {
     return g_.Repeat(g_.Range(0, kEndSymbol, Grammar::kReturn), 0, Grammar::kUnbounded, End());
   }
-  Id Reasoning(Id next) { return Text(Close("think", Open("response", next))); }
+  Id TaggedReasoning(Id next) { return Text(Close("think", Open("response", next))); }
 
   Id Content(ResponseFormat format, const Json& schema, const std::string& path, Id next) {
     if (format == ResponseFormat::kText) return Text(next);
@@ -48,7 +38,7 @@ class TurnBuilder {
     return g_.Call(rule, next);
   }
 
-  Id Response(const ChatRequest& request, std::span<const Json* const> tools) {
+  Id TaggedResponse(const ChatRequest& request, std::span<const Json* const> tools) {
     const Id end = Close("message", End());
     Id calls = Grammar::kNever;
     if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
@@ -63,7 +53,6 @@ class TurnBuilder {
                                           request.response_schema_path, after)});
   }
 
-  // These two are for RoleFormat.
   Id RoleReasoning(Id next) { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
 
   Id RoleResponse(const ChatRequest& request, std::span<const Json* const> tools) {
@@ -97,7 +86,7 @@ class TurnBuilder {
     return g_.One(kCloseSymbol, g_.Literal(name, g_.One(kSeparatorSymbol, next)));
   }
 
-  // These two are the rest of a rule, after its opening symbol.
+  // TaggedCall and JsonCall match a call after its opening symbol, to the end of its rule.
   Id TaggedCall(const std::string& name, const Schema& parameters) {
     const Id digit = g_.Range('0', '9', Grammar::kReturn), end = Close("call", Grammar::kReturn);
     const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
@@ -113,7 +102,7 @@ class TurnBuilder {
                           : ArgumentValue(parameters, {kObjectType}, end));
   }
 
-  // A rule.
+  // Returns a rule that matches one call of any tool that the request allows.
   Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools, CallBuilder build) {
     std::vector<Id> calls;
     for (const Json* tool : tools) {
@@ -123,7 +112,7 @@ class TurnBuilder {
         continue;
       const Schema parameters(function["parameters"],
                               fmt::format("tool {}: parameters", QuoteJson(name)),
-                              IsStrictTool(tool));
+                              function["strict"].is_true());
       calls.push_back((this->*build)(name, parameters));
     }
     if (calls.empty() && request.ForcesCall()) {
@@ -136,10 +125,10 @@ class TurnBuilder {
   // A tool that is not strict is never refused for its schema: at worst it takes any object.
   Id CallArguments(const Schema& parameters, Id next) {
     try {
-      TurnBuilder trial([this](size_t bytes) {
+      TurnBuilder scratch([this](size_t bytes) {
         if (reserve_) reserve_(g_.compiling_bytes() + bytes);
       });
-      if (!trial.g_.Finish(trial.Arguments(parameters, Grammar::kReturn)))
+      if (!scratch.g_.Finish(scratch.Arguments(parameters, Grammar::kReturn)))
         parameters.Refuse("no value fits it");
     } catch (const Error& error) {
       if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
@@ -153,7 +142,8 @@ class TurnBuilder {
                 ArgumentValue(parameters, {kObjectType}, Close("json", next)));
   }
 
-  // The required ones come in order. So do a strict tool's others; any other's may come anywhere.
+  // Matches a call's argument tags. The required ones come in order. So do the optional ones of a
+  // strict tool; those of any other tool may come anywhere.
   Id Arguments(const Schema& parameters, Id next) {
     parameters.Check();
     if (parameters.value().members().empty()) return next;
@@ -214,14 +204,10 @@ class TurnBuilder {
 
 std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatFormat::Syntax syntax,
                                            const ReserveMemory& reserve) {
-  const std::vector<const Json*> tools = ToolsOf(request);
+  const std::vector<const Json*> tools = request.AllTools();
   if (tools.empty() && request.ForcesCall())
     Fail(ErrorKind::kInput, "tool_choice asks for a call, but there are no tools.");
-  const bool limits_calls = request.tool_choice != ToolChoice::kAuto ||
-                            !request.parallel_tool_calls ||
-                            std::ranges::any_of(tools, IsStrictTool);
-  const bool limits_response =
-      request.response_format != ResponseFormat::kText || (!tools.empty() && limits_calls);
+  const bool limits_response = request.LimitsResponse();
   const bool thinking = request.StartsInReasoning();
   if (!limits_response && !(thinking && request.thinking_budget)) return nullptr;
   if (request.prefill) {
@@ -236,8 +222,8 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
     return builder.Finish(thinking ? builder.RoleReasoning(response) : response);
   }
   const Grammar::Id response =
-      limits_response ? builder.Response(request, tools) : builder.Anything();
-  return builder.Finish(thinking ? builder.Reasoning(response) : response);
+      limits_response ? builder.TaggedResponse(request, tools) : builder.Anything();
+  return builder.Finish(thinking ? builder.TaggedReasoning(response) : response);
 }
 
 std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,

@@ -4,8 +4,6 @@
 #include <queue>
 #include <span>
 
-#include "text/tokenizer/token_table.h"
-
 namespace sluice {
 namespace {
 
@@ -31,12 +29,13 @@ void MergeList::Apply(std::vector<TokenId>& ids, size_t first) const {
   const auto rule_at = [&](uint32_t at) {
     return next[at] < count ? Find(parts[at], parts[next[at]]) : nullptr;
   };
-  // Ranks and places. An entry is stale if its place has another rule by then.
+  // Each entry is a rule's rank and a position. It is stale if that position has another rule by
+  // then.
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;
-  const auto offer = [&](uint32_t at) {
+  const auto enqueue = [&](uint32_t at) {
     if (const Rule* rule = rule_at(at)) queue.push(TwoWords(rule->rank, at));
   };
-  for (uint32_t at = 0; at < count; ++at) offer(at);
+  for (uint32_t at = 0; at < count; ++at) enqueue(at);
   while (!queue.empty()) {
     const uint64_t entry = queue.top();
     queue.pop();
@@ -47,8 +46,8 @@ void MergeList::Apply(std::vector<TokenId>& ids, size_t first) const {
     parts[next[at]] = kNoToken;
     next[at] = next[next[at]];
     previous[next[at]] = at;
-    offer(at);
-    if (at > 0) offer(previous[at]);
+    enqueue(at);
+    if (at > 0) enqueue(previous[at]);
   }
   ids.resize(first + (std::remove(parts.begin(), parts.end(), kNoToken) - parts.begin()));
 }

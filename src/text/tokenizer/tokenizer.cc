@@ -6,7 +6,7 @@
 namespace sluice {
 namespace {
 
-constexpr uint64_t kMaxFileBytes = 64 << 20;  // Qwen3's largest has 11 MB.
+constexpr uint64_t kMaxFileBytes = 64 << 20;  // Published files have about 11 MB.
 
 std::string ReadTokenizerFile(Storage& storage, const std::filesystem::path& path) {
   const std::unique_ptr<File> file = storage.Open(path);
@@ -34,11 +34,6 @@ Tokenizer Tokenizer::Load(Storage& storage, const std::filesystem::path& folder)
   std::unique_ptr<TokenScheme> scheme =
       TiktokenScheme(model, ReadTokenizerFile(storage, folder / kTokenizerConfigFile), folder);
   return Tokenizer(std::move(scheme), ReadChatTemplate(storage, folder));
-}
-
-Tokenizer Tokenizer::FromContents(std::string_view model, std::string_view config,
-                                  const std::filesystem::path& folder) {
-  return Tokenizer(TiktokenScheme(model, config, folder));
 }
 
 std::vector<TokenId> Tokenizer::Encode(std::string_view text, Mode mode) const {

@@ -1,6 +1,5 @@
 #include "text/chat/kimi_k3/chat_encoder.h"
 
-#include <algorithm>
 #include <map>
 #include <string>
 
@@ -88,7 +87,7 @@ void WriteArguments(std::string_view text, MarkupWriter& out) {
 
 void WriteAssistant(const ChatMessage& message, Effort effort, MarkupWriter& out) {
   OpenMessage("assistant", message.name, out);
-  // Even if it is empty or old: the model was trained with all of its reasoning in view.
+  // Reasoning is written even if it is empty or old: the model was trained with all of it in view.
   if (effort != Effort::kNone) out.Element("think", {}, message.reasoning);
   out.Open("response");
   WriteContent(message, out);
@@ -129,11 +128,11 @@ class ToolResults {
       for (const auto& [call, result] : by_call) WriteResult(*result, calls_[call].name, out);
       return;
     }
-    for (size_t i = 0; i < run.size(); ++i) WriteResult(run[i], GuessTool(run[i], first + i), out);
+    for (size_t i = 0; i < run.size(); ++i) WriteResult(run[i], InferTool(run[i], first + i), out);
   }
 
  private:
-  const std::string& GuessTool(const ChatMessage& result, size_t message_index) const {
+  const std::string& InferTool(const ChatMessage& result, size_t message_index) const {
     if (!result.name.empty()) return result.name;
     if (written_ < calls_.size()) return calls_[written_].name;
     Fail(ErrorKind::kInput,
@@ -170,12 +169,6 @@ void WriteHistory(std::span<const ChatMessage> messages, Effort effort, MarkupWr
   }
 }
 
-bool DeclaresTools(const ChatRequest& request) {
-  return !request.tools.empty() ||
-         std::any_of(request.messages.begin(), request.messages.end(),
-                     [](const ChatMessage& message) { return !message.tools.empty(); });
-}
-
 void WriteLeadingNotes(const ChatRequest& request, MarkupWriter& out) {
   if (!request.tools.empty()) {
     WriteNote("tool-declare", fmt::format(kToolsNote, PrintJson(Json::Array(request.tools))), out);
@@ -186,7 +179,7 @@ void WriteLeadingNotes(const ChatRequest& request, MarkupWriter& out) {
 }
 
 void WriteTrailingNotes(const ChatRequest& request, MarkupWriter& out) {
-  if (DeclaresTools(request)) {
+  if (!request.AllTools().empty()) {
     if (request.tool_choice == ToolChoice::kRequired) {
       WriteNote("tool-choice", kToolRequiredNote, out);
     } else if (request.tool_choice == ToolChoice::kNone) {
@@ -206,7 +199,8 @@ void WriteGenerationPrompt(Effort effort, MarkupWriter& out) {
   out.Open(FirstChannel(effort));
 }
 
-// Leaves the last channel that has text open.
+// Writes a partial answer for the model to continue, and leaves open the last channel that has
+// text.
 void WritePrefill(const ChatMessage& message, Effort effort, MarkupWriter& out) {
   OpenMessage("assistant", "", out);
   const bool has_reasoning = effort != Effort::kNone && !message.reasoning.empty();
@@ -246,6 +240,31 @@ ChatPrompt ChatEncoder::ComposeNextTurn(std::span<const TokenId> generated, cons
   WriteSystemOrUser(user, out);
   WriteGenerationPrompt(effort, out);
   return out.Take();
+}
+
+// Notes on tool_choice and response_format follow the history, and the next turn lacks them there.
+TurnMarks ChatEncoder::FindMarks(std::span<const TokenId> prompt) const {
+  MarkupReader reader(tokenizer_, control_);
+  TurnMarks marks;
+  std::optional<Tag> opening;  // The opening tag of the current message.
+  size_t start = 0, notes_start = 0;
+  for (size_t i = 0; i < prompt.size(); ++i) {
+    if (!opening) opening = reader.Push(prompt[i]).tag;
+    if (prompt[i] != control_.end_of_message) continue;
+    const Tag tag = std::exchange(opening, std::nullopt).value_or(Tag{});
+    const bool system = tag.Attribute("role") == "system";
+    const std::optional<std::string> type = tag.Attribute("type");
+    if (system && (type == "tool-choice" || type == "response-format")) {
+      marks.history_end = notes_start;
+    } else {
+      if (system && marks.system_end == start) marks.system_end = i + 1;
+      marks.last_message = start;
+      marks.history_end = 0;
+      notes_start = i + 1;
+    }
+    start = i + 1;
+  }
+  return marks;
 }
 
 }  // namespace sluice

@@ -1,11 +1,11 @@
+// Closes an assistant's turn in Kimi K3's chat format wherever it was cut, so that a conversation
+// can go on.
 #pragma once
 
 #include <span>
 #include <string_view>
 
-#include "base/token.h"
-#include "text/chat/markup.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/chat/kimi_k3/markup.h"
 
 namespace sluice {
 

@@ -16,13 +16,11 @@ namespace {
 // Qwen3 was trained on these very words.
 constexpr std::string_view kToolsPreface =
     "# Tools\n\nYou may call one or more functions to assist with the user query.\n\nYou are "
-    "provided "
-    "with function signatures within <tools></tools> XML tags:\n<tools>";
+    "provided with function signatures within <tools></tools> XML tags:\n<tools>";
 constexpr std::string_view kToolsAfterword =
     "\n</tools>\n\nFor each function call, return a json object with function name and arguments "
     "within <tool_call></tool_call> XML tags:\n<tool_call>\n{\"name\": <function-name>, "
-    "\"arguments\": "
-    "<args-json-object>}\n</tool_call>";
+    "\"arguments\": <args-json-object>}\n</tool_call>";
 
 std::string TextOf(const ChatMessage& message) {
   if (message.HasImages())
@@ -78,7 +76,8 @@ class RoleWriter {
     End();
   }
 
-  // Qwen3's template leaves it to the model to write <think>, unless `opens_reasoning`.
+  // Opens the assistant's turn. The templates leave it to the model to write <think>; with
+  // `opens_reasoning` the prompt writes it.
   void OpenAnswer(Effort effort, bool opens_reasoning) {
     Open(Role::kAssistant);
     if (style_.thinking == RoleStyle::Thinking::kNever) return;
@@ -128,8 +127,9 @@ std::optional<std::string> DefaultSystemMessage(const RoleStyle& style) {
   return text.replace(text.find(kDateSlot), kDateSlot.size(), fmt::format("{:%B %d, %Y}", today));
 }
 
-// With the tools. A schema is enforced anyway, but the model does better if it knows it. `given` is
-// null if the conversation does not begin with a system message.
+// Writes the system message, with the tools and any schema. A schema is enforced anyway, but the
+// model does better if it knows it. `given` is null if the conversation does not begin with a
+// system message.
 void WriteSystem(const ChatMessage* given, const ChatRequest& request, const RoleStyle& style,
                  RoleWriter& out) {
   std::optional<std::string> text = given != nullptr ? TextOf(*given) : DefaultSystemMessage(style);
@@ -244,13 +244,10 @@ ControlTokens ControlOf(const Tokenizer& tokenizer, const RoleStyle& style) {
   const auto id = [&](bool used, std::string_view name) {
     return used ? *tokenizer.FindSpecial(name) : kNoToken;
   };
-  ControlTokens control(id(style.calls_tools, "<tool_call>"),
-                        id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
-                        id(style.calls_tools, "</tool_call>"), id(true, style.end));
-  if (!style.end_of_text.empty())
-    control.end_of_sequence =
-        tokenizer.FindSpecial(style.end_of_text).value_or(control.end_of_message);
-  return control;
+  return {id(style.calls_tools, "<tool_call>"),
+          id(style.thinking != RoleStyle::Thinking::kNever, "</think>"),
+          id(style.calls_tools, "</tool_call>"), id(true, style.end),
+          tokenizer.FindSpecial(style.end_of_text)};
 }
 
 // A vocabulary without the markers of a call can still hold a conversation.
@@ -322,7 +319,7 @@ ChatPrompt RoleFormat::ComposeNextTurn(std::span<const TokenId> generated, const
 void RoleFormat::DropOldReasoning(std::vector<TokenId>& prompt) const {
   if (style_.thinking == RoleStyle::Thinking::kNever) return;
   const auto close = std::ranges::find(prompt, control_.close);
-  // The new turn's own is not followed by an end.
+  // The new turn's own </think> is not followed by an end token, and must stay.
   if (std::find(close, prompt.end(), control_.end_of_message) == prompt.end()) return;
   // The model may have left out a marker, so the search for <think> stays within that turn.
   const auto turn =
@@ -345,7 +342,7 @@ TurnMarks RoleFormat::FindMarks(std::span<const TokenId> prompt) const {
     if (has_system && start == 0) marks.system_end = i + 1;
     marks.last_message = std::exchange(start, i + 1);
   }
-  // The next turn lacks this one's <think>.
+  // The next turn's prompt lacks this turn's <think>, so it diverges after the last message.
   if (style_.thinking != RoleStyle::Thinking::kNever) marks.history_end = start;
   return marks;
 }

@@ -1,14 +1,13 @@
-#include "text/chat/markup.h"
+#include "text/chat/kimi_k3/markup.h"
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/utf8.h"
 
 namespace sluice {
 namespace {
-
-constexpr size_t kNowhere = std::string_view::npos;
 
 TokenId RequireSpecial(const Tokenizer& tokenizer, std::string_view name) {
   if (const std::optional<TokenId> id = tokenizer.FindSpecial(name)) return *id;
@@ -18,24 +17,14 @@ TokenId RequireSpecial(const Tokenizer& tokenizer, std::string_view name) {
        name);
 }
 
-std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
-  std::string out;
-  for (size_t at = text.find(from); at != kNowhere; at = text.find(from)) {
-    out.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return out.append(text);
-}
-
 std::string Unescape(std::string_view value) {
   return ReplaceAll(ReplaceAll(value, "&quot;", "\""), "&amp;", "&");
 }
 
-constexpr std::string_view kElementNames[] = {"message", "think",    "response", "tools",
-                                              "call",    "argument", "json"};
 constexpr std::string_view kAttributeOpenings[] = {
     " tool=", " index=", " key=", " type=", " role=", " name="};
-// How models misspell the separator in ordinary tokens. One that begins with another comes first.
+// The ways in which models misspell the separator in ordinary tokens. A spelling comes before any
+// shorter one that it begins with.
 constexpr std::string_view kSpeltSeparators[] = {"<|sep|>", "<|sep|", "<|sep>",
                                                  "<|sep",   "<sep>",  "|sep|>"};
 
@@ -61,7 +50,7 @@ bool IsWellFormed(std::string_view header) {
   const std::string_view name = header.substr(0, NameLength(header));
   const bool known = std::ranges::count(kElementNames, name) != 0;
   return header.find_first_not_of(' ', known ? SkipAttributes(header, name.size()) : name.size()) ==
-         kNowhere;
+         std::string_view::npos;
 }
 
 // Whether more bytes could make `header` well-formed, or end it with a misspelt separator. A header
@@ -102,12 +91,10 @@ std::string EscapeAttribute(std::string_view value) {
   return ReplaceAll(ReplaceAll(value, "&", "&amp;"), "\"", "&quot;");
 }
 
-ControlTokens::ControlTokens(const Tokenizer& tokenizer)
-    : open(RequireSpecial(tokenizer, "<|open|>")),
-      close(RequireSpecial(tokenizer, "<|close|>")),
-      separator(RequireSpecial(tokenizer, "<|sep|>")),
-      end_of_message(RequireSpecial(tokenizer, "<|end_of_msg|>")),
-      end_of_sequence(RequireSpecial(tokenizer, "[EOS]")) {}
+ControlTokens MarkupControlTokens(const Tokenizer& tokenizer) {
+  const auto id = [&](std::string_view name) { return RequireSpecial(tokenizer, name); };
+  return {id("<|open|>"), id("<|close|>"), id("<|sep|>"), id("<|end_of_msg|>"), id("[EOS]")};
+}
 
 void MarkupWriter::Text(std::string_view text) {
   const std::vector<TokenId> ids = tokenizer_.Encode(text);
@@ -155,7 +142,7 @@ std::optional<std::string> Tag::Attribute(std::string_view key) const {
   std::string_view rest = std::string_view(header).substr(name().size());
   while (true) {
     const size_t equals = rest.find("=\"");
-    if (equals == kNowhere) return std::nullopt;
+    if (equals == std::string_view::npos) return std::nullopt;
     const size_t start = equals + 2;
     const size_t end = std::min(rest.find('"', start), rest.size());
     const std::string_view before = rest.substr(0, equals);
