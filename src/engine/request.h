@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/cache_scope.h"
-#include "engine/engine.h"
+#include "engine/model_runner.h"
 #include "engine/placed_image.h"
 #include "engine/sampling/sampler.h"
 
@@ -35,7 +35,7 @@ struct Request {
   // The lengths at which the prefix cache saves the prompt, since later ones may diverge there.
   std::vector<size_t> breakpoints;
   // Returns the caller's own draft tokens for the answer so far. Drafts never change the answer.
-  std::function<std::vector<TokenId>(std::span<const TokenId> answer)> guess;
+  std::function<std::vector<TokenId>(std::span<const TokenId> answer)> draft_source;
   CacheScope scope;
   bool use_prefixes = true;  // Whether it starts from the prefix cache, and saves prefixes there.
   bool keep_ends = true;     // Whether it also saves the whole prompt and the whole answer.
@@ -63,9 +63,6 @@ uint64_t WorkingBytes(const Request& request);
 
 // Throws kUsage or kInput if the model in `checkpoint` can never answer `request`.
 void CheckRequest(const Request& request, const Checkpoint& checkpoint);
-inline void CheckRequest(const Request& request, const Engine& engine) {
-  CheckRequest(request, engine.checkpoint());
-}
 // Throws kInput. It takes the id as text, since a front end may meet one too large for any integer.
 [[noreturn]] void FailOutsideVocabulary(std::string_view id, size_t vocabulary);
 

@@ -66,9 +66,9 @@ PreprocessedImage Preprocess(const ImagePtr& file, const PatchRules& rules) {
           .tokens = grid.area() / (rules.merge * rules.merge),
           .digest = digest.Finish(),
           .held_bytes = file->bytes().size(),
-          .making_bytes = intermediate_bytes +
-                          std::max<uint64_t>(file->decoding_bytes(),
-                                             grid.area() * rules.patch_floats() * sizeof(float)),
+          .peak_bytes = intermediate_bytes +
+                        std::max<uint64_t>(file->decoding_bytes(),
+                                           grid.area() * rules.patch_floats() * sizeof(float)),
           .patches = [=] { return CutPatches(Resized(file->Decode(), size), grid, rules); }};
 }
 

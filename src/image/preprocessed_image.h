@@ -24,9 +24,9 @@ struct PatchRules {
 struct PreprocessedImage {
   ImageSize grid;  // The width and height in patches.
   size_t tokens = 0;
-  std::string digest;         // A hash in hexadecimal, which differs whenever the patches may.
-  uint64_t held_bytes = 0;    // The size of the file, which `patches` keeps in memory.
-  uint64_t making_bytes = 0;  // The peak memory of `patches`, including its result.
+  std::string digest;       // A hash in hexadecimal, which differs whenever the patches may.
+  uint64_t held_bytes = 0;  // The size of the file, which `patches` keeps in memory.
+  uint64_t peak_bytes = 0;  // The peak memory of `patches`, including its result.
   // Returns the patches row by row. Each is [red, green, blue][y][x], with values from -1 to 1.
   // Throws kInput.
   std::function<std::vector<float>()> patches;

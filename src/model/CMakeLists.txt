@@ -1,2 +1,2 @@
 sluice_library(model FUZZED FOLDERS . checkpoint dspark families layers vision
-  PUBLIC sluice_image sluice_integrity sluice_store PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC sluice_image sluice_integrity sluice_store PRIVATE sluice_json)

@@ -57,7 +57,8 @@ std::deque<Member> MakeCrowd(std::mt19937& random, size_t requests) {
     Member& member = crowd.emplace_back(Member{std::move(request)});
     member.truth = Alone(reference, Recording(member.request, member.expected));
     if (random() % 3 != 0)
-      member.request.guess = Guessing(member.truth, [&](size_t) { return random() % 5 == 0; });
+      member.request.draft_source =
+          DraftsFrom(member.truth, [&](size_t) { return random() % 5 == 0; });
   }
   return crowd;
 }

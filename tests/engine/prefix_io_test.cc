@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/crowd.h"
 #include "engine/requests.h"
 #include "os/forwarding.h"
 
@@ -153,6 +154,28 @@ class PrefixIoTest : public testing::Test {
   const Request saved_ = Ask(RandomTokens(kKvBlockPositions + 6, 1), 1);
   const Request longer_ = Ask(saved_.prompt + Tokens{7, 7}, 3);
 };
+
+// Copies and preemptions then often find their memory held by a write, and have to wait for it.
+TEST(SlowPrefixWrites, ChangeNoBitOfACrowdThatIsShortOfMemory) {
+  struct SlowStorage final : ForwardingStorage {
+    std::unique_ptr<StagedFile> Stage(const fs::path& path) override {
+      if (path.extension() == ".prefix") std::this_thread::sleep_for(std::chrono::milliseconds(15));
+      return ForwardingStorage::Stage(path);
+    }
+  } storage;
+  for (const uint64_t room : {3'000'000, 5'000'000}) {
+    const TempDir state;
+    Engine engine(Tiny(), {.threads = 2,
+                           .prefixes = {.interval = 32},
+                           .state_dir = state.path(),
+                           .storage = &storage});
+    MemoryBudget::Claim others(engine.memory().budget());
+    others.Resize({others.room().host - room});
+    const CrowdTally tally = RunCrowd(engine, 0, 16);
+    EXPECT_EQ(tally.finished, 16);
+    EXPECT_GT(tally.cached_tokens, 0);
+  }
+}
 
 TEST_F(PrefixIoTest, OthersFinishWhileAReadIsHeld) {
   OpenWithHeldRead();

@@ -33,7 +33,7 @@ inline Tokens Alone(Engine& engine, Request request) {
 }
 
 // Has `truth` for drafts, but for each token whose index `wrong` holds.
-inline auto Guessing(
+inline auto DraftsFrom(
     Tokens truth, const std::function<bool(size_t)>& wrong = [](size_t) { return false; }) {
   for (size_t i = 0; i < truth.size(); ++i) truth[i] ^= wrong(i) ? 1 : 0;
   return [truth](std::span<const TokenId> answer) {

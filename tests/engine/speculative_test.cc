@@ -107,7 +107,7 @@ TEST(Proposals, LearnFromTheSequenceWithoutSpendingARow) {
     Proposals proposals(all_requests);
     Request request = Ask({1});
     Tokens text = request.prompt;
-    request.guess = [&](auto) { return Tokens{text.back() + (right ? 1 : 2)}; };
+    request.draft_source = [&](auto) { return Tokens{text.back() + (right ? 1 : 2)}; };
     while (text.size() < 30) {
       proposals.Gather(request, text, 512);
       proposals.Score(text.emplace_back(text.back() + 1));

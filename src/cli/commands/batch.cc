@@ -114,7 +114,7 @@ int BatchCommand(const BatchArgs& args) {
   work.passes = batch.scheduler().passes();
   Note(DescribeBatch(batch.counts(), work));
   if (batch.counts().answered > 0) Note(DescribeMemory(engine));
-  NoteWear(batch.scheduler().prefixes());
+  NotePrefixWrites(batch.scheduler().prefixes());
   if (args.json) PrintJson(BatchJson(batch, work));
   if (!InterruptScope::interrupted()) return kExitDone;
   Note("Run the same command again to go on.");

@@ -230,7 +230,7 @@ int ChatCommand(const ChatArgs& args) {
       }
     }
   }
-  NoteWear(conversation.prefixes());
+  NotePrefixWrites(conversation.prefixes());
   return status;
 }
 

@@ -53,7 +53,7 @@ api::Opening OpeningOf(const RunArgs& args, Engine& engine, const api::TextProce
     api::Opening opening =
         api::OpenText(processor, api::TokenizePrompt(processor, std::move(ids), images));
     opening.grammar = TextGrammar(form.first, form.second, reserve);
-    opening.promises_form = opening.grammar != nullptr;
+    opening.is_structured = opening.grammar != nullptr;
     return opening;
   };
   if (args.prompt.ids) return open(ParseIds(*args.prompt.ids, processor.vocabulary()));
@@ -168,7 +168,7 @@ int RunCommand(const RunArgs& args) {
   WarnIfOutOfPositions(checkpoint, request, answer);
   Note(DescribeAnswer(answer));
   Note(DescribeMemory(engine));
-  NoteWear(prefixes);
+  NotePrefixWrites(prefixes);
   if (answer.error) throw Error(*answer.error);
   return answer.finish == Finish::kInterrupted ? kExitInterrupted : kExitDone;
 }

@@ -117,7 +117,7 @@ std::string DescribeAnswer(const Answer& answer) {
   return text + '.' + DescribeTime(answer.decode);
 }
 
-void NoteWear(PrefixCache& prefixes) {
+void NotePrefixWrites(PrefixCache& prefixes) {
   prefixes.Flush();
   if (prefixes.bytes_written() > 0)
     Note(fmt::format("Saved prefixes: {} written.", FormatSize(prefixes.bytes_written())));

@@ -19,7 +19,7 @@ std::string DescribeMemory(Engine& engine);
 // Describes the speed of prefill and decode, and where their time went.
 std::string DescribeAnswer(const Answer& answer);
 // Waits until the prefix cache has finished writing, and notes how much it wrote to disk.
-void NoteWear(PrefixCache& prefixes);
+void NotePrefixWrites(PrefixCache& prefixes);
 // Warns if the answer ended at the model's last position, and not at the request's own limit.
 void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
                           const Answer& answer);

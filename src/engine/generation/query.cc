@@ -16,7 +16,7 @@ Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedProm
       processor, tokenized.ids.empty() ? TokenizePrompt(processor, chat) : std::move(tokenized));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
-  opening.promises_form = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
+  opening.is_structured = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;
 }

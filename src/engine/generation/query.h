@@ -33,7 +33,7 @@ struct Opening {
   Form form = Form::kPlain;
   TurnMarks marks;  // The turn boundaries, which become breakpoints of the prefix cache.
   std::shared_ptr<const Grammar> grammar;  // Null if the output is not constrained.
-  bool promises_form = false;              // A complete answer must be JSON, or a tool call.
+  bool is_structured = false;              // A complete answer must be JSON, or a tool call.
   std::optional<size_t> thinking_budget;
 };
 

@@ -103,7 +103,7 @@ std::string_view Reply::finish_reason() const {
   if (answer_.finish == Finish::kFailed) return "error";
   if (tokens_.empty()) return "length";
   // A client takes "stop" to mean that the schema holds.
-  if (opening_.promises_form && std::ranges::count(processor_.end_tokens(), tokens_.back()) == 0)
+  if (opening_.is_structured && std::ranges::count(processor_.end_tokens(), tokens_.back()) == 0)
     return "length";
   if (text_.met_stop_string()) return "stop";
   if (answer_.finish == Finish::kLength) return "length";

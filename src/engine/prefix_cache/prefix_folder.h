@@ -9,7 +9,7 @@
 #include "base/mutex.h"
 #include "base/stopwatch.h"
 #include "engine/prefix_cache/prefix_file.h"
-#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/saved_prefixes.h"
 
 namespace sluice {
 

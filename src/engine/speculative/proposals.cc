@@ -34,8 +34,8 @@ void Proposals::Gather(const Request& request, std::span<const TokenId> tokens, 
       open_[source].push_back({ids[i], kind_at(i)});
     }
   };
-  if (request.guess) {
-    take(kCaller, request.guess(tokens.subspan(request.prompt.size())),
+  if (request.draft_source) {
+    take(kCaller, request.draft_source(tokens.subspan(request.prompt.size())),
          [&](size_t i) { return draft_kind::FromCaller(caller_streak_ + i); });
   }
   if (request.logits_processor)

@@ -53,7 +53,7 @@ MemorySize ImageEncoder::Size(const VisionConfig& config, Backend& backend,
          backend.BufferSize(RoundUp(patches, kKvBlockPositions), CacheCols(config)) +
          Scratch::Size(backend, TileFloats(config, backend, patches)) +
          backend.BufferSize(1, std::max(hidden, config.text_hidden)) * 2 +
-         MemorySize{image.making_bytes + position_bytes + weight_bytes,
+         MemorySize{image.peak_bytes + position_bytes + weight_bytes,
                     HeldWeights::DeviceBytes(backend.memory(), weight_bytes, 4)};
 }
 

@@ -186,7 +186,7 @@ void Batch::Submit(size_t index, bool alone) {
     request.keep_ends = among_last;
     if (!among_last)
       request.breakpoints = {running.group.replies()[reply].opening().marks.system_end};
-    request.guess =
+    request.draft_source =
         [this, key = Unfinished::Key(running.entry.key, reply)](std::span<const TokenId> answer) {
           return unfinished_.Continuation(key, answer);
         };

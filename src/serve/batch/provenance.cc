@@ -57,7 +57,7 @@ std::optional<std::string> CountsMismatch(const Result& answer, const api::Query
   for (const api::Opening& opening : query.openings) {
     prompt_tokens += opening.ids.size();
     // With a schema, a stop string also ends an answer with "length".
-    only_limit_cuts &= !opening.promises_form;
+    only_limit_cuts &= !opening.is_structured;
   }
   const bool has_known_length = !MayHaveDatedSystemMessage(query.openings.front(), processor);
   if ((has_known_length && answer.prompt_tokens != prompt_tokens) || answer.choices != choices) {

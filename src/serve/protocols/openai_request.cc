@@ -112,7 +112,7 @@ void ReadCompletions(const Field& body, const TextProcessor& processor,
                                    : ReadIds(prompt, processor);
     Opening& opening = query.openings.emplace_back(OpenText(processor, {std::move(ids)}));
     opening.grammar = grammar;
-    opening.promises_form = grammar != nullptr;
+    opening.is_structured = grammar != nullptr;
   }
   Settings& settings = query.settings;
   settings.max_tokens = settings.max_tokens.value_or(kDefaultCompletionTokens);

@@ -136,7 +136,7 @@ EngineStats Dispatcher::CollectStats() {
       .gpu_budget_bytes = gpu.budget_bytes()};
   state.totals.passes = scheduler_.passes();
   for (size_t layer = 0; layer < experts.table().size(); ++layer) {
-    if (!experts.table()[layer].empty()) state.layers[layer] = experts.Firings(layer);
+    if (!experts.table()[layer].empty()) state.layers[layer] = experts.LayerActivity(layer);
   }
   return state;
 }

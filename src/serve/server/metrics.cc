@@ -108,11 +108,11 @@ std::string StatusJson(const ServerStats& stats, const api::ServedModel& served,
     drives.push_back(
         {{"path", drive.path}, {"bytes", drive.bytes}, {"busy_seconds", drive.busy_seconds}});
   }
-  for (const auto& [layer, firings] : engine.layers) {
+  for (const auto& [layer, activity] : engine.layers) {
     if (!with_experts) break;
-    // One character for each expert, in the order of the Firing values.
+    // One character for each expert, in the order of the ExpertActivity values.
     std::string marks;
-    for (const Firing firing : firings) marks += ".kHM"[static_cast<int>(firing)];
+    for (const ExpertActivity firing : activity) marks += ".kHM"[static_cast<int>(firing)];
     layers.push_back({{"layer", layer}, {"experts", std::move(marks)}});
   }
   return api::Dump(

@@ -32,7 +32,7 @@ struct EngineStats {
   uint64_t memory_bytes = 0, memory_budget_bytes = 0;
   uint64_t spine_bytes = 0, expert_bytes = 0;  // In the host's memory.
   uint64_t gpu_bytes = 0, gpu_budget_bytes = 0;
-  std::map<size_t, std::vector<Firing>> layers;  // For each layer that has experts.
+  std::map<size_t, std::vector<ExpertActivity>> layers;  // For each layer that has experts.
 };
 
 struct Histogram {

@@ -65,7 +65,7 @@ DraftResults BenchmarkDrafts(Engine& engine, size_t tokens, const Watcher& watch
   const auto with_drafts = [&](size_t error) {
     Request request = plain;
     request.use_drafts = true;
-    request.guess = [&, error](std::span<const TokenId> answer) {
+    request.draft_source = [&, error](std::span<const TokenId> answer) {
       std::vector<TokenId> rest(truth.begin() + std::ssize(answer), truth.end());
       for (TokenId& id : rest) id = static_cast<TokenId>((id + error) % engine.model().vocabulary);
       return rest;

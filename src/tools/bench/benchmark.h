@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/engine.h"
 #include "engine/request.h"
 #include "tools/bench/device_limits.h"
 

@@ -112,7 +112,7 @@ Differences Comparer::Run(std::span<const TokenId> text, size_t window,
   window = std::min(window, positions);
   for (size_t at = 0; at < text.size(); at += window) {
     const std::span<const TokenId> ids = text.subspan(at, std::min(window, text.size() - at));
-    CheckRequest({.prompt = {ids.begin(), ids.end()}}, engine_);
+    CheckRequest({.prompt = {ids.begin(), ids.end()}}, engine_.checkpoint());
   }
 
   TwinModel twins(engine_, form_);

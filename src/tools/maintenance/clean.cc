@@ -6,7 +6,7 @@
 #include "os/paths.h"
 #include "tools/maintenance/model_files.h"
 #include "tools/maintenance/remove.h"
-#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/saved_prefixes.h"
 #include "weights/integrity/state_lookup.h"
 #include "weights/safetensors/model_folder.h"
 

@@ -9,7 +9,7 @@
 #include "tools/maintenance/copy_check.h"
 #include "tools/maintenance/share_folder.h"
 #include "weights/hub/partial_folder.h"
-#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/saved_prefixes.h"
 #include "weights/safetensors/model_folder.h"
 
 namespace sluice {

@@ -7,7 +7,7 @@
 #include "os/paths.h"
 #include "weights/drives/record.h"
 #include "weights/integrity/file_history.h"
-#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/saved_prefixes.h"
 #include "weights/integrity/version_1.h"
 
 namespace sluice {

@@ -62,21 +62,21 @@ void ExpertCache::Observe(size_t layer, std::span<const uint32_t> chosen, size_t
     waited_before_pass_ = reader_.waited_seconds();
   }
   policy_.Observe(layer, chosen, top_k, sequences);
-  std::fill_n(&activity_[policy_.Key(layer, 0)], experts_per_layer_, Firing::kIdle);
+  std::fill_n(&activity_[policy_.Key(layer, 0)], experts_per_layer_, ExpertActivity::kIdle);
   for (const uint32_t expert : chosen) {
     const size_t key = policy_.Key(layer, expert);
-    activity_[key] = policy_.kept(key) ? Firing::kHit : Firing::kMiss;
+    activity_[key] = policy_.kept(key) ? ExpertActivity::kHit : ExpertActivity::kMiss;
   }
 }
 
-std::vector<Firing> ExpertCache::Firings(size_t layer) const {
-  std::vector<Firing> firings(table_[layer].size());
-  for (size_t expert = 0; expert < firings.size(); ++expert) {
+std::vector<ExpertActivity> ExpertCache::LayerActivity(size_t layer) const {
+  std::vector<ExpertActivity> activity(table_[layer].size());
+  for (size_t expert = 0; expert < activity.size(); ++expert) {
     const size_t key = policy_.Key(layer, expert);
-    const bool idle_and_kept = activity_[key] == Firing::kIdle && policy_.kept(key);
-    firings[expert] = idle_and_kept ? Firing::kIdleAndKept : activity_[key];
+    const bool idle_and_kept = activity_[key] == ExpertActivity::kIdle && policy_.kept(key);
+    activity[expert] = idle_and_kept ? ExpertActivity::kIdleAndKept : activity_[key];
   }
-  return firings;
+  return activity;
 }
 
 // Reading further ahead touches fresh pages, which costs CPU time. That pays only if the pass has

@@ -35,7 +35,7 @@ struct ExpertTraffic {
 };
 
 // What an expert did when its layer was last routed.
-enum class Firing : uint8_t { kIdle, kIdleAndKept, kHit, kMiss };
+enum class ExpertActivity : uint8_t { kIdle, kIdleAndKept, kHit, kMiss };
 
 struct ExpertMatrices {
   Matrix gate, up, down;
@@ -63,7 +63,7 @@ class ExpertCache {
   const ExpertTable& table() const { return table_; }
   const ExpertTraffic& traffic() const { return traffic_; }
   // What each of the layer's experts did when it was last routed, for the server's metrics.
-  std::vector<Firing> Firings(size_t layer) const;
+  std::vector<ExpertActivity> LayerActivity(size_t layer) const;
 
   // With expert parallelism, names this rank's experts. No others are prefetched.
   void Own(SpotRange spots) { owned_ = spots; }
@@ -138,7 +138,7 @@ class ExpertCache {
   std::vector<std::unique_ptr<Transfer>> retired_;  // Cancelled, with reads still under way.
   CachePolicy policy_;
   std::vector<Pages> kept_;  // The host's cached experts. This and the next two go by key.
-  std::vector<Firing> activity_;
+  std::vector<ExpertActivity> activity_;
   std::map<size_t, DeviceBlock> on_device_;
   PrefetchAccuracy accuracy_;
   PendingPrefetch prefetch_;

@@ -1,4 +1,4 @@
-#include "weights/integrity/saved_texts.h"
+#include "weights/integrity/saved_prefixes.h"
 
 #include <fmt/format.h>
 
