@@ -16,6 +16,7 @@ include(GNUInstallDirs)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
+add_compile_definitions(SLUICE_VERSION="${PROJECT_VERSION}")
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

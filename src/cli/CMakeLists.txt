@@ -6,7 +6,6 @@ sluice_library(commands COLD FOLDERS commands shared
   PUBLIC sluice_batch sluice_hub sluice_plan sluice_server
   PRIVATE sluice_cluster sluice_compare sluice_doctor sluice_maintenance sluice_mpi sluice_script
           sluice_synth PkgConfig::EDIT tomlplusplus::tomlplusplus)
-target_compile_definitions(sluice_commands PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
 
 # Only the program itself includes CLI11, which is slow to compile, and runs once.
 file(GLOB flags CONFIGURE_DEPENDS flags/*.cc)

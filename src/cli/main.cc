@@ -13,27 +13,9 @@
 #include "cli/shared/ranks.h"
 #include "tools/synth/stand_in_folder.h"
 #include "weights/hub/cache.h"
-#include "weights/safetensors/model_folder.h"
 
 namespace sluice::cli {
 namespace {
-
-// The engine knows nothing of stand-ins, so the options that one needs are set here.
-void AdjustForStandIn(const std::optional<std::string>& model, EngineOptions& options) {
-  if (model.value_or("").empty()) return;
-  const std::filesystem::path folder = ModelFolders(SystemStorage(), *model).front();
-  const std::string kind = StandInKind(SystemStorage(), folder);
-  if (kind == kUnfinishedStandIn) {
-    Fail(ErrorKind::kCheckpoint,
-         "{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
-         folder.string());
-  }
-  if (kind != kHollowStandIn) return;
-  // The point of a hollow checkpoint is to take no room on disk.
-  options.checkpoint.mostly_holes = true;
-  options.prefixes.disk_bytes = 0;
-  if (options.store.packing == Packing::kAuto) options.store.packing = Packing::kMemory;
-}
 
 int Main(int argc, char** argv) {
   CLI::App app("Runs Kimi K3 exactly, streamed from disk.", "sluice");
@@ -75,8 +57,9 @@ int Main(int argc, char** argv) {
       {AddServe(app, serve), [&] { return on_ranks(serve, ServeCommand); }},
       {AddTokenize(app, tokenize), [&] { return TokenizeCommand(tokenize); }},
       {AddPull(app, pull), [&] { return PullCommand(pull); }},
-      {AddDoctor(app, doctor), [&] { return on_model(doctor, DoctorCommand); }},
-      {AddPlace(app, place), [&] { return on_model(place, PlaceCommand); }},
+      {AddDoctor(app, doctor), [&] { return DoctorCommand(doctor); }},
+      {AddPlace(app, place),
+       [&] { return place.remove ? PlaceCommand(place) : on_model(place, PlaceCommand); }},
       {AddVerify(app, verify), [&] { return on_model(verify, VerifyCommand); }},
       {AddClean(app, clean), [&] { return CleanCommand(clean); }},
       {AddPlan(app, plan), [&] { return PlanCommand(plan); }},

@@ -12,7 +12,7 @@ FLAGS = ["--effort", "none", "--seed", 3, "--ignore-eos"]
 
 def turns(text):
     """For each turn, the prompt tokens that it computed and those that it kept."""
-    found = re.findall(r"Prompt: (\d+) tokens? in .*?(?:after (\d+) kept)?\.\r?\n", text)
+    found = re.findall(r"Prompt: (\d+) tokens? in .*?(?:after (\d+) cached)?\.\r?\n", text)
     return [(int(new), int(kept or 0)) for new, kept in found]
 
 

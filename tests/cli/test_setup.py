@@ -22,6 +22,13 @@ class Doctor(Case):
         self.assertEqual([found["self-test"]["figures"]["token"]], answer["ids"])
         self.assertEqual(list((self.folder / "cache").rglob("*probe*")), [])
 
+    def test_a_missing_folder_or_an_unfinished_stand_in_is_a_finding(self):
+        (self.model / "sluice-stand-in.txt").write_text("unfinished\n")
+        for model, word in (f"{TINY}:{self.folder / 'away'}", "away"), (self.model, "sluice synth"):
+            found = self.findings(model, status=1)
+            self.assertIn(word, found["model"]["text"] + found["model"]["remedy"])
+            self.assertIn("cpu", found)
+
     def test_it_lists_every_missing_shard(self):
         shards = sorted(self.model.glob("model-*.safetensors"))[:2]
         for path in shards:

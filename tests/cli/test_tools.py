@@ -40,6 +40,7 @@ class Tools(Case):
         (folder / "sluice-stand-in.txt").write_text("unfinished\n")
         for command in ("run", "verify", "bench"):
             self.assert_fails([command, folder], 1, "sluice synth")
+        self.assert_fails(["run", TINY, "--ids", 1, "--draft", folder], 1, "sluice synth")
 
     def test_bench_sets_each_figure_beside_its_floor(self):
         flags = ["--json", "-n", 3, "--prompt-tokens", 20, "--memory", "1G"]

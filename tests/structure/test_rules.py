@@ -64,7 +64,7 @@ class Structure(unittest.TestCase):
 
     def test_only_its_file_and_its_chat_format_name_a_family(self):
         # The tools also know the published model K3: they make stand-ins of its size.
-        places = "model/families/", "text/chat/"
+        places = "model/families/", "text/chat/", "text/grammar/kimi_k3_"
         self.assert_only_in(r"(?i)qwen|granite|llama|kimi(?!-K3)", *places)
         self.assert_only_in(r"(?i)k3(?!_dspark)", *places, "tools/")
 

@@ -12,15 +12,21 @@ namespace sluice {
 
 // To add a format:
 // 1. Add it here and to TraitsOf. That is enough to slice, cache and upload it, provided that its
-//    codes and its scales are two row-major arrays, and that no scale is shared between rows.
+//    codes and its scales are two row-major arrays, that rows are whole groups, and that no scale
+//    is shared between rows.
 // 2. CPU: write a row decoder like Int8Row in cpu/kernels/weights.h, and add a case to MatMul in
-//    cpu/kernels/matmul.h. Rows must be whole blocks of 32 columns.
+//    cpu/kernels/matmul.h. A decoder starts at any multiple of 32 columns, so if groups are longer
+//    than that, it may start inside one.
 // 3. CUDA: add cases to CanMultiplyDirectly and MultiplyDirectly in cuda/kernels/chains.cu, and to
-//    FillPanels and WideningKernel in cuda/kernels/panel.cu. Unless BF16 holds the weights exactly,
-//    CanMultiplyDirectly must always be true, or float32 matmuls would round them.
-// 4. In the family's file, return a WeightRef in the format, as BindExpertMatrix does in
-//    model/families/kimi.cc, with a TensorRole for its tensors (model/checkpoint/tensor_scope.h).
-// 5. Test each weight's value against a plain loop, in tests/backend/matmul_test.cc.
+//    FillPanels and WideningKernel in cuda/kernels/panel.cu. The latter two convert weights to
+//    BF16. If that would lose bits, CanMultiplyDirectly must always return true.
+// 4. If its tensors have a new element type, add that to DType (weights/safetensors/tensor_ref.h)
+//    and DTypeName. Give them a TensorRole (model/checkpoint/tensor_scope.h), and random values for
+//    stand-ins in tools/synth/random_weights.cc.
+// 5. In the family's file, accept the format in `quantization_config`, and return WeightRefs in it.
+//    RequireMxfp4 and BindExpertMatrix in model/families/kimi.cc do that for MXFP4.
+// 6. Test it against a plain loop in tests/backend/matmul_test.cc, and add it to kFormats in
+//    tests/engine/gpu/cuda_test.cc.
 //
 // Backend::MatMulTransposed takes only kBf16 and kPacked, and the drafter and the vision tower only
 // kBf16.

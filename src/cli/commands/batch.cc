@@ -66,7 +66,8 @@ std::string DescribeBatch(const batch::Counts& counts, const PhaseStats& work) {
                   counts.answered_before, counts.failed, counts.requests - counts.ended());
   if (counts.answered == 0) return text;
   return fmt::format(
-      "{}\nTokens: {} of prompts, {} of them kept; {} generated in {} ({:.2f} tokens/s), {} read.",
+      "{}\nTokens: {} of prompts, {} of them cached; {} generated in {} ({:.2f} tokens/s), {} "
+      "read.",
       text, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
       FormatDuration(work.seconds), static_cast<double>(usage.answer_tokens) / work.seconds,
       FormatSize(work.spine_bytes + work.experts.bytes_read));

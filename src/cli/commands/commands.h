@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/version.h"
 #include "engine/engine.h"
 #include "engine/generation/query.h"
 #include "serve/server/options.h"
@@ -23,8 +24,6 @@ inline constexpr int kExitDone = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitInterrupted = 130;
-
-inline constexpr const char* kVersion = SLUICE_VERSION;
 
 struct GenerationArgs {
   api::Defaults defaults;

@@ -16,7 +16,6 @@
 #include "cli/shared/prompt.h"
 #include "cli/shared/report.h"
 #include "serve/batch/footprint.h"
-#include "tools/compare/estimate.h"
 
 namespace sluice::cli {
 namespace {

@@ -39,7 +39,7 @@ std::string DescribePlacing(const PlaceReport& report) {
     together += drive.together_bytes_per_second;
   }
   if (together < 0.85 * alone) {
-    text += fmt::format("Together they give {:.0f}% of their sum: some may share a link.\n",
+    text += fmt::format("Together they give {:.0f}% of their sum: some may share a bus.\n",
                         100 * together / alone);
   }
   if (report.bytes_per_second == 0)

@@ -6,7 +6,6 @@
 #include "cli/commands/commands.h"
 #include "cli/shared/console.h"
 #include "cli/shared/report.h"
-#include "tools/plan/upgrades.h"
 
 namespace sluice::cli {
 namespace {

@@ -1,6 +1,6 @@
-#include "cli/flags/plan_flags.h"
-
+// The flags that describe a machine, a workload and prices for predictions.
 #include "cli/flags/flag_values.h"
+#include "cli/flags/subcommands.h"
 
 namespace sluice::cli {
 namespace {

@@ -1,11 +1,12 @@
-#include "cli/flags/serve_flags.h"
-
+// The flags that only `sluice serve` has.
 #include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/units.h"
+#include "cli/flags/flag_values.h"
+#include "cli/flags/subcommands.h"
 
 namespace sluice::cli {
 namespace {

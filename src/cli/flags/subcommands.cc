@@ -4,8 +4,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "cli/flags/plan_flags.h"
-#include "cli/flags/serve_flags.h"
+#include "cli/flags/flag_values.h"
 #include "cli/flags/shared_flags.h"
 
 namespace sluice::cli {

@@ -1,5 +1,5 @@
-// The subcommands with their flags and help. Each function adds one to `parent`, and returns it.
-// Parsing fills `args`, which must still exist then.
+// The subcommands with their flags and help. Each function that takes a `parent` adds one to it,
+// and returns it. Parsing fills `args`, which must still exist then.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -7,6 +7,13 @@
 #include "cli/commands/commands.h"
 
 namespace sluice::cli {
+
+// Adds the flags that only `serve` has.
+void AddServeFlags(CLI::App& app, ServeArgs& args);
+// Adds the flags for a machine's speeds, which `plan` and `compare` both take.
+void AddMachineFlags(CLI::App& app, plan::Description& machine);
+// Adds the flags of AddMachineFlags, and those that only `plan` takes.
+void AddPlanFlags(CLI::App& app, PlanArgs& args);
 
 CLI::App* AddRun(CLI::App& parent, RunArgs& args);
 CLI::App* AddChat(CLI::App& parent, ChatArgs& args);

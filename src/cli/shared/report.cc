@@ -93,9 +93,9 @@ std::string DescribeMemory(Engine& engine) {
       : spine.packed()          ? ", packed in memory only"
                                 : "",
       FormatSize(spine.plan().resident_bytes), FormatSize(spine.plan().streamed_bytes),
-      experts.expert_count() == 0
-          ? ""
-          : fmt::format(" Cache: {} of {} experts.", experts.capacity(), experts.expert_count()),
+      experts.expert_count() == 0 ? ""
+                                  : fmt::format(" Cache: room for {} of {} experts.",
+                                                experts.capacity(), experts.expert_count()),
       DescribeGpuMemory(engine), advice.empty() ? "" : "\n", advice);
 }
 
@@ -103,7 +103,8 @@ std::string DescribeAnswer(const Answer& answer) {
   std::string text = "Prompt: interrupted.";
   if (!answer.tokens.empty()) {
     text = "Prompt: " + DescribePhase(answer.prompt_tokens - answer.cached_tokens, answer.prefill);
-    text += answer.cached_tokens == 0 ? "." : fmt::format(", after {} kept.", answer.cached_tokens);
+    text +=
+        answer.cached_tokens == 0 ? "." : fmt::format(", after {} cached.", answer.cached_tokens);
     if (answer.prefill.passes > 0) text += DescribeTime(answer.prefill);
   }
   if (answer.decode.passes == 0 || answer.tokens.empty()) return text;

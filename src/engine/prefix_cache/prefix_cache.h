@@ -94,7 +94,7 @@ class PrefixCache {
   mutable std::map<CacheScope, uint64_t> tags_;  // Remembered, since each is slow to compute.
   std::optional<PrefixTime> last_expiry_;
   std::optional<PrefixFolder> folder_;
-  // There are two threads, so that a request never waits for its prefix behind others' writes.
+  // There are two threads, so that a read is not queued behind writes.
   std::optional<BackgroundThread> reader_, writer_;
   std::shared_future<void> last_read_, last_write_;
   std::list<Entry> entries_;  // The most recently used comes first.

@@ -20,13 +20,12 @@ void HandoverQueue::Flush() {
 }
 
 bool HandoverQueue::Try(Handover& handover) {
-  auto& [sequence, scope, save, logits, jobs] = handover;
+  auto& [sequence, scope, save, logits, jobs, copy] = handover;
   const bool busy = prefixes_.busy();
   std::erase_if(jobs, std::mem_fn(&Job::over));
   try {
     if (jobs.empty()) return !save || memory_.Insert(*sequence, scope, logits) || !busy;
-    std::optional<Snapshot> copy;
-    if (save || jobs.size() > 1) {
+    if (!copy && (save || jobs.size() > 1)) {
       copy = memory_.Copy(*sequence);
       if (!copy && busy) return false;
     }

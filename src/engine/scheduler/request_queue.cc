@@ -32,7 +32,9 @@ MemorySize RequestQueue::LoadingSize() const {
   for (const JobPtr& job : running_) {
     if (job->state() != Job::State::kLoadingPrefix) continue;
     const Snapshot& snapshot = job->prefix()->snapshot;
-    size = size + memory_.SizeOf(snapshot, /*shared=*/!seen.insert(snapshot.recurrent).second);
+    // A job that has not begun claims its working memory as soon as its prefix has loaded.
+    size = size + memory_.SizeOf(snapshot, /*shared=*/!seen.insert(snapshot.recurrent).second) +
+           MemorySize{WorkingBytes(job->request())};
   }
   return size;
 }

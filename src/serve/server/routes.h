@@ -2,7 +2,8 @@
 //   - A POST route is a row of kPostRoutes. The row names a CallReader if the route runs the model
 //     (see protocols/call.h), or else a function like those in protocols/lookups.h.
 //   - A GET route is a branch of GetWithKey, or of GetWithoutKey if it needs no API key.
-// Then test it in tests/serve/server, and list it in docs/server.md.
+// Then test it in tests/serve/server, add a POST route to calls_fuzzer.cc there, and list it in
+// docs/server.md.
 #pragma once
 
 #include <atomic>

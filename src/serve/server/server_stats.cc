@@ -49,7 +49,7 @@ void ServerStats::NoteOutcome(std::string_view route, Outcome outcome, ResponseE
   requests_.request_seconds.Add(outcome.seconds);
   if (outcome.first_token_seconds) requests_.first_token_seconds.Add(*outcome.first_token_seconds);
   const api::Usage& usage = outcome.usage;
-  Log(fmt::format("{} {}: a prompt of {} tokens, {} of them kept; {} generated in {}; {}", route,
+  Log(fmt::format("{} {}: a prompt of {} tokens, {} of them cached; {} generated in {}; {}", route,
                   outcome.status, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
                   FormatDuration(outcome.seconds), outcome.ending));
 }

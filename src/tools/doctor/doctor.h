@@ -34,7 +34,7 @@ Finding CheckFolder(const std::filesystem::path& folder, const EngineOptions& op
 // Returns a warning if the state folder holds files of models that are gone.
 std::optional<Finding> FindLeftovers(const EngineOptions& options);
 // Checks the files of `model`, and times the drives that hold its shards and shares.
-Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options);
+Findings CheckModel(const std::filesystem::path& model, EngineOptions options);
 
 // A prompt, and the top token and logit that another engine published for it with Kimi K3's real
 // weights.

@@ -8,6 +8,7 @@
 #include "os/paths.h"
 #include "text/tokenizer/tokenizer.h"
 #include "tools/doctor/doctor.h"
+#include "tools/synth/stand_in_folder.h"
 #include "weights/drives/placement.h"
 #include "weights/drives/speed.h"
 #include "weights/hub/manifest.h"
@@ -165,10 +166,11 @@ std::optional<Finding> FindLeftovers(const EngineOptions& options) {
                  {{"models", names.size()}}};
 }
 
-Findings CheckModel(const std::filesystem::path& model, const EngineOptions& options) {
+Findings CheckModel(const std::filesystem::path& model, EngineOptions options) {
   Storage& storage = *options.storage;
   Findings findings;
   try {
+    AdjustForStandIn(model, options);
     if (std::ranges::any_of(ModelFolders(storage, model), hub::IsLocked)) {
       return {{"model", "Another Sluice process is fetching into it, so it is not checked.",
                Level::kWarning, "Look again when that has ended."}};

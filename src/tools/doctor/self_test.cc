@@ -45,6 +45,7 @@ std::optional<Finding> RunSelfTest(const std::filesystem::path& model, EngineOpt
                    .packing = Packing::kOff,
                    .keep_on_device = false};
   try {
+    AdjustForStandIn(model, options);
     Engine engine(model, options);
     std::optional<Finding> finding;
     const Answer answer =

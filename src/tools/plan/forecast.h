@@ -75,4 +75,14 @@ class Forecaster {
   double experts_ = 0;       // The number of routed experts in all layers.
 };
 
+struct Upgrade {
+  std::string change;
+  double token_seconds;
+};
+
+// Tries one change to `machine` at a time. Returns those with which the model fits, the fastest
+// first.
+std::vector<Upgrade> RankUpgrades(const Forecaster& forecaster, const Machine& machine,
+                                  const Setting& setting);
+
 }  // namespace sluice::plan

@@ -1,9 +1,9 @@
-#include "tools/plan/upgrades.h"
-
+// Ranks hardware upgrades by the decode speed that each is predicted to give.
 #include <algorithm>
 #include <functional>
 
 #include "base/units.h"
+#include "tools/plan/forecast.h"
 
 namespace sluice::plan {
 

@@ -77,6 +77,22 @@ std::string StandInKind(Storage& storage, const fs::path& folder) {
   return kind.empty() ? std::string(kUnfinishedStandIn) : kind;
 }
 
+void AdjustForStandIn(const std::optional<std::string>& model, EngineOptions& options) {
+  if (model.value_or("").empty()) return;
+  const fs::path folder = ModelFolders(SystemStorage(), *model).front();
+  for (const fs::path& each : {folder, options.drafter.value_or(folder)}) {
+    if (each.empty() || StandInKind(SystemStorage(), each) != kUnfinishedStandIn) continue;
+    Fail(ErrorKind::kCheckpoint,
+         "{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
+         each.string());
+  }
+  if (StandInKind(SystemStorage(), folder) != kHollowStandIn) return;
+  // The point of a hollow checkpoint is to take no room on disk.
+  options.checkpoint.mostly_holes = true;
+  options.prefixes.disk_bytes = 0;
+  if (options.store.packing == Packing::kAuto) options.store.packing = Packing::kMemory;
+}
+
 void BeginStandIn(const fs::path& folder, const FileNames& files, uint64_t bytes) {
   const FileNames earlier = FindOwnFiles(folder, files);
   CheckSpace(folder, earlier, bytes);

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "os/storage.h"
+#include "engine/options.h"
 
 namespace sluice {
 
@@ -21,6 +21,10 @@ inline constexpr std::string_view kUnfinishedStandIn = "unfinished";
 
 // Returns the kind of stand-in that `folder` holds, or an empty string for a real model.
 std::string StandInKind(Storage& storage, const std::filesystem::path& folder);
+
+// The engine knows nothing of stand-ins, so a front end calls this to set the options that `model`
+// needs, if it is one. Throws kCheckpoint if the model or the drafter is an unfinished stand-in.
+void AdjustForStandIn(const std::optional<std::string>& model, EngineOptions& options);
 
 using FileNames = std::set<std::string>;
 

@@ -7,6 +7,8 @@
 namespace sluice {
 namespace {
 
+// The first rate is the fast one, which RowTokens exempts from kMaxTokensPerPass. `sluice plan`
+// replays this policy, so its predictions follow any change.
 constexpr std::array<float, ExpertScores::kRates> kHalfLifeTokens = {0.75f, 8, 64};
 constexpr std::array<float, ExpertScores::kRates> kRateWeights = {1, 0.1f, 0.027f};
 // The end of a long prompt says which experts the answer will use, but must not wipe out the counts
