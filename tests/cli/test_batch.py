@@ -141,7 +141,7 @@ class Batch(BatchCase):
     def test_after_ctrl_c_the_unfinished_tokens_come_back_as_drafts(self):
         long = completion("long", [1, 2], max_tokens=400)
         [expected] = self.choices(long, flags=["--no-prefixes"])
-        # The model repeats itself, so drafts that are copied from the context have some success too.
+        # The model repeats itself, so drafts from the context have some success too.
         copied = self.stats["accepted_tokens"]
         self.input.write_text(jsonl([long, completion("short", [3], max_tokens=60)]))
         self.output.unlink()

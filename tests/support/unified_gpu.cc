@@ -170,7 +170,7 @@ class UnifiedGpu final : public Backend, BackendMemory {
 
  private:
   template <typename Operation, typename... Args>
-  void Later(Operation operation, Args... args) {
+  void Later(Operation operation, const Args&... args) {
     queue_.Add([=, this] { (*cpu_.*operation)(args...); });
   }
 

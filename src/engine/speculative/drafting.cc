@@ -71,9 +71,11 @@ std::vector<JobPtr> Drafting::JobsForModel(std::span<const JobPtr> jobs, const S
   // The small model has states for only a few sequences. It stays with the jobs that it is catching
   // up with, or others would take their states and it might never reach the end of any.
   std::vector<JobPtr> chosen;
-  std::erase_if(catching_up_,
-                [&](const auto& job) { return std::ranges::count(jobs, job.lock()) == 0; });
-  for (const std::weak_ptr<Job>& job : catching_up_) chosen.push_back(job.lock());
+  std::erase_if(catching_up_, [&](const std::weak_ptr<Job>& each) {
+    const auto job = std::ranges::find(jobs, each.lock());
+    if (job != jobs.end()) chosen.push_back(*job);
+    return job == jobs.end();
+  });
   if (!chosen.empty()) return chosen;
 
   // A probe takes the jobs in turn. Otherwise the model runs for those where it has done best.
