@@ -33,8 +33,8 @@ def is_for_macos(path):
 
 
 def compile_folder(folder, flags):
-    unit = OUT / f"{folder.name}.cc"
-    sources = sorted(filter(is_for_macos, folder.rglob("*.cc")))
+    unit = OUT / ("-".join(folder.relative_to(ROOT).parts) + ".cc")
+    sources = sorted(filter(is_for_macos, folder.glob("*.cc")))
     unit.write_text("".join(f'#include "{path}"\n' for path in sources))
     command = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos.13.3", *flags]
     return subprocess.run([*command, "-c", unit, "-o", unit.with_suffix(".o")]).returncode
@@ -46,7 +46,8 @@ def main():
     folders = ["src", "src/engine/library", "build/src/text", "build/src/serve"]
     folders += ["tests/cross/frameworks"]
     flags += [f"-I{ROOT / each}" for each in folders]
-    wanted = [ROOT / "src" / name for name in sys.argv[1:]] or sorted((ROOT / "src").iterdir())
+    tops = [ROOT / "src" / name for name in sys.argv[1:]] or [ROOT / "src"]
+    wanted = sorted({path.parent for top in tops for path in top.rglob("*.cc")})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         sys.exit(any(list(pool.map(lambda folder: compile_folder(folder, flags), wanted))))
 
