@@ -177,6 +177,23 @@ TEST(SlowPrefixWrites, ChangeNoBitOfACrowdThatIsShortOfMemory) {
   }
 }
 
+TEST_F(PrefixIoTest, RequestsThatLoadTogetherKeepTheirPrefixesInATightBudget) {
+  Open();
+  std::vector<Request> requests;
+  for (uint32_t seed = 0; seed < 6; ++seed)
+    Await(Submit(requests.emplace_back(Ask(RandomTokens(20, seed), 1))));
+  scheduler_.reset();
+  LeaveRoom(8'000'000);
+  scheduler_.emplace(*engine_);
+  std::vector<Call*> calls;
+  for (Request& request : requests) {
+    request.prompt.push_back(7);
+    request.prompt_result_bytes = 2'000'000;
+    calls.push_back(&Submit(request));
+  }
+  for (Call* call : calls) EXPECT_EQ(Await(*call), 20);
+}
+
 TEST_F(PrefixIoTest, OthersFinishWhileAReadIsHeld) {
   OpenWithHeldRead();
   Call &other = Decoding(), &first = Submit(longer_), &second = Submit(saved_);

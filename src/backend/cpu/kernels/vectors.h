@@ -69,7 +69,7 @@ HWY_INLINE Vec FoldChains(const float* chains) {
 }
 
 // The dot product of two float vectors. Chain j takes the elements j, j + 16, j + 32, and so on.
-float Dot(const float* a, const float* b, size_t size) {
+[[maybe_unused]] float Dot(const float* a, const float* b, size_t size) {
   float chains[kChains];
   for (size_t part = 0; part < kParts; ++part) {
     Vec sum = Zeros();
