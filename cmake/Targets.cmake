@@ -39,7 +39,7 @@ endif()
 sluice_cxx_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 # ccache accepts precompiled headers only with this sloppiness, and if they have no time stamp.
-# In depend mode a miss does not run the preprocessor, so a cold build is no slower.
+# In depend mode a miss does not run the preprocessor a second time.
 find_program(SLUICE_CCACHE ccache)
 if(SLUICE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_DEPEND=1

@@ -1,9 +1,10 @@
 #include "model/families/families.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <iterator>
 #include <utility>
+#include <vector>
 
 namespace sluice {
 
@@ -16,13 +17,14 @@ ModelConfig ParseModelConfig(std::string_view json, const std::string& source) {
       {"kimi_k3", ReadKimiK3}, {"kimi_linear", ReadKimiLinear}, {"llama", ReadLlama},
       {"qwen3", ReadQwen3},    {"qwen3_moe", ReadQwen3Moe},     {"granitemoe", ReadGraniteMoe}};
   const ConfigObject root = ConfigObject::Parse(json, source);
-  std::string known = "the architectures";
+  const std::string wanted = root.Has("model_type") ? root.Text("model_type") : "";
+  std::vector<std::string> known;
   for (const auto& [type, read] : kFamilies) {
-    if (root.Has("model_type") && root.Text("model_type") == type) return read(root);
-    const bool last = type == std::rbegin(kFamilies)->first;
-    known += fmt::format(R"({} "{}")", type == kFamilies[0].first ? "" : last ? " and" : ",", type);
+    if (type == wanted) return read(root);
+    known.push_back(fmt::format(R"("{}")", type));
   }
-  root.Unsupported("model_type", known);
+  const std::string others = fmt::format("{}", fmt::join(known.begin(), known.end() - 1, ", "));
+  root.Unsupported("model_type", fmt::format("the architectures {} and {}", others, known.back()));
 }
 
 }  // namespace sluice

@@ -79,14 +79,17 @@ std::string StandInKind(Storage& storage, const fs::path& folder) {
 
 void AdjustForStandIn(const std::optional<std::string>& model, EngineOptions& options) {
   if (model.value_or("").empty()) return;
-  const fs::path folder = ModelFolders(SystemStorage(), *model).front();
-  for (const fs::path& each : {folder, options.drafter.value_or(folder)}) {
-    if (each.empty() || StandInKind(SystemStorage(), each) != kUnfinishedStandIn) continue;
+  const auto finished_kind = [](const fs::path& folder) {
+    std::string kind = StandInKind(SystemStorage(), folder);
+    if (kind != kUnfinishedStandIn) return kind;
     Fail(ErrorKind::kCheckpoint,
          "{} is a stand-in that was not written to the end. Run `sluice synth` on it again.",
-         each.string());
-  }
-  if (StandInKind(SystemStorage(), folder) != kHollowStandIn) return;
+         folder.string());
+  };
+  const bool hollow =
+      finished_kind(ModelFolders(SystemStorage(), *model).front()) == kHollowStandIn;
+  if (!options.drafter.value_or("").empty()) finished_kind(*options.drafter);
+  if (!hollow) return;
   // The point of a hollow checkpoint is to take no room on disk.
   options.checkpoint.mostly_holes = true;
   options.prefixes.disk_bytes = 0;

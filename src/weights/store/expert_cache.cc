@@ -149,15 +149,17 @@ std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {
   for (std::unique_ptr<Transfer>& transfer : std::exchange(retired_, {})) {
     Retire(std::move(transfer));
   }
-  const bool full = buffers_ >= capacity_ + read_buffers_;
-  auto spare = std::ranges::partition_point(spare_, &FencedPages::ready);
-  if (spare == spare_.begin() && full && !even_if_full) return std::nullopt;
-  if (spare != spare_.begin() || (full && !spare_.empty())) {
-    // Take the last buffer that is ready, or else the one that will be ready first.
-    if (spare != spare_.begin()) --spare;
+  const auto take = [&](auto spare) {
     Pages memory = spare->Reclaim();
     spare_.erase(spare);
     return memory;
+  };
+  const auto first_busy = std::ranges::partition_point(spare_, &FencedPages::ready);
+  if (first_busy != spare_.begin()) return take(first_busy - 1);
+  if (buffers_ >= capacity_ + read_buffers_) {
+    if (!even_if_full) return std::nullopt;
+    // This waits for the oldest fence, which passes first.
+    if (!spare_.empty()) return take(first_busy);
   }
   Pages memory = memory_.AllocatePages(buffer_bytes_);
   ++buffers_;
