@@ -10,6 +10,8 @@
 
 namespace sluice {
 
+class PendingChecks;
+
 // A view of float32 rows in a back end's memory. Only the back end may dereference `data`.
 struct Tensor {
   float* data = nullptr;
@@ -67,6 +69,7 @@ struct Matrix {
   size_t first_weight = 0;
   size_t first_extra = 0;  // For a copy of only some tiles: the words of extras before them.
   bool on_device = false;
+  PendingChecks* pending_checks = nullptr;  // Set if some bytes are fresh from a drive, and unchecked.
 
   // The bytes of one row's codes and of its scales. A packed matrix has neither.
   size_t row_bytes() const { return TraitsOf(format).CodeBytes(cols); }

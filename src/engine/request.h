@@ -43,6 +43,9 @@ struct Request {
   // Whether the client may send it again after cancelling. A half-done prefill is then kept.
   bool may_return = false;
   const RouteTrace* forced_routes = nullptr;
+  // For benchmarks: a state to go on from, as from a cached prefix. Its tokens must begin the
+  // prompt, and `use_prefixes` must be false.
+  const Snapshot* start = nullptr;
   uint64_t prompt_result_bytes = 0;  // Memory that `on_logits` fills while the request runs.
 
   // Session uses both of its functions. Scheduler only reports the progress of prefill to it.

@@ -64,15 +64,36 @@ RouteTrace::RouteTrace(std::string_view text, const std::string& source, const R
   }
 }
 
+size_t RouteTrace::OffsetOf(size_t position, size_t layer) const {
+  return position % tokens() * shape_.per_token() + layer * shape_.top_k;
+}
+
 std::span<const uint32_t> RouteTrace::At(size_t position, size_t layer) const {
-  const size_t offset = position % tokens() * shape_.per_token() + layer * shape_.top_k;
-  return std::span(experts_).subspan(offset, shape_.top_k);
+  return std::span(experts_).subspan(OffsetOf(position, layer), shape_.top_k);
+}
+
+std::span<const uint32_t> RouteTrace::PredictionAt(size_t position, size_t layer) const {
+  if (predictions_.empty()) return {};
+  return std::span(predictions_).subspan(OffsetOf(position, layer), shape_.top_k);
+}
+
+RouteTrace RouteTrace::StartingAt(size_t position) const {
+  RouteTrace moved = *this;
+  const auto shift = static_cast<ptrdiff_t>(OffsetOf(position, 0));
+  for (std::vector<uint32_t>* all : {&moved.experts_, &moved.predictions_}) {
+    if (!all->empty()) std::rotate(all->begin(), all->end() - shift, all->end());
+  }
+  return moved;
 }
 
 RouteTrace RouteTrace::After(size_t count) const {
   SLUICE_CHECK(count < tokens());
-  const auto rest = std::span(experts_).subspan(count * shape_.per_token());
-  return {{rest.begin(), rest.end()}, shape_};
+  RouteTrace rest = *this;
+  const auto skipped = static_cast<ptrdiff_t>(OffsetOf(count, 0));
+  for (std::vector<uint32_t>* all : {&rest.experts_, &rest.predictions_}) {
+    if (!all->empty()) all->erase(all->begin(), all->begin() + skipped);
+  }
+  return rest;
 }
 
 std::string RouteHeaderLine(const RouteShape& shape, const std::string& model) {

@@ -38,15 +38,15 @@ class Builder {
 
  private:
   // Every stage gets scratch for its normed input, besides what `cost` asks for.
-  void Add(StageKind kind, size_t layer, size_t block, const RowCost& cost,
+  void Add(std::string_view name, StageKind kind, size_t layer, size_t block, const RowCost& cost,
            std::function<void(const Tile&)> run) {
     const RowCost input_cost = {.scratch_floats = config_.hidden};
-    model_.stages.push_back({kind, layer, block, cost + input_cost, std::move(run)});
+    model_.stages.push_back({name, kind, layer, block, cost + input_cost, std::move(run)});
   }
 
   // The stage reads each token's row of the embedding from the files, so the table takes no memory.
   void AddEmbedding() {
-    Add(StageKind::kRows, 0, 0, {},
+    Add("embedding", StageKind::kRows, 0, 0, {},
         [read = read_, table = architecture_.embedding,
          scale = architecture_.embedding_scale](const Tile& tile) {
           std::vector<TensorRef> rows;
@@ -66,24 +66,33 @@ class Builder {
     std::shared_ptr<const Moe> moe;
     if (layer.moe() != nullptr) {
       moe = std::make_shared<Moe>(config_, *layer.moe(), load_, model_.moe_layers++);
-      // The router also runs on the stream before attention, during which the drives would idle.
-      Add(StageKind::kPrefetch, l, FeedForwardBlock(l),
-          {.scratch_floats = moe->route_cost().scratch_floats},
-          [moe, residual = layer.feed_forward_residual(load_, model_)](const Tile& tile) {
-            moe->Prefetch(tile, residual->Read(tile));
-          });
+      AddPrefetch(l, moe, layer.feed_forward_residual(load_, model_));
     }
-    AddSublayer(l, AttentionBlock(l), layer.attention, layer.attention_residual);
+    AddSublayer("attention", l, AttentionBlock(l), layer.attention, layer.attention_residual);
     moe ? AddMoe(l, moe, layer.feed_forward_residual(load_, model_))
-        : AddSublayer(l, FeedForwardBlock(l), std::get<SublayerSpec>(layer.feed_forward),
+        : AddSublayer("MLP", l, FeedForwardBlock(l), std::get<SublayerSpec>(layer.feed_forward),
                       layer.feed_forward_residual);
   }
 
-  void AddSublayer(size_t l, size_t block, const SublayerSpec& spec,
+  // The router also runs ahead of time, on the stream as it is before the routed experts of the
+  // layer before. The drives can then go on from those reads to the predicted ones without a pause.
+  void AddPrefetch(size_t l, const std::shared_ptr<const Moe>& moe,
+                   const std::shared_ptr<const Residual>& residual) {
+    Add("prefetch", StageKind::kPrefetch, l, FeedForwardBlock(l),
+        {.scratch_floats = moe->route_cost().scratch_floats},
+        [=](const Tile& tile) { moe->Prefetch(tile, residual->Read(tile)); });
+    std::vector<Stage>& stages = model_.stages;
+    const auto experts = std::ranges::find_if(stages, [&](const Stage& each) {
+      return each.kind == StageKind::kExperts && each.layer + 1 == l;
+    });
+    if (experts != stages.end() && !getenv("T_LATE")) std::rotate(experts, stages.end() - 1, stages.end());
+  }
+
+  void AddSublayer(std::string_view name, size_t l, size_t block, const SublayerSpec& spec,
                    const Loader<Residual>& load_residual) {
     const auto sublayer = spec.load(load_, model_);
     const auto residual = load_residual(load_, model_);
-    Add(StageKind::kRows, l, block, RowCost::OfMatMuls(spec.matrices) + sublayer->extra_cost(),
+    Add(name, StageKind::kRows, l, block, RowCost::OfMatMuls(spec.matrices) + sublayer->extra_cost(),
         [=](const Tile& tile) {
           residual->Write(tile, sublayer->Forward(tile, residual->Read(tile)));
         });
@@ -97,12 +106,12 @@ class Builder {
     const RowCost experts_cost = {.flops = static_cast<double>(experts.top_k) * experts.use_flops(),
                                   .scratch_floats = experts.top_k * experts.use_scratch_floats()};
     const size_t block = FeedForwardBlock(l);
-    Add(StageKind::kRouting, l, block, moe->route_cost(),
+    Add("routing", StageKind::kRouting, l, block, moe->route_cost(),
         [=](const Tile& tile) { moe->Route(tile, residual->Read(tile)); });
-    Add(StageKind::kRows, l, block, moe->share_cost(),
+    Add("shared experts", StageKind::kRows, l, block, moe->share_cost(),
         [=](const Tile& tile) { moe->Share(tile, *residual); });
-    Add(StageKind::kExperts, l, block, experts_cost, nullptr);
-    Add(StageKind::kRows, l, block, moe->combine_cost(),
+    Add("routed experts", StageKind::kExperts, l, block, experts_cost, nullptr);
+    Add("combining", StageKind::kRows, l, block, moe->combine_cost(),
         [=](const Tile& tile) { moe->Combine(tile, *residual); });
   }
 
@@ -110,17 +119,17 @@ class Builder {
   void AddTaps(size_t l, const Taps& taps) {
     for (size_t i = 0; i < taps.layers.size(); ++i) {
       if (taps.layers[i] != l) continue;
-      Add(StageKind::kRows, l, FeedForwardBlock(l), {}, [i](const Tile& tile) {
+      Add("tap", StageKind::kRows, l, FeedForwardBlock(l), {}, [i](const Tile& tile) {
         const Tensor sum = tile.Of(tile.activations.sum);
         tile.ops.Copy(sum, tile.Of(tile.activations.taps).Cols(i * sum.cols, sum.cols));
       });
       if (i + 1 == taps.layers.size())
-        Add(StageKind::kRows, l, FeedForwardBlock(l), taps.cost, taps.run);
+        Add("drafter", StageKind::kRows, l, FeedForwardBlock(l), taps.cost, taps.run);
     }
   }
 
   void AddHead() {
-    Add(StageKind::kLogits, config_.layers, HeadBlock(config_.layers),
+    Add("head", StageKind::kLogits, config_.layers, HeadBlock(config_.layers),
         RowCost::OfMatMuls({architecture_.head}),
         [residual = architecture_.head_residual(load_, model_), head = architecture_.head,
          divisor = architecture_.logit_divisor](const Tile& tile) {

@@ -5,6 +5,12 @@
 #include <utility>
 
 namespace sluice {
+namespace {
+
+// A matmul of up to so many rows is bound by memory, so it gains from checking its weights itself.
+constexpr size_t kMaxCheckingRows = 4;
+
+}  // namespace
 
 ExpertRunner::ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertShape& shape,
                            size_t layer, const Routing& routing,
@@ -19,7 +25,7 @@ ExpertRunner::ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertSha
     own_.push_back(each);
     experts.push_back(each.expert);
   }
-  request_.emplace(cache, layer, experts);
+  request_.emplace(cache, layer, experts, precisions.size());
   cache.Observe(layer, routing.experts, shape.top_k, routing.sequences);
 }
 
@@ -29,7 +35,8 @@ std::vector<ExpertRunner::Ready> ExpertRunner::FindReady(size_t end_use, size_t 
     const size_t left = std::min(own_[i].end, end_use) - own_[i].next;
     if (left == 0) continue;
     if (left > max_uses && !ready.empty()) break;
-    if (const std::optional<ExpertMatrices> matrices = request_->Get(i)) {
+    const bool few = left <= kMaxCheckingRows && !getenv("T_NOFUSE");
+    if (const auto matrices = few ? request_->GetUnchecked(i) : request_->Get(i)) {
       ready.push_back({i, *matrices, std::min(left, max_uses)});
       max_uses -= ready.back().count;
     }
@@ -55,7 +62,7 @@ Tensor ExpertRunner::Gathered(const Tensor& inputs, std::span<const uint32_t> ro
   return gathered;
 }
 
-size_t ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
+std::vector<ExpertRunner::Results> ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
                           const ResultRows& results) {
   const bool unified = backend_.memory().kind() == MemoryKind::kUnified;
   if (unified) {
@@ -63,24 +70,25 @@ size_t ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses,
     const bool many = own_.size() > 2 * shape_.top_k;
     if (many && step_before_) step_before_->Wait();
     request_->StartReads();
-    if (!many && !TryNextPhase()) return 0;
+    if (!many && !TryNextPhase()) return {};
   }
   const std::vector<Ready> ready = FindReady(end_use, max_uses);
   std::vector<uint32_t> rows;
   for (const Ready& each : ready)
     std::copy_n(&uses_.rows[own_[each.expert].next], each.count, std::back_inserter(rows));
   const size_t total = rows.size();
-  if (total == 0) return 0;
+  if (total == 0) return {};
 
   // If each expert has one row, as in decode, it takes that row where it is.
   const bool in_place = total == ready.size();
   const Tensor x = in_place ? inputs : Gathered(inputs, rows, scratch);
   std::vector<FeedForward> parts;
+  std::vector<Tensor> outs;
   size_t gathered_row = 0;
   for (const auto& [expert, weights, count] : ready) {
     const std::span<const uint32_t> own(&uses_.rows[own_[expert].next], count);
     const Tensor in = x.Rows(in_place ? own.front() : gathered_row, count);
-    const Tensor out = results(own_[expert].next, count);
+    const Tensor out = outs.emplace_back(results(own_[expert].next, count));
     // A matmul has one precision, so prefill rows and decode rows go into separate parts.
     for (size_t first = 0, end = 0; first < count; first = end) {
       const Precision precision = precisions_[own[first]];
@@ -94,13 +102,16 @@ size_t ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses,
                          scratch.Take(total, shape_.inner_width)});
   if (unified) step_before_ = std::exchange(last_step_, backend_.memory().FenceWeights());
 
-  for (const Ready& each : ready) {
-    ExpertUses& left = own_[each.expert];
-    left.next += each.count;
-    if (left.next == left.end) request_->Release(each.expert);
+  std::vector<Results> valid;
+  for (size_t i = 0; i < ready.size(); ++i) {
+    if (!request_->Confirm(ready[i].expert)) continue;
+    ExpertUses& left = own_[ready[i].expert];
+    valid.push_back({left.next, outs[i]});
+    left.next += ready[i].count;
+    if (left.next == left.end) request_->Release(ready[i].expert);
   }
   while (!done() && own_[first_open_].next == own_[first_open_].end) ++first_open_;
-  return total;
+  return valid;
 }
 
 }  // namespace sluice

@@ -31,6 +31,12 @@ class ExpertRunner {
   // Returns the rows that the results of `count` uses from `first_use` on are to be written to.
   using ResultRows = std::function<Tensor(size_t first_use, size_t count)>;
 
+  // The results of consecutive uses.
+  struct Results {
+    size_t first_use;
+    Tensor rows;
+  };
+
   // Starts the reads. `precisions` has one for each row of the pass. All references but `routing`
   // must outlive the runner.
   ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertShape& shape, size_t layer,
@@ -40,9 +46,10 @@ class ExpertRunner {
   const SortedUses& uses() const { return uses_; }
   bool done() const { return first_open_ == own_.size(); }
 
-  // Computes up to `max_uses` of the uses before `end_use` whose experts have arrived, and returns
-  // how many. `inputs` has a row for each row of the pass.
-  size_t Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
+  // Computes up to `max_uses` of the uses before `end_use` whose experts have arrived.
+  // `inputs` has a row for each row of the pass. Only the results that it returns are valid: an
+  // expert that turns out to be damaged is read again, and a later step asks for its rows again.
+  std::vector<Results> Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
               const ResultRows& results);
 
  private:

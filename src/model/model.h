@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <vector>
+#include <string_view>
 
 #include "model/routed_experts.h"
 #include "model/sequence.h"
@@ -33,6 +34,7 @@ enum class StageKind {
 
 // A part of the forward pass. All rows finish one stage before any starts the next.
 struct Stage {
+  std::string_view name;  // For the timeline.
   StageKind kind = StageKind::kRows;
   size_t layer = 0;
   size_t block = 0;  // The block of the spine that Tile::weights holds.

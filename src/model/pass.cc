@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "base/rounding.h"
+#include "base/trace.h"
 
 namespace sluice {
 namespace {
@@ -104,8 +107,13 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
 bool Pass::Step(double flops) {
   SLUICE_CHECK(!done());
   const Stage& stage = model_.stages[stage_];
+  const double begin = trace::Now();
   const bool worked =
       stage.kind == StageKind::kExperts ? StepExperts(flops) : StepRows(stage, flops);
+  if (worked && trace::Recording()) {
+    trace::Add({std::string(trace::kPass), fmt::format("{} {}", stage.name, stage.layer), begin,
+                trace::Now()});
+  }
   SkipFinishedStages();
   return worked;
 }
@@ -191,10 +199,8 @@ bool Pass::StepExperts(double flops) {
   return uses > 0;
 }
 
-// While the spine streams, the drives have no idle time to fill.
 bool Pass::WantsPrefetch(const Stage& stage) {
-  return store_.options().prefetch && store_.spine().plan().streamed_bytes == 0 &&
-         store_.experts().WantsPrefetch(stage.layer, rows_);
+  return store_.options().prefetch && store_.experts().WantsPrefetch(stage.layer, rows_);
 }
 
 void Pass::SkipFinishedStages() {

@@ -49,6 +49,16 @@ Snapshot Sequence::Save() && {
           PlaceBlocks(memory_, std::move(blocks_), tokens_.size(), Place::kHost)};
 }
 
+void Sequence::MoveTo(Place place) {
+  SLUICE_CHECK(settled_ && speculative_ == 0);
+  // If an allocation fails, the sequence must stay as it was.
+  StateBlockPtr recurrent = memory_.Own(recurrent_, place);
+  blocks_ = PlaceBlocks(memory_, blocks_, tokens_.size(), place);
+  recurrent_ = std::move(recurrent);
+  place_ = place;
+  if (place == Place::kBackend) AddBlocks(tokens_.size());
+}
+
 void Sequence::CutTo(size_t positions) {
   SLUICE_CHECK(memory_.shape().recurrent_floats == 0 && settled_ && positions <= committed());
   tokens_.resize(positions);
@@ -65,6 +75,7 @@ void Sequence::Follow(const Sequence& parent) {
 
 void Sequence::Extend(std::span<const TokenId> tokens, size_t speculative) {
   SLUICE_CHECK(settled_ && speculative_ == 0 && speculative < tokens.size());
+  SLUICE_CHECK(place_ == Place::kBackend);
   AddBlocks(tokens_.size() + tokens.size());
   const StateShape& shape = memory_.shape();
   if (speculative > 0) {

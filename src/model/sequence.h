@@ -34,6 +34,10 @@ class Sequence {
   Snapshot Save() const&;
   Snapshot Save() &&;
 
+  // Moves the whole state of a settled sequence. Only a sequence in kBackend can be in a pass.
+  void MoveTo(Place place);
+  Place place() const { return place_; }
+
   // Forgets all tokens from `positions` on. The model must have no recurrent state, and the
   // sequence must never have been saved, since a snapshot shares its blocks.
   void CutTo(size_t positions);
@@ -69,6 +73,7 @@ class Sequence {
   std::vector<TokenId> tokens_;
   size_t speculative_ = 0;
   bool settled_ = true;
+  Place place_ = Place::kBackend;
   StateBlockPtr recurrent_;
   std::vector<StateBlockPtr> blocks_;  // Blocks full of committed tokens may be shared.
   StateBlockPtr scratch_state_;        // The scratch state, followed by the replay log.

@@ -32,6 +32,10 @@ class RowListener {
   virtual std::span<const uint32_t> ForcedRoute(size_t /*position*/, size_t /*moe_layer*/) {
     return {};
   }
+  // Does the same for the experts that prefetch predicts, which are listed likeliest first.
+  virtual std::span<const uint32_t> ForcedPrediction(size_t /*position*/, size_t /*moe_layer*/) {
+    return {};
+  }
 };
 
 // Consecutive rows of one sequence. The first is at `position` in the sequence, and is row

@@ -58,7 +58,7 @@ template <WeightFormat kFormat>
 void FixedOrderMatMuls(Inputs& in) {
   for (const size_t cols : {96, 1024}) {
     const Matrix gate = in.Weights(kFormat, 19, cols), up = in.Weights(kFormat, 19, cols);
-    for (const size_t rows : {1, 5}) {
+    for (const size_t rows : {1, 3, 9}) {
       const Tensor x = in.Random(rows, cols), a = in.Zeros(rows, 19), b = in.Zeros(rows, 19);
       const Tensor sum = in.Random(rows, 19);
       in.ops.MatMul({{gate, x, a}, {up, x, b}});

@@ -11,14 +11,17 @@
 #include "base/rounding.h"
 #include "base/thread_pool.h"
 #include "os/pages.h"
+#include "backend/cpu/attention.h"
+#include "base/trace.h"
 
 namespace sluice {
 namespace {
 
 // Work on fewer floats than this is done sooner than it is handed to another thread.
 constexpr size_t kTaskFloats = 8192;
-// A thread's workspace and stack. The largest use, a group's unfinished sums, takes 0.45 MB.
-constexpr size_t kThreadBytes = 1'000'000;
+// A thread's stack, its part of attention's unmerged sums, and its workspace. A matmul by chains
+// takes the most of that, with 3.6 MB.
+constexpr size_t kThreadBytes = 4'500'000;
 
 class CpuBackend final : public Backend {
  public:
@@ -71,11 +74,12 @@ class CpuBackend final : public Backend {
   }
 
   void MatMul(std::span<const MatMulArgs> matmuls) override {
-    cpu::MatMulInParallel(matmuls, kernels_, *pool_, packed_inputs_, workspaces_);
+    const trace::Span span(trace::kCpu, "matmul");
+    cpu::MatMulInParallel(matmuls, kernels_, *pool_, shared_, workspaces_);
   }
 
   void MatMulTransposed(std::span<const MatMulArgs> matmuls) override {
-    Run(matmuls.size(), [&](size_t index, size_t worker) {
+    Run("transposed matmul", matmuls.size(), [&](size_t index, size_t worker) {
       matmuls[index].CheckShapes(Orientation::kTransposed);
       kernels_.matmul_transposed(matmuls[index], workspaces_[worker]);
     });
@@ -166,44 +170,21 @@ class CpuBackend final : public Backend {
 
   void DeltaRule(const DeltaRuleArgs& args) override {
     args.CheckShapes();
-    Run(args.beta.cols, [&](size_t head, size_t worker) {
+    Run("delta rule", args.beta.cols, [&](size_t head, size_t worker) {
       kernels_.delta_rule_head(args, head, workspaces_[worker]);
     });
   }
 
   void Attention(const AttentionArgs& args) override {
-    args.CheckShapes();
-    std::vector<std::vector<Tensor>> blocks(args.groups);
-    std::vector<AttentionArgs> groups(args.groups);
-    for (size_t g = 0; g < args.groups; ++g) groups[g] = args.Group(g, blocks[g]);
-    const std::vector<cpu::Queries> tasks = SplitQueries(groups.front(), args.groups);
-    Run(tasks.size() * groups.size(), [&](size_t index, size_t worker) {
-      kernels_.attend(groups[index % groups.size()], tasks[index / groups.size()],
-                      workspaces_[worker]);
-    });
+    const trace::Span span(trace::kCpu, "attention");
+    cpu::AttentionInParallel(args, kernels_, *pool_, shared_, workspaces_);
   }
 
  private:
-  // Cuts one group's queries into tasks, none of which crosses a block of the KV cache. Three
-  // vectors of queries fill the registers; one vector gives more tasks where rows are few.
-  std::vector<cpu::Queries> SplitQueries(const AttentionArgs& group, size_t groups) const {
-    size_t max_queries = 3 * kernels_.lanes;
-    if (groups * DivideUp(group.out.rows * group.heads, max_queries) < pool_->size())
-      max_queries = kernels_.lanes;
-    std::vector<cpu::Queries> tasks;
-    for (size_t row = 0, rows = 0; row < group.out.rows; row += rows) {
-      const size_t in_block = kKvBlockPositions - (group.first_position + row) % kKvBlockPositions;
-      rows = std::min({max_queries / group.heads, in_block, group.out.rows - row});
-      rows = std::max<size_t>(rows, 1);
-      for (size_t head = 0; head < group.heads; head += max_queries)
-        tasks.push_back({row, rows, head, std::min(max_queries, group.heads - head)});
-    }
-    return tasks;
-  }
-
   // Runs kernels on the pool. Its threads also do other work, which keeps its subnormals.
   template <typename Fn>
-  void Run(size_t count, const Fn& fn) {
+  void Run(std::string_view name, size_t count, const Fn& fn) {
+    const trace::Span span(trace::kCpu, name);
     pool_->Run(count, [&](size_t index, size_t worker) {
       const cpu::FlushSubnormals flush;
       fn(index, worker);
@@ -215,7 +196,7 @@ class CpuBackend final : public Backend {
   void ForRows(const Tensor& x, const Fn& fn) {
     if (x.cols == 0) return;
     const size_t step = DivideUp(kTaskFloats, x.cols);
-    Run(DivideUp(x.rows, step), [&](size_t index, size_t worker) {
+    Run("by rows", DivideUp(x.rows, step), [&](size_t index, size_t worker) {
       const size_t end = std::min(x.rows, (index + 1) * step);
       for (size_t row = index * step; row < end; ++row) fn(row, worker);
     });
@@ -227,14 +208,14 @@ class CpuBackend final : public Backend {
     if (x.rows == 0) return;
     const size_t shared_out = std::clamp<size_t>(x.cols / pool_->size(), 256, 1024);
     const size_t step = RoundUp(std::max(shared_out, kTaskFloats / x.rows), cpu::kChains);
-    Run(DivideUp(x.cols, step),
+    Run("by columns", DivideUp(x.cols, step),
         [&](size_t index, size_t) { fn(index * step, std::min(step, x.cols - index * step)); });
   }
 
   const cpu::Kernels& kernels_;
   std::shared_ptr<ThreadPool> pool_;
   std::vector<cpu::Workspace> workspaces_;
-  cpu::Workspace packed_inputs_;
+  cpu::Workspace shared_;  // For a matmul's packed inputs, and attention's unmerged sums.
   std::string reason_;
 };
 

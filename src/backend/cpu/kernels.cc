@@ -39,6 +39,7 @@ namespace {
 #include "backend/cpu/kernels/packed_weights.h"
 #include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/matmul_by_chains.h"
 #include "backend/cpu/kernels/outer_product.h"
 #include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/attention.h"
@@ -48,8 +49,11 @@ constexpr Kernels kKernels = {
     .isa = kIsa,
     .lanes = kLanes,
     .tile_rows = kTileInputs,
+    .chain_tile_rows = kChainTileRows,
     .pack_tile = PackTile,
     .matmul = MatMul,
+    .pack_chain_tile = PackChainTile,
+    .matmul_by_chains = MatMulByChains,
     .matmul_transposed = MatMulTransposed,
     .pack_weights = PackWeights,
     .rms_norm = RmsNorm,
@@ -61,7 +65,8 @@ constexpr Kernels kKernels = {
     .glu = Glu,
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,
-    .attend = Attend,
+    .attend_to_block = AttendToBlock,
+    .merge_sums = MergeSums,
 };
 
 }  // namespace

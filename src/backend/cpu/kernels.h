@@ -20,6 +20,8 @@ inline constexpr size_t kChains = 16;
 inline constexpr size_t kBlockCols = 2 * kChains;
 // One call of Kernels::matmul takes at most this many rows of weights.
 inline constexpr size_t kMaxTaskRows = 96;
+// Kernels::matmul_by_chains takes any number, and wastes nothing on a multiple of this.
+inline constexpr size_t kChainTaskUnit = 32;
 
 // One thread's working memory, which grows to the largest size asked of it.
 class alignas(64) Workspace {
@@ -42,16 +44,29 @@ struct Queries {
   size_t first_row, rows, first_head, heads;
 };
 
+// Softmax-weighted sums that are not yet divided by their total. Columns are queries.
+struct SoftmaxSums {
+  float* highest;  // The score whose exponential counts as 1.
+  float* total;
+  Tensor values;  // [channels, queries]
+};
+
 struct Kernels {
   Isa isa;
   size_t lanes;  // The floats in one vector.
   // Inputs are packed in tiles of this many rows; one tile or less multiplies straight from memory.
   size_t tile_rows;
+  size_t chain_tile_rows;  // The rows of such a tile for matmul_by_chains.
 
   // Packs at most `tile_rows` rows into in.rows * RoundUp(in.cols, kBlockCols) aligned floats.
   void (*pack_tile)(Tensor in, float* packed);
   // `packed` holds the tiles of out.rows rows, one after another.
   void (*matmul)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
+  // The same two steps for many rows. `packed` has room for all of `in`, of which one call packs
+  // the tile at `first_row`.
+  void (*pack_chain_tile)(Tensor in, size_t first_row, float* packed);
+  void (*matmul_by_chains)(const Matrix& weights, const float* packed, Tensor out,
+                           Workspace& workspace);
   void (*matmul_transposed)(const MatMulArgs& matmul, Workspace& workspace);
   // Compresses one tile of weights, or the short last one, into the format kPacked. Returns how
   // many words it wrote to `extras`.
@@ -68,7 +83,10 @@ struct Kernels {
 
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
-  void (*attend)(const AttentionArgs& args, const Queries& queries, Workspace& workspace);
+  // Computes the sums of one block of the KV cache, for queries that are already transposed.
+  void (*attend_to_block)(const AttentionArgs& args, const Queries& own, Tensor queries,
+                          size_t block, Tensor scratch, const SoftmaxSums& to);
+  void (*merge_sums)(const SoftmaxSums& block, float scale, const SoftmaxSums& all);
 };
 
 // Returns the kernels for `isa`, or else the fastest. Throws kUsage if the CPU cannot run them.

@@ -6,8 +6,9 @@ endif()
 # The runtime is linked in and looks for the driver only when asked, so the program runs without one.
 sluice_library(cuda
   SOURCES
-    cuda_backend.cc cuda_device.cc status.cc
+    cuda_backend.cc cuda_device.cc status.cc traced_work.cc
     kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu
-    kernels/full_attention.cu kernels/panel.cu kernels/matmul.cu kernels/rowwise.cu kernels/tensor_cores.cu
+    kernels/full_attention.cu kernels/matmul.cu kernels/packed_rows.cu kernels/panel.cu
+    kernels/rowwise.cu kernels/tensor_cores.cu
   PUBLIC sluice_backend
   PRIVATE CUDA::cudart_static)

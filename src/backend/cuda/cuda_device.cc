@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/rounding.h"
 #include "base/units.h"
+#include "base/trace.h"
+#include "backend/cuda/traced_work.h"
 
 namespace sluice::cuda {
 namespace {
@@ -193,6 +195,9 @@ FencePtr CudaDevice::RecordFence() {
 
 FencePtr CudaDevice::Send(std::span<const HostToDeviceCopy> uploads, const FencePtr& after) {
   HoldBack(uploads_.get(), after);
+  uint64_t bytes = 0;
+  for (const HostToDeviceCopy& each : uploads) bytes += each.from.size();
+  const TracedWork traced(uploads_.get(), trace::kLink, "upload", bytes);
   Event begin = Record(uploads_.get(), cudaEventDefault);
   for (const auto& [from, to] : uploads) {
     Check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, uploads_.get()),

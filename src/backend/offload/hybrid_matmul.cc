@@ -75,6 +75,8 @@ void HybridMatMul::SendUpTo(double bytes, Division& division) const {
     const auto own = static_cast<double>(UploadLayout::Bytes(matmul.weights));
     const double moved = std::clamp(owed, 0.0, own);
     const size_t all = matmul.weights.rows;
+    // The CPU must read unchecked weights anyway, and multiplies them on the way.
+    if (matmul.weights.pending_checks != nullptr) continue;
     // The CPU multiplies by a few rows in less time than it takes to copy the weights for an
     // upload.
     if (moved <= static_cast<double>(options_.min_sent_bytes) ||

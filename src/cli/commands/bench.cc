@@ -1,171 +1,31 @@
-// `sluice bench`: runs the benchmarks of tools/bench on a model or on the rig, and prints the
-// results.
+// `sluice bench`: runs the benchmarks of tools/bench on a model or on the rig.
 #include <algorithm>
-
-#include <nlohmann/json.hpp>
 
 #include "base/units.h"
 #include "cli/commands/commands.h"
+#include "cli/shared/bench_results.h"
 #include "cli/shared/console.h"
+#include "cli/shared/dumps.h"
+#include "cli/shared/overwrite.h"
 #include "cli/shared/report.h"
-#include "os/system.h"
-#include "tools/bench/batching_benchmark.h"
-#include "tools/bench/benchmark.h"
+#include "tools/bench/context.h"
+#include "tools/bench/timeline.h"
 #include "tools/rig/fitted_router.h"
 #include "tools/rig/warm_cache.h"
+#include "tools/bench/cpu_limits.h"
 
 namespace sluice::cli {
 namespace {
 
 constexpr size_t kDefaultPromptTokens = 512;
-
-// Gathers the results as JSON, and shows each as a line unless JSON was asked for.
-class BenchResults {
- public:
-  using Values = nlohmann::ordered_json;
-
-  explicit BenchResults(bool as_json) : as_json_(as_json) {}
-
-  void Add(const char* key, Values values, const std::string& line) {
-    json_[key] = std::move(values);
-    Show(key, line);
-  }
-  // Adds `values` to the list under `key`.
-  void Append(const char* key, Values values, const std::string& line) {
-    json_[key].push_back(std::move(values));
-    Show(key, line);
-  }
-
-  void Finish() const {
-    if (as_json_) PrintJson(json_);
-  }
-
- private:
-  void Show(const char* key, const std::string& line) const {
-    if (!as_json_) Print(fmt::format("{:<8} {}\n", key, line));
-  }
-
-  bool as_json_;
-  Values json_;
-};
-
-void AddMachine(const MachineLimits& machine, BenchResults& results) {
-  results.Add("machine",
-              {{"processor", CpuName()},
-               {"backend", machine.backend},
-               {"memory_bytes_per_second", machine.memory_bytes_per_second},
-               {"peak_flops", machine.peak_flops}},
-              fmt::format("{}; {}: memory {:.1f} GB/s, {:.0f} GFLOP/s", CpuName(), machine.backend,
-                          machine.memory_bytes_per_second / 1e9, machine.peak_flops / 1e9));
-  if (!machine.gpu) return;
-  const auto [memory, pcie, flops] = *machine.gpu;
-  results.Add(
-      "gpu",
-      {{"memory_bytes_per_second", memory}, {"link_bytes_per_second", pcie}, {"flops", flops}},
-      fmt::format("memory {:.0f} GB/s, PCIe {:.1f} GB/s, {:.0f} TFLOP/s in prefill", memory / 1e9,
-                  pcie / 1e9, flops / 1e12));
-}
-
-void AddDecode(const char* key, const DecodeResult& r, BenchResults& results) {
-  const double of_limit = r.floor_seconds / r.seconds;
-  std::string source = r.read_bytes == 0 ? "all from memory" : FormatSize(r.read_bytes) + " read";
-  if (r.drive_bytes_per_second != 0) {
-    source += fmt::format(" from drives that give {:.2f} GB/s, waiting {:.1f} ms",
-                          r.drive_bytes_per_second / 1e9, r.waiting_seconds * 1e3);
-  }
-  if (const auto [sent, on_cpu] = r.host_weights; sent + on_cpu > 0) {
-    source += fmt::format("; {} sent to the GPU, {} left to the CPU", FormatSize(sent),
-                          FormatSize(on_cpu));
-  }
-  results.Add(key,
-              {{"seconds_per_token", r.seconds},
-               {"floor_seconds", r.floor_seconds},
-               {"waiting_seconds", r.waiting_seconds},
-               {"share_of_limit", of_limit},
-               {"weight_bytes_per_token", r.weight_bytes},
-               {"read_bytes_per_token", r.read_bytes},
-               {"drive_bytes_per_second", r.drive_bytes_per_second}},
-              fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
-                          "limit); {} a token, {}",
-                          1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * of_limit,
-                          FormatSize(r.weight_bytes), source));
-}
-
-// `drive_rate` is the bytes a second of all drives, or 0 if that is not known.
-void AddPrefill(const PrefillResult& r, const MachineLimits& machine, double drive_rate,
-                BenchResults& results) {
-  const double rate = r.flops / r.seconds;
-  const double read_seconds = drive_rate == 0 ? 0 : static_cast<double>(r.read_bytes) / drive_rate;
-  const double peak = machine.gpu ? machine.gpu->flops : machine.peak_flops;
-  const double pcie_seconds =
-      machine.gpu ? static_cast<double>(r.sent_bytes) / machine.gpu->pcie_bytes_per_second : 0;
-  const double floor_seconds = std::max({r.flops / peak, read_seconds, pcie_seconds});
-  const std::string drive_use =
-      drive_rate == 0 ? ""
-                      : fmt::format(" ({:.1f}% of the drives' sum), waiting {:.2f} s",
-                                    100 * read_seconds / r.seconds, r.waiting_seconds);
-  results.Add(
-      "prompt",
-      {{"tokens", r.tokens},
-       {"seconds", r.seconds},
-       {"floor_seconds", floor_seconds},
-       {"waiting_seconds", r.waiting_seconds},
-       {"flops_per_second", rate},
-       {"read_bytes", r.read_bytes}},
-      fmt::format("{:.1f} tokens/s: {} tokens in {:.2f} s, floor {:.2f} s; {:.0f} GFLOP/s "
-                  "({:.0f}% of the peak), {} read{}",
-                  static_cast<double>(r.tokens) / r.seconds, r.tokens, r.seconds, floor_seconds,
-                  rate / 1e9, 100 * rate / peak, FormatSize(r.read_bytes), drive_use));
-}
+// A pass of the drafter's seven tokens has so many rows.
+constexpr size_t kDraftRows = 8;
+// Routes take time to make and memory to hold, so past this many tokens they repeat.
+constexpr size_t kMaxRoutedTokens = 16384;
 
 std::vector<size_t> BatchSizes(const BenchArgs& args) {
   if (args.sequences.empty()) return {1, 2, 4, 8, 16, 32};
   return {args.sequences.begin(), args.sequences.end()};
-}
-
-// Returns fitted routes for each sequence. The first continues the sequence that has warmed the
-// cache, and its routes are the longest, since it may get most passes alone.
-std::vector<RouteTrace> RoutesFor(const BatchWorkload& workload, const RouteShape& shape,
-                                  const BenchArgs& args) {
-  std::vector<RouteTrace> routes;
-  for (size_t sequence = 0; sequence < workload.sizes.back(); ++sequence) {
-    const size_t skipped =
-        sequence == 0 ? args.warm_tokens + (args.Wants("decode") ? args.decode_tokens + 1 : 0) : 0;
-    size_t tokens = skipped + workload.prompt_tokens;
-    for (const size_t size : workload.sizes) {
-      if (sequence < size) tokens += 3 + workload.TokensAt(size) / (sequence == 0 ? 1 : size);
-    }
-    routes.push_back(FittedRoutes(shape, tokens, sequence == 0 ? 1 : 2 + sequence,
-                                  CpuOptionsOf(args.engine).threads)
-                         .After(skipped));
-  }
-  return routes;
-}
-
-void AddBatch(const BatchResult& r, double first_rate, BenchResults& results) {
-  const double rate = r.tokens_per_second();
-  const ExpertTraffic& experts = r.decode.experts;
-  const uint64_t read_bytes = (experts.bytes_read + r.decode.spine_bytes) / r.tokens;
-  const double hits = static_cast<double>(experts.hits) /
-                      std::max(static_cast<double>(experts.hits + experts.misses), 1.0);
-  results.Append(
-      "batch",
-      {{"sequences", r.sequences},
-       {"tokens_per_second", rate},
-       {"speedup", rate / first_rate},
-       {"passes", r.decode.passes},
-       {"tokens", r.tokens},
-       {"read_bytes_per_token", read_bytes},
-       {"hit_rate", hits},
-       {"prompt_seconds", r.prefill.seconds},
-       {"prompt_expert_bytes", r.prefill.experts.bytes_read}},
-      fmt::format("{:>3} sequences: {:.2f} tokens/s ({:.2f} times), {} tokens in {} passes, "
-                  "{} read a token, {:.0f}% hits, waiting {:.0f}%; "
-                  "new prompts took {:.1f} s and {} of experts",
-                  r.sequences, rate, rate / first_rate, r.tokens, r.decode.passes,
-                  FormatSize(read_bytes), 100 * hits,
-                  100 * r.decode.waiting_seconds / r.decode.seconds, r.prefill.seconds,
-                  FormatSize(r.prefill.experts.bytes_read)));
 }
 
 EngineOptions WithRoomForBatches(const BenchArgs& args) {
@@ -174,40 +34,199 @@ EngineOptions WithRoomForBatches(const BenchArgs& args) {
   return options;
 }
 
-void BenchBatches(Engine& engine, const BenchArgs& args, bool fitted_routes,
-                  BenchResults& results) {
-  const std::vector<size_t> sizes = BatchSizes(args);
-  BatchWorkload workload = {sizes, args.prompt_tokens.value_or(1), args.decode_tokens};
-  std::vector<RouteTrace> routes;
-  if (fitted_routes)
-    workload.routes = routes = RoutesFor(workload, engine.runner().route_shape(), args);
-  ProgressMeter meter;
-  std::optional<double> first_rate;
-  BenchmarkBatches(engine, workload, meter.Watch(), [&](const BatchResult& result) {
-    first_rate = first_rate.value_or(result.tokens_per_second());
-    AddBatch(result, *first_rate, results);
-  });
-  Note(DescribeMemory(engine));
+// One way to time decode, and the key of its result.
+struct DecodeRun {
+  const char* key;
+  bool with_context;
+  bool with_prefetch;
+};
+
+std::vector<DecodeRun> DecodeRuns(const BenchArgs& args) {
+  std::vector<DecodeRun> runs;
+  if (args.Wants("no-context")) runs.push_back({"no-context", false, true});
+  if (args.Wants("no-context") && args.Wants("no-prefetch"))
+    runs.push_back({"neither", false, false});
+  if (args.Wants("decode")) runs.push_back({"decode", true, true});
+  if (args.Wants("no-prefetch")) runs.push_back({"no-prefetch", true, false});
+  return runs;
 }
 
-void BenchDrafts(Engine& engine, const BenchArgs& args, BenchResults& results) {
-  ProgressMeter meter;
-  const DraftResults all = BenchmarkDrafts(engine, args.decode_tokens, meter.Watch());
-  for (const auto& [name, r] :
-       {std::pair("none", all.plain), {"right", all.right}, {"wrong", all.wrong}}) {
-    results.Append("drafts",
-                   {{"drafts", name},
-                    {"seconds_per_token", r.seconds},
-                    {"speedup", r.speedup},
-                    {"drafted_tokens", r.drafted},
-                    {"accepted_tokens", r.accepted}},
-                   fmt::format("{:<5} {:.2f} tokens/s ({:.3f} times), {} of {} drafts right", name,
-                               1 / r.seconds, r.speedup, r.accepted, r.drafted));
+// Runs the parts that the arguments ask for on one engine.
+class PartRunner {
+ public:
+  // `drive_rate` is that of simulated drives, or 0. With `fitted`, the fitted router chooses the
+  // experts.
+  PartRunner(const BenchArgs& args, const MachineLimits& machine, BenchResults& results,
+             Timeline& timeline, Engine& engine, double drive_rate = 0, bool fitted = false)
+      : args_(args),
+        machine_(machine),
+        results_(results),
+        timeline_(timeline),
+        engine_(engine),
+        drive_rate_(drive_rate),
+        fitted_(fitted),
+        routes_claim_(engine.memory().budget()) {}
+
+  void RunAll() {
+    if (fitted_) ClaimRoutes();
+    if (args_.Wants("spine")) Spine();
+    if (fitted_ && args_.warm_tokens > 0) {
+      WarmCache(engine_, NextRoutes(args_.warm_tokens, 0), args_.warm_tokens, meter_.Watch());
+      continued_ = args_.warm_tokens;
+    }
+    for (const DecodeRun& run : DecodeRuns(args_)) Decode(run);
+    if (const char* sweep = getenv("T_SWEEP")) { // TEMP
+      std::istringstream all(sweep);
+      for (std::string w; all >> w;) {
+        const std::string k = w.substr(0, w.find('=')), v = w.substr(w.find('=') + 1);
+        setenv(k.c_str(), v.c_str(), 1);
+        Decode({w.c_str(), false, true});
+        unsetenv(k.c_str());
+      }
+    } // TEMP
+    context_.reset();
+    if (args_.Wants("batch")) Batches();
+    if (args_.Wants("drafts"))
+      results_.AddDrafts(BenchmarkDrafts(engine_, args_.decode_tokens, meter_.Watch()));
+    if (args_.Wants("prompt")) Prompt();
   }
+
+  void Decode(const DecodeRun& run) {
+    // The prompt has one token, and one more may be recorded.
+    const size_t tokens = std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
+    Simulation simulation = {.drive_bytes_per_second = drive_rate_};
+    if (run.with_context) simulation.context = Context();
+    std::optional<RouteTrace> routes;
+    if (fitted_)
+      simulation.routes = &routes.emplace(NextRoutes(tokens, run.with_context ? args_.context : 0));
+    continued_ += tokens - (args_.timeline ? 0 : 1);
+    engine_.store().set_prefetch(run.with_prefetch && args_.engine.store.prefetch);
+    DecodeResult result = BenchmarkDecode(engine_, machine_, args_.decode_tokens, meter_.Watch(),
+                                          simulation, /*traced=*/args_.timeline.has_value());
+    engine_.store().set_prefetch(args_.engine.store.prefetch);
+    results_.AddDecode(run.key, result);
+    AddTimeline(run.key, std::move(result.events));
+    if (drive_rate_ != 0) Note(DescribeMemory(engine_));
+  }
+
+ private:
+  size_t prompt_tokens() const { return args_.prompt_tokens.value_or(kDefaultPromptTokens); }
+
+  const Snapshot* Context() {
+    if (args_.context == 0) return nullptr;
+    if (!context_) context_.emplace(engine_, args_.context);
+    return &context_->snapshot();
+  }
+
+  // A trace has predictions too, and is copied when it is cut or moved.
+  void ClaimRoutes() {
+    const size_t decoded = DecodeRuns(args_).size() * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
+    const size_t tokens = std::max(args_.warm_tokens + decoded, std::min(prompt_tokens(), kMaxRoutedTokens));
+    const MemorySize size = {4 * tokens * engine_.runner().route_shape().per_token() * sizeof(uint32_t)};
+    engine_.memory().CheckRoom(routes_claim_, size, "the routes");
+    engine_.memory().Resize(routes_claim_, size, 1);
+  }
+
+  RouteTrace Routes(size_t tokens, uint64_t sequence) const {
+    return FittedRoutes(engine_.runner().route_shape(), tokens, sequence,
+                        CpuOptionsOf(args_.engine).threads);
+  }
+
+  // Returns further routes of the sequence that has warmed the cache, the first for `position`.
+  RouteTrace NextRoutes(size_t tokens, size_t position) const {
+    const RouteTrace routes = Routes(continued_ + tokens, 1).After(continued_);
+    return routes.StartingAt(position);
+  }
+
+  void AddTimeline(const std::string& key, std::vector<trace::Event> events) {
+    if (!events.empty()) results_.AddBusy(key, timeline_.Add(key, std::move(events)));
+  }
+
+  void Spine() {
+    const auto time = [&](size_t rows) {
+      return BenchmarkSpine(engine_, machine_, args_.decode_tokens, rows, meter_.Watch(),
+                            {.drive_bytes_per_second = drive_rate_});
+    };
+    const DecodeResult one_row = time(1);
+    results_.AddDecode("spine", one_row);
+    results_.AddRows(kDraftRows, time(kDraftRows), one_row);
+  }
+
+  void Prompt() {
+    Simulation simulation = {.drive_bytes_per_second = drive_rate_, .context = Context()};
+    std::optional<RouteTrace> routes;
+    if (fitted_) {
+      simulation.routes = &routes.emplace(
+          Routes(std::min(prompt_tokens(), kMaxRoutedTokens), 2).StartingAt(args_.context));
+    }
+    // A prompt has many more events than a token, and recording them takes some of its time.
+    const bool traced = args_.timeline && DecodeRuns(args_).empty();
+    PrefillResult result =
+        BenchmarkPrefill(engine_, prompt_tokens(), meter_.Watch(), simulation, traced);
+    MachineLimits machine = machine_;
+    // On a shared machine the peak drifts, and a low reading would flatter the prompt.
+    if (engine_.backend().info().memory == MemoryKind::kHost) {
+      machine.peak_flops =
+          std::max(machine.peak_flops, MeasurePeakFlops(CpuOptionsOf(args_.engine)));
+    }
+    results_.AddPrefill(result, machine, drive_rate_);
+    AddTimeline("prompt", std::move(result.events));
+    if (drive_rate_ != 0) Note(DescribeMemory(engine_));
+  }
+
+  // The first sequence continues the one that has warmed the cache. Its routes are the longest,
+  // since it may get most passes alone.
+  std::vector<RouteTrace> RoutesFor(const BatchWorkload& workload) const {
+    std::vector<RouteTrace> routes;
+    for (size_t sequence = 0; sequence < workload.sizes.back(); ++sequence) {
+      size_t tokens = workload.prompt_tokens;
+      for (const size_t size : workload.sizes) {
+        if (sequence < size) tokens += 3 + workload.TokensAt(size) / (sequence == 0 ? 1 : size);
+      }
+      routes.push_back(sequence == 0 ? NextRoutes(tokens, 0) : Routes(tokens, 2 + sequence));
+    }
+    return routes;
+  }
+
+  void Batches() {
+    const std::vector<size_t> sizes = BatchSizes(args_);
+    BatchWorkload workload = {sizes, args_.prompt_tokens.value_or(1), args_.decode_tokens};
+    std::vector<RouteTrace> routes;
+    if (fitted_) workload.routes = routes = RoutesFor(workload);
+    std::optional<double> first_rate;
+    BenchmarkBatches(engine_, workload, meter_.Watch(), [&](const BatchResult& result) {
+      first_rate = first_rate.value_or(result.tokens_per_second());
+      results_.AddBatch(result, *first_rate);
+    });
+    Note(DescribeMemory(engine_));
+  }
+
+  const BenchArgs& args_;
+  const MachineLimits& machine_;
+  BenchResults& results_;
+  Timeline& timeline_;
+  Engine& engine_;
+  double drive_rate_;
+  bool fitted_;
+  MemoryBudget::Claim routes_claim_;
+  ProgressMeter meter_;
+  std::optional<RandomContext> context_;
+  size_t continued_ = 0;  // The tokens so far of the sequence that warms the cache.
+};
+
+void CheckTimeline(const BenchArgs& args) {
+  const bool recorded = !DecodeRuns(args).empty() || args.Wants("prompt") ||
+                        (args.model && args.Wants("disk"));
+  if (!recorded || (!args.model && args.rig.drives.empty())) {
+    Fail(ErrorKind::kUsage,
+         "--timeline has nothing to record. It needs a model or --rig, and the part decode, prompt "
+         "or disk.");
+  }
+  if (args.model)
+    CheckOutput("--timeline", *args.timeline, Timeline::kSignature, *args.model, args.engine);
 }
 
-void BenchRig(const BenchArgs& args, const MachineLimits& machine, BenchResults& results) {
-  Rig rig(args.rig, WithRoomForBatches(args));
+void AddRig(const BenchArgs& args, const Rig& rig, BenchResults& results) {
   results.Add("rig",
               {{"layers", args.rig.layers},
                {"drive_bytes_per_second", rig.bytes_per_second()},
@@ -217,51 +236,6 @@ void BenchRig(const BenchArgs& args, const MachineLimits& machine, BenchResults&
                           args.rig.layers, args.own_routes ? "random" : "fitted",
                           FormatRate(rig.bytes_per_second()), FormatSize(rig.share_bytes()),
                           rig.advice().empty() ? "" : " ", rig.advice()));
-  ProgressMeter meter;
-  Engine& engine = rig.engine();
-  // Routes take time to make and memory to hold, so past this many tokens they repeat.
-  constexpr size_t kMaxRoutedTokens = 16384;
-  const size_t answer_tokens =
-      args.warm_tokens + std::min(args.decode_tokens + 1, kMaxRoutedTokens);
-  const size_t prompt_tokens =
-      std::min(args.prompt_tokens.value_or(kDefaultPromptTokens), kMaxRoutedTokens);
-  const MemorySize route_size = {(2 * answer_tokens + prompt_tokens) *
-                                 engine.runner().route_shape().per_token() * sizeof(uint32_t)};
-  MemoryBudget::Claim claim(engine.memory().budget());
-  engine.memory().CheckRoom(claim, route_size, "the routes");
-  engine.memory().Resize(claim, route_size, 1);
-  const auto fitted = [&](size_t tokens, uint64_t sequence) {
-    return FittedRoutes(engine.runner().route_shape(), tokens, sequence,
-                        CpuOptionsOf(args.engine).threads);
-  };
-  const auto simulation = [&](const RouteTrace& routes) {
-    return Simulation{args.own_routes ? nullptr : &routes, rig.bytes_per_second()};
-  };
-  if (args.Wants("spine")) {
-    AddDecode("spine",
-              BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch(),
-                             {nullptr, rig.bytes_per_second()}),
-              results);
-  }
-  const RouteTrace answer = fitted(answer_tokens, 1);
-  if (args.warm_tokens > 0) WarmCache(engine, answer, args.warm_tokens, meter.Watch());
-  if (args.Wants("decode")) {
-    const RouteTrace routes = answer.After(args.warm_tokens);
-    AddDecode(
-        "decode",
-        BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch(), simulation(routes)),
-        results);
-    Note(DescribeMemory(engine));
-  }
-  if (args.Wants("batch")) BenchBatches(engine, args, !args.own_routes, results);
-  if (args.Wants("drafts")) BenchDrafts(engine, args, results);
-  if (args.Wants("prompt")) {
-    const RouteTrace routes = fitted(prompt_tokens, 2);
-    AddPrefill(BenchmarkPrefill(engine, args.prompt_tokens.value_or(kDefaultPromptTokens),
-                                meter.Watch(), simulation(routes)),
-               machine, rig.bytes_per_second(), results);
-    Note(DescribeMemory(engine));
-  }
 }
 
 }  // namespace
@@ -273,37 +247,37 @@ int BenchCommand(const BenchArgs& args) {
         ModelName(OpenCheckpoint(*args.engine.storage, *args.model, args.engine.checkpoint));
     results.Add("model", name, name);
   }
+  std::optional<DumpFile> timeline_file;
+  if (args.timeline) {
+    CheckTimeline(args);
+    timeline_file.emplace(*args.timeline);
+  }
   const MachineLimits machine = MeasureMachine(args.engine);
-  AddMachine(machine, results);
-  if (!args.rig.drives.empty()) BenchRig(args, machine, results);
-
-  ProgressMeter meter;
+  results.AddMachine(machine);
+  Timeline timeline;
+  if (!args.rig.drives.empty()) {
+    Rig rig(args.rig, WithRoomForBatches(args));
+    AddRig(args, rig, results);
+    PartRunner(args, machine, results, timeline, rig.engine(), rig.bytes_per_second(),
+               !args.own_routes)
+        .RunAll();
+  }
   if (args.model &&
       std::ranges::any_of(args.parts, [](const std::string& part) { return part != "disk"; })) {
     EngineOptions options = WithRoomForBatches(args);
     options.preload_experts = true;
     Engine engine(*args.model, options);
-    if (args.Wants("spine")) {
-      AddDecode("spine", BenchmarkSpine(engine, machine, args.decode_tokens, meter.Watch()),
-                results);
-    }
-    if (args.Wants("decode")) {
-      AddDecode("decode", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()),
-                results);
-    }
-    if (args.Wants("prompt")) {
-      AddPrefill(BenchmarkPrefill(engine, args.prompt_tokens.value_or(kDefaultPromptTokens),
-                                  meter.Watch()),
-                 machine, 0, results);
-    }
-    if (args.Wants("drafts")) BenchDrafts(engine, args, results);
-    if (args.Wants("batch")) BenchBatches(engine, args, /*fitted_routes=*/false, results);
+    PartRunner(args, machine, results, timeline, engine).RunAll();
   }
   if (args.model && args.Wants("disk")) {
     EngineOptions options = args.engine;
     options.store.expert_cache_bytes = 0;
     Engine engine(*args.model, options);
-    AddDecode("disk", BenchmarkDecode(engine, machine, args.decode_tokens, meter.Watch()), results);
+    PartRunner(args, machine, results, timeline, engine).Decode({"disk", true, true});
+  }
+  if (timeline_file) {
+    timeline_file->Append(timeline.Json());
+    timeline_file->Commit();
   }
   results.Finish();
   return kExitDone;

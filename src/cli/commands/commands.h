@@ -174,6 +174,8 @@ struct BenchArgs {
   std::optional<size_t> prompt_tokens;
   std::set<size_t> sequences;
   size_t decode_tokens = 16;
+  size_t context = 0;
+  std::optional<std::string> timeline;
   bool json = false;
 
   bool Wants(const char* part) const { return std::ranges::count(parts, part) != 0; }

@@ -71,7 +71,7 @@ void AddRig(CLI::App& app, BenchArgs& args) {
   AddCount(app, "--layers", rig.layers, 2, 93, "Of the rig (default: 93)");
   AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
   app.add_flag("--own-routes", args.own_routes,
-               "Route by the rig's random weights, which prefetch can follow");
+               "Route by the rig's random weights, and not by the fitted router");
   AddCount(app, "--warm", args.warm_tokens, 0, 1 << 16,
            "Begin with the cache that so many tokens leave (default: 0)");
   app.get_option("--warm")->excludes("--own-routes");
@@ -293,13 +293,16 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   app.add_option("--only", args.parts, "Which benchmarks to run (default: decode,prompt,disk)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine", "batch", "drafts"}));
+      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine", "batch", "drafts", "no-prefetch", "no-context"}));
   AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512, or for batch 1");
   AddEach(app, "--sequences", "N,...", "The sizes for batch (default: 1,2,4,8,16,32)",
           [&args](const std::string& value) { args.sequences.insert(ParseCount(value, 1, 1024)); })
       ->delimiter(',');
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");
+  AddCount(app, "--context", args.context, 0, 1 << 24,
+           "Positions that are already in the KV cache (default: 0)");
+  AddText(app, "--timeline", "FILE", args.timeline, "Write one token's timeline, for Perfetto");
   AddRig(app, args);
   AddEngineFlags(app, args.engine);
   AddAlwaysShare(app, args.engine);

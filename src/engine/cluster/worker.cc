@@ -154,13 +154,10 @@ class Worker {
   bool Compute(uint64_t number, Call& call) {
     const Scratch::Scope scope(scratch_);
     const Tensor out = scratch_.Take(backend_.tile_rows(), shape_.io_width);
-    std::vector<std::pair<size_t, Tensor>> results;
     size_t taken = 0;
-    call.runner->Step(
-        call.inputs, call.allowed, out.rows, scratch_, [&](size_t first, size_t count) {
-          return results.emplace_back(first, out.Rows(std::exchange(taken, taken + count), count))
-              .second;
-        });
+    const std::vector<ExpertRunner::Results> results = call.runner->Step(
+        call.inputs, call.allowed, out.rows, scratch_,
+        [&](size_t, size_t count) { return out.Rows(std::exchange(taken, taken + count), count); });
     for (const auto& [first, rows] : results) {
       Writer message(Kind::kResults);
       backend_.Download(

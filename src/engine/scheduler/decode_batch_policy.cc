@@ -22,6 +22,15 @@ bool DecodeBatchPolicy::together() const {
   return !cache_matters_ || (alone_samples_ >= kEnoughSamples && credit_seconds_ >= 0);
 }
 
+double DecodeBatchPolicy::PassesAlone() const {
+  if (together()) return 0;
+  const double settling = kCacheHalfLifeTokens * std::log2((1 - alone_share_) / (1 - kSettledShare));
+  const double repaying = alone_samples_ < kEnoughSamples
+                              ? static_cast<double>(kEnoughSamples - alone_samples_)
+                              : -credit_seconds_ / (kAllowedLoss * alone_seconds_);
+  return std::max(settling, 0.0) + repaying;
+}
+
 void DecodeBatchPolicy::Note(size_t sequences, size_t tokens, const PhaseStats& pass) {
   if (tokens == 0) return;
   sequences == 1 ? NoteAlone(tokens, pass) : NoteTogether(tokens, pass);

@@ -12,6 +12,8 @@ class DecodeBatchPolicy {
  public:
   // Whether the next decode pass should take all sequences.
   bool together() const;
+  // Estimates how many passes from now on will take only the oldest sequence.
+  double PassesAlone() const;
 
   // Learns from a pass without prefill rows, in which `sequences` got `tokens` in all.
   void Note(size_t sequences, size_t tokens, const PhaseStats& pass);

@@ -34,6 +34,7 @@ class Job {
   const std::vector<TokenId>& tokens() const { return tokens_; }
   // Not null in kReady. A job that ends in that state keeps its sequence for the prefix cache.
   const Sequence* sequence() const { return sequence_.get(); }
+  Sequence* sequence() { return sequence_.get(); }
   // Present exactly in kLoadingPrefix.
   std::optional<CachedPrefix>& prefix() { return prefix_; }
   // How many tokens its sequence has, or will have once its prefix is loaded.

@@ -121,11 +121,17 @@ std::vector<size_t> RequestQueue::Breakpoints(const Job& job) const {
 }
 
 size_t RequestQueue::LongestPrefix(const Job& job) const {
+  if (const Snapshot* start = job.request().start) return start->tokens.size();
   return job.max_prefix() == 0 ? 0 : prefixes_.Longest(job.tokens(), job.scope(), job.max_prefix());
 }
 
 bool RequestQueue::Start(Job& job, bool busy) {
   try {
+    if (const Snapshot* start = job.request().start) {
+      Snapshot copy = *start;
+      if (StartFrom(job, copy)) return true;
+      Fail(ErrorKind::kMemory, "the memory budget has no room for this context. Raise --memory.");
+    }
     // Making room can evict a prefix, so each round looks for the longest again.
     for (; const size_t length = LongestPrefix(job); job.LimitPrefix(length - 1)) {
       const std::span<const TokenId> tokens = job.tokens();

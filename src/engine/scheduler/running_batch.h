@@ -53,6 +53,7 @@ class RunningBatch {
     void OnRoute(size_t position, size_t moe_layer, std::span<const uint32_t> experts,
                  std::span<const float> weights) override;
     std::span<const uint32_t> ForcedRoute(size_t position, size_t moe_layer) override;
+    std::span<const uint32_t> ForcedPrediction(size_t position, size_t moe_layer) override;
     // All of a node's jobs have the same scope.
     const CacheScope& scope() const { return through.front()->scope(); }
     bool wanted() const { return !std::ranges::all_of(through, &Job::abandoned); }

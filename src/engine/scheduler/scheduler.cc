@@ -9,6 +9,9 @@ namespace {
 
 // For each second of a long prefill, side passes may run for this long.
 constexpr double kSideShare = 1.0 / 3;
+// A sequence leaves the GPU if it will miss so many passes. Its round trip, and that of the weights
+// that take its place, cost about as much as sending those weights in so many passes.
+constexpr double kMinSwappedPasses = 16;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
 constexpr uint64_t kArithmeticVersion = 2;
 
@@ -193,12 +196,25 @@ bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
     }
   }
   if (plan.decode_jobs.empty()) return true;
+  if (!Swap(plan)) return false;
   const size_t rows_without_drafts = plan.rows();
   plan.drafts = drafting_.Choose(plan.decode_jobs);
   while (plan.rows() > rows_without_drafts && !can_start()) {
     for (std::vector<TokenId>& drafts : plan.drafts) drafts.resize(drafts.size() / 2);
   }
   return true;
+}
+
+bool Scheduler::Swap(const BatchPlan& plan) {
+  if (!main_ && plan.jobs().size() == 1 && !options_.always_share &&
+      decode_policy_.PassesAlone() >= kMinSwappedPasses) {
+    for (const JobPtr& job : queue_.running()) {
+      if (job->decoding() && job != plan.decode_jobs.front())
+        memory_.SwapOut(*job->sequence(), Held());
+    }
+  }
+  return std::ranges::all_of(plan.decode_jobs,
+                             [&](const JobPtr& job) { return memory_.SwapIn(*job->sequence()); });
 }
 
 PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watcher) {

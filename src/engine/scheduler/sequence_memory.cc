@@ -19,6 +19,7 @@ MemorySize SequenceMemory::SizeOf(std::span<const Sequence* const> sequences) co
     if (sequence == nullptr) continue;
     size = size + shape_.RecurrentSize(backend_) + logits_ +
            shape_.SpeculationSize(backend_, sequence->tokens().size() - sequence->committed());
+    if (sequence->place() == Place::kHost) size = size + SnapshotSize(sequence->blocks().size());
     for (const StateBlockPtr& block : sequence->blocks()) blocks.insert(block.get());
   }
   return size + BlocksSize(blocks.size());
@@ -126,6 +127,22 @@ std::optional<CachedPrefix> SequenceMemory::Fetch(std::span<const TokenId> token
   const MemorySize size = SnapshotSize(shape_.Blocks(tokens.size())) + logits_;
   if (!prefixes_.InMemory(tokens, scope, with_logits) && !Grow(size)) return std::nullopt;
   return prefixes_.Get(tokens, scope, with_logits);
+}
+
+void SequenceMemory::SwapOut(Sequence& sequence, const MemorySize& held) {
+  if (states_.backend().memory().kind() != MemoryKind::kDiscrete || sequence.place() == Place::kHost) return;
+  const MemorySize size = SnapshotSize(sequence.blocks().size());
+  if (!FitsEasily({(held + size).host}) || !Grow(size)) return;
+  sequence.MoveTo(Place::kHost);
+  recent_.clear();
+}
+
+bool SequenceMemory::SwapIn(Sequence& sequence) {
+  if (sequence.place() == Place::kBackend) return true;
+  if (!Grow(SequenceSize(sequence.tokens().size()))) return false;
+  sequence.MoveTo(Place::kBackend);
+  recent_.clear();
+  return true;
 }
 
 bool SequenceMemory::Insert(Sequence& sequence, const CacheScope& scope,

@@ -41,8 +41,13 @@ std::vector<uint32_t> Moe::Choices(const Tile& tile, std::span<const float> scor
 
 void Moe::Prefetch(const Tile& tile, const Tensor& x) const {
   const std::vector<uint32_t> experts = Choices(tile, Scores(tile, x));
-  for (size_t at = 0; at < experts.size(); at += config_.moe.top_k) {
-    tile.activations.votes.Add(std::span(experts).subspan(at, config_.moe.top_k));
+  const size_t top_k = config_.moe.top_k;
+  for (const Run& run : tile.runs) {
+    for (size_t i = 0; i < run.rows; ++i) {
+      const auto forced = run.listener->ForcedPrediction(run.position + i, moe_layer_);
+      tile.activations.votes.Add(
+          forced.empty() ? std::span(experts).subspan((run.tile_row + i) * top_k, top_k) : forced);
+    }
   }
 }
 

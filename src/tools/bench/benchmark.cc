@@ -20,6 +20,9 @@ Request TimedRequest(const Engine& engine, size_t prompt_tokens, size_t max_toke
   Request request = RandomRequest(engine, prompt_tokens);
   request.max_tokens = max_tokens;
   request.forced_routes = simulation.routes;
+  request.start = simulation.context;
+  if (request.start != nullptr)
+    request.prompt.insert(request.prompt.begin(), request.start->tokens.begin(), request.start->tokens.end());
   request.watcher.progress = watcher.progress;
   return request;
 }
@@ -65,6 +68,17 @@ uint64_t HostBytes(const SpinePlan& plan) { return plan.pass_bytes() - plan.else
 double DriveRate(Engine& engine, const Simulation& simulation) {
   return simulation.drive_bytes_per_second != 0 ? simulation.drive_bytes_per_second
                                                 : MeasureAllDrives(engine.store().shards());
+}
+
+// Returns the least time that a token spends on the state of a sequence of `positions`.
+double StateSeconds(Engine& engine, const MachineLimits& machine, size_t positions) {
+  const Model& model = engine.model();
+  const uint64_t bytes = model.state.block_floats() * sizeof(float) * positions / kKvBlockPositions;
+  double flops = 0;
+  for (const Stage& stage : model.stages)
+    flops += stage.cost.flops_per_position * static_cast<double>(positions);
+  return std::max(MemorySeconds(machine, bytes, 0),
+                  flops / (machine.gpu ? machine.gpu->flops : machine.peak_flops));
 }
 
 uint64_t UsedExpertBytes(const PhaseStats& phase) {
@@ -117,14 +131,29 @@ MachineLimits MeasureMachine(const EngineOptions& options) {
 }
 
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
-                             const Watcher& watcher, const Simulation& simulation) {
-  Request request = TimedRequest(engine, 1, tokens + 1, watcher, simulation);
+                             const Watcher& watcher, const Simulation& simulation, bool traced) {
+  Request request = TimedRequest(engine, 1, tokens + (traced ? 2 : 1), watcher, simulation);
   std::vector<double> seconds;
+  std::vector<trace::Event> events;
+  PhaseStats start, decode;
   Stopwatch watch;
-  request.on_token = [&](TokenId) { seconds.push_back(std::exchange(watch, {}).seconds()); };
+  request.on_token = [&](TokenId) {
+    if (seconds.size() > tokens) {
+      events = trace::Stop();
+      return;
+    }
+    seconds.push_back(std::exchange(watch, {}).seconds());
+    if (seconds.size() == 1) start = engine.runner().Totals();
+    if (seconds.size() <= tokens) return;
+    decode = engine.runner().Totals() - start;
+    if (traced) trace::Start();
+  };
   const Answer answer = Session(engine).Generate(request);
   if (answer.error) throw Error(*answer.error);
-  const PhaseStats& decode = answer.decode;
+  if (answer.tokens.size() != request.max_tokens) {
+    Fail(ErrorKind::kUsage, "this model takes at most {} positions. Lower -n or --context.",
+         engine.checkpoint().max_positions);
+  }
   std::sort(seconds.begin() + 1, seconds.end());  // The first token's time is the prefill's.
 
   const uint64_t expert_bytes = ExpertBytesPerToken(engine);
@@ -136,12 +165,14 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
       .waiting_seconds = decode.waiting_seconds / static_cast<double>(tokens),
       .weight_bytes = spine.pass_bytes() + expert_bytes,
       .read_bytes = (decode.spine_bytes + UsedExpertBytes(decode)) / tokens,
-      .host_weights = {decode.host_weights.sent / tokens, decode.host_weights.on_cpu / tokens}};
+      .wasted_bytes = decode.experts.wasted_bytes / tokens,
+      .host_weights = {decode.host_weights.sent / tokens, decode.host_weights.on_cpu / tokens},
+ .events = std::move(events)};
   const uint64_t from_host = result.host_weights.sent + result.host_weights.on_cpu;
   const double spine_seconds = MemorySeconds(machine, spine.pass_bytes(), HostBytes(spine));
   const double expert_seconds =
       MemorySeconds(machine, expert_bytes, from_host - std::min(from_host, HostBytes(spine)));
-  result.floor_seconds = spine_seconds + expert_seconds;
+  result.floor_seconds = spine_seconds + expert_seconds + StateSeconds(engine, machine, request.prompt.size());
   if (result.read_bytes == 0) return result;
 
   result.drive_bytes_per_second = DriveRate(engine, simulation);
@@ -152,12 +183,12 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   // Without prefetch, experts cannot be read before their router has run, so only a part of the
   // computing hides their reads.
   const double hidden = SpineFractionDuringReads(engine.model()) * spine_seconds + expert_seconds;
-  const double waiting = std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
+  const double waiting = engine.store().options().prefetch ? 0 : std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
   result.floor_seconds = std::max(result.floor_seconds + waiting, from_drives(result.read_bytes));
   return result;
 }
 
-DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes, size_t rows,
                             const Watcher& watcher, const Simulation& simulation) {
   struct IgnoreLogits : RowListener {
     void OnLogits(size_t /*position*/, std::span<const float> /*logits*/) override {}
@@ -172,7 +203,7 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   Scheduler(engine).Load(1, {.progress = watcher.progress});
   MemoryBudget::Claim claim(engine.memory().budget());
   const MemorySize size =
-      model.state.Size(engine.backend(), tokens) + Pass::Size(model, engine.backend(), 1);
+      model.state.Size(engine.backend(), passes * rows) + Pass::Size(model, engine.backend(), rows);
   engine.memory().CheckRoom(claim, size, "the benchmark");
   engine.memory().Resize(claim, size, 1);
 
@@ -180,9 +211,10 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   Sequence sequence(states);
   std::vector<double> seconds;
   const double waited_before = engine.store().reader().waited_seconds();
-  for (const TokenId token : RandomRequest(engine, tokens).prompt) {
+  const std::vector<TokenId> tokens = RandomRequest(engine, passes * rows).prompt;
+  for (size_t first = 0; first < tokens.size(); first += rows) {
     const Stopwatch watch;
-    const Segment segment = {&sequence, {&token, 1}, 1, &listener};
+    const Segment segment = {&sequence, {&tokens[first], rows}, rows, &listener};
     for (Pass pass(model, engine.backend(), engine.store(), {&segment, 1}); !pass.done();)
       engine.runner().Step(pass);
     seconds.push_back(watch.seconds());
@@ -190,10 +222,10 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
   std::ranges::sort(seconds);
   const Spine& spine = engine.store().spine();
   DecodeResult result = {
-      .seconds = seconds[tokens / 2],
+      .seconds = seconds[passes / 2],
       .floor_seconds = MemorySeconds(machine, spine.plan().pass_bytes(), HostBytes(spine.plan())),
       .waiting_seconds =
-          (engine.store().reader().waited_seconds() - waited_before) / static_cast<double>(tokens),
+          (engine.store().reader().waited_seconds() - waited_before) / static_cast<double>(passes),
       .weight_bytes = spine.plan().pass_bytes(),
       .read_bytes = spine.streamed_tensor_bytes()};
   if (result.read_bytes != 0) result.drive_bytes_per_second = DriveRate(engine, simulation);
@@ -204,9 +236,10 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
 }
 
 PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
-                               const Simulation& simulation) {
+ const Simulation& simulation, bool traced) {
   Session session(engine);
   session.scheduler().Load(1, {.progress = watcher.progress});
+  if (traced) trace::Start();
   const Answer answer = session.Generate(TimedRequest(engine, tokens, 1, watcher, simulation));
   const PhaseStats& pass = answer.prefill;
   return {tokens,
@@ -214,7 +247,7 @@ PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& wat
           pass.waiting_seconds,
           pass.flops,
           answer.load.spine_bytes + pass.spine_bytes + UsedExpertBytes(pass),
-          pass.host_weights.sent};
+          pass.host_weights.sent, trace::Stop()};
 }
 
 }  // namespace sluice

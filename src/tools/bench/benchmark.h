@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/engine.h"
 #include "engine/request.h"
 #include "tools/bench/device_limits.h"
+#include "base/trace.h"
 
 namespace sluice {
 
@@ -35,10 +37,11 @@ struct MachineLimits {
 // Measures with the device, threads and instruction set that an engine with `options` would use.
 MachineLimits MeasureMachine(const EngineOptions& options);
 
-// What the rig sets in place of a real model's routes and real drives.
+// What a benchmark sets in place of a real model's routes, real drives and a real context.
 struct Simulation {
   const RouteTrace* routes = nullptr;  // If null, the model's routers choose the experts.
   double drive_bytes_per_second = 0;   // The sum over all drives. If 0, they are measured.
+  const Snapshot* context = nullptr;  // The state that the sequence starts from, if any.
 };
 
 // The times and bytes are those of one token.
@@ -49,17 +52,20 @@ struct DecodeResult {
   double waiting_seconds = 0;  // The time spent waiting for the drives.
   uint64_t weight_bytes = 0;   // The weights that go through a matmul.
   uint64_t read_bytes = 0;     // The mean bytes read from the drives, without wasted prefetches.
+  uint64_t wasted_bytes = 0;
   WeightTraffic host_weights;
   double drive_bytes_per_second = 0;  // Measured only if anything was read.
+  std::vector<trace::Event> events;
 };
 
+// With `traced`, one more token follows the timed ones, and its events are returned.
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
-                             const Watcher& watcher, const Simulation& simulation = {});
+                             const Watcher& watcher, const Simulation& simulation = {}, bool traced = false);
 
-// Times a decode pass without the routed experts. That leaves the spine's matmuls, and the
+// Times a decode pass of `rows` rows without the routed experts. That leaves the spine's matmuls, and the
 // operations that have no weights.
-DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t tokens,
-                            const Watcher& watcher, const Simulation& simulation = {});
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes, size_t rows,
+ const Watcher& watcher, const Simulation& simulation = {});
 
 struct PrefillResult {
   size_t tokens = 0;
@@ -68,9 +74,9 @@ struct PrefillResult {
   double flops = 0;
   uint64_t read_bytes = 0;  // The bytes read from the drives, without wasted prefetches.
   uint64_t sent_bytes = 0;  // The weights uploaded to a GPU for its matmuls.
+  std::vector<trace::Event> events;
 };
 
-PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
-                               const Simulation& simulation = {});
+PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher, const Simulation& simulation = {}, bool traced = false);
 
 }  // namespace sluice

@@ -4,23 +4,17 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/trace.h"
 
 namespace sluice {
 namespace {
 
 const Stripe& StripeOf(const ReadJob& job) { return job.source->chunks.stripes()[job.stripe]; }
 
-// Where in the job's memory the `count` chunks from `first` on belong.
-std::span<std::byte> PlaceOf(const ReadJob& job, size_t first, size_t count) {
-  const ByteRange pages = StripeOf(job).PagesOf(first, count);
-  return {job.memory->data() + (static_cast<int64_t>(pages.offset) + job.memory_shift),
-          pages.bytes};
-}
-
 // Returns the fault, or an empty string if the read succeeded.
 std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
   try {
-    job.file()->ReadPages(job.FileOffsetOf(first), PlaceOf(job, first, count));
+    job.file()->ReadPages(job.FileOffsetOf(first), job.PlaceOf(first, count));
     return "";
   } catch (const Error& error) {
     return error.what();
@@ -29,19 +23,23 @@ std::string ReadChunks(const ReadJob& job, size_t first, size_t count) {
 
 // Returns the fault, or an empty string if the chunk is good or its source has no checksums.
 std::string CheckChunk(const ReadJob& job, size_t chunk) {
-  const Source& source = *job.source;
-  const Stripe& stripe = StripeOf(job);
-  if (source.sums.empty() || source.sums[stripe.first_chunk + chunk] ==
-                                 source.SumOf(stripe, chunk, PlaceOf(job, chunk, 1).data())) {
-    return "";
-  }
-  return ChecksumFault(*job.file(), {job.FileOffsetOf(chunk), PlaceOf(job, chunk, 1).size()});
+  if (job.IsGood(chunk)) return "";
+  return ChecksumFault(*job.file(), {job.FileOffsetOf(chunk), job.PlaceOf(chunk, 1).size()});
 }
 
 void NoteFault(ReadOutcome& outcome, ChunkSet chunks, std::string fault) {
   if (fault.empty()) return;
   outcome.bad |= chunks;
   if (outcome.fault.empty()) outcome.fault = std::move(fault);
+}
+
+void TraceRead(const ReadJob& job, double begin) {
+  if (!trace::Recording()) return;
+  const char* name = job.urgency == Urgency::kNeeded  ? "read"
+                     : job.urgency == Urgency::kAhead ? "read ahead"
+                                                      : "prefetch";
+  trace::Add({fmt::format("drive {}", job.drive + 1), name, begin, trace::Now(),
+              StripeOf(job).BytesOf(job.chunks)});
 }
 
 }  // namespace
@@ -51,13 +49,25 @@ uint64_t ReadJob::FileOffsetOf(size_t chunk) const {
                           : StripeOf(*this).PagesOf(chunk, 1).offset;
 }
 
+std::span<std::byte> ReadJob::PlaceOf(size_t first, size_t count) const {
+  const ByteRange pages = StripeOf(*this).PagesOf(first, count);
+  return {memory->data() + (static_cast<int64_t>(pages.offset) + memory_shift), pages.bytes};
+}
+
+bool ReadJob::IsGood(size_t chunk) const {
+  const Stripe& own = StripeOf(*this);
+  return source->sums.empty() || source->sums[own.first_chunk + chunk] ==
+                                     source->SumOf(own, chunk, PlaceOf(chunk, 1).data());
+}
+
 std::string ChecksumFault(const File& file, ByteRange chunk) {
   return fmt::format("the {} bytes at offset {} of {} differ from their recorded checksum.",
                      chunk.bytes, chunk.offset, file.path().string());
 }
 
 ReadOutcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers) {
-  if (job.source->sums.empty()) return {};
+  if (job.source->sums.empty() || chunks == 0) return {};
+  const trace::Span span(trace::kChecksums, "check", StripeOf(job).BytesOf(chunks));
   std::vector<size_t> numbers;
   for (; chunks != 0; chunks &= chunks - 1) numbers.push_back(std::countr_zero(chunks));
   std::vector<std::string> faults(numbers.size());
@@ -78,6 +88,7 @@ ReadOutcome CheckChunks(const ReadJob& job, ChunkSet chunks, ThreadPool* helpers
 ReadOutcome Perform(const ReadJob& job, ThreadPool* helpers,
                     const std::function<void(bool)>& on_read) {
   ReadOutcome outcome;
+  const double begin = trace::Now();
   const ShareMap::Holding holding =
       job.share != nullptr ? job.share->map[job.stripe] : ShareMap::Holding();
   for (const ChunkSet chunks : holding.PartsOf(job.chunks)) {
@@ -85,6 +96,7 @@ ReadOutcome Perform(const ReadJob& job, ThreadPool* helpers,
       NoteFault(outcome, ChunkRun(at, count), ReadChunks(job, at, count));
     });
   }
+  TraceRead(job, begin);
   on_read(outcome.bad == 0);
   if (job.defers_check && outcome.bad == 0) return {.unchecked = true};
   ReadOutcome checked = CheckChunks(job, job.chunks & ~outcome.bad, helpers);

@@ -8,10 +8,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <span>
 
 #include "base/thread_pool.h"
 #include "os/pages.h"
-#include "weights/drives/source.h"
+#include "weights/drives/read_request.h"
 
 namespace sluice {
 
@@ -26,9 +27,15 @@ struct ReadJob {
   std::shared_ptr<Pages> memory;
   int64_t memory_shift = 0;   // Added to an offset in the original, it gives that in `memory`.
   bool defers_check = false;  // The checksums are compared later, when the bytes are used.
+  size_t drive = 0;           // These two are for the timeline.
+  Urgency urgency = Urgency::kNeeded;
 
   const std::shared_ptr<const File>& file() const { return share ? share->file : source->file; }
   uint64_t FileOffsetOf(size_t chunk) const;
+  // Where in `memory` the `count` chunks from `first` on belong.
+  std::span<std::byte> PlaceOf(size_t first, size_t count) const;
+  // Whether the chunk in `memory` has its checksum, or the source has none.
+  bool IsGood(size_t chunk) const;
 };
 
 struct ReadOutcome {

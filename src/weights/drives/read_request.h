@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <bit>
 
 #include "base/error.h"
 #include "os/pages.h"
@@ -28,10 +29,9 @@ enum class Urgency {
   kPrefetch,  // It may never be needed. It is read in small parts, to give way at once.
 };
 
-// When kNeeded and kPrefetch reads are compared with their checksums. If the pass runs on the CPU,
-// a check on arrival takes cores from it and delays the threads that keep the drives busy. On use,
-// the check fills the time in which the pass waits for its other misses. kAhead reads are always
-// checked on arrival.
+// When a request's bytes are compared with their checksums. A check on arrival is a trip through
+// memory of its own, and delays the threads that keep the drives busy. On use, a matmul on the CPU
+// can check the bytes while it has them in its cache.
 enum class CheckTime { kOnArrival, kOnUse };
 
 // The state of some reads into one buffer. Only the ReadScheduler changes it.
@@ -66,6 +66,14 @@ struct ReadRequest {
   std::optional<Error> error;
 
   bool ended() const { return missing_chunks == 0 || error || cancelled; }
+  // Whether every chunk is in `memory`, checked or not.
+  bool arrived() const {
+    size_t unchecked = 0;
+    for (const StripeRead& read : stripe_reads) {
+      for (const Copy& copy : read.copies) unchecked += std::popcount(copy.unchecked);
+    }
+    return missing_chunks == 0 || missing_chunks == unchecked;
+  }
 };
 
 }  // namespace sluice

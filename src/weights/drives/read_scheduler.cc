@@ -14,7 +14,7 @@ constexpr double kWakeSeconds = 3e-3;
 // Planning looks at this many stripes, enough to see a layer's experts for a token or two.
 constexpr size_t kPlannedStripes = 32;
 // Each prefetch read delays a needed one by no more than this, or than one chunk's time.
-constexpr double kPrefetchSeconds = 3e-3;
+#define kPrefetchSeconds (getenv("T_PF") ? atof(getenv("T_PF")) : 2e-4)
 // A drive that seems too slow to be of use is tried again after this many times a chunk's time.
 constexpr double kRestChunks = 50;
 constexpr double kMinRestSeconds = 2;
@@ -55,11 +55,11 @@ size_t ReadScheduler::DriveOf(const Source& source, const ShareFile* share) {
 }
 
 std::shared_ptr<ReadRequest> ReadScheduler::Add(std::span<const PageRead> reads, Pages memory,
-                                                Urgency urgency) {
+                                                Urgency urgency, CheckTime check_time) {
   auto request = std::make_shared<ReadRequest>(
       ReadRequest{.memory = std::make_shared<Pages>(std::move(memory)),
                   .urgency = urgency,
-                  .check_time = urgency == Urgency::kAhead ? CheckTime::kOnArrival : check_time_});
+                  .check_time = check_time});
   for (const auto& [source, pages, memory_offset] : reads) {
     const ByteRange whole = source->chunks.Widen(pages);
     SLUICE_CHECK(whole.bytes == pages.bytes &&
@@ -211,7 +211,7 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
   const ActiveJob active = {
       .entry = choice.entry,
       .job = {++jobs_begun_, read.source, copy.share, read.stripe, chunks, request.memory,
-              read.memory_shift, defers_check},
+              read.memory_shift, defers_check, copy.drive, request.urgency},
       .copy = choice.copy,
       .drive = copy.drive,
       .bytes = bytes,
@@ -274,12 +274,12 @@ bool ReadScheduler::Finished(const ReadJob& job, const ReadOutcome& outcome) {
   return request.ended();
 }
 
-std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(ReadRequest& request) {
+std::vector<ReadScheduler::DeferredCheck> ReadScheduler::DeferredChecks(ReadRequest& request) {
   std::vector<DeferredCheck> checks;
   if (request.ended()) return checks;
   for (ReadRequest::StripeRead& read : request.stripe_reads) {
     for (size_t copy = 0; copy < read.copies.size(); ++copy) {
-      const ChunkSet chunks = std::exchange(read.copies[copy].unchecked, 0);
+      const ChunkSet chunks = read.copies[copy].unchecked;
       if (chunks == 0) continue;
       checks.push_back({{0, read.source, read.copies[copy].share, read.stripe, chunks,
                          request.memory, read.memory_shift},
@@ -293,6 +293,7 @@ std::vector<ReadScheduler::DeferredCheck> ReadScheduler::TakeChecks(ReadRequest&
 void ReadScheduler::Checked(const std::shared_ptr<ReadRequest>& request, const DeferredCheck& check,
                             const ReadOutcome& outcome) {
   const ReadJob& job = check.job;
+  check.read->copies[check.copy].unchecked &= ~job.chunks;
   history_.Note(job.file(), job.stripe, job.chunks, outcome.bad);
   if (request->ended()) return;
   request->missing_chunks -= std::popcount(job.chunks & ~outcome.bad);

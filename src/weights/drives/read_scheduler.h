@@ -49,12 +49,11 @@ class ReadScheduler {
     size_t copy = 0;
   };
 
-  explicit ReadScheduler(const IoTimeouts& timeouts = {},
-                         CheckTime check_time = CheckTime::kOnArrival)
-      : timeouts_(timeouts), check_time_(check_time) {}
+  explicit ReadScheduler(const IoTimeouts& timeouts = {}) : timeouts_(timeouts) {}
 
   // Queues `reads`, which go into `memory`.
-  std::shared_ptr<ReadRequest> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency);
+  std::shared_ptr<ReadRequest> Add(std::span<const PageRead> reads, Pages memory, Urgency urgency,
+                                   CheckTime check_time = CheckTime::kOnArrival);
   // Makes `request` kNeeded, and puts it at the end of that queue.
   void Prioritize(const std::shared_ptr<ReadRequest>& request);
   // Drops the reads of `request` that have not begun.
@@ -68,9 +67,9 @@ class ReadScheduler {
   void ReadReturned(const ReadJob& job, bool succeeded, double now);
   // Returns true if the job's request has ended, or has chunks to check on use.
   bool Finished(const ReadJob& job, const ReadOutcome& outcome);
-  // Returns the checks that `request` has deferred. Each must be passed to Checked before the next
-  // call of Watch, which may replace the memory.
-  static std::vector<DeferredCheck> TakeChecks(ReadRequest& request);
+  // Returns the checks that `request` has deferred so far. They are valid until the next call of
+  // Watch, which may replace the memory.
+  static std::vector<DeferredCheck> DeferredChecks(ReadRequest& request);
   // Takes the outcome of a deferred check. Bad chunks are read again as kNeeded, and are then
   // checked on arrival.
   void Checked(const std::shared_ptr<ReadRequest>& request, const DeferredCheck& check,
@@ -145,7 +144,6 @@ class ReadScheduler {
   void RejectDeadDrives();
 
   IoTimeouts timeouts_;
-  CheckTime check_time_;
   std::vector<Drive> drives_;
   std::array<std::deque<Queued>, 3> queues_;   // The stripes with waiting chunks, by urgency.
   std::map<uint64_t, ActiveJob> active_jobs_;  // By the job's id.

@@ -20,8 +20,8 @@ constexpr double kWatchSeconds = 0.05;
 // outlive the reader.
 class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
  public:
-  IoThreads(const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers, CheckTime check_time)
-      : scheduler(timeouts, check_time), timeouts_(timeouts), helpers_(std::move(helpers)) {}
+  IoThreads(const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers)
+      : scheduler(timeouts), timeouts_(timeouts), helpers_(std::move(helpers)) {}
 
   // Takes all jobs that the scheduler has ready, and sees that there is a thread for each.
   void Dispatch() SLUICE_REQUIRES(mutex) {
@@ -35,14 +35,16 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   }
 
   // This runs on the thread that uses the reader, so no call of Watch comes in between.
-  void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request) {
+  void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request,
+ const std::optional<DeliveredChunks>& delivered) {
     std::vector<ReadScheduler::DeferredCheck> checks;
     {
       const MutexLock lock(mutex);
-      checks = ReadScheduler::TakeChecks(*request);
+      checks = ReadScheduler::DeferredChecks(*request);
     }
     for (const ReadScheduler::DeferredCheck& check : checks) {
-      const ReadOutcome outcome = CheckChunks(check.job, check.job.chunks, helpers_.get());
+      const ChunkSet good = delivered ? delivered->GoodOf(check.job) : 0;
+      const ReadOutcome outcome = CheckChunks(check.job, check.job.chunks & ~good, helpers_.get());
       const MutexLock lock(mutex);
       scheduler.Checked(request, check, outcome);
       Dispatch();
@@ -118,10 +120,9 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   std::vector<std::thread> threads_;
 };
 
-Reader::Reader(Warner warn, const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers,
-               CheckTime check_time)
+Reader::Reader(Warner warn, const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers)
     : warn_(std::move(warn)),
-      io_threads_(std::make_shared<IoThreads>(timeouts, std::move(helpers), check_time)) {}
+      io_threads_(std::make_shared<IoThreads>(timeouts, std::move(helpers))) {}
 
 Reader::~Reader() {
   io_threads_->Stop();
@@ -129,10 +130,10 @@ Reader::~Reader() {
 }
 
 std::unique_ptr<Transfer> Reader::Start(std::span<const PageRead> reads, Pages memory,
-                                        Urgency urgency) {
+                                        Urgency urgency, CheckTime check_time) {
   const MutexLock lock(io_threads_->mutex);
   std::shared_ptr<ReadRequest> request =
-      io_threads_->scheduler.Add(reads, std::move(memory), urgency);
+      io_threads_->scheduler.Add(reads, std::move(memory), urgency, check_time);
   io_threads_->Dispatch();
   return std::make_unique<Transfer>(*this, std::move(request));
 }
@@ -173,14 +174,32 @@ std::vector<DriveTraffic> Reader::traffic() const {
   return io_threads_->scheduler.Traffic(io_threads_->clock.seconds());
 }
 
-bool Transfer::Done() const {
-  reader_.io_threads_->RunDeferredChecks(request_);
+bool Transfer::Done() {
+  reader_.io_threads_->RunDeferredChecks(request_, std::exchange(delivered_, std::nullopt));
   const MutexLock lock(reader_.io_threads_->mutex);
   if (request_->error) throw Error(*request_->error);
   return request_->missing_chunks == 0;
 }
 
-void Transfer::Wait() const {
+bool Transfer::Arrived() const {
+  const MutexLock lock(reader_.io_threads_->mutex);
+  if (request_->error) throw Error(*request_->error);
+  return request_->arrived();
+}
+
+// With no read under way, nothing can replace the memory or write to it before Done.
+PendingChecks* Transfer::pending_checks() {
+  std::vector<ReadJob> jobs;
+  {
+    const MutexLock lock(reader_.io_threads_->mutex);
+    SLUICE_CHECK(request_->arrived());
+    for (ReadScheduler::DeferredCheck& check : ReadScheduler::DeferredChecks(*request_))
+      jobs.push_back(std::move(check.job));
+  }
+  return jobs.empty() ? nullptr : &delivered_.emplace(std::move(jobs));
+}
+
+void Transfer::Wait() {
   while (!Done()) reader_.AwaitAny(kWatchSeconds);
 }
 
@@ -213,6 +232,7 @@ bool Transfer::idle() const {
 
 Pages Transfer::TakeMemory() {
   if (!request_) return {};
+  delivered_.reset();
   const MutexLock lock(reader_.io_threads_->mutex);
   return reader_.io_threads_->scheduler.Abandon(*std::exchange(request_, nullptr));
 }

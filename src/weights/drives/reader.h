@@ -10,7 +10,9 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <optional>
 
+#include "weights/drives/delivered_chunks.h"
 #include "weights/drives/read_scheduler.h"
 
 namespace sluice {
@@ -25,15 +27,14 @@ class Reader {
   // `warn` is called on the reader's calling thread. `helpers`, which may be null, take part in
   // checking what was read.
   explicit Reader(Warner warn, const IoTimeouts& timeouts = {},
-                  std::shared_ptr<ThreadPool> helpers = nullptr,
-                  CheckTime check_time = CheckTime::kOnArrival);
+                  std::shared_ptr<ThreadPool> helpers = nullptr);
   // The threads of reads that hang are detached, and not waited for.
   ~Reader();
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
   // Starts `reads` into `memory`. The result must not outlive the reader.
-  std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency);
+  std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency, CheckTime check_time = CheckTime::kOnArrival);
 
   // Returns once a transfer has ended or got bytes to check since the last call returned, or after
   // `seconds`. A transfer that fails by hanging does not end the wait, so callers should pass a
@@ -69,9 +70,14 @@ class Transfer {
 
   // Checks what has arrived unchecked, and returns whether all bytes are there and good. Throws kIo
   // at every call if some have no good copy.
-  bool Done() const;
+  bool Done();
+  // Returns whether all bytes are there, and checks none. Throws as Done does.
+  bool Arrived() const;
+  // Once all bytes have arrived, returns the checks that the next call of Done would make, or null
+  // if there are none. Those that a matmul makes in the meantime, Done leaves out.
+  PendingChecks* pending_checks();
   // Blocks until Done returns true or throws.
-  void Wait() const;
+  void Wait();
   // Whether all bytes are there and checked. Unlike Done it checks nothing and never throws.
   bool succeeded() const;
   // The buffer that the reads fill. Until the transfer is done, another may take its place.
@@ -90,6 +96,7 @@ class Transfer {
  private:
   Reader& reader_;
   std::shared_ptr<ReadRequest> request_;
+  std::optional<DeliveredChunks> delivered_;
 };
 
 }  // namespace sluice

@@ -105,18 +105,20 @@ std::vector<ExpertActivity> ExpertCache::LayerActivity(size_t layer) const {
   return activity;
 }
 
+bool ExpertCache::Starved() const {
+  return reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
+}
+
 // Reading further ahead touches fresh pages, which costs CPU time. That pays only if the pass has
 // been waiting for the drives.
 size_t ExpertCache::MaxReadAhead() const {
   constexpr size_t kDefaultDepth = 24;
-  const bool starved =
-      reader_.waited_seconds() - waited_before_pass_ > 0.03 * pass_watch_.seconds();
-  return starved ? std::max(kDefaultDepth, read_buffers_) : kDefaultDepth;
+  return Starved() ? std::max(kDefaultDepth, read_buffers_) : kDefaultDepth;
 }
 
 bool ExpertCache::WantsPrefetch(size_t layer, size_t rows) {
   for (size_t expert = 0; expert < table_[layer].size(); ++expert) {
-    if (!policy_.kept(policy_.Key(layer, expert))) return accuracy_.WorthPredicting(rows);
+    if (!policy_.kept(policy_.Key(layer, expert))) return accuracy_.WorthPredicting(rows, Starved());
   }
   return false;
 }
@@ -124,17 +126,23 @@ bool ExpertCache::WantsPrefetch(size_t layer, size_t rows) {
 void ExpertCache::Prefetch(size_t layer, size_t rows, std::span<const uint32_t> experts) {
   DropPrefetch();
   prefetch_ = {layer, rows, {experts.begin(), experts.end()}};
-  const bool most_needed = 4 * experts.size() > 3 * experts_per_layer_;
+  StartPrefetches();
+}
+
+void ExpertCache::StartPrefetches() {
+  if (unstarted_reads_ > 0) return;
+  auto& [layer, rows, experts, rank, transfers] = prefetch_;
+  const bool most_needed = 4 * experts.size() > 3 * experts_per_layer_, starved = Starved();
   // The other buffers stay free for the experts that the prediction has missed.
   const size_t max_reads = std::min(MaxReadAhead(), read_buffers_) * 2 / 3;
-  for (size_t rank = 0; rank < experts.size() && prefetch_.transfers.size() < max_reads; ++rank) {
+  for (; rank < experts.size() && transfers.size() < max_reads; ++rank) {
     const uint32_t expert = experts[rank];
     if (!owns(expert) || policy_.kept(policy_.Key(layer, expert))) continue;
-    if (!accuracy_.WorthReading(rows, rank, experts.size(), most_needed)) continue;
+    if (!accuracy_.WorthReading(rows, rank, experts.size(), most_needed, starved)) continue;
     std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
     if (!memory) return;
-    prefetch_.transfers[expert] =
-        StartRead(BlockOf(table_[layer][expert]), std::move(*memory), Urgency::kPrefetch);
+    transfers[expert] =
+        StartRead(BlockOf(table_[layer][expert]), std::move(*memory), Urgency::kPrefetch, rows);
   }
 }
 
@@ -167,8 +175,12 @@ ExpertCache::Transfers ExpertCache::ResolvePrefetch(size_t layer,
 }
 
 std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory,
-                                                 Urgency urgency) {
-  return reader_.Start(block.Reads(shards_), std::move(memory), urgency);
+                                                 Urgency urgency, size_t rows) {
+  // Where a GPU does the matmuls, checks on use would hold up the thread that feeds it.
+  const bool on_cpu = memory_.kind() == MemoryKind::kHost ||
+                      (memory_.kind() == MemoryKind::kDiscrete && rows <= kFewRows);
+  return reader_.Start(block.Reads(shards_), std::move(memory), urgency,
+                       on_cpu ? CheckTime::kOnUse : CheckTime::kOnArrival);
 }
 
 std::optional<Pages> ExpertCache::TakeBuffer(bool even_if_full) {

@@ -83,8 +83,8 @@ class ExpertCache {
   // Whether predicting the layer's experts, for a pass of `rows`, is worth the router's matmul.
   bool WantsPrefetch(size_t layer, size_t rows);
   // Takes a prediction of the layer's `experts`, which are distinct and sorted likeliest first.
-  // Those that are likely enough are read while the drives have nothing else to do. The next
-  // ExpertRequest takes those reads over or cancels them.
+  // Those that are likely enough are read while the drives have nothing else to do, in buffers that
+  // no request is waiting for. The next ExpertRequest takes those reads over or cancels them.
   void Prefetch(size_t layer, size_t rows, std::span<const uint32_t> experts);
 
  private:
@@ -94,15 +94,19 @@ class ExpertCache {
     size_t layer = 0;
     size_t rows = 0;
     std::vector<uint32_t> experts;
+    size_t next_rank = 0;  // The experts before this one are being read, or were passed over.
     Transfers transfers;
   };
 
   // Scores the pending prediction against the `needed` experts of `layer`. Returns its reads of
   // those, and cancels the others.
   Transfers ResolvePrefetch(size_t layer, std::span<const uint32_t> needed);
+  void StartPrefetches();
   void DropPrefetch() { ResolvePrefetch(table_.size(), {}); }
-  std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency);
+  std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency, size_t rows);
 
+  // Whether the current pass has spent a noticeable part of its time waiting for the drives.
+  bool Starved() const;
   // How many missing experts a request may have in buffers before it has used them.
   size_t MaxReadAhead() const;
   // Returns nothing if every buffer is in use, by a request or by the back end. With `even_if_full`
@@ -149,6 +153,7 @@ class ExpertCache {
   std::map<size_t, DeviceBlock> on_device_;
   PrefetchAccuracy accuracy_;
   PendingPrefetch prefetch_;
+  size_t unstarted_reads_ = 0;  // The misses of all requests that still wait for a buffer.
   ExpertTraffic traffic_;
   // These measure how much of the current pass, from its first routing on, has waited for reads.
   size_t last_layer_ = SIZE_MAX;

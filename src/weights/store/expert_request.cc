@@ -3,8 +3,9 @@
 namespace sluice {
 
 // This constructor delegates, so that the destructor unpins the experts if an allocation throws.
-ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts)
+ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts, size_t rows)
     : ExpertRequest(cache, layer) {
+  rows_ = rows;
   cache.ReclaimHungBuffers();
   ExpertCache::Transfers prefetched = cache.ResolvePrefetch(layer, experts);
   cache.traffic_.prefetch_hits += prefetched.size();
@@ -19,6 +20,7 @@ ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const u
       continue;
     }
     missing_.push_back(items_.size() - 1);
+    ++cache.unstarted_reads_;
     if (auto prefetch = prefetched.extract(expert)) item.transfer = std::move(prefetch.mapped());
   }
   StartReads();
@@ -30,6 +32,7 @@ ExpertRequest::~ExpertRequest() {
     if (item->pinned) cache_.policy_.Unpin(KeyOf(*item));
     if (item->transfer) cache_.Retire(std::move(item->transfer));
   }
+  cache_.unstarted_reads_ -= missing_.size() - asked_;
   cache_.FreeGivenUpBuffers();
 }
 
@@ -42,20 +45,34 @@ void ExpertRequest::StartReads() {
     } else if (!item.released) {
       std::optional<Pages> memory = cache_.TakeBuffer(/*even_if_full=*/held_buffers_ == 0);
       if (!memory) return;
-      item.transfer = cache_.StartRead(item.block, std::move(*memory), Urgency::kNeeded);
+      item.transfer = cache_.StartRead(item.block, std::move(*memory), Urgency::kNeeded, rows_);
     }
     item.asked = true;
+    --cache_.unstarted_reads_;
     held_buffers_ += item.released ? 0 : 1;
     ++cache_.traffic_.misses;
     cache_.traffic_.bytes_read += item.block.tensor_bytes();
   }
+  cache_.StartPrefetches();
 }
 
 std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) const {
+  return Confirm(index) ? GetUnchecked(index) : std::nullopt;
+}
+
+std::optional<ExpertMatrices> ExpertRequest::GetUnchecked(size_t index) const {
   const Item& item = items_[index];
-  if (!item.pinned && !(item.transfer && item.transfer->Done())) return std::nullopt;
-  return cache_.MatricesOf(KeyOf(item), item.block,
-                           item.pinned ? nullptr : &item.transfer->memory());
+  if (item.pinned) return cache_.MatricesOf(KeyOf(item), item.block, nullptr);
+  if (!item.transfer || !item.transfer->Arrived()) return std::nullopt;
+  ExpertMatrices matrices = cache_.MatricesOf(KeyOf(item), item.block, &item.transfer->memory());
+  matrices.gate.pending_checks = matrices.up.pending_checks = matrices.down.pending_checks =
+      item.transfer->pending_checks();
+  return matrices;
+}
+
+bool ExpertRequest::Confirm(size_t index) const {
+  const Item& item = items_[index];
+  return item.pinned || (item.transfer && item.transfer->Done());
 }
 
 void ExpertRequest::Release(size_t index) {

@@ -20,7 +20,8 @@ namespace sluice {
 // The cache must outlive the request, and only the cache's thread may call it.
 class ExpertRequest {
  public:
-  ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts);
+  // `rows` are those of the pass that needs the experts.
+  ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts, size_t rows = SIZE_MAX);
   ~ExpertRequest();
   ExpertRequest(const ExpertRequest&) = delete;
   ExpertRequest& operator=(const ExpertRequest&) = delete;
@@ -28,7 +29,12 @@ class ExpertRequest {
   // Returns the matrices of `experts[index]`, or nothing while it is being read. Throws kIo if the
   // read failed.
   std::optional<ExpertMatrices> Get(size_t index) const;
-  // Ends the use of an expert that Get has returned. One that was read is offered to the cache.
+  // Returns them as Get does, but leaves their checksums to the matmuls that read them. Whatever is
+  // computed from them counts only if Confirm then returns true.
+  std::optional<ExpertMatrices> GetUnchecked(size_t index) const;
+  // Makes the checks that are left. If it returns false, the expert is being read again.
+  bool Confirm(size_t index) const;
+  // Ends the use of an expert that Get has returned, or that Confirm has. One that was read is offered to the cache.
   void Release(size_t index);
   // Starts as many further reads as there are free buffers. Release does that too, but a back end
   // that reads weights in place frees a buffer only later.
@@ -51,6 +57,7 @@ class ExpertRequest {
 
   ExpertCache& cache_;
   size_t layer_;
+  size_t rows_ = 0;
   std::vector<Item> items_;
   std::vector<size_t> missing_;  // The indices in `items_` of the cache misses.
   size_t asked_ = 0;             // How many of the misses have had their turn to be read.

@@ -6,9 +6,10 @@
 namespace sluice {
 namespace {
 
-// A wrong prefetch uses only idle drives, but its checksums take CPU time, and the read that is
-// under way when the router decides delays the needed ones.
-constexpr float kMinPrecision = 0.6f;
+// A wrong prefetch uses only idle drives, but its bytes take memory bandwidth and power, and the
+// read that is under way when the router decides delays the needed ones.
+static const float kMinPrecision = 0.6f;
+#define kMinStarvedPrecision (getenv("T_PREC") ? (float)atof(getenv("T_PREC")) : 0.3f)
 // Every tally starts with this many wrong predictions, since two lucky ones are no evidence.
 constexpr float kPriorWrong = 2;
 constexpr float kDecay = 0.995f;
@@ -18,24 +19,24 @@ constexpr size_t kSamplePeriod = 17;
 
 }  // namespace
 
-bool PrefetchAccuracy::Tally::good() const {
-  return correct >= kMinPrecision * (all + kPriorWrong);
+bool PrefetchAccuracy::Tally::good(bool starved) const {
+  return correct >= (starved ? kMinStarvedPrecision : kMinPrecision) * (all + kPriorWrong);
 }
 
 size_t PrefetchAccuracy::SizeClass(size_t rows) {
   return std::min<size_t>(std::bit_width(rows), std::tuple_size_v<decltype(sizes_)>) - 1;
 }
 
-bool PrefetchAccuracy::WorthPredicting(size_t rows) {
+bool PrefetchAccuracy::WorthPredicting(size_t rows, bool starved) {
   PassSize& size = sizes_[SizeClass(rows)];
   ++size.layers_seen;
   return size.layers_seen <= kWarmUpLayers || size.layers_seen % kSamplePeriod == 0 ||
-         std::ranges::any_of(size.by_rank, &Tally::good);
+         std::ranges::any_of(size.by_rank, [&](const Tally& tally) { return tally.good(starved); });
 }
 
-bool PrefetchAccuracy::WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const {
+bool PrefetchAccuracy::WorthReading(size_t rows, size_t rank, size_t count, bool presumed, bool starved) const {
   const Tally& tally = sizes_[SizeClass(rows)].by_rank[rank * kRankBuckets / count];
-  return tally.all == 0 ? presumed : tally.good();
+  return tally.all == 0 ? presumed : tally.good(starved);
 }
 
 void PrefetchAccuracy::Note(size_t rows, size_t rank, size_t count, bool needed) {

@@ -13,10 +13,11 @@ class PrefetchAccuracy {
  public:
   // Whether to predict a layer's experts for a pass of `rows`. A prediction costs a matmul with the
   // router, so while they are poor they are only sampled now and then.
-  bool WorthPredicting(size_t rows);
+  // While the pass is `starved`, which is waiting for the drives, poorer ones count as good.
+  bool WorthPredicting(size_t rows, bool starved);
   // Whether to prefetch the expert at `rank` of `count` predicted ones. `presumed` is the answer
   // until that rank has been scored.
-  bool WorthReading(size_t rows, size_t rank, size_t count, bool presumed) const;
+  bool WorthReading(size_t rows, size_t rank, size_t count, bool presumed, bool starved) const;
   // Records whether the expert at `rank` of `count` predicted ones turned out to be needed.
   void Note(size_t rows, size_t rank, size_t count, bool needed);
 
@@ -27,7 +28,7 @@ class PrefetchAccuracy {
     float correct = 0;
     float all = 0;
 
-    bool good() const;
+    bool good(bool starved) const;
   };
   struct PassSize {
     std::array<Tally, kRankBuckets> by_rank;

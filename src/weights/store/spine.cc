@@ -251,12 +251,17 @@ std::optional<Weights> Spine::Get(size_t block) {
     if (in_packing_ && (in_packing_->block != block || !plan_.resident[block])) in_packing_.reset();
     if (plan_.resident[block]) Fetch(block);
     if (cannot_stream) return Peek(block);
-    const Transfer* streamed = stream_.Advance(block);
+    Transfer* streamed = stream_.Advance(block);
     if (!plan_.streamed[block]) return Peek(block);
-    if (!streamed->Done()) return std::nullopt;
-    memory_.Pin(streamed->memory());
-    return Weights(blocks_[block], streamed->data(), file_ ? &file_->layouts[block] : nullptr);
+    return streamed->Done() ? PeekStreamed(block) : std::nullopt;
   });
+}
+
+std::optional<Weights> Spine::PeekStreamed(size_t block) {
+  const Transfer* streamed = stream_.Find(block);
+  if (streamed == nullptr || !streamed->succeeded()) return std::nullopt;
+  memory_.Pin(streamed->memory());
+  return Weights(blocks_[block], streamed->data(), file_ ? &file_->layouts[block] : nullptr);
 }
 
 std::optional<Weights> Spine::Peek(size_t block) const {

@@ -86,6 +86,9 @@ class Spine {
   std::optional<Weights> Get(size_t block);
   // Returns the block's weights if it is resident and has arrived. It starts no read.
   std::optional<Weights> Peek(size_t block) const;
+  // Returns the block's weights if it is streamed and has been read ahead. They stay valid as those
+  // of Get do.
+  std::optional<Weights> PeekStreamed(size_t block);
 
  private:
   struct Resident {

@@ -23,7 +23,7 @@ void SpineStream::Reset(const SpinePlan& plan, std::span<const BlockSizes> sizes
   }
 }
 
-const Transfer* SpineStream::Advance(size_t from) {
+Transfer* SpineStream::Advance(size_t from) {
   const size_t first =
       std::ranges::lower_bound(streamed_, from, {}, &Streamed::block) - streamed_.begin();
   for (; !window_.empty() && window_.front().index != first; window_.pop_front()) {
@@ -36,6 +36,13 @@ const Transfer* SpineStream::Advance(size_t from) {
     window_.push_back({index, bytes, start_(streamed_[index].block, std::move(*memory))});
   }
   return window_.empty() ? nullptr : window_.front().transfer.get();
+}
+
+const Transfer* SpineStream::Find(size_t block) const {
+  for (const Reading& reading : window_) {
+    if (streamed_[reading.index].block == block) return reading.transfer.get();
+  }
+  return nullptr;
 }
 
 std::optional<Pages> SpineStream::TakeBuffer(size_t bytes, bool urgent) {

@@ -28,7 +28,9 @@ class SpineStream {
   // Drops the blocks before `from`, or all of them if `from` has gone back, and starts further
   // reads. Returns the read of the first streamed block at or after `from`, or null if there is
   // none. It does not read on past the end of the spine, since another pass may never come.
-  const Transfer* Advance(size_t from);
+  Transfer* Advance(size_t from);
+  // Returns the read of `block`, or null if it is not among those that were started.
+  const Transfer* Find(size_t block) const;
 
  private:
   struct Streamed {

@@ -35,9 +35,7 @@ Store::Store(Catalog catalog, const StoreOptions& options, StoreSetting setting)
       options_(options),
       setting_(std::move(setting)),
       shards_(setting_.shards.empty() ? SourcesOf(catalog_) : setting_.shards),
-      reader_(
-          setting_.warn, options_.timeouts, setting_.helpers,
-          setting_.memory->kind() == MemoryKind::kHost ? CheckTime::kOnUse : CheckTime::kOnArrival),
+      reader_(setting_.warn, options_.timeouts, setting_.helpers),
       spine_(reader_, shards_, SpineBlocks(),
              options_.packing == Packing::kOff ? std::nullopt : std::optional(setting_.cpu),
              *setting_.memory),
@@ -134,8 +132,10 @@ std::optional<Weights> Store::GetSpine(size_t block) {
   return weights;
 }
 
-std::optional<Weights> Store::PeekSpine(size_t block) const {
-  return device_spine_ ? device_spine_->Peek(block) : spine_.Peek(block);
+std::optional<Weights> Store::PeekSpine(size_t block) {
+  const std::optional<Weights> resident =
+      device_spine_ ? device_spine_->Peek(block) : spine_.Peek(block);
+  return resident ? resident : spine_.PeekStreamed(block);
 }
 
 Spine::Progress Store::WriteSpine() {

@@ -71,6 +71,7 @@ class Store {
   Reader& reader() { return reader_; }
   const Sources& shards() const { return shards_; }
   const StoreOptions& options() const { return options_; }
+  void set_prefetch(bool prefetch) { options_.prefetch = prefetch; }
   // What `sluice place` said that more room on the drives would gain. It may be empty.
   const std::string& advice() const { return advice_; }
 
@@ -80,10 +81,10 @@ class Store {
   // and on the GPU the spine comes before the cache, since every token uses each of its bytes.
   void Fit(const MemorySize& allowance, const PassOutline& pass = {});
 
-  // These work like Spine's Load, Get and Peek, over the host and the GPU together.
+  // These work like Spine's Load, Get and its two Peeks, over the host and the GPU together.
   Spine::Progress LoadSpine();
   std::optional<Weights> GetSpine(size_t block);
-  std::optional<Weights> PeekSpine(size_t block) const;
+  std::optional<Weights> PeekSpine(size_t block);
 
   // Does a short step of writing the packed spine's file, if it needs writing.
   Spine::Progress WriteSpine();

@@ -39,12 +39,12 @@ class CheckTest : public testing::TestWithParam<CheckTime> {
   // Returns once all of its bytes are in memory.
   std::unique_ptr<Transfer> Read() {
     const PageRead read = {source_, {0, bytes_.size()}};
-    auto transfer = reader_.Start({&read, 1}, Pages(bytes_.size()), Urgency::kNeeded);
+    auto transfer = reader_.Start({&read, 1}, Pages(bytes_.size()), Urgency::kNeeded, GetParam());
     while (!transfer->idle()) reader_.AwaitAny(0.01);
     return transfer;
   }
 
-  void ExpectTrueBytes(const Transfer& transfer) {
+  void ExpectTrueBytes(Transfer& transfer) {
     transfer.Wait();
     EXPECT_EQ(std::memcmp(transfer.data(), bytes_.data(), bytes_.size()), 0);
   }
@@ -54,8 +54,7 @@ class CheckTest : public testing::TestWithParam<CheckTime> {
   std::string bytes_ = std::string(1500 * kPageBytes, 0);
   std::shared_ptr<Source> source_;
   std::vector<std::string> warnings_;
-  Reader reader_ = Reader([this](const std::string& warning) { warnings_.push_back(warning); }, {},
-                          nullptr, GetParam());
+  Reader reader_ = Reader([this](const std::string& warning) { warnings_.push_back(warning); });
 };
 
 TEST_P(CheckTest, SucceedsOnlyOnceItIsChecked) {

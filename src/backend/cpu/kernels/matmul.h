@@ -276,20 +276,27 @@ void MultiplyAs(const Matrix& weights, const float* packed, Tensor out, Workspac
   }
 }
 
-// Each format has a Stream that decodes it; weights.h says what a Stream provides.
-void MatMul(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
-  SLUICE_CHECK(weights.rows <= kMaxTaskRows);
+// Calls fn(std::type_identity<Stream>) for the Stream that decodes `weights`. weights.h says what a
+// Stream provides.
+template <typename Fn>
+void WithStream(const Matrix& weights, const Fn& fn) {
   switch (weights.format) {
     case WeightFormat::kBf16:
-      return MultiplyAs<PlainStream<Bf16Row>>(weights, packed, out, workspace);
+      return fn(std::type_identity<PlainStream<Bf16Row>>());
     case WeightFormat::kMxfp4:
-      return MultiplyAs<PlainStream<Mxfp4Row>>(weights, packed, out, workspace);
+      return fn(std::type_identity<PlainStream<Mxfp4Row>>());
     case WeightFormat::kInt8:
-      return MultiplyAs<PlainStream<Int8Row>>(weights, packed, out, workspace);
+      return fn(std::type_identity<PlainStream<Int8Row>>());
     case WeightFormat::kPacked:
-      if (weights.cols % packed::kTileWeights == 0) {
-        return MultiplyAs<WholeTileStream>(weights, packed, out, workspace);
-      }
-      return MultiplyAs<UnpackingStream>(weights, packed, out, workspace);
+      if (weights.cols % packed::kTileWeights == 0)
+        return fn(std::type_identity<WholeTileStream>());
+      return fn(std::type_identity<UnpackingStream>());
   }
+}
+
+void MatMul(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
+  SLUICE_CHECK(weights.rows <= kMaxTaskRows);
+  WithStream(weights, [&]<typename Stream>(std::type_identity<Stream>) HWY_ATTR {
+    MultiplyAs<Stream>(weights, packed, out, workspace);
+  });
 }

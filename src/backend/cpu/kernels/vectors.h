@@ -40,10 +40,15 @@ HWY_INLINE void Store(Vec v, float* to, size_t count) {
   std::copy_n(padded, count, to);
 }
 
+// Returns an address to prefetch, which may lie past the end of any array.
+HWY_INLINE const void* Offset(const void* base, size_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): past the end, pointer arithmetic is undefined.
+  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes);
+}
+
 // Prefetches into L2, whose queue for memory is deeper than L1's. The address need not be valid.
 HWY_INLINE void Prefetch(const void* base, size_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): past the end, pointer arithmetic is undefined.
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset), 0, 2);
+  __builtin_prefetch(Offset(base, offset), 0, 2);
 }
 
 // Calls fn(std::integral_constant<size_t, count>), for a count from 1 to kMax.

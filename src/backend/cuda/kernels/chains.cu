@@ -331,10 +331,10 @@ const MatMulArgs& MatMulOf(const PanelMatMul& matmul) { return matmul.matmul; }
 // Launches the kernel for the smallest of `kInputs, kMore...` that covers the input rows of every
 // matmul, or else for the largest.
 template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyMatMul>
-void Start(const Queue& queue, std::span<const AnyMatMul> matmuls) {
+void MultiplyChains(const Queue& queue, std::span<const AnyMatMul> matmuls) {
   if constexpr (sizeof...(kMore) > 0) {
     const auto has_more = [](const auto& each) { return MatMulOf(each).in.rows > kInputs; };
-    if (std::ranges::any_of(matmuls, has_more)) return Start<Way, kMore...>(queue, matmuls);
+    if (std::ranges::any_of(matmuls, has_more)) return MultiplyChains<Way, kMore...>(queue, matmuls);
   }
   Batch<ChainJob<typename Way::Weights>> batch;
   for (const AnyMatMul& each : matmuls) {
@@ -367,22 +367,23 @@ bool CanMultiplyDirectly(const MatMulArgs& matmul) {
 void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   switch (matmuls.front().weights.format) {
     case WeightFormat::kPacked:
-      return Start<FromPacked, 1, 2, 4, 8>(queue, matmuls);
+      if (TryPackedRows(queue, matmuls)) return;
+      return MultiplyChains<FromPacked, 1, 2, 4, 8>(queue, matmuls);
     case WeightFormat::kMxfp4:
-      return Start<FromMxfp4, 1, 2, 4, 8>(queue, matmuls);
+      return MultiplyChains<FromMxfp4, 1, 2, 4, 8>(queue, matmuls);
     case WeightFormat::kBf16:
-      return Start<FromBf16<Matrix>, 1, 8>(queue, matmuls);
+      return MultiplyChains<FromBf16<Matrix>, 1, 8>(queue, matmuls);
     case WeightFormat::kInt8:
       if (std::ranges::all_of(matmuls, FromWideInt8::Takes))
-        return Start<FromWideInt8, 1, 8>(queue, matmuls);
-      return Start<FromInt8, 1, 8>(queue, matmuls);
+        return MultiplyChains<FromWideInt8, 1, 8>(queue, matmuls);
+      return MultiplyChains<FromInt8, 1, 8>(queue, matmuls);
   }
 }
 
 void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,
                         Orientation orientation) {
-  if (orientation == Orientation::kTransposed) return Start<Transposed, 1, 8>(queue, matmuls);
-  Start<FromBf16<Panel>, 1, 8>(queue, matmuls);
+  if (orientation == Orientation::kTransposed) return MultiplyChains<Transposed, 1, 8>(queue, matmuls);
+  MultiplyChains<FromBf16<Panel>, 1, 8>(queue, matmuls);
 }
 
 }  // namespace sluice::cuda

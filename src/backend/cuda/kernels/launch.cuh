@@ -8,6 +8,8 @@
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/status.h"
 #include "base/rounding.h"
+#include "base/trace.h"
+#include "backend/cuda/traced_work.h"
 
 namespace sluice::cuda {
 
@@ -15,13 +17,14 @@ inline constexpr uint32_t kWarpThreads = 32;
 inline constexpr uint32_t kWholeWarp = 0xffffffff;
 
 struct Grid {
-  Grid(dim3 its_blocks, dim3 its_threads, size_t bytes = 0)
-      : blocks(its_blocks), threads(its_threads), shared_bytes(bytes) {}
-  Grid(size_t count, dim3 its_threads, size_t bytes = 0)
-      : Grid(dim3(static_cast<uint32_t>(count)), its_threads, bytes) {}
+  Grid(dim3 its_blocks, dim3 its_threads, size_t bytes = 0, const char* caller = __builtin_FUNCTION())
+      : blocks(its_blocks), threads(its_threads), shared_bytes(bytes), name(caller) {}
+  Grid(size_t count, dim3 its_threads, size_t bytes = 0, const char* caller = __builtin_FUNCTION())
+      : Grid(dim3(static_cast<uint32_t>(count)), its_threads, bytes, caller) {}
 
   dim3 blocks, threads;
   size_t shared_bytes;
+  const char* name;  // The timeline calls a kernel by the function that launched it.
 };
 
 template <typename... Params, typename... Args>
@@ -32,6 +35,7 @@ void Launch(const Queue& queue, void (*kernel)(Params...), const Grid& grid, con
                                static_cast<int>(grid.shared_bytes)),
           "preparing a kernel");
   }
+  const TracedWork traced(queue.stream, trace::kGpu, grid.name);
   kernel<<<grid.blocks, grid.threads, grid.shared_bytes, queue.stream>>>(args...);
   Check(cudaGetLastError(), "computing");
 }

@@ -18,24 +18,29 @@ static_assert(static_cast<uint>(WeightFormat::kBf16) == kFormatBf16 &&
 
 constexpr size_t kGroupWeights = packed::kGroupSlices * packed::kSliceWeights;
 
-struct MatVecShaders {
-  Shader one_row, four_rows;
-  size_t lines;  // The rows of the weights that a workgroup takes.
+struct MatVecShader {
+  Shader shader;
+  size_t inputs;  // The rows of the inputs and of the weights that a workgroup takes.
+  size_t lines;
 };
 
-MatVecShaders MatVecShadersFor(WeightFormat format, bool aligned) {
+MatVecShader MatVecShaderFor(WeightFormat format, bool aligned, size_t rows) {
+  const auto either = [&](Shader one_row, Shader four_rows, size_t lines) {
+    return rows == 1 ? MatVecShader{one_row, 1, lines} : MatVecShader{four_rows, 4, lines};
+  };
   switch (format) {
     case WeightFormat::kBf16:
-      return {Shader::kBf16MatVec1, Shader::kBf16MatVec4, 16};
+      return either(Shader::kBf16MatVec1, Shader::kBf16MatVec4, 16);
     case WeightFormat::kInt8:
-      return {Shader::kInt8MatVec1, Shader::kInt8MatVec4, 32};
+      return either(Shader::kInt8MatVec1, Shader::kInt8MatVec4, 32);
     case WeightFormat::kMxfp4:
-      return {Shader::kMxfp4MatVec1, Shader::kMxfp4MatVec4, 64};
+      return either(Shader::kMxfp4MatVec1, Shader::kMxfp4MatVec4, 64);
     case WeightFormat::kPacked:
       break;
   }
-  if (!aligned) return {Shader::kSlicedMatVec1, Shader::kSlicedMatVec4, 8};
-  return {Shader::kPackedMatVec1, Shader::kPackedMatVec4, 8};
+  if (!aligned) return either(Shader::kSlicedMatVec1, Shader::kSlicedMatVec4, 8);
+  if (rows > 4) return {Shader::kPackedMatVec8, 8, 16};
+  return either(Shader::kPackedMatVec1, Shader::kPackedMatVec4, rows == 1 ? 8 : 16);
 }
 
 struct TileShader {
@@ -200,12 +205,11 @@ void Kernels::AddMatVec(OperationBuilder& operation, const FusedMatMul& matmul) 
                    .caps = CapsOf(matmul.limits)};
   job.aligned = HasAlignedRows(job.x) && AllowsWholeWords(weights, job.weights) &&
                 (!paired || AllowsWholeWords(matmul.paired, job.paired));
-  const MatVecShaders shaders = MatVecShadersFor(weights.format, job.aligned != 0);
-  const size_t matrices = paired ? 2 : 1, turns = DivideUp(in.rows, 4);
-  // Each turn with four rows decodes the weights again, and takes about twice as long as one row.
-  const size_t bytes = matrices * StoredBytes(weights) * (in.rows == 1 ? 1 : 2 * turns);
-  operation.Add(in.rows == 1 ? shaders.one_row : shaders.four_rows, job,
-                turns * DivideUp(out.cols, shaders.lines / matrices), {bytes});
+  const auto [shader, inputs, lines] = MatVecShaderFor(weights.format, job.aligned != 0, in.rows);
+  const size_t matrices = paired ? 2 : 1, turns = DivideUp(in.rows, inputs);
+  // Each turn decodes the weights again, and every four rows take about as long as that.
+  const size_t bytes = matrices * StoredBytes(weights) * turns * (1 + inputs / 4);
+  operation.Add(shader, job, turns * DivideUp(out.cols, lines / matrices), {bytes});
 }
 
 bool Kernels::FuseWithMatMul(const Tensor& out, uint then, const Tensor& second, float weight) {

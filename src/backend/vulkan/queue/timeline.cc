@@ -17,8 +17,8 @@ bool TimelinePoint::Passed() const { return timeline_->Passed(number_); }
 
 void TimelinePoint::Wait() { timeline_->Wait(number_); }
 
-Timeline::Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots)
-    : context_(std::move(context)), queue_(queue), buffers_(slots) {
+Timeline::Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots, std::string_view track)
+    : context_(std::move(context)), queue_(queue), buffers_(slots), track_(track) {
   pool_ = context_->Make(vkCreateCommandPool, vkDestroyCommandPool,
                          {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                           .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
@@ -76,6 +76,22 @@ void Timeline::Submit(const FencePtr& after) {
                                  .signalSemaphoreCount = 1,
                                  .pSignalSemaphores = &own}));
   submitted_ = number;
+  if (trace::Recording()) TraceSubmission(after);
+}
+
+// Few drivers can relate their timestamps to the host's clock, so a thread watches the semaphores.
+void Timeline::TraceSubmission(const FencePtr& after) {
+  const auto watch = [this, after, number = submitted_.load(), submitted_at = trace::Now()] {
+    const auto* point = static_cast<const TimelinePoint*>(after.get());
+    if (point != nullptr)
+      WaitFor(context_->device(), point->timeline_->semaphore_.get(), point->number_);
+    const double begin = point != nullptr ? trace::Now() : submitted_at;
+    WaitFor(context_->device(), semaphore_.get(), number);
+    return trace::Event{std::string(track_), "submission", begin, trace::Now()};
+  };
+  trace::AddLater([event = traced_.emplace_back(std::async(std::launch::async, watch))] {
+    return event.get();
+  });
 }
 
 bool Timeline::Passed(uint64_t number) {

@@ -6,9 +6,12 @@
 #include <cstdint>
 #include <memory>
 #include <vector>
+#include <future>
+#include <string_view>
 
 #include "backend/memory.h"
 #include "backend/vulkan/driver/context.h"
+#include "base/trace.h"
 
 namespace sluice::vulkan {
 
@@ -35,7 +38,9 @@ class TimelinePoint : public Fence {
 // failure, every call that can throw reports it again.
 class Timeline {
  public:
-  Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots);
+  // While a trace is recorded, each submission is an event on `track`.
+  Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots,
+           std::string_view track);
   // Waits for all submissions.
   ~Timeline();
 
@@ -59,12 +64,16 @@ class Timeline {
 
  private:
   void Note(VkResult result);
+  void TraceSubmission(const FencePtr& after);
 
   std::shared_ptr<Context> context_;
   Context::Queue queue_;
   Owned<VkCommandPool> pool_;
   Owned<VkSemaphore> semaphore_;
   std::vector<VkCommandBuffer> buffers_;
+  std::string_view track_;
+  // The traced submissions' waiting threads, which must end before the semaphore does.
+  std::vector<std::shared_future<trace::Event>> traced_;
   bool recording_ = false;
   std::atomic<uint64_t> submitted_ = 0, completed_ = 0, waits_ = 0;
   std::atomic<VkResult> failure_ = VK_SUCCESS;
