@@ -28,4 +28,8 @@ uint64_t Checksum(std::span<const std::byte> bytes) {
   return XXH3_64bits_digest(state.get());
 }
 
+uint64_t ChecksumOfCached(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 }  // namespace sluice

@@ -18,6 +18,8 @@ constexpr uint64_t Scramble(uint64_t x) {
 
 // Returns the 64-bit XXH3 of `bytes`. Files store the result, so it must never change.
 uint64_t Checksum(std::span<const std::byte> bytes);
+// Returns the same, twice as fast if the bytes are in the CPU's cache and slower if they are not.
+uint64_t ChecksumOfCached(std::span<const std::byte> bytes);
 inline uint64_t TextChecksum(std::string_view text) {
   return Checksum(std::as_bytes(std::span(text)));
 }

@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "base/trace.h"
+
 namespace sluice {
 namespace {
 
@@ -25,7 +27,9 @@ ExpertRunner::ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertSha
     own_.push_back(each);
     experts.push_back(each.expert);
   }
+  std::optional<trace::Span> span(std::in_place, trace::kPass, "requesting experts");
   request_.emplace(cache, layer, experts, precisions.size());
+  span.emplace(trace::kPass, "scoring experts");
   cache.Observe(layer, routing.experts, shape.top_k, routing.sequences);
 }
 

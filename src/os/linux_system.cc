@@ -1,5 +1,7 @@
 #include <malloc.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -147,6 +149,22 @@ void UseAllCores() {
   std::memset(&all, 0xff, sizeof all);
   // The kernel keeps the mask within the cgroup's CPUs. If the call fails, Sluice is only slower.
   sched_setaffinity(0, sizeof all, &all);
+}
+
+// Since Linux 6.12 a thread may ask for a short time slice, and then preempts those with longer
+// ones. Older kernels ignore it. See sched_setattr(2), for which older C libraries have no header.
+void PreferQuickWakeUps() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_nanoseconds, deadline, period;
+  } attributes = {};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
+  if (attributes.policy != SCHED_OTHER || getenv("T_NOSLICE")) return;
+  attributes.slice_nanoseconds = 100'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 std::string CpuName() {

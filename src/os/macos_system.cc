@@ -68,6 +68,9 @@ size_t UsableCores(const std::filesystem::path& /*root*/) {
 
 void UseAllCores() {}  // macOS does not bind threads to cores.
 
+// On a Mac no compute thread spins, and the system favours threads that have just woken.
+void PreferQuickWakeUps() {}
+
 std::string CpuName() { return SystemText("machdep.cpu.brand_string"); }
 
 // The footprint, unlike the resident size, keeps what has been compressed.

@@ -22,6 +22,10 @@ size_t UsableCores(const std::filesystem::path& root = "/");
 // that it starts.
 void UseAllCores();
 
+// Asks that this thread, which only ever runs briefly, gets a core as soon as it wakes, even if all
+// are busy. Otherwise it may wait for a millisecond or more.
+void PreferQuickWakeUps();
+
 std::string CpuName();
 
 // Returns this process's resident memory. It first gives the heap's free pages back to the system,

@@ -92,7 +92,7 @@ TEST(MatMul, HasTheFixedOrdersBitsAtEveryShape) {
   constexpr Shape kShapes[] = {{1, 1, 1},      {1, 101, 96},   {2, 7, 33},     {3, 50, 2080},
                                {4, 17, 31},    {5, 97, 64},    {6, 5, 1030},   {7, 200, 32},
                                {13, 49, 2100}, {67, 25, 1056}, {150, 110, 70}, {1, 19, 256},
-                               {9, 30, 1280}, {48, 300, 1100}, {257, 33, 96}};
+                               {9, 30, 1280}, {73, 300, 1100}, {257, 33, 96}};
   std::mt19937 random(1);
   for (const WeightFormat format :
        {WeightFormat::kBf16, WeightFormat::kMxfp4, WeightFormat::kInt8}) {

@@ -156,7 +156,7 @@ TEST(Packed, MatMulsHaveTheBitsOfPlainOnes) {
     const Matrix plain = {WeightFormat::kBf16, std::as_bytes(std::span(weights)).data(), nullptr,
                           kRows, cols};
     const Matrix packed = PackedMatrix(bytes, kRows, cols);
-    for (const size_t inputs : {1, 2, 3, 4, 9}) {
+    for (const size_t inputs : {1, 2, 3, 4, 9, 77}) {
       const Table x = RandomTable(random, inputs, cols),
                   y = RandomTable(random, inputs, kRows - kFirst);
       const auto matmuls = [&](const Matrix& matrix) {

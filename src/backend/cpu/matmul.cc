@@ -11,9 +11,9 @@ namespace sluice::cpu {
 namespace {
 
 // From so many input rows on, transposing the weights for Kernels::matmul_by_chains pays.
-static const size_t kMinChainRows = getenv("T_MIN") ? atoi(getenv("T_MIN")) : 48;
-// These limit the weights and the outputs of one such task, and so its workspace.
-static const size_t kMaxChainWeights = getenv("T_W") ? atoi(getenv("T_W")) : 1'200'000, kMaxChainOutputs = 49'152;
+constexpr size_t kMinChainRows = 72;
+// Such a task's weights should about fit the L2 cache. The two limits bound its workspace.
+constexpr size_t kChainWeights = 700'000, kMaxChainWeights = 1'200'000, kMaxChainOutputs = 49'152;
 
 // One task: some rows of one matmul's inputs while packing, or of its weights while multiplying.
 struct RowRange {
@@ -25,9 +25,10 @@ struct RowRange {
 // Returns the most weight rows for a task of matmul_by_chains, or 0 if that does not suit `matmul`.
 size_t MaxChainTaskRows(const MatMulArgs& matmul) {
   if (matmul.in.rows < kMinChainRows || matmul.weights.format == WeightFormat::kInt8) return 0;
-  return RoundDown(std::min(kMaxChainWeights / RoundUp(matmul.in.cols, kBlockCols),
-                            kMaxChainOutputs / matmul.in.rows),
-                   kChainTaskUnit);
+  const size_t cols = RoundUp(matmul.in.cols, kBlockCols);
+  const size_t rows = std::max(kChainWeights / cols, kChainTaskUnit);
+  if (rows * cols > kMaxChainWeights) return 0;
+  return RoundDown(std::min(rows, kMaxChainOutputs / matmul.in.rows), kChainTaskUnit);
 }
 
 bool ByChains(const MatMulArgs& matmul) { return MaxChainTaskRows(matmul) > 0; }

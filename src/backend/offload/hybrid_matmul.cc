@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "base/stopwatch.h"
 
@@ -10,6 +11,21 @@ namespace sluice {
 namespace {
 
 size_t FloatsOf(const Tensor& tensor) { return tensor.rows * tensor.cols; }
+
+// Cuts contiguous tensors from the host buffer.
+class HostCutter {
+ public:
+  explicit HostCutter(const Tensor& buffer) : buffer_(buffer) {}
+
+  Tensor Take(const Tensor& like) {
+    const size_t first = std::exchange(used_, used_ + FloatsOf(like));
+    return {buffer_.Cols(first, FloatsOf(like)).data, like.rows, like.cols, like.cols};
+  }
+
+ private:
+  Tensor buffer_;
+  size_t used_ = 0;
+};
 
 double WeightBytes(std::span<const MatMulArgs> matmuls) {
   double bytes = 0;
@@ -92,17 +108,12 @@ void HybridMatMul::SendUpTo(double bytes, Division& division) const {
 
 HybridMatMul::HostWork HybridMatMul::OnHost(std::span<const MatMulArgs> matmuls) const {
   HostWork work;
-  size_t used = 0;
-  const auto take = [&](const Tensor& like) {
-    used += FloatsOf(like);
-    return Tensor{host_.Cols(used - FloatsOf(like), FloatsOf(like)).data, like.rows, like.cols,
-                  like.cols};
-  };
+  HostCutter host(host_);
   for (const MatMulArgs& matmul : matmuls) {
     if (work.inputs.empty() || work.inputs.back().from != matmul.in) {
-      work.inputs.push_back({matmul.in, take(matmul.in)});
+      work.inputs.push_back({matmul.in, host.Take(matmul.in)});
     }
-    work.outputs.push_back({take(matmul.out), matmul.out});
+    work.outputs.push_back({host.Take(matmul.out), matmul.out});
     work.matmuls.push_back({matmul.weights, work.inputs.back().to, work.outputs.back().from});
   }
   return work;
@@ -132,6 +143,29 @@ void HybridMatMul::Run(const Division& division, Orientation orientation,
   device_.Copy(work.outputs);
 }
 
+bool HybridMatMul::TryOnCpu(const FeedForwardArgs& args) {
+  size_t floats = FloatsOf(args.gate) + FloatsOf(args.up);
+  for (const FeedForward& part : args.parts) floats += FloatsOf(part.in) + FloatsOf(part.out);
+  if (floats > host_.cols) return false;
+  HostCutter host(host_);
+  std::vector<FeedForward> parts(args.parts.begin(), args.parts.end());
+  std::vector<TensorCopy> inputs, outputs;
+  for (FeedForward& part : parts) {
+    if (inputs.empty() || inputs.back().from != part.in)
+      inputs.push_back({part.in, host.Take(part.in)});
+    outputs.push_back({host.Take(part.out), part.out});
+    part.in = inputs.back().to;
+    part.out = outputs.back().from;
+    for (const Matrix& each : {part.gate, part.up, part.down})
+      traffic_.on_cpu += UploadLayout::Bytes(each);
+  }
+  device_.Copy(inputs);
+  device_.RecordFence()->Wait();
+  cpu_->FeedForwards({parts, args.limits, host.Take(args.gate), host.Take(args.up)});
+  device_.Copy(outputs);
+  return true;
+}
+
 void HybridMatMul::AwaitUploads() {
   const StagingRing::UploadStats stats = staging_.Finish();
   pcie_rate_.Note(static_cast<double>(stats.bytes), stats.copy_seconds);
@@ -152,6 +186,8 @@ void HybridMatMul::MatMul(std::span<const MatMulArgs> matmuls, Orientation orien
 
 void HybridMatMul::FeedForwards(const FeedForwardArgs& args) {
   Division first = Divide(args.GateAndUp()), second = Divide(args.Down());
+  const auto unchecked = [](const FeedForward& part) { return part.gate.pending_checks != nullptr; };
+  if (first.sent.empty() && std::ranges::all_of(args.parts, unchecked) && TryOnCpu(args)) return;
   const double first_bytes = WeightBytes(first.sent) + WeightBytes(first.kept);
   const double second_bytes = WeightBytes(second.sent) + WeightBytes(second.kept);
   // The uploads go first to the down projections, as far as the ring can take those early. At best

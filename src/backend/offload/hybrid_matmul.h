@@ -73,6 +73,9 @@ class HybridMatMul {
   // the CPU begins, so that PCIe does not idle.
   void Run(const Division& division, Orientation orientation,
            std::span<const MatMulArgs> next = {});
+  // Runs the whole MLPs on the CPU, which saves a round trip to the GPU for the gated linear unit.
+  // Returns false, with nothing done, if the host buffer is too small.
+  bool TryOnCpu(const FeedForwardArgs& args);
   void AwaitUploads();
 
   Device& device_;

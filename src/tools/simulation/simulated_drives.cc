@@ -21,10 +21,7 @@ class PacedFile final : public ForwardingFile {
   void ReadPages(uint64_t offset, std::span<std::byte> out) const override {
     const auto complete_at = drive_->Book(out.size());
     ForwardingFile::ReadPages(offset, out);
-    // A timer fires late by about this much, and a drive's interrupt does not.
-    constexpr std::chrono::microseconds kTimerSlack(50);
-    std::this_thread::sleep_until(complete_at - kTimerSlack);
-    while (std::chrono::steady_clock::now() < complete_at) std::this_thread::yield();
+    std::this_thread::sleep_until(complete_at);
   }
 
  private:

@@ -26,7 +26,7 @@ void DeliveredChunks::CheckChunksStartingIn(std::span<const std::byte> bytes) {
     return std::ranges::lower_bound(chunks_, at, {}, &Chunk::start);
   };
   for (Chunk& chunk : std::span(from(bytes.data()), from(bytes.data() + bytes.size())))
-    chunk.good = jobs_[chunk.job].IsGood(chunk.number);
+    chunk.good = jobs_[chunk.job].IsGood(chunk.number, ChecksumOfCached);
 }
 
 ChunkSet DeliveredChunks::GoodOf(const ReadJob& job) const {

@@ -54,10 +54,10 @@ std::span<std::byte> ReadJob::PlaceOf(size_t first, size_t count) const {
   return {memory->data() + (static_cast<int64_t>(pages.offset) + memory_shift), pages.bytes};
 }
 
-bool ReadJob::IsGood(size_t chunk) const {
+bool ReadJob::IsGood(size_t chunk, decltype(&Checksum) checksum) const {
   const Stripe& own = StripeOf(*this);
   return source->sums.empty() || source->sums[own.first_chunk + chunk] ==
-                                     source->SumOf(own, chunk, PlaceOf(chunk, 1).data());
+                                     source->SumOf(own, chunk, PlaceOf(chunk, 1).data(), checksum);
 }
 
 std::string ChecksumFault(const File& file, ByteRange chunk) {

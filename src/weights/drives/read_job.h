@@ -35,7 +35,7 @@ struct ReadJob {
   // Where in `memory` the `count` chunks from `first` on belong.
   std::span<std::byte> PlaceOf(size_t first, size_t count) const;
   // Whether the chunk in `memory` has its checksum, or the source has none.
-  bool IsGood(size_t chunk) const;
+  bool IsGood(size_t chunk, decltype(&Checksum) checksum = Checksum) const;
 };
 
 struct ReadOutcome {

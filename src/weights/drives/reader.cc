@@ -8,6 +8,7 @@
 #include "base/mutex.h"
 #include "base/spin.h"
 #include "base/stopwatch.h"
+#include "os/system.h"
 
 namespace sluice {
 namespace {
@@ -23,15 +24,10 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   IoThreads(const IoTimeouts& timeouts, std::shared_ptr<ThreadPool> helpers)
       : scheduler(timeouts), timeouts_(timeouts), helpers_(std::move(helpers)) {}
 
-  // Takes all jobs that the scheduler has ready, and sees that there is a thread for each.
+  // Takes all jobs that the scheduler has ready, and sees that a thread comes for them.
   void Dispatch() SLUICE_REQUIRES(mutex) {
-    while (!stopping_) {
-      std::optional<ReadJob> job = scheduler.NextJob(clock.seconds());
-      if (!job) return;
-      jobs_.push_back(std::move(*job));
-      if (++unfinished_ > threads_.size()) AddThread();
-      queued_.notify_one();
-    }
+    TakeReadyJobs();
+    WakeUpTo(1);
   }
 
   // This runs on the thread that uses the reader, so no call of Watch comes in between.
@@ -76,6 +72,21 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   std::atomic<bool> signaled = false;
 
  private:
+  void TakeReadyJobs() SLUICE_REQUIRES(mutex) {
+    while (!stopping_) {
+      std::optional<ReadJob> job = scheduler.NextJob(clock.seconds());
+      if (!job) return;
+      jobs_.push_back(std::move(*job));
+      if (++unfinished_ > threads_.size()) AddThread();
+    }
+  }
+
+  // Waking a thread can take tens of microseconds, which the pass must not spend for every job. So
+  // it wakes one, and each thread that takes a job wakes two more.
+  void WakeUpTo(size_t count) SLUICE_REQUIRES(mutex) {
+    for (; waking_ < std::min({count, jobs_.size(), sleeping_}); ++waking_) queued_.notify_one();
+  }
+
   void AddThread() SLUICE_REQUIRES(mutex) {
     try {
       threads_.emplace_back([self = shared_from_this()] { self->Work(); });
@@ -87,19 +98,27 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
 
   std::optional<ReadJob> AwaitJob() {
     MutexLock lock(mutex);
-    while (!stopping_ && jobs_.empty()) lock.Wait(queued_);
+    while (!stopping_ && jobs_.empty()) {
+      ++sleeping_;
+      lock.Wait(queued_);
+      --sleeping_;
+      waking_ -= std::min<size_t>(waking_, 1);
+    }
     if (stopping_) return std::nullopt;
     ReadJob job = std::move(jobs_.front());
     jobs_.pop_front();
+    WakeUpTo(waking_ + 2);
     return job;
   }
 
   void Work() {
+    PreferQuickWakeUps();
     while (const std::optional<ReadJob> job = AwaitJob()) {
       const ReadOutcome outcome = Perform(*job, helpers_.get(), [&](bool succeeded) {
         const MutexLock lock(mutex);
         scheduler.ReadReturned(*job, succeeded, clock.seconds());
-        Dispatch();
+        // With nothing to check, this thread is about to take the drive's next job itself.
+        if (!succeeded || !job->defers_check) Dispatch();
       });
       const MutexLock lock(mutex);
       --unfinished_;
@@ -107,7 +126,7 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
         signaled = true;
         ended.notify_all();
       }
-      Dispatch();
+      TakeReadyJobs();
     }
   }
 
@@ -116,6 +135,8 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
   std::condition_variable queued_;
   std::deque<ReadJob> jobs_ SLUICE_GUARDED_BY(mutex);
   size_t unfinished_ SLUICE_GUARDED_BY(mutex) = 0;
+  size_t sleeping_ SLUICE_GUARDED_BY(mutex) = 0;  // The threads that wait for a job.
+  size_t waking_ SLUICE_GUARDED_BY(mutex) = 0;    // Those of them that have been notified.
   bool stopping_ SLUICE_GUARDED_BY(mutex) = false;
   std::vector<std::thread> threads_;
 };

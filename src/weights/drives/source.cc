@@ -28,9 +28,9 @@ std::string ShareWarning(const std::filesystem::path& folder, std::string_view f
 
 uint64_t Source::layout() const { return Scramble(chunks.Fingerprint() ^ file->size()); }
 
-uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes) const {
+uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes, decltype(&Checksum) checksum) const {
   const ByteRange pages = stripe.PagesOf(chunk, 1);
-  return Checksum({bytes, std::min(pages.bytes, file->size() - pages.offset)});
+  return checksum({bytes, std::min(pages.bytes, file->size() - pages.offset)});
 }
 
 std::shared_ptr<Source> WholeFileSource(std::string name, std::shared_ptr<const File> file) {

@@ -60,48 +60,6 @@ class Task {
 // counts the lines, and Run computes one line's outputs. Chain j always takes columns 2j and 2j + 1
 // of every 32, as on the CPU.
 
-// For packed weights whose rows are whole groups.
-struct FromPacked {
-  using Weights = Matrix;
-  static constexpr uint32_t kLineThreads = kChains;
-  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
-
-  template <uint32_t kInputs>
-  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
-    __shared__ EscapeTable tables[kThreads / kChains];
-    EscapeTable& table = tables[threadIdx.x / kChains];
-    table.Clear();
-    const PackedGroups groups(weights);
-    const uint32_t count = weights.cols / kGroupWeights;
-    const uint32_t first = weights.first_weight / kGroupWeights + task.line * count;
-    const auto group = [&](uint32_t i) { return first + min(i, count - 1); };
-
-    float chains[kInputs] = {};
-    // Small matrices have too few threads to keep the memory busy with their loads alone.
-    for (uint32_t i = 1; i < count && weights.rows < 2048; ++i) groups.Prefetch(first + i);
-    ExtrasRange next_extras = groups.Locate(group(1));
-    GroupWords words = groups.Load(first, groups.Locate(first));
-    for (uint32_t i = 0; i < count; ++i) {
-      const GroupWords present = words;
-      if (i + 1 < count) words = groups.Load(group(i + 1), next_extras);
-      next_extras = groups.Locate(group(i + 2));
-      const DecodedGroup decoded = groups.Decode(first + i, present, table);
-#pragma unroll
-      for (uint32_t input = 0; input < kInputs; ++input) {
-        const auto* x =
-            reinterpret_cast<const float2*>(task.in[input] + i * kGroupWeights) + Chain();
-#pragma unroll
-        for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
-          const float2 pair = __ldg(x + slice * kChains);
-          chains[input] = fmaf(decoded.Even(slice), pair.x, chains[input]);
-          chains[input] = fmaf(decoded.Odd(slice), pair.y, chains[input]);
-        }
-      }
-    }
-    task.StoreChains(chains);
-  }
-};
-
 // For MXFP4. A thread has four chains, and so needs one word of each block. Four threads load a
 // block each, and swap words.
 struct FromMxfp4 {
@@ -353,7 +311,7 @@ bool CanMultiplyDirectly(const MatMulArgs& matmul) {
   switch (weights.format) {
     case WeightFormat::kPacked:
       return weights.cols % kGroupWeights == 0 && weights.first_weight % kGroupWeights == 0 &&
-             Aligned(matmul.in, sizeof(float2));
+             Aligned(matmul.in, sizeof(float4));
     case WeightFormat::kMxfp4:
       return weights.cols % FromMxfp4::kStepCols == 0 && Aligned(matmul.in, sizeof(float4));
     case WeightFormat::kBf16:
@@ -367,8 +325,7 @@ bool CanMultiplyDirectly(const MatMulArgs& matmul) {
 void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   switch (matmuls.front().weights.format) {
     case WeightFormat::kPacked:
-      if (TryPackedRows(queue, matmuls)) return;
-      return MultiplyChains<FromPacked, 1, 2, 4, 8>(queue, matmuls);
+      return MultiplyPacked(queue, matmuls);
     case WeightFormat::kMxfp4:
       return MultiplyChains<FromMxfp4, 1, 2, 4, 8>(queue, matmuls);
     case WeightFormat::kBf16:

@@ -11,10 +11,9 @@ namespace sluice::cuda {
 bool CanMultiplyDirectly(const MatMulArgs& matmul);
 // All of `matmuls` must have one weight format, and pass CanMultiplyDirectly.
 void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls);
+// MultiplyDirectly calls this for the format kPacked.
+void MultiplyPacked(const Queue& queue, std::span<const MatMulArgs> matmuls);
 
-// For packed weights that can be multiplied directly. Returns false, with nothing queued, if the
-// inputs are single rows or not aligned.
-bool TryPackedRows(const Queue& queue, std::span<const MatMulArgs> matmuls);
 void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,
                         Orientation orientation);
 

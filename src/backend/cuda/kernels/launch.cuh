@@ -24,7 +24,7 @@ struct Grid {
 
   dim3 blocks, threads;
   size_t shared_bytes;
-  const char* name;  // The timeline calls a kernel by the function that launched it.
+  std::string_view name;  // The timeline calls a kernel by the function that launched it.
 };
 
 template <typename... Params, typename... Args>
@@ -35,7 +35,7 @@ void Launch(const Queue& queue, void (*kernel)(Params...), const Grid& grid, con
                                static_cast<int>(grid.shared_bytes)),
           "preparing a kernel");
   }
-  const TracedWork traced(queue.stream, trace::kGpu, grid.name);
+  const TracedWork traced(queue.stream, trace::kGpu, grid.name.substr(0, grid.name.find('<')));
   kernel<<<grid.blocks, grid.threads, grid.shared_bytes, queue.stream>>>(args...);
   Check(cudaGetLastError(), "computing");
 }

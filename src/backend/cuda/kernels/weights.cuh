@@ -113,12 +113,6 @@ class PackedGroups {
     return {__ldg(start), __ldg(start + 1)};
   }
 
-  __device__ void Prefetch(uint32_t group) const {
-    if (Chain() >= packed::kGroupLines) return;
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(
-        lines_ + (size_t{group} * packed::kGroupLines + Chain()) * kChains));
-  }
-
   __device__ GroupWords Load(uint32_t group, ExtrasRange extras) const {
     GroupWords words;
     const uint32_t* first = lines_ + size_t{group} * (packed::kGroupLines * kChains) + Chain();

@@ -1,8 +1,8 @@
-// Multiplies packed weights by 2 to 8 float32 rows, as drafts and small batches need.
+// Multiplies packed weights by float32 rows in the fixed order, up to eight rows at a time.
 //
-// With a thread for each chain of one weight row, every multiply-add would load its own input, and
-// the card's L1 would be the limit. Here a thread has that chain of several weight rows, so each
-// input that it loads from shared memory serves them all.
+// Each of 16 threads has one chain, and the inputs pass through shared memory. If every multiply-add
+// loaded its own input, those loads would be the limit from four rows on. So a thread then has its
+// chain of two weight rows.
 
 #include <cuda_pipeline.h>
 
@@ -106,33 +106,22 @@ void MultiplyRows(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   Launch(queue, PackedRowsKernel<kInputs, kLines>, {batch.blocks(), kThreads}, batch);
 }
 
+// A small matrix has too few threads to fill the card if each takes two of its rows.
 template <uint32_t kInputs>
 void ChooseLines(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   size_t lines = 0;
   for (const MatMulArgs& each : matmuls) lines += each.weights.rows * DivideUp(each.in.rows, kInputs);
-  const char* forced = getenv("T_LINES");
-  const int choice = forced ? atoi(forced) : lines < 2048 ? 1 : 2;
-  if (choice == 1) return MultiplyRows<kInputs, 1>(queue, matmuls);
-  if (choice == 2) return MultiplyRows<kInputs, 2>(queue, matmuls);
-  MultiplyRows<kInputs, 4>(queue, matmuls);
+  lines < 2048 ? MultiplyRows<kInputs, 1>(queue, matmuls) : MultiplyRows<kInputs, 2>(queue, matmuls);
 }
 
 }  // namespace
 
-bool TryPackedRows(const Queue& queue, std::span<const MatMulArgs> matmuls) {
+void MultiplyPacked(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   size_t inputs = 0;
-  for (const MatMulArgs& each : matmuls) {
-    if (!Aligned(each.in, sizeof(float4))) return false;
-    inputs = std::max(inputs, each.in.rows);
-  }
-  if (getenv("T_ONE") && inputs == 1) return ChooseLines<1>(queue, matmuls), true;
-  if (inputs < 2 || getenv("T_OLD")) return false;
-  if (inputs == 2) {
-    ChooseLines<2>(queue, matmuls);
-  } else {
-    inputs <= 4 ? ChooseLines<4>(queue, matmuls) : ChooseLines<8>(queue, matmuls);
-  }
-  return true;
+  for (const MatMulArgs& each : matmuls) inputs = std::max(inputs, each.in.rows);
+  if (inputs == 1) return MultiplyRows<1, 1>(queue, matmuls);
+  if (inputs == 2) return MultiplyRows<2, 1>(queue, matmuls);
+  inputs <= 4 ? ChooseLines<4>(queue, matmuls) : ChooseLines<8>(queue, matmuls);
 }
 
 }  // namespace sluice::cuda
