@@ -85,15 +85,15 @@ class Builder {
     const auto experts = std::ranges::find_if(stages, [&](const Stage& each) {
       return each.kind == StageKind::kExperts && each.layer + 1 == l;
     });
-    if (experts != stages.end() && !getenv("T_LATE")) std::rotate(experts, stages.end() - 1, stages.end());
+    if (experts != stages.end()) std::rotate(experts, stages.end() - 1, stages.end());
   }
 
   void AddSublayer(std::string_view name, size_t l, size_t block, const SublayerSpec& spec,
                    const Loader<Residual>& load_residual) {
     const auto sublayer = spec.load(load_, model_);
     const auto residual = load_residual(load_, model_);
-    Add(name, StageKind::kRows, l, block, RowCost::OfMatMuls(spec.matrices) + sublayer->extra_cost(),
-        [=](const Tile& tile) {
+    Add(name, StageKind::kRows, l, block,
+        RowCost::OfMatMuls(spec.matrices) + sublayer->extra_cost(), [=](const Tile& tile) {
           residual->Write(tile, sublayer->Forward(tile, residual->Read(tile)));
         });
   }

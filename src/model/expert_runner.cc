@@ -27,9 +27,8 @@ ExpertRunner::ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertSha
     own_.push_back(each);
     experts.push_back(each.expert);
   }
-  std::optional<trace::Span> span(std::in_place, trace::kPass, "requesting experts");
+  const trace::Span span(trace::kPass, "requesting experts");
   request_.emplace(cache, layer, experts, precisions.size());
-  span.emplace(trace::kPass, "scoring experts");
   cache.Observe(layer, routing.experts, shape.top_k, routing.sequences);
 }
 
@@ -39,7 +38,7 @@ std::vector<ExpertRunner::Ready> ExpertRunner::FindReady(size_t end_use, size_t 
     const size_t left = std::min(own_[i].end, end_use) - own_[i].next;
     if (left == 0) continue;
     if (left > max_uses && !ready.empty()) break;
-    const bool few = left <= kMaxCheckingRows && !getenv("T_NOFUSE");
+    const bool few = left <= kMaxCheckingRows;
     if (const auto matrices = few ? request_->GetUnchecked(i) : request_->Get(i)) {
       ready.push_back({i, *matrices, std::min(left, max_uses)});
       max_uses -= ready.back().count;
@@ -66,8 +65,9 @@ Tensor ExpertRunner::Gathered(const Tensor& inputs, std::span<const uint32_t> ro
   return gathered;
 }
 
-std::vector<ExpertRunner::Results> ExpertRunner::Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
-                          const ResultRows& results) {
+std::vector<ExpertRunner::Results> ExpertRunner::Step(const Tensor& inputs, size_t end_use,
+                                                      size_t max_uses, Scratch& scratch,
+                                                      const ResultRows& results) {
   const bool unified = backend_.memory().kind() == MemoryKind::kUnified;
   if (unified) {
     // With many experts, two steps are in flight, and all that arrive meanwhile share the next.

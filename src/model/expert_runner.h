@@ -50,7 +50,7 @@ class ExpertRunner {
   // `inputs` has a row for each row of the pass. Only the results that it returns are valid: an
   // expert that turns out to be damaged is read again, and a later step asks for its rows again.
   std::vector<Results> Step(const Tensor& inputs, size_t end_use, size_t max_uses, Scratch& scratch,
-              const ResultRows& results);
+                            const ResultRows& results);
 
  private:
   // Some uses of one expert that has arrived.

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <functional>
-#include <vector>
 #include <string_view>
+#include <vector>
 
 #include "model/routed_experts.h"
 #include "model/sequence.h"

@@ -65,7 +65,9 @@ size_t RoutedExperts::Step(size_t max_uses, Scratch& scratch) {
   const Tensor wave = results_.Rows(0, wave_end_ - wave_begin_);
   const size_t sent = remote_call_ ? remote_call_->Collect(inputs_, wave_begin_, wave) : 0;
   const Scratch::Scope scope(scratch);
-  const auto rows_of = [&](size_t first, size_t count) { return wave.Rows(first - wave_begin_, count); };
+  const auto rows_of = [&](size_t first, size_t count) {
+    return wave.Rows(first - wave_begin_, count);
+  };
   size_t uses = 0;
   for (const auto& [first, rows] : runner_->Step(inputs_, wave_end_, max_uses, scratch, rows_of))
     uses += rows.rows;

@@ -162,7 +162,7 @@ void PreferQuickWakeUps() {
     uint64_t slice_nanoseconds, deadline, period;
   } attributes = {};
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
-  if (attributes.policy != SCHED_OTHER || getenv("T_NOSLICE")) return;
+  if (attributes.policy != SCHED_OTHER) return;
   attributes.slice_nanoseconds = 100'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

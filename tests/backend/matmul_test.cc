@@ -1,7 +1,10 @@
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "backend/fixture.h"
+#include "backend/pending_checks.h"
+#include "base/rounding.h"
 #include "support/files.h"
 
 namespace sluice::test {
@@ -89,10 +92,10 @@ TEST(MatMul, HasTheFixedOrdersBitsAtEveryShape) {
   struct Shape {
     size_t rows, outputs, cols;
   };
-  constexpr Shape kShapes[] = {{1, 1, 1},      {1, 101, 96},   {2, 7, 33},     {3, 50, 2080},
-                               {4, 17, 31},    {5, 97, 64},    {6, 5, 1030},   {7, 200, 32},
-                               {13, 49, 2100}, {67, 25, 1056}, {150, 110, 70}, {1, 19, 256},
-                               {9, 30, 1280}, {73, 300, 1100}, {257, 33, 96}};
+  constexpr Shape kShapes[] = {{1, 1, 1},      {1, 101, 96},    {2, 7, 33},     {3, 50, 2080},
+                               {4, 17, 31},    {5, 97, 64},     {6, 5, 1030},   {7, 200, 32},
+                               {13, 49, 2100}, {67, 25, 1056},  {150, 110, 70}, {1, 19, 256},
+                               {9, 30, 1280},  {73, 300, 1100}, {257, 33, 96}};
   std::mt19937 random(1);
   for (const WeightFormat format :
        {WeightFormat::kBf16, WeightFormat::kMxfp4, WeightFormat::kInt8}) {
@@ -104,6 +107,38 @@ TEST(MatMul, HasTheFixedOrdersBitsAtEveryShape) {
           << shape.rows << " rows by " << shape.outputs << " x " << cols;
     }
   }
+}
+
+TEST(MatMul, ChecksEachChunkOfItsWeightsOnce) {
+  static constexpr size_t kChunkBytes = 5000;
+  struct CountedChecks : PendingChecks {
+    explicit CountedChecks(std::span<const std::byte> all)
+        : bytes(all), counts(DivideUp(all.size(), kChunkBytes)) {}
+    size_t BytesToNextChunk(const std::byte* at) const override {
+      const auto offset = static_cast<size_t>(at - bytes.data());
+      return RoundUp(offset, kChunkBytes) - offset;
+    }
+    void CheckChunksStartingIn(std::span<const std::byte> range) override {
+      for (size_t i = 0; i < counts.size(); ++i) {
+        const std::byte* start = &bytes[i * kChunkBytes];
+        if (start >= range.data() && start < range.data() + range.size()) ++counts[i];
+      }
+    }
+
+    std::span<const std::byte> bytes;
+    std::vector<std::atomic<int>> counts;
+  };
+  std::mt19937 random(6);
+  const Packed weights = RandomWeights(random, WeightFormat::kMxfp4, 700, 96);
+  const Table x = RandomTable(random, 2, 96);
+  CountedChecks checks(std::span(weights.data).subspan(1));
+  Matrix matrix = weights.matrix();
+  matrix.pending_checks = &checks;
+  Machine device(MakeCpuBackend({.threads = 3}));
+  const Tensor out = device.Empty(x.rows, matrix.rows);
+  device->MatMul({{matrix, device.Put(x), out}});
+  EXPECT_TRUE(device.Get(out).Bits() == FixedOrderMatMul(weights.values, x).Bits());
+  for (const std::atomic<int>& count : checks.counts) EXPECT_EQ(count, 1);
 }
 
 TEST(MatMul, ThousandsOfRows) {

@@ -340,6 +340,32 @@ TEST(Operations, AttentionAcrossKvBlocks) {
   }
 }
 
+// One thread takes the blocks in turn, while five take them at once, in several rounds.
+TEST(Operations, AttentionOfFewRowsIsTheSameWhenPositionsAreDivided) {
+  constexpr size_t kHeads = 4, kRank = 13, kShared = 3, kBlocks = 23, kRows = 3;
+  std::mt19937 random(8);
+  const Table cache = RandomTable(random, kBlocks * kKvBlockPositions, kRank + kShared);
+  const Table absorbed = RandomTable(random, kRows, kHeads * kRank);
+  const Table query = RandomTable(random, kRows, kHeads * kShared);
+  const auto run = [&](size_t rows_at_once) {
+    return OnEveryBackend([&](Machine& device) {
+      const Tensor all = device.Put(cache), out = device.Empty(kRows, kHeads * kRank);
+      std::vector<Tensor> blocks(kBlocks);
+      for (size_t i = 0; i < kBlocks; ++i)
+        blocks[i] = all.Rows(i * kKvBlockPositions, kKvBlockPositions);
+      // The last row alone reaches into the last block.
+      const size_t first = (kBlocks - 1) * kKvBlockPositions - (kRows - 1);
+      for (size_t row = 0; row < kRows; row += rows_at_once) {
+        device->Attention({kHeads, device.Put(absorbed).Rows(row, rows_at_once),
+                           device.Put(query).Rows(row, rows_at_once), blocks, first + row, 0.7f,
+                           out.Rows(row, rows_at_once)});
+      }
+      return out;
+    });
+  };
+  EXPECT_TRUE(run(kRows).Bits() == run(1).Bits());
+}
+
 TEST(Operations, GroupsOfHeadsAttendToTheirOwnKeysAndValues) {
   constexpr size_t kGroups = 2, kHeads = 6, kWidth = 10, kFirst = 120, kRows = 13;
   std::mt19937 random(9);

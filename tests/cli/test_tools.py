@@ -1,3 +1,4 @@
+import itertools
 import json
 
 from harness import TINY, Case
@@ -60,3 +61,41 @@ class Tools(Case):
         result = json.loads(self.sluice("bench", TINY, *flags).stdout)
         spine, whole = (result[key]["weight_bytes_per_token"] for key in ("spine", "decode"))
         self.assertEqual(whole - spine, 10 * 4 * 9792)
+        rows = result["rows"]
+        self.assertAlmostEqual(
+            rows["seconds"] / rows["factor"], result["spine"]["seconds_per_token"]
+        )
+
+    def test_bench_starts_from_a_context(self):
+        flags = ["--json", "-n", 2, "--memory", "1G", "--prompt-tokens", 4, "--context", 3000]
+        parts = "no-context,decode,no-prefetch,prompt"
+        result = json.loads(self.sluice("bench", TINY, *flags, "--only", parts).stdout)
+        floors = {key: result[key]["floor_seconds"] for key in list(result)[2:]}
+        self.assertEqual(list(floors), ["no-context", "neither", "decode", "no-prefetch", "prompt"])
+        self.assertGreater(floors["decode"], floors["no-context"])
+        self.assertEqual(result["prompt"]["tokens"], 4)
+        self.assert_fails(["bench", TINY, "--memory", "1G", "--context", 1 << 24], 2, "--context")
+
+    def test_bench_writes_the_timeline_of_one_token(self):
+        path = self.folder / "timeline.json"
+        flags = ["--json", "-n", 2, "--memory", "1G", "--only", "disk", "--timeline", path]
+        result = json.loads(self.sluice("bench", TINY, *flags, "--no-prefetch").stdout)["disk"]
+        events = json.loads(path.read_text())["traceEvents"]
+        tracks = {e["args"]["name"]: e["tid"] for e in events if e["name"] == "thread_name"}
+        self.assertEqual(set(tracks), set(result["busy"]))
+        spans = {
+            name: [e for e in events if e["ph"] == "X" and e["tid"] == tid]
+            for name, tid in tracks.items()
+        }
+        stages = [e["name"] for e in spans["pass"]]
+        self.assertEqual((stages[0], stages[-1].split()[0]), ("embedding 0", "head"))
+        self.assertEqual(stages.count("routing 1"), 1)
+        self.assertIn("matmul", [e["name"] for e in spans["CPU"]])
+        read = sum(e["args"]["bytes"] for e in spans["drive 1"])
+        self.assertGreaterEqual(read, result["read_bytes_per_token"])
+        for track in spans.values():
+            for one, following in itertools.pairwise(track):
+                self.assertLessEqual(one["ts"] + one["dur"], following["ts"] + 1e-6)
+        self.assert_fails(["bench", TINY, "--only", "spine", "--timeline", path], 2, "--timeline")
+        config = self.model / "config.json"
+        self.assert_fails(["bench", self.model, "--timeline", config], 2, "would overwrite")

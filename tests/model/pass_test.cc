@@ -226,6 +226,14 @@ TEST(Pass, PrefetchesWhatTheRouterWillChoose) {
   }
 }
 
+TEST(Pass, PrefetchesWhileTheSpineStreams) {
+  Rig rig(Tiny(),
+          {.store = {.spine_cache_bytes = 2'500'000, .expert_cache_bytes = 0}, .pass_rows = 1});
+  rig.Read(RandomTokens(60, 2));
+  EXPECT_GT(rig.store.spine().plan().streamed_bytes, 0);
+  EXPECT_GT(rig.store.experts().traffic().prefetch_hits, 0);
+}
+
 TEST(Pass, OneExpertMayHaveMoreRowsThanAWave) {
   struct Forced : Recorder {
     using Recorder::Recorder;

@@ -6,11 +6,12 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/mutex.h"
 #include "os/forwarding.h"
 
 namespace sluice::test {
 
-// The real files, but reads of weights can be counted, held back, reordered or failed.
+// The real files, but reads of weights can be counted, held back, reordered, garbled or failed.
 class FaultyStorage final : public ForwardingStorage {
  public:
   std::atomic<bool> direct = true;
@@ -18,6 +19,8 @@ class FaultyStorage final : public ForwardingStorage {
   std::atomic<bool> stalled = false;
   std::atomic<uint64_t> max_delay_microseconds = 0;
   std::atomic<uint64_t> reads = 0;
+  // So many of the next reads deliver a wrong bit, as long as they are not the retry of one.
+  std::atomic<int> garbled_reads = 0;
 
   std::unique_ptr<File> Open(const std::filesystem::path& path) override {
     std::unique_ptr<File> file = SystemStorage().Open(path);
@@ -38,10 +41,18 @@ class FaultyStorage final : public ForwardingStorage {
       while (storage_.stalled) std::this_thread::sleep_for(std::chrono::microseconds(200));
       if (storage_.failing) Fail(ErrorKind::kIo, "cannot read {} at {}", path().string(), offset);
       Read(offset, out.first(std::min<uint64_t>(out.size(), size() - offset)));
+      if (storage_.garbled_reads <= 0) return;
+      const MutexLock lock(mutex_);
+      if (offset < garbled_until_) return;
+      --storage_.garbled_reads;
+      garbled_until_ = offset + out.size();
+      out[out.size() / 2] ^= std::byte{4};
     }
 
    private:
     FaultyStorage& storage_;
+    mutable Mutex mutex_;
+    mutable uint64_t garbled_until_ SLUICE_GUARDED_BY(mutex_) = 0;
   };
 };
 

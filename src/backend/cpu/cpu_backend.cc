@@ -5,14 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "backend/cpu/attention.h"
 #include "backend/cpu/flush_subnormals.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul.h"
 #include "base/rounding.h"
 #include "base/thread_pool.h"
-#include "os/pages.h"
-#include "backend/cpu/attention.h"
 #include "base/trace.h"
+#include "os/pages.h"
 
 namespace sluice {
 namespace {

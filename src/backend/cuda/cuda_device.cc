@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "backend/cuda/status.h"
+#include "backend/cuda/traced_work.h"
 #include "backend/offload/workspace_size.h"
 #include "base/error.h"
 #include "base/rounding.h"
-#include "base/units.h"
 #include "base/trace.h"
-#include "backend/cuda/traced_work.h"
+#include "base/units.h"
 
 namespace sluice::cuda {
 namespace {

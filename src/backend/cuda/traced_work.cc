@@ -35,14 +35,14 @@ TracedWork::TracedWork(cudaStream_t stream, std::string_view track, std::string_
 
 TracedWork::~TracedWork() {
   if (!begin_) return;
-  trace::AddLater([track = track_, name = name_, bytes = bytes_, begin = begin_,
-                   end = StampIn(stream_)] {
-    const double seconds = SecondsBetween(begin, end);
-    // A stamp in an idle stream ties the card's clock to the host's.
-    const double ago = SecondsBetween(end, StampIn(cudaStreamPerThread));
-    const double ended = trace::Now() - ago;
-    return trace::Event{std::string(track), std::string(name), ended - seconds, ended, bytes};
-  });
+  trace::AddLater(
+      [track = track_, name = name_, bytes = bytes_, begin = begin_, end = StampIn(stream_)] {
+        const double seconds = SecondsBetween(begin, end);
+        // A stamp in an idle stream ties the card's clock to the host's.
+        const double ago = SecondsBetween(end, StampIn(cudaStreamPerThread));
+        const double ended = trace::Now() - ago;
+        return trace::Event{std::string(track), std::string(name), ended - seconds, ended, bytes};
+      });
 }
 
 }  // namespace sluice::cuda

@@ -13,10 +13,23 @@ uint64_t DeviceBlock::Bytes(const Device& device, std::span<const Matrix> matric
 }
 
 DeviceBlock::DeviceBlock(Device& device, std::span<const Matrix> matrices)
-    : bytes_(Bytes(device, matrices)), memory_(device.Allocate(UploadLayout::Bytes(matrices))) {
-  UploadLayout layout({memory_.get(), UploadLayout::Bytes(matrices)});
+    : DeviceBlock(device, matrices, std::nullopt) {}
+
+DeviceBlock::DeviceBlock(Device& device, std::span<const Matrix> matrices,
+                         std::optional<DeviceBlock> replaced)
+    : bytes_(Bytes(device, matrices)) {
+  const size_t size = UploadLayout::Bytes(matrices);
+  FencePtr unused;  // Queued work may still read what is replaced.
+  if (replaced && UploadLayout::Bytes(replaced->matrices_) == size) {
+    memory_ = std::move(replaced->memory_);
+    unused = device.RecordFence();
+  } else {
+    replaced.reset();
+    memory_ = device.Allocate(size);
+  }
+  UploadLayout layout({memory_.get(), size});
   for (const Matrix& matrix : matrices) matrices_.push_back(layout.Add(matrix));
-  sent_ = device.Send(layout.uploads(), nullptr);
+  sent_ = device.Send(layout.uploads(), unused);
 }
 
 }  // namespace sluice

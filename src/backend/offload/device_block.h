@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,10 @@ class DeviceBlock {
   static uint64_t MaxBytes(const Device& device, size_t host_bytes, size_t matrices);
   static uint64_t Bytes(const Device& device, std::span<const Matrix> matrices);
 
-  // Starts the upload. Throws kMemory beyond the device's budget.
+  // Starts the upload. Throws kMemory beyond the device's budget. It takes over the memory of
+  // `replaced` if that has the same size, since freeing and allocating take milliseconds.
+  DeviceBlock(Device& device, std::span<const Matrix> matrices,
+              std::optional<DeviceBlock> replaced);
   DeviceBlock(Device& device, std::span<const Matrix> matrices);
 
   // Waits for the upload. Call it before the copies are used, and before pinned originals change.

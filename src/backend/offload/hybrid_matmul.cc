@@ -186,7 +186,9 @@ void HybridMatMul::MatMul(std::span<const MatMulArgs> matmuls, Orientation orien
 
 void HybridMatMul::FeedForwards(const FeedForwardArgs& args) {
   Division first = Divide(args.GateAndUp()), second = Divide(args.Down());
-  const auto unchecked = [](const FeedForward& part) { return part.gate.pending_checks != nullptr; };
+  const auto unchecked = [](const FeedForward& part) {
+    return part.gate.pending_checks != nullptr;
+  };
   if (first.sent.empty() && std::ranges::all_of(args.parts, unchecked) && TryOnCpu(args)) return;
   const double first_bytes = WeightBytes(first.sent) + WeightBytes(first.kept);
   const double second_bytes = WeightBytes(second.sent) + WeightBytes(second.kept);

@@ -9,10 +9,10 @@
 #include "cli/shared/overwrite.h"
 #include "cli/shared/report.h"
 #include "tools/bench/context.h"
+#include "tools/bench/cpu_limits.h"
 #include "tools/bench/timeline.h"
 #include "tools/rig/fitted_router.h"
 #include "tools/rig/warm_cache.h"
-#include "tools/bench/cpu_limits.h"
 
 namespace sluice::cli {
 namespace {
@@ -75,15 +75,6 @@ class PartRunner {
       continued_ = args_.warm_tokens;
     }
     for (const DecodeRun& run : DecodeRuns(args_)) Decode(run);
-    if (const char* sweep = getenv("T_SWEEP")) { // TEMP
-      std::istringstream all(sweep);
-      for (std::string w; all >> w;) {
-        const std::string k = w.substr(0, w.find('=')), v = w.substr(w.find('=') + 1);
-        setenv(k.c_str(), v.c_str(), 1);
-        Decode({w.c_str(), false, true});
-        unsetenv(k.c_str());
-      }
-    } // TEMP
     context_.reset();
     if (args_.Wants("batch")) Batches();
     if (args_.Wants("drafts"))
@@ -120,9 +111,12 @@ class PartRunner {
 
   // A trace has predictions too, and is copied when it is cut or moved.
   void ClaimRoutes() {
-    const size_t decoded = DecodeRuns(args_).size() * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
-    const size_t tokens = std::max(args_.warm_tokens + decoded, std::min(prompt_tokens(), kMaxRoutedTokens));
-    const MemorySize size = {4 * tokens * engine_.runner().route_shape().per_token() * sizeof(uint32_t)};
+    const size_t decoded =
+        DecodeRuns(args_).size() * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
+    const size_t tokens =
+        std::max(args_.warm_tokens + decoded, std::min(prompt_tokens(), kMaxRoutedTokens));
+    const MemorySize size = {4 * tokens * engine_.runner().route_shape().per_token() *
+                             sizeof(uint32_t)};
     engine_.memory().CheckRoom(routes_claim_, size, "the routes");
     engine_.memory().Resize(routes_claim_, size, 1);
   }
@@ -215,8 +209,8 @@ class PartRunner {
 };
 
 void CheckTimeline(const BenchArgs& args) {
-  const bool recorded = !DecodeRuns(args).empty() || args.Wants("prompt") ||
-                        (args.model && args.Wants("disk"));
+  const bool recorded =
+      !DecodeRuns(args).empty() || args.Wants("prompt") || (args.model && args.Wants("disk"));
   if (!recorded || (!args.model && args.rig.drives.empty())) {
     Fail(ErrorKind::kUsage,
          "--timeline has nothing to record. It needs a model or --rig, and the part decode, prompt "

@@ -229,7 +229,8 @@ class PlanReport {
                     setting_.context));
     if (forecaster_.skeleton().model().moe_layers > 0)
       assumptions.emplace_back(
-          "Routing is synthetic, fitted to K3's published statistics, and prefetch gains nothing.");
+          "Routing is synthetic, and it and the success of prefetch are fitted to K3's published "
+          "statistics.");
     if (!machine_.disk_bytes) assumptions.emplace_back("There is room for the files; see --disk.");
     if (machine_.network.ranks > 1)
       assumptions.emplace_back(

@@ -293,7 +293,8 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   app.add_option("--only", args.parts, "Which benchmarks to run (default: decode,prompt,disk)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"decode", "prompt", "disk", "spine", "batch", "drafts", "no-prefetch", "no-context"}));
+      ->check(CLI::IsMember(
+          {"decode", "prompt", "disk", "spine", "batch", "drafts", "no-prefetch", "no-context"}));
   AddCount(app, "--prompt-tokens", args.prompt_tokens, 1, 1 << 24, "Default: 512, or for batch 1");
   AddEach(app, "--sequences", "N,...", "The sizes for batch (default: 1,2,4,8,16,32)",
           [&args](const std::string& value) { args.sequences.insert(ParseCount(value, 1, 1024)); })

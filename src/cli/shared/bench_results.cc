@@ -30,16 +30,15 @@ void BenchResults::Finish() const {
 
 void BenchResults::AddMachine(const MachineLimits& machine) {
   Add("machine",
-              {{"processor", CpuName()},
-               {"backend", machine.backend},
-               {"memory_bytes_per_second", machine.memory_bytes_per_second},
-               {"peak_flops", machine.peak_flops}},
-              fmt::format("{}; {}: memory {:.1f} GB/s, {:.0f} GFLOP/s", CpuName(), machine.backend,
-                          machine.memory_bytes_per_second / 1e9, machine.peak_flops / 1e9));
+      {{"processor", CpuName()},
+       {"backend", machine.backend},
+       {"memory_bytes_per_second", machine.memory_bytes_per_second},
+       {"peak_flops", machine.peak_flops}},
+      fmt::format("{}; {}: memory {:.1f} GB/s, {:.0f} GFLOP/s", CpuName(), machine.backend,
+                  machine.memory_bytes_per_second / 1e9, machine.peak_flops / 1e9));
   if (!machine.gpu) return;
   const auto [memory, pcie, flops] = *machine.gpu;
-  Add(
-      "gpu",
+  Add("gpu",
       {{"memory_bytes_per_second", memory}, {"link_bytes_per_second", pcie}, {"flops", flops}},
       fmt::format("memory {:.0f} GB/s, PCIe {:.1f} GB/s, {:.0f} TFLOP/s in prefill", memory / 1e9,
                   pcie / 1e9, flops / 1e12));
@@ -52,27 +51,29 @@ void BenchResults::AddDecode(const std::string& key, const DecodeResult& r) {
     source += fmt::format(" from drives that give {:.2f} GB/s, waiting {:.1f} ms",
                           r.drive_bytes_per_second / 1e9, r.waiting_seconds * 1e3);
   }
-  if (r.wasted_bytes != 0) source += fmt::format("; {} prefetched in vain", FormatSize(r.wasted_bytes));
+  if (r.wasted_bytes != 0)
+    source += fmt::format("; {} prefetched in vain", FormatSize(r.wasted_bytes));
   if (const auto [sent, on_cpu] = r.host_weights; sent + on_cpu > 0) {
     source += fmt::format("; {} sent to the GPU, {} left to the CPU", FormatSize(sent),
                           FormatSize(on_cpu));
   }
   Add(key,
-              {{"seconds_per_token", r.seconds},
-               {"floor_seconds", r.floor_seconds},
-               {"waiting_seconds", r.waiting_seconds},
-               {"share_of_limit", of_limit},
-               {"weight_bytes_per_token", r.weight_bytes},
-               {"read_bytes_per_token", r.read_bytes},
-               {"wasted_bytes_per_token", r.wasted_bytes},
-               {"drive_bytes_per_second", r.drive_bytes_per_second}},
-              fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
-                          "limit); {} a token, {}",
-                          1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * of_limit,
-                          FormatSize(r.weight_bytes), source));
+      {{"seconds_per_token", r.seconds},
+       {"floor_seconds", r.floor_seconds},
+       {"waiting_seconds", r.waiting_seconds},
+       {"share_of_limit", of_limit},
+       {"weight_bytes_per_token", r.weight_bytes},
+       {"read_bytes_per_token", r.read_bytes},
+       {"wasted_bytes_per_token", r.wasted_bytes},
+       {"drive_bytes_per_second", r.drive_bytes_per_second}},
+      fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
+                  "limit); {} a token, {}",
+                  1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * of_limit,
+                  FormatSize(r.weight_bytes), source));
 }
 
-void BenchResults::AddPrefill(const PrefillResult& r, const MachineLimits& machine, double drive_rate) {
+void BenchResults::AddPrefill(const PrefillResult& r, const MachineLimits& machine,
+                              double drive_rate) {
   const double rate = r.flops / r.seconds;
   const double read_seconds = drive_rate == 0 ? 0 : static_cast<double>(r.read_bytes) / drive_rate;
   const double peak = machine.gpu ? machine.gpu->flops : machine.peak_flops;
@@ -83,8 +84,7 @@ void BenchResults::AddPrefill(const PrefillResult& r, const MachineLimits& machi
       drive_rate == 0 ? ""
                       : fmt::format(" ({:.1f}% of the drives' sum), waiting {:.2f} s",
                                     100 * read_seconds / r.seconds, r.waiting_seconds);
-  Add(
-      "prompt",
+  Add("prompt",
       {{"tokens", r.tokens},
        {"seconds", r.seconds},
        {"floor_seconds", floor_seconds},
@@ -103,24 +103,23 @@ void BenchResults::AddBatch(const BatchResult& r, double first_rate) {
   const uint64_t read_bytes = (experts.bytes_read + r.decode.spine_bytes) / r.tokens;
   const double hits = static_cast<double>(experts.hits) /
                       std::max(static_cast<double>(experts.hits + experts.misses), 1.0);
-  Append(
-      "batch",
-      {{"sequences", r.sequences},
-       {"tokens_per_second", rate},
-       {"speedup", rate / first_rate},
-       {"passes", r.decode.passes},
-       {"tokens", r.tokens},
-       {"read_bytes_per_token", read_bytes},
-       {"hit_rate", hits},
-       {"prompt_seconds", r.prefill.seconds},
-       {"prompt_expert_bytes", r.prefill.experts.bytes_read}},
-      fmt::format("{:>3} sequences: {:.2f} tokens/s ({:.2f} times), {} tokens in {} passes, "
-                  "{} read a token, {:.0f}% hits, waiting {:.0f}%; "
-                  "new prompts took {:.1f} s and {} of experts",
-                  r.sequences, rate, rate / first_rate, r.tokens, r.decode.passes,
-                  FormatSize(read_bytes), 100 * hits,
-                  100 * r.decode.waiting_seconds / r.decode.seconds, r.prefill.seconds,
-                  FormatSize(r.prefill.experts.bytes_read)));
+  Append("batch",
+         {{"sequences", r.sequences},
+          {"tokens_per_second", rate},
+          {"speedup", rate / first_rate},
+          {"passes", r.decode.passes},
+          {"tokens", r.tokens},
+          {"read_bytes_per_token", read_bytes},
+          {"hit_rate", hits},
+          {"prompt_seconds", r.prefill.seconds},
+          {"prompt_expert_bytes", r.prefill.experts.bytes_read}},
+         fmt::format("{:>3} sequences: {:.2f} tokens/s ({:.2f} times), {} tokens in {} passes, "
+                     "{} read a token, {:.0f}% hits, waiting {:.0f}%; "
+                     "new prompts took {:.1f} s and {} of experts",
+                     r.sequences, rate, rate / first_rate, r.tokens, r.decode.passes,
+                     FormatSize(read_bytes), 100 * hits,
+                     100 * r.decode.waiting_seconds / r.decode.seconds, r.prefill.seconds,
+                     FormatSize(r.prefill.experts.bytes_read)));
 }
 
 void BenchResults::AddRows(size_t count, const DecodeResult& rows, const DecodeResult& one_row) {
@@ -134,13 +133,13 @@ void BenchResults::AddDrafts(const DraftResults& all) {
   for (const auto& [name, r] :
        {std::pair("none", all.plain), {"right", all.right}, {"wrong", all.wrong}}) {
     Append("drafts",
-                   {{"drafts", name},
-                    {"seconds_per_token", r.seconds},
-                    {"speedup", r.speedup},
-                    {"drafted_tokens", r.drafted},
-                    {"accepted_tokens", r.accepted}},
-                   fmt::format("{:<5} {:.2f} tokens/s ({:.3f} times), {} of {} drafts right", name,
-                               1 / r.seconds, r.speedup, r.accepted, r.drafted));
+           {{"drafts", name},
+            {"seconds_per_token", r.seconds},
+            {"speedup", r.speedup},
+            {"drafted_tokens", r.drafted},
+            {"accepted_tokens", r.accepted}},
+           fmt::format("{:<5} {:.2f} tokens/s ({:.3f} times), {} of {} drafts right", name,
+                       1 / r.seconds, r.speedup, r.accepted, r.drafted));
   }
 }
 

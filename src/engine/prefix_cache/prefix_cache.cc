@@ -1,5 +1,7 @@
 #include "engine/prefix_cache/prefix_cache.h"
 
+#include <set>
+
 #include "base/rounding.h"
 
 namespace sluice {

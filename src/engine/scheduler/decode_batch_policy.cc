@@ -24,7 +24,8 @@ bool DecodeBatchPolicy::together() const {
 
 double DecodeBatchPolicy::PassesAlone() const {
   if (together()) return 0;
-  const double settling = kCacheHalfLifeTokens * std::log2((1 - alone_share_) / (1 - kSettledShare));
+  const double settling =
+      kCacheHalfLifeTokens * std::log2((1 - alone_share_) / (1 - kSettledShare));
   const double repaying = alone_samples_ < kEnoughSamples
                               ? static_cast<double>(kEnoughSamples - alone_samples_)
                               : -credit_seconds_ / (kAllowedLoss * alone_seconds_);

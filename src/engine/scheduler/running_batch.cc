@@ -258,7 +258,8 @@ std::span<const uint32_t> RunningBatch::Node::ForcedRoute(size_t position, size_
 
 std::span<const uint32_t> RunningBatch::Node::ForcedPrediction(size_t position, size_t moe_layer) {
   const RouteTrace* forced = through.front()->request().forced_routes;
-  return forced != nullptr ? forced->PredictionAt(position, moe_layer) : std::span<const uint32_t>();
+  return forced != nullptr ? forced->PredictionAt(position, moe_layer)
+                           : std::span<const uint32_t>();
 }
 
 }  // namespace sluice

@@ -67,8 +67,8 @@ class Scheduler {
   // Gives `plan` the prompt rows and drafts that fit beside `reserve`. Returns false if no row
   // fits. It leaves the plan empty if all its rows must wait for the prefix cache to free memory.
   bool Fit(BatchPlan& plan, const MemorySize& reserve);
-  // Brings the decoding sequences of `plan` to the GPU, and takes off it those that have a long wait ahead.
-  // Returns false if there is no room.
+  // Brings the decoding sequences of `plan` to the GPU, and takes off it those that have a long
+  // wait ahead. Returns false if there is no room.
   bool Swap(const BatchPlan& plan);
   PassPtr Launch(const BatchPlan& plan, const Watcher& watcher);
   bool LoadWeights(const std::function<bool()>& prepare, const Watcher& watcher);

@@ -130,7 +130,9 @@ std::optional<CachedPrefix> SequenceMemory::Fetch(std::span<const TokenId> token
 }
 
 void SequenceMemory::SwapOut(Sequence& sequence, const MemorySize& held) {
-  if (states_.backend().memory().kind() != MemoryKind::kDiscrete || sequence.place() == Place::kHost) return;
+  if (states_.backend().memory().kind() != MemoryKind::kDiscrete ||
+      sequence.place() == Place::kHost)
+    return;
   const MemorySize size = SnapshotSize(sequence.blocks().size());
   if (!FitsEasily({(held + size).host}) || !Grow(size)) return;
   sequence.MoveTo(Place::kHost);

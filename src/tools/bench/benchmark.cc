@@ -22,7 +22,8 @@ Request TimedRequest(const Engine& engine, size_t prompt_tokens, size_t max_toke
   request.forced_routes = simulation.routes;
   request.start = simulation.context;
   if (request.start != nullptr)
-    request.prompt.insert(request.prompt.begin(), request.start->tokens.begin(), request.start->tokens.end());
+    request.prompt.insert(request.prompt.begin(), request.start->tokens.begin(),
+                          request.start->tokens.end());
   request.watcher.progress = watcher.progress;
   return request;
 }
@@ -134,23 +135,24 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
                              const Watcher& watcher, const Simulation& simulation, bool traced) {
   Request request = TimedRequest(engine, 1, tokens + (traced ? 2 : 1), watcher, simulation);
   std::vector<double> seconds;
-  std::vector<trace::Event> events;
   PhaseStats start, decode;
   Stopwatch watch;
   request.on_token = [&](TokenId) {
-    if (seconds.size() > tokens) {
-      events = trace::Stop();
-      return;
-    }
+    if (seconds.size() > tokens) return;
     seconds.push_back(std::exchange(watch, {}).seconds());
     if (seconds.size() == 1) start = engine.runner().Totals();
-    if (seconds.size() <= tokens) return;
-    decode = engine.runner().Totals() - start;
-    if (traced) trace::Start();
+    if (seconds.size() > tokens) decode = engine.runner().Totals() - start;
   };
-  const Answer answer = Session(engine).Generate(request);
-  if (answer.error) throw Error(*answer.error);
-  if (answer.tokens.size() != request.max_tokens) {
+  Scheduler scheduler(engine);
+  std::optional<Answer> answer;
+  scheduler.Submit(request, [&](Answer given) { answer = std::move(given); });
+  while (!answer) {
+    if (seconds.size() > tokens && traced) trace::Start();
+    scheduler.Step(request.watcher);
+  }
+  std::vector<trace::Event> events = trace::Stop();
+  if (answer->error) throw Error(*answer->error);
+  if (answer->tokens.size() != request.max_tokens) {
     Fail(ErrorKind::kUsage, "this model takes at most {} positions. Lower -n or --context.",
          engine.checkpoint().max_positions);
   }
@@ -167,12 +169,13 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
       .read_bytes = (decode.spine_bytes + UsedExpertBytes(decode)) / tokens,
       .wasted_bytes = decode.experts.wasted_bytes / tokens,
       .host_weights = {decode.host_weights.sent / tokens, decode.host_weights.on_cpu / tokens},
- .events = std::move(events)};
+      .events = std::move(events)};
   const uint64_t from_host = result.host_weights.sent + result.host_weights.on_cpu;
   const double spine_seconds = MemorySeconds(machine, spine.pass_bytes(), HostBytes(spine));
   const double expert_seconds =
       MemorySeconds(machine, expert_bytes, from_host - std::min(from_host, HostBytes(spine)));
-  result.floor_seconds = spine_seconds + expert_seconds + StateSeconds(engine, machine, request.prompt.size());
+  result.floor_seconds =
+      spine_seconds + expert_seconds + StateSeconds(engine, machine, request.prompt.size() - 1);
   if (result.read_bytes == 0) return result;
 
   result.drive_bytes_per_second = DriveRate(engine, simulation);
@@ -183,13 +186,16 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
   // Without prefetch, experts cannot be read before their router has run, so only a part of the
   // computing hides their reads.
   const double hidden = SpineFractionDuringReads(engine.model()) * spine_seconds + expert_seconds;
-  const double waiting = engine.store().options().prefetch ? 0 : std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
+  const double waiting =
+      engine.store().options().prefetch
+          ? 0
+          : std::max(0.0, from_drives(UsedExpertBytes(decode) / tokens) - hidden);
   result.floor_seconds = std::max(result.floor_seconds + waiting, from_drives(result.read_bytes));
   return result;
 }
 
-DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes, size_t rows,
-                            const Watcher& watcher, const Simulation& simulation) {
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes,
+                            size_t rows, const Watcher& watcher, const Simulation& simulation) {
   struct IgnoreLogits : RowListener {
     void OnLogits(size_t /*position*/, std::span<const float> /*logits*/) override {}
   } listener;
@@ -236,7 +242,7 @@ DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t
 }
 
 PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
- const Simulation& simulation, bool traced) {
+                               const Simulation& simulation, bool traced) {
   Session session(engine);
   session.scheduler().Load(1, {.progress = watcher.progress});
   if (traced) trace::Start();
@@ -247,7 +253,8 @@ PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& wat
           pass.waiting_seconds,
           pass.flops,
           answer.load.spine_bytes + pass.spine_bytes + UsedExpertBytes(pass),
-          pass.host_weights.sent, trace::Stop()};
+          pass.host_weights.sent,
+          trace::Stop()};
 }
 
 }  // namespace sluice

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "base/trace.h"
 #include "engine/engine.h"
 #include "engine/request.h"
 #include "tools/bench/device_limits.h"
-#include "base/trace.h"
 
 namespace sluice {
 
@@ -41,7 +41,7 @@ MachineLimits MeasureMachine(const EngineOptions& options);
 struct Simulation {
   const RouteTrace* routes = nullptr;  // If null, the model's routers choose the experts.
   double drive_bytes_per_second = 0;   // The sum over all drives. If 0, they are measured.
-  const Snapshot* context = nullptr;  // The state that the sequence starts from, if any.
+  const Snapshot* context = nullptr;   // The state that the sequence starts from, if any.
 };
 
 // The times and bytes are those of one token.
@@ -60,12 +60,13 @@ struct DecodeResult {
 
 // With `traced`, one more token follows the timed ones, and its events are returned.
 DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_t tokens,
-                             const Watcher& watcher, const Simulation& simulation = {}, bool traced = false);
+                             const Watcher& watcher, const Simulation& simulation = {},
+                             bool traced = false);
 
-// Times a decode pass of `rows` rows without the routed experts. That leaves the spine's matmuls, and the
-// operations that have no weights.
-DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes, size_t rows,
- const Watcher& watcher, const Simulation& simulation = {});
+// Times a decode pass of `rows` rows without the routed experts. That leaves the spine's matmuls,
+// and the operations that have no weights.
+DecodeResult BenchmarkSpine(Engine& engine, const MachineLimits& machine, size_t passes,
+                            size_t rows, const Watcher& watcher, const Simulation& simulation = {});
 
 struct PrefillResult {
   size_t tokens = 0;
@@ -77,6 +78,7 @@ struct PrefillResult {
   std::vector<trace::Event> events;
 };
 
-PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher, const Simulation& simulation = {}, bool traced = false);
+PrefillResult BenchmarkPrefill(Engine& engine, size_t tokens, const Watcher& watcher,
+                               const Simulation& simulation = {}, bool traced = false);
 
 }  // namespace sluice

@@ -1,8 +1,8 @@
 #include "tools/bench/timeline.h"
 
 #include <algorithm>
-#include <utility>
 #include <cmath>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 

@@ -14,12 +14,17 @@ namespace sluice::plan {
 namespace {
 
 // The fraction of each ceiling that the kernels reach; see docs/internals/predictions.md.
-constexpr double kMemoryEfficiency = 0.72, kCpuEfficiency = 0.68, kGpuMemoryEfficiency = 0.46,
+constexpr double kMemoryEfficiency = 0.92, kCpuEfficiency = 0.7, kGpuMemoryEfficiency = 0.52,
                  kGpuEfficiency = 0.5;
 // Attention during decode is in float32, at about this fraction of a GPU's speed in BF16.
 constexpr double kGpuFloat32Fraction = 0.1;
 // Prefill also moves its activations through memory: one byte for so many operations.
-constexpr double kFlopsForEachByte = 28;
+constexpr double kFlopsForEachByte = 200;
+// Checking weights that a matmul has just read takes this fraction of a trip through memory.
+constexpr double kFusedCheckCost = 0.5;
+// Of what the drives can read between one layer's experts and the next layer's routing, so much is
+// needed. In all, prefetch finds at most the second fraction of the misses.
+constexpr double kPrefetchPrecision = 0.7, kPrefetchRecall = 0.45;
 
 // A worker rank holds this beside its expert cache: the program, and buffers for reads.
 constexpr uint64_t kWorkerBytes = 400'000'000;
@@ -43,8 +48,15 @@ struct HostRates {
   double spine, experts, checksums;
 };
 
+// The cores limit how fast weights are decoded. The power is fitted to machines of 2 and 16 cores:
+// wider vectors raise the peak far more than they speed up decoding.
+double CpuBytesPerSecond(const Machine& machine) {
+  const double decoding = 22e9 * std::pow(machine.peak_flops / 150e9, 0.6);
+  return 1 / Overlapped(1 / (kMemoryEfficiency * machine.memory_bytes_per_second), 1 / decoding);
+}
+
 HostRates HostRatesOf(const Machine& machine) {
-  const double cpu = kMemoryEfficiency * machine.memory_bytes_per_second;
+  const double cpu = CpuBytesPerSecond(machine);
   if (!machine.unified) return {cpu, cpu, cpu};
   const KernelRates& rates = machine.unified->rates;
   return {rates.spine_bytes_per_second, rates.expert_bytes_per_second, cpu};
@@ -225,17 +237,19 @@ std::optional<DecodeForecast> Forecaster::Decode(const Machine& machine,
     arithmetic = attention_flops / (kCpuEfficiency * machine.peak_flops);
     state = state_bytes / host.spine;
   }
-  // Bytes that are read from a drive go through memory once more, for their checksum.
+  // Bytes that are read from a drive go through memory once more for their checksum, except for
+  // experts that the CPU multiplies.
+  const double check_seconds_per_byte = (machine.unified ? 1 : kFusedCheckCost) / host.checksums;
   const double spine = (static_cast<double>(layout->host_spine_bytes) + streamed) / host.spine +
                        streamed / host.checksums;
-  const double experts = (used - on_gpu) / host.experts + missed / host.checksums;
-  // A layer's experts are read only once its router has run, and little else can be computed until
-  // they arrive.
+  const double experts = (used - on_gpu) / host.experts + missed * check_seconds_per_byte;
+  // Most of a layer's experts are read only once its router has run, and little else can be
+  // computed until they arrive.
   const double during_reads = model.moe_layers > 0 ? SpineFractionDuringReads(model) * spine : 0;
   const double drive_rate = DriveRate(machine), drives = (missed + streamed) / drive_rate;
   // The drives idle while a layer's last expert is checked and computed.
   const double last = std::min(missed, static_cast<double>(model.moe_layers) * expert_bytes_) *
-                      (1 / host.checksums + 1 / host.experts);
+                      (check_seconds_per_byte + 1 / host.experts);
   const double serial = gpu + arithmetic + state + spine;
   if (const size_t ranks = machine.network.ranks; ranks > 1 && model.moe_layers > 0) {
     const auto layers = static_cast<double>(model.moe_layers), count = static_cast<double>(ranks);
@@ -256,9 +270,14 @@ std::optional<DecodeForecast> Forecaster::Decode(const Machine& machine,
                   {arithmetic, "arithmetic"},
                   {gpu, "gpu"}})}};
   }
-  double seconds =
-      serial - during_reads + Overlapped(during_reads + experts, missed / drive_rate + last);
-  if (streamed > 0) seconds = Overlapped(serial + experts, drives);
+  // Between one layer's reads and the next's, the drives stream the spine and then prefetch.
+  const double between = serial - during_reads;
+  const double idle = std::max(between + last - streamed / drive_rate, 0.0);
+  const double prefetched = setting.store.prefetch ? std::min(kPrefetchPrecision * idle,
+                                                              kPrefetchRecall * missed / drive_rate)
+                                                   : 0;
+  const double seconds =
+      between + Overlapped(during_reads + experts, drives + idle - between - prefetched);
   return DecodeForecast{*layout,
                         hits,
                         {seconds, missed + streamed,
@@ -319,7 +338,7 @@ std::optional<Timing> Forecaster::Prefill(const Machine& machine, const Setting&
     overheads = sweeps * static_cast<double>(DivideUp(pass_rows, kStepRows)) *
                 OverheadSeconds(skeleton_, *machine.unified);
   } else {
-    moving = from_host / (kMemoryEfficiency * machine.memory_bytes_per_second);
+    moving = from_host / CpuBytesPerSecond(machine);
     arithmetic = flops / (kCpuEfficiency * machine.peak_flops) +
                  flops / (kFlopsForEachByte * machine.memory_bytes_per_second);
   }

@@ -43,7 +43,11 @@ constexpr double kFirstRankRight = 0.92, kLastRankRight = 0.22;
 class LayerRouter {
  public:
   LayerRouter(const RouteShape& shape, size_t layer, uint64_t sequence)
-      : normals_(Scramble(sequence) ^ layer), guesses_(Scramble(Scramble(sequence) + layer)), drifts_(shape.experts), scores_(shape.experts), ranking_(std::min(2 * shape.top_k, shape.experts)) {
+      : normals_(Scramble(sequence) ^ layer),
+        guesses_(Scramble(Scramble(sequence) + layer)),
+        drifts_(shape.experts),
+        scores_(shape.experts),
+        ranking_(std::min(2 * shape.top_k, shape.experts)) {
     const auto last = static_cast<float>(std::max<size_t>(shape.layers - 1, 1));
     steadiness_ = std::exp(0.52f * (2 * static_cast<float>(layer) / last - 1));
     Normals model(layer);
@@ -71,7 +75,8 @@ class LayerRouter {
     // A wrong prediction is an expert that was nearly chosen.
     const auto last = static_cast<double>(std::max<size_t>(experts.size() - 1, 1));
     for (size_t rank = 0; rank < experts.size(); ++rank) {
-      const double chance = std::lerp(kFirstRankRight, kLastRankRight, static_cast<double>(rank) / last);
+      const double chance =
+          std::lerp(kFirstRankRight, kLastRankRight, static_cast<double>(rank) / last);
       const bool right = static_cast<double>(Scramble(guesses_++)) * 0x1p-64 < chance;
       const size_t wrong = experts.size() + rank;
       predicted[rank] = ranking_[right || wrong >= ranking_.size() ? rank : wrong];
@@ -80,7 +85,7 @@ class LayerRouter {
 
  private:
   Normals normals_;
-  uint64_t guesses_;  // The counter from which the predictions draw.
+  uint64_t guesses_;      // The counter from which the predictions draw.
   float steadiness_ = 1;  // The formula's w: how much the other terms outweigh a token's noise.
   std::vector<float> biases_;
   std::vector<std::array<float, kDrifts.size()>> drifts_;
@@ -96,7 +101,7 @@ RouteTrace FittedRoutes(const RouteShape& shape, size_t tokens, uint64_t sequenc
     LayerRouter router(shape, layer, sequence);
     for (size_t token = 0; token < tokens; ++token) {
       const size_t at = token * shape.per_token() + layer * shape.top_k;
- router.Next({&experts[at], shape.top_k}, {&predictions[at], shape.top_k});
+      router.Next({&experts[at], shape.top_k}, {&predictions[at], shape.top_k});
     }
   });
   return {std::move(experts), shape, std::move(predictions)};

@@ -1,6 +1,7 @@
 // Synthetic routes with the statistics that have been published for K3's: how often experts repeat
 // from token to token, and the hit rates of caches. No router of the model could
-// foresee them, so they come with predictions that are right as often as K3's. docs/internals/stand-ins.md has the formula.
+// foresee them, so they come with predictions that are right as often as K3's.
+// docs/internals/stand-ins.md has the formula.
 #pragma once
 
 #include <cstddef>

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
-#include <span>
 
 #include "base/thread_pool.h"
 #include "os/pages.h"

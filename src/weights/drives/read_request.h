@@ -1,13 +1,13 @@
 // What the store asks of the drives, and the scheduler's record of how far each request has got.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include <bit>
 
 #include "base/error.h"
 #include "os/pages.h"

@@ -14,7 +14,7 @@ constexpr double kWakeSeconds = 3e-3;
 // Planning looks at this many stripes, enough to see a layer's experts for a token or two.
 constexpr size_t kPlannedStripes = 32;
 // Each prefetch read delays a needed one by no more than this, or than one chunk's time.
-#define kPrefetchSeconds (getenv("T_PF") ? atof(getenv("T_PF")) : 2e-4)
+constexpr double kPrefetchSeconds = 3e-4;
 // A drive that seems too slow to be of use is tried again after this many times a chunk's time.
 constexpr double kRestChunks = 50;
 constexpr double kMinRestSeconds = 2;

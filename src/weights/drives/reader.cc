@@ -32,7 +32,7 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
 
   // This runs on the thread that uses the reader, so no call of Watch comes in between.
   void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request,
- const std::optional<DeliveredChunks>& delivered) {
+                         const std::optional<DeliveredChunks>& delivered) {
     std::vector<ReadScheduler::DeferredCheck> checks;
     {
       const MutexLock lock(mutex);

@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "weights/drives/delivered_chunks.h"
 #include "weights/drives/read_scheduler.h"
@@ -34,7 +34,8 @@ class Reader {
   Reader& operator=(const Reader&) = delete;
 
   // Starts `reads` into `memory`. The result must not outlive the reader.
-  std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency, CheckTime check_time = CheckTime::kOnArrival);
+  std::unique_ptr<Transfer> Start(std::span<const PageRead> reads, Pages memory, Urgency urgency,
+                                  CheckTime check_time = CheckTime::kOnArrival);
 
   // Returns once a transfer has ended or got bytes to check since the last call returned, or after
   // `seconds`. A transfer that fails by hanging does not end the wait, so callers should pass a

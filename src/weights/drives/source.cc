@@ -28,7 +28,8 @@ std::string ShareWarning(const std::filesystem::path& folder, std::string_view f
 
 uint64_t Source::layout() const { return Scramble(chunks.Fingerprint() ^ file->size()); }
 
-uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes, decltype(&Checksum) checksum) const {
+uint64_t Source::SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes,
+                       decltype(&Checksum) checksum) const {
   const ByteRange pages = stripe.PagesOf(chunk, 1);
   return checksum({bytes, std::min(pages.bytes, file->size() - pages.offset)});
 }

@@ -12,10 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/hash.h"
 #include "os/storage.h"
 #include "weights/drives/chunks.h"
 #include "weights/drives/share_map.h"
-#include "base/hash.h"
 
 namespace sluice {
 
@@ -48,7 +48,8 @@ struct Source {
   uint64_t layout() const;
   // Computes the checksum of one chunk, whose bytes start at `bytes`. What lies past the file's end
   // does not count.
-  uint64_t SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes, decltype(&Checksum) checksum = Checksum) const;
+  uint64_t SumOf(const Stripe& stripe, size_t chunk, const std::byte* bytes,
+                 decltype(&Checksum) checksum = Checksum) const;
 };
 
 using Sources = std::vector<std::shared_ptr<Source>>;

@@ -13,45 +13,49 @@ constexpr float kAdmissionMargin = 1.1f;
 
 void CachePolicy::Observe(size_t layer, std::span<const uint32_t> chosen, size_t top_k,
                           std::span<const size_t> sequences) {
-  // The scores are the keys of `ranking_`, so the layer's experts leave it while theirs change.
-  std::vector<decltype(ranking_)::node_type> nodes;
-  for (size_t key = Key(layer, 0); key < Key(layer + 1, 0); ++key) {
-    if (kept(key)) nodes.push_back(ranking_.extract({Score(key), key}));
-  }
   scores_.Observe(layer, chosen, top_k, sequences);
-  for (auto& node : nodes) {
-    node.value().first = Score(node.value().second);
-    ranking_.insert(std::move(node));
-  }
+  for (auto& [score, key] : rankings_[layer]) score = Score(key);
+  std::ranges::sort(rankings_[layer]);
+}
+
+void CachePolicy::Evict(const Ranked& expert) {
+  std::vector<Ranked>& ranking = rankings_[expert.second / experts_];
+  states_[expert.second].kept = false;
+  ranking.erase(std::ranges::lower_bound(ranking, expert));
+  --size_;
 }
 
 std::optional<size_t> CachePolicy::EvictWorst(const Filter& among, float below) {
-  for (auto worst = ranking_.begin(); worst != ranking_.end() && worst->first < below; ++worst) {
-    const size_t key = worst->second;
-    if (states_[key].pins > 0 || !among(key)) continue;
-    states_[key].kept = false;
-    ranking_.erase(worst);
-    return key;
+  Ranked worst = {below, 0};
+  for (const std::vector<Ranked>& ranking : rankings_) {
+    for (auto each = ranking.begin(); each != ranking.end() && *each < worst; ++each) {
+      if (states_[each->second].pins == 0 && among(each->second)) worst = *each;
+    }
   }
-  return std::nullopt;
+  if (worst.first == below) return std::nullopt;
+  Evict(worst);
+  return worst.second;
 }
 
 std::vector<size_t> CachePolicy::EvictAll(const Filter& among) {
   std::vector<size_t> keys;
-  for (const auto& [score, key] : ranking_) {
-    if (states_[key].pins == 0 && among(key)) keys.push_back(key);
+  for (const std::vector<Ranked>& ranking : rankings_) {
+    for (const auto& [score, key] : ranking) {
+      if (states_[key].pins == 0 && among(key)) keys.push_back(key);
+    }
   }
-  for (const size_t key : keys) {
-    states_[key].kept = false;
-    ranking_.erase({Score(key), key});
-  }
+  for (const size_t key : keys) Evict({Score(key), key});
   return keys;
 }
 
 size_t CachePolicy::Best(const Filter& among) const {
-  return std::find_if(ranking_.rbegin(), ranking_.rend(),
-                      [&](const auto& each) { return among(each.second); })
-      ->second;
+  Ranked best = {-INFINITY, 0};
+  for (const std::vector<Ranked>& ranking : rankings_) {
+    for (auto each = ranking.rbegin(); each != ranking.rend() && *each > best; ++each) {
+      if (among(each->second)) best = *each;
+    }
+  }
+  return best.second;
 }
 
 CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
@@ -62,7 +66,10 @@ CachePolicy::Admission CachePolicy::Offer(size_t key, size_t capacity) {
     if (!admission.evicted) return {};
   }
   states_[key].kept = true;
-  ranking_.emplace(Score(key), key);
+  std::vector<Ranked>& ranking = rankings_[key / experts_];
+  const Ranked expert = {Score(key), key};
+  ranking.insert(std::ranges::lower_bound(ranking, expert), expert);
+  ++size_;
   return admission;
 }
 

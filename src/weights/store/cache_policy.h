@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -29,11 +28,14 @@ class CachePolicy {
   };
 
   CachePolicy(size_t layers, size_t experts, Ranks ranks = Ranks::kKnown)
-      : experts_(experts), scores_(layers, experts, ranks), states_(layers * experts) {}
+      : experts_(experts),
+        scores_(layers, experts, ranks),
+        states_(layers * experts),
+        rankings_(layers) {}
 
   size_t Key(size_t layer, size_t expert) const { return layer * experts_ + expert; }
   bool kept(size_t key) const { return states_[key].kept; }
-  size_t size() const { return ranking_.size(); }
+  size_t size() const { return size_; }
 
   // A pinned expert is not evicted.
   void Pin(size_t key) { ++states_[key].pins; }
@@ -59,12 +61,18 @@ class CachePolicy {
     uint32_t pins = 0;
   };
 
+  using Ranked = std::pair<float, size_t>;  // A score and a key.
+
+  void Evict(const Ranked& expert);
   float Score(size_t key) const { return scores_(key / experts_, key % experts_); }
 
   size_t experts_;
   ExpertScores scores_;
   std::vector<State> states_;
-  std::set<std::pair<float, size_t>> ranking_;  // The score and key of each cached expert.
+  // Each layer's cached experts, the worst first. A routing changes all scores of one layer, so one
+  // ranking of all layers would cost far more to keep in order.
+  std::vector<std::vector<Ranked>> rankings_;
+  size_t size_ = 0;
 };
 
 }  // namespace sluice

@@ -118,7 +118,8 @@ size_t ExpertCache::MaxReadAhead() const {
 
 bool ExpertCache::WantsPrefetch(size_t layer, size_t rows) {
   for (size_t expert = 0; expert < table_[layer].size(); ++expert) {
-    if (!policy_.kept(policy_.Key(layer, expert))) return accuracy_.WorthPredicting(rows, Starved());
+    if (!policy_.kept(policy_.Key(layer, expert)))
+      return accuracy_.WorthPredicting(rows, Starved());
   }
   return false;
 }
@@ -174,8 +175,8 @@ ExpertCache::Transfers ExpertCache::ResolvePrefetch(size_t layer,
   return correct;
 }
 
-std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory,
-                                                 Urgency urgency, size_t rows) {
+std::unique_ptr<Transfer> ExpertCache::StartRead(const Block& block, Pages memory, Urgency urgency,
+                                                 size_t rows) {
   // Where a GPU does the matmuls, checks on use would hold up the thread that feeds it.
   const bool on_cpu = memory_.kind() == MemoryKind::kHost ||
                       (memory_.kind() == MemoryKind::kDiscrete && rows <= kFewRows);
@@ -248,26 +249,29 @@ ExpertMatrices ExpertCache::MatricesOf(size_t key, const Block& block, Pages* me
 void ExpertCache::Offer(size_t key, Pages memory) {
   if (ExpertSlabs::IsGivenUp(memory)) return ReturnBuffer(std::move(memory));
   const auto [kept, evicted] = policy_.Offer(key, capacity());
-  if (evicted) FreeEvicted(*evicted);
+  std::optional<DeviceBlock> replaced = evicted ? FreeEvicted(*evicted) : std::nullopt;
   if (!kept) return ReturnBuffer(std::move(memory));
   kept_[key] = std::move(memory);
   // A free place on the GPU goes to the host's best expert and not to the new one, since most new
   // ones are soon evicted and each upload holds up the pass.
   if (device_size() < device_capacity_) {
-    MoveToDevice(policy_.Best([&](size_t each) { return !on_device_.contains(each); }));
+    MoveToDevice(policy_.Best([&](size_t each) { return !on_device_.contains(each); }),
+                 std::move(replaced));
   }
 }
 
-void ExpertCache::MoveToDevice(size_t key) {
+void ExpertCache::MoveToDevice(size_t key, std::optional<DeviceBlock> replaced) {
   const auto [gate, up, down] = MatricesOf(key, BlockOf(WeightsOf(key)), nullptr);
-  DeviceBlock copy(Device::Of(memory_), std::array{gate, up, down});
+  DeviceBlock copy(Device::Of(memory_), std::array{gate, up, down}, std::move(replaced));
   copy.AwaitArrival();
   on_device_.emplace(key, std::move(copy));
   ReturnBuffer(std::move(kept_[key]));
 }
 
-void ExpertCache::FreeEvicted(size_t key) {
-  if (on_device_.erase(key) == 0) ReturnBuffer(std::move(kept_[key]));
+std::optional<DeviceBlock> ExpertCache::FreeEvicted(size_t key) {
+  if (auto held = on_device_.extract(key)) return std::move(held.mapped());
+  ReturnBuffer(std::move(kept_[key]));
+  return std::nullopt;
 }
 
 }  // namespace sluice

@@ -103,7 +103,8 @@ class ExpertCache {
   Transfers ResolvePrefetch(size_t layer, std::span<const uint32_t> needed);
   void StartPrefetches();
   void DropPrefetch() { ResolvePrefetch(table_.size(), {}); }
-  std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency, size_t rows);
+  std::unique_ptr<Transfer> StartRead(const Block& block, Pages memory, Urgency urgency,
+                                      size_t rows);
 
   // Whether the current pass has spent a noticeable part of its time waiting for the drives.
   bool Starved() const;
@@ -119,9 +120,10 @@ class ExpertCache {
   ExpertMatrices MatricesOf(size_t key, const Block& block, Pages* memory);
   // Caches the expert that is in `memory` if the policy admits it, or else takes the buffer back.
   void Offer(size_t key, Pages memory);
-  void MoveToDevice(size_t key);
-  // Frees the buffer or GPU memory of an expert that the policy has evicted.
-  void FreeEvicted(size_t key);
+  void MoveToDevice(size_t key, std::optional<DeviceBlock> replaced);
+  // Frees the buffer or GPU memory of an expert that the policy has evicted. The GPU memory is
+  // returned, and lives as long as the caller keeps it.
+  std::optional<DeviceBlock> FreeEvicted(size_t key);
   Pages AllocateBuffer();
   void ReturnBuffer(Pages memory);
   // Frees the buffers of slabs that were given up, with their experts, as far as none is pinned.

@@ -3,7 +3,8 @@
 namespace sluice {
 
 // This constructor delegates, so that the destructor unpins the experts if an allocation throws.
-ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts, size_t rows)
+ExpertRequest::ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts,
+                             size_t rows)
     : ExpertRequest(cache, layer) {
   rows_ = rows;
   cache.ReclaimHungBuffers();

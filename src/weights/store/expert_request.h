@@ -21,7 +21,8 @@ namespace sluice {
 class ExpertRequest {
  public:
   // `rows` are those of the pass that needs the experts.
-  ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts, size_t rows = SIZE_MAX);
+  ExpertRequest(ExpertCache& cache, size_t layer, std::span<const uint32_t> experts,
+                size_t rows = SIZE_MAX);
   ~ExpertRequest();
   ExpertRequest(const ExpertRequest&) = delete;
   ExpertRequest& operator=(const ExpertRequest&) = delete;
@@ -34,7 +35,8 @@ class ExpertRequest {
   std::optional<ExpertMatrices> GetUnchecked(size_t index) const;
   // Makes the checks that are left. If it returns false, the expert is being read again.
   bool Confirm(size_t index) const;
-  // Ends the use of an expert that Get has returned, or that Confirm has. One that was read is offered to the cache.
+  // Ends the use of an expert that Get has returned, or that Confirm has. One that was read is
+  // offered to the cache.
   void Release(size_t index);
   // Starts as many further reads as there are free buffers. Release does that too, but a back end
   // that reads weights in place frees a buffer only later.

@@ -8,8 +8,7 @@ namespace {
 
 // A wrong prefetch uses only idle drives, but its bytes take memory bandwidth and power, and the
 // read that is under way when the router decides delays the needed ones.
-static const float kMinPrecision = 0.6f;
-#define kMinStarvedPrecision (getenv("T_PREC") ? (float)atof(getenv("T_PREC")) : 0.3f)
+constexpr float kMinPrecision = 0.6f, kMinStarvedPrecision = 0.35f;
 // Every tally starts with this many wrong predictions, since two lucky ones are no evidence.
 constexpr float kPriorWrong = 2;
 constexpr float kDecay = 0.995f;
@@ -34,7 +33,8 @@ bool PrefetchAccuracy::WorthPredicting(size_t rows, bool starved) {
          std::ranges::any_of(size.by_rank, [&](const Tally& tally) { return tally.good(starved); });
 }
 
-bool PrefetchAccuracy::WorthReading(size_t rows, size_t rank, size_t count, bool presumed, bool starved) const {
+bool PrefetchAccuracy::WorthReading(size_t rows, size_t rank, size_t count, bool presumed,
+                                    bool starved) const {
   const Tally& tally = sizes_[SizeClass(rows)].by_rank[rank * kRankBuckets / count];
   return tally.all == 0 ? presumed : tally.good(starved);
 }

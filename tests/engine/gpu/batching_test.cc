@@ -5,8 +5,10 @@
 #include "engine/crowd.h"
 #include "engine/requests.h"
 #include "model/oracle/golden.h"
+#include "support/bits.h"
 #include "support/each_backend.h"
 #include "support/errors.h"
+#include "support/faulty_storage.h"
 
 namespace sluice::test {
 namespace {
@@ -59,6 +61,59 @@ TEST_P(Batching, TheDrafterMatchesItsReference) {
     EXPECT_THAT(logits[p], near("logits"));
     EXPECT_THAT(odds, near("confidence_logits"));
   }
+}
+
+TEST_P(Batching, ResultsOfExpertsThatFailTheirCheckAreNeverUsed) {
+  FaultyStorage storage;
+  std::vector<std::string> warnings;
+  EngineOptions options = {.strict = true, .store = {.expert_cache_bytes = 0, .prefetch = false}};
+  options.storage = &storage;
+  options.warn = [&](const std::string& warning) { warnings.push_back(warning); };
+  Engine engine = Open(options);
+  const Request request = Ask({7}, 12);
+  const std::vector<float> expected = LogitsOf(engine, request);
+  Request garbled = request;
+  garbled.on_token = [&](TokenId) { storage.garbled_reads = 6; };
+  EXPECT_TRUE(SameBits(LogitsOf(engine, garbled), expected));
+  EXPECT_THAT(warnings, testing::Contains(testing::HasSubstr("checksum")));
+}
+
+class BatchingOnACard : public Batching {};
+INSTANTIATE_TEST_SUITE_P(On, BatchingOnACard, testing::Values("simulated", "cuda"), kParamName);
+
+TEST_P(BatchingOnACard, SequencesThatWaitTheirTurnLeaveIt) {
+  FaultyStorage storage;
+  EngineOptions options = {.strict = true, .store = {.expert_cache_bytes = 1'500'000, .prefetch = false},
+                           .drafter = TinyDrafter()};
+  options.storage = &storage;
+  Engine engine = Open(options);
+  constexpr size_t kSequences = 8;
+  std::vector<Request> requests;
+  std::vector<Tokens> expected, answers(kSequences);
+  for (size_t i = 0; i < kSequences; ++i) {
+    requests.push_back(Ask(RandomTokens(i == 1 ? 125 : 3, i), i == 0 ? 4 : 6));
+    requests.back().use_prefixes = false;
+    expected.push_back(Alone(engine, requests.back()));
+  }
+  // Slow drives make the sequences compete for the cache, so that they take turns.
+  storage.max_delay_microseconds = 8000;
+  Scheduler scheduler(engine);
+  size_t most_swapped = 0;
+  std::vector<Scheduler::Ticket> tickets;
+  for (size_t i = 0; i < kSequences; ++i) {
+    tickets.push_back(scheduler.Submit(
+        requests[i], [&, i](const Answer& answer) { answers[i] = answer.tokens; }));
+  }
+  const auto swapped = [](const Scheduler::Ticket& ticket) {
+    const JobPtr job = ticket.lock();
+    return job && job->sequence() != nullptr && job->sequence()->place() == Place::kHost;
+  };
+  while (!scheduler.idle()) {
+    scheduler.Step();
+    most_swapped = std::max<size_t>(most_swapped, std::ranges::count_if(tickets, swapped));
+  }
+  EXPECT_EQ(most_swapped, kSequences - 1);
+  EXPECT_EQ(answers, expected);
 }
 
 class BatchingOnAGpu : public Batching {};

@@ -212,8 +212,10 @@ std::vector<float> ThroughAllExperts(Backend& backend) {
   for (ExpertRunner runner(backend, store.experts(), shape, 1, routing, {&precision, 1});
        !runner.done();) {
     const Scratch::Scope scope(scratch);
-    if (runner.Step(in, shape.top_k, shape.top_k, scratch,
-                    [&](size_t first, size_t count) { return out.Rows(first, count); }) == 0)
+    if (runner
+            .Step(in, shape.top_k, shape.top_k, scratch,
+                  [&](size_t first, size_t count) { return out.Rows(first, count); })
+            .empty())
       store.reader().AwaitAny(1);
   }
   std::vector<float> results(out.rows * out.cols);

@@ -9,6 +9,9 @@
 #include "tools/rig/warm_cache.h"
 #include "weights/store/expert_request.h"
 
+#include <numeric>
+#include <set>
+
 namespace sluice::test {
 namespace {
 
@@ -50,6 +53,39 @@ TEST(WarmCache, LeavesTheHitsThatGeneratingWould) {
   };
   // The order in which reads end decides a few admissions.
   EXPECT_NEAR(hits(true), hits(false), 12);
+}
+
+// Published for K3: 92 to 95 % for the first, under 30 % for the last, and 56 to 59 % on average.
+TEST(FittedRouter, PredictsAsOftenAsPublishedAndNoMore) {
+  constexpr RouteShape kShape = {.layers = 10, .experts = 896, .top_k = 16};
+  constexpr size_t kTokens = 400;
+  const RouteTrace routes = FittedRoutes(kShape, kTokens, 1);
+  std::vector<double> right(kShape.top_k);
+  for (size_t i = 0; i < kTokens * kShape.layers; ++i) {
+    const auto chosen = routes.At(i / kShape.layers, i % kShape.layers);
+    const auto predicted = routes.PredictionAt(i / kShape.layers, i % kShape.layers);
+    ASSERT_EQ(std::set(predicted.begin(), predicted.end()).size(), kShape.top_k);
+    for (size_t rank = 0; rank < kShape.top_k; ++rank) {
+      right[rank] += static_cast<double>(std::ranges::count(chosen, predicted[rank])) /
+                     (kTokens * kShape.layers);
+    }
+  }
+  EXPECT_THAT(right.front(), testing::AllOf(testing::Gt(0.90), testing::Lt(0.95)));
+  EXPECT_LT(right.back(), 0.30);
+  EXPECT_NEAR(std::reduce(right.begin(), right.end()) / kShape.top_k, 0.575, 0.015);
+}
+
+TEST(FittedRouter, ItsPredictionsReachPrefetchAtAnyPosition) {
+  Engine engine(DataDir() / "k3-tiny", {.store = {.expert_cache_bytes = 0}});
+  const RouteTrace routes = FittedRoutes(engine.runner().route_shape(), 50, 1);
+  const RouteTrace moved = routes.After(9).StartingAt(1000);
+  EXPECT_THAT(moved.At(1002, 3), testing::ElementsAreArray(routes.At(11, 3)));
+  EXPECT_THAT(moved.PredictionAt(1002, 3), testing::ElementsAreArray(routes.PredictionAt(11, 3)));
+  const ExpertTraffic traffic =
+      Session(engine)
+          .Generate({.prompt = {1}, .max_tokens = 40, .forced_routes = &moved})
+          .decode.experts;
+  EXPECT_GT(traffic.prefetch_hits, traffic.misses / 3);
 }
 
 TEST(Rig, RefusesMoreHomesThanDrives) {

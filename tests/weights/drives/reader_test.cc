@@ -90,6 +90,27 @@ TEST_P(CheckOnUseTest, ReadsBadBytesAgainAndWarns) {
   EXPECT_THAT(warnings_, ElementsAre(AllOf(HasSubstr(path_.string()), HasSubstr("good copy"))));
 }
 
+TEST_P(CheckOnUseTest, FindsDamageWhetherOrNotAMatMulHasCheckedIt) {
+  for (const size_t checked_bytes : {size_t{0}, bytes_.size() / 4, bytes_.size()}) {
+    WriteWithFlippedBit();
+    const auto transfer = Read();
+    WriteFile(path_, bytes_);
+    ASSERT_TRUE(transfer->Arrived());
+    transfer->pending_checks()->CheckChunksStartingIn({transfer->data(), checked_bytes});
+    EXPECT_FALSE(transfer->succeeded());
+    ExpectTrueBytes(*transfer);
+  }
+}
+
+// A bit that changes after the matmul's check shows whether the bytes are read a second time.
+TEST_P(CheckOnUseTest, LeavesOutWhatAMatMulHasChecked) {
+  const auto transfer = Read();
+  transfer->pending_checks()->CheckChunksStartingIn({transfer->data(), bytes_.size()});
+  transfer->memory().data()[5] ^= std::byte{1};
+  EXPECT_TRUE(transfer->Done());
+  EXPECT_EQ(reader_.traffic().at(0).bytes, bytes_.size());
+}
+
 INSTANTIATE_TEST_SUITE_P(Reader, CheckOnUseTest, testing::Values(CheckTime::kOnUse));
 
 }  // namespace

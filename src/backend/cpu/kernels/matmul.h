@@ -296,7 +296,6 @@ void WithStream(const Matrix& weights, const Fn& fn) {
 
 void MatMul(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
   SLUICE_CHECK(weights.rows <= kMaxTaskRows);
-  WithStream(weights, [&]<typename Stream>(std::type_identity<Stream>) HWY_ATTR {
-    MultiplyAs<Stream>(weights, packed, out, workspace);
-  });
+  WithStream(weights, [&]<typename Stream>(std::type_identity<Stream>)
+                          HWY_ATTR { MultiplyAs<Stream>(weights, packed, out, workspace); });
 }

@@ -39,8 +39,8 @@ void PackChainTile(Tensor in, size_t first_row, float* packed) {
   }
 }
 
-// A task's weights in BF16, as [chain][vector of weight rows][block][lane]. A word holds the chain's
-// even and odd column of the block.
+// A task's weights in BF16, as [chain][vector of weight rows][block][lane]. A word holds the
+// chain's even and odd column of the block.
 struct ChainPanel {
   uint32_t* words;
   size_t blocks;

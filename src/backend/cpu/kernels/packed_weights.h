@@ -57,8 +57,8 @@ struct TileExtras {
     const auto* all = reinterpret_cast<const uint16_t*>(matrix.data + parts.extras_offset());
     begin = all + (starts[tile] - matrix.first_extra);
     end = all + (starts[tile + 1] - matrix.first_extra);
-    Prefetch(starts + tile, 2 * kLineBytes);
-    Prefetch(end, 3 * kLineBytes);
+    PrefetchNear(starts + tile, 2 * kLineBytes);
+    PrefetchNear(end, 3 * kLineBytes);
   }
 
   static unsigned BaseOf(uint16_t first_word) { return first_word & ~packed::kPlaneCountBits; }
@@ -119,7 +119,7 @@ struct TileRow {
 
   HWY_INLINE void PrefetchAfter(BlockIndex block) const {
     if (block.step == 3) return;
-    Prefetch(lines, LineOffset(block, block.step) + 2 * kPrefetchBytes);
+    PrefetchNear(lines, LineOffset(block, block.step) + 2 * kPrefetchBytes);
   }
 
   const std::byte* lines;
@@ -167,10 +167,10 @@ class WholeTileStream : public PackedPlaces {
 class UnpackingStream : public PackedPlaces {
  public:
   struct Row : Bf16Row {
-    static constexpr size_t kStreams = TileRow::kStreams;
+    static constexpr size_t kStreams = 2;
 
     HWY_INLINE void PrefetchAfter(BlockIndex block) const {
-      Prefetch(place, 2 * packed::kTileBytes + block.number * kStoredBlockBytes);
+      PrefetchNear(place, 2 * packed::kTileBytes + block.number * kStoredBlockBytes);
     }
 
     const std::byte* place;

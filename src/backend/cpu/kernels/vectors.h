@@ -46,9 +46,14 @@ HWY_INLINE const void* Offset(const void* base, size_t bytes) {
   return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes);
 }
 
-// Prefetches into L2, whose queue for memory is deeper than L1's. The address need not be valid.
+// Prefetches into L2, for what is needed later. The address need not be valid.
 HWY_INLINE void Prefetch(const void* base, size_t offset) {
   __builtin_prefetch(Offset(base, offset), 0, 2);
+}
+
+// Prefetches into L1, for weights that go straight into registers within a microsecond.
+HWY_INLINE void PrefetchNear(const void* base, size_t offset) {
+  __builtin_prefetch(Offset(base, offset), 0, 3);
 }
 
 // Calls fn(std::integral_constant<size_t, count>), for a count from 1 to kMax.

@@ -50,7 +50,7 @@ struct Bf16Row {
   }
 
   HWY_INLINE void PrefetchAfter(BlockIndex block) const {
-    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
+    PrefetchNear(data, block.number * kBlockBytes + kPrefetchBytes);
   }
 
   const std::byte* data;
@@ -174,8 +174,8 @@ struct Mxfp4Row {
 
   HWY_INLINE void PrefetchAfter(BlockIndex block) const {
     if (block.step != 0) return;
-    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
-    Prefetch(scales, block.number + 2 * kPrefetchBytes / kBlockBytes);
+    PrefetchNear(data, block.number * kBlockBytes + kPrefetchBytes);
+    PrefetchNear(scales, block.number + 2 * kPrefetchBytes / kBlockBytes);
   }
 
   const std::byte* data;
@@ -209,7 +209,7 @@ struct Int8Row {
   }
 
   HWY_INLINE void PrefetchAfter(BlockIndex block) const {
-    Prefetch(data, block.number * kBlockBytes + kPrefetchBytes);
+    PrefetchNear(data, block.number * kBlockBytes + kPrefetchBytes);
   }
 
   const std::byte* data;

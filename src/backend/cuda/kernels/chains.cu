@@ -292,7 +292,8 @@ template <typename Way, uint32_t kInputs, uint32_t... kMore, typename AnyMatMul>
 void MultiplyChains(const Queue& queue, std::span<const AnyMatMul> matmuls) {
   if constexpr (sizeof...(kMore) > 0) {
     const auto has_more = [](const auto& each) { return MatMulOf(each).in.rows > kInputs; };
-    if (std::ranges::any_of(matmuls, has_more)) return MultiplyChains<Way, kMore...>(queue, matmuls);
+    if (std::ranges::any_of(matmuls, has_more))
+      return MultiplyChains<Way, kMore...>(queue, matmuls);
   }
   Batch<ChainJob<typename Way::Weights>> batch;
   for (const AnyMatMul& each : matmuls) {
@@ -339,7 +340,8 @@ void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
 
 void MultiplyFromPanels(const Queue& queue, std::span<const PanelMatMul> matmuls,
                         Orientation orientation) {
-  if (orientation == Orientation::kTransposed) return MultiplyChains<Transposed, 1, 8>(queue, matmuls);
+  if (orientation == Orientation::kTransposed)
+    return MultiplyChains<Transposed, 1, 8>(queue, matmuls);
   MultiplyChains<FromBf16<Panel>, 1, 8>(queue, matmuls);
 }
 

@@ -7,9 +7,9 @@
 
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/status.h"
+#include "backend/cuda/traced_work.h"
 #include "base/rounding.h"
 #include "base/trace.h"
-#include "backend/cuda/traced_work.h"
 
 namespace sluice::cuda {
 
@@ -17,7 +17,8 @@ inline constexpr uint32_t kWarpThreads = 32;
 inline constexpr uint32_t kWholeWarp = 0xffffffff;
 
 struct Grid {
-  Grid(dim3 its_blocks, dim3 its_threads, size_t bytes = 0, const char* caller = __builtin_FUNCTION())
+  Grid(dim3 its_blocks, dim3 its_threads, size_t bytes = 0,
+       const char* caller = __builtin_FUNCTION())
       : blocks(its_blocks), threads(its_threads), shared_bytes(bytes), name(caller) {}
   Grid(size_t count, dim3 its_threads, size_t bytes = 0, const char* caller = __builtin_FUNCTION())
       : Grid(dim3(static_cast<uint32_t>(count)), its_threads, bytes, caller) {}

@@ -1,8 +1,8 @@
 // Multiplies packed weights by float32 rows in the fixed order, up to eight rows at a time.
 //
-// Each of 16 threads has one chain, and the inputs pass through shared memory. If every multiply-add
-// loaded its own input, those loads would be the limit from four rows on. So a thread then has its
-// chain of two weight rows.
+// Each of 16 threads has one chain, and the inputs pass through shared memory. If every
+// multiply-add loaded its own input, those loads would be the limit from four rows on. So a thread
+// then has its chain of two weight rows.
 
 #include <cuda_pipeline.h>
 
@@ -76,7 +76,8 @@ __global__ void __launch_bounds__(kThreads)
     for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
 #pragma unroll
       for (uint32_t i = 0; i < kInputs; ++i) {
-        const float2 x = reinterpret_cast<const float2*>(staged[step % 2][i])[slice * kChains + Chain()];
+        const float2 x =
+            reinterpret_cast<const float2*>(staged[step % 2][i])[slice * kChains + Chain()];
 #pragma unroll
         for (uint32_t line = 0; line < kLines; ++line) {
           float& chain = chains[line][i];
@@ -110,8 +111,10 @@ void MultiplyRows(const Queue& queue, std::span<const MatMulArgs> matmuls) {
 template <uint32_t kInputs>
 void ChooseLines(const Queue& queue, std::span<const MatMulArgs> matmuls) {
   size_t lines = 0;
-  for (const MatMulArgs& each : matmuls) lines += each.weights.rows * DivideUp(each.in.rows, kInputs);
-  lines < 2048 ? MultiplyRows<kInputs, 1>(queue, matmuls) : MultiplyRows<kInputs, 2>(queue, matmuls);
+  for (const MatMulArgs& each : matmuls)
+    lines += each.weights.rows * DivideUp(each.in.rows, kInputs);
+  lines < 2048 ? MultiplyRows<kInputs, 1>(queue, matmuls)
+               : MultiplyRows<kInputs, 2>(queue, matmuls);
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ bool TimelinePoint::Passed() const { return timeline_->Passed(number_); }
 
 void TimelinePoint::Wait() { timeline_->Wait(number_); }
 
-Timeline::Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots, std::string_view track)
+Timeline::Timeline(std::shared_ptr<Context> context, const Context::Queue& queue, size_t slots,
+                   std::string_view track)
     : context_(std::move(context)), queue_(queue), buffers_(slots), track_(track) {
   pool_ = context_->Make(vkCreateCommandPool, vkDestroyCommandPool,
                          {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,

@@ -4,10 +4,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
-#include <vector>
 #include <future>
+#include <memory>
 #include <string_view>
+#include <vector>
 
 #include "backend/memory.h"
 #include "backend/vulkan/driver/context.h"

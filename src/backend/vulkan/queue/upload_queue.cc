@@ -38,7 +38,8 @@ UploadQueue::UploadQueue(std::shared_ptr<Allocator> allocator, std::shared_ptr<T
                                               .queryCount = 2 * kSlots},
                                              "starting")),
       timeline_(std::make_shared<Timeline>(Context::Shared(allocator_->context().gpu()),
-                                           allocator_->context().upload_queue(), kSlots, trace::kLink)) {}
+                                           allocator_->context().upload_queue(), kSlots,
+                                           trace::kLink)) {}
 
 FencePtr UploadQueue::Send(std::span<const HostToDeviceCopy> uploads, const FencePtr& after) {
   const auto gpu_seconds = std::make_shared<double>(0);

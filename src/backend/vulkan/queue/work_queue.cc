@@ -37,7 +37,8 @@ WorkQueue::WorkQueue(std::shared_ptr<Allocator> allocator)
       arguments_(AllocateArguments(*allocator_)),
       arguments_address_(allocator_->Find(arguments_.get()).value().address),
       timeline_(std::make_shared<Timeline>(Context::Shared(allocator_->context().gpu()),
-                                           allocator_->context().work_queue(), kSlots, trace::kGpu)) {}
+                                           allocator_->context().work_queue(), kSlots,
+                                           trace::kGpu)) {}
 
 uint64_t WorkQueue::Add(Operation operation) {
   for (const Job& job : operation.jobs) {

@@ -67,13 +67,15 @@ void main() {
     [[unroll]] for (uint slice = 0; slice < kGroupSlices; slice += 2) {
       vec4 w[kOwnLines];
       [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
-        w[own] = vec4(WithBase(pairs[own][slice], bases[own]), WithBase(pairs[own][slice + 1], bases[own]));
+        w[own] = vec4(WithBase(pairs[own][slice], bases[own]),
+                      WithBase(pairs[own][slice + 1], bases[own]));
       }
       [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
         const vec4 v = step_inputs[own_half + CHAIN + (i * kMatVecThreads + slice / 2 * kChains)];
         [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
           const vec4 u = w[own];
-          chains[own][i] = fma(u.w, v.w, fma(u.z, v.z, fma(u.y, v.y, fma(u.x, v.x, chains[own][i]))));
+          chains[own][i] =
+              fma(u.w, v.w, fma(u.z, v.z, fma(u.y, v.y, fma(u.x, v.x, chains[own][i]))));
         }
       }
     }
