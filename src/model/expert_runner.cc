@@ -32,7 +32,7 @@ ExpertRunner::ExpertRunner(Backend& backend, ExpertCache& cache, const ExpertSha
   cache.Observe(layer, routing.experts, shape.top_k, routing.sequences);
 }
 
-std::vector<ExpertRunner::Ready> ExpertRunner::FindReady(size_t end_use, size_t max_uses) const {
+std::vector<ExpertRunner::Ready> ExpertRunner::FindReady(size_t end_use, size_t max_uses) {
   std::vector<Ready> ready;
   for (size_t i = first_open_; i < own_.size() && own_[i].next <= end_use; ++i) {
     const size_t left = std::min(own_[i].end, end_use) - own_[i].next;

@@ -67,7 +67,7 @@ class ExpertRunner {
 
   // Returns false if the present phase must wait for more experts, and otherwise goes to the next.
   bool TryNextPhase();
-  std::vector<Ready> FindReady(size_t end_use, size_t max_uses) const;
+  std::vector<Ready> FindReady(size_t end_use, size_t max_uses);
   // Returns the rows of `inputs` that `rows` lists.
   Tensor Gathered(const Tensor& inputs, std::span<const uint32_t> rows, Scratch& scratch);
 

@@ -45,6 +45,7 @@ class StateBlock {
   StateBlock(Buffer floats, bool on_device) : floats_(std::move(floats)), on_device_(on_device) {}
 
   const Tensor& floats() const { return floats_; }
+  bool on_device() const { return on_device_; }
   // These two need a block on the host. `pages` is rounded up to whole pages, for direct reads.
   std::span<std::byte> bytes() const;
   std::span<std::byte> pages() const;

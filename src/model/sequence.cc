@@ -49,14 +49,33 @@ Snapshot Sequence::Save() && {
           PlaceBlocks(memory_, std::move(blocks_), tokens_.size(), Place::kHost)};
 }
 
-void Sequence::MoveTo(Place place) {
+size_t Sequence::SwappedBlocks() const {
+  return std::ranges::count_if(blocks_, [&](const StateBlockPtr& block) {
+    return swapped_ ? !block->on_device() : block.use_count() == 1;
+  });
+}
+
+void Sequence::SwapOut() {
   SLUICE_CHECK(settled_ && speculative_ == 0);
-  // If an allocation fails, the sequence must stay as it was.
-  StateBlockPtr recurrent = memory_.Own(recurrent_, place);
-  blocks_ = PlaceBlocks(memory_, blocks_, tokens_.size(), place);
-  recurrent_ = std::move(recurrent);
-  place_ = place;
-  if (place == Place::kBackend) AddBlocks(tokens_.size());
+  swapped_ = true;
+  recurrent_ = memory_.Own(recurrent_, Place::kHost);
+  for (size_t i = 0; i < blocks_.size(); ++i) {
+    if (blocks_[i].use_count() == 1) MoveBlock(i, Place::kHost);
+  }
+}
+
+void Sequence::SwapIn() {
+  if (!recurrent_->on_device()) recurrent_ = memory_.Own(recurrent_, Place::kBackend);
+  for (size_t i = 0; i < blocks_.size(); ++i) {
+    if (!blocks_[i]->on_device()) MoveBlock(i, Place::kBackend);
+  }
+  swapped_ = false;
+}
+
+// A full block may already have a copy in the prefix cache.
+void Sequence::MoveBlock(size_t index, Place place) {
+  const bool full = (index + 1) * kKvBlockPositions <= tokens_.size();
+  blocks_[index] = full ? memory_.Share(blocks_[index], place) : memory_.Own(blocks_[index], place);
 }
 
 void Sequence::CutTo(size_t positions) {
@@ -75,7 +94,7 @@ void Sequence::Follow(const Sequence& parent) {
 
 void Sequence::Extend(std::span<const TokenId> tokens, size_t speculative) {
   SLUICE_CHECK(settled_ && speculative_ == 0 && speculative < tokens.size());
-  SLUICE_CHECK(place_ == Place::kBackend);
+  SLUICE_CHECK(!swapped_);
   AddBlocks(tokens_.size() + tokens.size());
   const StateShape& shape = memory_.shape();
   if (speculative > 0) {

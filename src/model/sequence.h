@@ -34,9 +34,13 @@ class Sequence {
   Snapshot Save() const&;
   Snapshot Save() &&;
 
-  // Moves the whole state of a settled sequence. Only a sequence in kBackend can be in a pass.
-  void MoveTo(Place place);
-  Place place() const { return place_; }
+  // SwapOut moves a settled sequence's state from a GPU to the host, except for the KV blocks that
+  // other sequences share. It can be in no pass until SwapIn. If either throws, nothing is lost.
+  void SwapOut();
+  void SwapIn();
+  bool swapped() const { return swapped_; }
+  // The KV blocks that SwapOut has moved, or would move.
+  size_t SwappedBlocks() const;
 
   // Forgets all tokens from `positions` on. The model must have no recurrent state, and the
   // sequence must never have been saved, since a snapshot shares its blocks.
@@ -67,13 +71,14 @@ class Sequence {
 
  private:
   Tensor KvBlock(size_t kv_layer, size_t block) const;
+  void MoveBlock(size_t index, Place place);
   void AddBlocks(size_t positions);
 
   StateMemory& memory_;
   std::vector<TokenId> tokens_;
   size_t speculative_ = 0;
   bool settled_ = true;
-  Place place_ = Place::kBackend;
+  bool swapped_ = false;
   StateBlockPtr recurrent_;
   std::vector<StateBlockPtr> blocks_;  // Blocks full of committed tokens may be shared.
   StateBlockPtr scratch_state_;        // The scratch state, followed by the replay log.

@@ -22,7 +22,7 @@ size_t UsableCores(const std::filesystem::path& root = "/");
 // that it starts.
 void UseAllCores();
 
-// Asks that this thread, which only ever runs briefly, gets a core as soon as it wakes, even if all
+// Asks that this thread, which mostly sleeps, gets a core as soon as it wakes, even if all
 // are busy. Otherwise it may wait for a millisecond or more.
 void PreferQuickWakeUps();
 

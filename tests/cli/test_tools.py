@@ -71,10 +71,22 @@ class Tools(Case):
         parts = "no-context,decode,no-prefetch,prompt"
         result = json.loads(self.sluice("bench", TINY, *flags, "--only", parts).stdout)
         floors = {key: result[key]["floor_seconds"] for key in list(result)[2:]}
-        self.assertEqual(list(floors), ["no-context", "neither", "decode", "no-prefetch", "prompt"])
+        self.assertEqual(
+            list(floors),
+            [
+                "no-context",
+                "no-context-no-prefetch",
+                "decode",
+                "no-prefetch",
+                "prompt",
+                "prompt-no-prefetch",
+            ],
+        )
         self.assertGreater(floors["decode"], floors["no-context"])
         self.assertEqual(result["prompt"]["tokens"], 4)
         self.assert_fails(["bench", TINY, "--memory", "1G", "--context", 1 << 24], 2, "--context")
+        self.assert_fails(["bench", TINY, "--only", "batch", "--context", 9], 2, "--context")
+        self.assert_fails(["bench", TINY, "--only", "no-context"], 2, "--context")
 
     def test_bench_writes_the_timeline_of_one_token(self):
         path = self.folder / "timeline.json"

@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kTaskFloats = 8192;
 // A thread's stack, its part of attention's unmerged sums, and its workspace. A matmul by chains
 // takes the most of that, with 3.6 MB.
-constexpr size_t kThreadBytes = 4'500'000;
+constexpr size_t kThreadBytes = 4'800'000;
 
 class CpuBackend final : public Backend {
  public:

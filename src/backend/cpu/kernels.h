@@ -62,8 +62,8 @@ struct Kernels {
   void (*pack_tile)(Tensor in, float* packed);
   // `packed` holds the tiles of out.rows rows, one after another.
   void (*matmul)(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace);
-  // The same two steps for many rows. `packed` has room for all of `in`, of which one call packs
-  // the tile at `first_row`.
+  // For many rows, these take the place of pack_tile and matmul. `packed` has room for all of `in`,
+  // of which one call packs the tile at `first_row`.
   void (*pack_chain_tile)(Tensor in, size_t first_row, float* packed);
   void (*matmul_by_chains)(const Matrix& weights, const float* packed, Tensor out,
                            Workspace& workspace);

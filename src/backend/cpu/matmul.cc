@@ -40,6 +40,7 @@ size_t RowWork(const MatMulArgs& matmul) { return matmul.in.cols * (matmul.in.ro
 size_t TaskRows(const MatMulArgs& matmul, size_t row, size_t work, size_t tile_rows) {
   const Matrix& weights = matmul.weights;
   if (weights.pending_checks != nullptr) {
+    SLUICE_CHECK(weights.format != WeightFormat::kPacked);
     // A task ends at the row in which a chunk starts, so that it reads just the chunks it checks.
     constexpr size_t kMinRows = 16;
     if (row + kMinRows >= weights.rows) return kMinRows;

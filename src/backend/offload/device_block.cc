@@ -17,17 +17,16 @@ DeviceBlock::DeviceBlock(Device& device, std::span<const Matrix> matrices)
 
 DeviceBlock::DeviceBlock(Device& device, std::span<const Matrix> matrices,
                          std::optional<DeviceBlock> replaced)
-    : bytes_(Bytes(device, matrices)) {
-  const size_t size = UploadLayout::Bytes(matrices);
+    : size_(UploadLayout::Bytes(matrices)), bytes_(device.Footprint(size_)) {
   FencePtr unused;  // Queued work may still read what is replaced.
-  if (replaced && UploadLayout::Bytes(replaced->matrices_) == size) {
+  if (replaced && replaced->size_ == size_) {
     memory_ = std::move(replaced->memory_);
     unused = device.RecordFence();
   } else {
     replaced.reset();
-    memory_ = device.Allocate(size);
+    memory_ = device.Allocate(size_);
   }
-  UploadLayout layout({memory_.get(), size});
+  UploadLayout layout({memory_.get(), size_});
   for (const Matrix& matrix : matrices) matrices_.push_back(layout.Add(matrix));
   sent_ = device.Send(layout.uploads(), unused);
 }

@@ -32,7 +32,8 @@ class DeviceBlock {
   uint64_t bytes() const { return bytes_; }
 
  private:
-  uint64_t bytes_;
+  size_t size_;     // What was allocated.
+  uint64_t bytes_;  // What that takes of the budget.
   Device::Memory memory_;
   std::vector<Matrix> matrices_;
   FencePtr sent_;

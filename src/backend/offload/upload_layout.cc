@@ -63,6 +63,7 @@ Matrix UploadLayout::Add(const Matrix& matrix) {
   SLUICE_CHECK(bytes <= room_.size());
   auto [parts, view] = ContentsOf(matrix);
   view.on_device = true;
+  view.pending_checks = nullptr;
   view.data = room_.data();
   if (view.row_scales() != 0) view.scales = view.data + parts[0].size();
 

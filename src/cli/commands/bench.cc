@@ -45,7 +45,7 @@ std::vector<DecodeRun> DecodeRuns(const BenchArgs& args) {
   std::vector<DecodeRun> runs;
   if (args.Wants("no-context")) runs.push_back({"no-context", false, true});
   if (args.Wants("no-context") && args.Wants("no-prefetch"))
-    runs.push_back({"neither", false, false});
+    runs.push_back({"no-context-no-prefetch", false, false});
   if (args.Wants("decode")) runs.push_back({"decode", true, true});
   if (args.Wants("no-prefetch")) runs.push_back({"no-prefetch", true, false});
   return runs;
@@ -74,18 +74,30 @@ class PartRunner {
       WarmCache(engine_, NextRoutes(args_.warm_tokens, 0), args_.warm_tokens, meter_.Watch());
       continued_ = args_.warm_tokens;
     }
+    // Otherwise the first of several runs would be the only one with a cold cache.
+    if (DecodeRuns(args_).size() > 1 && fitted_ && args_.warm_tokens == 0) Time({"", false, true});
     for (const DecodeRun& run : DecodeRuns(args_)) Decode(run);
     context_.reset();
     if (args_.Wants("batch")) Batches();
     if (args_.Wants("drafts"))
       results_.AddDrafts(BenchmarkDrafts(engine_, args_.decode_tokens, meter_.Watch()));
-    if (args_.Wants("prompt")) Prompt();
+    if (args_.Wants("prompt")) Prompt("prompt", /*with_prefetch=*/true);
+    if (args_.Wants("prompt") && args_.Wants("no-prefetch")) Prompt("prompt-no-prefetch", false);
   }
 
   void Decode(const DecodeRun& run) {
+    DecodeResult result = Time(run);
+    results_.AddDecode(run.key, result);
+    AddTimeline(run.key, std::move(result.events));
+    if (drive_rate_ != 0) Note(DescribeMemory(engine_));
+  }
+
+ private:
+  // Each run has tokens of its own, since the cache holds the experts of the run before.
+  DecodeResult Time(const DecodeRun& run) {
     // The prompt has one token, and one more may be recorded.
     const size_t tokens = std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
-    Simulation simulation = {.drive_bytes_per_second = drive_rate_};
+    Simulation simulation = {.drive_bytes_per_second = drive_rate_, .seed = runs_++};
     if (run.with_context) simulation.context = Context();
     std::optional<RouteTrace> routes;
     if (fitted_)
@@ -95,12 +107,9 @@ class PartRunner {
     DecodeResult result = BenchmarkDecode(engine_, machine_, args_.decode_tokens, meter_.Watch(),
                                           simulation, /*traced=*/args_.timeline.has_value());
     engine_.store().set_prefetch(args_.engine.store.prefetch);
-    results_.AddDecode(run.key, result);
-    AddTimeline(run.key, std::move(result.events));
-    if (drive_rate_ != 0) Note(DescribeMemory(engine_));
+    return result;
   }
 
- private:
   size_t prompt_tokens() const { return args_.prompt_tokens.value_or(kDefaultPromptTokens); }
 
   const Snapshot* Context() {
@@ -112,7 +121,7 @@ class PartRunner {
   // A trace has predictions too, and is copied when it is cut or moved.
   void ClaimRoutes() {
     const size_t decoded =
-        DecodeRuns(args_).size() * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
+        (1 + DecodeRuns(args_).size()) * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
     const size_t tokens =
         std::max(args_.warm_tokens + decoded, std::min(prompt_tokens(), kMaxRoutedTokens));
     const MemorySize size = {4 * tokens * engine_.runner().route_shape().per_token() *
@@ -146,15 +155,19 @@ class PartRunner {
     results_.AddRows(kDraftRows, time(kDraftRows), one_row);
   }
 
-  void Prompt() {
-    Simulation simulation = {.drive_bytes_per_second = drive_rate_, .context = Context()};
+  void Prompt(const std::string& key, bool with_prefetch) {
+    Simulation simulation = {.drive_bytes_per_second = drive_rate_,
+                             .context = Context(),
+                             .seed = with_prefetch ? 0 : runs_ + 1};
     std::optional<RouteTrace> routes;
     if (fitted_) {
-      simulation.routes = &routes.emplace(
-          Routes(std::min(prompt_tokens(), kMaxRoutedTokens), 2).StartingAt(args_.context));
+      simulation.routes =
+          &routes.emplace(Routes(std::min(prompt_tokens(), kMaxRoutedTokens), with_prefetch ? 2 : 0)
+                              .StartingAt(args_.context));
     }
     // A prompt has many more events than a token, and recording them takes some of its time.
     const bool traced = args_.timeline && DecodeRuns(args_).empty();
+    engine_.store().set_prefetch(with_prefetch && args_.engine.store.prefetch);
     PrefillResult result =
         BenchmarkPrefill(engine_, prompt_tokens(), meter_.Watch(), simulation, traced);
     MachineLimits machine = machine_;
@@ -163,8 +176,8 @@ class PartRunner {
       machine.peak_flops =
           std::max(machine.peak_flops, MeasurePeakFlops(CpuOptionsOf(args_.engine)));
     }
-    results_.AddPrefill(result, machine, drive_rate_);
-    AddTimeline("prompt", std::move(result.events));
+    results_.AddPrefill(key, result, machine, drive_rate_);
+    AddTimeline(key, std::move(result.events));
     if (drive_rate_ != 0) Note(DescribeMemory(engine_));
   }
 
@@ -205,19 +218,36 @@ class PartRunner {
   MemoryBudget::Claim routes_claim_;
   ProgressMeter meter_;
   std::optional<RandomContext> context_;
+  uint64_t runs_ = 0;
   size_t continued_ = 0;  // The tokens so far of the sequence that warms the cache.
 };
 
-void CheckTimeline(const BenchArgs& args) {
-  const bool recorded =
-      !DecodeRuns(args).empty() || args.Wants("prompt") || (args.model && args.Wants("disk"));
-  if (!recorded || (!args.model && args.rig.drives.empty())) {
-    Fail(ErrorKind::kUsage,
-         "--timeline has nothing to record. It needs a model or --rig, and the part decode, prompt "
-         "or disk.");
+// Refuses flags that would have no effect, since the figures would then pass for what they are not.
+void CheckArgs(const BenchArgs& args) {
+  const bool runs = args.model || !args.rig.drives.empty();
+  const bool whole_model = runs && (args.Wants("decode") || args.Wants("no-prefetch") ||
+                                    args.Wants("prompt") || (args.model && args.Wants("disk")));
+  if (!whole_model && (args.timeline || args.context != 0)) {
+    Fail(ErrorKind::kUsage, "{} needs a model or --rig, and the part decode, prompt or disk.",
+         args.timeline ? "--timeline" : "--context");
   }
-  if (args.model)
+  if (args.Wants("no-context") && args.context == 0)
+    Fail(ErrorKind::kUsage, "the part no-context is a comparison for --context, which is missing.");
+  if (args.Wants("no-prefetch") && !args.engine.store.prefetch)
+    Fail(ErrorKind::kUsage, "with --no-prefetch, the part no-prefetch compares nothing.");
+  if (args.timeline && args.timeline->empty())
+    Fail(ErrorKind::kUsage, "--timeline needs a file name.");
+  if (args.timeline && args.model)
     CheckOutput("--timeline", *args.timeline, Timeline::kSignature, *args.model, args.engine);
+}
+
+void CheckContext(const BenchArgs& args, const Checkpoint& checkpoint) {
+  const size_t prompt_tokens = args.prompt_tokens.value_or(kDefaultPromptTokens);
+  const size_t added = std::max(args.decode_tokens + 2, args.Wants("prompt") ? prompt_tokens : 0);
+  if (args.context == 0 || args.context + added <= checkpoint.max_positions) return;
+  Fail(ErrorKind::kUsage,
+       "--context {} and {} further tokens are more than this model's {} positions.", args.context,
+       added, checkpoint.max_positions);
 }
 
 void AddRig(const BenchArgs& args, const Rig& rig, BenchResults& results) {
@@ -235,22 +265,22 @@ void AddRig(const BenchArgs& args, const Rig& rig, BenchResults& results) {
 }  // namespace
 
 int BenchCommand(const BenchArgs& args) {
+  CheckArgs(args);
   BenchResults results(args.json);
   if (args.model) {
-    const std::string name =
-        ModelName(OpenCheckpoint(*args.engine.storage, *args.model, args.engine.checkpoint));
-    results.Add("model", name, name);
+    const Checkpoint checkpoint =
+        OpenCheckpoint(*args.engine.storage, *args.model, args.engine.checkpoint);
+    CheckContext(args, checkpoint);
+    results.Add("model", ModelName(checkpoint), ModelName(checkpoint));
   }
   std::optional<DumpFile> timeline_file;
-  if (args.timeline) {
-    CheckTimeline(args);
-    timeline_file.emplace(*args.timeline);
-  }
+  if (args.timeline) timeline_file.emplace(*args.timeline);
   const MachineLimits machine = MeasureMachine(args.engine);
   results.AddMachine(machine);
   Timeline timeline;
   if (!args.rig.drives.empty()) {
     Rig rig(args.rig, WithRoomForBatches(args));
+    CheckContext(args, rig.engine().checkpoint());
     AddRig(args, rig, results);
     PartRunner(args, machine, results, timeline, rig.engine(), rig.bytes_per_second(),
                !args.own_routes)

@@ -302,7 +302,7 @@ CLI::App* AddBench(CLI::App& parent, BenchArgs& args) {
   AddCount(app, "-n,--max-tokens", args.decode_tokens, 1, 1 << 24,
            "Tokens to decode (default: 16)");
   AddCount(app, "--context", args.context, 0, 1 << 24,
-           "Positions that are already in the KV cache (default: 0)");
+           "For decode, prompt and disk: positions already in the KV cache (default: 0)");
   AddText(app, "--timeline", "FILE", args.timeline, "Write one token's timeline, for Perfetto");
   AddRig(app, args);
   AddEngineFlags(app, args.engine);

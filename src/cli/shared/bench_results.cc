@@ -72,8 +72,8 @@ void BenchResults::AddDecode(const std::string& key, const DecodeResult& r) {
                   FormatSize(r.weight_bytes), source));
 }
 
-void BenchResults::AddPrefill(const PrefillResult& r, const MachineLimits& machine,
-                              double drive_rate) {
+void BenchResults::AddPrefill(const std::string& key, const PrefillResult& r,
+                              const MachineLimits& machine, double drive_rate) {
   const double rate = r.flops / r.seconds;
   const double read_seconds = drive_rate == 0 ? 0 : static_cast<double>(r.read_bytes) / drive_rate;
   const double peak = machine.gpu ? machine.gpu->flops : machine.peak_flops;
@@ -84,12 +84,13 @@ void BenchResults::AddPrefill(const PrefillResult& r, const MachineLimits& machi
       drive_rate == 0 ? ""
                       : fmt::format(" ({:.1f}% of the drives' sum), waiting {:.2f} s",
                                     100 * read_seconds / r.seconds, r.waiting_seconds);
-  Add("prompt",
+  Add(key,
       {{"tokens", r.tokens},
        {"seconds", r.seconds},
        {"floor_seconds", floor_seconds},
        {"waiting_seconds", r.waiting_seconds},
        {"flops_per_second", rate},
+       {"peak_flops", peak},
        {"read_bytes", r.read_bytes}},
       fmt::format("{:.1f} tokens/s: {} tokens in {:.2f} s, floor {:.2f} s; {:.0f} GFLOP/s "
                   "({:.0f}% of the peak), {} read{}",
@@ -148,7 +149,7 @@ void BenchResults::AddBusy(const std::string& key, const std::map<std::string, d
   std::string line;
   for (const auto& [track, fraction] : busy)
     line += fmt::format("{}{} {:.0f}%", line.empty() ? "" : ", ", track, 100 * fraction);
-  Show("busy", line);
+  Show("timeline", "busy: " + line);
 }
 
 }  // namespace sluice::cli

@@ -23,7 +23,8 @@ class BenchResults {
   // `rows` is the result of a pass of `count` rows, and `one_row` that of a single one.
   void AddRows(size_t count, const DecodeResult& rows, const DecodeResult& one_row);
   // `drive_rate` is the bytes a second of all drives, or 0 if that is not known.
-  void AddPrefill(const PrefillResult& r, const MachineLimits& machine, double drive_rate);
+  void AddPrefill(const std::string& key, const PrefillResult& r, const MachineLimits& machine,
+                  double drive_rate);
   // `first_rate` is the tokens a second of the first batch size.
   void AddBatch(const BatchResult& r, double first_rate);
   void AddDrafts(const DraftResults& all);

@@ -177,8 +177,12 @@ PassPtr Scheduler::StartSide() {
 }
 
 bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
-  if (plan.prefill_jobs.empty() && !options_.always_share && !decode_policy_.together())
-    plan.decode_jobs.resize(1);
+  if (!options_.always_share && !decode_policy_.together() && !plan.decode_jobs.empty()) {
+    // A prompt's pass takes the waiting sequences along, unless that means swapping them in.
+    std::erase_if(plan.decode_jobs, [&, oldest = plan.decode_jobs.front()](const JobPtr& job) {
+      return job != oldest && (plan.prefill_jobs.empty() || job->sequence()->swapped());
+    });
+  }
   const MemorySize held = Held() + reserve;
   const auto size = [&] { return plan.Size(memory_, runner_.model().vocabulary); };
   const auto fits = [&] { return memory_.Fits(held + size()); };

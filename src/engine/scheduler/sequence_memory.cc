@@ -19,7 +19,7 @@ MemorySize SequenceMemory::SizeOf(std::span<const Sequence* const> sequences) co
     if (sequence == nullptr) continue;
     size = size + shape_.RecurrentSize(backend_) + logits_ +
            shape_.SpeculationSize(backend_, sequence->tokens().size() - sequence->committed());
-    if (sequence->place() == Place::kHost) size = size + SnapshotSize(sequence->blocks().size());
+    if (sequence->swapped()) size = size + SnapshotSize(sequence->SwappedBlocks());
     for (const StateBlockPtr& block : sequence->blocks()) blocks.insert(block.get());
   }
   return size + BlocksSize(blocks.size());
@@ -130,20 +130,23 @@ std::optional<CachedPrefix> SequenceMemory::Fetch(std::span<const TokenId> token
 }
 
 void SequenceMemory::SwapOut(Sequence& sequence, const MemorySize& held) {
-  if (states_.backend().memory().kind() != MemoryKind::kDiscrete ||
-      sequence.place() == Place::kHost)
-    return;
-  const MemorySize size = SnapshotSize(sequence.blocks().size());
+  if (states_.backend().memory().kind() != MemoryKind::kDiscrete || sequence.swapped()) return;
+  const MemorySize size = SnapshotSize(sequence.SwappedBlocks());
   if (!FitsEasily({(held + size).host}) || !Grow(size)) return;
-  sequence.MoveTo(Place::kHost);
   recent_.clear();
+  try {
+    sequence.SwapOut();
+  } catch (const Error& error) {
+    // The sequence is still whole, and the pass that is about to start does not need its place.
+    if (error.kind() != ErrorKind::kMemory) throw;
+  }
 }
 
 bool SequenceMemory::SwapIn(Sequence& sequence) {
-  if (sequence.place() == Place::kBackend) return true;
-  if (!Grow(SequenceSize(sequence.tokens().size()))) return false;
-  sequence.MoveTo(Place::kBackend);
+  if (!sequence.swapped()) return true;
+  if (!Grow(shape_.RecurrentSize(backend_) + BlocksSize(sequence.SwappedBlocks()))) return false;
   recent_.clear();
+  sequence.SwapIn();
   return true;
 }
 

@@ -69,8 +69,8 @@ class SequenceMemory {
   std::optional<CachedPrefix> Fetch(std::span<const TokenId> tokens, const CacheScope& scope,
                                     bool with_logits);
   // Moves `sequence` from a discrete GPU's memory into the host's, unless that would be tight
-  // beside the `held` size of all sequences. Its place on the GPU stays counted in SizeOf, so
-  // SwapIn always has room, which until then holds weights.
+  // beside the `held` size of all sequences. Weights then take its place on the GPU, but SizeOf
+  // still counts that place, so that no other sequence does.
   void SwapOut(Sequence& sequence, const MemorySize& held);
   bool SwapIn(Sequence& sequence);
   // Moves `sequence` into the prefix cache, unless that has it already or is switched off.

@@ -17,7 +17,7 @@ namespace {
 
 Request TimedRequest(const Engine& engine, size_t prompt_tokens, size_t max_tokens,
                      const Watcher& watcher, const Simulation& simulation) {
-  Request request = RandomRequest(engine, prompt_tokens);
+  Request request = RandomRequest(engine, prompt_tokens, simulation.seed);
   request.max_tokens = max_tokens;
   request.forced_routes = simulation.routes;
   request.start = simulation.context;

@@ -42,6 +42,7 @@ struct Simulation {
   const RouteTrace* routes = nullptr;  // If null, the model's routers choose the experts.
   double drive_bytes_per_second = 0;   // The sum over all drives. If 0, they are measured.
   const Snapshot* context = nullptr;   // The state that the sequence starts from, if any.
+  uint64_t seed = 0;                   // It decides the tokens.
 };
 
 // The times and bytes are those of one token.

@@ -10,10 +10,6 @@ namespace sluice {
 
 RandomContext::RandomContext(Engine& engine, size_t positions)
     : claim_(engine.memory().budget()), states_(engine.backend(), engine.model().state) {
-  if (positions >= engine.checkpoint().max_positions) {
-    Fail(ErrorKind::kUsage, "--context {} leaves no room: this model takes at most {} positions.",
-         positions, engine.checkpoint().max_positions);
-  }
   const StateShape& shape = states_.shape();
   const size_t blocks = DivideUp(positions, kKvBlockPositions);
   const MemorySize size = {StateMemory::HostBytes(shape.recurrent_floats) +

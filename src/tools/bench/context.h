@@ -11,7 +11,7 @@ namespace sluice {
 // memory and counts against the budget, as a prefix in the prefix cache does.
 class RandomContext {
  public:
-  // Throws kUsage if the model has too few positions, and kMemory if the budget has no room.
+  // Throws kMemory if the budget has no room.
   RandomContext(Engine& engine, size_t positions);
 
   const Snapshot& snapshot() const { return snapshot_; }

@@ -30,21 +30,25 @@ class Reader::IoThreads : public std::enable_shared_from_this<IoThreads> {
     WakeUpTo(1);
   }
 
-  // This runs on the thread that uses the reader, so no call of Watch comes in between.
-  void RunDeferredChecks(const std::shared_ptr<ReadRequest>& request,
+  // Returns whether all were good. It runs on the thread that uses the reader, so no call of Watch
+  // comes in between.
+  bool RunDeferredChecks(const std::shared_ptr<ReadRequest>& request,
                          const std::optional<DeliveredChunks>& delivered) {
     std::vector<ReadScheduler::DeferredCheck> checks;
     {
       const MutexLock lock(mutex);
       checks = ReadScheduler::DeferredChecks(*request);
     }
+    bool all_good = true;
     for (const ReadScheduler::DeferredCheck& check : checks) {
       const ChunkSet good = delivered ? delivered->GoodOf(check.job) : 0;
       const ReadOutcome outcome = CheckChunks(check.job, check.job.chunks & ~good, helpers_.get());
       const MutexLock lock(mutex);
       scheduler.Checked(request, check, outcome);
       Dispatch();
+      all_good &= outcome.bad == 0;
     }
+    return all_good;
   }
 
   void Stop() {
@@ -196,10 +200,12 @@ std::vector<DriveTraffic> Reader::traffic() const {
 }
 
 bool Transfer::Done() {
-  reader_.io_threads_->RunDeferredChecks(request_, std::exchange(delivered_, std::nullopt));
+  const bool were_good =
+      reader_.io_threads_->RunDeferredChecks(request_, std::exchange(delivered_, std::nullopt));
   const MutexLock lock(reader_.io_threads_->mutex);
   if (request_->error) throw Error(*request_->error);
-  return request_->missing_chunks == 0;
+  // Good bytes may have replaced the bad ones by now, but a matmul may have read the bad ones.
+  return were_good && request_->missing_chunks == 0;
 }
 
 bool Transfer::Arrived() const {

@@ -70,7 +70,7 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
 
   // Checks what has arrived unchecked, and returns whether all bytes are there and good. Throws kIo
-  // at every call if some have no good copy.
+  // at every call if some have no good copy. A call that finds a bad chunk never returns true.
   bool Done();
   // Returns whether all bytes are there, and checks none. Throws as Done does.
   bool Arrived() const;

@@ -140,7 +140,13 @@ void ExpertCache::StartPrefetches() {
     const uint32_t expert = experts[rank];
     if (!owns(expert) || policy_.kept(policy_.Key(layer, expert))) continue;
     if (!accuracy_.WorthReading(rows, rank, experts.size(), most_needed, starved)) continue;
-    std::optional<Pages> memory = TakeBuffer(/*even_if_full=*/false);
+    std::optional<Pages> memory;
+    try {
+      memory = TakeBuffer(/*even_if_full=*/false);
+    } catch (const Error& error) {
+      // A guess is not worth failing the pass for.
+      if (error.kind() != ErrorKind::kMemory) throw;
+    }
     if (!memory) return;
     transfers[expert] =
         StartRead(BlockOf(table_[layer][expert]), std::move(*memory), Urgency::kPrefetch, rows);

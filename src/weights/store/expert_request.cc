@@ -57,11 +57,11 @@ void ExpertRequest::StartReads() {
   cache_.StartPrefetches();
 }
 
-std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) const {
+std::optional<ExpertMatrices> ExpertRequest::Get(size_t index) {
   return Confirm(index) ? GetUnchecked(index) : std::nullopt;
 }
 
-std::optional<ExpertMatrices> ExpertRequest::GetUnchecked(size_t index) const {
+std::optional<ExpertMatrices> ExpertRequest::GetUnchecked(size_t index) {
   const Item& item = items_[index];
   if (item.pinned) return cache_.MatricesOf(KeyOf(item), item.block, nullptr);
   if (!item.transfer || !item.transfer->Arrived()) return std::nullopt;
@@ -71,7 +71,7 @@ std::optional<ExpertMatrices> ExpertRequest::GetUnchecked(size_t index) const {
   return matrices;
 }
 
-bool ExpertRequest::Confirm(size_t index) const {
+bool ExpertRequest::Confirm(size_t index) {
   const Item& item = items_[index];
   return item.pinned || (item.transfer && item.transfer->Done());
 }

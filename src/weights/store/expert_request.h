@@ -29,12 +29,12 @@ class ExpertRequest {
 
   // Returns the matrices of `experts[index]`, or nothing while it is being read. Throws kIo if the
   // read failed.
-  std::optional<ExpertMatrices> Get(size_t index) const;
+  std::optional<ExpertMatrices> Get(size_t index);
   // Returns them as Get does, but leaves their checksums to the matmuls that read them. Whatever is
   // computed from them counts only if Confirm then returns true.
-  std::optional<ExpertMatrices> GetUnchecked(size_t index) const;
+  std::optional<ExpertMatrices> GetUnchecked(size_t index);
   // Makes the checks that are left. If it returns false, the expert is being read again.
-  bool Confirm(size_t index) const;
+  bool Confirm(size_t index);
   // Ends the use of an expert that Get has returned, or that Confirm has. One that was read is
   // offered to the cache.
   void Release(size_t index);

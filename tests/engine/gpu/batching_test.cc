@@ -83,8 +83,9 @@ INSTANTIATE_TEST_SUITE_P(On, BatchingOnACard, testing::Values("simulated", "cuda
 
 TEST_P(BatchingOnACard, SequencesThatWaitTheirTurnLeaveIt) {
   FaultyStorage storage;
-  EngineOptions options = {.strict = true, .store = {.expert_cache_bytes = 1'500'000, .prefetch = false},
-                           .drafter = TinyDrafter()};
+  EngineOptions options = {.strict = true,
+                           .drafter = TinyDrafter(),
+                           .store = {.expert_cache_bytes = 1'500'000, .prefetch = false}};
   options.storage = &storage;
   Engine engine = Open(options);
   constexpr size_t kSequences = 8;
@@ -106,7 +107,7 @@ TEST_P(BatchingOnACard, SequencesThatWaitTheirTurnLeaveIt) {
   }
   const auto swapped = [](const Scheduler::Ticket& ticket) {
     const JobPtr job = ticket.lock();
-    return job && job->sequence() != nullptr && job->sequence()->place() == Place::kHost;
+    return job && job->sequence() != nullptr && job->sequence()->swapped();
   };
   while (!scheduler.idle()) {
     scheduler.Step();

@@ -150,7 +150,7 @@ TEST_F(ExpertSlabsOfACache, OutlastAShrinkOnlyWhileAnExpertIsPinned) {
   cache_.Fit(100, 4);
   Use(1);
   {
-    const ExpertRequest request(cache_, 1, std::array{5U});
+    ExpertRequest request(cache_, 1, std::array{5U});
     cache_.Fit(0, 2);
     EXPECT_TRUE(request.Get(0).has_value());
     EXPECT_GT(held_buffers(), 2);

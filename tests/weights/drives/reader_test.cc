@@ -97,7 +97,7 @@ TEST_P(CheckOnUseTest, FindsDamageWhetherOrNotAMatMulHasCheckedIt) {
     WriteFile(path_, bytes_);
     ASSERT_TRUE(transfer->Arrived());
     transfer->pending_checks()->CheckChunksStartingIn({transfer->data(), checked_bytes});
-    EXPECT_FALSE(transfer->succeeded());
+    EXPECT_FALSE(transfer->Done());
     ExpectTrueBytes(*transfer);
   }
 }

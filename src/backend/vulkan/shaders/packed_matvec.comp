@@ -26,62 +26,83 @@ vec4 LoadStepInputs(uint64_t own, uint turn) {
   return vec4(from.at[0], from.at[kChains]);
 }
 
+// One row of the weights, as one of its threads goes through it.
+struct Line {
+  WeightView weights;
+  uint first;  // The row's first group.
+  uvec2 next_starts;
+  GroupWords next_words;
+  uint pairs[kGroupSlices];  // The present group, without its base.
+  uint base;
+  float chains[INPUTS];
+};
+
+void StartLine(uint number, uint steps, out Line line) {
+  line.weights = WeightsOf(number);
+  line.first = line.weights.first_slice / kGroupSlices + WeightRowOf(number) * steps;
+  line.next_starts = LocateExtras(line.weights, line.first + min(1, steps - 1));
+  line.next_words = LoadGroup(line.weights, line.first, LocateExtras(line.weights, line.first));
+  [[unroll]] for (uint i = 0; i < INPUTS; ++i) line.chains[i] = 0;
+}
+
+// Starts the loads of later groups, and returns the words of this turn's.
+GroupWords TakeWords(uint turn, uint steps, inout Line line) {
+  const GroupWords words = line.next_words;
+  line.next_words =
+      LoadGroup(line.weights, line.first + min(turn + 1, steps - 1), line.next_starts);
+  line.next_starts = LocateExtras(line.weights, line.first + min(turn + 2, steps - 1));
+  return words;
+}
+
+void Decode(GroupWords words, uint turn, uint call, inout Line line) {
+  DecodeGroup(line.weights, line.first + turn, words, call, line.pairs);
+  line.base = BaseOf(words);
+}
+
+vec4 TwoSlices(Line line, uint slice) {
+  return vec4(WithBase(line.pairs[slice], line.base), WithBase(line.pairs[slice + 1], line.base));
+}
+
+float Advanced(float chain, vec4 w, vec4 x) {
+  return fma(w.w, x.w, fma(w.z, x.z, fma(w.y, x.y, fma(w.x, x.x, chain))));
+}
+
 void main() {
   StartJob();
-  const uint steps = job.cols / 512;
+  const uint team = THREAD / kChains, steps = job.cols / 512;
   vec4 x[INPUTS];
   uint64_t inputs[INPUTS];
   [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
-    inputs[i] = InputRow(i) + 8 * (THREAD / kChains * 2 * kChains + CHAIN);
+    inputs[i] = InputRow(i) + 8 * (team * 2 * kChains + CHAIN);
     x[i] = LoadStepInputs(inputs[i], 0);
   }
-  WeightView weights[kOwnLines];
-  uint first[kOwnLines];
-  uvec2 next_starts[kOwnLines];
-  GroupWords next_words[kOwnLines];
-  float chains[kOwnLines][INPUTS];
-  [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
-    const uint line = own * kTeams + THREAD / kChains;
-    weights[own] = WeightsOf(line);
-    first[own] = weights[own].first_slice / kGroupSlices + WeightRowOf(line) * steps;
-    next_starts[own] = LocateExtras(weights[own], first[own] + min(1, steps - 1));
-    next_words[own] = LoadGroup(weights[own], first[own], LocateExtras(weights[own], first[own]));
-    [[unroll]] for (uint i = 0; i < INPUTS; ++i) chains[own][i] = 0;
-  }
+  Line line, second;
+  StartLine(team, steps, line);
+  if (kOwnLines == 2) StartLine(kTeams + team, steps, second);
   ClearFarTable();
 
   [[dont_unroll]] for (uint turn = 0; turn < steps; ++turn) {
-    const uint own_half = turn % kHalves * INPUTS * kMatVecThreads, next = min(turn + 1, steps - 1);
-    uint pairs[kOwnLines][kGroupSlices], bases[kOwnLines];
-    [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
-      const GroupWords words = next_words[own];
-      next_words[own] = LoadGroup(weights[own], first[own] + next, next_starts[own]);
-      next_starts[own] = LocateExtras(weights[own], first[own] + min(turn + 2, steps - 1));
-      [[unroll]] for (uint i = 0; i < (own + 1 == kOwnLines ? INPUTS : 0); ++i) {
-        step_inputs[own_half + i * kMatVecThreads + THREAD] = x[i];
-        x[i] = LoadStepInputs(inputs[i], next);
-      }
-      DecodeGroup(weights[own], first[own] + turn, words, turn * kOwnLines + own, pairs[own]);
-      bases[own] = BaseOf(words);
+    const uint own_half = turn % kHalves * INPUTS * kMatVecThreads;
+    if (kOwnLines == 2) Decode(TakeWords(turn, steps, second), turn, 0, second);
+    const GroupWords words = TakeWords(turn, steps, line);
+    [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
+      step_inputs[own_half + i * kMatVecThreads + THREAD] = x[i];
+      x[i] = LoadStepInputs(inputs[i], min(turn + 1, steps - 1));
     }
+    Decode(words, turn, kOwnLines == 2 ? 1 : turn, line);
     [[unroll]] for (uint slice = 0; slice < kGroupSlices; slice += 2) {
-      vec4 w[kOwnLines];
-      [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
-        w[own] = vec4(WithBase(pairs[own][slice], bases[own]),
-                      WithBase(pairs[own][slice + 1], bases[own]));
-      }
+      const vec4 w = TwoSlices(line, slice),
+                 second_w = kOwnLines == 2 ? TwoSlices(second, slice) : w;
       [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
-        const vec4 v = step_inputs[own_half + CHAIN + (i * kMatVecThreads + slice / 2 * kChains)];
-        [[unroll]] for (uint own = 0; own < kOwnLines; ++own) {
-          const vec4 u = w[own];
-          chains[own][i] =
-              fma(u.w, v.w, fma(u.z, v.z, fma(u.y, v.y, fma(u.x, v.x, chains[own][i]))));
-        }
+        const vec4 own = step_inputs[own_half + CHAIN + (i * kMatVecThreads + slice / 2 * kChains)];
+        line.chains[i] = Advanced(line.chains[i], w, own);
+        if (kOwnLines == 2) second.chains[i] = Advanced(second.chains[i], second_w, own);
       }
     }
   }
-  [[unroll]] for (uint at = 0; at < kOwnLines * INPUTS; ++at) {
-    PutSum(at / INPUTS * kTeams + THREAD / kChains, at % INPUTS, chains[at / INPUTS][at % INPUTS]);
+  [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
+    PutSum(team, i, line.chains[i]);
+    if (kOwnLines == 2) PutSum(kTeams + team, i, second.chains[i]);
   }
   StoreOutputs();
 }
