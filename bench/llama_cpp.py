@@ -8,6 +8,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 from typing import Any
 
 
@@ -36,6 +37,7 @@ def one_round(args: argparse.Namespace, further: list[str]) -> dict[str, float]:
         figures[f"{part} tokens/s"] = speed
         figures[f"{part} tokens/s, llama.cpp"] = theirs[part]
         figures[f"{part}, times llama.cpp"] = speed / theirs[part]
+    print({name: round(value, 2) for name, value in figures.items()}, file=sys.stderr)
     return figures
 
 
