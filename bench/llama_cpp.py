@@ -54,7 +54,7 @@ def main() -> None:
     rounds = [one_round(args, further) for _ in range(args.rounds)]
     for name in rounds[0]:
         values = [each[name] for each in rounds]
-        print(f"{name}: {statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})")
+        print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,25 +49,6 @@ def compare(what: str, measured: int, predicted: int) -> bool:
     verdict = "equal" if measured == predicted else "DIFFERENT"
     print(f"{what}: {measured:,} bytes, predicted {predicted:,}: {verdict}")
     return measured == predicted
-
-
-def prompt(args: argparse.Namespace) -> bool:
-    """A 512-token prompt, in turns with OpenBLAS's sgemm."""
-    sgemm = args.build / "bench" / "sgemm"
-    if not sgemm.exists():
-        sys.exit(f"{sgemm} is missing: install OpenBLAS (libopenblas-dev) and build again")
-    shares = []
-    before = run(sgemm).output
-    for _ in range(args.rounds):
-        ours = run(args.build / "sluice", "bench", args.model, "--only", "prompt", "--json", "-q")
-        after = run(sgemm).output
-        rate = ours.output["prompt"]["flops_per_second"]
-        yardstick = (before["flops_per_second"] + after["flops_per_second"]) / 2
-        shares.append(rate / yardstick)
-        print(f"Sluice {rate / 1e9:.0f} GFLOP/s, sgemm ({after['kernel']}) {yardstick / 1e9:.0f}")
-        before = after
-    print(f"median share of sgemm: {statistics.median(shares):.0%}")
-    return True
 
 
 def length(args: argparse.Namespace) -> bool:
@@ -138,11 +118,10 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=BUILD, help="the build folder")
     commands = parser.add_subparsers(required=True)
     parsers = {}
-    for benchmark in (prompt, length, hollow):
+    for benchmark in (length, hollow):
         parsers[benchmark] = commands.add_parser(benchmark.__name__, help=benchmark.__doc__)
         parsers[benchmark].add_argument("model", type=Path)
         parsers[benchmark].set_defaults(benchmark=benchmark)
-    parsers[prompt].add_argument("--rounds", type=int, default=3)
     parsers[length].add_argument("--tokens", type=int, default=1000)
     parsers[hollow].add_argument("routes", type=Path, help="K3's routes, as --force-routes takes")
     args = parser.parse_args()

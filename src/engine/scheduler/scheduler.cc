@@ -9,8 +9,8 @@ namespace {
 
 // For each second of a long prefill, side passes may run for this long.
 constexpr double kSideShare = 1.0 / 3;
-// A sequence leaves the GPU if it will miss so many passes. Its round trip, and that of the weights
-// that take its place, cost about as much as sending those weights in so many passes.
+// A sequence leaves the GPU only if it will miss so many passes, since its round trip, and that of
+// the weights that take its place, cost far more than sending those weights in one pass.
 constexpr double kMinSwappedPasses = 16;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
 constexpr uint64_t kArithmeticVersion = 2;
