@@ -101,6 +101,7 @@ TEST_P(BatchingOnACard, SequencesThatWaitTheirTurnLeaveIt) {
   Scheduler scheduler(engine);
   size_t most_swapped = 0;
   std::vector<Scheduler::Ticket> tickets;
+  tickets.reserve(kSequences);
   for (size_t i = 0; i < kSequences; ++i) {
     tickets.push_back(scheduler.Submit(
         requests[i], [&, i](const Answer& answer) { answers[i] = answer.tokens; }));
