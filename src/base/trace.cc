@@ -10,7 +10,7 @@ namespace sluice::trace {
 namespace {
 
 struct Recorder {
-  const Stopwatch clock;
+  Stopwatch clock;
   Mutex mutex;
   std::vector<std::function<Event()>> events SLUICE_GUARDED_BY(mutex);
 };
