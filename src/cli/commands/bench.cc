@@ -18,10 +18,14 @@ namespace sluice::cli {
 namespace {
 
 constexpr size_t kDefaultPromptTokens = 512;
-// A pass of the drafter's seven tokens has so many rows.
+// A decode row and the drafter's seven tokens make a pass of eight rows.
 constexpr size_t kDraftRows = 8;
 // Routes take time to make and memory to hold, so past this many tokens they repeat.
 constexpr size_t kMaxRoutedTokens = 16384;
+
+size_t PromptTokens(const BenchArgs& args) {
+  return args.prompt_tokens.value_or(kDefaultPromptTokens);
+}
 
 std::vector<size_t> BatchSizes(const BenchArgs& args) {
   if (args.sequences.empty()) return {1, 2, 4, 8, 16, 32};
@@ -110,20 +114,18 @@ class PartRunner {
     return result;
   }
 
-  size_t prompt_tokens() const { return args_.prompt_tokens.value_or(kDefaultPromptTokens); }
-
   const Snapshot* Context() {
     if (args_.context == 0) return nullptr;
     if (!context_) context_.emplace(engine_, args_.context);
     return &context_->snapshot();
   }
 
-  // A trace has predictions too, and is copied when it is cut or moved.
+  // The factor of four is for the routes and their predictions, and a copy of both.
   void ClaimRoutes() {
     const size_t decoded =
         (1 + DecodeRuns(args_).size()) * std::min(args_.decode_tokens + 2, kMaxRoutedTokens);
     const size_t tokens =
-        std::max(args_.warm_tokens + decoded, std::min(prompt_tokens(), kMaxRoutedTokens));
+        std::max(args_.warm_tokens + decoded, std::min(PromptTokens(args_), kMaxRoutedTokens));
     const MemorySize size = {4 * tokens * engine_.runner().route_shape().per_token() *
                              sizeof(uint32_t)};
     engine_.memory().CheckRoom(routes_claim_, size, "the routes");
@@ -161,15 +163,15 @@ class PartRunner {
                              .seed = with_prefetch ? 0 : runs_ + 1};
     std::optional<RouteTrace> routes;
     if (fitted_) {
-      simulation.routes =
-          &routes.emplace(Routes(std::min(prompt_tokens(), kMaxRoutedTokens), with_prefetch ? 2 : 0)
-                              .StartingAt(args_.context));
+      simulation.routes = &routes.emplace(
+          Routes(std::min(PromptTokens(args_), kMaxRoutedTokens), with_prefetch ? 2 : 0)
+              .StartingAt(args_.context));
     }
     // A prompt has many more events than a token, and recording them takes some of its time.
     const bool traced = args_.timeline && DecodeRuns(args_).empty();
     engine_.store().set_prefetch(with_prefetch && args_.engine.store.prefetch);
     PrefillResult result =
-        BenchmarkPrefill(engine_, prompt_tokens(), meter_.Watch(), simulation, traced);
+        BenchmarkPrefill(engine_, PromptTokens(args_), meter_.Watch(), simulation, traced);
     MachineLimits machine = machine_;
     // On a shared machine the peak drifts, and a low reading would flatter the prompt.
     if (engine_.backend().info().memory == MemoryKind::kHost) {
@@ -242,8 +244,8 @@ void CheckArgs(const BenchArgs& args) {
 }
 
 void CheckContext(const BenchArgs& args, const Checkpoint& checkpoint) {
-  const size_t prompt_tokens = args.prompt_tokens.value_or(kDefaultPromptTokens);
-  const size_t added = std::max(args.decode_tokens + 2, args.Wants("prompt") ? prompt_tokens : 0);
+  const size_t added =
+      std::max(args.decode_tokens + 2, args.Wants("prompt") ? PromptTokens(args) : 0);
   if (args.context == 0 || args.context + added <= checkpoint.max_positions) return;
   Fail(ErrorKind::kUsage,
        "--context {} and {} further tokens are more than this model's {} positions.", args.context,

@@ -22,9 +22,10 @@ constexpr double kGpuFloat32Fraction = 0.1;
 constexpr double kFlopsForEachByte = 200;
 // Checking weights that a matmul has just read takes this fraction of a trip through memory.
 constexpr double kFusedCheckCost = 0.5;
-// Of what the drives can read between one layer's experts and the next layer's routing, so much is
-// needed. In all, prefetch finds at most the second fraction of the misses.
-constexpr double kPrefetchPrecision = 0.7, kPrefetchRecall = 0.45;
+// The fraction of the prefetched bytes that turn out to be needed.
+constexpr double kPrefetchPrecision = 0.7;
+// The largest fraction of the cache's misses that prefetch can predict.
+constexpr double kPrefetchRecall = 0.45;
 
 // A worker rank holds this beside its expert cache: the program, and buffers for reads.
 constexpr uint64_t kWorkerBytes = 400'000'000;
@@ -48,8 +49,8 @@ struct HostRates {
   double spine, experts, checksums;
 };
 
-// The cores limit how fast weights are decoded. The power is fitted to machines of 2 and 16 cores:
-// wider vectors raise the peak far more than they speed up decoding.
+// The cores limit how fast weights are decoded. The exponent is fitted to machines of 2 and 16
+// cores: wider vectors raise the peak far more than they speed up decoding.
 double CpuBytesPerSecond(const Machine& machine) {
   const double decoding = 22e9 * std::pow(machine.peak_flops / 150e9, 0.6);
   return 1 / Overlapped(1 / (kMemoryEfficiency * machine.memory_bytes_per_second), 1 / decoding);

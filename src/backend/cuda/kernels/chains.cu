@@ -8,14 +8,6 @@ namespace {
 constexpr uint32_t kThreads = 128;
 constexpr uint32_t kBlockCols = 2 * kChains;
 
-template <typename Weights>
-struct ChainJob {
-  Weights weights;
-  const float* in;
-  float* out;
-  uint32_t inputs, in_stride, out_stride;
-};
-
 // What a thread works on: one of `lines` (rows or columns of the weights), for kInputs rows.
 // Threads past the end repeat the last, so that warps stay whole, and store nothing.
 template <uint32_t kInputs, uint32_t kLineThreads>
@@ -297,10 +289,9 @@ void MultiplyChains(const Queue& queue, std::span<const AnyMatMul> matmuls) {
   }
   Batch<ChainJob<typename Way::Weights>> batch;
   for (const AnyMatMul& each : matmuls) {
-    const Tensor &in = MatMulOf(each).in, &out = MatMulOf(each).out;
-    batch.Add({each.weights, in.data, out.data, static_cast<uint32_t>(in.rows),
-               static_cast<uint32_t>(in.stride), static_cast<uint32_t>(out.stride)},
-              Task<kInputs, Way::kLineThreads>::Blocks(Way::Lines(each.weights), in.rows));
+    const MatMulArgs& matmul = MatMulOf(each);
+    batch.Add(ChainJobOf(each.weights, matmul),
+              Task<kInputs, Way::kLineThreads>::Blocks(Way::Lines(each.weights), matmul.in.rows));
   }
   Launch(queue, ChainKernel<Way, kInputs>, {batch.blocks(), kThreads}, batch);
 }

@@ -6,6 +6,25 @@
 
 namespace sluice::cuda {
 
+// One matmul, as a kernel gets it. `Weights` is a Matrix or a Panel.
+template <typename Weights>
+struct ChainJob {
+  Weights weights;
+  const float* in;
+  float* out;
+  uint32_t inputs, in_stride, out_stride;
+};
+
+template <typename Weights>
+ChainJob<Weights> ChainJobOf(const Weights& weights, const MatMulArgs& matmul) {
+  return {weights,
+          matmul.in.data,
+          matmul.out.data,
+          static_cast<uint32_t>(matmul.in.rows),
+          static_cast<uint32_t>(matmul.in.stride),
+          static_cast<uint32_t>(matmul.out.stride)};
+}
+
 // Whether the shape and alignment of `matmul` let its weights go from memory into registers. If
 // not, they are first widened into a BF16 panel.
 bool CanMultiplyDirectly(const MatMulArgs& matmul);

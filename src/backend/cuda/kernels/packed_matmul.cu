@@ -1,8 +1,8 @@
 // Multiplies packed weights by float32 rows in the fixed order, up to eight rows at a time.
 //
-// Each of 16 threads has one chain, and the inputs pass through shared memory. If every
-// multiply-add loaded its own input, those loads would be the limit from four rows on. So a thread
-// then has its chain of two weight rows.
+// Each of 16 threads has one chain, and the inputs pass through shared memory. With more than two
+// input rows, loading the inputs would be the limit. So a thread then has its chain of two weight
+// rows, and each input that it loads serves both.
 
 #include <cuda_pipeline.h>
 
@@ -12,28 +12,21 @@
 namespace sluice::cuda {
 namespace {
 
-constexpr uint32_t kThreads = 128, kTeams = kThreads / kChains;
+constexpr uint32_t kThreads = 128, kHalfWarps = kThreads / kChains;
 static_assert(kGroupWeights == 4 * kThreads);
-
-struct RowsJob {
-  Matrix weights;
-  const float* in;
-  float* out;
-  uint32_t inputs, in_stride, out_stride;
-};
 
 // Half a warp takes kLines weight rows through kInputs input rows. Those past the end repeat the
 // last, and are not stored.
 template <uint32_t kInputs, uint32_t kLines>
 __global__ void __launch_bounds__(kThreads)
-    PackedRowsKernel(const __grid_constant__ Batch<RowsJob> batch) {
-  __shared__ EscapeTable tables[kTeams];
+    PackedRowsKernel(const __grid_constant__ Batch<ChainJob<Matrix>> batch) {
+  __shared__ EscapeTable tables[kHalfWarps];
   // One group's inputs are multiplied while the next group's arrive in the other half.
   __shared__ __align__(16) float staged[2][kInputs][kGroupWeights];
   uint32_t block = 0;
-  const RowsJob& job = batch.Find(block);
+  const ChainJob<Matrix>& job = batch.Find(block);
   const uint32_t turns = DivideUp(job.inputs, kInputs), first_input = block % turns * kInputs;
-  const uint32_t first_line = (block / turns * kTeams + threadIdx.x / kChains) * kLines;
+  const uint32_t first_line = (block / turns * kHalfWarps + threadIdx.x / kChains) * kLines;
   const uint32_t rows = job.weights.rows, count = job.weights.cols / kGroupWeights;
   const auto stage = [&](uint32_t step) {
 #pragma unroll
@@ -98,11 +91,10 @@ __global__ void __launch_bounds__(kThreads)
 
 template <uint32_t kInputs, uint32_t kLines>
 void MultiplyRows(const Queue& queue, std::span<const MatMulArgs> matmuls) {
-  Batch<RowsJob> batch;
-  for (const auto& [weights, in, out, precision] : matmuls) {
-    batch.Add({weights, in.data, out.data, static_cast<uint32_t>(in.rows),
-               static_cast<uint32_t>(in.stride), static_cast<uint32_t>(out.stride)},
-              DivideUp(weights.rows, kTeams * kLines) * DivideUp(in.rows, kInputs));
+  Batch<ChainJob<Matrix>> batch;
+  for (const MatMulArgs& each : matmuls) {
+    batch.Add(ChainJobOf(each.weights, each),
+              DivideUp(each.weights.rows, kHalfWarps * kLines) * DivideUp(each.in.rows, kInputs));
   }
   Launch(queue, PackedRowsKernel<kInputs, kLines>, {batch.blocks(), kThreads}, batch);
 }
