@@ -41,6 +41,11 @@ MemorySize StateShape::Size(const Backend& backend, size_t positions) const {
   return RecurrentSize(backend) + BlockSize(backend) * Blocks(positions);
 }
 
+MemorySize StateShape::SnapshotSize(size_t blocks) const {
+  return {StateMemory::HostBytes(recurrent_floats) +
+          blocks * StateMemory::HostBytes(block_floats())};
+}
+
 MemorySize StateShape::SpeculationSize(const Backend& backend, size_t speculative_rows) const {
   if (speculative_rows == 0) return {};
   return RowSize(backend, scratch_state_floats + speculative_rows * replay_log_floats);

@@ -33,6 +33,8 @@ struct StateShape {
   MemorySize BlockSize(const Backend& backend) const;
   // The whole state of a sequence of `positions` tokens.
   MemorySize Size(const Backend& backend, size_t positions) const;
+  // A copy in the host's memory, with so many KV blocks.
+  MemorySize SnapshotSize(size_t blocks) const;
   MemorySize SpeculationSize(const Backend& backend, size_t speculative_rows) const;
 };
 

@@ -19,7 +19,7 @@ MemorySize SequenceMemory::SizeOf(std::span<const Sequence* const> sequences) co
     if (sequence == nullptr) continue;
     size = size + shape_.RecurrentSize(backend_) + logits_ +
            shape_.SpeculationSize(backend_, sequence->tokens().size() - sequence->committed());
-    if (sequence->swapped()) size = size + SnapshotSize(sequence->SwappedBlocks());
+    if (sequence->swapped()) size = size + shape_.SnapshotSize(sequence->SwappedBlocks());
     for (const StateBlockPtr& block : sequence->blocks()) blocks.insert(block.get());
   }
   return size + BlocksSize(blocks.size());
@@ -28,18 +28,13 @@ MemorySize SequenceMemory::SizeOf(std::span<const Sequence* const> sequences) co
 MemorySize SequenceMemory::SizeOf(const Snapshot& snapshot, bool shared) const {
   if (shared) return SequenceSize(1) + logits_;
   const MemorySize size = SequenceSize(snapshot.tokens.size()) + logits_;
-  return states_.backend_is_host() ? size : size + SnapshotSize(snapshot.blocks.size());
+  return states_.backend_is_host() ? size : size + shape_.SnapshotSize(snapshot.blocks.size());
 }
 
 MemorySize SequenceMemory::PassSize(size_t rows) const {
   if (rows == 0) return {};
   const uint64_t route_bytes = rows * runner_.route_shape().per_token() * sizeof(uint32_t);
   return Pass::Size(runner_.model(), backend_, rows) + MemorySize{.host = route_bytes};
-}
-
-MemorySize SequenceMemory::SnapshotSize(size_t blocks) const {
-  return {StateMemory::HostBytes(shape_.recurrent_floats) +
-          blocks * StateMemory::HostBytes(shape_.block_floats())};
 }
 
 bool SequenceMemory::FitsEasily(const MemorySize& size) const {
@@ -107,7 +102,7 @@ std::unique_ptr<Sequence> SequenceMemory::Restore(Snapshot& snapshot) {
   const size_t positions = snapshot.tokens.size(), blocks = shape_.Blocks(positions);
   if (!states_.backend_is_host()) {
     if (!Grow(SequenceSize(positions))) return nullptr;
-  } else if (!Grow(SnapshotSize(blocks - positions / kKvBlockPositions))) {
+  } else if (!Grow(shape_.SnapshotSize(blocks - positions / kKvBlockPositions))) {
     // That has evicted all that it could. If the snapshot is now unshared, it needs no copy.
     if (snapshot.recurrent.use_count() > 1 || !Grow(BlocksSize(blocks - snapshot.blocks.size())))
       return nullptr;
@@ -118,20 +113,20 @@ std::unique_ptr<Sequence> SequenceMemory::Restore(Snapshot& snapshot) {
 std::optional<Snapshot> SequenceMemory::Copy(const Sequence& sequence) {
   // On the CPU the copy shares all full KV blocks with the sequence.
   const size_t blocks = states_.backend_is_host() ? 1 : sequence.blocks().size();
-  if (!Grow(SnapshotSize(blocks))) return std::nullopt;
+  if (!Grow(shape_.SnapshotSize(blocks))) return std::nullopt;
   return sequence.Save();
 }
 
 std::optional<CachedPrefix> SequenceMemory::Fetch(std::span<const TokenId> tokens,
                                                   const CacheScope& scope, bool with_logits) {
-  const MemorySize size = SnapshotSize(shape_.Blocks(tokens.size())) + logits_;
+  const MemorySize size = shape_.SnapshotSize(shape_.Blocks(tokens.size())) + logits_;
   if (!prefixes_.InMemory(tokens, scope, with_logits) && !Grow(size)) return std::nullopt;
   return prefixes_.Get(tokens, scope, with_logits);
 }
 
 void SequenceMemory::SwapOut(Sequence& sequence, const MemorySize& held) {
   if (states_.backend().memory().kind() != MemoryKind::kDiscrete || sequence.swapped()) return;
-  const MemorySize size = SnapshotSize(sequence.SwappedBlocks());
+  const MemorySize size = shape_.SnapshotSize(sequence.SwappedBlocks());
   if (!FitsEasily({(held + size).host}) || !Grow(size)) return;
   recent_.clear();
   try {
@@ -156,7 +151,8 @@ bool SequenceMemory::Insert(Sequence& sequence, const CacheScope& scope,
       prefixes_.InMemory(sequence.tokens(), scope, logits != nullptr)) {
     return true;
   }
-  if (!states_.backend_is_host() && !Grow(SnapshotSize(sequence.blocks().size()))) return false;
+  if (!states_.backend_is_host() && !Grow(shape_.SnapshotSize(sequence.blocks().size())))
+    return false;
   Snapshot snapshot = std::move(sequence).Save();
   snapshot.logits = logits;
   prefixes_.Add(std::move(snapshot), scope);

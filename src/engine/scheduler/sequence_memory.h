@@ -79,7 +79,6 @@ class SequenceMemory {
  private:
   MemorySize Unavailable() const { return reserved_ + MemorySize{held_->load()}; }
   MemorySize SizeAlone(size_t positions) const;
-  MemorySize SnapshotSize(size_t blocks) const;
   // Evicts prefixes until `more` fits, if it can. Returns the size that the claim then needs.
   MemorySize EvictFor(const MemorySize& more);
   // Grows the claim for `more` if there is room. Unlike Prepare, it never shrinks the claim.

@@ -12,8 +12,7 @@ RandomContext::RandomContext(Engine& engine, size_t positions)
     : claim_(engine.memory().budget()), states_(engine.backend(), engine.model().state) {
   const StateShape& shape = states_.shape();
   const size_t blocks = DivideUp(positions, kKvBlockPositions);
-  const MemorySize size = {StateMemory::HostBytes(shape.recurrent_floats) +
-                           blocks * StateMemory::HostBytes(shape.block_floats())};
+  const MemorySize size = shape.SnapshotSize(blocks);
   engine.memory().CheckRoom(claim_, size, "the context");
   engine.memory().Resize(claim_, size, 1);
 

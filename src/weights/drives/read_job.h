@@ -27,7 +27,7 @@ struct ReadJob {
   std::shared_ptr<Pages> memory;
   int64_t memory_shift = 0;   // Added to an offset in the original, it gives that in `memory`.
   bool defers_check = false;  // The checksums are compared later, when the bytes are used.
-  size_t drive = 0;           // The timeline shows the drive and the urgency.
+  size_t drive = 0;           // The scheduler's number for the drive that reads.
   Urgency urgency = Urgency::kNeeded;
 
   const std::shared_ptr<const File>& file() const { return share ? share->file : source->file; }

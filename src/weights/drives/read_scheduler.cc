@@ -213,7 +213,6 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
       .job = {++jobs_begun_, read.source, copy.share, read.stripe, chunks, request.memory,
               read.memory_shift, defers_check, copy.drive, request.urgency},
       .copy = choice.copy,
-      .drive = copy.drive,
       .bytes = bytes,
       .allowed_seconds =
           std::max(timeouts_.hang_seconds, kHangFactor * drive.throughput.Backlog(now))};
@@ -236,14 +235,14 @@ std::optional<ReadJob> ReadScheduler::NextJob(double now) {
 
 void ReadScheduler::ReadReturned(const ReadJob& job, bool succeeded, double now) {
   const ActiveJob& active = active_jobs_.at(job.id);
-  Drive& drive = drives_[active.drive];
+  Drive& drive = drives_[active.job.drive];
   drive.throughput.End(active.bytes, succeeded, now);
   if (succeeded) drive.bytes += active.bytes;
 }
 
 bool ReadScheduler::Finished(const ReadJob& job, const ReadOutcome& outcome) {
   const ActiveJob active = std::move(active_jobs_.extract(job.id).mapped());
-  Drive& drive = drives_[active.drive];
+  Drive& drive = drives_[active.job.drive];
   --drive.jobs;
   drive.hung_jobs -= active.hung ? 1 : 0;
   drive.given_up_jobs -= active.given_up ? 1 : 0;
@@ -269,7 +268,7 @@ bool ReadScheduler::Finished(const ReadJob& job, const ReadOutcome& outcome) {
   const bool covered =
       (outcome.bad == 0 || (!request.error && !request.cancelled)) && !job.source->file->remote();
   if (!outcome.fault.empty() && (job.share != nullptr || covered))
-    Warn(active.drive, outcome.fault);
+    Warn(active.job.drive, outcome.fault);
   WarnOfCoveredOriginals(request);
   return request.ended();
 }

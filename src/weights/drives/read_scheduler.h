@@ -109,7 +109,6 @@ class ReadScheduler {
     Queued entry;  // The request is null once it has disowned the job.
     ReadJob job;
     size_t copy = 0;
-    size_t drive = 0;
     uint64_t bytes = 0;
     double allowed_seconds = 0;
     double watched_seconds = 0;

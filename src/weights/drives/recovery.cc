@@ -80,7 +80,7 @@ bool ReadScheduler::OthersHold(const ActiveJob& active) const {
 void ReadScheduler::WatchJob(ActiveJob& active, double seconds) {
   active.watched_seconds += seconds;
   if (active.watched_seconds < std::min(active.allowed_seconds, timeouts_.give_up_seconds)) return;
-  Drive& drive = drives_[active.drive];
+  Drive& drive = drives_[active.job.drive];
   if (!std::exchange(active.hung, true)) ++drive.hung_jobs;
   if (active.watched_seconds >= timeouts_.give_up_seconds &&
       !std::exchange(active.given_up, true)) {
@@ -93,7 +93,7 @@ void ReadScheduler::WatchJob(ActiveJob& active, double seconds) {
       fmt::format("a read at offset {} of {} got no answer in {}.", offset,
                   active.job.file()->path().string(), FormatDuration(active.watched_seconds));
   if (active.job.share != nullptr || (request && !request->ended() && replaceable))
-    Warn(active.drive, fault);
+    Warn(active.job.drive, fault);
   if (!request || !(replaceable || active.given_up)) return;
   const Queued entry = active.entry;
   Restart(request);
