@@ -10,6 +10,19 @@
 #endif
 
 namespace sluice {
+namespace {
+
+// xxHash's AVX code can return with the upper halves of the vector registers in use. Until they are
+// cleared, Intel's processors stall at each change between SSE and AVX code, which makes a loop
+// around std::exp, such as the sampler's, ten times slower.
+uint64_t WithVectorsCleared(uint64_t hash) {
+#ifdef SLUICE_XXHASH_DISPATCH
+  if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
+#endif
+  return hash;
+}
+
+}  // namespace
 
 uint64_t Checksum(std::span<const std::byte> bytes) {
   // Bytes that a drive has just delivered are in no CPU cache, and xxHash prefetches only a few
@@ -25,11 +38,11 @@ uint64_t Checksum(std::span<const std::byte> bytes) {
     }
     XXH3_64bits_update(state.get(), &bytes[at], std::min(kStep, bytes.size() - at));
   }
-  return XXH3_64bits_digest(state.get());
+  return WithVectorsCleared(XXH3_64bits_digest(state.get()));
 }
 
 uint64_t ChecksumOfCached(std::span<const std::byte> bytes) {
-  return XXH3_64bits(bytes.data(), bytes.size());
+  return WithVectorsCleared(XXH3_64bits(bytes.data(), bytes.size()));
 }
 
 }  // namespace sluice

@@ -10,6 +10,7 @@
 #include "base/thread_pool.h"
 #include "base/units.h"
 #include "support/errors.h"
+#include "support/wide_vectors.h"
 
 namespace sluice {
 namespace {
@@ -71,6 +72,15 @@ TEST(Checksum, IsXxh3) {
   EXPECT_EQ(Checksum({bytes.data(), 240}), 0x2599f7836101b7c7);
   EXPECT_EQ(Checksum({bytes.data(), 1024}), 0xa3115476086f73f1);
   EXPECT_EQ(Checksum(bytes), 0x46903b9e96aef1c8);
+}
+
+TEST(Checksum, LeavesNoWideVectorsInUse) {
+  if (!test::CanSeeWideVectors()) GTEST_SKIP() << "this processor does not report them";
+  const std::vector<std::byte> bytes(100'000, std::byte{7});
+  for (const auto checksum : {Checksum, ChecksumOfCached}) {
+    checksum(bytes);
+    EXPECT_FALSE(test::WideVectorsInUse());
+  }
 }
 
 TEST(MemoryBudget, ClaimsShareItAndGiveItBack) {
