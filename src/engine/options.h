@@ -34,7 +34,10 @@ struct EngineOptions {
   bool preload_experts = false;  // Fill the expert cache with the spine, not as experts are used.
   size_t max_sequences = 32;     // The most requests that run at once.
   bool always_share = false;     // Every decode pass takes all sequences, even if that is slower.
-  bool drafts = true;            // Enables speculative decoding.
+  // A sequence leaves a discrete GPU only if it will miss so many passes. For K3 on an H100, its
+  // round trip costs about as much as the weights that take its place save in that time.
+  double min_swapped_passes = 200;
+  bool drafts = true;  // Enables speculative decoding.
   // A DSpark or a small model's folder; empty for none. Absent: the folder `dspark` within the
   // model, if any.
   std::optional<std::filesystem::path> drafter;

@@ -294,7 +294,20 @@ double TokenRate(double together) {
 
 TEST(DecodeBatchPolicy, SharesWhereThatPaysAndLosesLittleWhereNot) {
   EXPECT_GT(TokenRate(0.5), 1.98);
-  EXPECT_THAT(TokenRate(1.3), testing::AllOf(testing::Gt(0.97), testing::Lt(0.99)));
+  EXPECT_THAT(TokenRate(1.3), testing::AllOf(testing::Gt(0.99), testing::Lt(0.999)));
+}
+
+TEST(DecodeBatchPolicy, TakesTurnsAfterASlowBatchUntilFarMoreSequencesAreReady) {
+  DecodeBatchPolicy policy;
+  const PhaseStats alone = {.seconds = 0.5, .waiting_seconds = 0.1, .experts = {880, 592}};
+  for (int pass = 0; pass < 20; ++pass) policy.Note(1, 1, alone);
+  ASSERT_TRUE(policy.together());
+  // The cache holds the first sequence's experts, so the batch has hardly any hits.
+  policy.Note(16, 16, {.seconds = 13, .waiting_seconds = 4, .experts = {1500, 15660}});
+  policy.NoteReady(20);
+  EXPECT_FALSE(policy.together());
+  policy.NoteReady(64);
+  EXPECT_TRUE(policy.together());
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 namespace sluice {
 namespace {
 
-constexpr double kAllowedLoss = 0.015;
+// The true loss is about twice this, since moving sequences on and off a GPU is not charged.
+constexpr double kAllowedLoss = 0.005;
+constexpr size_t kGrowthFactor = 3;
 constexpr size_t kEnoughSamples = 8;
 constexpr size_t kRememberedSamples = 128;
 // After this many batched tokens, the time of one sequence alone is measured again.
@@ -15,6 +17,8 @@ constexpr double kSettledShare = 0.95;
 double CacheRemainder(size_t tokens) {
   return std::exp2(-static_cast<double>(tokens) / kCacheHalfLifeTokens);
 }
+
+bool HitsCache(const PhaseStats& pass) { return 10 * pass.experts.hits > pass.experts.misses; }
 
 }  // namespace
 
@@ -32,8 +36,14 @@ double DecodeBatchPolicy::PassesAlone() const {
   return std::max(settling, 0.0) + repaying;
 }
 
+void DecodeBatchPolicy::NoteReady(size_t sequences) {
+  if (sequences > kGrowthFactor * together_sequences_)
+    credit_seconds_ = std::max(credit_seconds_, 0.0);
+}
+
 void DecodeBatchPolicy::Note(size_t sequences, size_t tokens, const PhaseStats& pass) {
   if (tokens == 0) return;
+  if (sequences > 1) together_sequences_ = sequences;
   sequences == 1 ? NoteAlone(tokens, pass) : NoteTogether(tokens, pass);
 }
 
@@ -43,6 +53,7 @@ void DecodeBatchPolicy::NoteAlone(size_t tokens, const PhaseStats& pass) {
   const bool settled = alone_share_ > kSettledShare;
   alone_share_ = 1 - (1 - alone_share_) * CacheRemainder(tokens);
   tokens_since_alone_ = 0;
+  alone_hits_cache_ = HitsCache(pass);
   if (alone_samples_ < kEnoughSamples && cache_matters_ && computing > together_seconds_) {
     // The arithmetic alone is slower than a batch, which no cache hits could make up for.
     alone_seconds_ = seconds;
@@ -58,8 +69,9 @@ void DecodeBatchPolicy::NoteAlone(size_t tokens, const PhaseStats& pass) {
 }
 
 void DecodeBatchPolicy::NoteTogether(size_t tokens, const PhaseStats& pass) {
-  const ExpertTraffic& experts = pass.experts;
-  cache_matters_ = pass.waiting_seconds > 0.1 * pass.seconds && 10 * experts.hits > experts.misses;
+  // A batch that follows one sequence's turn finds few of its experts, however large the cache is.
+  cache_matters_ =
+      pass.waiting_seconds > 0.1 * pass.seconds && (alone_hits_cache_ || HitsCache(pass));
   together_seconds_ = pass.seconds / static_cast<double>(tokens);
   alone_share_ *= CacheRemainder(tokens);
   tokens_since_alone_ += tokens;

@@ -15,6 +15,8 @@ class DecodeBatchPolicy {
   // Estimates how many passes from now on will take only the oldest sequence.
   double PassesAlone() const;
 
+  // A batch that has grown far beyond the last one is tried at once, since large batches gain.
+  void NoteReady(size_t sequences);
   // Learns from a pass without prefill rows, in which `sequences` got `tokens` in all.
   void Note(size_t sequences, size_t tokens, const PhaseStats& pass);
 
@@ -23,9 +25,11 @@ class DecodeBatchPolicy {
   void NoteTogether(size_t tokens, const PhaseStats& pass);
   void Charge(size_t tokens, double seconds);
 
-  bool cache_matters_ = false;   // Whether batches wait for the drives and hit the expert cache.
-  double together_seconds_ = 0;  // The time of a token in the latest batch.
-  double alone_seconds_ = 0;     // The mean time of a token of one sequence alone.
+  bool cache_matters_ = false;  // Whether batches wait for the drives, and the cache has hits.
+  bool alone_hits_cache_ = false;
+  size_t together_sequences_ = 0;  // The size of the latest batch.
+  double together_seconds_ = 0;    // The time of a token in the latest batch.
+  double alone_seconds_ = 0;       // The mean time of a token of one sequence alone.
   size_t alone_samples_ = 0;
   size_t tokens_since_alone_ = 0;
   // The part of recent tokens that were decoded alone, and so of what the expert cache holds.

@@ -9,9 +9,6 @@ namespace {
 
 // For each second of a long prefill, side passes may run for this long.
 constexpr double kSideShare = 1.0 / 3;
-// A sequence leaves the GPU only if it will miss so many passes, since its round trip, and that of
-// the weights that take its place, cost far more than sending those weights in one pass.
-constexpr double kMinSwappedPasses = 16;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
 constexpr uint64_t kArithmeticVersion = 2;
 
@@ -177,6 +174,7 @@ PassPtr Scheduler::StartSide() {
 }
 
 bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
+  decode_policy_.NoteReady(plan.decode_jobs.size());
   if (!options_.always_share && !decode_policy_.together() && !plan.decode_jobs.empty()) {
     // A prompt's pass takes the waiting sequences along, unless that means swapping them in.
     std::erase_if(plan.decode_jobs, [&, oldest = plan.decode_jobs.front()](const JobPtr& job) {
@@ -211,7 +209,7 @@ bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
 
 bool Scheduler::Swap(const BatchPlan& plan) {
   if (!main_ && plan.jobs().size() == 1 && !options_.always_share &&
-      decode_policy_.PassesAlone() >= kMinSwappedPasses) {
+      decode_policy_.PassesAlone() >= options_.min_swapped_passes) {
     for (const JobPtr& job : queue_.running()) {
       if (job->decoding() && job != plan.decode_jobs.front())
         memory_.SwapOut(*job->sequence(), Held());

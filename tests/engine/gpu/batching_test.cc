@@ -87,6 +87,7 @@ TEST_P(BatchingOnACard, SequencesThatWaitTheirTurnLeaveIt) {
                            .drafter = TinyDrafter(),
                            .store = {.expert_cache_bytes = 1'500'000, .prefetch = false}};
   options.storage = &storage;
+  options.min_swapped_passes = 16;
   Engine engine = Open(options);
   constexpr size_t kSequences = 8;
   std::vector<Request> requests;

@@ -169,7 +169,7 @@ TEST(CacheHits, OnTextsThatTakeTurns) {
     return ratio;
   };
   EXPECT_LT(speedup(8, false), 0.9);
-  for (const size_t count : {2, 8, 16}) EXPECT_GT(speedup(count, true), 0.95);
+  for (const size_t count : {2, 8, 16}) EXPECT_GT(speedup(count, true), 0.98);
   EXPECT_GT(speedup(64, true), 1.25);
 }
 
