@@ -62,6 +62,15 @@ class Plan(Case):
         for key in "spine_resident_bytes", "spine_streamed_bytes":
             self.assertAlmostEqual(decode[key] / stats[key], 1, delta=0.15)
 
+    def test_a_spine_with_no_packed_file_streams_as_published(self):
+        on_disk, in_memory = (
+            self.plan(*HOST[2:], "--memory", "58G", "--pack", pack)["decode"]
+            for pack in ("auto", "memory")
+        )
+        self.assertEqual(on_disk["spine_resident_bytes"], in_memory["spine_resident_bytes"])
+        ratio = on_disk["spine_streamed_bytes"] / in_memory["spine_streamed_bytes"]
+        self.assertAlmostEqual(ratio, 11.3 / 16, delta=0.02)
+
     def test_this_machine_is_measured_and_nothing_is_left(self):
         text = self.sluice("plan", "--memory", "300M", "--state-dir", self.folder / "state").stdout
         self.assertIn(b"does not fit", text)

@@ -172,9 +172,13 @@ std::optional<WeightLayout> Forecaster::LayOutWeights(const Machine& machine,
   store.Fit({machine.usable_bytes() - working.host});
   const Spine& spine = store.spine();
   layout.host_spine_bytes = spine.plan().resident_bytes;
-  // Streamed blocks are read from the packed file, so they count with their packed size.
-  for (size_t i = 0; i < spine.sizes().size(); ++i)
-    layout.streamed_spine_bytes += spine.plan().streamed[i] ? spine.sizes()[i].resident : 0;
+  // Streamed blocks are read from the packed file, or as published if there is to be none.
+  const bool packed_file = setting.store.packing == Packing::kAuto;
+  for (size_t i = 0; i < spine.sizes().size(); ++i) {
+    const BlockSizes& sizes = spine.sizes()[i];
+    if (spine.plan().streamed[i])
+      layout.streamed_spine_bytes += packed_file ? sizes.resident : sizes.streamed;
+  }
   const double all_bytes = experts_ * expert_bytes_ / static_cast<double>(machine.network.ranks);
   const double cached = std::min(
       {static_cast<double>(store.experts().capacity()) * expert_bytes_ +
