@@ -12,12 +12,16 @@
 namespace sluice {
 namespace {
 
+#ifdef SLUICE_XXHASH_DISPATCH
+[[gnu::target("avx")]] void ClearUpperHalves() { __builtin_ia32_vzeroupper(); }
+#endif
+
 // xxHash's AVX code can return with the upper halves of the vector registers in use. Until they are
 // cleared, Intel's processors stall at each change between SSE and AVX code, which makes a loop
 // around std::exp, such as the sampler's, ten times slower.
 uint64_t WithVectorsCleared(uint64_t hash) {
 #ifdef SLUICE_XXHASH_DISPATCH
-  if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
+  if (__builtin_cpu_supports("avx")) ClearUpperHalves();
 #endif
   return hash;
 }

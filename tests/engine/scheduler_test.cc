@@ -297,6 +297,20 @@ TEST(DecodeBatchPolicy, SharesWhereThatPaysAndLosesLittleWhereNot) {
   EXPECT_THAT(TokenRate(1.3), testing::AllOf(testing::Gt(0.99), testing::Lt(0.999)));
 }
 
+TEST(DecodeBatchPolicy, BatchesThatGainSurviveOneStallButNotTwo) {
+  DecodeBatchPolicy policy;
+  const auto note = [&](size_t sequences, double seconds) {
+    policy.Note(sequences, sequences,
+                {.seconds = seconds, .waiting_seconds = 0.9 * seconds, .experts = {1, 1}});
+  };
+  for (int pass = 0; pass < 20; ++pass) note(1, 1);
+  for (int pass = 0; pass < 5; ++pass) note(32, 24);
+  note(32, 500);
+  EXPECT_TRUE(policy.together());
+  note(32, 500);
+  EXPECT_FALSE(policy.together());
+}
+
 TEST(DecodeBatchPolicy, TakesTurnsAfterASlowBatchUntilFarMoreSequencesAreReady) {
   DecodeBatchPolicy policy;
   const PhaseStats alone = {.seconds = 0.5, .waiting_seconds = 0.1, .experts = {880, 592}};

@@ -85,10 +85,10 @@ void DecodeBatchPolicy::Charge(size_t tokens, double seconds) {
     return;
   }
   const double allowed = (1 + kAllowedLoss) * alone_seconds_ * static_cast<double>(tokens);
-  // The credit is bounded both ways: one stall must not starve the other sequences, and old gains
-  // must not excuse new losses.
-  credit_seconds_ =
-      std::min(credit_seconds_ + std::max(allowed - seconds, -0.5 * allowed), 0.1 * allowed);
+  // One pass's debt and all credit have the same bound. So batches that have been gaining survive
+  // one stall, and their gains excuse no more than one losing pass.
+  const double bound = 0.5 * allowed;
+  credit_seconds_ = std::min(credit_seconds_ + std::max(allowed - seconds, -bound), bound);
 }
 
 }  // namespace sluice
