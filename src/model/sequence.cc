@@ -12,15 +12,20 @@ Tensor Part(const StateBlock& block, size_t offset, size_t rows, size_t cols) {
   return {block.floats().Cols(offset, rows * cols).data, rows, cols, cols};
 }
 
-// Returns the blocks that hold the first `positions` positions, in `place`. The last is not shared
-// unless it is full, since it will still be written.
+// Returns block `index` of a sequence of `positions`, in `place`. A block is not shared unless it
+// is full, since it will still be written.
+StateBlockPtr PlaceBlock(StateMemory& memory, StateBlockPtr block, size_t index, size_t positions,
+                         Place place) {
+  const bool full = (index + 1) * kKvBlockPositions <= positions;
+  return full ? memory.Share(block, place) : memory.Own(std::move(block), place);
+}
+
+// Returns the blocks that hold the first `positions` positions, in `place`.
 std::vector<StateBlockPtr> PlaceBlocks(StateMemory& memory, std::vector<StateBlockPtr> blocks,
                                        size_t positions, Place place) {
   blocks.resize(DivideUp(positions, kKvBlockPositions));
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    const bool full = (i + 1) * kKvBlockPositions <= positions;
-    blocks[i] = full ? memory.Share(blocks[i], place) : memory.Own(std::move(blocks[i]), place);
-  }
+  for (size_t i = 0; i < blocks.size(); ++i)
+    blocks[i] = PlaceBlock(memory, std::move(blocks[i]), i, positions, place);
   return blocks;
 }
 
@@ -60,22 +65,18 @@ void Sequence::SwapOut() {
   swapped_ = true;
   recurrent_ = memory_.Own(recurrent_, Place::kHost);
   for (size_t i = 0; i < blocks_.size(); ++i) {
-    if (blocks_[i].use_count() == 1) MoveBlock(i, Place::kHost);
+    if (blocks_[i].use_count() == 1)
+      blocks_[i] = PlaceBlock(memory_, blocks_[i], i, tokens_.size(), Place::kHost);
   }
 }
 
 void Sequence::SwapIn() {
   if (!recurrent_->on_device()) recurrent_ = memory_.Own(recurrent_, Place::kBackend);
   for (size_t i = 0; i < blocks_.size(); ++i) {
-    if (!blocks_[i]->on_device()) MoveBlock(i, Place::kBackend);
+    if (!blocks_[i]->on_device())
+      blocks_[i] = PlaceBlock(memory_, blocks_[i], i, tokens_.size(), Place::kBackend);
   }
   swapped_ = false;
-}
-
-// A full block may already have a copy in the prefix cache.
-void Sequence::MoveBlock(size_t index, Place place) {
-  const bool full = (index + 1) * kKvBlockPositions <= tokens_.size();
-  blocks_[index] = full ? memory_.Share(blocks_[index], place) : memory_.Own(blocks_[index], place);
 }
 
 void Sequence::CutTo(size_t positions) {

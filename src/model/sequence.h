@@ -71,7 +71,6 @@ class Sequence {
 
  private:
   Tensor KvBlock(size_t kv_layer, size_t block) const;
-  void MoveBlock(size_t index, Place place);
   void AddBlocks(size_t positions);
 
   StateMemory& memory_;
