@@ -69,8 +69,8 @@ struct Matrix {
   size_t first_weight = 0;
   size_t first_extra = 0;  // For a copy of only some tiles: the words of extras before them.
   bool on_device = false;
-  PendingChecks* pending_checks =
-      nullptr;  // Set if some bytes are fresh from a drive, and unchecked.
+  // It is set if some bytes are fresh from a drive, and their checksums are not yet compared.
+  PendingChecks* pending_checks = nullptr;
 
   // The bytes of one row's codes and of its scales. A packed matrix has neither.
   size_t row_bytes() const { return TraitsOf(format).CodeBytes(cols); }

@@ -33,7 +33,7 @@ struct StateShape {
   MemorySize BlockSize(const Backend& backend) const;
   // The whole state of a sequence of `positions` tokens.
   MemorySize Size(const Backend& backend, size_t positions) const;
-  // A copy in the host's memory, with so many KV blocks.
+  // The size of a snapshot in the host's memory: the recurrent state and `blocks` KV blocks.
   MemorySize SnapshotSize(size_t blocks) const;
   MemorySize SpeculationSize(const Backend& backend, size_t speculative_rows) const;
 };

@@ -220,7 +220,7 @@ class PartRunner {
   MemoryBudget::Claim routes_claim_;
   ProgressMeter meter_;
   std::optional<RandomContext> context_;
-  uint64_t runs_ = 0;
+  uint64_t runs_ = 0;     // The decode runs so far. It seeds the tokens of the next.
   size_t continued_ = 0;  // The tokens so far of the sequence that warms the cache.
 };
 

@@ -3,8 +3,10 @@
 namespace sluice {
 namespace {
 
-// The true loss is about twice this, since moving sequences on and off a GPU is not charged.
+// The fraction of the time that trying batches may lose. Moving sequences on and off a GPU is not
+// charged, and can cost as much again.
 constexpr double kAllowedLoss = 0.005;
+// A batch of more than this many times the last one's size does not wait for that one's loss.
 constexpr size_t kGrowthFactor = 3;
 constexpr size_t kEnoughSamples = 8;
 constexpr size_t kRememberedSamples = 128;

@@ -25,8 +25,8 @@ class DecodeBatchPolicy {
   void NoteTogether(size_t tokens, const PhaseStats& pass);
   void Charge(size_t tokens, double seconds);
 
-  bool cache_matters_ = false;  // Whether batches wait for the drives, and the cache has hits.
-  bool alone_hits_cache_ = false;
+  bool cache_matters_ = false;     // Whether batches wait for the drives, and the cache has hits.
+  bool alone_hits_cache_ = false;  // Whether the latest pass of one sequence had hits.
   size_t together_sequences_ = 0;  // The size of the latest batch.
   double together_seconds_ = 0;    // The time of a token in the latest batch.
   double alone_seconds_ = 0;       // The mean time of a token of one sequence alone.

@@ -121,8 +121,8 @@ class ExpertCache {
   // Caches the expert that is in `memory` if the policy admits it, or else takes the buffer back.
   void Offer(size_t key, Pages memory);
   void MoveToDevice(size_t key, std::optional<DeviceBlock> replaced);
-  // Frees the buffer or GPU memory of an expert that the policy has evicted. The GPU memory is
-  // returned, and lives as long as the caller keeps it.
+  // Frees the buffer of an expert that the policy has evicted. If the expert was on the GPU, it
+  // returns that block instead, for the caller to reuse or drop.
   std::optional<DeviceBlock> FreeEvicted(size_t key);
   Pages AllocateBuffer();
   void ReturnBuffer(Pages memory);

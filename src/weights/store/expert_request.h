@@ -35,7 +35,7 @@ class ExpertRequest {
   std::optional<ExpertMatrices> GetUnchecked(size_t index);
   // Makes the checks that are left. If it returns false, the expert is being read again.
   bool Confirm(size_t index);
-  // Ends the use of an expert that Get has returned, or that Confirm has. One that was read is
+  // Ends the use of an expert for which Get or Confirm has succeeded. One that was read is
   // offered to the cache.
   void Release(size_t index);
   // Starts as many further reads as there are free buffers. Release does that too, but a back end

@@ -1,5 +1,8 @@
 #include "tools/rig/rig.h"
 
+#include <numeric>
+#include <set>
+
 #include <gmock/gmock.h>
 
 #include "engine/session.h"
@@ -8,9 +11,6 @@
 #include "tools/rig/fitted_router.h"
 #include "tools/rig/warm_cache.h"
 #include "weights/store/expert_request.h"
-
-#include <numeric>
-#include <set>
 
 namespace sluice::test {
 namespace {
