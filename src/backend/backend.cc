@@ -23,14 +23,26 @@ std::vector<MatMulArgs> FeedForwardArgs::Down() const {
   return matmuls;
 }
 
+AttentionArgs AttentionArgs::Rows(size_t first, size_t count) const {
+  AttentionArgs part = *this;
+  for (Tensor* each : {&part.absorbed, &part.query, &part.out}) *each = each->Rows(first, count);
+  part.first_position += first;
+  return part;
+}
+
 AttentionArgs AttentionArgs::Group(size_t group, std::vector<Tensor>& blocks) const {
   const auto own = [&](const Tensor& all) {
     return all.Cols(all.cols / groups * group, all.cols / groups);
   };
   blocks.clear();
   for (const Tensor& block : cache) blocks.push_back(own(block));
-  return {heads / groups, own(absorbed), own(query), blocks,
-          first_position, scale,         own(out),   precision};
+  AttentionArgs alone = {heads / groups, own(absorbed), own(query), blocks, first_position,
+                         scale,          own(out),      precision,  1,      sparse};
+  if (alone.sparse) {
+    alone.sparse->window = own(alone.sparse->window);
+    alone.sparse->sinks = own(alone.sparse->sinks);
+  }
+  return alone;
 }
 
 void Backend::FeedForwards(const FeedForwardArgs& args) {

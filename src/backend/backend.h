@@ -1,4 +1,4 @@
-// The interface between a model and the hardware: about twenty operations on float32 tensors, which
+// The interface between a model and the hardware: about thirty operations on float32 tensors, which
 // every back end implements. Start at class Backend; the structs before it are its arguments.
 // Activations are [rows, channels], with one row for each token.
 #pragma once
@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "backend/memory.h"
+#include "backend/mixing.h"
+#include "backend/sparse_attention.h"
 #include "backend/tensor.h"
 #include "base/memory_size.h"
 
@@ -61,6 +63,8 @@ struct MatMulArgs {
 struct GluLimits {
   std::optional<float> gate;
   std::optional<float> up;
+  // Before all that, g is cut off above this, and u beyond it on both sides.
+  std::optional<float> clamp;
 };
 
 // One gated MLP, such as an expert, on its own rows: out = down * glu(gate * in, up * in).
@@ -85,6 +89,11 @@ enum class GeluForm : uint8_t { kTanh, kErf };
 
 // Which channels rotary positions turn together: 2i and 2i + 1, or i and i + pairs.
 enum class Pairing : uint8_t { kNeighbours, kHalves };
+
+struct RopeForm {
+  Pairing pairing;
+  size_t trailing = 0;  // So many channels at the end of a head come after the rotated ones.
+};
 
 // Rotates one pair of `x`. The CPU and the GPU both call this for Backend::Rope, so that their bits
 // agree. `cos_sin` has a cosine and a sine for each of `pairs`.
@@ -116,10 +125,6 @@ struct DeltaRuleArgs {
   }
 };
 
-// The positions in one block of the paged KV cache. Softmax is summed block by block, so changing
-// this changes the bits of the logits.
-inline constexpr size_t kKvBlockPositions = 128;
-
 // Causal attention on a paged KV cache, for consecutive rows of one sequence and A heads. For each
 // group of heads, a position in the cache has `rank` columns that are summed as its value, and then
 // further columns that serve only as its key.
@@ -137,13 +142,23 @@ struct AttentionArgs {
   Precision precision = Precision::kFloat32;
 
   size_t groups = 1;  // The number of KV heads. Each group of query heads has its own columns.
+  // If given, a query sees only those rows, and the arithmetic is kFloat32 at any `precision`.
+  std::optional<SparseAttention> sparse;
 
+  // The columns of a position, for all groups together.
+  size_t width() const { return cache.empty() ? sparse.value().window.cols : cache.front().cols; }
+  // How many positions or entries the query in `row` attends to.
+  size_t Length(size_t row) const {
+    return sparse ? sparse->Length(first_position + row) : first_position + row + 1;
+  }
+  AttentionArgs Rows(size_t first, size_t count) const;
   // Returns the arguments for one group alone. Their `cache` points into `blocks`, which this
   // fills.
   AttentionArgs Group(size_t group, std::vector<Tensor>& blocks) const;
   void CheckShapes() const {
     SLUICE_CHECK(absorbed.rows == out.rows && (absorbed.cols == out.cols || absorbed.cols == 0));
-    SLUICE_CHECK(first_position + out.rows <= cache.size() * kKvBlockPositions);
+    const bool cached = !sparse || sparse->period != 0;
+    SLUICE_CHECK(!cached || first_position + out.rows <= cache.size() * kKvBlockPositions);
   }
 };
 
@@ -241,7 +256,8 @@ class Backend {
   // MLA absorbs its keys, and takes only the formats kBf16 and kPacked.
   virtual void MatMulTransposed(std::span<const MatMulArgs> matmuls) = 0;
 
-  // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`.
+  // out = gain * x / sqrt(mean(x^2) + epsilon). `out` may be `x`. If `gain` has several rows, the
+  // rows of `x` take them in turn.
   virtual void RmsNorm(Tensor x, Tensor gain, float epsilon, Tensor out) = 0;
   // Mixes attention residuals: `out` is the sum of softmax(s)[i] * c[i] over the candidates c,
   // where s[i] = dot(probe, c[i]) / sqrt(mean(c[i]^2) + epsilon).
@@ -253,14 +269,21 @@ class Backend {
   virtual void Sigmoid(Tensor x) = 0;
   // x *= sigmoid(gate).
   virtual void SigmoidGate(Tensor gate, Tensor x) = 0;
+  // x = sqrt(softplus(x)).
+  virtual void SqrtSoftplus(Tensor x) = 0;
   // x = gelu(x).
   virtual void Gelu(Tensor x, GeluForm form) = 0;
 
   // The gated linear unit of an MLP: gate = glu(gate, up). GluLimits has the formula.
   virtual void Glu(Tensor gate, Tensor up, const GluLimits& limits) = 0;
-  // Applies rotary positions to the last cos_sin.cols channels of each of a row's `heads`.
+  // Applies rotary positions to cos_sin.cols channels of each of a row's `heads`.
   // `cos_sin` has the same rows as `x`, with a cosine and a sine for each pair.
-  virtual void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) = 0;
+  virtual void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) = 0;
+
+  virtual void MixStreams(const MixStreamsArgs& args) = 0;
+  virtual void DotProducts(const DotProductsArgs& args) = 0;
+  virtual void StreamWeights(const StreamWeightsArgs& args) = 0;
+  virtual void Pool(const PoolArgs& args) = 0;
 
   // Runs several gated MLPs. It is one operation so that a GPU can upload the down projections
   // while the gate and up projections are computed.
@@ -268,6 +291,8 @@ class Backend {
 
   // to[i] = from[rows[i]].
   virtual void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) = 0;
+  // to[r, c] = from[r, columns[c]], or 0 where that number is negative. `columns` is one row.
+  virtual void GatherColumns(Tensor from, Tensor columns, Tensor to) = 0;
   // sum[rows[i]] += weights[i] * from[i], for i in ascending order.
   virtual void ScatterAddRows(Tensor from, std::span<const uint32_t> rows,
                               std::span<const float> weights, Tensor sum) = 0;
@@ -277,6 +302,7 @@ class Backend {
   virtual void ShortConvolution(Tensor x, Tensor taps, Tensor history) = 0;
   virtual void DeltaRule(const DeltaRuleArgs& args) = 0;
   virtual void Attention(const AttentionArgs& args) = 0;
+  virtual void ChooseKeys(const IndexerArgs& args) = 0;
   // The default implementation goes through Attention.
   virtual void FullAttention(const FullAttentionArgs& args);
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "backend/formats/fp8.h"
 #include "backend/formats/weight_format.h"
 #include "base/check.h"
 
@@ -33,6 +34,12 @@ struct Tensor {
   Tensor Reshaped(size_t width) const {
     SLUICE_CHECK(stride == cols && cols % width == 0);
     return {data, rows * (cols / width), width, width};
+  }
+
+  // Returns this tensor's only row as each of `count` rows, for an operation to read.
+  Tensor Repeated(size_t count) const {
+    SLUICE_CHECK(rows == 1);
+    return {data, count, cols, 0};
   }
 
   bool operator==(const Tensor&) const = default;
@@ -69,12 +76,23 @@ struct Matrix {
   size_t first_weight = 0;
   size_t first_extra = 0;  // For a copy of only some tiles: the words of extras before them.
   bool on_device = false;
+  fp8::Blocks blocks;  // For the format kFp8.
   // It is set if some bytes are fresh from a drive, and their checksums are not yet compared.
   PendingChecks* pending_checks = nullptr;
 
-  // The bytes of one row's codes and of its scales. A packed matrix has neither.
+  // The bytes of one row's codes and of the scales that it has to itself. A packed matrix has
+  // neither.
   size_t row_bytes() const { return TraitsOf(format).CodeBytes(cols); }
   size_t row_scales() const { return TraitsOf(format).ScaleBytes(cols); }
+  // The bytes from `scales` to the end of the last row's.
+  size_t scale_bytes() const {
+    if (format != WeightFormat::kFp8 || rows == 0) return rows * row_scales();
+    return blocks.ScalesOffset(rows - 1, cols) + blocks.ScalesAcross(cols) * blocks.scale_bytes();
+  }
+  // Whether BF16 holds each weight exactly.
+  constexpr bool fits_bf16() const {
+    return format == WeightFormat::kFp8 ? blocks.fit_bf16() : format != WeightFormat::kInt8;
+  }
 
   Matrix Rows(size_t first, size_t count) const {
     SLUICE_CHECK(first + count <= rows);
@@ -82,6 +100,10 @@ struct Matrix {
     part.rows = count;
     if (format == WeightFormat::kPacked) {
       part.first_weight += first * cols;
+    } else if (format == WeightFormat::kFp8) {
+      part.data += first * row_bytes();
+      part.scales += blocks.ScalesOffset(first, cols);
+      part.blocks.first_row = (blocks.first_row + first) % (size_t{1} << blocks.log_rows);
     } else {
       part.data += first * row_bytes();
       part.scales += first * row_scales();

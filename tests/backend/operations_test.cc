@@ -151,7 +151,7 @@ TEST(Operations, RopeRotatesTheEndOfEachHead) {
     const Table out = OnEveryBackend([&](Machine& device) {
       const Tensor tensor = device.Put(x);
       device->Rope(tensor, 2, device.Put(cos_sin),
-                   halves ? Pairing::kHalves : Pairing::kNeighbours);
+                   {halves ? Pairing::kHalves : Pairing::kNeighbours});
       return tensor;
     });
     const auto expected = [&](size_t row, size_t col) {

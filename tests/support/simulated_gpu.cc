@@ -169,15 +169,24 @@ class SimulatedGpu final : public Backend {
     Now().MixResiduals(all, probe, epsilon, out);
   }
   void Add(Tensor x, Tensor sum, float weight) override { Now().Add(x, sum, weight); }
+  void SqrtSoftplus(Tensor x) override { Now().SqrtSoftplus(x); }
   void Gelu(Tensor x, GeluForm form) override { Now().Gelu(x, form); }
   void Sigmoid(Tensor x) override { Now().Sigmoid(x); }
   void SigmoidGate(Tensor gate, Tensor x) override { Now().SigmoidGate(gate, x); }
   void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     Now().Glu(gate, up, limits);
   }
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
-    Now().Rope(x, heads, cos_sin, pairing);
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) override {
+    Now().Rope(x, heads, cos_sin, form);
   }
+  void MixStreams(const MixStreamsArgs& args) override { Now().MixStreams(args); }
+  void DotProducts(const DotProductsArgs& args) override { Now().DotProducts(args); }
+  void StreamWeights(const StreamWeightsArgs& args) override { Now().StreamWeights(args); }
+  void Pool(const PoolArgs& args) override { Now().Pool(args); }
+  void GatherColumns(Tensor from, Tensor columns, Tensor to) override {
+    Now().GatherColumns(from, columns, to);
+  }
+  void ChooseKeys(const IndexerArgs& args) override { Now().ChooseKeys(args); }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     Now().GatherRows(from, rows, to);
   }

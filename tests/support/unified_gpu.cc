@@ -144,14 +144,30 @@ class UnifiedGpu final : public Backend, BackendMemory {
     Later(&Backend::MixResiduals, CopyOf(all), probe, epsilon, out);
   }
   void Add(Tensor x, Tensor sum, float weight) override { Later(&Backend::Add, x, sum, weight); }
+  void SqrtSoftplus(Tensor x) override { Later(&Backend::SqrtSoftplus, x); }
   void Gelu(Tensor x, GeluForm form) override { Later(&Backend::Gelu, x, form); }
   void Sigmoid(Tensor x) override { Later(&Backend::Sigmoid, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { Later(&Backend::SigmoidGate, gate, x); }
   void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     Later(&Backend::Glu, gate, up, limits);
   }
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
-    Later(&Backend::Rope, x, heads, cos_sin, pairing);
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) override {
+    Later(&Backend::Rope, x, heads, cos_sin, form);
+  }
+  void MixStreams(const MixStreamsArgs& args) override { Later(&Backend::MixStreams, args); }
+  void DotProducts(const DotProductsArgs& args) override { Later(&Backend::DotProducts, args); }
+  void StreamWeights(const StreamWeightsArgs& args) override {
+    Later(&Backend::StreamWeights, args);
+  }
+  void Pool(const PoolArgs& args) override { Later(&Backend::Pool, args); }
+  void GatherColumns(Tensor from, Tensor columns, Tensor to) override {
+    Later(&Backend::GatherColumns, from, columns, to);
+  }
+  void ChooseKeys(const IndexerArgs& args) override {
+    queue_.Add([this, later = args, blocks = CopyOf(args.keys)]() mutable {
+      later.keys = blocks;
+      cpu_->ChooseKeys(later);
+    });
   }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     Later(&Backend::GatherRows, from, CopyOf(rows), to);
@@ -181,7 +197,7 @@ class UnifiedGpu final : public Backend, BackendMemory {
   std::vector<MatMulArgs> InPlace(std::span<const MatMulArgs> all) {
     for (const auto& [weights, in, out, precision] : all) {
       SLUICE_CHECK(slabs_->Holds(weights.data) && !weights.on_device);
-      simulation_.in_place_bytes += weights.rows * (weights.row_bytes() + weights.row_scales());
+      simulation_.in_place_bytes += weights.rows * weights.row_bytes() + weights.scale_bytes();
     }
     return CopyOf(all);
   }

@@ -91,6 +91,7 @@ void TiledMatMuls(Inputs& in) {
   const std::pair<WeightFormat, size_t> cases[] = {{WeightFormat::kPacked, 70},
                                                    {WeightFormat::kMxfp4, 60},
                                                    {WeightFormat::kInt8, 30},
+                                                   {WeightFormat::kFp8, 20},
                                                    {WeightFormat::kBf16, 5}};
   for (const auto& [format, rows] : cases) {
     const Tensor out = in.Zeros(rows, 131);
@@ -110,7 +111,7 @@ void Norms(Inputs& in) {
     const Tensor mixed = in.Zeros(2, cols), gain = in.Random(1, cols), gate = in.Random(2, cols);
     in.ops.MixResiduals(sources, in.Random(1, cols, 0.05f), 1e-5f, mixed);
     in.ops.RmsNorm(mixed, gain, 1e-6f, mixed);
-    in.ops.RmsNorm(sources[0], gain, 1e-5f, sources[0]);
+    in.ops.RmsNorm(sources[0], in.Random(2, cols), 1e-5f, sources[0]);
     in.ops.SigmoidGate(gate, sources[0]);
     in.Check(mixed);
     in.Check(sources[0]);
@@ -126,17 +127,19 @@ void Activations(Inputs& in) {
   const Tensor other = in.Random(3, 700, 20);
   in.ops.Sigmoid(input());
   in.ops.SigmoidGate(other, input());
+  in.ops.SqrtSoftplus(input());
   in.ops.Gelu(input(), GeluForm::kErf);
   in.ops.Gelu(input(), GeluForm::kTanh);
   in.ops.Glu(input(), other, {4, 25});
   in.ops.Glu(input(), other, {});
+  in.ops.Glu(input(), other, {.clamp = 7});
   in.ops.Add(other, input(), 0.3f);
 }
 
 void RotaryPositions(Inputs& in) {
   for (const Pairing pairing : {Pairing::kHalves, Pairing::kNeighbours}) {
     const Tensor x = in.Random(3, 80);
-    in.ops.Rope(x, 2, in.Random(3, 32), pairing);
+    in.ops.Rope(x, 2, in.Random(3, 32), {pairing, 5});
     in.Check(x);
   }
 }
@@ -148,7 +151,18 @@ void Copies(Inputs& in) {
                         std::vector{0.3f, 7.0f, -2.0f, 1.0f}, sum);
   in.ops.Copy(x.Cols(3, 77), sum.Cols(100, 77));
   in.ops.Zero(sum.Cols(7, 9));
+  in.ops.GatherColumns(x, in.Put({499, -1, 0, 0}, 1), sum.Cols(20, 4));
   in.Check(sum);
+}
+
+void Mixing(Inputs& in) {
+  const Tensor x = in.Random(2, 3 * 3000), weights = in.Zeros(2, 15), out = in.Random(2, x.cols);
+  in.ops.DotProducts({x, in.Random(15, x.cols, 0.02f), weights});
+  in.ops.StreamWeights({weights, in.Random(1, 15), in.Random(1, 15), 3, 4, 1e-6f});
+  in.ops.MixStreams({x, weights.Cols(6, 9), out, 3000, 2, /*accumulate=*/true});
+  const Tensor pooled = in.Zeros(3, 50);
+  in.ops.Pool({in.Random(12, 200), in.Random(4, 100), pooled});
+  for (const Tensor& each : {weights, out, pooled}) in.Check(each);
 }
 
 void DeltaAttention(Inputs& in) {
@@ -189,6 +203,32 @@ void SoftmaxAttention(Inputs& in) {
   in.Check(query);
 }
 
+// The indexer's inputs are small integers, so that no rounding can change its choice.
+void IndexedAttention(Inputs& in) {
+  constexpr size_t kRows = 3, kHeads = 2, kWidth = 20, kFirst = 200;
+  const auto integers = [&](size_t rows, size_t cols) {
+    std::vector<float> floats = RandomFloats(rows * cols, rows);
+    for (float& each : floats) each = std::round(3 * each);
+    return in.Put(floats, rows);
+  };
+  const Tensor cache = integers(kKvBlockPositions, kWidth), chosen = in.Zeros(kRows, 30);
+  const std::vector blocks = {cache.Rows(0, 64), cache.Rows(64, 64)};
+  in.ops.ChooseKeys(
+      {integers(kRows, kHeads * kWidth), integers(kRows, kHeads), blocks, 2, kFirst, chosen});
+  const Tensor query = in.Random(kRows, kHeads * kWidth), out = in.Zeros(kRows, query.cols);
+  const SparseAttention sparse = {.window = in.Random(kRows + 109, kWidth),
+                                  .window_start = kFirst - 109,
+                                  .window_size = 110,
+                                  .period = 2,
+                                  .chosen = chosen,
+                                  .chosen_start = kFirst,
+                                  .sinks = in.Random(1, kHeads)};
+  in.ops.Attention(
+      {kHeads, query, query, blocks, kFirst, 0.2f, out, Precision::kFloat32, 1, sparse});
+  in.Check(chosen);
+  in.Check(out);
+}
+
 // Operands and results are subnormal in turn, and the last sum is not a number.
 void UnusualNumbers(Inputs& in) {
   const Tensor small = in.Put({1e-40f, -1e-39f, 3e-38f, 0}, 1), sum = in.Zeros(2, 4);
@@ -214,9 +254,12 @@ constexpr KernelCase kKernelCases[] = {{"copies and weighted sums", Copies},
                                        {"packed matmuls", FixedOrderMatMuls<WeightFormat::kPacked>},
                                        {"int8 matmuls", FixedOrderMatMuls<WeightFormat::kInt8>},
                                        {"MXFP4 matmuls", FixedOrderMatMuls<WeightFormat::kMxfp4>},
+                                       {"FP8 matmuls", FixedOrderMatMuls<WeightFormat::kFp8>},
                                        {"tiled matmuls", TiledMatMuls},
                                        {"the delta rule", DeltaAttention},
-                                       {"attention", SoftmaxAttention}};
+                                       {"attention", SoftmaxAttention},
+                                       {"sparse attention", IndexedAttention},
+                                       {"the mixing of streams", Mixing}};
 
 std::vector<float> ResultsOn(Backend& backend, const KernelCase& each) {
   Inputs inputs(backend);

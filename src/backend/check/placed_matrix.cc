@@ -41,6 +41,18 @@ RandomMatrix::RandomMatrix(WeightFormat format, size_t rows, size_t cols, uint64
     return;
   }
 
+  if (format == WeightFormat::kFp8) {
+    view_.blocks = {.log_rows = 3,
+                    .log_cols = 7,
+                    .type = outliers ? fp8::ScaleType::kBf16 : fp8::ScaleType::kE8m0};
+    for (size_t i = 0; i < count; ++i) data[i] = std::byte(Scramble(seed << 40 | i) & 0xfe);
+    for (size_t i = 0; i < view_.scale_bytes(); ++i) {
+      const uint64_t bits = Scramble(seed + i);
+      data[count + i] = std::byte(!outliers ? 114 + bits % 4 : i % 2 == 0 ? bits : 0x39);
+    }
+    return;
+  }
+
   // A long matrix repeats itself, which is quicker to make. The period is no multiple of a row.
   constexpr size_t kPeriod = 257 * packed::kTileWeights;
   std::vector<uint16_t> bf16;

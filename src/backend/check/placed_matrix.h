@@ -29,7 +29,8 @@ class PlacedMatrix {
 // Random weights of a bell-shaped distribution, which the seed decides, in the host's memory.
 class RandomMatrix {
  public:
-  // With `outliers`, some tiles of packed weights get planes, and others many escapes.
+  // With `outliers`, some tiles of packed weights get planes, and others many escapes; and FP8
+  // weights get scales that are no powers of two.
   RandomMatrix(WeightFormat format, size_t rows, size_t cols, uint64_t seed, bool outliers = false);
 
   const Matrix& operator*() const { return view_; }

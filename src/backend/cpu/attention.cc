@@ -39,9 +39,12 @@ struct QueryTile {
   size_t count() const { return own.rows * own.heads; }
   size_t rank() const { return args.out.cols / args.heads; }
   size_t absorbed_width() const { return args.absorbed.cols / args.heads; }
-  size_t key_width() const { return absorbed_width() + args.cache.front().cols - rank(); }
-  size_t blocks() const {
-    return DivideUp(args.first_position + own.first_row + own.rows, kKvBlockPositions);
+  size_t key_width() const { return absorbed_width() + args.width() - rank(); }
+  size_t length() const { return args.Length(own.first_row + own.rows - 1); }
+  size_t blocks() const { return DivideUp(length(), kKvBlockPositions); }
+  // The temporary floats that AttendTo needs.
+  size_t block_floats() const {
+    return kKvBlockPositions * (cols + (args.sparse ? args.width() : 0));
   }
   size_t RowOf(size_t query) const { return own.first_row + query / own.heads; }
   size_t HeadOf(size_t query) const { return own.first_head + query % own.heads; }
@@ -58,17 +61,40 @@ struct QueryTile {
     }
   }
 
+  // Computes the sums of one block. Sparse attention first gathers the block's rows.
+  void AttendTo(size_t block, const Kernels& kernels, const Tensor& queries, float* temporary,
+                const SoftmaxSums& to) const {
+    const size_t first = block * kKvBlockPositions, width = args.width();
+    const size_t seen = std::min(kKvBlockPositions, length() - first);
+    const Tensor scores = {temporary, kKvBlockPositions, cols, cols};
+    const Tensor rows = args.sparse ? Tensor{scores.row(scores.rows), seen, width, width}
+                                    : args.cache[block].Rows(0, seen);
+    const auto block_of = [&](size_t number) { return args.cache[number].data; };
+    const size_t stride = args.cache.empty() ? 0 : args.cache.front().stride;
+    for (size_t i = 0; args.sparse && i < seen; ++i) {
+      std::copy_n(
+          args.sparse->Row(args.first_position + own.first_row, first + i, block_of, stride), width,
+          rows.row(i));
+    }
+    kernels.attend_to_block(rows, block + 1 == blocks(), args.scale, own, queries, scores, to);
+  }
+
   // Writes the outputs from `first_channel` on, which are `sums` divided by their totals.
-  void Store(const SoftmaxSums& sums, size_t first_channel) const {
+  void Store(const Kernels& kernels, const SoftmaxSums& sums, size_t first_channel) const {
+    const float* sinks = args.sparse ? args.sparse->sinks.data : nullptr;
     for (size_t q = 0; q < count(); ++q) {
       float* out = args.out.row(RowOf(q)) + HeadOf(q) * rank() + first_channel;
-      const float factor = 1 / sums.total[q];
+      float total = sums.total[q];
+      if (sinks != nullptr)
+        total += kernels.sink_weight(sinks[HeadOf(q)], sums.highest[q], args.scale);
+      const float factor = 1 / total;
       for (size_t i = 0; i < sums.values.rows; ++i) out[i] = sums.values.row(i)[q] * factor;
     }
   }
 };
 
 // Cuts the queries into tiles of at most `max_queries`, none of which crosses a block of the cache.
+// In sparse attention each row sees other positions, and so has its own tiles.
 std::vector<QueryTile> CutQueries(std::span<const AttentionArgs> groups, size_t max_queries,
                                   size_t lanes) {
   const AttentionArgs& shape = groups.front();
@@ -76,7 +102,7 @@ std::vector<QueryTile> CutQueries(std::span<const AttentionArgs> groups, size_t 
   for (size_t row = 0, rows = 0; row < shape.out.rows; row += rows) {
     const size_t in_block = kKvBlockPositions - (shape.first_position + row) % kKvBlockPositions;
     rows = std::min({max_queries / shape.heads, in_block, shape.out.rows - row});
-    rows = std::max<size_t>(rows, 1);
+    rows = shape.sparse ? 1 : std::max<size_t>(rows, 1);
     for (size_t head = 0; head < shape.heads; head += max_queries) {
       const Queries own = {row, rows, head, std::min(max_queries, shape.heads - head)};
       for (const AttentionArgs& group : groups)
@@ -86,18 +112,23 @@ std::vector<QueryTile> CutQueries(std::span<const AttentionArgs> groups, size_t 
   return tiles;
 }
 
+size_t MostBlocks(std::span<const QueryTile> tiles) {
+  return std::ranges::max_element(tiles, {}, &QueryTile::blocks)->blocks();
+}
+
 // Takes one tile through all its positions.
 void AttendAlone(const QueryTile& tile, const Kernels& kernels, Workspace& workspace) {
-  const size_t rows = tile.key_width() + kKvBlockPositions + 2 * Cutter::SumsRows(tile.rank());
-  Cutter cutter(workspace.Floats(rows * tile.cols), tile.cols);
-  const Tensor queries = cutter.Take(tile.key_width()), scores = cutter.Take(kKvBlockPositions);
+  const size_t rows = tile.key_width() + 2 * Cutter::SumsRows(tile.rank());
+  float* const temporary = workspace.Floats(tile.block_floats() + rows * tile.cols);
+  Cutter cutter(temporary + tile.block_floats(), tile.cols);
+  const Tensor queries = cutter.Take(tile.key_width());
   const SoftmaxSums all = cutter.TakeSums(tile.rank()), next = cutter.TakeSums(tile.rank());
   tile.Transpose(queries);
   for (size_t block = 0; block < tile.blocks(); ++block) {
-    kernels.attend_to_block(tile.args, tile.own, queries, block, scores, block == 0 ? all : next);
+    tile.AttendTo(block, kernels, queries, temporary, block == 0 ? all : next);
     if (block > 0) kernels.merge_sums(next, tile.args.scale, all);
   }
-  tile.Store(all, 0);
+  tile.Store(kernels, all, 0);
 }
 
 // Attention for fewer tiles than threads. It goes in rounds: the threads take some blocks of the
@@ -112,7 +143,7 @@ class SplitAttention {
         pool_(pool),
         rank_(tiles.front().rank()),
         round_blocks_(std::min(DivideUp(kBlocksBetweenMerges * pool.size(), tiles.size()),
-                               tiles.back().blocks())),
+                               MostBlocks(tiles))),
         slice_channels_(DivideUp(rank_, DivideUp(pool.size(), tiles.size()))),
         slices_(DivideUp(rank_, slice_channels_)) {
     const size_t rows = tiles.front().key_width() + round_blocks_ * Cutter::SumsRows(rank_) +
@@ -131,13 +162,12 @@ class SplitAttention {
 
   void Run(std::span<Workspace> workspaces) {
     ForEachTile(1, [&](size_t t, size_t, size_t) { tiles_[t].Transpose(sums_[t].queries); });
-    for (size_t first = 0; first < tiles_.back().blocks(); first += round_blocks_) {
+    for (size_t first = 0; first < MostBlocks(tiles_); first += round_blocks_) {
       ForEachTile(round_blocks_, [&](size_t t, size_t i, size_t worker) {
         const QueryTile& tile = tiles_[t];
         if (first + i >= tile.blocks()) return;
-        Cutter cutter(workspaces[worker].Floats(kKvBlockPositions * tile.cols), tile.cols);
-        kernels_.attend_to_block(tile.args, tile.own, sums_[t].queries, first + i,
-                                 cutter.Take(kKvBlockPositions), sums_[t].blocks[i]);
+        tile.AttendTo(first + i, kernels_, sums_[t].queries,
+                      workspaces[worker].Floats(tile.block_floats()), sums_[t].blocks[i]);
       });
       ForEachTile(slices_, [&](size_t t, size_t slice, size_t) { MergeRound(t, slice, first); });
     }
@@ -173,7 +203,7 @@ class SplitAttention {
       } else {
         kernels_.merge_sums(next, tile.args.scale, all);
       }
-      if (block + 1 == tile.blocks()) tile.Store(all, slice * slice_channels_);
+      if (block + 1 == tile.blocks()) tile.Store(kernels_, all, slice * slice_channels_);
     }
   }
 
@@ -196,7 +226,7 @@ void AttentionInParallel(const AttentionArgs& args, const Kernels& kernels, Thre
   // Three vectors of queries fill the registers.
   const std::vector<QueryTile> wide = CutQueries(groups, 3 * kernels.lanes, kernels.lanes);
   const bool few = wide.size() < pool.size();
-  if (few && wide.back().blocks() > 2)
+  if (few && MostBlocks(wide) > 2)
     return SplitAttention(wide, kernels, pool, shared).Run(workspaces);
   const std::vector<QueryTile> tiles =
       few ? CutQueries(groups, kernels.lanes, kernels.lanes) : wide;

@@ -7,6 +7,7 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/flush_subnormals.h"
+#include "backend/cpu/indexer.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/matmul.h"
 #include "base/rounding.h"
@@ -89,7 +90,7 @@ class CpuBackend final : public Backend {
     CheckSameShape(x, out);
     SLUICE_CHECK(gain.cols == x.cols);
     ForRows(x, [&](size_t row, size_t) {
-      kernels_.rms_norm(x.row(row), gain.data, x.cols, epsilon, out.row(row));
+      kernels_.rms_norm(x.row(row), gain.row(row % gain.rows), x.cols, epsilon, out.row(row));
     });
   }
 
@@ -119,6 +120,10 @@ class CpuBackend final : public Backend {
             [&](size_t row, size_t) { kernels_.sigmoid_gate(gate.row(row), x.cols, x.row(row)); });
   }
 
+  void SqrtSoftplus(Tensor x) override {
+    ForRows(x, [&](size_t row, size_t) { kernels_.sqrt_softplus(x.row(row), x.cols); });
+  }
+
   void Gelu(Tensor x, GeluForm form) override {
     ForRows(x, [&](size_t row, size_t) { kernels_.gelu(x.row(row), x.cols, form); });
   }
@@ -129,14 +134,55 @@ class CpuBackend final : public Backend {
             [&](size_t row, size_t) { kernels_.glu(gate.row(row), up.row(row), up.cols, limits); });
   }
 
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) override {
     const size_t width = x.cols / heads;
-    SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols <= width);
+    SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols + form.trailing <= width);
     ForRows(x, [&](size_t row, size_t) {
       for (size_t head = 1; head <= heads; ++head) {
-        float* pairs = x.row(row) + head * width - cos_sin.cols;
+        float* pairs = x.row(row) + head * width - form.trailing - cos_sin.cols;
         for (size_t i = 0; i < cos_sin.cols / 2; ++i)
-          RotatePair(pairs, cos_sin.row(row), i, cos_sin.cols / 2, pairing);
+          RotatePair(pairs, cos_sin.row(row), i, cos_sin.cols / 2, form.pairing);
+      }
+    });
+  }
+
+  void MixStreams(const MixStreamsArgs& args) override {
+    args.CheckShapes();
+    const size_t step = RoundUp(DivideUp(kTaskFloats, args.weights.cols), cpu::kChains);
+    const size_t strips = DivideUp(args.width, step);
+    Run("mixing streams", args.out.rows * strips, [&](size_t index, size_t) {
+      const size_t first = index % strips * step;
+      kernels_.mix_streams(args, index / strips, first, std::min(step, args.width - first));
+    });
+  }
+
+  void DotProducts(const DotProductsArgs& args) override {
+    args.CheckShapes();
+    const size_t count = args.out.rows * args.out.cols;
+    ForItems(count, args.x.cols, [&](size_t index, size_t) {
+      const size_t row = index / args.out.cols, col = index % args.out.cols;
+      args.out.row(row)[col] = kernels_.segmented_dot(
+          args.x.row(row), args.vectors.row(row * args.step + col), args.x.cols);
+    });
+  }
+
+  void StreamWeights(const StreamWeightsArgs& args) override {
+    args.CheckShapes();
+    ForItems(args.logits.rows, args.logits.cols * args.iterations,
+             [&](size_t row, size_t) { kernels_.stream_weights(args, row); });
+  }
+
+  void Pool(const PoolArgs& args) override {
+    args.CheckShapes();
+    Run("pooling", args.out.rows, [&](size_t group, size_t) { kernels_.pool(args, group); });
+  }
+
+  void GatherColumns(Tensor from, Tensor columns, Tensor to) override {
+    SLUICE_CHECK(from.rows == to.rows && columns.cols == to.cols);
+    ForRows(to, [&](size_t row, size_t) {
+      for (size_t col = 0; col < to.cols; ++col) {
+        const auto source = static_cast<int32_t>(columns.data[col]);
+        to.row(row)[col] = source < 0 ? 0 : from.row(row)[source];
       }
     });
   }
@@ -180,6 +226,11 @@ class CpuBackend final : public Backend {
     cpu::AttentionInParallel(args, kernels_, *pool_, shared_, workspaces_);
   }
 
+  void ChooseKeys(const IndexerArgs& args) override {
+    const trace::Span span(trace::kCpu, "indexer");
+    cpu::ChooseKeysInParallel(args, kernels_, *pool_, shared_, workspaces_);
+  }
+
  private:
   // Runs kernels on the pool. Its threads also do other work, which keeps its subnormals.
   template <typename Fn>
@@ -191,15 +242,21 @@ class CpuBackend final : public Backend {
     });
   }
 
+  // Calls fn(item, worker) for `count` items, each of which works on about `floats`.
+  template <typename Fn>
+  void ForItems(size_t count, size_t floats, const Fn& fn) {
+    if (floats == 0) return;
+    const size_t step = DivideUp(kTaskFloats, floats);
+    Run("by rows", DivideUp(count, step), [&](size_t index, size_t worker) {
+      const size_t end = std::min(count, (index + 1) * step);
+      for (size_t item = index * step; item < end; ++item) fn(item, worker);
+    });
+  }
+
   // Calls fn(row, worker) for each row of `x`.
   template <typename Fn>
   void ForRows(const Tensor& x, const Fn& fn) {
-    if (x.cols == 0) return;
-    const size_t step = DivideUp(kTaskFloats, x.cols);
-    Run("by rows", DivideUp(x.rows, step), [&](size_t index, size_t worker) {
-      const size_t end = std::min(x.rows, (index + 1) * step);
-      for (size_t row = index * step; row < end; ++row) fn(row, worker);
-    });
+    ForItems(x.rows, x.cols, fn);
   }
 
   // Calls fn(first column, count) for strips of `x`, for work that must take the rows in order.
@@ -215,7 +272,7 @@ class CpuBackend final : public Backend {
   const cpu::Kernels& kernels_;
   std::shared_ptr<ThreadPool> pool_;
   std::vector<cpu::Workspace> workspaces_;
-  cpu::Workspace shared_;  // For a matmul's packed inputs, and attention's unmerged sums.
+  cpu::Workspace shared_;  // For a matmul's packed inputs, attention's unmerged sums, or scores.
   std::string reason_;
 };
 

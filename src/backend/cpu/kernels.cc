@@ -35,7 +35,9 @@ namespace {
 #include "backend/cpu/kernels/vectors.h"
 #include "backend/cpu/kernels/functions.h"
 #include "backend/cpu/kernels/rowwise.h"
+#include "backend/cpu/kernels/mixing.h"
 #include "backend/cpu/kernels/weights.h"
+#include "backend/cpu/kernels/fp8_weights.h"
 #include "backend/cpu/kernels/packed_weights.h"
 #include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/matmul.h"
@@ -61,12 +63,19 @@ constexpr Kernels kKernels = {
     .add_scaled = AddScaled,
     .sigmoid = SigmoidInPlace,
     .sigmoid_gate = SigmoidGate,
+    .sqrt_softplus = SqrtSoftplus,
     .gelu = Gelu,
     .glu = Glu,
+    .mix_streams = MixStreams,
+    .segmented_dot = SegmentedDot,
+    .stream_weights = StreamWeights,
+    .pool = Pool,
     .short_convolution = ShortConvolution,
     .delta_rule_head = DeltaRuleHead,
     .attend_to_block = AttendToBlock,
     .merge_sums = MergeSums,
+    .sink_weight = SinkWeight,
+    .score_keys = ScoreKeys,
 };
 
 }  // namespace

@@ -78,15 +78,24 @@ struct Kernels {
   void (*add_scaled)(const float* x, float weight, size_t size, float* sum);
   void (*sigmoid)(float* x, size_t size);
   void (*sigmoid_gate)(const float* gate, size_t size, float* x);
+  void (*sqrt_softplus)(float* x, size_t size);
   void (*gelu)(float* x, size_t size, GeluForm form);
   void (*glu)(float* gate, const float* up, size_t size, const GluLimits& limits);
 
+  void (*mix_streams)(const MixStreamsArgs& args, size_t row, size_t first, size_t count);
+  float (*segmented_dot)(const float* a, const float* b, size_t size);
+  void (*stream_weights)(const StreamWeightsArgs& args, size_t row);
+  void (*pool)(const PoolArgs& args, size_t group);
+
   void (*short_convolution)(Tensor x, Tensor taps, Tensor history);
   void (*delta_rule_head)(const DeltaRuleArgs& args, size_t head, Workspace& workspace);
-  // Computes the sums of one block of the KV cache, for queries that are already transposed.
-  void (*attend_to_block)(const AttentionArgs& args, const Queries& own, Tensor queries,
-                          size_t block, Tensor scratch, const SoftmaxSums& to);
+  // Computes the sums of one block of the KV cache, for queries that are already transposed. The
+  // `last` block ends with the positions of the queries themselves.
+  void (*attend_to_block)(Tensor block, bool last, float scale, const Queries& own, Tensor queries,
+                          Tensor scratch, const SoftmaxSums& to);
   void (*merge_sums)(const SoftmaxSums& block, float scale, const SoftmaxSums& all);
+  float (*sink_weight)(float sink, float highest, float scale);
+  void (*score_keys)(Tensor keys, Tensor queries, Tensor weights, Tensor scratch, Tensor scores);
 };
 
 // Returns the kernels for `isa`, or else the fastest. Throws kUsage if the CPU cannot run them.

@@ -24,7 +24,7 @@ struct RowRange {
 
 // Returns the most weight rows for a task of matmul_by_chains, or 0 if that does not suit `matmul`.
 size_t MaxChainTaskRows(const MatMulArgs& matmul) {
-  if (matmul.in.rows < kMinChainRows || matmul.weights.format == WeightFormat::kInt8) return 0;
+  if (matmul.in.rows < kMinChainRows || !matmul.weights.fits_bf16()) return 0;
   const size_t cols = RoundUp(matmul.in.cols, kBlockCols);
   const size_t rows = std::max(kChainWeights / cols, kChainTaskUnit);
   if (rows * cols > kMaxChainWeights) return 0;

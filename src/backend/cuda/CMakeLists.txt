@@ -8,7 +8,7 @@ sluice_library(cuda
   SOURCES
     cuda_backend.cc cuda_device.cc status.cc traced_work.cc
     kernels/attention.cu kernels/chains.cu kernels/copies.cu kernels/delta_rule.cu
-    kernels/full_attention.cu kernels/matmul.cu kernels/packed_matmul.cu kernels/panel.cu
-    kernels/rowwise.cu kernels/tensor_cores.cu
+    kernels/full_attention.cu kernels/indexer.cu kernels/matmul.cu kernels/mixing.cu
+    kernels/packed_matmul.cu kernels/panel.cu kernels/rowwise.cu kernels/tensor_cores.cu
   PUBLIC sluice_backend
   PRIVATE CUDA::cudart_static)

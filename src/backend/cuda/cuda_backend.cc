@@ -45,6 +45,10 @@ class CudaBackend final : public Backend {
 
   void Upload(std::span<const float> from, Tensor to) override {
     SLUICE_CHECK(from.size() == to.rows * to.cols);
+    // Waiting for the queue to empty would cost more than a few launches.
+    constexpr size_t kFewFloats = 4096;
+    if (from.size() <= kFewFloats && (to.rows == 1 || to.stride == to.cols))
+      return cuda::UploadFew(queue_, std::as_bytes(from), to.data);
     Transfer({const_cast<float*>(from.data()), to.rows, to.cols, to.cols}, to, "receiving rows");
   }
   void Download(Tensor from, std::span<float> to) override {
@@ -82,15 +86,24 @@ class CudaBackend final : public Backend {
   void Add(Tensor x, Tensor sum, float weight) override { cuda::Add(queue_, x, sum, weight); }
   void Sigmoid(Tensor x) override { cuda::Sigmoid(queue_, x); }
   void SigmoidGate(Tensor gate, Tensor x) override { cuda::SigmoidGate(queue_, gate, x); }
+  void SqrtSoftplus(Tensor x) override { cuda::SqrtSoftplus(queue_, x); }
   void Gelu(Tensor x, GeluForm form) override { cuda::Gelu(queue_, x, form); }
   void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     device_.Glu(gate, up, limits);
   }
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
-    cuda::Rope(queue_, x, heads, cos_sin, pairing);
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) override {
+    cuda::Rope(queue_, x, heads, cos_sin, form);
   }
   void FeedForwards(const FeedForwardArgs& args) override { hybrid_.FeedForwards(args); }
 
+  void MixStreams(const MixStreamsArgs& args) override { cuda::MixStreams(queue_, args); }
+  void DotProducts(const DotProductsArgs& args) override { cuda::DotProducts(queue_, args); }
+  void StreamWeights(const StreamWeightsArgs& args) override { cuda::StreamWeights(queue_, args); }
+  void Pool(const PoolArgs& args) override { cuda::Pool(queue_, args); }
+  void GatherColumns(Tensor from, Tensor columns, Tensor to) override {
+    cuda::GatherColumns(queue_, from, columns, to);
+  }
+  void ChooseKeys(const IndexerArgs& args) override { cuda::ChooseKeys(queue_, args); }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     cuda::GatherRows(queue_, from, rows, to);
   }

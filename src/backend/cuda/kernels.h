@@ -24,8 +24,11 @@ struct Queue {
 cudaError_t TryKernels();
 
 void Copy(const Queue& queue, std::span<const TensorCopy> copies);
+// The bytes travel with the launches, so the host need not wait. They must be whole words.
+void UploadFew(const Queue& queue, std::span<const std::byte> from, void* to);
 void Zero(const Queue& queue, Tensor x);
 void GatherRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows, Tensor to);
+void GatherColumns(const Queue& queue, Tensor from, Tensor columns, Tensor to);
 void ScatterAddRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows,
                     std::span<const float> weights, Tensor sum);
 
@@ -38,13 +41,20 @@ void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor
 void Add(const Queue& queue, Tensor x, Tensor sum, float weight);
 void Sigmoid(const Queue& queue, Tensor x);
 void SigmoidGate(const Queue& queue, Tensor gate, Tensor x);
+void SqrtSoftplus(const Queue& queue, Tensor x);
 void Gelu(const Queue& queue, Tensor x, GeluForm form);
 void Glu(const Queue& queue, Tensor gate, Tensor up, const GluLimits& limits);
-void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, Pairing pairing);
+void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, RopeForm form);
+
+void MixStreams(const Queue& queue, const MixStreamsArgs& args);
+void DotProducts(const Queue& queue, const DotProductsArgs& args);
+void StreamWeights(const Queue& queue, const StreamWeightsArgs& args);
+void Pool(const Queue& queue, const PoolArgs& args);
 
 void ShortConvolution(const Queue& queue, Tensor x, Tensor taps, Tensor history);
 void DeltaRule(const Queue& queue, const DeltaRuleArgs& args);
 void Attention(const Queue& queue, const AttentionArgs& args);
+void ChooseKeys(const Queue& queue, const IndexerArgs& args);
 // Returns false, with nothing queued, if there is no kernel for that precision and head width.
 bool TryFullAttention(const Queue& queue, const FullAttentionArgs& args);
 

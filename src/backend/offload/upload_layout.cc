@@ -40,7 +40,7 @@ Contents ContentsOf(const Matrix& matrix) {
   SLUICE_CHECK(!matrix.on_device);
   if (matrix.format == WeightFormat::kPacked) return PackedContents(matrix);
   return {{std::span(matrix.data, matrix.rows * matrix.row_bytes()),
-           std::span(matrix.scales, matrix.rows * matrix.row_scales())},
+           std::span(matrix.scales, matrix.scale_bytes())},
           matrix};
 }
 
@@ -65,7 +65,7 @@ Matrix UploadLayout::Add(const Matrix& matrix) {
   view.on_device = true;
   view.pending_checks = nullptr;
   view.data = room_.data();
-  if (view.row_scales() != 0) view.scales = view.data + parts[0].size();
+  if (view.scale_bytes() != 0) view.scales = view.data + parts[0].size();
 
   // Only one matrix's own parts are joined, since a copy must not span two pinned buffers.
   std::byte* to = room_.data();

@@ -40,13 +40,22 @@ class ShaderBackend : public Backend {
   void Add(Tensor x, Tensor sum, float weight) override { kernels().Add(x, sum, weight); }
   void Sigmoid(Tensor x) override { kernels().Sigmoid(x); }
   void SigmoidGate(Tensor gate, Tensor x) override { kernels().SigmoidGate(gate, x); }
+  void SqrtSoftplus(Tensor x) override { kernels().SqrtSoftplus(x); }
   void Gelu(Tensor x, GeluForm form) override { kernels().Gelu(x, form); }
   void Glu(Tensor gate, Tensor up, const GluLimits& limits) override {
     kernels().Glu(gate, up, limits);
   }
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) override {
-    kernels().Rope(x, heads, cos_sin, pairing);
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) override {
+    kernels().Rope(x, heads, cos_sin, form);
   }
+  void MixStreams(const MixStreamsArgs& args) override { kernels().MixStreams(args); }
+  void DotProducts(const DotProductsArgs& args) override { kernels().DotProducts(args); }
+  void StreamWeights(const StreamWeightsArgs& args) override { kernels().StreamWeights(args); }
+  void Pool(const PoolArgs& args) override { kernels().Pool(args); }
+  void GatherColumns(Tensor from, Tensor columns, Tensor to) override {
+    kernels().GatherColumns(from, columns, to);
+  }
+  void ChooseKeys(const IndexerArgs& args) override { kernels().ChooseKeys(args); }
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to) override {
     kernels().GatherRows(from, rows, to);
   }

@@ -44,13 +44,31 @@ void HideLaterPositions(Tensor last_scores, const Queries& own) {
 
 // `queries` is [key channels, queries], so that the block's scores and its weighted values are each
 // one OuterProduct. `scratch` is [kKvBlockPositions, queries].
-void AttendToBlock(const AttentionArgs& args, const Queries& own, Tensor queries, size_t block,
+void AttendToBlock(Tensor block, bool last, float scale, const Queries& own, Tensor queries,
                    Tensor scratch, const SoftmaxSums& to) {
-  const Tensor& cache = args.cache[block];
-  const size_t left = args.first_position + own.first_row + own.rows - block * kKvBlockPositions;
-  const Tensor scores = scratch.Rows(0, std::min(kKvBlockPositions, left));
-  OuterProduct({cache.data + (cache.cols - queries.rows), cache.stride, 1}, queries, scores);
-  if (scores.rows == left) HideLaterPositions(scores, own);
-  Exponentiate(scores, args.scale, to);
-  OuterProduct({cache.data, 1, cache.stride}, scores, to.values);
+  const Tensor scores = scratch.Rows(0, block.rows);
+  OuterProduct({block.data + (block.cols - queries.rows), block.stride, 1}, queries, scores);
+  if (last) HideLaterPositions(scores, own);
+  Exponentiate(scores, scale, to);
+  OuterProduct({block.data, 1, block.stride}, scores, to.values);
+}
+
+float SinkWeight(float sink, float highest, float scale) {
+  return hn::GetLane(Exp(Splat(std::fma(-highest, scale, sink))));
+}
+
+// The indexer's scores. `queries` is [key channels, each row's heads], `scratch` is [keys, as many
+// columns], and `scores` is [rows, keys].
+void ScoreKeys(Tensor keys, Tensor queries, Tensor weights, Tensor scratch, Tensor scores) {
+  OuterProduct({keys.data, keys.stride, 1}, queries, scratch);
+  for (size_t row = 0; row < weights.rows; ++row) {
+    float* const sums = scores.row(row);
+    std::fill_n(sums, keys.rows, 0.0f);
+    for (size_t head = 0; head < weights.cols; ++head) {
+      const float weight = weights.row(row)[head];
+      const float* dots = scratch.data + row * weights.cols + head;
+      for (size_t key = 0; key < keys.rows; ++key)
+        sums[key] = std::fma(weight, std::max(0.0f, dots[key * scratch.stride]), sums[key]);
+    }
+  }
 }

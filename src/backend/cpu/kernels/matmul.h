@@ -287,6 +287,8 @@ void WithStream(const Matrix& weights, const Fn& fn) {
       return fn(std::type_identity<PlainStream<Mxfp4Row>>());
     case WeightFormat::kInt8:
       return fn(std::type_identity<PlainStream<Int8Row>>());
+    case WeightFormat::kFp8:
+      return fn(std::type_identity<Fp8Stream>());
     case WeightFormat::kPacked:
       if (weights.cols % packed::kTileWeights == 0)
         return fn(std::type_identity<WholeTileStream>());

@@ -198,9 +198,8 @@ void StoreChainSums(const float* sums, size_t strips, Tensor out) {
   }
 }
 
-// The weights must be exact in BF16, which those in the format kInt8 are not.
 void MatMulByChains(const Matrix& weights, const float* packed, Tensor out, Workspace& workspace) {
-  SLUICE_CHECK(weights.format != WeightFormat::kInt8);
+  SLUICE_CHECK(weights.fits_bf16());
   const size_t blocks = DivideUp(weights.cols, kBlockCols);
   const size_t strips = DivideUp(weights.rows, kStripWeights);
   const size_t tiles = DivideUp(out.rows, kChainTileRows);

@@ -50,6 +50,11 @@ void SigmoidGate(const float* gate, size_t size, float* x) {
   }
 }
 
+void SqrtSoftplus(float* x, size_t size) {
+  for (size_t i = 0; i < size; i += kLanes)
+    Store(hn::Sqrt(Softplus(Load(x + i, size - i))), x + i, size - i);
+}
+
 void Gelu(float* x, size_t size, GeluForm form) {
   for (size_t i = 0; i < size; i += kLanes) {
     const Vec u = Load(x + i, size - i);
@@ -66,8 +71,12 @@ HWY_INLINE Vec Capped(Vec x, std::optional<float> cap) {
 void Glu(float* gate, const float* up, size_t size, const GluLimits& shared_limits) {
   const GluLimits limits = shared_limits;  // A copy, which the stores below cannot alias.
   for (size_t i = 0; i < size; i += kLanes) {
-    const Vec g = Load(gate + i, size - i);
+    Vec g = Load(gate + i, size - i), u = Load(up + i, size - i);
+    if (limits.clamp) {
+      g = AtMost(g, *limits.clamp);
+      u = hn::Neg(AtMost(hn::Neg(AtMost(u, *limits.clamp)), *limits.clamp));
+    }
     const Vec gated = hn::Mul(Capped(g, limits.gate), Sigmoid(g));
-    Store(hn::Mul(gated, Capped(Load(up + i, size - i), limits.up)), gate + i, size - i);
+    Store(hn::Mul(gated, Capped(u, limits.up)), gate + i, size - i);
   }
 }

@@ -3,6 +3,7 @@
 // does not depend on the batch. A query is one head of one row.
 
 #include "backend/cuda/kernels/arithmetic.cuh"
+#include "backend/cuda/kernels/block_table.cuh"
 #include "backend/cuda/kernels/panel.cuh"
 
 namespace sluice::cuda {
@@ -22,16 +23,18 @@ struct Queries {
         out(args.out.Rows(first, count)),
         heads(args.heads),
         rank(args.out.cols / args.heads),
-        width(args.cache.front().cols),
+        width(args.width()),
         query_width(args.query.cols / args.heads),
         first_position(args.first_position + first),
-        scale(args.scale) {}
+        scale(args.scale),
+        sparse(args.sparse.value_or(SparseAttention())) {}
 
   constexpr uint32_t count() const { return out.rows * heads; }
   constexpr uint32_t end_position() const { return first_position + out.rows; }
+  constexpr uint32_t Length(uint32_t row) const { return sparse.Length(first_position + row); }
   // Returns how many of `limit` positions, from `first` on, the causal mask lets `row` see.
   constexpr uint32_t Seen(uint32_t row, uint32_t first, uint32_t limit) const {
-    const uint32_t end = first_position + row + 1;
+    const uint32_t end = Length(row);
     return end <= first ? 0 : end - first < limit ? end - first : limit;
   }
   __device__ float At(uint32_t row, uint32_t head, uint32_t i) const {
@@ -43,6 +46,7 @@ struct Queries {
   Tensor absorbed, query, out;
   uint32_t heads, rank, width, query_width, first_position;
   float scale;
+  SparseAttention sparse;  // By default it lists all positions.
 };
 
 // Consecutive blocks of the KV cache, whose addresses travel with the launch.
@@ -63,6 +67,23 @@ struct CacheBlocks {
   const float* data[kMax];
 };
 
+// RowsOf gives the rows of this thread block's part, of which the query in `row` sees `seen`, as a
+// function from a row and a column to their float. All threads must call it.
+__device__ auto RowsOf(const CacheBlocks& cache, const Queries&, uint32_t, uint32_t, uint32_t) {
+  return [&cache](uint32_t s, uint32_t i) { return cache.At(blockIdx.y * kPositions + s, i); };
+}
+
+__device__ auto RowsOf(const BlockTable& table, const Queries& queries, uint32_t row,
+                       uint32_t first, uint32_t seen) {
+  __shared__ const float* listed[kPositions];
+  if (threadIdx.x < seen) {
+    listed[threadIdx.x] =
+        queries.sparse.Row(queries.first_position + row, first + threadIdx.x, table, table.stride);
+  }
+  __syncthreads();
+  return [rows = listed](uint32_t s, uint32_t i) { return __ldg(rows[s] + i); };
+}
+
 struct Softmax {
   float highest;  // The score whose exponential counts as 1.
   float total;
@@ -82,7 +103,7 @@ __global__ void MergeKernel(const __grid_constant__ Queries queries, Parts parts
                             const Softmax* before, Softmax* merged) {
   const uint32_t query = blockIdx.x, row = query / queries.heads;
   const uint32_t i = blockIdx.y * kThreads + threadIdx.x;
-  const uint32_t seen = DivideUp(queries.first_position + row + 1, parts.positions);
+  const uint32_t seen = DivideUp(queries.Length(row), parts.positions);
   if (i >= queries.rank || seen <= parts.first) return;
   float& out = queries.out.row(row)[query % queries.heads * queries.rank + i];
   const auto at = [&](uint32_t part) { return size_t{part} * queries.count() + query; };
@@ -100,7 +121,10 @@ __global__ void MergeKernel(const __grid_constant__ Queries queries, Parts parts
     all = {highest, fmaf(next.total, take, all.total * keep)};
     value = fmaf(parts.values[at(part) * queries.rank + i], take, value * keep);
   }
-  out = parts.first + count == seen ? value * (1 / all.total) : value;
+  float total = all.total;
+  if (const float* sinks = queries.sparse.sinks.data; sinks != nullptr)
+    total += Exp(fmaf(-all.highest, queries.scale, sinks[query % queries.heads]));
+  out = parts.first + count == seen ? value * (1 / total) : value;
   if (i == 0) merged[query] = all;
 }
 
@@ -132,7 +156,8 @@ using HeadFloats = float[kHeads];
 
 // Each thread scores one position. The cache's rows reach it through shared memory, a slab of
 // columns at a time.
-__device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t row, uint32_t seen,
+template <typename Rows>
+__device__ void Score(const Queries& queries, const Rows& rows, uint32_t row, uint32_t seen,
                       HeadFloats& scores) {
   constexpr uint32_t kSlab = 64;
   __shared__ float keys[kPositions][kSlab + 1];
@@ -143,7 +168,7 @@ __device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t
     if (own < count) {
 #pragma unroll 16
       for (uint32_t s = threadIdx.x / kSlab; s < seen; s += kThreads / kSlab) {
-        keys[s][own] = cache.At(blockIdx.y * kPositions + s, first + own);
+        keys[s][own] = rows(s, first + own);
       }
 #pragma unroll
       for (uint32_t h = threadIdx.x / kSlab; h < kHeads; h += kThreads / kSlab) {
@@ -166,12 +191,15 @@ __device__ void Score(const Queries& queries, const CacheBlocks& cache, uint32_t
 }
 
 // Computes one part's softmax and weighted values. Block x is the heads, y the part and z the row.
+template <typename Cache>
 __global__ void __launch_bounds__(kThreads)
-    AttendKernel(const __grid_constant__ Queries queries, const __grid_constant__ CacheBlocks cache,
+    AttendKernel(const __grid_constant__ Queries queries, const __grid_constant__ Cache cache,
                  Parts parts) {
   const uint32_t row = blockIdx.z, own = threadIdx.x;
-  const uint32_t seen = queries.Seen(row, (parts.first + blockIdx.y) * kPositions, kPositions);
+  const uint32_t start = (parts.first + blockIdx.y) * kPositions;
+  const uint32_t seen = queries.Seen(row, start, kPositions);
   if (seen == 0) return;
+  const auto rows = RowsOf(cache, queries, row, start, seen);
   const uint32_t heads = min(kHeads, queries.heads - blockIdx.x * kHeads);
   const size_t first_query =
       size_t{blockIdx.y} * queries.count() + row * queries.heads + blockIdx.x * kHeads;
@@ -179,7 +207,7 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ __align__(16) HeadFloats weights[kPositions];
   __shared__ HeadFloats highest;
   HeadFloats scores = {};
-  Score(queries, cache, row, seen, scores);
+  Score(queries, rows, row, seen, scores);
   for (uint32_t h = 0; h < kHeads; ++h) weights[own][h] = scores[h];
   __syncthreads();
   if (own < kHeads) {
@@ -204,8 +232,7 @@ __global__ void __launch_bounds__(kThreads)
     for (uint32_t s = 0; s < seen; ++s) {
 #pragma unroll
       for (uint32_t c = 0; c < kCols; ++c) {
-        const float value =
-            cache.At(blockIdx.y * kPositions + s, min(first + c * kThreads, queries.rank - 1));
+        const float value = rows(s, min(first + c * kThreads, queries.rank - 1));
 #pragma unroll
         for (uint32_t h = 0; h < kHeads; ++h)
           values[c][h] = fmaf(value, weights[s][h], values[c][h]);
@@ -232,23 +259,36 @@ size_t Fitting(const Queue& queue, size_t bytes, size_t other_bytes = 0) {
 
 void AttendInFloat32(const Queue& queue, const AttentionArgs& args) {
   const size_t rank = args.out.cols / args.heads;
-  const size_t fitting = Fitting(queue, args.heads * (PartBytes(rank) + Merger::kQueryBytes));
-  const size_t max_parts = std::min({fitting, size_t{CacheBlocks::kMax},
-                                     DivideUp(args.first_position + args.out.rows, kPositions)});
+  const auto blocks_of = [&](size_t first, size_t rows) {
+    size_t longest = 0;
+    for (size_t i = first; i < first + rows; ++i) longest = std::max(longest, args.Length(i));
+    return DivideUp(longest, kPositions);
+  };
+  const auto listed = args.sparse ? args.cache : std::span<const Tensor>();
+  Arena beside_table(queue);
+  const BlockTable table(queue, beside_table, listed);
+  const size_t fitting = Fitting(queue, args.heads * (PartBytes(rank) + Merger::kQueryBytes),
+                                 BlockTable::Bytes(listed));
+  const size_t max_parts =
+      std::min({fitting, size_t{CacheBlocks::kMax}, blocks_of(0, args.out.rows)});
   const size_t max_rows = std::min<size_t>(fitting / max_parts, UINT16_MAX);
   for (size_t row = 0; row < args.out.rows; row += max_rows) {
     const Queries queries(args, row, std::min(max_rows, args.out.rows - row));
-    Arena arena(queue);
+    Arena arena = beside_table;
     Merger merger(arena, queries);
     Parts parts = {.positions = kPositions,
                    .softmaxes = arena.Take<Softmax>(max_parts * queries.count()),
                    .values = arena.Take<float>(max_parts * queries.count() * rank)};
-    const size_t blocks = DivideUp(queries.end_position(), kPositions);
+    const size_t blocks = blocks_of(row, queries.out.rows);
     for (; parts.first < blocks; parts.first += parts.count) {
       parts.count = std::min(max_parts, blocks - parts.first);
       const dim3 grid(DivideUp(args.heads, kHeads), parts.count, queries.out.rows);
-      Launch(queue, AttendKernel, {grid, kThreads}, queries,
-             CacheBlocks(args.cache, parts.first, parts.count), parts);
+      if (args.sparse) {
+        Launch(queue, AttendKernel<BlockTable>, {grid, kThreads}, queries, table, parts);
+      } else {
+        Launch(queue, AttendKernel<CacheBlocks>, {grid, kThreads}, queries,
+               CacheBlocks(args.cache, parts.first, parts.count), parts);
+      }
       merger.Add(queue, parts);
     }
   }
@@ -349,8 +389,8 @@ void AttendOnTensorCores(const Queue& queue, const AttentionArgs& args) {
 void Attention(const Queue& queue, const AttentionArgs& args) {
   args.CheckShapes();
   if (args.out.rows == 0) return;
-  args.precision == Precision::kBf16 ? AttendOnTensorCores(queue, args)
-                                     : AttendInFloat32(queue, args);
+  args.precision == Precision::kBf16 && !args.sparse ? AttendOnTensorCores(queue, args)
+                                                     : AttendInFloat32(queue, args);
 }
 
 }  // namespace sluice::cuda

@@ -196,6 +196,66 @@ struct FromInt8 {
   }
 };
 
+// For FP8. A thread has two chains, and so needs one word of each block. With kUsual, the inputs
+// are aligned, and both the rows and the scales' blocks are multiples of four blocks.
+template <bool kUsual>
+struct FromFp8 {
+  using Weights = Matrix;
+  static constexpr uint32_t kLineThreads = 8, kScaleBlocks = kUsual ? 4 : 1;
+  static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
+
+  static bool Takes(const MatMulArgs& matmul) {
+    const size_t sides = matmul.weights.cols | size_t{1} << matmul.weights.blocks.log_cols;
+    return sides % (kScaleBlocks * kBlockCols) == 0 && Aligned(matmul.in, sizeof(float4));
+  }
+
+  __device__ static float4 Inputs(const float* x) {
+    if constexpr (kUsual) return __ldg(reinterpret_cast<const float4*>(x));
+    return {__ldg(x), __ldg(x + 1), __ldg(x + 2), __ldg(x + 3)};
+  }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    // So many scales' blocks are loaded together, since the multiply-adds wait for each other.
+    constexpr uint32_t kAtOnce = kInputs == 1 ? 4 : 2, kScaleCols = kScaleBlocks * kBlockCols;
+    const uint32_t cols = weights.cols, own = 4 * (threadIdx.x % kLineThreads);
+    const std::byte* codes = weights.data + size_t{task.line} * cols + own;
+    const std::byte* scales = weights.scales + weights.blocks.ScalesOffset(task.line, cols);
+    float2 chains[kInputs] = {};
+    for (uint32_t first = 0; first < cols; first += kAtOnce * kScaleCols) {
+      uint32_t words[kAtOnce][kScaleBlocks];
+      float factors[kAtOnce];
+#pragma unroll
+      for (uint32_t i = 0; i < kAtOnce; ++i) {
+        const uint32_t col = min(first + i * kScaleCols, cols - kScaleCols);
+#pragma unroll
+        for (uint32_t b = 0; b < kScaleBlocks; ++b)
+          words[i][b] = LoadOnce(reinterpret_cast<const uint32_t*>(codes + col + b * kBlockCols));
+        factors[i] = Fp8Factor(weights.blocks, scales, col);
+      }
+#pragma unroll
+      for (uint32_t at = 0; at < kAtOnce * kScaleBlocks; ++at) {
+        const uint32_t i = at / kScaleBlocks;
+        if (first + i * kScaleCols >= cols) continue;
+        const float4 w = Fp8Weights(words[i][at % kScaleBlocks], factors[i]);
+#pragma unroll
+        for (uint32_t input = 0; input < kInputs; ++input) {
+          const float4 x = Inputs(task.in[input] + first + at * kBlockCols + own);
+          chains[input].x = fmaf(w.y, x.y, fmaf(w.x, x.x, chains[input].x));
+          chains[input].y = fmaf(w.w, x.w, fmaf(w.z, x.z, chains[input].y));
+        }
+      }
+    }
+#pragma unroll
+    for (uint32_t input = 0; input < kInputs; ++input) {
+      float sum = chains[input].x + chains[input].y;
+      for (uint32_t gap = 1; gap < kLineThreads; gap *= 2)
+        sum += __shfl_xor_sync(kWholeWarp, sum, gap);
+      task.Store(input, task.line, sum);
+    }
+  }
+};
+
 // For BF16: a Matrix whose rows are whole blocks, or a Panel with rows of any length.
 template <typename Source>
 struct FromBf16 {
@@ -309,6 +369,7 @@ bool CanMultiplyDirectly(const MatMulArgs& matmul) {
     case WeightFormat::kBf16:
       return weights.cols % kBlockCols == 0;
     case WeightFormat::kInt8:
+    case WeightFormat::kFp8:
       return true;  // Widening it into a BF16 panel would round the weights.
   }
   return false;
@@ -326,6 +387,10 @@ void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
       if (std::ranges::all_of(matmuls, FromWideInt8::Takes))
         return MultiplyChains<FromWideInt8, 1, 8>(queue, matmuls);
       return MultiplyChains<FromInt8, 1, 8>(queue, matmuls);
+    case WeightFormat::kFp8:
+      if (std::ranges::all_of(matmuls, FromFp8<true>::Takes))
+        return MultiplyChains<FromFp8<true>, 1, 4, 8>(queue, matmuls);
+      return MultiplyChains<FromFp8<false>, 4>(queue, matmuls);
   }
 }
 

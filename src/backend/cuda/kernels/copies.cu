@@ -1,4 +1,6 @@
-// Copying, gathering and scattering rows.
+// Copying, gathering and scattering rows and columns.
+
+#include <cstring>
 
 #include "backend/cuda/kernels/launch.cuh"
 
@@ -61,6 +63,14 @@ __global__ void ScatterKernel(Tensor from, const __grid_constant__ RowList list,
   });
 }
 
+struct WordList {
+  uint32_t words[2 * kMaxListed];
+};
+
+__global__ void UploadKernel(const __grid_constant__ WordList list, uint32_t count, uint32_t* to) {
+  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = list.words[i];
+}
+
 }  // namespace
 
 cudaError_t TryKernels() {
@@ -79,6 +89,16 @@ void Copy(const Queue& queue, std::span<const TensorCopy> copies) {
   }
 }
 
+void UploadFew(const Queue& queue, std::span<const std::byte> from, void* to) {
+  for (size_t at = 0; at < from.size(); at += sizeof(WordList)) {
+    WordList list;
+    const size_t bytes = std::min(sizeof(list), from.size() - at);
+    std::memcpy(&list, &from[at], bytes);
+    Launch(queue, UploadKernel, {1, kMapThreads}, list, static_cast<uint32_t>(bytes / 4),
+           static_cast<uint32_t*>(to) + at / 4);
+  }
+}
+
 void Zero(const Queue& queue, Tensor x) {
   Map(queue, x, [=] __device__(size_t row, size_t col) { x.row(row)[col] = 0; });
 }
@@ -91,6 +111,14 @@ void GatherRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows,
     const Tensor part = to.Rows(first, list.count);
     Launch(queue, GatherKernel, {MapBlocks(part), kMapThreads}, from, list, part);
   }
+}
+
+void GatherColumns(const Queue& queue, Tensor from, Tensor columns, Tensor to) {
+  SLUICE_CHECK(from.rows == to.rows && columns.cols == to.cols);
+  Map(queue, to, [=] __device__(size_t row, size_t col) {
+    const auto source = static_cast<int32_t>(columns.data[col]);
+    to.row(row)[col] = source < 0 ? 0 : from.row(row)[source];
+  });
 }
 
 void ScatterAddRows(const Queue& queue, Tensor from, std::span<const uint32_t> rows,

@@ -25,7 +25,7 @@ class PanelBatch {
     const Matrix& weights = matmul.weights;
     if (orientation_ == Orientation::kTransposed) return AddPiece(matmul);
     // The inputs get a third of the workspace, and the weights the rest.
-    const size_t all_rows = queue_.workspace.size() / Panel::Bytes(1, weights.cols, 1);
+    const size_t all_rows = queue_.workspace.size() / Panel::Bytes(1, PanelCols(weights), 1);
     const size_t inputs =
         rounds_ ? EvenStep(matmul.in.rows, all_rows / 3, Panel::kTileRows) : matmul.in.rows;
     const size_t outputs = EvenStep(weights.rows, all_rows * 2 / 3, Panel::kWeightRows);
@@ -56,18 +56,22 @@ class PanelBatch {
 
   void AddPiece(const MatMulArgs& matmul) {
     const auto& [weights, in, out, precision] = matmul;
-    const auto shares_in = [&] { return !matmuls_.empty() && matmuls_.back().matmul.in == in; };
+    const size_t cols = PanelCols(weights);
+    const auto shares_in = [&] {
+      return !matmuls_.empty() && matmuls_.back().matmul.in == in &&
+             matmuls_.back().weights.cols == cols;
+    };
     const size_t bytes =
-        Panel::Bytes(weights.rows, weights.cols, Panel::kWeightRows) +
-        (rounds_ && !shares_in() ? Panel::Bytes(in.rows, in.cols, Panel::kTileRows) : 0);
+        Panel::Bytes(weights.rows, cols, Panel::kWeightRows) +
+        (rounds_ && !shares_in() ? Panel::Bytes(in.rows, cols, Panel::kTileRows) : 0);
     if (matmuls_.size() == kMaxJobs || bytes > arena_.left_bytes()) Flush();
     Panel rounded = {};
     if (rounds_) {
       rounded = shares_in() ? matmuls_.back().rounded_in
-                            : Panel::In(arena_, in.rows, in.cols, Panel::kTileRows);
+                            : Panel::In(arena_, in.rows, cols, Panel::kTileRows);
     }
     matmuls_.push_back(
-        {Panel::In(arena_, weights.rows, weights.cols, Panel::kWeightRows), rounded, matmul});
+        {Panel::In(arena_, weights.rows, cols, Panel::kWeightRows), rounded, matmul});
   }
 
   const Queue& queue_;

@@ -1,5 +1,6 @@
 // Fills panels: weights of any format are widened to BF16, and float32 inputs are rounded to it.
-// Widening is exact, except that int8 weights are rounded.
+// Widening is exact, except that int8 weights are rounded, and that FP8 weights with F32 scales
+// keep 16 bits.
 
 #include "backend/cuda/kernels/panel.cuh"
 #include "backend/cuda/kernels/weights.cuh"
@@ -15,7 +16,9 @@ struct RoundingJob {
 __global__ void RoundingKernel(const __grid_constant__ Batch<RoundingJob> batch) {
   uint32_t block = 0;
   const RoundingJob& job = batch.Find(block);
-  FillValues(job.to, block, [&](uint32_t row, uint32_t col) { return job.from.row(row)[col]; });
+  FillValues(job.to, block, [&](uint32_t row, uint32_t col) {
+    return job.from.row(row)[col < job.from.cols ? col : col - job.from.cols];
+  });
 }
 
 struct WideningJob {
@@ -80,6 +83,24 @@ __device__ void WidenMxfp4(const WideningJob& job, uint32_t block) {
   });
 }
 
+__device__ void WidenFp8(const WideningJob& job, uint32_t block) {
+  const Matrix& from = job.from;
+  FillChunk(job.to, block, [&](uint32_t row, uint32_t at, float(&values)[Panel::kChunkCols]) {
+    const uint32_t col = at < from.cols ? at : at - from.cols;
+    const auto* codes = reinterpret_cast<const uint32_t*>(from.data + row * from.cols + col);
+    const float factor =
+        Fp8Factor(from.blocks, from.scales + from.blocks.ScalesOffset(row, from.cols), col);
+#pragma unroll
+    for (uint32_t i = 0; i < Panel::kChunkCols; i += 4) {
+      const float4 w = Fp8Weights(__ldg(codes + i / 4), factor);
+      values[i] = w.x, values[i + 1] = w.y, values[i + 2] = w.z, values[i + 3] = w.w;
+    }
+    if (at == col) return;
+#pragma unroll
+    for (float& value : values) value -= __bfloat162float(__float2bfloat16(value));
+  });
+}
+
 __global__ void __launch_bounds__(kFillThreads)
     WideningKernel(const __grid_constant__ Batch<WideningJob> batch) {
   uint32_t block = 0;
@@ -89,6 +110,8 @@ __global__ void __launch_bounds__(kFillThreads)
       return WidenPacked(job, block);
     case WeightFormat::kMxfp4:
       return WidenMxfp4(job, block);
+    case WeightFormat::kFp8:
+      return WidenFp8(job, block);
     case WeightFormat::kBf16:
     case WeightFormat::kInt8:
       break;
@@ -117,6 +140,7 @@ void FillPanels(const Queue& queue, std::span<const PanelMatMul> matmuls) {
       case WeightFormat::kBf16:
       case WeightFormat::kMxfp4:
       case WeightFormat::kInt8:
+      case WeightFormat::kFp8:
         widenings.Add({from, weights}, FillBlocks(weights));
     }
     if (rounded_in.data == nullptr || rounded_in.data == rounded) continue;

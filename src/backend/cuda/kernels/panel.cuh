@@ -96,6 +96,13 @@ void Fill(const Queue& queue, const Panel& panel, const Fn& value) {
   Launch(queue, FillKernel<Fn>, {FillBlocks(panel), kFillThreads}, panel, value);
 }
 
+// FP8 weights with more bits than BF16 holds are split into two terms: a row of their panel has the
+// rounded weights and then the remainders, and a row of the inputs' panel has the inputs twice.
+constexpr size_t PanelCols(const Matrix& weights) {
+  return weights.format == WeightFormat::kFp8 && !weights.fits_bf16() ? 2 * weights.cols
+                                                                      : weights.cols;
+}
+
 // A matmul whose operands go through panels.
 struct PanelMatMul {
   Panel weights;

@@ -66,7 +66,8 @@ __device__ void Scale(const float* x, float factor, const float* gain, uint32_t 
 }
 
 __global__ void __launch_bounds__(kRowThreads)
-    WideNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
+    WideNormKernel(Tensor x, Tensor gains, float epsilon, Tensor out) {
+  const float* gain = gains.row(blockIdx.x % static_cast<uint32_t>(gains.rows));
   __shared__ float factor;
   for (uint32_t col = 8 * threadIdx.x; col < x.cols; col += 8 * kRowThreads) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(gain + col));
@@ -78,10 +79,11 @@ __global__ void __launch_bounds__(kRowThreads)
 }
 
 // For short rows, such as single heads: half a warp norms each row.
-__global__ void NarrowNormKernel(Tensor x, const float* gain, float epsilon, Tensor out) {
+__global__ void NarrowNormKernel(Tensor x, Tensor gains, float epsilon, Tensor out) {
   const size_t row = size_t{blockIdx.x} * blockDim.y + threadIdx.y;
   const uint32_t half = 0xffffu << threadIdx.y % 2 * kChains;
   if (row >= x.rows) return;
+  const float* gain = gains.row(gains.rows == 1 ? 0 : row % gains.rows);
   const float squares = Dot(x.row(row), x.row(row), x.cols, half);
   Scale(x.row(row), InverseRms(squares, x.cols, epsilon), gain, x.cols, out.row(row));
 }
@@ -144,10 +146,10 @@ void RmsNorm(const Queue& queue, Tensor x, Tensor gain, float epsilon, Tensor ou
   CheckSameShape(x, out);
   SLUICE_CHECK(gain.cols == x.cols);
   if (x.cols > 256)
-    return Launch(queue, WideNormKernel, {x.rows, kRowThreads}, x, gain.data, epsilon, out);
+    return Launch(queue, WideNormKernel, {x.rows, kRowThreads}, x, gain, epsilon, out);
   constexpr uint32_t kRows = 16;
-  Launch(queue, NarrowNormKernel, {DivideUp(x.rows, kRows), {kChains, kRows}}, x, gain.data,
-         epsilon, out);
+  Launch(queue, NarrowNormKernel, {DivideUp(x.rows, kRows), {kChains, kRows}}, x, gain, epsilon,
+         out);
 }
 
 void MixResiduals(const Queue& queue, std::span<const Tensor> candidates, Tensor probe,
@@ -182,6 +184,12 @@ void SigmoidGate(const Queue& queue, Tensor gate, Tensor x) {
       [=] __device__(size_t row, size_t col) { x.row(row)[col] *= Logistic(gate.row(row)[col]); });
 }
 
+void SqrtSoftplus(const Queue& queue, Tensor x) {
+  Map(queue, x, [=] __device__(size_t row, size_t col) {
+    x.row(row)[col] = sqrtf(Softplus(x.row(row)[col]));
+  });
+}
+
 void Gelu(const Queue& queue, Tensor x, GeluForm form) {
   Map(queue, x, [=] __device__(size_t row, size_t col) {
     const float u = x.row(row)[col];
@@ -192,19 +200,21 @@ void Gelu(const Queue& queue, Tensor x, GeluForm form) {
 void Glu(const Queue& queue, Tensor gate, Tensor up, const GluLimits& limits) {
   CheckSameShape(gate, up);
   const float gate_cap = limits.gate.value_or(0), up_cap = limits.up.value_or(0);
+  const float clamp = limits.clamp.value_or(INFINITY);
   Map(queue, gate, [=] __device__(size_t row, size_t col) {
-    const float g = gate.row(row)[col];
-    gate.row(row)[col] = Capped(g, gate_cap) * Logistic(g) * Capped(up.row(row)[col], up_cap);
+    const float g = AtMost(gate.row(row)[col], clamp);
+    const float u = -AtMost(-AtMost(up.row(row)[col], clamp), clamp);
+    gate.row(row)[col] = Capped(g, gate_cap) * Logistic(g) * Capped(u, up_cap);
   });
 }
 
-void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) {
+void Rope(const Queue& queue, Tensor x, size_t heads, Tensor cos_sin, RopeForm form) {
   const size_t width = x.cols / heads, pairs = cos_sin.cols / 2;
-  SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols <= width);
+  SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols + form.trailing <= width);
   Map(queue, x.Cols(0, heads * pairs), [=] __device__(size_t row, size_t pair) {
-    const size_t head_end = (pair / pairs + 1) * width;
-    RotatePair(x.row(row) + head_end - cos_sin.cols, cos_sin.row(row), pair % pairs, pairs,
-               pairing);
+    const size_t end = (pair / pairs + 1) * width - form.trailing;
+    RotatePair(x.row(row) + end - cos_sin.cols, cos_sin.row(row), pair % pairs, pairs,
+               form.pairing);
   });
 }
 

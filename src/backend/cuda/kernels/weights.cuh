@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include <cuda_fp16.h>
+
 #include "backend/cuda/kernels/arithmetic.cuh"
 #include "backend/cuda/kernels/launch.cuh"
 #include "backend/formats/packed.h"
@@ -49,6 +51,28 @@ __device__ inline float Mxfp4Weight(uint32_t codes, uint32_t index, float scale)
 __device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
   return EvenOf(
       __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
+}
+
+// Returns the factor of the block that has column `col`, from the scales of its row.
+__device__ inline float Fp8Factor(const fp8::Blocks& blocks, const std::byte* scales,
+                                  uint32_t col) {
+  const uint32_t index = col >> blocks.log_cols;
+  const uint32_t bits = blocks.type == fp8::ScaleType::kE8m0
+                            ? __ldg(reinterpret_cast<const uint8_t*>(scales) + index)
+                        : blocks.type == fp8::ScaleType::kBf16
+                            ? __ldg(reinterpret_cast<const uint16_t*>(scales) + index)
+                            : __ldg(reinterpret_cast<const uint32_t*>(scales) + index);
+  return fp8::Factor(bits, blocks.type);
+}
+
+// Decodes the four FP8 codes in `codes`.
+__device__ inline float4 Fp8Weights(uint32_t codes, float factor) {
+  const auto high_bytes = [](uint32_t pair) {
+    const uint32_t halves = fp8::HalvesOf(pair);
+    return __half22float2(reinterpret_cast<const __half2&>(halves));
+  };
+  const float2 even = high_bytes(codes << 8), odd = high_bytes(codes);
+  return {even.x * factor, odd.x * factor, even.y * factor, odd.y * factor};
 }
 
 // The rest decodes the form of backend/formats/packed.h. Half a warp decodes a group, and thread j

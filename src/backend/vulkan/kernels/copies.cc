@@ -1,4 +1,4 @@
-// Copying, gathering and scattering rows.
+// Copying, gathering and scattering rows and columns.
 
 #include <algorithm>
 #include <bit>
@@ -56,6 +56,20 @@ void Kernels::GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to)
     const size_t count = std::min(kMaxListedRows, rows.size() - first);
     AddCopy(operation, kCopyListedRows, from, to.Rows(first, count), rows.subspan(first, count));
   }
+  operation.Queue();
+}
+
+void Kernels::GatherColumns(Tensor from, Tensor columns, Tensor to) {
+  SLUICE_CHECK(from.rows == to.rows && columns.cols == to.cols);
+  OperationBuilder operation = Builder();
+  const size_t floats = Word(to.rows * to.cols);
+  const CopyJob job = {.x = operation.Reads(from),
+                       .y = operation.Writes(to),
+                       .rows = Word(to.rows),
+                       .cols = Word(to.cols),
+                       .operation = kCopyListedColumns,
+                       .columns = operation.Reads(columns).data};
+  operation.Add(Shader::kCopy, job, DivideUp(floats, kMapFloats), {12 * floats});
   operation.Queue();
 }
 

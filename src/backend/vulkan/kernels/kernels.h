@@ -37,6 +37,7 @@ class Kernels {
   void Copy(std::span<const TensorCopy> copies);
   void Zero(Tensor x);
   void GatherRows(Tensor from, std::span<const uint32_t> rows, Tensor to);
+  void GatherColumns(Tensor from, Tensor columns, Tensor to);
   void ScatterAddRows(Tensor from, std::span<const uint32_t> rows, std::span<const float> weights,
                       Tensor sum);
 
@@ -49,14 +50,22 @@ class Kernels {
   void Add(Tensor x, Tensor sum, float weight);
   void Sigmoid(Tensor x);
   void SigmoidGate(Tensor gate, Tensor x);
+  void SqrtSoftplus(Tensor x);
   void Gelu(Tensor x, GeluForm form);
   void Glu(Tensor gate, Tensor up, const GluLimits& limits);
-  void Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing);
+  void Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form);
+
+  // These are in mixing.cc.
+  void MixStreams(const MixStreamsArgs& args);
+  void DotProducts(const DotProductsArgs& args);
+  void StreamWeights(const StreamWeightsArgs& args);
+  void Pool(const PoolArgs& args);
 
   // These are in attention.cc.
   void ShortConvolution(Tensor x, Tensor taps, Tensor history);
   void DeltaRule(const DeltaRuleArgs& args);
   void Attention(const AttentionArgs& args) { Attend(args, /*causal=*/true); }
+  void ChooseKeys(const IndexerArgs& args);
   void FullAttention(const FullAttentionArgs& args);
 
  private:

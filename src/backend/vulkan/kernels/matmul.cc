@@ -14,7 +14,8 @@ namespace {
 static_assert(static_cast<uint>(WeightFormat::kBf16) == kFormatBf16 &&
               static_cast<uint>(WeightFormat::kMxfp4) == kFormatMxfp4 &&
               static_cast<uint>(WeightFormat::kPacked) == kFormatPacked &&
-              static_cast<uint>(WeightFormat::kInt8) == kFormatInt8);
+              static_cast<uint>(WeightFormat::kInt8) == kFormatInt8 &&
+              static_cast<uint>(WeightFormat::kFp8) == kFormatFp8);
 
 constexpr size_t kGroupWeights = packed::kGroupSlices * packed::kSliceWeights;
 
@@ -33,6 +34,8 @@ MatVecShader MatVecShaderFor(WeightFormat format, bool aligned, size_t rows) {
       return either(Shader::kBf16MatVec1, Shader::kBf16MatVec4, 16);
     case WeightFormat::kInt8:
       return either(Shader::kInt8MatVec1, Shader::kInt8MatVec4, 32);
+    case WeightFormat::kFp8:
+      return either(Shader::kFp8MatVec1, Shader::kFp8MatVec4, 32);
     case WeightFormat::kMxfp4:
       return either(Shader::kMxfp4MatVec1, Shader::kMxfp4MatVec4, 64);
     case WeightFormat::kPacked:
@@ -64,7 +67,7 @@ bool MustUnpack(const MatMulArgs& matmul, Orientation orientation) {
 size_t StoredBytes(const Matrix& weights) {
   if (weights.format == WeightFormat::kPacked)
     return weights.rows * weights.cols * packed::kGroupLines / 8;
-  return weights.rows * (weights.row_bytes() + weights.row_scales());
+  return weights.rows * weights.row_bytes() + weights.scale_bytes();
 }
 
 // The tensor that has the same bytes as BF16 weights in the workspace, or a few more.
@@ -75,6 +78,14 @@ Tensor BytesOf(const Matrix& unpacked) {
 
 WeightView ViewOf(const OperationBuilder& operation, const Matrix& weights) {
   const uint64_t codes = operation.AddressOf(weights.data);
+  if (const fp8::Blocks& blocks = weights.blocks; weights.format == WeightFormat::kFp8) {
+    return {.codes = codes,
+            .scales = operation.AddressOf(weights.scales),
+            .log_rows = blocks.log_rows,
+            .log_cols = blocks.log_cols,
+            .scale_bytes = Word(blocks.scale_bytes()),
+            .first_row = blocks.first_row};
+  }
   if (weights.format != WeightFormat::kPacked)
     return {codes, weights.row_scales() != 0 ? operation.AddressOf(weights.scales) : 0};
   const packed::Parts parts = {weights.tiles};
@@ -90,7 +101,15 @@ bool HasAlignedRows(const View& view) {
 bool AllowsWholeWords(const Matrix& weights, const WeightView& view) {
   if (weights.format == WeightFormat::kPacked)
     return (weights.cols | weights.first_weight) % kGroupWeights == 0;
+  // The shader then takes one scale for each 128 columns.
+  if (weights.format == WeightFormat::kFp8) return view.codes % 4 == 0 && view.log_cols >= 7;
   return (view.codes | view.scales | weights.row_bytes() | weights.row_scales()) % 4 == 0;
+}
+
+// Whether one thread can decode both matrices in the same way.
+bool HaveOneForm(const Matrix& a, const Matrix& b) {
+  return a.format == b.format && a.blocks.log_cols == b.blocks.log_cols &&
+         a.blocks.type == b.blocks.type;
 }
 
 // Adds the decoding of packed `weights` into `room`, and returns the view that they then have.
@@ -236,7 +255,7 @@ bool Kernels::FuseGlu(const Tensor& gate, const Tensor& up, const GluLimits& lim
     if (i + 1 == matmuls_.size() || row + rows > gate.rows) continue;
     const MatMulArgs& second = matmuls_[i + 1].args;
     if (first.args.out != gate.Rows(row, rows) || second.out != up.Rows(row, rows) ||
-        first.args.in != second.in || first.args.weights.format != second.weights.format)
+        first.args.in != second.in || !HaveOneForm(first.args.weights, second.weights))
       continue;
     first.then = kThenGlu;
     first.paired = second.weights;

@@ -43,7 +43,7 @@ uint32_t Word(size_t value) {
 
 Caps CapsOf(const GluLimits& limits) {
   return {limits.gate.value_or(0), 1 / limits.gate.value_or(1), limits.up.value_or(0),
-          1 / limits.up.value_or(1)};
+          1 / limits.up.value_or(1), limits.clamp.value_or(0)};
 }
 
 }  // namespace sluice::vulkan

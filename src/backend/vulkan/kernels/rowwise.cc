@@ -17,7 +17,9 @@ void Kernels::QueueNorm(FusedNorm norm) {
   const NormJob job = {operation.Writes(norm.out),
                        operation.Reads(norm.gate),
                        operation.Reads(norm.probe).data,
-                       operation.Reads(norm.gain).data,
+                       operation.Reads(norm.gain),
+                       Word(std::max<size_t>(norm.gain.rows, 1)),
+                       0,
                        Word(sources.size()),
                        Word(norm.out.cols),
                        norm.mix_epsilon,
@@ -97,6 +99,8 @@ void Kernels::Sigmoid(Tensor x) {
   if (!FuseWithMatMul(x, kThenSigmoid)) Map(kMapSigmoid, x, x);
 }
 
+void Kernels::SqrtSoftplus(Tensor x) { Map(kMapSqrtSoftplus, x, x); }
+
 void Kernels::Gelu(Tensor x, GeluForm form) {
   Map(form == GeluForm::kErf ? kMapGeluErf : kMapGeluTanh, x, x);
 }
@@ -106,14 +110,19 @@ void Kernels::Glu(Tensor gate, Tensor up, const GluLimits& limits) {
   if (!FuseGlu(gate, up, limits)) Map(kMapGlu, up, gate, 0, limits);
 }
 
-void Kernels::Rope(Tensor x, size_t heads, Tensor cos_sin, Pairing pairing) {
+void Kernels::Rope(Tensor x, size_t heads, Tensor cos_sin, RopeForm form) {
   const size_t width = x.cols / heads, pairs = cos_sin.cols / 2,
                threads = Word(x.rows * heads * pairs);
-  SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols <= width);
+  SLUICE_CHECK(cos_sin.rows == x.rows && cos_sin.cols + form.trailing <= width);
   OperationBuilder operation = Builder();
-  const RopeJob job = {
-      operation.Writes(x), operation.Reads(cos_sin),   Word(x.rows), Word(heads), Word(width),
-      Word(pairs),         pairing == Pairing::kHalves};
+  const RopeJob job = {operation.Writes(x),
+                       operation.Reads(cos_sin),
+                       Word(x.rows),
+                       Word(heads),
+                       Word(width),
+                       Word(pairs),
+                       form.pairing == Pairing::kHalves,
+                       Word(form.trailing)};
   operation.Add(Shader::kRope, job, DivideUp(threads, kPlainThreads), {32 * threads});
   operation.Queue();
 }

@@ -103,6 +103,10 @@ float Capped(float x, float cap, float inverse) {
 }
 
 float Glu(float gate, float up, Caps caps) {
+  if (caps.clamp != 0) {
+    gate = AtMost(gate, caps.clamp);
+    up = -AtMost(-AtMost(up, caps.clamp), caps.clamp);
+  }
   return Mul(Mul(Capped(gate, caps.gate, caps.inverse_gate), Sigmoid(gate)),
              Capped(up, caps.up, caps.inverse_up));
 }

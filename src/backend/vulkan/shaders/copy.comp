@@ -1,5 +1,5 @@
 #version 460
-// Copies, gathers or zeroes rows. It moves words and not floats, so that no bit changes.
+// Copies, gathers or zeroes. It moves words and not floats, so that no bit changes.
 
 #define JOB CopyJob
 #include "common.glsl"
@@ -19,6 +19,9 @@ void main() {
     words[i] = 0;
     if (job.operation == kCopyTail) {
       words[i] = Tail(index);
+    } else if (job.operation == kCopyListedColumns) {
+      const float source = InFloats(job.columns).at[col];
+      if (source >= 0) words[i] = Words(At(job.x, row, uint(max(source, 0)))).at[0];
     } else if (job.operation != kCopyZeros) {
       words[i] = Words(At(job.x, job.operation == kCopyListedRows ? Tail(row) : row, col)).at[0];
     }

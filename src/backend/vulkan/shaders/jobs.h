@@ -32,6 +32,7 @@ const uint kFormatBf16 = 0;
 const uint kFormatMxfp4 = 1;
 const uint kFormatPacked = 2;
 const uint kFormatInt8 = 3;
+const uint kFormatFp8 = 4;
 
 struct WeightView {
   uint64_t codes;
@@ -39,11 +40,13 @@ struct WeightView {
   uint64_t extras;   // This and the next two are for packed weights only.
   uint first_slice;  // The view begins this many slices of 32 weights into `codes`.
   uint first_extra;  // As in Matrix.
+  uint log_rows, log_cols, scale_bytes, first_row;  // For FP8 weights, as in fp8::Blocks.
 };
 
-// GluLimits, with 0 for no cap.
+// GluLimits, with 0 for no cap and no clamp.
 struct Caps {
   float gate, inverse_gate, up, inverse_up;
+  float clamp, unused;
 };
 
 // What a MatVecJob does with an output, besides storing it.
@@ -87,7 +90,8 @@ struct NormJob {
   View y;
   View gate;       // If given, the result is multiplied by its sigmoid.
   uint64_t probe;  // If given, the sources are mixed. Otherwise there is one.
-  uint64_t gain;   // If given, the result is normed.
+  View gain;       // If given, the result is normed.
+  uint gains, unused;
   uint sources, cols;
   float mix_epsilon, norm_epsilon;
 };
@@ -95,14 +99,16 @@ const uint kMaxSources = 64;
 
 const uint kCopyZeros = 0;
 const uint kCopyRows = 1;
-const uint kCopyListedRows = 2;  // The tail has the number of a row of `x` for each row of `y`.
-const uint kCopyTail = 3;        // The tail has the floats.
+const uint kCopyListedRows = 2;     // The tail has the number of a row of `x` for each row of `y`.
+const uint kCopyTail = 3;           // The tail has the floats.
+const uint kCopyListedColumns = 4;  // `columns` has a column of `x` for each column of `y`.
 
 struct CopyJob {
   View x, y;
   uint rows, cols;
   uint operation;
   uint unused;
+  uint64_t columns;
 };
 
 const uint kMapAdd = 0;
@@ -111,6 +117,7 @@ const uint kMapSigmoidGate = 2;
 const uint kMapGeluTanh = 3;
 const uint kMapGeluErf = 4;
 const uint kMapGlu = 5;
+const uint kMapSqrtSoftplus = 6;
 
 // Updates each float of `y`, for map.comp.
 struct MapJob {
@@ -129,6 +136,35 @@ struct RopeJob {
   View x, cos_sin;
   uint rows, heads, width, pairs;
   uint halves;
+  uint trailing;
+};
+
+// The next four follow the arguments in backend/mixing.h.
+struct MixStreamsJob {
+  View x, weights, y;
+  uint rows, cols, width, streams;
+  float factor;
+  uint accumulate;
+};
+
+struct DotProductsJob {
+  View x, vectors, y;
+  uint outputs, cols, step;
+  uint unused;
+};
+const uint kDotSegment = 512;
+
+struct StreamWeightsJob {
+  View logits;
+  uint64_t scale, bias;
+  uint streams, iterations, writes;
+  float epsilon;
+};
+
+struct PoolJob {
+  View x, bias, y;
+  uint groups, cols, places, bias_cols;
+  uint lead;  // The rows of `x` before the first group's own.
   uint unused;
 };
 
@@ -168,9 +204,20 @@ struct AttentionJob {
   uint first_block, blocks;
   uint first_seen, more_seen;  // Row r sees first_seen + r * more_seen positions.
   float scale;
-  uint unused;
+  // The rest is for sparse attention, as in SparseAttention. Its tail has all blocks of the cache.
+  uint sparse;
+  View window, chosen;
+  uint64_t sinks;
+  uint window_start, window_size, period, run, chosen_start, chosen_cols;
 };
 const uint kTileQueries = 32;
+
+// For score_keys.comp and choose_keys.comp. The tail has the address of each block of the keys.
+struct IndexerJob {
+  View query, weights, scores, chosen;
+  uint rows, heads, width, key_stride, period, first_position, chosen_cols;
+  uint unused;
+};
 
 #ifdef __cplusplus
 }  // namespace sluice::vulkan

@@ -20,6 +20,8 @@ float Updated(float y, float x) {
       return Mul(y, RoughlyNormalBelow(y));
     case kMapGeluErf:
       return Mul(y, NormalBelow(y));
+    case kMapSqrtSoftplus:
+      return Sqrt(Softplus(y));
     default:
       return Glu(y, x, job.caps);
   }

@@ -1,7 +1,7 @@
 #version 460
-// Multiplies BF16, int8 or MXFP4 weights by a few inputs in the fixed order. A thread takes one
-// word of each block of 32 columns, and so has one, two or four chains. It does that for two lines,
-// which share the loads of the inputs. FORMAT is a value of WeightFormat.
+// Multiplies BF16, int8, FP8 or MXFP4 weights by a few inputs in the fixed order. A thread takes
+// one word of each block of 32 columns, and so has one, two or four chains. It does that for two
+// lines, which share the loads of the inputs. FORMAT is a value of WeightFormat.
 
 #define JOB MatVecJob
 #include "common.glsl"
@@ -15,6 +15,9 @@ const uint kOwnChains = 1, kScaleBytes = 0;
 #define FOLD FOLD_16
 #elif FORMAT == 3
 const uint kOwnChains = 2, kScaleBytes = 2;
+#define FOLD FOLD_8
+#elif FORMAT == 4
+const uint kOwnChains = 2, kScaleBytes = 0;
 #define FOLD FOLD_8
 #else
 const uint kOwnChains = 4, kScaleBytes = 1;
@@ -39,6 +42,7 @@ Columns Decode(uint word, uint scale) {
   Columns w = Columns(vec4(0), vec4(0));
   if (FORMAT == kFormatBf16) w.low.xy = Bf16Pair(word);
   if (FORMAT == kFormatInt8) w.low = Int8Weights(word, scale);
+  if (FORMAT == kFormatFp8) w.low = Fp8Weights(word, scale);
   if (FORMAT == kFormatMxfp4) Mxfp4Weights(word, scale, w.low, w.high);
   return w;
 }
@@ -77,6 +81,7 @@ void main() {
     const uint64_t row = WeightRowOf(line);
     codes[l] = WeightsOf(line).codes + row * (job.cols * kBlockBytes / 32) + 4 * PART;
     scales[l] = WeightsOf(line).scales + row * (blocks * kScaleBytes);
+    if (FORMAT == kFormatFp8) scales[l] = Fp8Scales(WeightsOf(line), uint(row), job.cols);
     [[unroll]] for (uint i = 0; i < INPUTS; ++i) chains[l][i] = vec4(0);
   }
   [[unroll]] for (uint i = 0; i < INPUTS; ++i) inputs[i] = InputRow(i) + 8 * kOwnChains * PART;
@@ -91,12 +96,16 @@ void main() {
         words[l][b] = own_codes.at[b * kLineThreads];
         scale_words[l][b] = 0;
         if (4 * b < kStepBlocks * kScaleBytes) scale_words[l][b] = own_scales.at[b];
+        // In aligned FP8 weights, each four blocks have one scale.
+        if (FORMAT == kFormatFp8 && b % 4 == 0)
+          scale_words[l][b] = Fp8Factor(job.weights, scales[l], 32 * (block + b));
       }
     }
     [[unroll]] for (uint b = 0; b < kStepBlocks; ++b) {
       Columns w[2];
       [[unroll]] for (uint l = 0; l < 2; ++l) {
-        const uint scale = scale_words[l][b * kScaleBytes / 4] >> 8 * (b * kScaleBytes % 4);
+        uint scale = scale_words[l][b * kScaleBytes / 4] >> 8 * (b * kScaleBytes % 4);
+        if (FORMAT == kFormatFp8) scale = scale_words[l][b / 4 * 4];
         w[l] = Decode(words[l][b], kScaleBytes == 1 ? scale & 0xff : scale);
       }
       [[unroll]] for (uint i = 0; i < INPUTS; ++i) {
@@ -116,6 +125,8 @@ void main() {
       if (kOwnChains == 1 && valid == 1) word = HalfWordAt(at);
       if (kScaleBytes == 1) scale = ByteAt(scales[l] + block);
       if (kScaleBytes == 2) scale = HalfWordAt(scales[l] + 2 * block);
+      if (FORMAT == kFormatFp8)
+        scale = Fp8Factor(job.weights, scales[l], 32 * min(block, blocks - 1));
       w[l] = Decode(word, scale);
     }
     [[unroll]] for (uint i = 0; i < INPUTS; ++i) {

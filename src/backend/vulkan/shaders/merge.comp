@@ -35,6 +35,8 @@ void main() {
     }
     if (ends) {
       const uint head = head_group * job.heads + query % job.heads;
+      if (job.sinks != 0)
+        total = Add(total, Exp(fma(-highest, job.scale, InFloats(job.sinks).at[head])));
       Set(job.y, query / job.heads, head * job.rank + channel, Mul(value, Div(1, total)));
     } else {
       merged.at[channel] = value;

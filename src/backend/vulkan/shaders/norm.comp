@@ -13,6 +13,8 @@ layout(local_size_x = kThreads) in;
 // this many floats at once.
 const uint kAtOnce = 16, kStripCols = kAtOnce * kThreads;
 
+uint64_t gain;  // This row's.
+
 shared float strip[kStripCols];
 shared float scores[kMaxSources], weights[kMaxSources];
 
@@ -33,9 +35,7 @@ void Prefetch() {
       [[unroll]] for (uint i = 0; i < 4; ++i) {
         const uint row = first + i;
         const uint64_t source = SourceRow(min(row - 2, job.sources - 1));
-        InWords from = InWords(row == 0                    ? job.probe
-                               : row == 1 && job.gain != 0 ? job.gain
-                                                           : source);
+        InWords from = InWords(row == 0 ? job.probe : row == 1 && gain != 0 ? gain : source);
         [[unroll]] for (uint j = 0; j < 4; ++j) any |=
             from.at[min(col + 8 * kThreads * j, job.cols - 1)];
       }
@@ -93,6 +93,7 @@ void WeighSources() {
 
 void main() {
   StartJob();
+  gain = At(job.gain, group % job.gains, 0);
   const bool mixes = job.probe != 0;
   if (mixes) {
     Prefetch();
@@ -117,7 +118,7 @@ void main() {
       if (mixes && OWN_COL(i) < job.cols) y.at[OWN_COL(i)] = values[i];
     }
     barrier();
-    const uint end = THREAD < kChains && job.gain != 0 ? min(kStripCols, job.cols - first) : 0;
+    const uint end = THREAD < kChains && gain != 0 ? min(kStripCols, job.cols - first) : 0;
     [[dont_unroll]] for (uint col = THREAD; col < end; col += kAtOnce * kChains) {
       [[unroll]] for (uint i = 0; i < kAtOnce; ++i) {
         const float x = strip[col + i * kChains];
@@ -126,7 +127,7 @@ void main() {
     }
     barrier();
   }
-  if (job.gain == 0) return;
+  if (gain == 0) return;
 
   if (THREAD < kChains) strip[THREAD] = chain;
   barrier();
@@ -137,7 +138,7 @@ void main() {
   [[dont_unroll]] for (uint first = 0; OWN_COL(0) < job.cols; first += kStripCols) {
     float values[kAtOnce];
     [[unroll]] for (uint i = 0; i < kAtOnce; ++i) {
-      values[i] = Mul(Mul(x.at[READ_COL(i)], scores[0]), InFloats(job.gain).at[READ_COL(i)]);
+      values[i] = Mul(Mul(x.at[READ_COL(i)], scores[0]), InFloats(gain).at[READ_COL(i)]);
     }
     [[unroll]] for (uint i = 0; i < kAtOnce; ++i) {
       if (OWN_COL(i) < job.cols) y.at[OWN_COL(i)] = values[i];

@@ -13,7 +13,8 @@ void main() {
   const uint pair = index % job.pairs, head = index / job.pairs % job.heads;
   const uint row = index / job.pairs / job.heads;
   if (row >= job.rows) return;
-  const uint first = (head + 1) * job.width - 2 * job.pairs + (job.halves != 0 ? pair : 2 * pair);
+  const uint first =
+      (head + 1) * job.width - job.trailing - 2 * job.pairs + (job.halves != 0 ? pair : 2 * pair);
   const uint second = first + (job.halves != 0 ? job.pairs : 1);
   const float a = Get(job.x, row, first), b = Get(job.x, row, second);
   const float cosine = Get(job.cos_sin, row, 2 * pair), sine = Get(job.cos_sin, row, 2 * pair + 1);

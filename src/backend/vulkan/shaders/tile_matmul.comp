@@ -1,6 +1,6 @@
 #version 460
-// Multiplies BF16, int8 or MXFP4 weights by many rows, with one chain for each output. So a row's
-// bits do not depend on the shape of the tile. It is also the order of a transposed matmul.
+// Multiplies BF16, int8, FP8 or MXFP4 weights by many rows, with one chain for each output. So a
+// row's bits do not depend on the shape of the tile. It is also the order of a transposed matmul.
 
 #define JOB TileJob
 #include "common.glsl"
@@ -17,10 +17,14 @@ const uint kOwnRuns = 2 * kTileOutputs / kThreads;
 // Returns eight weights as they are stored: four pairs of BF16, or else the codes, and in `w` and
 // `z` a word and the bit in it at which their scale starts. A thread stops at the first use of a
 // value that is still on its way from memory, so the usual cases do nothing with what they load.
-// `first` is the number of the line's first weight. Weights past its end are zero.
-uvec4 LoadRun(uint64_t first, uint col) {
+// `first` is the number of the line's first weight. Weights past its end are zero. For FP8,
+// `w` is the factor, which comes from the line's `scales`.
+uvec4 LoadRun(uint64_t first, uint64_t scales, uint col) {
   uvec4 run = uvec4(0);
-  if (job.form != kFormatBf16) {
+  if (job.form == kFormatFp8) {
+    const uint64_t codes = job.weights.codes + first + col;
+    run = uvec4(WordAt(codes), WordAt(codes + 4), 0, Fp8Factor(job.weights, scales, col));
+  } else if (job.form != kFormatBf16) {
     const bool wide = job.form == kFormatInt8;
     const uint64_t index = first + col, codes = job.weights.codes + (wide ? index : index / 2);
     const uint64_t scale = job.weights.scales + (wide ? index / 32 * 2 : index / 32);
@@ -60,6 +64,9 @@ void StoreRun(uvec4 run, uint index) {
   } else if (job.form == kFormatInt8) {
     low = Int8Weights(run.x, run.w >> run.z);
     high = Int8Weights(run.y, run.w >> run.z);
+  } else if (job.form == kFormatFp8) {
+    low = Fp8Weights(run.x, run.w);
+    high = Fp8Weights(run.y, run.w);
   }
   const uint at = index % 2 * 2 * kLineStride + index / 2;
   line_quads[at] = low;
@@ -74,13 +81,14 @@ void main() {
   const uint first_output = group / row_tiles * kTileOutputs;
 
   // Threads past the last row or output repeat it, and store nothing.
-  uint64_t inputs[kOwnQuads], first_weights[kOwnRuns];
+  uint64_t inputs[kOwnQuads], first_weights[kOwnRuns], scales[kOwnRuns];
   [[unroll]] for (uint i = 0; i < kOwnQuads; ++i) {
     inputs[i] = At(job.x, min(first_row + (THREAD + i * kThreads) / kStepQuads, job.rows - 1), 0);
   }
   [[unroll]] for (uint i = 0; i < kOwnRuns; ++i) {
     const uint line = min(first_output + (THREAD + i * kThreads) / 2, job.outputs - 1);
     first_weights[i] = uint64_t(line) * (job.transposed != 0 ? 1 : job.cols);
+    scales[i] = Fp8Scales(job.weights, line, job.cols);
   }
 
   // Each turn loads one step into registers, while it multiplies the step before.
@@ -99,7 +107,7 @@ void main() {
       }
     }
     [[unroll]] for (uint i = 0; i < kOwnRuns; ++i) {
-      runs[i] = LoadRun(first_weights[i], first_col + THREAD % 2 * 8);
+      runs[i] = LoadRun(first_weights[i], scales[i], first_col + THREAD % 2 * 8);
     }
     if (turn > 0) MultiplyStep(0);
     barrier();
