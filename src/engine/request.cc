@@ -36,10 +36,9 @@ void CheckRequest(const Request& request, const Checkpoint& checkpoint) {
   if (request.prompt.size() + std::min(further, checkpoint.max_positions) >
       checkpoint.max_positions) {
     Fail(ErrorKind::kInput,
-         "a prompt of {} tokens and {} more do not fit. This model takes at most {} positions: {}. "
+         "a prompt of {} tokens and {} more do not fit. This model takes at most {} positions. "
          "Shorten the prompt, or ask for fewer tokens.",
-         request.prompt.size(), further + 1, checkpoint.max_positions,
-         checkpoint.max_positions_reason);
+         request.prompt.size(), further + 1, checkpoint.max_positions);
   }
 }
 

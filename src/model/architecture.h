@@ -5,7 +5,6 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 #include <variant>
 #include <vector>
 
@@ -30,11 +29,28 @@ class Residual {
  public:
   virtual ~Residual() = default;
 
-  // Returns the sublayer's normed input in a temporary.
+  // What reading and writing a row cost besides the matmuls by the residual's matrices.
+  virtual RowCost extra_cost() const { return {}; }
+  // Returns the sublayer's normed input in a temporary. It may leave Activations::stream_weights
+  // for Write.
   virtual Tensor Read(const Tile& tile) const = 0;
-  // Adds `output` to the stream. A mixture of experts may call it twice for the same rows: for its
-  // shared experts, and then for its routed ones.
+  // Returns the same and leaves nothing, so it may come between another residual's Read and Write.
+  virtual Tensor Peek(const Tile& tile) const { return Read(tile); }
+  // Adds `output` to the stream.
   virtual void Write(const Tile& tile, const Tensor& output) const = 0;
+  // Adds a further part of the output after Write, as routed experts do after the shared ones.
+  virtual void WriteMore(const Tile& tile, const Tensor& output) const { Write(tile, output); }
+};
+
+// What a layer adds to the residual stream before its attention, from a table on the drives.
+class LayerEmbedding {
+ public:
+  virtual ~LayerEmbedding() = default;
+
+  virtual RowCost extra_cost() const = 0;
+  // Starts reading the rows that the tile's tokens need. It comes a layer before Add.
+  virtual void StartReads(const Tile& tile) const = 0;
+  virtual void Add(const Tile& tile) const = 0;
 };
 
 // Loads a part's small tensors, and adds what the part keeps of a sequence to the model's shapes.
@@ -42,30 +58,37 @@ class Residual {
 template <typename Part>
 using Loader = std::function<std::shared_ptr<const Part>(VectorLoader&, Model&)>;
 
-struct SublayerSpec {
-  std::vector<WeightRef> matrices;  // They are read together, as one block of the spine.
+template <typename Part>
+struct PartSpec {
+  std::vector<WeightRef> matrices;  // They are read together, in one block of the spine.
   WeightRef exact;  // The one of `matrices` that `--spine int8` must not round, if any.
-  Loader<Sublayer> load;
+  Loader<Part> load;
 };
+
+using SublayerSpec = PartSpec<Sublayer>;
+using ResidualSpec = PartSpec<Residual>;
 
 // A mixture of experts. The parts that a model does not have are empty.
 struct MoeTensors {
   WeightRef router;
   TensorRef router_bias;
+  TensorRef experts_by_token;  // If given, it chooses the experts, and the router only weighs them.
   WeightRef latent_down, latent_up;  // Around the routed experts, if these work on a narrower row.
   TensorRef latent_norm;
   MlpWeights shared;
+  WeightRef shared_gate;  // One row, whose sigmoid scales the shared experts' output.
   std::vector<MlpWeights> experts;
 };
 
 using FeedForwardSpec = std::variant<SublayerSpec, MoeTensors>;
 
 struct Layer {
-  Loader<Residual> attention_residual;
+  ResidualSpec attention_residual;
   SublayerSpec attention;
   // In a layer with experts this is loaded twice, the first time before attention, for prefetch.
-  Loader<Residual> feed_forward_residual;
+  ResidualSpec feed_forward_residual;
   FeedForwardSpec feed_forward;
+  PartSpec<LayerEmbedding> embedding;  // Most layers have none.
 
   const MoeTensors* moe() const { return std::get_if<MoeTensors>(&feed_forward); }
 };
@@ -73,14 +96,11 @@ struct Layer {
 struct Architecture {
   TensorRef embedding;
   std::vector<Layer> layers;
-  Loader<Residual> head_residual;
+  ResidualSpec head_residual;
   WeightRef head;
   float embedding_scale = 1;
   float logit_divisor = 1;
-  // Set where Sluice can run fewer positions than config.json allows. The reason completes the
-  // sentence "this model takes at most N positions: ...".
-  size_t max_positions = SIZE_MAX;
-  std::string max_positions_reason;
+  size_t streams = 1;  // The residual streams, each of which starts as the embedding.
 };
 
 }  // namespace sluice

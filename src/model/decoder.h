@@ -35,7 +35,7 @@ Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form = SpineForm::kE
 Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend,
                 const Taps& taps = {});
 // A model that is only sized, and never run, may take its small tensors from anywhere.
-Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read, Backend& backend,
-                const Taps& taps = {});
+Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read,
+                const IntegerReader& read_integers, Backend& backend, const Taps& taps = {});
 
 }  // namespace sluice

@@ -1,6 +1,6 @@
 #include "model/kv_cache.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/rounding.h"
 #include "os/pages.h"
@@ -21,8 +21,27 @@ Buffer HostRow(size_t floats) {
 
 }  // namespace
 
-size_t StateShape::block_floats() const {
-  return kKvBlockPositions * std::reduce(kv_widths.begin(), kv_widths.end());
+size_t StateShape::AddKvLayer(const KvLayer& layer) {
+  kv_layers.push_back(layer);
+  return kv_layers.size() - 1;
+}
+
+size_t StateShape::OffsetInBlock(size_t kv_layer) const {
+  size_t floats = 0;
+  for (const KvLayer& layer : std::span(kv_layers).first(kv_layer))
+    floats += layer.block_rows() * layer.width;
+  return floats;
+}
+
+size_t StateShape::KvFloatsRead(size_t positions) const {
+  size_t floats = 0;
+  for (const KvLayer& layer : kv_layers)
+    floats += std::min(positions / layer.period, layer.most_read) * layer.width;
+  return floats;
+}
+
+size_t StateShape::SpeculationFloats(size_t speculative_rows) const {
+  return scratch_state_floats + speculative_rows * (replay_log_floats + replay_output_floats);
 }
 
 size_t StateShape::Blocks(size_t positions) const {
@@ -48,7 +67,7 @@ MemorySize StateShape::SnapshotSize(size_t blocks) const {
 
 MemorySize StateShape::SpeculationSize(const Backend& backend, size_t speculative_rows) const {
   if (speculative_rows == 0) return {};
-  return RowSize(backend, scratch_state_floats + speculative_rows * replay_log_floats);
+  return RowSize(backend, SpeculationFloats(speculative_rows));
 }
 
 std::span<std::byte> StateBlock::bytes() const {

@@ -15,18 +15,35 @@
 
 namespace sluice {
 
+// One layer of the KV cache. It has an entry of `width` floats for each `period` positions.
+struct KvLayer {
+  size_t width = 0;
+  size_t period = 1;
+  size_t most_read = SIZE_MAX;  // A token reads no more of the entries than this.
+
+  size_t block_rows() const { return (kKvBlockPositions - 1) / period + 1; }
+};
+
 // The sizes of what a model keeps for each sequence. Each layer adds its part as it is loaded.
 struct StateShape {
-  size_t recurrent_floats = 0;    // The recurrent state, which every position overwrites.
-  std::vector<size_t> kv_widths;  // The floats per position in each layer of the KV cache.
-  size_t lookahead = 0;           // KV cache rows past a sequence's end, for a drafter.
-  // For speculative rows: room for a copy of the largest layer's recurrent state, and one row's
-  // inputs to all recurrent layers.
+  size_t recurrent_floats = 0;  // The recurrent state, which every position overwrites.
+  std::vector<KvLayer> kv_layers;
+  size_t lookahead = 0;  // KV cache rows past a sequence's end, for a drafter.
+  // For speculative rows: room for a copy of the largest layer's recurrent state, one row's
+  // inputs to all recurrent layers, and the widest of their outputs, which a replay discards.
   size_t scratch_state_floats = 0;
   size_t replay_log_floats = 0;
+  size_t replay_output_floats = 0;
 
-  // A block has kKvBlockPositions rows of every layer of the KV cache, layer after layer.
-  size_t block_floats() const;
+  // Returns the number of the new layer.
+  size_t AddKvLayer(const KvLayer& layer);
+
+  // A block has the entries of kKvBlockPositions positions, layer after layer.
+  size_t block_floats() const { return OffsetInBlock(kv_layers.size()); }
+  size_t OffsetInBlock(size_t kv_layer) const;
+  // The floats of the KV cache that a token reads after `positions` others.
+  size_t KvFloatsRead(size_t positions) const;
+  size_t SpeculationFloats(size_t speculative_rows) const;
   size_t Blocks(size_t positions) const;
 
   MemorySize RecurrentSize(const Backend& backend) const;

@@ -18,6 +18,15 @@ struct RowCost {
   double flops = 0;
   double flops_per_position = 0;  // Further flops for each position that the row attends to.
   size_t scratch_floats = 0;
+  // Sparse attention's further flops for each position, up to the most that it attends to.
+  double flops_per_chosen = 0;
+  size_t most_chosen = 0;
+  size_t run_scratch_floats = 0;  // The scratch that a tile needs once, besides that of its rows.
+
+  // The flops that depend on the positions, for a row after `positions` others.
+  double AttentionFlops(double positions) const;
+  // Their sum over all rows of a prompt.
+  double PromptAttentionFlops(double tokens) const;
 
   // The cost of a matmul by each of `matrices`, into a temporary.
   static RowCost OfMatMuls(const std::vector<WeightRef>& matrices);
@@ -49,6 +58,9 @@ struct Model {
   std::vector<Stage> stages;
   size_t hidden = 0;
   size_t vocabulary = 0;
+  size_t streams = 1;          // The residual stream is this many times as wide as `hidden`.
+  size_t stream_weights = 0;   // The width of Activations::stream_weights.
+  size_t table_rows = 0;       // The rows of tables on the drives that a token looks up.
   size_t saved_residuals = 0;  // The number of Activations::saved.
   size_t moe_layers = 0;
   ExpertShape experts;

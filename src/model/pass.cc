@@ -19,8 +19,11 @@ constexpr size_t kMaxPrefetchRows = 256;
 // Returns the floats of the widest stage's temporaries, for a whole tile.
 size_t ScratchFloats(const Model& model, const Backend& backend, size_t rows) {
   size_t widest = 0;
-  for (const Stage& stage : model.stages) widest = std::max(widest, stage.cost.scratch_floats);
-  return widest * std::min(rows, backend.tile_rows());
+  for (const Stage& stage : model.stages) {
+    widest = std::max(widest, stage.cost.scratch_floats * std::min(rows, backend.tile_rows()) +
+                                  stage.cost.run_scratch_floats);
+  }
+  return widest;
 }
 
 size_t CountRows(std::span<const Segment> segments) {
@@ -40,7 +43,7 @@ std::vector<Precision> RowPrecisions(std::span<const Segment> segments) {
 double Flops(const RowCost& cost, const Run& run) {
   const auto rows = static_cast<double>(run.rows);
   const double mean_positions = static_cast<double>(run.position) + (rows + 1) / 2;
-  return rows * (cost.flops + cost.flops_per_position * mean_positions);
+  return rows * (cost.flops + cost.AttentionFlops(mean_positions));
 }
 
 size_t RowsWithin(double flops, double row_flops, size_t max_rows) {
@@ -52,12 +55,20 @@ size_t RowsWithin(double flops, double row_flops, size_t max_rows) {
 MemorySize Pass::Size(const Model& model, const Backend& backend, size_t rows) {
   // The routing is counted twice, since its vectors grow by doubling.
   const size_t routing_bytes = 2 * rows * (1 + 2 * model.experts.top_k) * sizeof(uint32_t);
-  return backend.BufferSize(rows, model.hidden) * (1 + model.saved_residuals) +
+  const size_t table_bytes =
+      model.table_rows == 0
+          ? 0
+          : Lookup::kBufferBytes +
+                rows * (2 * model.table_rows * sizeof(TensorRef) + sizeof(size_t)) +
+                std::min(rows, backend.tile_rows()) * model.hidden * sizeof(float);
+  return backend.BufferSize(rows, model.streams * model.hidden) * (1 + model.saved_residuals) +
+         (model.stream_weights > 0 ? backend.BufferSize(rows, model.stream_weights)
+                                   : MemorySize()) +
          (model.tap_width > 0 ? backend.BufferSize(rows, model.tap_width) : MemorySize()) +
          Scratch::Size(backend, ScratchFloats(model, backend, rows)) +
          RoutedExperts::Size(backend, model.experts, rows) +
          (model.peers != nullptr ? model.peers->Size(rows) : MemorySize()) +
-         MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes};
+         MemorySize{.host = model.vocabulary * sizeof(float) + routing_bytes + table_bytes};
 }
 
 uint64_t Pass::LargestScratchBytes(const Model& model, const Backend& backend) {
@@ -79,12 +90,15 @@ Pass::Pass(const Model& model, Backend& backend, Store& store, std::span<const S
       rows_(CountRows(segments)),
       scratch_floats_(ScratchFloats(model, backend, rows_)),
       scratch_(backend, scratch_floats_),
-      activations_{.sum = backend.Allocate(rows_, model.hidden),
+      activations_{.sum = backend.Allocate(rows_, model.streams * model.hidden),
                    .experts = RoutedExperts(backend, store.experts(), model.peers, model.experts,
-                                            RowPrecisions(segments))} {
+                                            RowPrecisions(segments)),
+                   .table_rows = store.NewLookup()} {
   for (size_t i = 0; i < model.saved_residuals; ++i) {
     activations_.saved.push_back(backend.Allocate(rows_, model.hidden));
   }
+  if (model.stream_weights > 0)
+    activations_.stream_weights = backend.Allocate(rows_, model.stream_weights);
   if (model.tap_width > 0) activations_.taps = backend.Allocate(rows_, model.tap_width);
   size_t row = 0;
   for (const auto& [sequence, tokens, logit_rows, listener, precision, speculative, parent,
@@ -162,7 +176,8 @@ std::vector<Run> Pass::NextRuns(const Stage& stage, double flops) const {
 
   // Tiles are of equal size, since a short last one would be bound by memory and not by arithmetic.
   const double row_flops = Flops(stage.cost, {.position = last_position, .rows = 1});
-  const size_t room = scratch_floats_ / std::max<size_t>(stage.cost.scratch_floats, 1);
+  const size_t room = (scratch_floats_ - stage.cost.run_scratch_floats) /
+                      std::max<size_t>(stage.cost.scratch_floats, 1);
   const size_t max_rows = RowsWithin(flops, row_flops, std::min(room, backend_.tile_rows()));
   rows = std::min(max_rows, RoundUp(DivideUp(rows, DivideUp(rows, max_rows)), kTileRowUnit));
   while (runs.back().tile_row >= rows) runs.pop_back();

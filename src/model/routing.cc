@@ -30,6 +30,13 @@ void Softmax(std::span<float> scores) {
   for (float& score : scores) score = static_cast<float>(score / total);
 }
 
+void Exponentiate(std::span<float> scores, std::span<const uint32_t> experts) {
+  double highest = scores[experts.front()];
+  for (const uint32_t expert : experts) highest = std::max<double>(highest, scores[expert]);
+  for (const uint32_t expert : experts)
+    scores[expert] = static_cast<float>(PortableExp(scores[expert] - highest));
+}
+
 // This is a counting sort.
 SortedUses SortByExpert(const Routing& routing, size_t top_k, size_t experts) {
   std::vector<size_t> next(experts + 1);

@@ -49,6 +49,8 @@ class Votes {
 
 // Computes a softmax in place.
 void Softmax(std::span<float> scores);
+// Replaces the scores of `experts`, which must be distinct, by the numerators of their softmax.
+void Exponentiate(std::span<float> scores, std::span<const uint32_t> experts);
 
 // Fills `experts` with those of the highest score plus bias, best first. The lower number wins a
 // tie.

@@ -1,7 +1,6 @@
 #include "model/sequence.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/rounding.h"
 
@@ -97,11 +96,8 @@ void Sequence::Extend(std::span<const TokenId> tokens, size_t speculative) {
   SLUICE_CHECK(settled_ && speculative_ == 0 && speculative < tokens.size());
   SLUICE_CHECK(!swapped_);
   AddBlocks(tokens_.size() + tokens.size());
-  const StateShape& shape = memory_.shape();
-  if (speculative > 0) {
-    scratch_state_ = memory_.New(shape.scratch_state_floats + speculative * shape.replay_log_floats,
-                                 Place::kBackend);
-  }
+  if (speculative > 0)
+    scratch_state_ = memory_.New(memory_.shape().SpeculationFloats(speculative), Place::kBackend);
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   speculative_ = speculative;
   settled_ = false;
@@ -143,30 +139,38 @@ Tensor Sequence::ReplayLog(size_t offset, size_t cols) const {
               speculative_, cols);
 }
 
+Tensor Sequence::ReplayOutputs(size_t cols) const {
+  return ReplayLog(memory_.shape().replay_log_floats, cols);
+}
+
 void Sequence::WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const {
   Backend& ops = memory_.backend();
+  const KvLayer& layer = memory_.shape().kv_layers[kv_layer];
+  const size_t offset = memory_.shape().OffsetInBlock(kv_layer);
+  if (parent_ != nullptr && position == fork_ && fork_ % kKvBlockPositions > 0) {
+    const size_t block = fork_ / kKvBlockPositions;
+    const size_t count = DivideUp(fork_ % kKvBlockPositions, layer.period);
+    ops.Copy(parent_->KvBlock(layer, offset, block).Rows(0, count),
+             KvBlock(layer, offset, block).Rows(0, count));
+  }
   for (size_t done = 0, count = 0; done < rows.rows; done += count) {
-    const size_t block = (position + done) / kKvBlockPositions;
-    const size_t within = (position + done) % kKvBlockPositions;
-    const Tensor to = KvBlock(kv_layer, block);
-    if (parent_ != nullptr && position + done == fork_ && within > 0) {
-      ops.Copy(parent_->KvBlock(kv_layer, block).Rows(0, within), to.Rows(0, within));
-    }
-    count = std::min(rows.rows - done, kKvBlockPositions - within);
-    ops.Copy(rows.Rows(done, count), to.Rows(within, count));
+    const size_t entry = position / layer.period + done;
+    const auto [block, row] = PlaceOfEntry(entry, layer.period);
+    count = std::min(rows.rows - done, (block + 1) * kKvBlockPositions / layer.period - entry);
+    ops.Copy(rows.Rows(done, count), KvBlock(layer, offset, block).Rows(row, count));
   }
 }
 
 std::vector<Tensor> Sequence::KvCache(size_t kv_layer) const {
+  const size_t offset = memory_.shape().OffsetInBlock(kv_layer);
   std::vector<Tensor> blocks(blocks_.size());
-  for (size_t i = 0; i < blocks.size(); ++i) blocks[i] = KvBlock(kv_layer, i);
+  for (size_t i = 0; i < blocks.size(); ++i)
+    blocks[i] = KvBlock(memory_.shape().kv_layers[kv_layer], offset, i);
   return blocks;
 }
 
-Tensor Sequence::KvBlock(size_t kv_layer, size_t block) const {
-  const std::span<const size_t> widths = memory_.shape().kv_widths;
-  const size_t before = std::reduce(widths.begin(), widths.begin() + kv_layer);
-  return Part(*blocks_[block], before * kKvBlockPositions, kKvBlockPositions, widths[kv_layer]);
+Tensor Sequence::KvBlock(const KvLayer& layer, size_t offset, size_t block) const {
+  return Part(*blocks_[block], offset, layer.block_rows(), layer.width);
 }
 
 }  // namespace sluice

@@ -64,13 +64,17 @@ class Sequence {
   // Returns a part of the replay log, with a row of `cols` for each speculative token. `offset` is
   // the sum of `cols` over the parts before it.
   Tensor ReplayLog(size_t offset, size_t cols) const;
-  size_t kv_layers() const { return memory_.shape().kv_widths.size(); }
+  // Returns room for the outputs of a replay, with a row for each speculative token.
+  Tensor ReplayOutputs(size_t cols) const;
+  size_t kv_layers() const { return memory_.shape().kv_layers.size(); }
+  // Stores the entries that end at `position` or later. A layer calls it even if it has none.
   void WriteKvCache(size_t kv_layer, size_t position, const Tensor& rows) const;
-  // Returns one layer of the KV cache, as blocks of [kKvBlockPositions, the layer's width].
+  // Returns one layer of the KV cache, as blocks of [KvLayer::block_rows, KvLayer::width].
   std::vector<Tensor> KvCache(size_t kv_layer) const;
 
  private:
-  Tensor KvBlock(size_t kv_layer, size_t block) const;
+  // `offset` is where the layer starts in a block.
+  Tensor KvBlock(const KvLayer& layer, size_t offset, size_t block) const;
   void AddBlocks(size_t positions);
 
   StateMemory& memory_;

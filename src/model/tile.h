@@ -2,6 +2,7 @@
 // sequences, the pass's activations, the stage's weights and scratch memory. Layers see only this.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +16,7 @@
 #include "model/routing.h"
 #include "model/sequence.h"
 #include "weights/store/block.h"
+#include "weights/store/lookup.h"
 
 namespace sluice {
 
@@ -51,16 +53,25 @@ struct Run {
   bool starts_segment = true;
 
   Tensor Of(const Tensor& tile_tensor) const { return tile_tensor.Rows(tile_row, rows); }
+  size_t end_position() const { return position + rows; }
+  // How many of the rows are not speculative. They come first.
+  size_t committed_rows() const {
+    return std::clamp(sequence->committed(), position, end_position()) - position;
+  }
 };
 
 // What a pass keeps for each of its rows from one stage to the next.
 struct Activations {
-  Buffer sum;                 // The residual stream, [rows, hidden].
+  Buffer sum;                 // The residual stream, [rows, streams * hidden].
+  Buffer stream_weights;      // With several streams: how the present sublayer writes to them.
   std::vector<Buffer> saved;  // For attention residuals: the sum of each finished block of layers.
   Buffer taps;                // The stream after some layers, side by side, for a drafter.
   Routing routing;
   Votes votes;
   RoutedExperts experts;
+  // The rows of tables that are read ahead, and for each row of the pass the number of its first.
+  Lookup table_rows;
+  std::vector<size_t> first_table_rows;
 };
 
 // The rows that one step takes through one stage, and all that it needs for them.
@@ -85,11 +96,21 @@ struct Tile {
     SLUICE_CHECK(adjacent());
     return pass_tensor.Rows(runs.front().pass_row, rows);
   }
+  // Returns the tile's rows of the residual stream, for reading. They may be a temporary copy.
+  Tensor Stream() const {
+    if (adjacent()) return Of(activations.sum);
+    const Tensor copy = Take(activations.sum.cols);
+    for (const Run& run : runs)
+      ops.Copy(activations.sum.Rows(run.pass_row, run.rows), run.Of(copy));
+    return copy;
+  }
+  MatMulArgs MatMulOf(const WeightRef& matrix, const Tensor& x, const Tensor& out) const {
+    return {weights(matrix), x, out, precision()};
+  }
   // Returns matrix * x for each of `matrices`, in temporaries, from one call to the back end.
   template <typename... Refs>
   std::array<Tensor, sizeof...(Refs)> ProjectAll(const Tensor& x, const Refs&... matrices) const {
-    const std::array matmuls = {
-        MatMulArgs{weights(matrices), x, Take(matrices.rows), precision()}...};
+    const std::array matmuls = {MatMulOf(matrices, x, Take(matrices.rows))...};
     ops.MatMul(matmuls);
     return std::apply([](const auto&... each) { return std::array{each.out...}; }, matmuls);
   }

@@ -8,6 +8,20 @@ std::vector<float> VectorLoader::Floats(const TensorRef& tensor) {
 
 Buffer VectorLoader::Row(const TensorRef& tensor) { return Upload(Floats(tensor), 1); }
 
+std::vector<int64_t> VectorLoader::Integers(const TensorRef& tensor) {
+  return tensor ? read_integers_(tensor) : std::vector<int64_t>();
+}
+
+Buffer VectorLoader::Gains(const TensorRef& tensor, float offset, size_t rows, float factor) {
+  std::vector<float> gains = Floats(tensor);
+  for (float& gain : gains) gain = (offset + gain) * factor;
+  return Upload(gains, rows);
+}
+
+Buffer VectorLoader::Constant(size_t count, float value) {
+  return Upload(std::vector(count, value), 1);
+}
+
 Buffer VectorLoader::Hadamard(const TensorRef& a, const TensorRef& b) {
   std::vector<float> product = Floats(a);
   const std::vector<float> factors = Floats(b);

@@ -130,8 +130,8 @@ void NotePrefixWrites(PrefixCache& prefixes) {
 void WarnIfOutOfPositions(const Checkpoint& checkpoint, const Request& request,
                           const Answer& answer) {
   if (answer.finish != Finish::kLength || answer.tokens.size() == request.max_tokens) return;
-  Warn(fmt::format("the answer is cut short. This model takes at most {} positions: {}.",
-                   checkpoint.max_positions, checkpoint.max_positions_reason));
+  Warn(fmt::format("the answer is cut short. This model takes at most {} positions.",
+                   checkpoint.max_positions));
 }
 
 void AddPhase(const std::string& prefix, const PhaseStats& phase, nlohmann::ordered_json& stats) {

@@ -10,7 +10,7 @@ namespace {
 // For each second of a long prefill, side passes may run for this long.
 constexpr double kSideShare = 1.0 / 3;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
-constexpr uint64_t kArithmeticVersion = 2;
+constexpr uint64_t kArithmeticVersion = 3;
 
 // Returns the most prefill rows that may share a pass with the rows of `decoders` sequences. A pass
 // with more takes several times as long as a decode pass.

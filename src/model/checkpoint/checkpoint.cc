@@ -33,10 +33,17 @@ namespace fs = std::filesystem;
       folder.string(), problem);
 }
 
+std::vector<DType> AcceptedTypes(const TensorSpec& spec) {
+  using enum DType;
+  if (TakesEitherFloat(spec.role)) return {kF32, kBf16};
+  if (spec.role == TensorRole::kFp8Scales) return {kE8m0, kBf16, kF32};
+  return {spec.dtype};
+}
+
 std::optional<DType> AcceptedType(const TensorSpec& spec, std::string_view stored) {
   if (stored == DTypeName(spec.dtype)) return spec.dtype;
-  for (const DType dtype : {DType::kF32, DType::kBf16}) {
-    if (TakesEitherFloat(spec.role) && stored == DTypeName(dtype)) return dtype;
+  for (const DType dtype : AcceptedTypes(spec)) {
+    if (stored == DTypeName(dtype)) return dtype;
   }
   return std::nullopt;
 }
@@ -53,17 +60,18 @@ TensorRef ClaimTensor(TensorCatalog& catalog, const TensorSpec& spec) {
   const fs::path& shard = catalog.shard(stored->shard).path();
   const std::optional<DType> dtype = AcceptedType(spec, stored->form->dtype);
   if (!dtype) {
+    std::vector<std::string_view> names;
+    std::ranges::transform(AcceptedTypes(spec), std::back_inserter(names), DTypeName);
     Refuse(
         "{}: tensor {} has dtype {}, but Sluice reads it only as {}. Use a copy of the model that "
         "has that type.",
-        shard.string(), Quoted(spec.name), Quoted(stored->form->dtype),
-        TakesEitherFloat(spec.role) ? "F32 or BF16" : DTypeName(spec.dtype));
+        shard.string(), Quoted(spec.name), Quoted(stored->form->dtype), fmt::join(names, " or "));
   }
 
   // The header's check has shown that this product does not overflow.
   const Shape& shape = stored->form->shape;
   const uint64_t elements = Elements(shape), used = Elements(spec.shape) - spec.padding;
-  const bool any_shape = spec.role == TensorRole::kDecayRate;
+  const bool any_shape = TakesAnyShape(spec.role);
   const bool fits = any_shape ? elements >= used && elements <= UINT32_MAX
                               : std::ranges::equal(shape, spec.shape);
   if (!fits) {
@@ -106,11 +114,10 @@ void UntieIfHeadDiffers(TensorCatalog& catalog, Checkpoint& checkpoint) {
   config.tied_embeddings = false;
 }
 
-bool SkipTensors(TensorCatalog& catalog, std::string_view part) {
-  bool any = false;
-  for (const std::string_view name : catalog.Unclaimed())
-    any |= name.find(part) != std::string_view::npos && catalog.Claim(name);
-  return any;
+void SkipTensors(TensorCatalog& catalog, std::string_view prefix) {
+  for (const std::string_view name : catalog.Unclaimed()) {
+    if (name.starts_with(prefix)) catalog.Claim(name);
+  }
 }
 
 // A tensor that the forward pass would leave out makes the model's answers wrong.
@@ -153,23 +160,17 @@ Checkpoint OpenCheckpoint(Storage& storage, const fs::path& model,
                         options.allow_holes || options.mostly_holes);
   const auto bind = [&](const TensorSpec& spec) {
     const TensorRef tensor = ClaimTensor(catalog, spec);
-    if (spec.role == TensorRole::kEmbedding || TakesEitherFloat(spec.role))
-      checkpoint.lookups.push_back(tensor);
+    if (IsLookedUp(spec.role)) checkpoint.lookups.push_back(tensor);
     return tensor;
   };
-  const TensorSource source = {bind, std::bind_front(&TensorCatalog::Has, &catalog),
+  const TensorSource source = {bind, std::bind_front(&TensorCatalog::TypeOf, &catalog),
                                std::bind_front(SkipTensors, std::ref(catalog)), catalog.source()};
-  const Architecture& architecture = checkpoint.architecture =
-      config.bind({source, config.tensor_prefix});
+  checkpoint.architecture = config.bind({source, config.tensor_prefix});
   UntieIfHeadDiffers(catalog, checkpoint);
   RefuseLeftovers(catalog);
   std::ranges::move(std::move(catalog).TakeShards(), std::back_inserter(checkpoint.shards));
   checkpoint.config_checksum = TextChecksum(config_text);
-
-  checkpoint.max_positions = std::min(config.max_positions, architecture.max_positions);
-  checkpoint.max_positions_reason = architecture.max_positions < config.max_positions
-                                        ? architecture.max_positions_reason
-                                        : "that is the limit in its config.json";
+  checkpoint.max_positions = config.max_positions;
   return checkpoint;
 }
 

@@ -34,12 +34,11 @@ struct Checkpoint {
   std::string chat_format;       // As in CheckpointOptions.
   Architecture architecture;
   std::vector<std::shared_ptr<const File>> shards;
-  // The tensors that are never multiplied: vectors, and the embedding.
+  // The tensors that are never multiplied: vectors, and tables such as the embedding.
   std::vector<TensorRef> lookups;
 
   uint64_t config_checksum = 0;
   size_t max_positions = 0;
-  std::string max_positions_reason;  // Completes "this model takes at most N positions: ...".
 
   // Whether some experts have yet to come over the network.
   bool on_demand() const { return std::ranges::any_of(shards, &File::remote); }

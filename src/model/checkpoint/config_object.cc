@@ -107,6 +107,24 @@ std::vector<size_t> ConfigObject::Integers(const char* key, size_t min, size_t m
   return values;
 }
 
+std::vector<std::string> ConfigObject::Texts(const char* key) const {
+  if (Has(key) && !At(key).Is(Json::Type::kArray)) Invalid(key, "it must be a list of strings");
+  std::vector<std::string> texts;
+  for (const Field& each : At(key).Items()) {
+    if (!each.Is(Json::Type::kString)) Invalid(key, "it must be a list of strings");
+    texts.push_back(each.String());
+  }
+  return texts;
+}
+
+void ConfigObject::RequireIfGiven(const char* key, size_t supported) const {
+  if (Has(key) && CountOrZero(key) != supported) Unsupported(key, std::to_string(supported));
+}
+
+void ConfigObject::RequireFlag(const char* key, bool supported) const {
+  if (Flag(key, supported) != supported) Unsupported(key, supported ? "true" : "false");
+}
+
 void ConfigObject::RequireText(const char* key, std::string_view supported) const {
   if (!Has(key) || Text(key) != supported) Unsupported(key, Quoted(supported));
 }

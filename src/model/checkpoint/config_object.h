@@ -45,7 +45,13 @@ class ConfigObject {
   }
   // Reads a list of integers, or one integer by itself. The result is empty if `key` is absent.
   std::vector<size_t> Integers(const char* key, size_t min, size_t max) const;
+  // Reads a list of strings. The result is empty if `key` is absent.
+  std::vector<std::string> Texts(const char* key) const;
 
+  // Calls Unsupported unless `key` is absent or is the number `supported`.
+  void RequireIfGiven(const char* key, size_t supported) const;
+  // Calls Unsupported unless `key` is absent or is the flag `supported`.
+  void RequireFlag(const char* key, bool supported) const;
   // Calls Unsupported unless `key` is the string `supported`.
   void RequireText(const char* key, std::string_view supported) const;
   // Calls Unsupported unless `key` is absent, or all its entries are the string `supported`.

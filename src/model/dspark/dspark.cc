@@ -91,7 +91,7 @@ void Dspark::FinishEntries(const DraftLayer& layer, const Tensor& cos_sin,
                            const Tensor& entries) const {
   const Tensor latent = entries.Cols(0, config_.mla.kv_rank);
   ops_.RmsNorm(latent, layer.kv_gain, config_.norm_epsilon, latent);
-  ops_.Rope(entries, 1, cos_sin, Pairing::kNeighbours);
+  ops_.Rope(entries, 1, cos_sin, {Pairing::kNeighbours});
 }
 
 std::vector<Dspark::Proposal> Dspark::Propose(std::span<const Draftee> sequences) {
@@ -148,7 +148,7 @@ Tensor Dspark::Attend(const DraftLayer& layer, std::span<const Draftee> sequence
   const Tensor factor = scratch_.Project(layer.q_a, x);
   ops_.RmsNorm(factor, layer.q_gain, config_.norm_epsilon, factor);
   const Tensor query = scratch_.Project(layer.q_b, factor);
-  ops_.Rope(query, a.heads, cos_sin, Pairing::kNeighbours);
+  ops_.Rope(query, a.heads, cos_sin, {Pairing::kNeighbours});
   const Tensor entries = scratch_.Project(layer.kv_a, x);
   FinishEntries(layer, cos_sin, entries);
 

@@ -13,19 +13,30 @@ namespace sluice {
 
 // Reads the config of a BF16 model with full attention, SiLU and no biases, and refuses any other.
 ModelConfig ReadPlainConfig(const ConfigObject& root);
-GqaConfig ReadGqa(const ConfigObject& root, const ModelConfig& config);
+// `rotated_part` is the part of a head that is rotated unless the config names another. Without
+// it the whole head must be.
+GqaConfig ReadGqa(const ConfigObject& root, const ModelConfig& config,
+                  std::optional<double> rotated_part = std::nullopt);
+// Reads how rotary positions are scaled for a longer context, as Llama 3 or YaRN does it. YaRN also
+// raises their amplitude, unless `unit_amplitude` says that the family does without that.
+void ReadStretch(const ConfigObject& scaling, size_t max_positions, RopeConfig& rope,
+                 bool unit_amplitude = false);
+// Reads an indexer's sizes from the keys with these names. `keep_key` may count keys or positions.
+IndexerConfig ReadIndexer(const ConfigObject& object, const ModelConfig& config,
+                          const char* heads_key, const char* dim_key, const char* keep_key);
 // `width_key` names the key that has an expert's width.
 MoeConfig ReadSoftmaxMoe(const ConfigObject& root, size_t layers, const char* width_key);
 
 // Binds the embedding, the layers that `bind_layer` describes, the last norm and the head. Where
-// `head_residual` is given, it describes that norm.
+// `head_residual` is given, it takes the place of that norm. All but the head are in `body`.
 Architecture BindDecoder(
     const TensorScope& root, const ModelConfig& config,
     const std::function<Layer(const TensorScope& layer, size_t l)>& bind_layer,
-    const std::function<ResidualSpec(const TensorScope& model)>& head_residual = nullptr);
+    const std::function<ResidualSpec(const TensorScope& model)>& head_residual = nullptr,
+    const std::string& body = "model");
 // The residual of a sublayer whose input goes through the RMS norm `name`.
-ResidualSpec BindNorm(const TensorScope& scope, const std::string& name, const ModelConfig& config,
-                      float output_scale = 1);
+PreNormSpec BindNorm(const TensorScope& scope, const std::string& name, const ModelConfig& config,
+                     float output_scale = 1);
 GqaTensors BindGqa(const TensorScope& scope, size_t hidden, const GqaConfig& config);
 MlpWeights BindMlp(const TensorScope& scope, size_t hidden, size_t width);
 
@@ -36,5 +47,8 @@ inline constexpr char kStackedDown[] = "experts.down_proj";
 std::vector<MlpWeights> BindStackedExperts(const TensorScope& scope, const ModelConfig& config,
                                            const char* gate_up = kStackedGateUp,
                                            const char* down = kStackedDown);
+// Binds experts that are stacked or separate, as the files have them.
+std::vector<MlpWeights> BindExperts(const TensorScope& scope, const ModelConfig& config,
+                                    bool published_stacked = false);
 
 }  // namespace sluice

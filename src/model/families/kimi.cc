@@ -16,12 +16,6 @@ using enum DType;
 
 // The keys of config.json.
 
-void RequireIfGiven(const ConfigObject& object, const char* key, size_t supported) {
-  if (object.SizeOr(key, supported) != supported) {
-    object.Unsupported(key, std::to_string(supported));
-  }
-}
-
 // config.json counts layers from 1.
 void MarkKdaLayers(const ConfigObject& linear, std::vector<KimiConfig::LayerKind>& layers) {
   for (const size_t number : linear.Integers("kda_layers", 1, layers.size())) {
@@ -73,10 +67,28 @@ MlaConfig ParseMla(const ConfigObject& text) {
                       .rope_dim = text.Size("qk_rope_head_dim"),
                       .value_dim = text.Size("v_head_dim"),
                       .output_gate = text.Flag("mla_use_output_gate", false)};
-  RequireIfGiven(text, "num_key_value_heads", mla.heads);
+  text.RequireIfGiven("num_key_value_heads", mla.heads);
   text.CheckProduct("num_attention_heads",
                     mla.heads * (mla.nope_dim + std::max(mla.rope_dim, mla.value_dim)));
   return mla;
+}
+
+// Every MLA layer must have an indexer of its own, which rotates nothing.
+IndexerConfig ParseIndexer(const ConfigObject& text, const ConfigObject& dsa,
+                           const KimiConfig& config) {
+  std::vector<size_t> mla_layers;
+  for (size_t l = 0; l < config.layers; ++l) {
+    if (!config.kinds[l].kda) mla_layers.push_back(l + 1);
+  }
+  if (dsa.Has("dsa_layers") &&
+      !std::ranges::is_permutation(dsa.Integers("dsa_layers", 0, config.layers), mla_layers))
+    dsa.Unsupported("dsa_layers", "the list of all MLA layers, counted from 1");
+  dsa.RequireIfGiven("index_rope_dim", 0);
+  dsa.RequireIfGiven("index_topk_freq", 1);
+  if (dsa.Has("index_k_norm_type")) dsa.RequireText("index_k_norm_type", "layernorm");
+  if (config.mla.q_rank == 0)
+    text.Invalid("q_lora_rank", "the indexer takes its queries from that factor");
+  return ReadIndexer(dsa, config, "index_num_heads", "index_head_dim", "index_topk");
 }
 
 void RequireMxfp4(const ConfigObject& quantization) {
@@ -88,8 +100,8 @@ void RequireMxfp4(const ConfigObject& quantization) {
       if (group.Has(key)) group.Unsupported(key, "activations that are not quantised");
     }
     if (!group.Has("weights")) continue;
-    RequireIfGiven(group.Object("weights"), "group_size", kMxfp4GroupColumns);
-    RequireIfGiven(group.Object("weights"), "num_bits", 4);
+    group.Object("weights").RequireIfGiven("group_size", kMxfp4GroupColumns);
+    group.Object("weights").RequireIfGiven("num_bits", 4);
   }
 }
 
@@ -97,8 +109,8 @@ void ReadMoe(const ConfigObject& text, size_t moe_layers, KimiConfig& config) {
   if (text.Has("moe_router_activation_func")) {
     text.RequireText("moe_router_activation_func", "sigmoid");
   }
-  RequireIfGiven(text, "num_expert_group", 1);
-  RequireIfGiven(text, "topk_group", 1);
+  text.RequireIfGiven("num_expert_group", 1);
+  text.RequireIfGiven("topk_group", 1);
 
   MoeConfig& moe = config.moe;
   moe.experts = text.Integer("num_experts", 1, kMaxExpertsInAll / moe_layers);
@@ -163,7 +175,20 @@ KdaTensors BindKda(const TensorScope& scope, const KimiConfig& all) {
   return kda;
 }
 
-MlaTensors BindMla(const TensorScope& scope, size_t hidden, const MlaConfig& config) {
+PositionIndexerTensors BindIndexer(const TensorScope& scope, const KimiConfig& all) {
+  const IndexerConfig& config = all.indexer;
+  return {.config = config,
+          .norm_epsilon = all.norm_epsilon,
+          .q = scope.Matrix("wq_b", config.heads * config.head_dim, all.mla.q_rank),
+          .k = scope.Matrix("wk", config.head_dim, all.hidden),
+          .head_weights = scope.Matrix("weights_proj", config.heads, all.hidden),
+          .k_norm = scope.Gain("k_norm", config.head_dim),
+          .k_bias = scope.Tensor("k_norm.bias", kBias, kBf16, {config.head_dim})};
+}
+
+MlaTensors BindMla(const TensorScope& scope, const KimiConfig& all) {
+  const MlaConfig& config = all.mla;
+  const size_t hidden = all.hidden;
   const size_t query_width = config.heads * (config.nope_dim + config.rope_dim);
   const size_t value_width = config.heads * config.value_dim;
   MlaTensors mla;
@@ -180,6 +205,7 @@ MlaTensors BindMla(const TensorScope& scope, size_t hidden, const MlaConfig& con
       scope.Matrix("kv_b_proj", config.heads * config.nope_dim + value_width, config.kv_rank);
   if (config.output_gate) mla.gate = scope.Matrix("g_proj", value_width, hidden);
   mla.out = scope.Matrix("o_proj", hidden, value_width);
+  if (all.indexer.heads != 0) mla.indexer = BindIndexer(scope.In("indexer"), all);
   return mla;
 }
 
@@ -203,7 +229,7 @@ MoeTensors BindKimiMoe(const TensorScope& layer, const KimiConfig& config) {
   }
   const size_t hidden = config.hidden, latent = config.moe.latent, count = config.moe.experts;
   MoeTensors moe = {scope.Matrix("gate", count, hidden),
-                    scope.Tensor("gate.e_score_correction_bias", kRouterBias,
+                    scope.Tensor("gate.e_score_correction_bias", kBias,
                                  config.tensor_prefix.empty() ? kBf16 : kF32, {count})};
   if (latent != 0) {
     moe.latent_down = scope.Matrix("routed_expert_down_proj", latent, hidden);
@@ -223,9 +249,9 @@ MoeTensors BindKimiMoe(const TensorScope& layer, const KimiConfig& config) {
   return moe;
 }
 
-ResidualSpec BindMixer(const TensorScope& scope, const std::string& mixer, const char* norm,
-                       const KimiConfig& config, bool starts_block = false) {
-  ResidualSpec spec = BindNorm(scope, norm, config);
+PreNormSpec BindMixer(const TensorScope& scope, const std::string& mixer, const char* norm,
+                      const KimiConfig& config, bool starts_block = false) {
+  PreNormSpec spec = BindNorm(scope, norm, config);
   if (config.residual_block == 0) return spec;
   spec.mixer_norm = scope.Gain(mixer + "_res_norm", config.hidden);
   spec.mixer_projection =
@@ -245,22 +271,17 @@ Layer BindKimiLayer(const KimiConfig& config, const TensorScope& layer, size_t l
   return {
       PreNorm(BindMixer(layer, "self_attention", "input_layernorm", config, starts_block)),
       kda ? KdaAttention(config.kda, BindKda(attention, config))
-          : MlaAttention(config.mla, BindMla(attention, config.hidden, config.mla)),
+          : MlaAttention(config.mla, BindMla(attention, config)),
       PreNorm(BindMixer(layer, "mlp", "post_attention_layernorm", config)),
       moe ? FeedForwardSpec(BindKimiMoe(layer, config))
           : DenseMlp(BindMlp(layer.In(mlp), config.hidden, config.dense_width), config.moe.limits)};
 }
 
 Architecture BindKimi(const KimiConfig& config, const TensorScope& root) {
-  Architecture all = BindDecoder(
-      root, config, std::bind_front(BindKimiLayer, config),
-      [&](const TensorScope& model) { return BindMixer(model, "output_attn", "norm", config); });
-  if (root.source().skip(".self_attn.indexer.") || config.sparse_attention) {
-    all.max_positions = config.indexer_positions;
-    all.max_positions_reason =
-        "beyond that it needs the sparse-attention indexer of K3.1, which Sluice does not run";
-  }
-  return all;
+  return BindDecoder(root, config, std::bind_front(BindKimiLayer, config),
+                     [&](const TensorScope& model) {
+                       return PreNorm(BindMixer(model, "output_attn", "norm", config));
+                     });
 }
 
 }  // namespace
@@ -270,12 +291,8 @@ KimiConfig ReadKimiConfig(const ConfigObject& root, bool nested) {
   if (nested && text.Has("model_type")) text.RequireText("model_type", "kimi_linear");
   KimiConfig config = {ReadCommonConfig(root, text)};
   config.tensor_prefix = nested ? "language_model." : "";
+  config.reads_images = true;
   config.residual_block = text.SizeOr("attn_res_block_size", 0);
-  if (const ConfigObject& owner = text.Has("dsa_config") ? text : root; owner.Has("dsa_config")) {
-    config.sparse_attention = true;
-    config.indexer_positions =
-        owner.Object("dsa_config").SizeOr("index_topk", config.indexer_positions);
-  }
   config.moe.limits = ParseActivation(text);
   const ConfigObject& quantized = text.Has("quantization_config") ? text : root;
   config.mxfp4 = quantized.Has("quantization_config");
@@ -289,6 +306,9 @@ KimiConfig ReadKimiConfig(const ConfigObject& root, bool nested) {
   if (kda_layers > 0) config.kda = ParseKda(text.Object("linear_attn_config"));
   config.kda.norm_epsilon = config.norm_epsilon;
   if (kda_layers < config.layers) config.mla = ParseMla(text);
+  if (const ConfigObject& owner = text.Has("dsa_config") ? text : root;
+      owner.Has("dsa_config") && kda_layers < config.layers)
+    config.indexer = ParseIndexer(text, owner.Object("dsa_config"), config);
   if (moe_layers > 0) ReadMoe(text, moe_layers, config);
   if (moe_layers < config.layers) config.dense_width = text.Size("intermediate_size");
   config.bind = std::bind_front(BindKimi, config);

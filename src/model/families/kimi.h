@@ -1,5 +1,5 @@
-// Kimi K3 and Kimi-Linear: KDA in most layers and MLA in the others, attention residuals, and a
-// sigmoid router over experts that work on a latent row. Only tests need this header.
+// Kimi K3, K3.1 and Kimi-Linear: KDA in most layers and MLA in the others, attention residuals, and
+// a sigmoid router over experts that work on a latent row. Only tests need this header.
 #pragma once
 
 #include <vector>
@@ -25,10 +25,8 @@ struct KimiConfig : ModelConfig {
   // The layers in a block of attention residuals. It is 0 for ordinary residuals.
   size_t residual_block = 0;
   bool latent_norm = false;
-  bool mxfp4 = false;             // Otherwise the experts are BF16.
-  bool sparse_attention = false;  // The config announces K3.1's indexer.
-  // The indexer picks this many positions for each query, so up to here attention is dense.
-  size_t indexer_positions = 2048;
+  bool mxfp4 = false;     // Otherwise the experts are BF16.
+  IndexerConfig indexer;  // K3.1 has one in each MLA layer.
 };
 
 // `nested` is true for K3, whose text model lies beside a vision tower. Throws kCheckpoint.

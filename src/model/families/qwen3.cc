@@ -1,7 +1,6 @@
 // Qwen3, dense or with experts: grouped-query attention whose query and key heads are normed, and
 // a softmax router with no shared expert.
 #include <algorithm>
-#include <string>
 #include <vector>
 
 #include "model/families/conventions.h"
@@ -18,10 +17,7 @@ SublayerSpec NormedGqa(const TensorScope& scope, size_t hidden, const GqaConfig&
 
 MoeTensors BindQwen3Moe(const TensorScope& scope, const ModelConfig& config) {
   MoeTensors moe = {scope.Matrix("gate", config.moe.experts, config.hidden)};
-  if (scope.Has(kStackedGateUp)) moe.experts = BindStackedExperts(scope, config);
-  for (size_t e = moe.experts.size(); e < config.moe.experts; ++e)
-    moe.experts.push_back(
-        BindMlp(scope.In("experts." + std::to_string(e)), config.hidden, config.moe.expert_width));
+  moe.experts = BindExperts(scope, config);
   return moe;
 }
 

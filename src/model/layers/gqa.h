@@ -4,6 +4,7 @@
 
 #include "model/architecture.h"
 #include "model/layers/rope.h"
+#include "model/layers/run_indexer.h"
 
 namespace sluice {
 
@@ -14,11 +15,15 @@ struct GqaConfig {
   float norm_epsilon = 0;
   std::optional<float> scale;  // The factor on the scores. By default 1 / sqrt(head_dim).
   RopeConfig rope;
+  size_t unrotated = 0;   // So many channels at the end of a head are not rotated.
+  float gain_offset = 0;  // It is added to the stored gains of the norms.
+  bool gated = false;     // Each head of `q` is followed by a sigmoid gate for its output.
 };
 
 struct GqaTensors {
   WeightRef q, k, v, out;
-  TensorRef q_norm, k_norm;  // Empty if the heads are not normed.
+  TensorRef q_norm, k_norm;   // Empty if the heads are not normed.
+  RunIndexerTensors indexer;  // Empty if the attention is dense.
 };
 
 SublayerSpec GqaAttention(const GqaConfig& config, const GqaTensors& tensors);

@@ -16,14 +16,20 @@ class Mla final : public Sublayer {
         t_(tensors),
         q_gain_(load.Row(t_.q_norm)),
         kv_gain_(load.Row(t_.kv_norm)),
-        kv_layer_(state.kv_widths.size()) {
-    state.kv_widths.push_back(config_.kv_rank + config_.rope_dim);
+        kv_layer_(
+            state.AddKvLayer({.width = config_.kv_rank + config_.rope_dim,
+                              .most_read = t_.indexer.k ? t_.indexer.config.keep : SIZE_MAX})) {
+    if (t_.indexer.k) indexer_.emplace(t_.indexer, load, state);
   }
 
   RowCost extra_cost() const override {
     const size_t multiplies_per_position = config_.heads * (2 * config_.kv_rank + config_.rope_dim);
-    return {.flops_per_position = 2.0 * static_cast<double>(multiplies_per_position),
-            .scratch_floats = 2 * config_.heads * config_.kv_rank};
+    const double flops = 2.0 * static_cast<double>(multiplies_per_position);
+    const size_t scratch = 2 * config_.heads * config_.kv_rank;
+    if (!indexer_) return {.flops_per_position = flops, .scratch_floats = scratch};
+    return indexer_->extra_cost() + RowCost{.scratch_floats = scratch,
+                                            .flops_per_chosen = flops,
+                                            .most_chosen = t_.indexer.config.keep};
   }
 
   Tensor Forward(const Tile& tile, const Tensor& x) const override {
@@ -36,12 +42,16 @@ class Mla final : public Sublayer {
     const LatentHeads heads = {tile.ops, tile.scratch, config_, tile.weights(t_.kv_b),
                                tile.precision()};
     const Tensor absorbed = heads.AbsorbKeys(query);
+    const auto indexed =
+        indexer_ ? indexer_->Project(tile, x, query_or_factor) : PositionIndexer::Projected();
 
     const Tensor attended = tile.Take(absorbed.cols);
     for (const Run& run : tile.runs) {
       const std::vector<Tensor> cache = run.sequence->KvCache(kv_layer_);
       run.sequence->WriteKvCache(kv_layer_, run.position, run.Of(cache_rows));
-      tile.ops.Attention(
+      const Scratch::Scope scope(tile.scratch);
+      AttendToChosen(
+          tile.ops,
           {.heads = config_.heads,
            .absorbed = run.Of(absorbed),
            .query = run.Of(query),
@@ -49,7 +59,8 @@ class Mla final : public Sublayer {
            .first_position = run.position,
            .scale = 1 / std::sqrt(static_cast<float>(config_.nope_dim + config_.rope_dim)),
            .out = run.Of(attended),
-           .precision = run.precision});
+           .precision = run.precision},
+          indexer_ ? indexer_->Choose(tile, run, indexed) : SparseAttention());
     }
 
     const Tensor values = heads.ExpandValues(attended);
@@ -74,13 +85,15 @@ class Mla final : public Sublayer {
   MlaTensors t_;
   Buffer q_gain_, kv_gain_;
   size_t kv_layer_;
+  std::optional<PositionIndexer> indexer_;
 };
 
 }  // namespace
 
 // kv_b stays exact, because it is also multiplied transposed, which int8 does not support.
 SublayerSpec MlaAttention(const MlaConfig& config, const MlaTensors& t) {
-  return {.matrices = {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out},
+  return {.matrices = {t.q_a, t.q, t.kv_a, t.kv_b, t.gate, t.out, t.indexer.q, t.indexer.k,
+                       t.indexer.head_weights},
           .exact = t.kv_b,
           .load = [=](VectorLoader& load, Model& model) {
             return std::make_shared<Mla>(config, t, load, model.state);

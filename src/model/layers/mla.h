@@ -4,6 +4,7 @@
 
 #include "model/architecture.h"
 #include "model/layers/latent_heads.h"
+#include "model/layers/position_indexer.h"
 
 namespace sluice {
 
@@ -13,6 +14,7 @@ struct MlaTensors {
   WeightRef q;       // The query's only or second factor.
   WeightRef kv_a, kv_b, gate, out;
   TensorRef kv_norm;
+  PositionIndexerTensors indexer;  // Empty if the attention is dense. It needs `q_a`.
 };
 
 SublayerSpec MlaAttention(const MlaConfig& config, const MlaTensors& tensors);

@@ -16,13 +16,14 @@ class Moe {
   static std::vector<WeightRef> Matrices(const MoeTensors& tensors);
 
   // `moe_layer` counts only the layers with experts. The configuration and tensors must outlive it.
+  // Throws kCheckpoint if a token is assigned an expert that does not exist.
   Moe(const ModelConfig& config, const MoeTensors& tensors, VectorLoader& load, size_t moe_layer);
 
-  // Votes in Activations::votes for the experts that `x` would be routed to.
-  void Prefetch(const Tile& tile, const Tensor& x) const;
+  // Votes in Activations::votes for the experts that the stream would now be routed to.
+  void Prefetch(const Tile& tile, const Residual& residual) const;
   // Appends each row's experts and their weights to Activations::routing.
   void Route(const Tile& tile, const Tensor& x) const;
-  // Writes the routed experts' inputs, and adds the shared experts' output to the residual stream.
+  // Completes the routed experts' inputs, and adds the shared experts' output to the stream.
   void Share(const Tile& tile, const Residual& residual) const;
   // Adds the routed experts' output to the residual stream.
   void Combine(const Tile& tile, const Residual& residual) const;
@@ -32,15 +33,20 @@ class Moe {
   RowCost combine_cost() const;
 
  private:
-  // Returns the router's scores in the host's memory, as [tile rows, experts].
+  // Returns the router's scores in the host's memory, as [tile rows, experts]. A softmax router's
+  // are still logits.
   std::vector<float> Scores(const Tile& tile, const Tensor& x) const;
   // Returns the top_k experts of each row, best first.
   std::vector<uint32_t> Choices(const Tile& tile, std::span<const float> scores) const;
+  // Computes the weights of one row's `experts`. It may overwrite the row's `scores`.
+  void Weigh(std::span<float> scores, std::span<const uint32_t> experts,
+             std::span<float> weights) const;
 
   const ModelConfig& config_;
   const MoeTensors& t_;
   size_t moe_layer_;
   std::vector<float> bias_;
+  std::vector<uint32_t> experts_by_token_;
   Buffer latent_gain_;
 };
 

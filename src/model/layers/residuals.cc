@@ -7,10 +7,10 @@ namespace {
 
 class PreNormResidual final : public Residual {
  public:
-  PreNormResidual(const ResidualSpec& spec, VectorLoader& load, Model& model)
+  PreNormResidual(const PreNormSpec& spec, VectorLoader& load, Model& model)
       : spec_(spec),
         probe_(load.Hadamard(spec.mixer_norm, spec.mixer_projection)),
-        gain_(load.Row(spec.gain)),
+        gain_(load.Gains(spec.gain, spec.gain_offset)),
         saved_(model.saved_residuals) {
     if (spec.starts_block) ++model.saved_residuals;
   }
@@ -45,17 +45,17 @@ class PreNormResidual final : public Residual {
     tile.ops.RmsNorm(saved_ > 0 ? out : candidates.back(), gain_, spec_.epsilon, out);
   }
 
-  ResidualSpec spec_;
+  PreNormSpec spec_;
   Buffer probe_, gain_;
   size_t saved_;  // How many blocks of layers have finished before this sublayer.
 };
 
 }  // namespace
 
-Loader<Residual> PreNorm(const ResidualSpec& spec) {
-  return [spec](VectorLoader& load, Model& model) {
+ResidualSpec PreNorm(const PreNormSpec& spec) {
+  return {.load = [spec](VectorLoader& load, Model& model) {
     return std::make_shared<PreNormResidual>(spec, load, model);
-  };
+  }};
 }
 
 }  // namespace sluice

@@ -1,14 +1,16 @@
-// The ways in which sublayers read the residual stream and add to it.
+// The ordinary residual stream, which a sublayer reads through a norm, and its form with attention
+// residuals. hyper_connections.h and gated_streams.h have the schemes with several streams.
 #pragma once
 
 #include "model/architecture.h"
 
 namespace sluice {
 
-struct ResidualSpec {
+struct PreNormSpec {
   TensorRef gain;  // The gain of the RMS norm on the sublayer's input.
   float epsilon = 0;
   float output_scale = 1;
+  float gain_offset = 0;  // It is added to the stored gain.
 
   // These are for attention residuals, and empty for the ordinary pre-norm residual. The input is
   // then a softmax mixture of the running sum and the sums of finished blocks of layers, which the
@@ -20,6 +22,6 @@ struct ResidualSpec {
 };
 
 // The sublayer reads the RMS norm of the stream, and its output times `output_scale` is added.
-Loader<Residual> PreNorm(const ResidualSpec& spec);
+ResidualSpec PreNorm(const PreNormSpec& spec);
 
 }  // namespace sluice

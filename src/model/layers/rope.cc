@@ -50,4 +50,18 @@ void RopeTable::AppendCosSin(size_t position, size_t rows, std::vector<float>& c
   }
 }
 
+Tensor RopeTable::OfRows(const Tile& tile, bool inverse) const {
+  std::vector<float> floats;
+  for (const Run& run : tile.runs) AppendCosSin(run.position, run.rows, floats);
+  for (size_t sine = 1; inverse && sine < floats.size(); sine += 2) floats[sine] = -floats[sine];
+  return tile.scratch.Upload(floats, tile.rows);
+}
+
+Tensor RopeTable::OfGroups(const Tile& tile, const Run& run, size_t period) const {
+  std::vector<float> floats;
+  const size_t first = run.position / period, end = run.end_position() / period;
+  for (size_t group = first; group < end; ++group) AppendCosSin(group * period, 1, floats);
+  return tile.scratch.Upload(floats, end - first);
+}
+
 }  // namespace sluice

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "model/tile.h"
+
 namespace sluice {
 
 struct RopeConfig {
@@ -30,6 +32,13 @@ class RopeTable {
 
   // Appends `width` floats for each of `rows` positions from `position` on, for Backend::Rope.
   void AppendCosSin(size_t position, size_t rows, std::vector<float>& cos_sin) const;
+  // Returns those floats for each of the tile's rows, in a temporary. With `inverse` they undo the
+  // rotation.
+  Tensor OfRows(const Tile& tile, bool inverse = false) const;
+  // Returns them for the first position of each group of `period` that ends within `run`.
+  Tensor OfGroups(const Tile& tile, const Run& run, size_t period) const;
+
+  size_t width() const { return 2 * frequencies_.size(); }
 
  private:
   std::vector<float> frequencies_;

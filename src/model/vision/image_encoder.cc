@@ -207,7 +207,7 @@ Tensor ImageEncoder::Normed(const Tensor& x, const Tensor& gain) {
 
 void ImageEncoder::Rope(const Tensor& heads) {
   const Tensor cos_sin = scratch_.Upload(rope_table_.CosSin(next_, heads.rows), heads.rows);
-  ops_.Rope(heads, config_.heads, cos_sin, Pairing::kNeighbours);
+  ops_.Rope(heads, config_.heads, cos_sin, {Pairing::kNeighbours});
 }
 
 }  // namespace sluice

@@ -92,6 +92,10 @@ VisionSupport::VisionSupport(Storage& storage, const std::filesystem::path& fold
   try {
     const ConfigObject root = ConfigObject::Parse(json, (folder / kConfigFile).string());
     if (!root.Has("vision_config")) return;
+    if (!text.reads_images) {
+      lack_ = "Sluice does not run this model's vision tower.";
+      return;
+    }
     VisionConfig config = ParseVision(root, text);
     PatchRules& rules = config.patches;
     ReadPatchLimits(storage, folder, rules);

@@ -146,7 +146,8 @@ std::vector<HeaderEntry> Read(simdjson::dom::parser& parser, const File& file) {
 }  // namespace
 
 std::string_view DTypeName(DType dtype) {
-  return dtype == DType::kF32 ? "F32" : dtype == DType::kBf16 ? "BF16" : "U8";
+  constexpr std::string_view kNames[] = {"I64", "F32", "BF16", "F8_E8M0", "F8_E4M3", "I8", "U8"};
+  return kNames[static_cast<size_t>(dtype)];
 }
 
 std::vector<HeaderEntry> ParseSafetensorsHeader(std::string_view json, uint64_t file_bytes,

@@ -121,6 +121,11 @@ void TensorCatalog::Locate(HeaderEntry entry, uint32_t shard) {
   tensor.offset = entry.range.offset;
 }
 
+std::string_view TensorCatalog::TypeOf(std::string_view name) const {
+  const std::optional<size_t> number = names_.Find(name);
+  return number ? tensors_[*number].form->dtype : std::string_view();
+}
+
 std::optional<StoredTensor> TensorCatalog::Claim(std::string_view name) {
   const std::optional<size_t> number = Find(name);
   if (!number) return std::nullopt;

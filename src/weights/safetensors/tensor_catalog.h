@@ -45,7 +45,8 @@ class TensorCatalog {
   TensorCatalog(const TensorCatalog&) = delete;
   TensorCatalog& operator=(const TensorCatalog&) = delete;
 
-  bool Has(std::string_view name) { return Find(name).has_value(); }
+  // Returns the tensor's dtype, or "" if there is no such tensor.
+  std::string_view TypeOf(std::string_view name) const;
   // Marks the tensor as known, and returns it. Absent if there is no such tensor.
   std::optional<StoredTensor> Claim(std::string_view name);
   // Claims a tensor, and throws kCheckpoint unless it is there, as BF16 and in that shape.

@@ -7,8 +7,8 @@
 
 namespace sluice {
 
-// The element types that weights come in.
-enum class DType : uint8_t { kF32, kBf16, kU8 };
+// The element types that weights come in, in the order in which safetensors files have them.
+enum class DType : uint8_t { kI64, kF32, kBf16, kE8m0, kE4m3, kI8, kU8 };
 
 struct TensorRef {
   uint64_t offset = 0;  // From the start of the shard's file.
@@ -24,7 +24,9 @@ struct TensorRef {
     return shard == other.shard && offset == other.offset;
   }
   uint64_t elements() const { return uint64_t{rows} * cols; }
-  size_t element_bytes() const { return dtype == DType::kF32 ? 4 : dtype == DType::kBf16 ? 2 : 1; }
+  size_t element_bytes() const {
+    return dtype == DType::kI64 ? 8 : dtype == DType::kF32 ? 4 : dtype == DType::kBf16 ? 2 : 1;
+  }
   uint64_t bytes() const { return elements() * element_bytes(); }
   // Views the tensor as consecutive matrices of `part_rows` by `part_cols`, and returns the one at
   // `index`.

@@ -72,6 +72,7 @@ Matrix Weights::operator()(const WeightRef& weights) const {
   SLUICE_CHECK(matrices_.empty());
   Matrix matrix = {weights.format, DataOf(codes), DataOf(weights.scales), weights.rows,
                    weights.cols};
+  matrix.blocks = weights.blocks;
   if (packed_ == nullptr || weights.format != WeightFormat::kBf16) return matrix;
   if (block_->tensors()[block_->IndexOf(codes)].rounded) return Int8Matrix(codes, matrix.data);
   matrix.format = WeightFormat::kPacked;

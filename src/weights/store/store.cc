@@ -1,8 +1,6 @@
 #include "weights/store/store.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include "weights/drives/attach.h"
 
@@ -13,20 +11,6 @@ namespace {
 // in one layer of K3.
 constexpr size_t kMinReadBuffers = 2;
 constexpr size_t kDefaultReadBuffers = 16;
-// Small tensors are read with the whole chunks around them, in batches of about this size.
-constexpr size_t kMaxLookupBytes = 2'000'000;
-
-void AppendFloats(const std::byte* bytes, const TensorRef& tensor, std::vector<float>& floats) {
-  SLUICE_CHECK(tensor.dtype != DType::kU8);
-  static_assert(std::endian::native == std::endian::little);
-  if (tensor.dtype == DType::kBf16) {
-    const std::vector<float> wide = Widened({.data = bytes, .rows = 1, .cols = tensor.elements()});
-    floats.insert(floats.end(), wide.begin(), wide.end());
-    return;
-  }
-  floats.resize(floats.size() + tensor.elements());
-  std::memcpy(floats.data() + floats.size() - tensor.elements(), bytes, tensor.bytes());
-}
 
 }  // namespace
 
@@ -143,28 +127,13 @@ Spine::Progress Store::WriteSpine() {
 }
 
 std::vector<float> Store::ReadFloats(std::span<const TensorRef> tensors) {
-  size_t count = 0;
-  for (const TensorRef& tensor : tensors) count += tensor.elements();
-  std::vector<float> floats;
-  floats.reserve(count);
-  while (!tensors.empty()) {
-    std::vector<PageRead> reads;
-    size_t bytes = 0;
-    while (reads.size() < tensors.size() && bytes < kMaxLookupBytes) {
-      const TensorRef& tensor = tensors[reads.size()];
-      const std::shared_ptr<Source>& shard = shards_[tensor.shard];
-      reads.push_back({shard, shard->chunks.Widen({tensor.offset, tensor.bytes()}), bytes});
-      bytes += reads.back().pages.bytes;
-    }
-    const std::unique_ptr<Transfer> transfer = reader_.Start(reads, Pages(bytes), Urgency::kNeeded);
-    transfer->Wait();
-    for (size_t i = 0; i < reads.size(); ++i) {
-      const size_t at = reads[i].memory_offset + (tensors[i].offset - reads[i].pages.offset);
-      AppendFloats(transfer->data() + at, tensors[i], floats);
-    }
-    tensors = tensors.subspan(reads.size());
-  }
-  return floats;
+  Lookup lookup = NewLookup();
+  return lookup.Floats(lookup.Add(tensors), tensors.size());
+}
+
+std::vector<int64_t> Store::ReadIntegers(const TensorRef& tensor) {
+  Lookup lookup = NewLookup();
+  return lookup.Integers(lookup.Add({&tensor, 1}), 1);
 }
 
 }  // namespace sluice

@@ -15,6 +15,7 @@
 #include "weights/store/catalog.h"
 #include "weights/store/device_spine.h"
 #include "weights/store/expert_cache.h"
+#include "weights/store/lookup.h"
 #include "weights/store/spine.h"
 #include "weights/store/spine_keeper.h"
 
@@ -89,9 +90,11 @@ class Store {
   // Does a short step of writing the packed spine's file, if it needs writing.
   Spine::Progress WriteSpine();
 
-  // Reads small BF16 or F32 tensors, waits for them, and returns them end to end as floats. They
-  // are not cached.
+  // The result must not outlive the store.
+  Lookup NewLookup() { return {reader_, shards_}; }
+  // These two make a lookup, and wait for all of it.
   std::vector<float> ReadFloats(std::span<const TensorRef> tensors);
+  std::vector<int64_t> ReadIntegers(const TensorRef& tensor);
 
  private:
   // Opens the packed spine and the shares that `state` records.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "backend/formats/fp8.h"
 #include "backend/formats/weight_format.h"
 #include "weights/safetensors/tensor_ref.h"
 
@@ -14,7 +15,8 @@ struct WeightRef {
   uint32_t rows = 0;  // The number of outputs.
   uint32_t cols = 0;  // The number of inputs, counted in weights and not in bytes.
   TensorRef codes;
-  TensorRef scales;  // Empty if the format has none.
+  TensorRef scales;    // Empty if the format has none.
+  fp8::Blocks blocks;  // For the format kFp8.
 
   static WeightRef Bf16(const TensorRef& tensor) {
     return {WeightFormat::kBf16, tensor.rows, tensor.cols, tensor};
