@@ -252,16 +252,17 @@ void CheckContext(const BenchArgs& args, const Checkpoint& checkpoint) {
        added, checkpoint.max_positions);
 }
 
-void AddRig(const BenchArgs& args, const Rig& rig, BenchResults& results) {
-  results.Add("rig",
-              {{"layers", args.rig.layers},
-               {"drive_bytes_per_second", rig.bytes_per_second()},
-               {"share_bytes", rig.share_bytes()},
-               {"advice", rig.advice()}},
-              fmt::format("{} layers, {} routing, simulated drives of {} with {} of shares.{}{}",
-                          args.rig.layers, args.own_routes ? "random" : "fitted",
-                          FormatRate(rig.bytes_per_second()), FormatSize(rig.share_bytes()),
-                          rig.advice().empty() ? "" : " ", rig.advice()));
+void AddRig(const BenchArgs& args, Rig& rig, BenchResults& results) {
+  const size_t layers = rig.engine().checkpoint().config.layers;
+  results.Add(
+      "rig",
+      {{"layers", layers},
+       {"drive_bytes_per_second", rig.bytes_per_second()},
+       {"share_bytes", rig.share_bytes()},
+       {"advice", rig.advice()}},
+      fmt::format("{} layers, {} routing, simulated drives of {} with {} of shares.{}{}", layers,
+                  args.own_routes ? "random" : "fitted", FormatRate(rig.bytes_per_second()),
+                  FormatSize(rig.share_bytes()), rig.advice().empty() ? "" : " ", rig.advice()));
 }
 
 }  // namespace

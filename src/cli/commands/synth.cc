@@ -13,9 +13,6 @@ namespace sluice::cli {
 
 int SynthCommand(const SynthArgs& args) {
   const bool slab = args.kind == "slab";
-  if (slab && !args.metadata_from.empty()) {
-    Fail(ErrorKind::kUsage, "--from is for the hollow checkpoint; the slab has its own sizes.");
-  }
   const InterruptScope interrupt_scope;
   ProgressMeter meter;
   const SynthOptions options = {

@@ -59,7 +59,7 @@ SpotRange ParseSpots(const std::string& text) {
 void AddRig(CLI::App& app, BenchArgs& args) {
   RigOptions& rig = args.rig;
   AddEach(app, "--rig", "RATE[:ROOM],...",
-          "In place of a model: K3's full size on simulated drives",
+          "In place of a model: random weights at full size, on simulated drives",
           [&rig](const std::string& value) {
             const size_t colon = value.find(':');
             rig.drives.push_back({ParseRate(value.substr(0, colon))});
@@ -68,14 +68,17 @@ void AddRig(CLI::App& app, BenchArgs& args) {
           })
       ->delimiter(',')
       ->excludes("MODEL");
-  AddCount(app, "--layers", rig.layers, 2, 93, "Of the rig (default: 93)");
+  app.add_option("--from", rig.model,
+                 "A folder with the config of the rig's model (default: Kimi K3)")
+      ->type_name("DIR");
+  AddCount(app, "--layers", rig.layers, 2, 4096, "Of the rig (default: all)");
   AddCount(app, "--homes", rig.homes, 1, 64, "Drives that the rig's shards are split over");
   app.add_flag("--own-routes", args.own_routes,
                "Route by the rig's random weights, and not by the fitted router");
   AddCount(app, "--warm", args.warm_tokens, 0, 1 << 16,
            "Begin with the cache that so many tokens leave (default: 0)");
   app.get_option("--warm")->excludes("--own-routes");
-  for (const char* name : {"--layers", "--homes", "--own-routes", "--warm"})
+  for (const char* name : {"--from", "--layers", "--homes", "--own-routes", "--warm"})
     app.get_option(name)->needs("--rig");
 }
 
@@ -163,12 +166,12 @@ CLI::App* AddTokenize(CLI::App& parent, TokenizeArgs& args) {
 
 CLI::App* AddSynth(CLI::App& parent, SynthArgs& args) {
   CLI::App& app = *parent.add_subcommand("synth", "Write a stand-in checkpoint");
-  app.add_option("KIND", args.kind, "slab: 4 random layers, 9.3 GB. hollow: all of K3, as holes")
+  app.add_option("KIND", args.kind, "slab: 4 random layers. hollow: the whole model, as holes")
       ->required()
       ->check(CLI::IsMember({"slab", "hollow"}));
   app.add_option("DIR", args.folder, "A new or empty folder")->required();
   app.add_option("--from", args.metadata_from,
-                 "Copy the real config, index and tokenizer from here")
+                 "A folder with the real config and tokenizer (default: Kimi K3)")
       ->type_name("DIR");
   AddCount(app, "--seed", args.seed, 0, UINT64_MAX, "For the slab's weights (default: 0)");
   AddJson(app, args.json);

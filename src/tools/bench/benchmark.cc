@@ -74,10 +74,10 @@ double DriveRate(Engine& engine, const Simulation& simulation) {
 // Returns the least time that a token spends on the state of a sequence of `positions`.
 double StateSeconds(Engine& engine, const MachineLimits& machine, size_t positions) {
   const Model& model = engine.model();
-  const uint64_t bytes = model.state.block_floats() * sizeof(float) * positions / kKvBlockPositions;
+  const uint64_t bytes = model.state.KvFloatsRead(positions) * sizeof(float);
   double flops = 0;
   for (const Stage& stage : model.stages)
-    flops += stage.cost.flops_per_position * static_cast<double>(positions);
+    flops += stage.cost.AttentionFlops(static_cast<double>(positions));
   return std::max(MemorySeconds(machine, bytes, 0),
                   flops / (machine.gpu ? machine.gpu->flops : machine.peak_flops));
 }

@@ -224,9 +224,9 @@ std::optional<DecodeForecast> Forecaster::Decode(const Machine& machine,
   const HostRates host = HostRatesOf(machine);
 
   const RowCost cost = CostOfRow(model, /*with_head=*/true);
-  const double attention_flops = cost.flops_per_position * static_cast<double>(setting.context);
-  const auto state_bytes =
-      static_cast<double>(model.state.Size(skeleton_.backend(), setting.context).host);
+  const double attention_flops = cost.AttentionFlops(static_cast<double>(setting.context));
+  const auto state_bytes = static_cast<double>(
+      sizeof(float) * (model.state.recurrent_floats + model.state.KvFloatsRead(setting.context)));
   double gpu = 0, arithmetic = 0, state = 0;
   if (machine.gpu) {
     const DeviceLimits& limits = machine.gpu->limits;
@@ -320,7 +320,7 @@ std::optional<Timing> Forecaster::Prefill(const Machine& machine, const Setting&
                top_k = static_cast<double>(model.experts.top_k);
   const double expert_flops = layer_rows * top_k * model.experts.use_flops() / ranks;
   const double flops =
-      count * (cost.flops + cost.flops_per_position * count / 2) - (ranks - 1) * expert_flops;
+      count * cost.flops + cost.PromptAttentionFlops(count) - (ranks - 1) * expert_flops;
 
   double moving = 0, arithmetic = 0, overheads = 0;
   double expert_share = expert_flops / flops;  // The routed experts' part of `arithmetic`.
@@ -335,7 +335,7 @@ std::optional<Timing> Forecaster::Prefill(const Machine& machine, const Setting&
     const double experts =
         (expert_flops + sweeps * IdleExpertFlops(pass_rows) / ranks) / rates.expert_flops;
     // Attention has no rate of its own, and is given the slower of the two.
-    const double attention = cost.flops_per_position * count * count / 2 / rates.expert_flops;
+    const double attention = cost.PromptAttentionFlops(count) / rates.expert_flops;
     moving =
         used / rates.expert_bytes_per_second + (from_host - used) / rates.spine_bytes_per_second;
     arithmetic = spine_rows * spine_row_flops / rates.spine_flops + experts + attention;

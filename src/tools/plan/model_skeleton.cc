@@ -1,5 +1,7 @@
 #include "tools/plan/model_skeleton.h"
 
+#include <map>
+
 #include "backend/cpu/cpu_backend.h"
 #include "model/checkpoint/tensor_scope.h"
 #include "model/decoder.h"
@@ -19,11 +21,13 @@ ModelSkeleton::ModelSkeleton(Storage& storage, const std::optional<std::filesyst
   // The tensors get offsets as if each layer had a shard of its own, in the order of binding.
   std::vector<uint64_t> ends(checkpoint_.config.layers + 1);
   checkpoint_.shards.resize(ends.size());
+  std::map<std::pair<uint32_t, uint64_t>, ValidIntegers> integers_at;
   const TensorSource source = {[&](const TensorSpec& spec) {
     const auto shard = static_cast<uint32_t>(spec.layer.value_or(ends.size() - 1));
     const uint64_t cols = Elements(spec.shape.subspan(1));
     const TensorRef tensor = {ends[shard], static_cast<uint32_t>(spec.shape[0]),
                               static_cast<uint32_t>(cols), shard, spec.dtype};
+    if (spec.integers) integers_at[{shard, tensor.offset}] = spec.integers;
     ends[shard] += tensor.bytes();
     file_bytes_ += tensor.bytes();
     return tensor;
@@ -33,7 +37,14 @@ ModelSkeleton::ModelSkeleton(Storage& storage, const std::optional<std::filesyst
     vector_bytes_ += tensors.front().elements() * sizeof(float);
     return std::vector<float>(tensors.front().elements());
   };
-  model_ = MakeModel(checkpoint_, zeros, *backend_);
+  const auto integers = [&](const TensorRef& tensor) {
+    vector_bytes_ += tensor.bytes();
+    const ValidIntegers& valid = integers_at.at({tensor.shard, tensor.offset});
+    std::vector<int64_t> values(tensor.elements());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = valid(i);
+    return values;
+  };
+  model_ = MakeModel(checkpoint_, zeros, integers, *backend_);
 }
 
 }  // namespace sluice::plan

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "base/thread_pool.h"
 #include "engine/scheduler/scheduler.h"
+#include "model/families/families.h"
 #include "tools/maintenance/share_layout.h"
+#include "tools/synth/cut_config.h"
 #include "tools/synth/k3_config.h"
 
 namespace sluice {
@@ -40,37 +43,54 @@ class MappedShare final : public ForwardingFile {
   std::map<uint64_t, uint64_t> origins_;  // Maps offsets in the share to those in the original.
 };
 
-// Returns the checksum of each chunk of `source`, reading it through the unthrottled file `bytes`.
-// All of its experts must be identical, since only the first is read.
-std::vector<uint64_t> RigSums(const Source& source, const File& bytes, ThreadPool& pool) {
+// Returns the checksum of each chunk of `source`. Of stripes with the same bytes, as all experts
+// have, only the first is read.
+std::vector<uint64_t> RigSums(const Source& source, const RigStorage& storage, ThreadPool& pool) {
+  const std::shared_ptr<const File> bytes = storage.Unthrottled(*source.file);
   const std::span<const Stripe> stripes = source.chunks.stripes();
-  const auto first_expert = std::ranges::find(stripes, Use::kExpert, &Stripe::use);
-  const auto is_copy = [&](const Stripe& s) {
-    return s.use == Use::kExpert && &s != &*first_expert;
-  };
+  std::map<std::pair<uint64_t, uint32_t>, const Stripe*> first_with_content;
+  std::vector<const Stripe*> originals;
+  originals.reserve(stripes.size());
+  for (const Stripe& stripe : stripes) {
+    const std::pair content(storage.ContentOf(*source.file, stripe.pages), stripe.chunk_bytes);
+    originals.push_back(first_with_content.try_emplace(content, &stripe).first->second);
+  }
   std::vector<uint64_t> sums(source.chunks.chunk_count());
   std::vector<Pages> buffers(pool.size());
   for (Pages& buffer : buffers) buffer = Pages(ChunkMap::kLargestStripeBytes / kStripeChunks);
   pool.Run(stripes.size(), [&](size_t index, size_t worker) {
     const Stripe& stripe = stripes[index];
-    for (size_t chunk = 0; chunk < stripe.chunks() && !is_copy(stripe); ++chunk) {
+    for (size_t chunk = 0; chunk < stripe.chunks() && originals[index] == &stripe; ++chunk) {
       const ByteRange pages = stripe.PagesOf(chunk, 1);
-      bytes.ReadPages(pages.offset, {buffers[worker].data(), pages.bytes});
+      bytes->ReadPages(pages.offset, {buffers[worker].data(), pages.bytes});
       sums[stripe.first_chunk + chunk] = source.SumOf(stripe, chunk, buffers[worker].data());
     }
   });
-  for (const Stripe& stripe : stripes) {
-    if (is_copy(stripe))
-      std::copy_n(&sums[first_expert->first_chunk], stripe.chunks(), &sums[stripe.first_chunk]);
+  for (size_t i = 0; i < stripes.size(); ++i) {
+    if (originals[i] != &stripes[i])
+      std::copy_n(&sums[originals[i]->first_chunk], stripes[i].chunks(),
+                  &sums[stripes[i].first_chunk]);
   }
   return sums;
 }
 
+std::string RigConfigJson(const RigOptions& options) {
+  const auto with_layers = [&](size_t layers) {
+    return options.model.empty() ? K3ConfigJson({.layers = std::min(layers, K3Extent().layers)})
+                                 : CutConfigJson(options.model, {.layers = layers});
+  };
+  const ModelConfig whole = ParseModelConfig(with_layers(SIZE_MAX), "the rig");
+  const size_t layers = options.layers.value_or(whole.layers);
+  if (whole.moe.experts == 0) Fail(ErrorKind::kUsage, "the rig needs a model with experts.");
+  if (layers < 2 || layers > whole.layers)
+    Fail(ErrorKind::kUsage, "the rig has from 2 to {} layers.", whole.layers);
+  if (options.homes > layers)
+    Fail(ErrorKind::kUsage, "the rig's {} layers cannot lie on {} drives.", layers, options.homes);
+  return with_layers(layers);
+}
+
 std::vector<std::shared_ptr<SimulatedDrive>> MakeDrives(const RigOptions& options) {
-  if (options.layers < 2 || options.layers > K3Extent().layers) {
-    Fail(ErrorKind::kUsage, "the rig has from 2 to {} layers.", K3Extent().layers);
-  }
-  if (options.homes == 0 || options.homes > std::min(options.drives.size(), options.layers)) {
+  if (options.homes == 0 || options.homes > options.drives.size()) {
     Fail(ErrorKind::kUsage, "the rig's shards cannot lie on {} of {} drives.", options.homes,
          options.drives.size());
   }
@@ -87,7 +107,8 @@ std::vector<std::shared_ptr<SimulatedDrive>> MakeDrives(const RigOptions& option
 Rig::Rig(const RigOptions& rig, EngineOptions options)
     : options_(rig),
       drives_(MakeDrives(rig)),
-      storage_(rig.layers, {drives_.begin(), drives_.begin() + static_cast<ptrdiff_t>(rig.homes)}) {
+      storage_(RigConfigJson(rig),
+               {drives_.begin(), drives_.begin() + static_cast<ptrdiff_t>(rig.homes)}) {
   options.storage = &storage_;
   options.state_dir.clear();
   options.simulated_files = true;
@@ -95,7 +116,7 @@ Rig::Rig(const RigOptions& rig, EngineOptions options)
   const Sources& shards = engine_->store().shards();
   ThreadPool pool(CpuOptionsOf(engine_->options()).threads);
   for (const std::shared_ptr<Source>& shard : shards) {
-    shard->sums = RigSums(*shard, *storage_.Unthrottled(*shard->file), pool);
+    shard->sums = RigSums(*shard, storage_, pool);
   }
   Scheduler(*engine_).Plan(1);
   AddShares(shards);

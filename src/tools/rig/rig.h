@@ -1,9 +1,10 @@
-// The rig: an engine with K3's full geometry and random weights, on simulated drives, with shares
-// as `sluice place` would plan them. Scheduling, checksums and arithmetic are real.
+// The rig: an engine with a model's full geometry and random weights, on simulated drives, with
+// shares as `sluice place` would plan them. Scheduling, checksums and arithmetic are real.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,9 +21,10 @@ struct RigDrive {
 };
 
 struct RigOptions {
-  size_t layers = 93;
+  std::optional<size_t> layers;  // By default all.
   std::vector<RigDrive> drives;
-  size_t homes = 1;  // The shards are split over the first `homes` drives.
+  size_t homes = 1;             // The shards are split over the first `homes` drives.
+  std::filesystem::path model;  // A folder with its config.json. If it is empty, the model is K3.
 };
 
 // Owns the engine, its storage and the simulated drives.

@@ -5,10 +5,11 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/rounding.h"
 #include "model/families/families.h"
-#include "tools/synth/k3_config.h"
 #include "tools/synth/random_weights.h"
+#include "weights/drives/chunks.h"
 #include "weights/safetensors/model_folder.h"
 
 namespace sluice {
@@ -38,18 +39,25 @@ class RigFile final : public File {
   std::optional<ByteRange> FindHole() const override { return std::nullopt; }
 
   void Read(uint64_t offset, std::span<std::byte> out) const override {
-    while (!out.empty()) {
+    ForEachPiece({offset, out.size()}, [&](const PoolRange& range, const char* from, size_t bytes) {
+      if (!range.experts || !SeemsEqual(from, out.first(bytes), range.pool->size()))
+        std::memcpy(out.data(), from, bytes);
+      out = out.subspan(bytes);
+    });
+  }
+
+  // Calls fn(range, place in its pool, bytes) for the pieces of which `wanted` consists.
+  template <typename Fn>
+  void ForEachPiece(ByteRange wanted, const Fn& fn) const {
+    for (uint64_t offset = wanted.offset; offset < std::min(wanted.end(), size_);) {
       const auto next = std::ranges::upper_bound(ranges_, offset, {}, &PoolRange::offset);
       const PoolRange& range = *(next - 1);
       const size_t within = (offset - range.offset) % range.pool->size();
       const size_t bytes =
-          std::min<uint64_t>({out.size(), range.pool->size() - within,
+          std::min<uint64_t>({wanted.end() - offset, range.pool->size() - within,
                               (next == ranges_.end() ? size_ : next->offset) - offset});
-      const char* from = range.pool->data() + within;
-      if (!range.experts || !SeemsEqual(from, out.first(bytes)))
-        std::memcpy(out.data(), from, bytes);
+      fn(range, range.pool->data() + within, bytes);
       offset += bytes;
-      out = out.subspan(bytes);
     }
   }
 
@@ -60,10 +68,11 @@ class RigFile final : public File {
  private:
   // Compares only a few bytes of every chunk. If that ever gave a wrong answer, the chunk's
   // checksum would fail.
-  static bool SeemsEqual(const char* from, std::span<const std::byte> out) {
+  static bool SeemsEqual(const char* from, std::span<const std::byte> out, size_t tensor_bytes) {
     constexpr size_t kSampleBytes = 32;
+    const size_t step = RoundUp(tensor_bytes / kStripeChunks + 1, kPageBytes);
     if (out.size() % kPageBytes != 0) return false;
-    for (size_t at = 0; at < out.size(); at += 32 * kPageBytes) {
+    for (size_t at = 0; at < out.size(); at += step) {
       if (std::memcmp(from + at, &out[at], kSampleBytes) != 0) return false;
     }
     return std::memcmp(from + out.size() - kSampleBytes, out.last(kSampleBytes).data(),
@@ -75,70 +84,77 @@ class RigFile final : public File {
   std::vector<PoolRange> ranges_;
 };
 
+// Returns what follows an expert's number in the name of its tensor, or "" for any other tensor.
+std::string_view ExpertPart(const PlannedTensor& tensor) {
+  constexpr std::string_view kModule = ".experts.";
+  const size_t at = tensor.name.find(kModule);
+  if (at == std::string::npos) return {};
+  return std::string_view(tensor.name)
+      .substr(tensor.name.find_first_not_of("0123456789", at + kModule.size()));
+}
+
 class Pools {
  public:
   Pool Of(const PlannedTensor& tensor) {
     // This is no multiple of a row's size, so that rows differ.
     constexpr uint64_t kPoolBytes = 4'000'048;
-    Pool& pool = pools_[{tensor.role, tensor.dtype, tensor.shape}];
-    if (!pool) pool = MakePool(Weights(tensor, std::min(tensor.bytes(), kPoolBytes)));
-    return pool;
+    const std::string_view part = ExpertPart(tensor);
+    // A tensor of three dimensions stacks all experts of a layer.
+    const uint64_t bytes = tensor.integers ? tensor.bytes()
+                           : part.empty()
+                               ? std::min(tensor.bytes(), kPoolBytes)
+                               : tensor.bytes() / (tensor.shape.size() == 3 ? tensor.shape[0] : 1);
+    Pool& pool = pools_[{tensor.role, tensor.dtype, tensor.shape,
+                         std::string(tensor.integers ? tensor.name : part)}];
+    if (pool) return pool;
+    std::string weights(bytes, '\0');
+    FillRandomWeights(tensor, 0, 0, std::as_writable_bytes(std::span(weights)));
+    return pool = MakePool(std::move(weights));
   }
 
-  // Returns the one expert that all experts repeat. The first six of `tensors` must be an expert's:
-  // the codes and scales of three matrices.
-  Pool OfExperts(std::span<const PlannedTensor> tensors) {
-    if (expert_) return expert_;
-    std::string bytes;
-    for (const PlannedTensor& tensor : tensors.first(6)) bytes += Weights(tensor, tensor.bytes());
-    SLUICE_CHECK(bytes.size() % kPageBytes == 0);
-    return expert_ = MakePool(std::move(bytes));
-  }
+  const Pool& zeros() const { return zeros_; }
 
   static Pool MakePool(std::string bytes) {
     return std::make_shared<std::string>(std::move(bytes));
   }
 
  private:
-  static std::string Weights(const PlannedTensor& tensor, uint64_t bytes) {
-    std::string weights(bytes, '\0');
-    FillRandomWeights(tensor, 0, 0, std::as_writable_bytes(std::span(weights)));
-    return weights;
-  }
-
-  std::map<std::tuple<TensorRole, DType, Shape>, Pool> pools_;
-  Pool expert_;
+  std::map<std::tuple<TensorRole, DType, Shape, std::string>, Pool> pools_;
+  Pool zeros_ = MakePool(std::string(kPageBytes, '\0'));
 };
 
+// Each tensor of an expert gets pages of its own, so that all experts lie alike in a read buffer.
+void AlignExperts(ShardPlan& shard) {
+  uint64_t end = 0;
+  for (PlannedTensor& tensor : shard.tensors) {
+    const size_t unit = ExpertPart(tensor).empty() ? 1 : kPageBytes;
+    tensor.offset = RoundUp(end, unit);
+    end = RoundUp(tensor.offset + tensor.bytes(), unit);
+  }
+  WriteHeader(shard, kPageBytes);
+}
+
 std::shared_ptr<const File> ShardFile(const fs::path& path, ShardPlan shard, Pools& pools) {
-  // The experts come last in a shard. The header is padded so that they start on a page boundary,
-  // and so have the same offset in every read buffer.
-  const auto experts = std::ranges::find(shard.tensors, DType::kU8, &PlannedTensor::dtype);
-  if (experts != shard.tensors.end()) {
-    shard.header.resize(
-        RoundUp(shard.header.size() + experts->offset, kPageBytes) - experts->offset, ' ');
-    const uint64_t length = shard.header.size() - kHeaderLengthBytes;
-    std::memcpy(shard.header.data(), &length, kHeaderLengthBytes);
-  }
+  AlignExperts(shard);
   std::vector<PoolRange> ranges = {{0, Pools::MakePool(shard.header)}};
-  for (const PlannedTensor& tensor : std::span(shard.tensors.begin(), experts)) {
-    ranges.push_back({shard.header.size() + tensor.offset, pools.Of(tensor)});
-  }
-  if (experts != shard.tensors.end()) {
-    ranges.push_back({shard.header.size() + experts->offset,
-                      pools.OfExperts({experts, shard.tensors.end()}), true});
+  uint64_t end = shard.header.size();
+  for (const PlannedTensor& tensor : shard.tensors) {
+    const uint64_t offset = shard.header.size() + tensor.offset;
+    if (end < offset) ranges.push_back({end, pools.zeros()});
+    ranges.push_back({offset, pools.Of(tensor), !ExpertPart(tensor).empty()});
+    end = offset + tensor.bytes();
   }
   return std::make_shared<RigFile>(path, shard.file_bytes(), std::move(ranges));
 }
 
 }  // namespace
 
-RigStorage::RigStorage(size_t layers, std::vector<std::shared_ptr<SimulatedDrive>> homes) {
-  const std::string config = K3ConfigJson({.layers = layers});
+RigStorage::RigStorage(const std::string& config_json,
+                       std::vector<std::shared_ptr<SimulatedDrive>> homes) {
   const std::vector<ShardPlan> shards =
-      PlanShards(ParseModelConfig(config, std::string(kConfigFile)));
+      PlanShards(ParseModelConfig(config_json, std::string(kConfigFile)));
   for (const auto& [name, text] :
-       {std::pair(kConfigFile, config), std::pair(kIndexFile, IndexJson(shards))}) {
+       {std::pair(kConfigFile, config_json), std::pair(kIndexFile, IndexJson(shards))}) {
     const fs::path path = fs::path(kFolder) / name;
     files_[name] = {std::make_shared<RigFile>(path, text.size(),
                                               std::vector<PoolRange>{{0, Pools::MakePool(text)}}),
@@ -159,6 +175,15 @@ std::unique_ptr<File> RigStorage::Open(const fs::path& path) {
 
 std::shared_ptr<const File> RigStorage::Unthrottled(const File& file) const {
   return files_.at(file.path().filename()).file;
+}
+
+uint64_t RigStorage::ContentOf(const File& file, ByteRange range) const {
+  uint64_t hash = 0;
+  static_cast<const RigFile&>(*files_.at(file.path().filename()).file)
+      .ForEachPiece(range, [&](const PoolRange&, const char* from, size_t bytes) {
+        hash = Scramble(Scramble(hash ^ reinterpret_cast<uintptr_t>(from)) ^ bytes);
+      });
+  return hash;
 }
 
 }  // namespace sluice

@@ -23,6 +23,10 @@ constexpr std::array<unsigned, 3> kScaleFrequencies = {154, 841, 5};
 constexpr unsigned kLowestScale = 120;
 constexpr uint64_t kMeasuredColumns = 3584;
 
+// FP8 codes have about the deviation of a block whose largest weight is the largest code.
+constexpr float kFp8Deviation = 100;
+constexpr uint64_t kUsualFp8Block = 128;
+
 // Returns the index in `frequencies` into which `draw` falls, out of `draws` equally likely ones.
 unsigned PickByFrequency(std::span<const unsigned> frequencies, uint64_t draw, uint64_t draws) {
   unsigned picked = 0;
@@ -108,11 +112,20 @@ Normal NormalOf(const PlannedTensor& tensor) {
       return {0, 1};
     case TensorRole::kGain:
       return {1, 0.1f};
+    case TensorRole::kGainLessOne:
+      return {0, 0.1f};
+    case TensorRole::kTableScale:
+      return {1 / kFp8Deviation, 0};
+    case TensorRole::kFp8Scales: {
+      const float scale =
+          1 / kFp8Deviation / std::sqrt(static_cast<float>(tensor.shape.back() * kUsualFp8Block));
+      return {scale, scale / 10};
+    }
     case TensorRole::kDecayRate:
       return {0.2f, 0.4f};
     case TensorRole::kDecayBias:  // The state then lasts from one position to hundreds.
       return {-3, 1.5f};
-    case TensorRole::kRouterBias:  // The bias changes some choices, and starves no expert.
+    case TensorRole::kBias:  // A router's bias then changes some choices, and starves no expert.
       return {0, 0.02f};
     default:
       return {0, 1 / std::sqrt(static_cast<float>(tensor.shape.back()))};
@@ -125,9 +138,30 @@ void FillNormal(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
     return normal.mean + normal.deviation * table[draw];
   };
   if (tensor.dtype == DType::kF32) return Fill<float>(key, offset, out, value);
+  if (tensor.dtype == DType::kE8m0) {
+    return Fill<uint8_t>(key, offset, out, [value](uint64_t draw) {
+      return static_cast<uint8_t>((std::bit_cast<uint32_t>(value(draw)) + 0x400000) >> 23);
+    });
+  }
   Fill<uint16_t>(key, offset, out, [value](uint64_t draw) {
     return static_cast<uint16_t>((std::bit_cast<uint32_t>(value(draw)) + 0x8000) >> 16);
   });
+}
+
+// Rounds normal values to E4M3. Those below its smallest normal number, 2^-6, become that number.
+void FillFp8Codes(uint64_t key, uint64_t offset, std::span<std::byte> out) {
+  Fill<uint8_t>(key, offset, out, [table = NormalTable().data()](uint64_t draw) {
+    const float size = std::clamp(std::abs(table[draw]) * kFp8Deviation, 0x1p-6f, 448.0f);
+    const uint32_t code = ((std::bit_cast<uint32_t>(size) + 0x80000) >> 20) - (120 << 3);
+    return static_cast<uint8_t>(code | (table[draw] < 0 ? 0x80 : 0));
+  });
+}
+
+void FillIntegers(const PlannedTensor& tensor, uint64_t offset, std::span<std::byte> out) {
+  for (size_t at = 0; at < out.size(); at += sizeof(int64_t)) {
+    const int64_t value = tensor.integers((offset + at) / sizeof(int64_t));
+    std::memcpy(&out[at], &value, sizeof(value));
+  }
 }
 
 void FillScales(const PlannedTensor& tensor, uint64_t key, uint64_t offset,
@@ -154,6 +188,10 @@ void FillRandomWeights(const PlannedTensor& tensor, uint64_t seed, uint64_t offs
                   [table = CodePairTable().data()](uint64_t draw) { return table[draw]; });
   } else if (tensor.role == TensorRole::kMxfp4Scales) {
     FillScales(tensor, key, offset, out);
+  } else if (tensor.dtype == DType::kE4m3) {
+    FillFp8Codes(key, offset, out);
+  } else if (tensor.role == TensorRole::kIntegers) {
+    FillIntegers(tensor, offset, out);
   } else {
     FillNormal(tensor, key, offset, out);
   }

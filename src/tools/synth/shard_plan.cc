@@ -17,12 +17,13 @@ namespace {
 
 PlannedTensor PlanTensor(const TensorSpec& spec, const ModelConfig& config) {
   // An embedding that is also the head takes a matrix's scale, or the logits would be huge.
-  const bool is_head = spec.role == TensorRole::kEmbedding && config.tied_embeddings;
+  const bool is_head = spec.role == TensorRole::kEmbedding && !spec.layer && config.tied_embeddings;
   return {.name = std::string(spec.name),
           .role = is_head ? TensorRole::kMatrix : spec.role,
           .dtype = spec.dtype,
           .shape = Shape(spec.shape.begin(), spec.shape.end()),
-          .padding = spec.padding};
+          .padding = spec.padding,
+          .integers = spec.integers};
 }
 
 // Wider types come first, so that every tensor is aligned to its elements without gaps.
@@ -30,22 +31,38 @@ ShardPlan PlanShard(std::string file_name, std::vector<PlannedTensor> tensors) {
   std::sort(tensors.begin(), tensors.end(), [](const PlannedTensor& a, const PlannedTensor& b) {
     return std::tie(a.dtype, a.name) < std::tie(b.dtype, b.name);
   });
-  std::string header = std::string(kHeaderLengthBytes, '\0') + "{";
   uint64_t end = 0;
-  for (PlannedTensor& tensor : tensors) {
-    tensor.offset = std::exchange(end, end + tensor.bytes());
-    header +=
-        fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}},)", tensor.name,
-                    DTypeName(tensor.dtype), fmt::join(tensor.shape, ","), tensor.offset, end);
-  }
-  header.back() = '}';
-  header.resize(RoundUp(header.size(), 8), ' ');
-  const uint64_t length = header.size() - kHeaderLengthBytes;
-  std::memcpy(header.data(), &length, kHeaderLengthBytes);
-  return {std::move(file_name), std::move(header), std::move(tensors), end};
+  for (PlannedTensor& tensor : tensors) tensor.offset = std::exchange(end, end + tensor.bytes());
+  ShardPlan shard = {.file_name = std::move(file_name), .tensors = std::move(tensors)};
+  WriteHeader(shard);
+  return shard;
 }
 
 }  // namespace
+
+void WriteHeader(ShardPlan& shard, size_t unit) {
+  std::string& header = shard.header = std::string(kHeaderLengthBytes, '\0') + "{";
+  for (const PlannedTensor& tensor : shard.tensors) {
+    shard.data_bytes = tensor.offset + tensor.bytes();
+    header += fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}},)",
+                          tensor.name, DTypeName(tensor.dtype), fmt::join(tensor.shape, ","),
+                          tensor.offset, shard.data_bytes);
+  }
+  header.back() = '}';
+  header.resize(RoundUp(header.size(), unit), ' ');
+  const uint64_t length = header.size() - kHeaderLengthBytes;
+  std::memcpy(header.data(), &length, kHeaderLengthBytes);
+}
+
+std::vector<std::vector<PlannedTensor>> PlanSkippedTensors(const ModelConfig& config) {
+  std::vector<PlannedTensor> tensors;
+  const TensorSource source = {[&](const TensorSpec& spec) {
+    tensors.push_back(PlanTensor(spec, config));
+    return TensorRef{};
+  }};
+  if (config.bind_skipped) config.bind_skipped({source, ""});
+  return std::vector(tensors.empty() ? 0 : 1, tensors);
+}
 
 std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further) {

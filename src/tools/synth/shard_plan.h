@@ -1,5 +1,5 @@
-// Plans a stand-in's safetensors shards: which tensor goes where, in the layout that Moonshot
-// publishes.
+// Plans a stand-in's safetensors shards: which tensor goes where, with a shard for each layer as
+// Moonshot and DeepSeek publish them.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,7 @@ struct PlannedTensor {
   Shape shape;
   uint64_t padding = 0;  // This many of the last elements are zero.
   uint64_t offset = 0;   // The offset from the end of the shard's header.
+  ValidIntegers integers;
 
   uint64_t elements() const { return Elements(shape); }
   uint64_t bytes() const { return elements() * TensorRef{.dtype = dtype}.element_bytes(); }
@@ -38,6 +39,13 @@ struct ShardPlan {
 // in `further`.
 std::vector<ShardPlan> PlanShards(const ModelConfig& config,
                                   std::vector<std::vector<PlannedTensor>> further = {});
+
+// Returns the tensors that a model publishes and Sluice skips, as lists for further shards.
+std::vector<std::vector<PlannedTensor>> PlanSkippedTensors(const ModelConfig& config);
+
+// Writes the header of `shard` anew, and sets its size, from the offsets of its tensors. The
+// header is padded to a multiple of `unit`.
+void WriteHeader(ShardPlan& shard, size_t unit = 8);
 
 // The contents of model.safetensors.index.json.
 std::string IndexJson(std::span<const ShardPlan> shards);

@@ -7,8 +7,10 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/families/families.h"
 #include "os/output_file.h"
+#include "tools/synth/cut_config.h"
 #include "tools/synth/k3_config.h"
 #include "tools/synth/random_weights.h"
 #include "tools/synth/shard_plan.h"
@@ -21,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr K3Extent kSlab = {.layers = 4, .experts = 64, .vocabulary = 8192};
+constexpr size_t kSlabNgramRows = 20000;
 constexpr uint64_t kPieceBytes = 4 << 20;
 // The pieces that a thread writes between two progress reports.
 constexpr size_t kPiecesPerThread = 4;
@@ -43,26 +46,29 @@ StandIn PlanStandIn(std::string_view kind, std::string_view config_json,
   return stand_in;
 }
 
-void CopyMetadata(const fs::path& from, StandIn& stand_in) {
-  std::error_code ignored;
-  if (!fs::is_directory(from, ignored)) {
-    Fail(ErrorKind::kInput, "{} is not a folder. Name one with Kimi K3's config and tokenizer.",
-         from.string());
+// Plans the hollow checkpoint of the model whose config.json is `config_json`.
+StandIn PlanHollow(std::string_view config_json) {
+  const ModelConfig config = ParseModelConfig(config_json, std::string(kConfigFile));
+  const bool k3_tower = config.reads_images && !config.tensor_prefix.empty();
+  return PlanStandIn(kHollowStandIn, config_json,
+                     k3_tower ? K3VisionShards() : PlanSkippedTensors(config));
+}
+
+StandIn PlanHollowFrom(const fs::path& from) {
+  std::string config_json;
+  ReadModelConfig(SystemStorage(), from, config_json);
+  StandIn hollow = PlanHollow(config_json);
+  std::vector<std::string_view> names = {kGenerationConfigFile, "tiktoken.model", "tokenizer.json",
+                                         "tokenizer_config.json", "chat_template.jinja"};
+  // Only K3's shards are known to be the published ones, which its index names.
+  if (std::ranges::equal(hollow.shards, PlanHollow(K3ConfigJson({})).shards, {}, &ShardPlan::header,
+                         &ShardPlan::header))
+    names.push_back(kIndexFile);
+  for (const std::string_view name : names) {
+    if (const std::unique_ptr<File> file = OpenModelFile(SystemStorage(), from / name))
+      hollow.metadata[name] = ReadWholeFile(*file, kMaxMetadataBytes);
   }
-  for (const std::string_view name :
-       {kConfigFile, kGenerationConfigFile, kIndexFile, std::string_view("tiktoken.model"),
-        std::string_view("tokenizer_config.json")}) {
-    if (const std::unique_ptr<File> file = OpenModelFile(SystemStorage(), from / name)) {
-      stand_in.metadata[name] = ReadWholeFile(*file, kMaxMetadataBytes);
-    }
-  }
-  const ModelConfig config =
-      ParseModelConfig(stand_in.metadata[kConfigFile], (from / kConfigFile).string());
-  if (!std::ranges::equal(PlanShards(config, K3VisionShards()), stand_in.shards, {},
-                          &ShardPlan::header, &ShardPlan::header)) {
-    Fail(ErrorKind::kInput, "{} describes another model. Name a folder with Kimi K3's files.",
-         (from / kConfigFile).string());
-  }
+  return hollow;
 }
 
 // Writes one stand-in. Its methods return false once cancelled.
@@ -79,7 +85,9 @@ class Writer {
     FileNames names;
     for (const ShardPlan& shard : stand_in_.shards) {
       names.insert(shard.file_name);
-      total_bytes_ += stand_in_.hollow() ? shard.header.size() : shard.file_bytes();
+      total_bytes_ += shard.header.size();
+      for (const PlannedTensor& tensor : shard.tensors)
+        total_bytes_ += IsWritten(tensor) ? tensor.bytes() : 0;
     }
     for (const auto& [name, contents] : stand_in_.metadata) {
       names.emplace(name);
@@ -106,6 +114,11 @@ class Writer {
     ByteRange range;  // The offset counts from the tensor's start.
   };
 
+  // Zeros would not be valid as a tensor of integers, so even a hollow checkpoint has those.
+  bool IsWritten(const PlannedTensor& tensor) const {
+    return !stand_in_.hollow() || tensor.role == TensorRole::kIntegers;
+  }
+
   bool Advance(uint64_t bytes) {
     done_bytes_ += bytes;
     return !options_.progress || options_.progress(done_bytes_, total_bytes_);
@@ -119,7 +132,7 @@ class Writer {
            folder_.string());
     }
     file.Write(0, shard.header);
-    if (!stand_in_.hollow() && !WriteWeights(shard, file)) return false;
+    if (!WriteWeights(shard, file)) return false;
     file.Sync();
     return Advance(shard.header.size());
   }
@@ -127,7 +140,7 @@ class Writer {
   bool WriteWeights(const ShardPlan& shard, const OutputFile& file) {
     std::vector<Piece> pieces;
     for (const PlannedTensor& tensor : shard.tensors) {
-      for (uint64_t at = 0; at < tensor.bytes(); at += kPieceBytes) {
+      for (uint64_t at = 0; IsWritten(tensor) && at < tensor.bytes(); at += kPieceBytes) {
         pieces.push_back({&tensor, {at, std::min(kPieceBytes, tensor.bytes() - at)}});
       }
     }
@@ -173,15 +186,21 @@ bool WriteStandIn(const fs::path& folder, const StandIn& stand_in, const SynthOp
 }  // namespace
 
 bool WriteSlab(const fs::path& folder, const SynthOptions& options) {
+  if (!options.metadata_from.empty()) {
+    const ConfigCut cut = {kSlab.layers, kSlab.experts, kSlab.vocabulary, kSlabNgramRows};
+    return WriteStandIn(folder, PlanStandIn("slab", CutConfigJson(options.metadata_from, cut)),
+                        options);
+  }
   StandIn slab = PlanStandIn("slab", K3ConfigJson(kSlab));
   slab.metadata[kGenerationConfigFile] = K3GenerationConfigJson(kSlab);
   return WriteStandIn(folder, slab, options);
 }
 
 bool WriteHollow(const fs::path& folder, const SynthOptions& options) {
-  StandIn hollow = PlanStandIn(kHollowStandIn, K3ConfigJson({}), K3VisionShards());
+  if (!options.metadata_from.empty())
+    return WriteStandIn(folder, PlanHollowFrom(options.metadata_from), options);
+  StandIn hollow = PlanHollow(K3ConfigJson({}));
   hollow.metadata[kGenerationConfigFile] = K3GenerationConfigJson({});
-  if (!options.metadata_from.empty()) CopyMetadata(options.metadata_from, hollow);
   return WriteStandIn(folder, hollow, options);
 }
 

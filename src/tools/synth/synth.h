@@ -17,18 +17,18 @@ namespace sluice {
 struct SynthOptions {
   uint64_t seed = 0;  // The seed and the config alone decide the weights.
   size_t threads = 1;
-  // For the hollow checkpoint: a folder whose config.json, generation_config.json, index and
-  // tokenizer files are copied, where it has them.
+  // A folder with the config.json of the model to stand in for. If it is empty, that is K3. The
+  // hollow checkpoint also copies the folder's other small files, such as its tokenizer.
   std::filesystem::path metadata_from;
   // If set, it is called with counts of bytes, on the calling thread, many times a second.
   // Returning false cancels the work.
   std::function<bool(uint64_t done, uint64_t total)> progress;
 };
 
-// Writes random weights at K3's widths, in 4 layers with 64 experts and 8,192 token ids: 9.3 GB.
+// Writes random weights at the real widths, in 4 layers with 64 experts and 8,192 token ids.
 bool WriteSlab(const std::filesystem::path& folder, const SynthOptions& options = {});
 
-// Writes all 96 shards of K3 at their real size, as sparse files whose weights are zero.
+// Writes all tensors at their real size, as sparse files whose weights are zero.
 bool WriteHollow(const std::filesystem::path& folder, const SynthOptions& options = {});
 
 // Writes random weights for the language model of any config.json that ParseModelConfig accepts.
