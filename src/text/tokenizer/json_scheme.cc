@@ -104,8 +104,8 @@ class JsonBpe final : public TokenScheme {
     }
   }
 
-  // Some markers, such as Qwen's <think>, are not called special in the file. They count as special
-  // here, so that a message cannot forge them either.
+  // Some markers, such as Qwen's <think> and DeepSeek's ｜DSML｜, are not called special in the
+  // file. They count as special here, so that a message cannot forge them either.
   void ReadAddedToken(const Field& token) {
     for (const char* key : {"single_word", "lstrip", "rstrip"}) {
       if (token[key].IsTrue()) token[key].Reject("false");
@@ -114,7 +114,8 @@ class JsonBpe final : public TokenScheme {
     const std::string name = token["content"].String();
     if (name.empty() || !all_names_.Add(name, id))
       token["content"].Reject("a name that no other token has");
-    tokens_[id] = {name, token["special"].IsTrue() || name.starts_with('<')};
+    const bool is_marker = name.starts_with('<') || name.starts_with("｜");
+    tokens_[id] = {name, token["special"].IsTrue() || is_marker};
     if (!tokens_[id].special) plain_names_.Add(name, id);
   }
 

@@ -41,6 +41,16 @@ std::string Composed(std::string_view text) {
   return composed + ComposedByLibrary(text);
 }
 
+// Returns false for a normalizer that does nothing, such as DeepSeek's empty sequence.
+bool AsksForNfc(const Field& normalizer) {
+  if (!normalizer.given()) return false;
+  const std::string type = normalizer["type"].String();
+  if (type != "NFC" && type != "Sequence") normalizer["type"].Reject("NFC, or a Sequence of it");
+  bool composes = type == "NFC";
+  for (const Field& step : normalizer["normalizers"].Items()) composes |= AsksForNfc(step);
+  return composes;
+}
+
 // PCRE2's \s also takes U+180E, which Unicode no longer calls a space.
 std::string WithUnicodeSpaces(std::string_view pattern) {
   std::string result;
@@ -91,10 +101,7 @@ class PreTokenizer::Pattern {
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
 };
 
-PreTokenizer::PreTokenizer(const Field& root) {
-  const Field normalizer = root["normalizer"];
-  composes_ = normalizer.given();
-  if (composes_ && normalizer["type"].String() != "NFC") normalizer["type"].Reject("NFC");
+PreTokenizer::PreTokenizer(const Field& root) : composes_(AsksForNfc(root["normalizer"])) {
   AddStep(root["pre_tokenizer"]);
   if (!byte_level_) root["pre_tokenizer"].Reject("one that ends with ByteLevel");
 }
