@@ -96,6 +96,18 @@ TEST_F(Templates, ANamedFormatNeedsItsMarkers) {
   EXPECT_THAT([&] { Prompt("alpaca"); }, FailsWith(ErrorKind::kUsage, "qwen3"));
 }
 
+TEST_F(Templates, AreNotNeededForDeepSeekV4ButMayRuleItOut) {
+  EXPECT_THAT([&] { Prompt("deepseek-v4"); }, FailsWith(ErrorKind::kCheckpoint, "｜DSML｜"));
+  Write("tokenizer.json",
+        ReadFile(DataDir() / "families" / "tokenizer-deepseek-v4" / "tokenizer.json"));
+  const std::string expected = "<｜begin▁of▁sentence｜><｜User｜>u<｜Assistant｜><think>";
+  EXPECT_EQ(Prompt(), expected);
+  Write("chat_template.jinja", "{{ '｜DSML｜' }}");
+  EXPECT_EQ(Prompt(), expected);
+  Write("chat_template.jinja", "{{ '<｜System｜>｜DSML｜' }}");
+  EXPECT_THAT([&] { Prompt(); }, FailsWith(ErrorKind::kCheckpoint, "does not know"));
+}
+
 TEST_F(Templates, DecideForATiktokenModelToo) {
   Write("tiktoken.model", ModelFile());
   Write("tokenizer_config.json",

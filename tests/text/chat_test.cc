@@ -70,13 +70,14 @@ constexpr std::string_view kNoThinking = R"("reasoning_effort": "none")";
 
 TEST(ChatRequest, FindsTheEffort) {
   const std::pair<const char*, Effort> cases[] = {
-      {"", Effort::kMax},
+      {"", Effort::kDefault},
       {R"("reasoning_effort": "minimal")", Effort::kLow},
       {R"("reasoning_effort": "medium")", Effort::kHigh},
       {R"("reasoning_effort": "xhigh", "thinking": null)", Effort::kMax},
       {R"("reasoning_effort": "none", "thinking": {"effort": "low"})", Effort::kLow},
       {R"("reasoning_effort": "low", "thinking": {"type": "disabled"})", Effort::kNone},
       {R"("chat_template_kwargs": {"thinking_effort": "high"})", Effort::kHigh},
+      {R"("chat_template_kwargs": {"reasoning_effort": "low"})", Effort::kLow},
       {R"("chat_template_kwargs": {"enable_thinking": false})", Effort::kNone},
   };
   for (const auto& [more, effort] : cases) EXPECT_EQ(Request(kHi, more).effort, effort) << more;

@@ -167,6 +167,11 @@ TEST(Json, SortsKeysOnlyInCanonicalStyle) {
   EXPECT_EQ(PrintJson(value, JsonStyle::kSpaced), R"({"é": 0, "b": false, "a": [true, null, {}]})");
 }
 
+TEST(Json, IndentsAsPythonDoes) {
+  EXPECT_EQ(PrintJson(ParseJson(R"({"b": [1, {}], "a": []})"), JsonStyle::kIndented),
+            "{\n    \"b\": [\n        1,\n        {}\n    ],\n    \"a\": []\n}");
+}
+
 TEST(Json, PrintsNumbersAsPythonDoes) {
   EXPECT_EQ(ParseJson("1.50E+2").text(), "1.50E+2");
   EXPECT_EQ(Canonical("[-0,-0.0,1e2,0.0001,0.00001,1e15,1e16,15e15,5e-324,1e-999,-1e999]"),

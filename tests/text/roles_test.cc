@@ -20,7 +20,7 @@ class ChatMl : public testing::Test {
   }
 
   OutputMessage Parse(std::string_view text, bool thinking) {
-    const std::unique_ptr<TurnParser> parser = format_->NewParser(thinking);
+    const std::unique_ptr<TurnParser> parser = format_->NewParser(thinking, nullptr);
     for (const TokenId id : Ids(text)) deltas_ += parser->Push(id).size();
     parser->Finish();
     return parser->message();

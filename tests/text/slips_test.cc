@@ -28,7 +28,7 @@ const Tokenizer& Qwen3Tokens() {
 }
 
 OutputMessage ReadTurn(const Tokenizer& tokenizer, std::string_view text, bool thinking = true) {
-  return ParseOutput(*ChatFormat::Require(tokenizer)->NewParser(thinking),
+  return ParseOutput(*ChatFormat::Require(tokenizer)->NewParser(thinking, nullptr),
                      tokenizer.Encode(text, Tokenizer::Mode::kSpecial))
       .message;
 }

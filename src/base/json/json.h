@@ -80,11 +80,12 @@ struct JsonArgument {
 // numbers.
 std::optional<std::vector<JsonArgument>> ParseJsonArguments(std::string_view text);
 
-// Both styles print as Python's json.dumps does, since the model was trained on that: integers keep
+// All styles print as Python's json.dumps does, since the model was trained on that: integers keep
 // all their digits, other numbers become the shortest form of a double, and non-ASCII is literal.
 enum class JsonStyle {
   kCanonical,  // Sorted keys, no spaces.
   kSpaced,     // Keys in their order, with ", " and ": ".
+  kIndented,   // Keys in their order, and each item on a line, indented by four spaces a level.
 };
 std::string PrintJson(const Json& value, JsonStyle style = JsonStyle::kCanonical);
 

@@ -20,21 +20,27 @@ std::string PrintNumber(const Json& number) {
   return shortest;
 }
 
-void Print(const Json& value, JsonStyle style, std::string& out);
+void Print(const Json& value, JsonStyle style, size_t depth, std::string& out);
 
 std::string_view Comma(JsonStyle style) { return style == JsonStyle::kSpaced ? ", " : ","; }
-std::string_view Colon(JsonStyle style) { return style == JsonStyle::kSpaced ? ": " : ":"; }
+std::string_view Colon(JsonStyle style) { return style == JsonStyle::kCanonical ? ":" : ": "; }
 
-void PrintArray(const Json& array, JsonStyle style, std::string& out) {
+void BreakLine(JsonStyle style, size_t depth, std::string& out) {
+  if (style == JsonStyle::kIndented) out.append("\n").append(4 * depth, ' ');
+}
+
+void PrintArray(const Json& array, JsonStyle style, size_t depth, std::string& out) {
   out += '[';
   for (const Json& item : array.items()) {
     if (&item != &array.items().front()) out += Comma(style);
-    Print(item, style, out);
+    BreakLine(style, depth + 1, out);
+    Print(item, style, depth + 1, out);
   }
+  if (!array.items().empty()) BreakLine(style, depth, out);
   out += ']';
 }
 
-void PrintObject(const Json& object, JsonStyle style, std::string& out) {
+void PrintObject(const Json& object, JsonStyle style, size_t depth, std::string& out) {
   std::vector<const Json::Member*> members;
   members.reserve(object.members().size());
   for (const Json::Member& member : object.members()) members.push_back(&member);
@@ -44,14 +50,16 @@ void PrintObject(const Json& object, JsonStyle style, std::string& out) {
   out += '{';
   for (const Json::Member* member : members) {
     if (member != members.front()) out += Comma(style);
+    BreakLine(style, depth + 1, out);
     out += QuoteJson(member->key);
     out += Colon(style);
-    Print(member->value, style, out);
+    Print(member->value, style, depth + 1, out);
   }
+  if (!members.empty()) BreakLine(style, depth, out);
   out += '}';
 }
 
-void Print(const Json& value, JsonStyle style, std::string& out) {
+void Print(const Json& value, JsonStyle style, size_t depth, std::string& out) {
   switch (value.type()) {
     case Json::Type::kNull:
       out += "null";
@@ -66,10 +74,10 @@ void Print(const Json& value, JsonStyle style, std::string& out) {
       out += QuoteJson(value.text());
       break;
     case Json::Type::kArray:
-      PrintArray(value, style, out);
+      PrintArray(value, style, depth, out);
       break;
     case Json::Type::kObject:
-      PrintObject(value, style, out);
+      PrintObject(value, style, depth, out);
       break;
   }
 }
@@ -78,7 +86,7 @@ void Print(const Json& value, JsonStyle style, std::string& out) {
 
 std::string PrintJson(const Json& value, JsonStyle style) {
   std::string out;
-  Print(value, style, out);
+  Print(value, style, 0, out);
   return out;
 }
 

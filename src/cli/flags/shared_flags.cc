@@ -195,7 +195,8 @@ void AddGenerationFlags(CLI::App& app, GenerationArgs& args) {
   AddEach(app, "--stop", "TEXT", "End the answer before this text; may repeat",
           [&settings](const std::string& text) { settings.stop_strings.push_back(text); });
   app.add_flag("--ignore-eos", settings.ignore_eos, "Go on past the end token");
-  AddValue(app, "--effort", "none|low|high|max", "How much the model thinks (default: max)",
+  AddValue(app, "--effort", "none|low|high|max",
+           "How much the model thinks (default: the model's own)",
            [&args](const std::string& name) {
              const std::optional<Effort> effort = ParseEffort(name);
              if (!effort) Fail(ErrorKind::kUsage, "'{}' is not none, low, high or max.", name);

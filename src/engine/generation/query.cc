@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/utf8.h"
+#include "text/grammar/parameter_types.h"
 #include "text/grammar/turn_grammar.h"
 
 namespace sluice::api {
@@ -10,12 +11,15 @@ namespace sluice::api {
 Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedPrompt tokenized,
                  const ReserveMemory& reserve) {
   const ChatFormat& format = processor.format();
+  format.CheckAnswerable(chat);
   chat.effort = format.EffortFor(chat.effort);
   const bool reasons = chat.StartsInReasoning();
   Opening opening = OpenText(
       processor, tokenized.ids.empty() ? TokenizePrompt(processor, chat) : std::move(tokenized));
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
+  if (!chat.AllTools().empty() && chat.tool_choice != ToolChoice::kNone)
+    opening.tools = std::make_shared<const ToolTypes>(ToolTypesOf(chat));
   opening.is_structured = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;

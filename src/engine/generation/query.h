@@ -33,6 +33,7 @@ struct Opening {
   Form form = Form::kPlain;
   TurnMarks marks;  // The turn boundaries, which become breakpoints of the prefix cache.
   std::shared_ptr<const Grammar> grammar;  // Null if the output is not constrained.
+  std::shared_ptr<const ToolTypes> tools;  // Null if the model may call no tool.
   bool is_structured = false;              // A complete answer must be JSON, or a tool call.
   std::optional<size_t> thinking_budget;
 };
@@ -61,7 +62,7 @@ void CheckSettings(const Settings& settings);
 // The values for what a request leaves open.
 struct Defaults {
   Settings settings;
-  Effort effort = Effort::kMax;
+  Effort effort = Effort::kDefault;
   std::optional<size_t> thinking_budget;
   bool seeded = false;  // The user chose the seed, so every request gets that one.
 };

@@ -54,6 +54,7 @@ uint64_t WaitingBytes(const Query& query) {
              opening.ids.size() * token_bytes;
     for (const PlacedImage& each : opening.images) bytes += each.preprocessed.held_bytes;
     if (opening.grammar && opening.grammar.get() != counted) bytes += opening.grammar->bytes();
+    if (opening.tools) bytes += opening.tools->bytes();
     counted = opening.grammar.get();
   }
   return bytes;

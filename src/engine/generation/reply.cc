@@ -41,7 +41,7 @@ Reply::Reply(const TextProcessor& processor, const Opening& opening, Settings se
     : processor_(processor),
       opening_(opening),
       settings_(std::move(settings)),
-      text_(processor, opening.form, settings_.stop_strings) {
+      text_(processor, opening, settings_.stop_strings) {
   CheckSettings(settings_);
   if (settings_.ignore_eos) return;
   settings_.stop_tokens.insert(settings_.stop_tokens.end(), processor.end_tokens().begin(),

@@ -2,13 +2,14 @@
 
 namespace sluice::api {
 
-ReplyText::ReplyText(const TextProcessor& processor, Opening::Form form,
+ReplyText::ReplyText(const TextProcessor& processor, const Opening& opening,
                      std::vector<std::string> stop_strings)
     : tokenizer_(processor.has_tokenizer() || !stop_strings.empty() ? &processor.tokenizer()
                                                                     : nullptr),
       stops_(std::move(stop_strings)) {
-  if (form != Opening::Form::kPlain)
-    parser_ = processor.format().NewParser(form == Opening::Form::kReasoning);
+  if (opening.form != Opening::Form::kPlain)
+    parser_ = processor.format().NewParser(opening.form == Opening::Form::kReasoning,
+                                           opening.tools.get());
 }
 
 std::vector<OutputDelta> ReplyText::Push(TokenId id, bool last) {

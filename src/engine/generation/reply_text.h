@@ -12,10 +12,10 @@
 
 namespace sluice::api {
 
-// `processor` must outlive it.
+// `processor` and `opening` must outlive it.
 class ReplyText {
  public:
-  ReplyText(const TextProcessor& processor, Opening::Form form,
+  ReplyText(const TextProcessor& processor, const Opening& opening,
             std::vector<std::string> stop_strings);
 
   // Returns the text that `id` completes. `last` marks a stop token, which is left out of plain

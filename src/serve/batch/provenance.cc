@@ -44,8 +44,9 @@ class SettingsHash {
 // Whether the prompt may begin with a system message of the chat template's own. That may hold
 // today's date, as Granite's does, and a batch must resume on the next day.
 bool MayHaveDatedSystemMessage(const api::Opening& opening, const api::TextProcessor& processor) {
-  return opening.form != api::Opening::Form::kPlain &&
-         processor.format().syntax() == ChatFormat::Syntax::kRoles;
+  if (opening.form == api::Opening::Form::kPlain) return false;
+  const ChatFormat::Syntax syntax = processor.format().syntax();
+  return syntax == ChatFormat::Syntax::kRoles || syntax == ChatFormat::Syntax::kCallList;
 }
 
 // Compares the counts of an answer that has no tag with what `query` would give.

@@ -109,7 +109,7 @@ void ReadThinking(const Field& body, Effort fallback, ChatRequest& chat) {
   const std::string type = thinking["type"].String();
   if (thinking.given() && type != "enabled" && type != "adaptive" && type != "disabled")
     thinking["type"].Reject("enabled, adaptive or disabled");
-  chat.effort = ReadEffort(effort, fallback == Effort::kNone ? Effort::kMax : fallback);
+  chat.effort = ReadEffort(effort, fallback == Effort::kNone ? Effort::kDefault : fallback);
   if (type == "disabled" || (!thinking.given() && !effort.given())) chat.effort = Effort::kNone;
   if (const Field budget = thinking["budget_tokens"]; budget.given())
     chat.thinking_budget = budget.Integer(0, INT64_MAX);

@@ -7,6 +7,8 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "text/chat/calls/dsml_calls.h"
+#include "text/chat/deepseek_v4/deepseek_format.h"
 #include "text/chat/kimi_k3/chat_encoder.h"
 #include "text/chat/roles/role_format.h"
 #include "text/chat/roles/template_outline.h"
@@ -21,6 +23,8 @@ struct CustomFormat {
   // template mentions the token too, or if it has no template.
   std::string_view marker;
   std::unique_ptr<ChatFormat> (*make)(const Tokenizer& tokenizer);
+  // A template that mentions this renders a later format, which has `marker` too.
+  std::string_view later_marker;
 };
 
 template <typename Format>
@@ -28,8 +32,18 @@ std::unique_ptr<ChatFormat> MakeFormat(const Tokenizer& tokenizer) {
   return std::make_unique<Format>(tokenizer);
 }
 
-// Moonshot publishes K3's format as Python, with no template. Others have translated it to Jinja.
-constexpr CustomFormat kCustomFormats[] = {{"k3", "<|end_of_msg|>", MakeFormat<ChatEncoder>}};
+// Moonshot and DeepSeek publish these formats as Python, with no template. Others have translated
+// them to Jinja.
+constexpr CustomFormat kCustomFormats[] = {
+    {"k3", "<|end_of_msg|>", MakeFormat<ChatEncoder>},
+    {"deepseek-v4", kDsmlMarker, MakeFormat<DeepSeekFormat>, "<｜System｜>"}};
+
+bool MayRender(std::string_view jinja, const CustomFormat& format) {
+  if (jinja.empty()) return true;
+  const bool is_later =
+      !format.later_marker.empty() && jinja.find(format.later_marker) != jinja.npos;
+  return !is_later && jinja.find(format.marker) != jinja.npos;
+}
 
 // Returns the formats that `tokenizer` has the markers for, or all formats if it is null.
 std::vector<std::string_view> FormatNames(const Tokenizer* tokenizer = nullptr) {
@@ -93,7 +107,7 @@ std::unique_ptr<ChatFormat> ChatFormat::Require(const Tokenizer& tokenizer, std:
   const std::string& jinja = tokenizer.chat_template().jinja;
   for (const CustomFormat& format : kCustomFormats) {
     const bool has_marker = tokenizer.FindSpecial(format.marker).has_value();
-    const bool is_own = has_marker && (jinja.empty() || jinja.find(format.marker) != jinja.npos);
+    const bool is_own = has_marker && MayRender(jinja, format);
     if (name.empty() ? !is_own : name != format.name) continue;
     if (!has_marker) refuse_without(format.marker, format.name);
     return format.make(tokenizer);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/chat/calls/tool_types.h"
 #include "text/chat/chat_request.h"
 #include "text/chat/turn_marks.h"
 #include "text/chat/turn_parser.h"
@@ -47,8 +48,14 @@ struct ControlTokens {
 // once.
 class ChatFormat {
  public:
-  // Which grammar describes a turn: nested tags (kimi_k3/), or ChatML and its like (roles/).
-  enum class Syntax { kTags, kRoles };
+  // Which grammar describes a turn.
+  enum class Syntax {
+    kTags,      // K3's nested tags.
+    kRoles,     // ChatML and its like, with each tool call as JSON between two markers.
+    kXmlCalls,  // ChatML, with each tool call as the elements of calls/xml_calls.h.
+    kCallList,  // One marker, and then all tool calls as a JSON list.
+    kDsml,      // DeepSeek's turn, with tool calls as the elements of calls/dsml_calls.h.
+  };
 
   // Returns the names of all formats, with commas between them.
   static std::string Names();
@@ -68,12 +75,17 @@ class ChatFormat {
   virtual Syntax syntax() const = 0;
   virtual const ControlTokens& control() const = 0;
   // Returns the effort that the model will use when a request asks for `asked`.
-  virtual Effort EffortFor(Effort asked) const { return asked; }
+  virtual Effort EffortFor(Effort asked) const {
+    return asked == Effort::kDefault ? Effort::kMax : asked;
+  }
 
   // Returns the whole prompt, up to where the model starts to write. Throws kInput for what the
   // format cannot express.
   virtual ChatPrompt Compose(const ChatRequest& request) const = 0;
   std::vector<TokenId> Encode(const ChatRequest& request) const { return Compose(request).ids; }
+  // Throws kInput if the prompt for `request` opens no answer, so that there is nothing to
+  // generate.
+  virtual void CheckAnswerable(const ChatRequest& /*request*/) const {}
   // Continues a conversation without encoding it again, so that the KV cache stays valid.
   // `generated` is all that the model wrote after the last prompt, with its stop token if it wrote
   // one; it may be cut anywhere, or empty. `effort` is that of the first prompt. Returns the ids to
@@ -88,8 +100,9 @@ class ChatFormat {
   // client that writes the format itself.
   virtual TurnMarks FindMarks(std::span<const TokenId> prompt) const = 0;
   // Returns a parser for one turn. `thinking` says whether the turn begins with the reasoning,
-  // rather than the response.
-  virtual std::unique_ptr<TurnParser> NewParser(bool thinking) const = 0;
+  // rather than the response. `tools` must outlive the parser, and is null if the model may call
+  // none.
+  virtual std::unique_ptr<TurnParser> NewParser(bool thinking, const ToolTypes* tools) const = 0;
 
   // Returns the ids that end the model's turn.
   std::vector<TokenId> stop_tokens() const {

@@ -101,13 +101,20 @@ Effort ParseThinking(const Field& body, Effort default_effort) {
       options["enable_thinking"].IsFalse()) {
     return Effort::kNone;
   }
-  for (const Field& field :
-       {thinking["effort"], options["thinking_effort"], body["reasoning_effort"]}) {
+  for (const Field& field : {thinking["effort"], options["thinking_effort"],
+                             options["reasoning_effort"], body["reasoning_effort"]}) {
     if (field.given()) return ParseEffort(field);
   }
   const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
                          options["enable_thinking"].IsTrue();
-  return asked_for && default_effort == Effort::kNone ? Effort::kMax : default_effort;
+  return asked_for && default_effort == Effort::kNone ? Effort::kDefault : default_effort;
+}
+
+// Qwen's templates and DeepSeek's encoder have this option under opposite names.
+std::optional<bool> ParseKeepOldReasoning(const Field& options) {
+  if (options["preserve_thinking"].given()) return options["preserve_thinking"].IsTrue();
+  if (options["drop_thinking"].given()) return options["drop_thinking"].IsFalse();
+  return std::nullopt;
 }
 
 std::optional<size_t> ParseThinkingBudget(const Field& body) {
@@ -152,7 +159,7 @@ Effort ParseEffort(const Field& field) {
 }
 
 std::string_view EffortName(Effort effort) {
-  constexpr std::string_view kNames[] = {"none", "low", "high", "max"};
+  constexpr std::string_view kNames[] = {"none", "low", "high", "max", "default"};
   return kNames[static_cast<int>(effort)];
 }
 
@@ -204,6 +211,7 @@ ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {
   for (const Field& message : messages) request.messages.push_back(ParseMessage(message));
   request.effort = ParseThinking(root, default_effort);
   request.thinking_budget = ParseThinkingBudget(root);
+  request.keep_old_reasoning = ParseKeepOldReasoning(root["chat_template_kwargs"]);
   request.prefill =
       request.messages.back().role == Role::kAssistant && messages.back()["partial"].IsTrue();
   request.tools = ParseTools(root["tools"]);

@@ -12,11 +12,12 @@
 
 namespace sluice {
 
-// How much the model thinks before it answers. kNone turns thinking off.
-enum class Effort { kNone, kLow, kHigh, kMax };
+// How much the model thinks before it answers. kNone turns thinking off. kDefault says that nobody
+// has chosen, and ChatFormat::EffortFor replaces it.
+enum class Effort { kNone, kLow, kHigh, kMax, kDefault };
 
-// Accepts the four names, and the ones that other services use: minimal is low, medium is high, and
-// xhigh is max.
+// Accepts none, low, high and max, and the names that other services use: minimal is low, medium is
+// high, and xhigh is max.
 std::optional<Effort> ParseEffort(std::string_view name);
 Effort ParseEffort(const Field& field);  // Throws kInput for an unknown name.
 std::string_view EffortName(Effort effort);
@@ -65,8 +66,11 @@ inline constexpr const char* kDefaultSchemaPath = "response_format.json_schema.s
 // Plain data that holds all that decides a chat prompt and the form of its answer.
 struct ChatRequest {
   std::vector<ChatMessage> messages;
-  Effort effort = Effort::kMax;
+  Effort effort = Effort::kDefault;
   std::optional<size_t> thinking_budget;  // The limit on tokens of reasoning.
+  // Whether answers from before the user's last message keep their reasoning in the prompt, if the
+  // request says so. Only some formats offer that choice.
+  std::optional<bool> keep_old_reasoning;
   // Whether the last message is the assistant's, and the model is to continue it.
   bool prefill = false;
 
@@ -93,7 +97,7 @@ struct ChatRequest {
 
 // Reads a chat-completions body, and ignores the fields that ChatRequest lacks. This and the next
 // two functions throw kInput, naming the field.
-ChatRequest ParseChatRequest(const Json& body, Effort default_effort = Effort::kMax);
+ChatRequest ParseChatRequest(const Json& body, Effort default_effort = Effort::kDefault);
 // Reads an image from a data URL, given alone or as an object's "url".
 ImagePtr ParseImageUrl(const Field& field);
 

@@ -17,6 +17,7 @@ class JsonSyntax {
   explicit JsonSyntax(Grammar& grammar);
 
   Id character() const { return character_; }
+  Id wide_character() const { return wide_character_; }        // A character beyond ASCII.
   Id escaped_character() const { return escaped_character_; }  // A character within a JSON string.
   Id integer() const { return integer_; }
   Id number() const { return number_; }

@@ -15,8 +15,8 @@ class TagBuilder final : public TurnBuilder {
   Id Response(const ChatRequest& request, std::span<const Json* const> tools) override {
     const Id end = Close("message", End());
     Id calls = Grammar::kNever;
-    if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
-      calls = Open("tools", g_.Repeat(AnyCall(request, tools), 1,
+    if (AllowsCalls(request, tools)) {
+      calls = Open("tools", g_.Repeat(g_.One(kOpenSymbol, AnyCall(request, tools)), 1,
                                       AllowsSeveral(request) ? Grammar::kUnbounded : 1,
                                       Close("tools", end)));
     }

@@ -58,16 +58,6 @@ std::string UnescapeStep(std::string_view step) {
 
 }  // namespace
 
-Types TypeOf(const Json& value) {
-  if (value.type() == Json::Type::kNumber) {
-    const double number = FiniteValue(value).value_or(0.5);
-    return number == std::floor(number) ? kIntegerType : kFractionType;
-  }
-  constexpr Types kByJsonType[] = {kNullType,   kBooleanType, 0,
-                                   kStringType, kArrayType,   kObjectType};
-  return kByJsonType[static_cast<size_t>(value.type())];
-}
-
 Schema Schema::At(const Json& value, std::string_view step) const {
   Schema inner = *this;
   inner.value_ = &value;

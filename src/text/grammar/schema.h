@@ -8,16 +8,9 @@
 #include <vector>
 
 #include "base/json/json.h"
+#include "text/chat/calls/tool_types.h"
 
 namespace sluice {
-
-// A set of JSON Schema's types.
-using Types = uint8_t;
-inline constexpr Types kNullType = 1, kBooleanType = 2, kIntegerType = 4, kFractionType = 8,
-                       kStringType = 16, kArrayType = 32, kObjectType = 64;
-inline constexpr Types kNumberTypes = kIntegerType | kFractionType, kAllTypes = 127;
-
-Types TypeOf(const Json& value);
 
 // A view of one subschema. Every fault throws kInput with the subschema's path.
 class Schema {

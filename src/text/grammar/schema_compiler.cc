@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "text/grammar/bare_string.h"
 #include "text/grammar/number_range.h"
 
 namespace sluice {
@@ -111,7 +112,10 @@ SchemaCompiler::Id SchemaCompiler::Literals(const Schema& schema, Form form, Id 
     const std::string text = PrintJson(*literal, JsonStyle::kSpaced);
     if (!IsJson(text)) schema.Refuse("a number in it is outside the range of a double");
     if ((type & form.types) == 0) continue;
-    texts.push_back(type == kStringType && form.bare_strings ? literal->text() : text);
+    const bool bare = type == kStringType && form.bare_strings;
+    if (bare && !form.closing_tag.empty() && literal->text().find(form.closing_tag) != text.npos)
+      continue;
+    texts.push_back(bare ? literal->text() : text);
   }
   return grammar_.Literals(std::move(texts), next);
 }
@@ -123,7 +127,7 @@ SchemaCompiler::Id SchemaCompiler::Typed(const Schema& schema, Form form, Id nex
   if (types & kBooleanType)
     starts.insert(starts.end(), {grammar_.Literal("true", next), grammar_.Literal("false", next)});
   if (types & kNumberTypes) starts.push_back(Number(schema, (types & kFractionType) == 0, next));
-  if (types & kStringType) starts.push_back(String(schema, form.bare_strings, next));
+  if (types & kStringType) starts.push_back(String(schema, form, next));
   if (types & kArrayType) starts.push_back(Array(schema, next));
   if (types & kObjectType) starts.push_back(Object(schema, next));
   return grammar_.Choice(std::move(starts));
@@ -136,7 +140,8 @@ SchemaCompiler::Id SchemaCompiler::Number(const Schema& schema, bool whole_only,
   return grammar_.Call(whole_only ? syntax_.integer() : syntax_.number(), next);
 }
 
-SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, bool bare, Id next) {
+SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, Form form, Id next) {
+  const bool bare = form.bare_strings;
   const std::string_view quote = bare ? "" : "\"";
   const Id end = grammar_.Literal(quote, next);
   const std::optional<uint32_t> min = schema.Count("minLength"), max = schema.Count("maxLength");
@@ -151,6 +156,10 @@ SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, bool bare, Id ne
               : fmt::format("the format {} is not supported, only date, time, date-time and uuid",
                             QuoteJson(name)));
     }
+  }
+  if (bare && !form.closing_tag.empty()) {
+    return StringWithoutTag(grammar_, syntax_, form.closing_tag, min.value_or(0),
+                            max.value_or(Grammar::kUnbounded), end);
   }
   const Id character = bare ? syntax_.character() : syntax_.escaped_character();
   return grammar_.Literal(

@@ -20,6 +20,9 @@ class SchemaCompiler {
     Types types = kAllTypes;
     // Whether a string has no quotes and no escapes, as in a tool's argument tag.
     bool bare_strings = false;
+    // The text that ends such a string and so cannot be in it, if no special token does that. All
+    // bare strings of one grammar have the same.
+    std::string_view closing_tag;
   };
 
   explicit SchemaCompiler(Grammar& grammar) : grammar_(grammar), syntax_(grammar) {}
@@ -37,7 +40,7 @@ class SchemaCompiler {
   Id Literals(const Schema& schema, Form form, Id next);
   Id Typed(const Schema& schema, Form form, Id next);
   Id Number(const Schema& schema, bool whole_only, Id next);
-  Id String(const Schema& schema, bool bare, Id next);
+  Id String(const Schema& schema, Form form, Id next);
   Id Array(const Schema& schema, Id next);
   Id Object(const Schema& schema, Id next);
   void CheckNoLoop(const Schema& schema, std::vector<const Json*>& path);

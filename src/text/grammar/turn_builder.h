@@ -42,6 +42,9 @@ class TurnBuilder {
   // Matches a call after its opening symbol, to the end of its rule.
   virtual Id Call(const std::string& name, const Schema& parameters) = 0;
 
+  static bool AllowsCalls(const ChatRequest& request, std::span<const Json* const> tools) {
+    return !tools.empty() && request.tool_choice != ToolChoice::kNone;
+  }
   static bool AllowsSeveral(const ChatRequest& request) {
     return request.parallel_tool_calls && request.tool_choice != ToolChoice::kNamed;
   }
@@ -50,7 +53,8 @@ class TurnBuilder {
     return g_.Repeat(g_.Range(0, 0xFF, Grammar::kReturn), 0, Grammar::kUnbounded, next);
   }
 
-  // Returns a rule that matches one call of any tool that the request allows.
+  // Returns a rule that matches one call of any tool that the request allows, after its opening
+  // symbol.
   Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools) {
     std::vector<Id> calls;
     for (const Json* tool : tools) {
@@ -67,7 +71,26 @@ class TurnBuilder {
       Fail(ErrorKind::kInput, "tool_choice asks for {}, but tools has no such function.",
            request.named_tool.empty() ? "a call" : QuoteJson(request.named_tool));
     }
-    return g_.One(kOpenSymbol, g_.Choice(std::move(calls)));
+    return g_.Choice(std::move(calls));
+  }
+
+  // Matches reasoning as ChatML has it, with an empty line after its closing marker.
+  Id PaddedReasoning(Id next) { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
+
+  // Matches calls as ChatML has them, each on a new line, up to the end of the turn.
+  Id CallsOnLines(const ChatRequest& request, std::span<const Json* const> tools) {
+    if (!AllowsCalls(request, tools)) return Grammar::kNever;
+    const Id call = g_.One(kOpenSymbol, AnyCall(request, tools));
+    return g_.Call(call, AllowsSeveral(request)
+                             ? g_.Repeat(g_.One('\n', call), 0, Grammar::kUnbounded, End())
+                             : End());
+  }
+
+  // Matches the response of a format that has no markup around its content. `calls` ends the turn.
+  Id ContentOrCalls(const ChatRequest& request, Id calls) {
+    if (request.ForcesCall()) return calls;
+    return g_.Choice({calls, Content(request.response_format, request.response_schema,
+                                     request.response_schema_path, g_.Choice({End(), calls}))});
   }
 
   // Unless it is strict, a schema that cannot be enforced takes any value.
@@ -89,5 +112,8 @@ class TurnBuilder {
 
 // Returns the builder for K3's nested tags, from kimi_k3_grammar.cc.
 std::unique_ptr<TurnBuilder> MakeTagBuilder(const ReserveMemory& reserve);
+// These return the builders of element_grammar.cc.
+std::unique_ptr<TurnBuilder> MakeXmlBuilder(const ReserveMemory& reserve);
+std::unique_ptr<TurnBuilder> MakeDsmlBuilder(const ReserveMemory& reserve);
 
 }  // namespace sluice

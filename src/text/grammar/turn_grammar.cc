@@ -1,38 +1,89 @@
 #include "text/grammar/turn_grammar.h"
 
+#include "text/chat/calls/json_calls.h"
 #include "text/grammar/turn_builder.h"
 
 namespace sluice {
 namespace {
 
 // The grammar of ChatML and the formats like it, whose tool calls are JSON between two markers.
-class RoleBuilder final : public TurnBuilder {
+class RoleBuilder : public TurnBuilder {
+ public:
   using TurnBuilder::TurnBuilder;
 
-  Id Reasoning(Id next) override { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
-
-  Id Response(const ChatRequest& request, std::span<const Json* const> tools) override {
-    Id calls = Grammar::kNever;
-    if (!tools.empty() && request.tool_choice != ToolChoice::kNone) {
-      const Id call = AnyCall(request, tools);
-      calls = g_.Call(call, AllowsSeveral(request)
-                                ? g_.Repeat(g_.One('\n', g_.Call(call, Grammar::kReturn)), 0,
-                                            Grammar::kUnbounded, End())
-                                : End());
-    }
-    if (request.ForcesCall()) return calls;
-    return g_.Choice({calls, Content(request.response_format, request.response_schema,
-                                     request.response_schema_path, g_.Choice({End(), calls}))});
-  }
-
-  Id Call(const std::string& name, const Schema& parameters) override {
-    const Id end = g_.Literal("}\n", g_.One(kSeparatorSymbol, Grammar::kReturn));
-    return g_.Literal(fmt::format("\n{{\"name\": {}, \"arguments\": ", QuoteJson(name)),
+ protected:
+  Id CallObject(const std::string& name, const Schema& parameters, Id next) {
+    const Id end = g_.One('}', next);
+    return g_.Literal(fmt::format("{{\"name\": {}, \"arguments\": ", QuoteJson(name)),
                       parameters.value().members().empty()
                           ? g_.Literal("{}", end)
                           : ArgumentValue(parameters, {kObjectType}, end));
   }
+
+ private:
+  Id Reasoning(Id next) override { return PaddedReasoning(next); }
+
+  Id Response(const ChatRequest& request, std::span<const Json* const> tools) override {
+    return ContentOrCalls(request, CallsOnLines(request, tools));
+  }
+
+  Id Call(const std::string& name, const Schema& parameters) override {
+    const Id end = g_.One('\n', g_.One(kSeparatorSymbol, Grammar::kReturn));
+    return g_.One('\n', CallObject(name, parameters, end));
+  }
 };
+
+// The grammar of a turn whose tool calls are one JSON list, after a marker that the model may also
+// spell out at the beginning of its turn.
+class CallListBuilder final : public RoleBuilder {
+  using RoleBuilder::RoleBuilder;
+
+  Id Response(const ChatRequest& request, std::span<const Json* const> tools) override {
+    if (tools.empty()) return ContentOrCalls(request, Grammar::kNever);
+    Id list = Grammar::kNever;
+    if (AllowsCalls(request, tools)) {
+      const Id call = AnyCall(request, tools), end = g_.One(']', End());
+      list = g_.One(
+          '[', AllowsSeveral(request) ? schemas_.syntax().List(call, end) : g_.Call(call, end));
+    }
+    const Id marked = g_.One(kOpenSymbol, list), spelled = g_.Literal(kSpelledListOpening, list);
+    if (request.ForcesCall() || request.response_format != ResponseFormat::kText)
+      return g_.Choice({spelled, ContentOrCalls(request, marked)});
+    return g_.Choice(
+        {spelled, TextNotStartingWith(kSpelledListOpening, g_.Choice({End(), marked}))});
+  }
+
+  Id Call(const std::string& name, const Schema& parameters) override {
+    return CallObject(name, parameters, Grammar::kReturn);
+  }
+
+  Id TextNotStartingWith(std::string_view word, Id next) {
+    const Id free = Text(next);
+    Id rest = Grammar::kNever;
+    for (auto each = word.rbegin(); each != word.rend(); ++each) {
+      const auto byte = static_cast<uint8_t>(*each);
+      rest = g_.Choice(
+          {next, g_.One(byte, rest), g_.Range(0, byte - 1, free), g_.Range(byte + 1, 0xFF, free)});
+    }
+    return rest;
+  }
+};
+
+std::unique_ptr<TurnBuilder> MakeBuilder(ChatFormat::Syntax syntax, const ReserveMemory& reserve) {
+  switch (syntax) {
+    case ChatFormat::Syntax::kTags:
+      return MakeTagBuilder(reserve);
+    case ChatFormat::Syntax::kXmlCalls:
+      return MakeXmlBuilder(reserve);
+    case ChatFormat::Syntax::kDsml:
+      return MakeDsmlBuilder(reserve);
+    case ChatFormat::Syntax::kCallList:
+      return std::make_unique<CallListBuilder>(reserve);
+    case ChatFormat::Syntax::kRoles:
+      break;
+  }
+  return std::make_unique<RoleBuilder>(reserve);
+}
 
 }  // namespace
 
@@ -49,9 +100,7 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
          "a partial message cannot be continued under response_format, tool_choice, strict tools "
          "or a thinking budget.");
   }
-  const std::unique_ptr<TurnBuilder> builder = syntax == ChatFormat::Syntax::kRoles
-                                                   ? std::make_unique<RoleBuilder>(reserve)
-                                                   : MakeTagBuilder(reserve);
+  const std::unique_ptr<TurnBuilder> builder = MakeBuilder(syntax, reserve);
   const Grammar::Id response =
       limits_response ? builder->Response(request, tools) : builder->Anything();
   return builder->Finish(thinking ? builder->Reasoning(response) : response);

@@ -1,5 +1,5 @@
 # The trained demo model, and the other families against transformers.
-set(names demo folders random)
+set(names chat_formats demo folders random)
 if(NOT SLUICE_SANITIZE)
   list(APPEND names public)
 endif()

@@ -29,7 +29,7 @@ class FamilyCase(Case):
         values = [value for row in rows for value in row]
         self.assertLess(max(abs(a - b) for a, b in zip(values, expected, strict=True)), 1e-3)
 
-    def tokenize(self, model, lines):
+    def tokenize(self, model, lines, *flags):
         text = "\n".join(map(json.dumps, lines)).encode()
-        output = self.sluice("tokenize", model, "--jsonl", stdin=text).stdout
+        output = self.sluice("tokenize", model, "--jsonl", *flags, stdin=text).stdout
         return [json.loads(line)["ids"] for line in output.splitlines()]

@@ -8,10 +8,17 @@ import unittest
 from family_case import DATA, FamilyCase
 from harness import ROOT, command, read_npy
 from public_models import GRANITE, MODELS, SMOL
+from serving import ServerCase, user
 
 
-class Public(FamilyCase):
-    def check(self, name, *flags):
+def tool(name, description, key):
+    parameters = {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+class Public(FamilyCase, ServerCase):
+    def pulled(self, name):
         model = ROOT / "build" / "models" / name.split("/")[1]
         model.parent.mkdir(parents=True, exist_ok=True)
         if not (model / "model.safetensors").exists():
@@ -20,6 +27,10 @@ class Public(FamilyCase):
             if result.returncode != 0 and not os.environ.get("SLUICE_REQUIRE_REFERENCE"):
                 self.skipTest(result.stderr)
             self.assertEqual(result.returncode, 0, result.stderr)
+        return model
+
+    def check(self, name, *flags):
+        model = self.pulled(name)
         stem = DATA / name.split("/")[1]
         expected = json.loads(stem.with_name(stem.name + ".json").read_text())
         lines = [{"request": {"messages": expected["messages"]}}]
@@ -47,3 +58,26 @@ class Public(FamilyCase):
     @unittest.skipUnless(os.environ.get("SLUICE_LARGE_MODELS"), "set SLUICE_LARGE_MODELS")
     def test_so_does_granite(self):
         self.check(GRANITE)
+
+    @unittest.skipUnless(os.environ.get("SLUICE_LARGE_MODELS"), "set SLUICE_LARGE_MODELS")
+    def test_granite_chooses_a_tool_calls_it_and_uses_the_result(self):
+        self.model = self.pulled(GRANITE)
+        server = self.serve()
+        tools = [
+            tool("get_stock_price", "Get the price of a stock", "ticker"),
+            tool("get_weather", "Get the current weather in a city", "city"),
+        ]
+
+        def answer(messages, **more):
+            body = {"messages": messages, "tools": tools, "temperature": 0, "max_tokens": 60}
+            return server.json("/v1/chat/completions", body | more)["choices"][0]
+
+        question = user("What is the weather in Paris?")
+        for more in {"tool_choice": "required"}, {"parallel_tool_calls": False}, {}:
+            choice = answer(question, **more)
+            self.assertEqual(choice["finish_reason"], "tool_calls")
+            [call] = choice["message"]["tool_calls"]
+            self.assertEqual(call["function"]["name"], "get_weather")
+            self.assertEqual(json.loads(call["function"]["arguments"]), {"city": "Paris"})
+        result = {"role": "tool", "tool_call_id": call["id"], "content": '{"celsius": 17}'}
+        self.assertIn("17", answer([*question, choice["message"], result])["message"]["content"])

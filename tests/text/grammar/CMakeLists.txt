@@ -1,3 +1,3 @@
-sluice_test(grammar SOURCES grammar_test.cc LIBRARIES sluice_grammar)
+sluice_test(grammar SOURCES call_grammar_test.cc grammar_test.cc LIBRARIES sluice_grammar)
 
 sluice_fuzzer(schema schema_fuzzer.cc sluice_grammar)

@@ -126,7 +126,8 @@ TEST(Schema, ARefusalOfMemoryEndsTheCompilingAlsoOfAToolThatIsNotStrict) {
       R"({"messages": [{"role": "user", "content": "Hi"}], "tool_choice": "required", "tools": [
         {"function": {"name": "a", "parameters": {"properties": {"n": {"const": ")" +
       std::string(20000, 'x') + R"("}}}}}]})"));
-  for (const auto syntax : {ChatFormat::Syntax::kTags, ChatFormat::Syntax::kRoles}) {
+  using enum ChatFormat::Syntax;
+  for (const auto syntax : {kTags, kRoles, kXmlCalls, kCallList, kDsml}) {
     size_t reserved = 0;
     const auto grammar =
         TurnGrammar(request, syntax, [&](size_t bytes) { reserved = std::max(reserved, bytes); });

@@ -174,7 +174,8 @@ void WriteLeadingNotes(const ChatRequest& request, MarkupWriter& out) {
     WriteNote("tool-declare", fmt::format(kToolsNote, PrintJson(Json::Array(request.tools))), out);
   }
   if (request.effort != Effort::kNone) {
-    WriteNote("thinking-effort", fmt::format(kEffortNote, EffortName(request.effort)), out);
+    const Effort effort = request.effort == Effort::kDefault ? Effort::kMax : request.effort;
+    WriteNote("thinking-effort", fmt::format(kEffortNote, EffortName(effort)), out);
   }
 }
 

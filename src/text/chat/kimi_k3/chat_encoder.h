@@ -20,7 +20,7 @@ class ChatEncoder final : public ChatFormat {
   ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
                              Effort effort) const override;
   TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
-  std::unique_ptr<TurnParser> NewParser(bool thinking) const override {
+  std::unique_ptr<TurnParser> NewParser(bool thinking, const ToolTypes* /*tools*/) const override {
     return std::make_unique<OutputParser>(tokenizer_, thinking);
   }
 

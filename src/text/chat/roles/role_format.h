@@ -17,7 +17,7 @@ class RoleFormat final : public ChatFormat {
   // MissingMarker must find none missing.
   RoleFormat(const Tokenizer& tokenizer, RoleStyle style);
 
-  Syntax syntax() const override { return Syntax::kRoles; }
+  Syntax syntax() const override;
   const ControlTokens& control() const override { return control_; }
   Effort EffortFor(Effort asked) const override;
   ChatPrompt Compose(const ChatRequest& request) const override;
@@ -25,7 +25,7 @@ class RoleFormat final : public ChatFormat {
                              Effort effort) const override;
   void DropOldReasoning(std::vector<TokenId>& prompt) const override;
   TurnMarks FindMarks(std::span<const TokenId> prompt) const override;
-  std::unique_ptr<TurnParser> NewParser(bool thinking) const override;
+  std::unique_ptr<TurnParser> NewParser(bool thinking, const ToolTypes* tools) const override;
 
  private:
   const Tokenizer& tokenizer_;

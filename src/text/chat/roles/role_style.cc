@@ -27,6 +27,13 @@ constexpr KnownTemplate kKnownTemplates[] = {
     {0x43c4bab16fef9c75, "qwen3-thinking"},      // Qwen3-Thinking-2507.
     {0xe3f8230dfd1e9245, "chatml"},              // Unsloth's rewriting of plain ChatML.
     {0xabe9169f6607eb23, "qwen3"},               // Unsloth's rewriting of Qwen3's.
+    {0xd706afa67eaf8f7d, "qwen3.5"},
+    {0xc58c150fb23a0545, "qwen3.6"},  // Qwen3.6, as first published.
+    {0x5f56d17459f9ecc2, "qwen3.6"},  // Qwen3.6, revised to mark the assistant's text.
+    {0x2d02fec664ccb3dc, "qwen3.8"},  // Qwen3.8, as first published.
+    {0x104480a0f3629f4f, "qwen3.8"},  // Qwen3.8, revised to mark the assistant's text.
+    {0xf9e04b0e6b6e6b5f, "qwen3-coder"},
+    {0xacab52be8a655828, "qwen3-coder-next"},
     {0xa7d48193290687bb, "granite-3.0"},
     {0xe99624eeeb858416, "granite-3.1"},
     {0x4b28c482c43a44c5, "kimi-linear"},
@@ -48,25 +55,40 @@ std::vector<RoleStyle> MakeRoleStyles() {
            .after_end = "\n",
            .end_of_text = "<|endoftext|>"};
   add("chatml");
-  style.calls_tools = true;
+  style.call_opening = "<tool_call>";
+  style.call_closing = "</tool_call>";
+  const RoleStyle with_tools = style;
   add("qwen2.5").respaces_arguments = true;
   add("qwen3-instruct");
   style.keeps_reasoning = true;
   add("qwen3-instruct-old");
   add("qwen3").thinking = RoleStyle::Thinking::kOnRequest;
+  style.opens_reasoning = true;
   add("qwen3-thinking").thinking = RoleStyle::Thinking::kAlways;
+
+  style.layout = RoleStyle::Layout::kQwen35;
+  style.thinking = RoleStyle::Thinking::kOnRequest;
+  style.trims_content = true;
+  add("qwen3.5").python_scalars = true;
+  add("qwen3.6").old_reasoning = RoleStyle::OldReasoning::kKeptOnRequest;
+  style.names_effort = true;
+  add("qwen3.8").old_reasoning = RoleStyle::OldReasoning::kKeptByDefault;
+
+  style = with_tools;
+  style.layout = RoleStyle::Layout::kQwenCoder;
+  add("qwen3-coder-next");
+  style.ends_results_with_line = true;
+  add("qwen3-coder").python_scalars = true;
 
   style = {.system = "<|start_of_role|>",
            .user = "<|start_of_role|>",
            .assistant = "<|start_of_role|>",
            .after_role = "<|end_of_role|>",
            .end = "<|end_of_text|>",
-           .after_end = "\n"};
-  add("granite-3.0");
-  style.default_system_message =
-      "Knowledge Cutoff Date: April 2024.\nToday's Date: {date}.\n"
-      "You are Granite, developed by IBM. You are a helpful AI assistant.";
-  add("granite-3.1").dates_system_message = true;
+           .after_end = "\n",
+           .call_opening = "<|tool_call|>"};
+  add("granite-3.0").layout = RoleStyle::Layout::kGranite30;
+  add("granite-3.1").layout = RoleStyle::Layout::kGranite31;
 
   style = {.system = "<|im_system|>",
            .user = "<|im_user|>",

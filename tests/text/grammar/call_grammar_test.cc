@@ -1,0 +1,166 @@
+// The grammars of tool calls, held against the parsers that read what they allow.
+
+#include <random>
+
+#include <gmock/gmock.h>
+
+#include "support/errors.h"
+#include "text/grammar/matcher.h"
+#include "text/grammar/parameter_types.h"
+#include "text/grammar/turn_grammar.h"
+#include "text/marker_formats.h"
+
+namespace sluice::test {
+namespace {
+
+// One request's grammar in one format, in terms of that format's tokens.
+class Turn {
+ public:
+  Turn(std::string_view format, std::string_view function, std::string_view more)
+      : format_(format),
+        request_(ParseChatRequest(ParseJson(fmt::format(
+            R"({{"messages": [{{"role": "user", "content": ""}}], "reasoning_effort": "none",
+                 "tools": [{{"function": {{"name": "f", {}}}}}], {}}})",
+            function, more)))),
+        grammar_(TurnGrammar(request_, format_->syntax())),
+        matcher_(*grammar_) {}
+
+  bool Allows(std::string_view text) {
+    return After(matcher_.start(), format_.Ids(text)) != Matcher::kDead;
+  }
+
+  // Returns the calls of a random turn, which is rich in text that could confuse a parser.
+  std::vector<ToolCall> RandomCalls(std::mt19937& random) {
+    constexpr std::string_view kPieces[] = {
+        "</parameter>", "\n</parameter>\n", "</parameter", "<", "</", "\n", "\"", "null",
+        "None",         "</function>",      "1",           "é", " ",  "]",  "}",  "</｜DSML｜",
+        "<parameter=",  "</tool_call>"};
+    std::vector<TokenId> ids;
+    for (Matcher::State state = matcher_.start();
+         ids.empty() || !format_->control().IsStop(ids.back());) {
+      std::vector<TokenId> next = {static_cast<TokenId>(random() % 263)};
+      if (const std::optional<Symbol> only = matcher_.Only(state); only && *only < kOpenSymbol) {
+        next = {*only};
+      } else if (random() % 4 != 0) {
+        next = format_.Ids(kPieces[random() % std::size(kPieces)]);
+      }
+      if (const Matcher::State after = After(state, next); after != Matcher::kDead) {
+        state = after;
+        ids.insert(ids.end(), next.begin(), next.end());
+      }
+    }
+    const ToolTypes tools = ToolTypesOf(request_);
+    const OutputMessage message = format_.Parse(ids, /*thinking=*/false, &tools).message;
+    EXPECT_EQ(message.content, "") << format_.tokenizer().Decode(ids);
+    return message.tool_calls;
+  }
+
+ private:
+  Matcher::State After(Matcher::State state, std::span<const TokenId> ids) {
+    const ControlTokens& control = format_->control();
+    for (const TokenId id : ids) {
+      if (id >= 256 && id != control.open && id != control.separator && !control.IsStop(id))
+        return Matcher::kDead;
+      const Symbol marker = id == control.open        ? kOpenSymbol
+                            : id == control.separator ? kSeparatorSymbol
+                                                      : kEndSymbol;
+      state = matcher_.Next(state, id < 256 ? static_cast<Symbol>(id) : marker);
+    }
+    return state;
+  }
+
+  NamedFormat format_;
+  ChatRequest request_;
+  std::shared_ptr<const Grammar> grammar_;
+  Matcher matcher_;
+};
+
+constexpr std::string_view kOneCall = R"("tool_choice": "required", "parallel_tool_calls": false)";
+
+bool FitsSchema(const Grammar& json, std::string_view arguments) {
+  Matcher matcher(json);
+  Matcher::State state = matcher.start();
+  for (const char byte : arguments) state = matcher.Next(state, static_cast<uint8_t>(byte));
+  return matcher.Next(state, kEndSymbol) != Matcher::kDead;
+}
+
+TEST(CallGrammar, WhatItAllowsParsesToArgumentsThatFitTheSchema) {
+  constexpr std::string_view kSchemas[] = {
+      R"({"properties": {"a": {"type": "string"}, "b": {"minLength": 14},
+          "c": {"maxLength": 20}}, "required": ["a", "b", "c"]})",
+      R"({"properties": {"a": {"type": ["string", "null"]}, "b": {"items": {"type": "string"}},
+          "c": {"enum": ["1", 2, "true", "null", "x\n"]}, "d": {"enum": ["</parameter>", "null"]},
+          "e": {"type": ["string", "integer"], "minimum": 5}}, "required": ["a", "c", "d", "e"]})",
+      R"({"anyOf": [{"$ref": "#/$defs/x"}, {"properties": {"a": {"const": "7"}}, "required": ["a"]}],
+          "$defs": {"x": {"properties": {"a": {"const": 1}}, "required": ["a"]}}})",
+      R"({"type": "object", "additionalProperties": {"enum": ["1", "2"]}})"};
+  std::mt19937 random(1);
+  for (const std::string_view schema : kSchemas) {
+    const auto json = TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema));
+    for (const char* format : {"qwen3.6", "qwen3-coder", "deepseek-v4", "granite-3.1"}) {
+      Turn turn(format, fmt::format(R"("strict": true, "parameters": {})", schema), kOneCall);
+      for (int round = 0; round < 8; ++round) {
+        const std::vector<ToolCall> calls = turn.RandomCalls(random);
+        ASSERT_EQ(calls.size(), 1);
+        EXPECT_TRUE(FitsSchema(*json, calls[0].arguments)) << format << ": " << calls[0].arguments;
+      }
+    }
+  }
+}
+
+TEST(CallGrammar, AnXmlStringMayHoldAnyMarkupButItsOwnClosingTag) {
+  Turn turn("qwen3.6",
+            R"("parameters": {"properties": {"a": {"minLength": 1}}, "required": ["a"]})",
+            R"("tool_choice": "required")");
+  const auto call = [](std::string_view value) {
+    return fmt::format(
+        "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>",
+        value);
+  };
+  for (const char* value : {"<p>é</p>\n", "<</</parameters> </par"})
+    EXPECT_TRUE(turn.Allows(call(value) + '\n' + call("x") + "<|im_end|>")) << value;
+  for (const char* value : {"", "a</parameter>", "<</p</parameter>b"})
+    EXPECT_FALSE(turn.Allows(call(value))) << value;
+}
+
+TEST(CallGrammar, DsmlCallsFollowTheContentAsTheEncoderWritesThem) {
+  const std::string start = "So\n\n<｜DSML｜tool_calls>\n",
+                    end = "</｜DSML｜tool_calls><｜end▁of▁sentence｜>";
+  const std::string call = "<｜DSML｜invoke name=\"f\">\n\n</｜DSML｜invoke>\n";
+  Turn one("deepseek-v4", R"("strict": false)", R"("parallel_tool_calls": false)");
+  EXPECT_TRUE(one.Allows(start + call + end));
+  EXPECT_FALSE(one.Allows(start + call + call));
+  EXPECT_TRUE(
+      Turn("deepseek-v4", R"("strict": true)", R"("n": 1)").Allows(start + call + call + end));
+  EXPECT_FALSE(Turn("deepseek-v4", R"("strict": true)", R"("tool_choice": "none")").Allows(start));
+}
+
+TEST(CallGrammar, SpellingOutGranitesMarkerDoesNotEscapeTheRules) {
+  Turn strict("granite-3.1", R"("strict": true)", R"("n": 1)");
+  EXPECT_TRUE(strict.Allows(R"(<tool_call>[{"name": "f", "arguments": {}}, {"name": "f")"));
+  EXPECT_FALSE(strict.Allows(R"(<tool_call>[{"name": "g")"));
+  EXPECT_TRUE(strict.Allows("<tool> and <tool_call><|end_of_text|>"));
+  EXPECT_FALSE(
+      Turn("granite-3.1", R"("strict": true)", R"("tool_choice": "none")").Allows("<tool_call>"));
+}
+
+TEST(CallGrammar, OnlyAStrictToolIsRefusedForWhatElementsCannotExpress) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"properties": {"a>b": {}}})", R"(the key "a>b")"},
+      {R"({"enum": [{"a": 1}]})", "enum is supported for an argument"},
+      {R"({"properties": {"a": {"pattern": "x"}}})", "pattern"},
+      {R"({"properties": {"a": {"type": "text"}}})", "not a type"},
+      {R"({"properties": {"a": false}, "required": ["a"]})", "no value fits"}};
+  std::mt19937 random(1);
+  for (const char* format : {"qwen3.6", "deepseek-v4"}) {
+    for (const auto& each : cases) {
+      const std::string parameters = fmt::format(R"("parameters": {})", each.first);
+      EXPECT_THAT([&] { Turn(format, parameters + R"(, "strict": true)", kOneCall); },
+                  FailsWith(ErrorKind::kInput, each.second));
+      EXPECT_TRUE(IsJson(Turn(format, parameters, kOneCall).RandomCalls(random).at(0).arguments));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sluice::test
