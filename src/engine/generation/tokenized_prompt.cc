@@ -28,8 +28,10 @@ void TokenizedPrompt::Append(const TextProcessor& processor, const ChatPrompt& m
 }
 
 TokenizedPrompt TokenizePrompt(const TextProcessor& processor, const ChatRequest& chat) {
-  // This throws if the model cannot take images, with a clearer message than the chat format's.
-  if (std::ranges::any_of(chat.messages, &ChatMessage::HasImages))
+  // This throws if the model's vision tower is missing or faulty. A format without images refuses
+  // them itself, whatever config.json says of a tower.
+  if (processor.format().has_images() &&
+      std::ranges::any_of(chat.messages, &ChatMessage::HasImages))
     processor.vision_support().config();
   TokenizedPrompt tokenized;
   tokenized.Append(processor, processor.format().Compose(chat));

@@ -74,6 +74,7 @@ class ChatFormat {
 
   virtual Syntax syntax() const = 0;
   virtual const ControlTokens& control() const = 0;
+  virtual bool has_images() const { return false; }
   // Returns the effort that the model will use when a request asks for `asked`.
   virtual Effort EffortFor(Effort asked) const {
     return asked == Effort::kDefault ? Effort::kMax : asked;

@@ -30,7 +30,8 @@ void PromptWriter::Flush() {
 
 std::string TextOf(const ChatMessage& message, std::string_view separator) {
   if (message.HasImages())
-    Fail(ErrorKind::kInput, "Sluice reads no images in this model's chat format. Send text only.");
+    Fail(ErrorKind::kInput,
+         "images cannot be read: this model has no vision tower that Sluice runs. Send text only.");
   std::string text;
   for (const ContentPart& part : message.content) {
     if (&part != &message.content.front()) text += separator;

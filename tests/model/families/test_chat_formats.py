@@ -45,6 +45,8 @@ class Formats(ServerCase):
         self.model.mkdir()
         for path in (DATA / "qwen3_moe").iterdir():
             (self.model / path.name).symlink_to(path)
+        config = json.loads((self.model / "config.json").read_text())
+        self.replace("config.json", json.dumps(config | {"vision_config": {"depth": 27}}).encode())
         write_byte_tokenizer(self.model, markers)
         self.serve(*flags, script={"High tide?": said})
         self.check_a_free_call(reasoning)
@@ -86,7 +88,7 @@ class Formats(ServerCase):
         image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
         response = self.server.ask(CHAT, {"messages": user([image])})
         self.assertEqual(response.status, 400)
-        self.assertIn(b"images cannot be read", response.body)
+        self.assertIn(b"no vision tower that Sluice runs", response.body)
 
     def test_qwen38(self):
         self.check(CHATML, ["--chat-format", "qwen3.8"], "Hm\n</think>\n\n" + XML_CALL, "Hm")

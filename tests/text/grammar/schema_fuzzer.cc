@@ -1,4 +1,5 @@
 // Any schema is refused, or gives a grammar in which a walk never gets stuck, and ends in JSON.
+// As a tool's parameters, it gives grammars of calls in which a walk never gets stuck either.
 
 #include <cstdint>
 #include <random>
@@ -11,7 +12,7 @@ namespace {
 
 using namespace sluice;
 
-void Walk(const Grammar& grammar, std::mt19937& random) {
+void Walk(const Grammar& grammar, bool is_json, std::mt19937& random) {
   Matcher matcher(grammar);
   std::string text;
   for (Matcher::State state = matcher.start(); text.size() < 200;) {
@@ -23,7 +24,7 @@ void Walk(const Grammar& grammar, std::mt19937& random) {
       next = matcher.Next(state, symbol = (first + i) % kSymbolCount);
     }
     if (symbol == kEndSymbol) {
-      SLUICE_CHECK(IsJson(text));
+      SLUICE_CHECK(!is_json || IsJson(text));
       return;
     }
     text += static_cast<char>(symbol);
@@ -37,7 +38,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const Json schema = ParseJson({reinterpret_cast<const char*>(data), size});
     std::mt19937 random(size);
-    Walk(*TextGrammar(ResponseFormat::kJsonSchema, schema), random);
+    const Json function = Json::Object({{"name", Json::String("f")},
+                                        {"parameters", schema},
+                                        {"strict", Json::Boolean(size % 4 < 2)}});
+    const ChatRequest request = {.effort = Effort::kNone,
+                                 .tools = {Json::Object({{"function", function}})},
+                                 .tool_choice = ToolChoice::kRequired};
+    if (size % 3 == 0) {
+      const auto syntax = size % 2 == 0 ? ChatFormat::Syntax::kXmlCalls : ChatFormat::Syntax::kDsml;
+      Walk(*TurnGrammar(request, syntax), /*is_json=*/false, random);
+    }
+    Walk(*TextGrammar(ResponseFormat::kJsonSchema, schema), /*is_json=*/true, random);
   } catch (const Error& error) {
     SLUICE_CHECK(error.kind() == ErrorKind::kInput);
   }

@@ -64,11 +64,12 @@ ChatPrompt DeepSeekFormat::ComposeNextTurn(std::span<const TokenId> generated,
 
 void DeepSeekFormat::DropOldReasoning(std::vector<TokenId>& prompt) const {
   const TokenId opening[] = {assistant_, think_};
-  const auto found = std::ranges::search(prompt, opening);
-  const auto end = std::find(found.end(), prompt.end(), control_.end_of_message);
+  const auto turn =
+      std::search(prompt.begin(), prompt.end(), std::begin(opening), std::end(opening));
+  const auto end = std::find(turn, prompt.end(), control_.end_of_message);
   // The new turn's own <think> is not followed by an end token, and must stay.
   if (end == prompt.end()) return;
-  const auto think = found.end() - 1, close = std::find(think, end, control_.close);
+  const auto think = turn + 1, close = std::find(think, end, control_.close);
   if (close == end) {
     *think = control_.close;  // The model answered without leaving its reasoning.
   } else {

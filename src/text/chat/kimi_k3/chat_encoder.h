@@ -15,6 +15,7 @@ class ChatEncoder final : public ChatFormat {
 
   Syntax syntax() const override { return Syntax::kTags; }
   const ControlTokens& control() const override { return control_; }
+  bool has_images() const override { return true; }
   // Throws kInput if there is no telling which tool a result came from.
   ChatPrompt Compose(const ChatRequest& request) const override;
   ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
