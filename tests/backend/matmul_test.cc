@@ -18,7 +18,16 @@ struct Packed {
   std::vector<std::byte> data = {std::byte{}};
   std::vector<std::byte> scales;
 
-  Matrix matrix() const { return {format, &data[1], scales.data(), values.rows, values.cols}; }
+  fp8::Blocks blocks;
+
+  Matrix matrix() const {
+    return {.format = format,
+            .data = &data[1],
+            .scales = scales.data(),
+            .rows = values.rows,
+            .cols = values.cols,
+            .blocks = blocks};
+  }
 };
 
 float Mxfp4Value(unsigned code, int scale) {
@@ -50,6 +59,32 @@ Packed RandomWeights(std::mt19937& random, WeightFormat format, size_t rows, siz
     values[i] = static_cast<float>(code) * std::bit_cast<float>(scale << 16);
   }
   packed.data.shrink_to_fit();
+  return packed;
+}
+
+// The codes run through all bytes. Those for NaN have the values that the format gives them.
+Packed RandomFp8(std::mt19937& random, size_t rows, size_t cols, fp8::Blocks blocks) {
+  Packed packed = {.format = WeightFormat::kFp8, .values = {rows, cols}, .blocks = blocks};
+  const size_t across = DivideUp(cols, size_t{1} << blocks.log_cols);
+  std::vector<float> scales(across * DivideUp(rows, size_t{1} << blocks.log_rows));
+  for (float& scale : scales) {
+    const size_t shift = blocks.type == fp8::ScaleType::kE8m0 ? 23 : 32 - 8 * blocks.scale_bytes();
+    const auto bits = static_cast<uint32_t>((0x38000000 + random() % 0x4000000) >> shift);
+    scale = std::bit_cast<float>(bits << shift);
+    for (size_t i = 0; i < blocks.scale_bytes(); ++i)
+      packed.scales.push_back(std::byte(bits >> 8 * i));
+  }
+  for (size_t i = 0; i < rows * cols; ++i) {
+    const int code = static_cast<int>(i < 256 ? i : random() % 256), exponent = code >> 3 & 15;
+    const float size = std::ldexp(static_cast<float>((code & 7) + (exponent > 0 ? 8 : 0)),
+                                  std::max(exponent, 1) - 10);
+    packed.data.push_back(std::byte(code));
+    packed.values.values.push_back(
+        (code < 128 ? size : -size) *
+        scales[(i / cols >> blocks.log_rows) * across + (i % cols >> blocks.log_cols)]);
+  }
+  packed.data.shrink_to_fit();
+  packed.scales.shrink_to_fit();
   return packed;
 }
 
@@ -86,6 +121,31 @@ Table DecodeByMultiplying(const Matrix& weights) {
   Table identity = {weights.cols, weights.cols, std::vector<float>(weights.cols * weights.cols)};
   for (size_t i = 0; i < weights.cols; ++i) identity.values[i * weights.cols + i] = 1;
   return MatMul(weights, identity);
+}
+
+TEST(MatMul, Fp8HasItsExactValuesWithAnyScalesAndFromAnyRow) {
+  using enum fp8::ScaleType;
+  std::mt19937 random(2);
+  for (const auto& [blocks, cols] : {std::pair(fp8::Blocks{7, 7, kBf16}, 640),
+                                     {{7, 7, kE8m0}, 1152},
+                                     {{0, 5, kF32}, 96},
+                                     {{3, 8, kE8m0}, 288},
+                                     {{5, 6, kBf16}, 8256}}) {
+    const size_t outputs = cols > 8000 ? 40 : 170, skipped = 29;
+    const Packed weights = RandomFp8(random, outputs, cols, blocks);
+    const Table later = {outputs - skipped,
+                         weights.values.cols,
+                         {weights.values.values.begin() + static_cast<ptrdiff_t>(skipped * cols),
+                          weights.values.values.end()}};
+    for (const size_t rows : {1, 3, 9, 75}) {
+      const Table x = RandomTable(random, cols > 8000 ? rows % 10 : rows, cols);
+      const Matrix view = weights.matrix().Rows(skipped, later.rows);
+      EXPECT_TRUE(MatMul(view, x).Bits() == FixedOrderMatMul(later, x).Bits())
+          << rows << " x " << cols;
+    }
+    const Table x = RandomTable(random, 2, cols);
+    EXPECT_TRUE(MatMul(weights.matrix(), x).Bits() == FixedOrderMatMul(weights.values, x).Bits());
+  }
 }
 
 TEST(MatMul, HasTheFixedOrdersBitsAtEveryShape) {

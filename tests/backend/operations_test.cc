@@ -59,6 +59,34 @@ TEST(Operations, SigmoidSaturatesAndKeepsNan) {
   EXPECT_TRUE(std::isnan(out(0, 4)));
 }
 
+TEST(Operations, AClampCutsTheGateAboveAndTheUpBranchOnBothSides) {
+  const Table gate = Sweep();
+  Table up = Sweep();
+  std::ranges::rotate(up.values, up.values.begin() + std::ssize(up.values) / 3);
+  const Table out = OnEveryBackend([&](Machine& device) {
+    const Tensor tensor = device.Put(gate);
+    device->Glu(tensor, device.Put(up), {.clamp = 2});
+    return tensor;
+  });
+  const auto expected = [&](size_t r, size_t c) {
+    const double g = std::min(gate(r, c), 2.0);
+    return g * Sigmoid(g) * std::clamp(up(r, c), -2.0, 2.0);
+  };
+  ExpectClose(out, expected, 8 * kUlp, 1e-30);
+}
+
+TEST(Operations, SqrtSoftplusKeepsItsPrecisionFarBelowZero) {
+  const Table x = Sweep();
+  const Table out = OnEveryBackend([&](Machine& device) {
+    const Tensor tensor = device.Put(x);
+    device->SqrtSoftplus(tensor);
+    return tensor;
+  });
+  ExpectClose(
+      out, [&](size_t r, size_t c) { return std::sqrt(std::log1p(std::exp(x(r, c)))); }, 8 * kUlp,
+      1e-10);
+}
+
 TEST(Operations, GluWithAndWithoutCaps) {
   const Table gate = Sweep();
   Table up = Sweep();

@@ -60,9 +60,9 @@ class Errors(Case):
         self.assert_fails(run, 1, SHARD, "--allow-holes")
         self.sluice(*run, "--allow-holes")
 
-    def test_sparse_attention_is_refused_beyond_2048_positions(self):
+    def test_no_more_positions_are_taken_than_the_config_allows(self):
         config = json.loads((TINY / "config.json").read_text())
-        config["text_config"]["dsa_config"] = {"index_topk": 2048}
+        config["text_config"]["max_position_embeddings"] = 2048
         self.replace("config.json", json.dumps(config).encode())
         self.assert_fails(["run", self.model, "--ids", ids([1] * 2049)], 1, "2049", "2048")
         self.assert_fails(["run", self.model, "--ids", ids([1] * 2047), "-n", 3], 1, "2048")

@@ -32,7 +32,7 @@ class Tools(Case):
         self.sluice("synth", "hollow", hollow)
         self.assertEqual(len(list(hollow.glob("*.safetensors"))), 96)
         self.assert_fails(["run", hollow, "--ids", "3", "--memory", "2G"], 1, "2.44 GB", "--memory")
-        self.assert_fails(["synth", "hollow", hollow, "--from", TINY], 1, "another model")
+        self.assert_fails(["synth", "hollow", hollow, "--from", self.folder], 1, "no config.json")
         self.assert_fails(["synth", "slab", self.model], 1, self.model)
 
     def test_an_unfinished_stand_in_is_refused(self):

@@ -29,6 +29,7 @@ class Arm(unittest.TestCase):
             self.assertLess(max(abs(a - b) for a, b in pairs), 1e-3)
 
     def test_so_have_other_families_and_the_int8_spine(self):
-        for family, spine in ("qwen3_moe", "exact"), ("llama", "int8"), ("kimi_linear", "exact"):
+        exact = ["qwen3_moe", "kimi_linear", "deepseek_v4", "qwen4_exp"]
+        for family, spine in [("llama", "int8"), *((each, "exact") for each in exact)]:
             model = TINY.parent / "families" / family
             self.logits(model, spine, json.loads((model / "expected.json").read_text())["ids"])

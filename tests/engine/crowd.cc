@@ -49,8 +49,9 @@ Request RandomRequest(const std::deque<Member>& earlier, std::mt19937& random) {
   return request;
 }
 
-std::deque<Member> MakeCrowd(std::mt19937& random, size_t requests) {
-  Engine reference(Tiny(), {.device = "cpu", .threads = 1});
+std::deque<Member> MakeCrowd(const std::filesystem::path& model, std::mt19937& random,
+                             size_t requests) {
+  Engine reference(model, {.device = "cpu", .threads = 1});
   std::deque<Member> crowd;
   while (crowd.size() < requests) {
     Request request = RandomRequest(crowd, random);
@@ -83,7 +84,7 @@ void Judge(Member& member, CrowdTally& tally) {
 
 CrowdTally RunCrowd(Engine& engine, uint64_t seed, size_t requests) {
   std::mt19937 random(seed);
-  std::deque<Member> crowd = MakeCrowd(random, requests);
+  std::deque<Member> crowd = MakeCrowd(engine.checkpoint().folder, random, requests);
   Scheduler scheduler(engine);
   CrowdTally tally;
   // Seed 0 has them all at once, and in peace.

@@ -102,16 +102,24 @@ void ExpectWithin(double tolerance, std::span<const float> actual, const std::ve
   for (size_t i = 0; i < actual.size(); ++i) ASSERT_NEAR(actual[i], expected[i], tolerance) << i;
 }
 
-class GoldenPrompt : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Tiny, GoldenPrompt, testing::Values("p0.", "p1.", "p2.", "p3."));
+class GoldenPrompt : public testing::TestWithParam<std::tuple<const char*, std::string>> {};
+INSTANTIATE_TEST_SUITE_P(Tiny, GoldenPrompt,
+                         testing::Combine(testing::Values("k3-tiny", "k31-tiny"),
+                                          testing::Values("p0.", "p1.", "p2.", "p3.")),
+                         [](const auto& each) {
+                           const bool sparse =
+                               std::get<0>(each.param) == std::string_view("k31-tiny");
+                           return (sparse ? "K31" : "K3") + std::get<1>(each.param).substr(0, 2);
+                         });
 
 TEST_P(GoldenPrompt, HasMoonshotsLogitsTokensAndExperts) {
-  const Golden golden(Tiny());
-  Rig rig(Tiny());
+  const auto& [model, key] = GetParam();
+  const Golden golden(DataDir() / model);
+  Rig rig(DataDir() / model);
   const size_t vocabulary = rig.model.vocabulary;
-  const Tokens prompt = golden.Ints(GetParam() + "tokens");
+  const Tokens prompt = golden.Ints(key + "tokens");
   Recorder recorder = rig.Read(prompt);
-  ExpectWithin(1e-3, recorder.logits, golden.Floats(GetParam() + "logits"));
+  ExpectWithin(1e-3, recorder.logits, golden.Floats(key + "logits"));
 
   Tokens generated;
   while (true) {
@@ -120,9 +128,9 @@ TEST_P(GoldenPrompt, HasMoonshotsLogitsTokensAndExperts) {
     if (generated.size() == 32) break;
     rig.Run({recorder.With(std::span(generated).last(1))});
   }
-  EXPECT_EQ(generated, golden.Ints(GetParam() + "greedy_tokens"));
+  EXPECT_EQ(generated, golden.Ints(key + "greedy_tokens"));
   ExpectWithin(1e-3, std::span(recorder.logits).last(32 * vocabulary),
-               golden.Floats(GetParam() + "greedy_logits"));
+               golden.Floats(key + "greedy_logits"));
 
   std::vector<int32_t> ids;
   std::vector<float> weights;
@@ -134,8 +142,8 @@ TEST_P(GoldenPrompt, HasMoonshotsLogitsTokensAndExperts) {
       }
     }
   }
-  EXPECT_EQ(ids, golden.Ints(GetParam() + "route_ids"));
-  ExpectWithin(1e-4, weights, golden.Floats(GetParam() + "route_weights"));
+  EXPECT_EQ(ids, golden.Ints(key + "route_ids"));
+  ExpectWithin(1e-4, weights, golden.Floats(key + "route_weights"));
 }
 
 std::map<std::string, Settings> OtherSettings() {
@@ -167,6 +175,59 @@ TEST(Repeatable, LogitsHaveTheSameBitsHoweverTheyAreComputed) {
   const std::vector<float> expected = Rig(Tiny()).Read(tokens).logits;
   for (const auto& [name, settings] : OtherSettings()) {
     EXPECT_TRUE(SameBits(Rig(Tiny(), settings).Read(tokens).logits, expected)) << name;
+  }
+}
+
+class OtherFamilies : public testing::TestWithParam<std::string> {
+ protected:
+  static std::filesystem::path Model() {
+    return GetParam() == "k31" ? DataDir() / "k31-tiny" : DataDir() / "families" / GetParam();
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Of, OtherFamilies,
+                         testing::Values("k31", "deepseek_v4", "qwen3_5_moe", "qwen4_exp"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(OtherFamilies, HaveTheSameBitsHoweverTheyAreComputed) {
+  const Tokens tokens = RandomTokens(140, 1);
+  const std::vector<float> expected = Rig(Model()).Read(tokens).logits;
+  for (const auto& [name, settings] : OtherSettings())
+    EXPECT_TRUE(SameBits(Rig(Model(), settings).Read(tokens).logits, expected)) << name;
+}
+
+TEST_P(OtherFamilies, TakeBackAnyNumberOfSpeculativeRowsInAnyTiles) {
+  const Tokens tokens = RandomTokens(140, 2), wrong = RandomTokens(9, 3);
+  const std::vector<float> expected = Rig(Model()).Read(tokens).logits;
+  for (const double step_flops : {kWholeTiles, 1.0}) {
+    Rig rig(Model(), {.step_flops = step_flops});
+    Recorder recorder = rig.NewSequence();
+    for (size_t at = 0, right = 0; at + 10 < tokens.size();
+         at += 1 + right, right = (right + 3) % 10) {
+      Tokens drafted(&tokens[at], &tokens[at + 1 + right]);
+      drafted.insert(drafted.end(), wrong.begin() + static_cast<ptrdiff_t>(right), wrong.end());
+      Segment segment = recorder.With(drafted);
+      segment.speculative_rows = wrong.size();
+      rig.Run({segment});
+      rig.model.Keep(*rig.backend, recorder.sequence, right);
+      recorder.logits.resize((at + 1 + right) * rig.model.vocabulary);
+    }
+    EXPECT_TRUE(SameBits(recorder.logits, std::span(expected).first(recorder.logits.size())));
+  }
+}
+
+TEST_P(OtherFamilies, ForkAtAnyPositionAndSurviveADroppedNeighbour) {
+  const Tokens tokens = RandomTokens(140, 4), other = RandomTokens(300, 5);
+  Rig rig(Model());
+  const std::vector<float> expected = rig.Read(tokens).logits;
+  for (const size_t fork : {1, 6, 127, 128, 131}) {
+    Recorder dropped = rig.NewSequence(), parent = rig.NewSequence(), child = rig.NewSequence();
+    Segment rest = child.With(std::span(tokens).subspan(fork));
+    rest.parent = &parent.sequence;
+    Pass pass = rig.Start({dropped.With(other), parent.With(std::span(tokens).first(fork)), rest});
+    for (size_t step = 0; step < 3 + fork % 7; ++step) rig.Step(pass);
+    pass.Drop(dropped.sequence);
+    while (!pass.done()) rig.Step(pass);
+    EXPECT_TRUE(SameBits(child.logits, std::span(expected).last(child.logits.size()))) << fork;
   }
 }
 

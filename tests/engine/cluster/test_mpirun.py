@@ -11,9 +11,11 @@ from stand_in import HubCase
 
 
 class UnderMpirun(HubCase):
+    prompt = GOLDEN[1]["tokens"]
+
     def arguments(self, model):
         flags = ["-n", 5, "--seed", 1, "--no-prefixes", "--json", "--dump-logits", self.dump]
-        return ["run", model, "--ids", ids(GOLDEN[1]["tokens"]), *flags]
+        return ["run", model, "--ids", ids(self.prompt), *flags]
 
     def setUp(self):
         super().setUp()
@@ -38,6 +40,14 @@ class UnderMpirun(HubCase):
     def test_one_two_and_three_ranks_have_the_bits_of_one_process(self):
         for count in 1, 2, 3:
             self.assert_same_bits(*[TINY] * count)
+
+    def test_so_have_two_ranks_of_the_other_families(self):
+        names = ["k31-tiny", "families/deepseek_v4", "families/qwen3_5_moe", "families/qwen4_exp"]
+        for model in (TINY.parent / name for name in names):
+            self.prompt = range(3, 60)
+            self.sluice(*self.arguments(model))
+            self.expected = self.dump.read_bytes()
+            self.assert_same_bits(model, model)
 
     def test_a_slower_rank_gets_less(self):
         slow = [*self.arguments(self.model), "--simulate-drive", f"{self.model}:1M"]

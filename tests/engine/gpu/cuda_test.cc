@@ -22,7 +22,7 @@ class Cuda : public testing::Test {
 };
 
 constexpr WeightFormat kFormats[] = {WeightFormat::kBf16, WeightFormat::kMxfp4,
-                                     WeightFormat::kPacked};
+                                     WeightFormat::kPacked, WeightFormat::kFp8};
 
 Table Rounded(Table table) {
   for (float& value : table.values) {
@@ -62,7 +62,9 @@ TEST_F(Cuda, TensorCoresRoundOnlyTheInputsAndIgnoreTheBatch) {
   Machine cpu(MakeCpuBackend({.threads = 4}));
   for (const WeightFormat format : kFormats) {
     for (const auto& [outputs, cols] : {std::pair(1, 32), {301, 96}, {600, 1536}}) {
-      const RandomMatrix weights(format, outputs, cols, 1);
+      // FP8 weights with outliers have more bits than BF16.
+      const RandomMatrix weights(format, outputs, cols, 1,
+                                 format == WeightFormat::kFp8 && cols > 32);
       const Table x = RandomTable(random_, 270, cols);
       const Table expected = Times(cpu, *weights, Rounded(x), Precision::kFloat32, x.rows);
       for (const GpuOptions& setup : Setups()) {

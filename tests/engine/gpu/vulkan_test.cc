@@ -79,7 +79,8 @@ TEST_F(VulkanModels, HaveTheSameBitsInAnyModeBudgetCacheAndBatch) {
 
 TEST_F(VulkanModels, OfTheOtherFamiliesAreCloseToTheCpusWithEitherSpine) {
   const Request request = Ask({3, 1, 4, 1, 5, 9, 2, 6}, 2);
-  for (const char* family : {"llama", "qwen3_moe", "granitemoe"}) {
+  for (const char* family :
+       {"llama", "qwen3_moe", "granitemoe", "deepseek_v4", "qwen3_5_moe_fp8", "qwen4_exp"}) {
     for (const SpineForm spine : {SpineForm::kExact, SpineForm::kInt8}) {
       const std::filesystem::path model = DataDir() / "families" / family;
       Engine cpu(model, {.device = "cpu", .spine = spine, .threads = 1});

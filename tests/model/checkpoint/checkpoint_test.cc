@@ -256,22 +256,14 @@ TEST_F(TinyCopy, SaysThatKimisExpertsMayNotBeStacked) {
   EXPECT_THAT(Opening(), Refused("stacked experts"));
 }
 
-TEST_F(TinyCopy, TheIndexersTopKIsTheLimitOfPositions) {
-  EditJson("config.json", [](Json& json) { json["text_config"]["dsa_config"]["index_topk"] = 16; });
-  EXPECT_EQ(Open().max_positions, 16);
-}
-
-TEST_F(TinyCopy, AnIndexerTensorLimitsThePositions) {
-  Put(InLayer("self_attn.indexer.wk.weight"), Tensor{"F8_E4M3", {4, 4}, Filler(16)});
-  EXPECT_EQ(Open().max_positions, 2048);
-  EXPECT_THAT(Open().max_positions_reason, HasSubstr("K3.1"));
-}
-
-TEST_F(TinyCopy, AnAnnouncedIndexerLimitsThePositions) {
-  EditJson("config.json", [](Json& json) { json["text_config"]["dsa_config"] = Json::object(); });
-  EXPECT_EQ(Open().max_positions, 2048);
-  EditJson("config.json", [](Json& json) { json["text_config"]["max_position_embeddings"] = 99; });
-  EXPECT_EQ(Open().max_positions, 99);
+TEST_F(TinyCopy, AnIndexerMustBeInBothTheConfigAndTheFiles) {
+  Put(InLayer("self_attn.indexer.wk.weight"), Tensor{"BF16", {4, 2}, Filler(16)});
+  EXPECT_THAT(Opening(), Refused("unknown tensor"));
+  EditJson("config.json", [](Json& json) {
+    json["text_config"]["dsa_config"] = {
+        {"index_topk", 16}, {"index_num_heads", 2}, {"index_head_dim", 4}};
+  });
+  EXPECT_THAT(Opening(), Refused("indexer.wq_b.weight"));
 }
 
 TEST_F(TinyCopy, RefusesWhatIsNoModelFolder) {

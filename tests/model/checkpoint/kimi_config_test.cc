@@ -46,7 +46,7 @@ TEST(ModelConfig, ReadsEveryValue) {
       (std::vector{moe.experts, moe.top_k, moe.expert_width, moe.latent, config.shared_width}),
       ElementsAre(32, 4, 64, 96, 128));
   EXPECT_TRUE(kda.full_rank_gate && mla.output_gate && config.latent_norm && moe.renormalize);
-  EXPECT_TRUE(config.mxfp4 && !config.tied_embeddings && !config.sparse_attention);
+  EXPECT_TRUE(config.mxfp4 && !config.tied_embeddings && config.indexer.heads == 0);
   EXPECT_EQ(config.norm_epsilon, 1e-5f);
   EXPECT_EQ(kda.gate_lower_bound, -5.0f);
   EXPECT_EQ(config.moe.limits.gate, 4.0f);
@@ -107,6 +107,10 @@ TEST(ModelConfig, RefusesByName) {
        "group_size is 16"},
       {R"({"quantization_config": {"config_groups": {"g": {"input_activations": {}}}}})",
        "input_activations"},
+      {R"({"dsa_config": {"dsa_layers": [3, 7, 9, 10]}})", "dsa_layers"},
+      {R"({"dsa_config": {"index_rope_dim": 64}})", "index_rope_dim is 64"},
+      {R"({"dsa_config": {"index_k_norm_type": "rms"}})", R"(index_k_norm_type is "rms")"},
+      {R"({"dsa_config": {"index_topk_freq": 4}})", "index_topk_freq is 4"},
       {R"({"hidden_size": null})", "text_config.hidden_size is missing"},
       {R"({"hidden_size": 0})", "hidden_size is 0"},
       {R"({"hidden_size": -128})", "hidden_size is -128"},

@@ -1,5 +1,5 @@
 # The trained demo model, and the other families against transformers.
-set(names chat_formats demo folders random)
+set(names chat_formats demo folders published random stand_ins)
 if(NOT SLUICE_SANITIZE)
   list(APPEND names public)
 endif()

@@ -17,11 +17,23 @@ SHARD = "model-00002-of-000014.safetensors"
 
 
 class OnDemand(HubCase):
-    def logits(self, model, *flags):
+    def logits(self, model, *flags, prompt=GOLDEN[0]["tokens"][:3]):
         dump = self.folder / "logits.npy"
-        arguments = ["--ids", ids(GOLDEN[0]["tokens"][:3]), "-n", 3, "--seed", 1, "--no-prefixes"]
+        arguments = ["--ids", ids(prompt), "-n", 3, "--seed", 1, "--no-prefixes"]
         self.run_json(model, *arguments, "--draft", "off", "--dump-logits", dump, *flags)
         return dump.read_bytes()
+
+    def test_other_families_are_pulled_whole_or_on_demand(self):
+        for kind, flags in ("deepseek_v4", []), ("qwen4_exp", ["--on-demand"]):
+            model, self.to = TINY.parent / "families" / kind, self.folder / kind
+            self.files.clear()
+            self.files |= {
+                p.name: p.read_bytes() for p in model.iterdir() if "expected" not in p.name
+            }
+            self.pull(*flags)
+            self.assertEqual(
+                self.logits(self.to, prompt=range(9)), self.logits(model, prompt=range(9))
+            )
 
     def pages_of(self, wanted):
         pages = set()
