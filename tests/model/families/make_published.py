@@ -20,7 +20,7 @@ import transformers
 from make_references import OUT, continue_greedily
 from safetensors.torch import save_file
 
-QWEN = {"vocab_size": 300, "hidden_size": 64, "num_hidden_layers": 4, "rms_norm_eps": 1e-3}
+QWEN = {"vocab_size": 400, "hidden_size": 64, "num_hidden_layers": 4, "rms_norm_eps": 1e-3}
 QWEN |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32, "eos_token_id": 2}
 QWEN |= {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_conv_kernel_dim": 4}
 QWEN |= {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "hidden_act": "silu"}
@@ -39,7 +39,7 @@ QWEN4 |= {"indexer_budget": 20, "indexer_compress_ratio": 4, "linear_value_head_
 QWEN4 |= {"ple_layer_ids": [2], "ple_embed_dim": 40, "ple_conv_kernel_size": 4, "ngram_size": 3}
 QWEN4 |= {"heads_per_ngram": 2, "ngram_vocab_size_base": 500, "split_ngram_parts": 12}
 QWEN4 |= {"make_ngram_vocab_size_divisible_by": 12}
-DEEPSEEK = {"vocab_size": 300, "hidden_size": 64, "num_hidden_layers": 4, "rms_norm_eps": 1e-3}
+DEEPSEEK = {"vocab_size": 400, "hidden_size": 64, "num_hidden_layers": 4, "rms_norm_eps": 1e-3}
 DEEPSEEK |= {"num_attention_heads": 4, "num_key_value_heads": 1, "head_dim": 32, "q_lora_rank": 32}
 DEEPSEEK |= {"qk_rope_head_dim": 8, "o_groups": 2, "o_lora_rank": 32, "sliding_window": 24}
 DEEPSEEK |= {"index_n_heads": 4, "index_head_dim": 16, "index_topk": 9, "hidden_act": "silu"}
@@ -59,7 +59,8 @@ CHECKPOINTS = {
     "deepseek_v4": ("deepseek_v4", DEEPSEEK, [32, 32]),
 }
 TOWER = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "patch_size": 2}
-TOWER |= {"num_position_embeddings": 4, "out_hidden_size": 8}
+TOWER |= {"num_position_embeddings": 4, "out_hidden_size": 8, "in_channels": 3}
+TOWER |= {"spatial_merge_size": 2, "temporal_patch_size": 2}
 TABLE_SCALE = torch.tensor([0.0123]).bfloat16()
 FP8_MODULES = {
     "qwen3_5_moe": r"in_proj_(qkv|z)|(out|[qkvo]|gate|up|down)_proj",

@@ -83,7 +83,7 @@ class StandIns(FamilyCase):
                     "80G",
                     "--gflops",
                     500,
-                    "--drives",
+                    "--memory", "16G", "--drives",
                     "7G",
                     "--device",
                     "cpu",
