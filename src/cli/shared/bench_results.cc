@@ -65,7 +65,8 @@ void BenchResults::AddDecode(const std::string& key, const DecodeResult& r) {
        {"weight_bytes_per_token", r.weight_bytes},
        {"read_bytes_per_token", r.read_bytes},
        {"wasted_bytes_per_token", r.wasted_bytes},
-       {"drive_bytes_per_second", r.drive_bytes_per_second}},
+       {"drive_bytes_per_second", r.drive_bytes_per_second},
+ {"busy_bytes_per_second", r.busy_bytes_per_second}},
       fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
                   "limit); {} a token, {}",
                   1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * of_limit,

@@ -178,6 +178,10 @@ DecodeResult BenchmarkDecode(Engine& engine, const MachineLimits& machine, size_
       spine_seconds + expert_seconds + StateSeconds(engine, machine, request.prompt.size() - 1);
   if (result.read_bytes == 0) return result;
 
+  for (const DriveTraffic& drive : decode.drives) {
+    if (drive.busy_seconds > 0)
+      result.busy_bytes_per_second += static_cast<double>(drive.bytes) / drive.busy_seconds;
+  }
   result.drive_bytes_per_second = DriveRate(engine, simulation);
   if (result.drive_bytes_per_second == 0) return result;
   const auto from_drives = [&](uint64_t bytes) {

@@ -56,6 +56,7 @@ struct DecodeResult {
   uint64_t wasted_bytes = 0;
   WeightTraffic host_weights;
   double drive_bytes_per_second = 0;  // Measured only if anything was read.
+  double busy_bytes_per_second = 0;   // The sum of what each drive gave while it had reads.
   std::vector<trace::Event> events;
 };
 

@@ -26,12 +26,14 @@ TEST_P(Families, AStrictCrowdWithDraftsAndPrefixesHasTheCpusBits) {
   for (const char* model : kModels) {
     SCOPED_TRACE(model);
     const TempDir state;
+    size_t cached_before = 0;
     for (int run = 0; run < 2; ++run) {
       Engine engine(
           DataDir() / model,
           On(gpu_, {.strict = true, .prefixes = {.interval = 30}, .state_dir = state.path()}));
-      const CrowdTally tally = RunCrowd(engine, /*seed=*/run == 0 ? 0 : 11, requests);
-      EXPECT_GT(tally.finished, requests / 4);
+      const CrowdTally tally = RunCrowd(engine, /*seed=*/0, requests);
+      EXPECT_EQ(tally.finished, requests);
+      EXPECT_GE(tally.cached_tokens, std::exchange(cached_before, tally.cached_tokens + 1));
       if (run == 0) {
         EXPECT_GT(tally.accepted_tokens * tally.rejected_tokens, 0);
       }
