@@ -1,8 +1,11 @@
 #include "engine/sampling/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -12,47 +15,76 @@
 namespace sluice {
 namespace {
 
-// `weights` are proportional to the ids' probabilities. On a tie the lower id is likelier.
-bool Likelier(std::span<const double> weights, size_t a, size_t b) {
-  return std::tie(weights[a], b) > std::tie(weights[b], a);
+// Returns a power of two that is at least e^x, for x <= 0.
+double ExpBound(double x) {
+  const auto halvings = static_cast<int64_t>(std::min(-x * 1.44, 1000.0));
+  return std::bit_cast<double>((1023 - halvings) << 52);
 }
 
-// Returns the id with the highest ratio of weight to exponentially distributed noise. This is the
-// Gumbel-max method, which draws each id in proportion to its weight.
-size_t Draw(std::span<const double> weights, uint64_t key) {
-  size_t chosen = 0;
-  double best = 0;
-  for (size_t id = 0; id < weights.size(); ++id) {
-    const double uniform = (static_cast<double>(Scramble(key ^ id) >> 12) + 0.5) * 0x1p-52;
-    // The noise is at least 1 - uniform, which spares nearly all logarithms.
-    if (weights[id] <= best * (1 - uniform)) continue;
-    const double score = weights[id] / -std::log(uniform);
-    if (score > best) std::tie(best, chosen) = std::pair(score, id);
+// The weights of the ids, of which the largest is 1. With a large vocabulary, an exponential for each
+// id would take milliseconds, so each is computed only where it is needed.
+class Distribution {
+ public:
+  // A set of the likeliest ids is given by the first id that it leaves out, if any.
+  using Cut = std::optional<size_t>;
+
+  Distribution(std::span<const float> logits, float highest, const Sampling& sampling)
+      : logits_(logits), highest_(highest), sampling_(sampling) {}
+
+  Cut TopK() const {
+    if (sampling_.top_k == 0 || sampling_.top_k >= logits_.size()) return std::nullopt;
+    const auto likelier = std::bind_front(&Distribution::Likelier, this);
+    std::vector<size_t> best(sampling_.top_k + 1);
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::make_heap(best, likelier);
+    for (size_t id = best.size(); id < logits_.size(); ++id) {
+      if (!Likelier(id, best.front())) continue;
+      std::ranges::pop_heap(best, likelier);
+      best.back() = id;
+      std::ranges::push_heap(best, likelier);
+    }
+    return best.front();
   }
-  return chosen;
-}
 
-double WeightOfLikelier(std::span<const double> weights, size_t than) {
-  double sum = 0;
-  for (size_t id = 0; id < weights.size(); ++id)
-    sum += Likelier(weights, id, than) ? weights[id] : 0;
-  return sum;
-}
-
-// Zeroes the weights that min-p and top-k leave out, and returns the sum. The largest must be 1.
-double KeepLikeliest(std::span<double> weights, const Sampling& sampling) {
-  if (sampling.top_k > 0 && sampling.top_k < weights.size()) {
-    std::vector<size_t> ids(weights.size());
-    std::iota(ids.begin(), ids.end(), 0);
-    const auto cut = ids.begin() + static_cast<ptrdiff_t>(sampling.top_k);
-    std::nth_element(ids.begin(), cut, ids.end(),
-                     [&](size_t a, size_t b) { return Likelier(weights, a, b); });
-    std::for_each(cut, ids.end(), [&](size_t id) { weights[id] = 0; });
+  // Returns the id before `cut` with the highest ratio of weight to exponentially distributed noise.
+  // This is the Gumbel-max method, which draws each id in proportion to its weight.
+  size_t Draw(Cut cut, uint64_t key) const {
+    const double coldness = std::min(1 / sampling_.temperature, 1e300);
+    size_t chosen = 0;
+    double best = 0;
+    for (size_t id = 0; id < logits_.size(); ++id) {
+      const double uniform = (static_cast<double>(Scramble(key ^ id) >> 12) + 0.5) * 0x1p-52;
+      // The noise is at least 1 - uniform, which spares nearly all exponentials and logarithms.
+      if (ExpBound((logits_[id] - highest_) * coldness) <= best * (1 - uniform) || !Before(id, cut)) continue;
+      const double score = Weight(id) / -std::log(uniform);
+      if (score > best) std::tie(best, chosen) = std::pair(score, id);
+    }
+    return chosen;
   }
-  double total = 0;
-  for (double& weight : weights) total += weight = weight < sampling.min_p ? 0 : weight;
-  return total;
-}
+
+  // Whether the ids that are likelier than `id` have less than top-p of the weight before `cut`.
+  bool InNucleus(size_t id, Cut cut) const {
+    double likelier = 0;
+    for (size_t other = 0; other < logits_.size(); ++other) likelier += Likelier(other, id) ? Weight(other) : 0;
+    double total = likelier + Weight(id);
+    for (size_t other = 0; other < logits_.size() && likelier >= sampling_.top_p * total; ++other)
+      total += Likelier(id, other) && Before(other, cut) ? Weight(other) : 0;
+    return likelier < sampling_.top_p * total;
+  }
+
+ private:
+  // On a tie the lower id is likelier.
+  bool Likelier(size_t a, size_t b) const { return logits_[a] > logits_[b] || (logits_[a] == logits_[b] && a < b); }
+  bool Before(size_t id, Cut cut) const { return !cut || Likelier(id, *cut); }
+  double Weight(size_t id) const {
+    const double weight = std::exp((logits_[id] - highest_) / sampling_.temperature);
+    return weight < sampling_.min_p ? 0 : weight;
+  }
+
+  std::span<const float> logits_;
+  double highest_;
+  const Sampling& sampling_;
+};
 
 void CheckRange(std::string_view name, double value, double min, double max) {
   if (value >= min && value <= max) return;
@@ -106,27 +138,18 @@ void AdjustLogits(std::span<float> logits, std::span<const TokenId> tokens, size
 }
 
 TokenId Sample(std::span<const float> logits, size_t position, const Sampling& sampling) {
-  const auto highest = std::ranges::max_element(logits);
-  if (sampling.temperature == 0) return static_cast<TokenId>(highest - logits.begin());
+  const float highest = std::ranges::max(logits);
+  if (sampling.temperature == 0)
+    return static_cast<TokenId>(std::ranges::find(logits, highest) - logits.begin());
 
-  std::vector<double> weights(logits.size());
-  for (size_t id = 0; id < logits.size(); ++id) {
-    weights[id] = std::exp((static_cast<double>(logits[id]) - *highest) / sampling.temperature);
-  }
-  const double total = KeepLikeliest(weights, sampling);
+  const Distribution distribution(logits, highest, sampling);
+  const Distribution::Cut top_k = distribution.TopK();
   // A winner outside the nucleus rules out all that are no likelier. That finds the winner within
   // it in a round or two, with no sorting.
   const uint64_t key = Scramble(Scramble(sampling.seed) ^ position);
-  for (;;) {
-    const size_t winner = Draw(weights, key);
-    if (sampling.top_p == 1 || WeightOfLikelier(weights, winner) < sampling.top_p * total) {
-      return static_cast<TokenId>(winner);
-    }
-    for (size_t id = 0; id < weights.size(); ++id) {
-      if (Likelier(weights, winner, id)) weights[id] = 0;
-    }
-    weights[winner] = 0;
-  }
+  size_t winner = distribution.Draw(top_k, key);
+  while (sampling.top_p < 1 && !distribution.InNucleus(winner, top_k)) winner = distribution.Draw(winner, key);
+  return static_cast<TokenId>(winner);
 }
 
 }  // namespace sluice
