@@ -196,56 +196,19 @@ struct FromInt8 {
   }
 };
 
-// For FP8. A thread has two chains, and so needs one word of each block. With kUsual, the inputs
-// are aligned, and both the rows and the scales' blocks are multiples of four blocks.
-template <bool kUsual>
-struct FromFp8 {
+// What the two ways for FP8 share. A thread has two chains, and so needs one word of each block.
+struct Fp8Chains {
   using Weights = Matrix;
-  static constexpr uint32_t kLineThreads = 8, kScaleBlocks = kUsual ? 4 : 1;
+  static constexpr uint32_t kLineThreads = 8;
   static constexpr uint32_t Lines(const Matrix& weights) { return weights.rows; }
 
-  static bool Takes(const MatMulArgs& matmul) {
-    const size_t sides = matmul.weights.cols | size_t{1} << matmul.weights.blocks.log_cols;
-    return sides % (kScaleBlocks * kBlockCols) == 0 && Aligned(matmul.in, sizeof(float4));
-  }
-
-  __device__ static float4 Inputs(const float* x) {
-    if constexpr (kUsual) return __ldg(reinterpret_cast<const float4*>(x));
-    return {__ldg(x), __ldg(x + 1), __ldg(x + 2), __ldg(x + 3)};
+  __device__ static void Advance(const float4& w, const float4& x, float2& chains) {
+    chains.x = fmaf(w.y, x.y, fmaf(w.x, x.x, chains.x));
+    chains.y = fmaf(w.w, x.w, fmaf(w.z, x.z, chains.y));
   }
 
   template <uint32_t kInputs>
-  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
-    // So many scales' blocks are loaded together, since the multiply-adds wait for each other.
-    constexpr uint32_t kAtOnce = kInputs == 1 ? 4 : 2, kScaleCols = kScaleBlocks * kBlockCols;
-    const uint32_t cols = weights.cols, own = 4 * (threadIdx.x % kLineThreads);
-    const std::byte* codes = weights.data + size_t{task.line} * cols + own;
-    const std::byte* scales = weights.scales + weights.blocks.ScalesOffset(task.line, cols);
-    float2 chains[kInputs] = {};
-    for (uint32_t first = 0; first < cols; first += kAtOnce * kScaleCols) {
-      uint32_t words[kAtOnce][kScaleBlocks];
-      float factors[kAtOnce];
-#pragma unroll
-      for (uint32_t i = 0; i < kAtOnce; ++i) {
-        const uint32_t col = min(first + i * kScaleCols, cols - kScaleCols);
-#pragma unroll
-        for (uint32_t b = 0; b < kScaleBlocks; ++b)
-          words[i][b] = LoadOnce(reinterpret_cast<const uint32_t*>(codes + col + b * kBlockCols));
-        factors[i] = Fp8Factor(weights.blocks, scales, col);
-      }
-#pragma unroll
-      for (uint32_t at = 0; at < kAtOnce * kScaleBlocks; ++at) {
-        const uint32_t i = at / kScaleBlocks;
-        if (first + i * kScaleCols >= cols) continue;
-        const float4 w = Fp8Weights(words[i][at % kScaleBlocks], factors[i]);
-#pragma unroll
-        for (uint32_t input = 0; input < kInputs; ++input) {
-          const float4 x = Inputs(task.in[input] + first + at * kBlockCols + own);
-          chains[input].x = fmaf(w.y, x.y, fmaf(w.x, x.x, chains[input].x));
-          chains[input].y = fmaf(w.w, x.w, fmaf(w.z, x.z, chains[input].y));
-        }
-      }
-    }
+  __device__ static void Store(const Task<kInputs, kLineThreads>& task, const float2 (&chains)[kInputs]) {
 #pragma unroll
     for (uint32_t input = 0; input < kInputs; ++input) {
       float sum = chains[input].x + chains[input].y;
@@ -253,6 +216,85 @@ struct FromFp8 {
         sum += __shfl_xor_sync(kWholeWarp, sum, gap);
       task.Store(input, task.line, sum);
     }
+  }
+};
+
+// For FP8 rows of whole steps, each within one scale. A line's threads load four blocks as they lie,
+// several steps ahead, and take their own words from shared memory.
+struct FromWideFp8 : Fp8Chains {
+  static constexpr uint32_t kStepBlocks = 4, kStepCols = kStepBlocks * kBlockCols, kAhead = 6;
+
+  static bool Takes(const MatMulArgs& matmul) {
+    const size_t sides = matmul.weights.cols | size_t{1} << matmul.weights.blocks.log_cols;
+    return sides % kStepCols == 0 && Aligned(matmul.in, sizeof(float4));
+  }
+
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    // The gap keeps a warp's four lines in different banks.
+    __shared__ uint4 staged[kThreads / kLineThreads][kLineThreads + 2];
+    uint4* const own = staged[threadIdx.x / kLineThreads];
+    const uint32_t steps = weights.cols / kStepCols, part = threadIdx.x % kLineThreads;
+    const auto* all_codes = reinterpret_cast<const uint4*>(weights.data + task.line * weights.cols) + part;
+    const std::byte* scales = weights.scales + weights.blocks.ScalesOffset(task.line, weights.cols);
+    uint4 codes[kAhead];
+    uint32_t scale_bits[kAhead];
+    const auto load = [&](uint32_t step, uint32_t slot) {
+      if (step >= steps) return;
+      codes[slot] = LoadOnce(all_codes + step * kLineThreads);
+      scale_bits[slot] = Fp8ScaleBits(weights.blocks, scales, step * kStepCols);
+      if (part >= kStepBlocks || threadIdx.x % kWarpThreads >= kLineThreads) return;
+#pragma unroll
+      for (const float* x : task.in)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(x + step * kStepCols + part * kBlockCols));
+    };
+#pragma unroll
+    for (uint32_t slot = 0; slot < kAhead; ++slot) load(slot, slot);
+
+    float2 chains[kInputs] = {};
+    for (uint32_t first = 0; first < steps; first += kAhead) {
+#pragma unroll
+      for (uint32_t slot = 0; slot < kAhead; ++slot) {
+        const uint32_t step = first + slot;
+        if (step >= steps) break;
+        __syncwarp();
+        own[part] = codes[slot];
+        __syncwarp();
+        const float factor = fp8::Factor(scale_bits[slot], weights.blocks.type);
+        load(step + kAhead, slot);
+#pragma unroll
+        for (uint32_t block = 0; block < kStepBlocks; ++block) {
+          const float4 w = Fp8Weights(reinterpret_cast<const uint32_t*>(own)[block * kLineThreads + part], factor);
+#pragma unroll
+          for (uint32_t input = 0; input < kInputs; ++input) {
+            const float* from = task.in[input] + step * kStepCols + block * kBlockCols;
+            Advance(w, __ldg(reinterpret_cast<const float4*>(from) + part), chains[input]);
+          }
+        }
+      }
+    }
+    Store(task, chains);
+  }
+};
+
+// For FP8 rows and scales of any length, and inputs of any alignment.
+struct FromFp8 : Fp8Chains {
+  template <uint32_t kInputs>
+  __device__ static void Run(const Matrix& weights, const Task<kInputs, kLineThreads>& task) {
+    const std::byte* codes = weights.data + task.line * weights.cols;
+    const std::byte* scales = weights.scales + weights.blocks.ScalesOffset(task.line, weights.cols);
+    float2 chains[kInputs] = {};
+#pragma unroll 4
+    for (uint32_t col = 4 * (threadIdx.x % kLineThreads); col < weights.cols; col += kBlockCols) {
+      const float4 w = Fp8Weights(LoadOnce(reinterpret_cast<const uint32_t*>(codes + col)),
+          fp8::Factor(Fp8ScaleBits(weights.blocks, scales, col), weights.blocks.type));
+#pragma unroll
+      for (uint32_t input = 0; input < kInputs; ++input) {
+        const float* x = task.in[input] + col;
+        Advance(w, {__ldg(x), __ldg(x + 1), __ldg(x + 2), __ldg(x + 3)}, chains[input]);
+      }
+    }
+    Store(task, chains);
   }
 };
 
@@ -388,9 +430,9 @@ void MultiplyDirectly(const Queue& queue, std::span<const MatMulArgs> matmuls) {
         return MultiplyChains<FromWideInt8, 1, 8>(queue, matmuls);
       return MultiplyChains<FromInt8, 1, 8>(queue, matmuls);
     case WeightFormat::kFp8:
-      if (std::ranges::all_of(matmuls, FromFp8<true>::Takes))
-        return MultiplyChains<FromFp8<true>, 1, 4, 8>(queue, matmuls);
-      return MultiplyChains<FromFp8<false>, 4>(queue, matmuls);
+      if (std::ranges::all_of(matmuls, FromWideFp8::Takes))
+        return MultiplyChains<FromWideFp8, 1, 4, 8>(queue, matmuls);
+      return MultiplyChains<FromFp8, 4>(queue, matmuls);
   }
 }
 

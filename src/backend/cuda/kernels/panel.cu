@@ -48,12 +48,15 @@ __device__ void WidenPacked(const WideningJob& job, uint32_t block) {
   // Before the view's start, this wraps around to a row that it does not have.
   const uint32_t first = size_t{group} * kGroupWeights - job.from.first_weight + 2 * Chain();
   const Panel& to = job.to;
-  if (to.cols % kGroupWeights == 0 && job.from.first_weight % kGroupWeights == 0) {
-    const uint32_t row = first / to.cols, col = first % to.cols;
+  if (to.cols % Panel::kTileCols == 0 && job.from.first_weight % kGroupWeights == 0) {
+    uint32_t row = first / to.cols, col = first % to.cols;
 #pragma unroll
     for (uint32_t slice = 0; slice < packed::kGroupSlices; ++slice) {
-      *reinterpret_cast<uint32_t*>(to.At(row, col + slice * packed::kSliceWeights)) =
+      if (row >= to.rows) return;
+      *reinterpret_cast<uint32_t*>(to.At(row, col)) =
           __float_as_uint(decoded.Even(slice)) >> 16 | __float_as_uint(decoded.Odd(slice));
+      col += packed::kSliceWeights;
+      if (col >= to.cols) col -= to.cols, ++row;
     }
     return;
   }
@@ -88,8 +91,8 @@ __device__ void WidenFp8(const WideningJob& job, uint32_t block) {
   FillChunk(job.to, block, [&](uint32_t row, uint32_t at, float(&values)[Panel::kChunkCols]) {
     const uint32_t col = at < from.cols ? at : at - from.cols;
     const auto* codes = reinterpret_cast<const uint32_t*>(from.data + row * from.cols + col);
-    const float factor =
-        Fp8Factor(from.blocks, from.scales + from.blocks.ScalesOffset(row, from.cols), col);
+    const std::byte* scales = from.scales + from.blocks.ScalesOffset(row, from.cols);
+    const float factor = fp8::Factor(Fp8ScaleBits(from.blocks, scales, col), from.blocks.type);
 #pragma unroll
     for (uint32_t i = 0; i < Panel::kChunkCols; i += 4) {
       const float4 w = Fp8Weights(__ldg(codes + i / 4), factor);

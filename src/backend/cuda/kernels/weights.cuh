@@ -53,16 +53,12 @@ __device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
       __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
 }
 
-// Returns the factor of the block that has column `col`, from the scales of its row.
-__device__ inline float Fp8Factor(const fp8::Blocks& blocks, const std::byte* scales,
-                                  uint32_t col) {
+// Returns the scale of the block that has column `col`, from those of its row, as fp8::Factor takes it.
+__device__ inline uint32_t Fp8ScaleBits(const fp8::Blocks& blocks, const std::byte* scales, uint32_t col) {
   const uint32_t index = col >> blocks.log_cols;
-  const uint32_t bits = blocks.type == fp8::ScaleType::kE8m0
-                            ? __ldg(reinterpret_cast<const uint8_t*>(scales) + index)
-                        : blocks.type == fp8::ScaleType::kBf16
-                            ? __ldg(reinterpret_cast<const uint16_t*>(scales) + index)
-                            : __ldg(reinterpret_cast<const uint32_t*>(scales) + index);
-  return fp8::Factor(bits, blocks.type);
+  if (blocks.type == fp8::ScaleType::kE8m0) return __ldg(reinterpret_cast<const uint8_t*>(scales) + index);
+  if (blocks.type == fp8::ScaleType::kBf16) return __ldg(reinterpret_cast<const uint16_t*>(scales) + index);
+  return __ldg(reinterpret_cast<const uint32_t*>(scales) + index);
 }
 
 // Decodes the four FP8 codes in `codes`.
