@@ -48,8 +48,9 @@ void BenchResults::AddDecode(const std::string& key, const DecodeResult& r) {
   const double of_limit = r.floor_seconds / r.seconds;
   std::string source = r.read_bytes == 0 ? "all from memory" : FormatSize(r.read_bytes) + " read";
   if (r.drive_bytes_per_second != 0) {
-    source += fmt::format(" from drives that give {:.2f} GB/s, waiting {:.1f} ms",
-                          r.drive_bytes_per_second / 1e9, r.waiting_seconds * 1e3);
+    source += fmt::format(
+        " from drives that give {:.2f} GB/s ({:.2f} while busy), waiting {:.1f} ms",
+        r.drive_bytes_per_second / 1e9, r.busy_bytes_per_second / 1e9, r.waiting_seconds * 1e3);
   }
   if (r.wasted_bytes != 0)
     source += fmt::format("; {} prefetched in vain", FormatSize(r.wasted_bytes));
@@ -66,7 +67,7 @@ void BenchResults::AddDecode(const std::string& key, const DecodeResult& r) {
        {"read_bytes_per_token", r.read_bytes},
        {"wasted_bytes_per_token", r.wasted_bytes},
        {"drive_bytes_per_second", r.drive_bytes_per_second},
- {"busy_bytes_per_second", r.busy_bytes_per_second}},
+       {"busy_bytes_per_second", r.busy_bytes_per_second}},
       fmt::format("{:.2f} tokens/s: {:.1f} ms a token, floor {:.1f} ms ({:.0f}% of the "
                   "limit); {} a token, {}",
                   1 / r.seconds, r.seconds * 1e3, r.floor_seconds * 1e3, 100 * of_limit,

@@ -21,8 +21,8 @@ double ExpBound(double x) {
   return std::bit_cast<double>((1023 - halvings) << 52);
 }
 
-// The weights of the ids, of which the largest is 1. With a large vocabulary, an exponential for each
-// id would take milliseconds, so each is computed only where it is needed.
+// The weights of the ids, of which the largest is 1. With a large vocabulary, an exponential for
+// each id would take milliseconds, so each is computed only where it is needed.
 class Distribution {
  public:
   // A set of the likeliest ids is given by the first id that it leaves out, if any.
@@ -46,8 +46,8 @@ class Distribution {
     return best.front();
   }
 
-  // Returns the id before `cut` with the highest ratio of weight to exponentially distributed noise.
-  // This is the Gumbel-max method, which draws each id in proportion to its weight.
+  // Returns the id before `cut` with the highest ratio of weight to exponentially distributed
+  // noise. This is the Gumbel-max method, which draws each id in proportion to its weight.
   size_t Draw(Cut cut, uint64_t key) const {
     const double coldness = std::min(1 / sampling_.temperature, 1e300);
     size_t chosen = 0;
@@ -55,7 +55,8 @@ class Distribution {
     for (size_t id = 0; id < logits_.size(); ++id) {
       const double uniform = (static_cast<double>(Scramble(key ^ id) >> 12) + 0.5) * 0x1p-52;
       // The noise is at least 1 - uniform, which spares nearly all exponentials and logarithms.
-      if (ExpBound((logits_[id] - highest_) * coldness) <= best * (1 - uniform) || !Before(id, cut)) continue;
+      if (ExpBound((logits_[id] - highest_) * coldness) <= best * (1 - uniform) || !Before(id, cut))
+        continue;
       const double score = Weight(id) / -std::log(uniform);
       if (score > best) std::tie(best, chosen) = std::pair(score, id);
     }
@@ -65,7 +66,8 @@ class Distribution {
   // Whether the ids that are likelier than `id` have less than top-p of the weight before `cut`.
   bool InNucleus(size_t id, Cut cut) const {
     double likelier = 0;
-    for (size_t other = 0; other < logits_.size(); ++other) likelier += Likelier(other, id) ? Weight(other) : 0;
+    for (size_t other = 0; other < logits_.size(); ++other)
+      likelier += Likelier(other, id) ? Weight(other) : 0;
     double total = likelier + Weight(id);
     for (size_t other = 0; other < logits_.size() && likelier >= sampling_.top_p * total; ++other)
       total += Likelier(id, other) && Before(other, cut) ? Weight(other) : 0;
@@ -74,7 +76,9 @@ class Distribution {
 
  private:
   // On a tie the lower id is likelier.
-  bool Likelier(size_t a, size_t b) const { return logits_[a] > logits_[b] || (logits_[a] == logits_[b] && a < b); }
+  bool Likelier(size_t a, size_t b) const {
+    return logits_[a] > logits_[b] || (logits_[a] == logits_[b] && a < b);
+  }
   bool Before(size_t id, Cut cut) const { return !cut || Likelier(id, *cut); }
   double Weight(size_t id) const {
     const double weight = std::exp((logits_[id] - highest_) / sampling_.temperature);
@@ -148,7 +152,8 @@ TokenId Sample(std::span<const float> logits, size_t position, const Sampling& s
   // it in a round or two, with no sorting.
   const uint64_t key = Scramble(Scramble(sampling.seed) ^ position);
   size_t winner = distribution.Draw(top_k, key);
-  while (sampling.top_p < 1 && !distribution.InNucleus(winner, top_k)) winner = distribution.Draw(winner, key);
+  while (sampling.top_p < 1 && !distribution.InNucleus(winner, top_k))
+    winner = distribution.Draw(winner, key);
   return static_cast<TokenId>(winner);
 }
 

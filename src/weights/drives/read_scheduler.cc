@@ -8,13 +8,21 @@ namespace {
 // Two reads at a time keep a drive busy, and more only commit it sooner. A fast drive gets more all
 // the same, to cover the time that a thread takes to wake.
 constexpr size_t kMinReads = 2;
-constexpr size_t kMaxReads = 4;
+constexpr size_t kMaxReads = 8;
 constexpr double kWakeSeconds = 3e-3;
+// A read of an expert's scales or of a table's row takes a drive's latency and hardly any of its
+// bandwidth. So such reads have a limit of their own.
+constexpr uint64_t kSmallReadBytes = 32 << 10;
+constexpr size_t kMaxSmallReads = 16;
 
 // Planning looks at this many stripes, enough to see a layer's experts for a token or two.
 constexpr size_t kPlannedStripes = 32;
 // Each prefetch read delays a needed one by no more than this, or than one chunk's time.
 constexpr double kPrefetchSeconds = 3e-4;
+// A prefetch of large experts has at most kMinReads under way, since more would delay the needed
+// reads. With small experts a layer is so short that a prefetch needs the drive's whole speed.
+constexpr size_t kSmallExpertBytes = 16 << 20;
+constexpr size_t kSmallExpertPrefetches = 4;
 // A drive that seems too slow to be of use is tried again after this many times a chunk's time.
 constexpr double kRestChunks = 50;
 constexpr double kMinRestSeconds = 2;
@@ -120,10 +128,14 @@ Pages ReadScheduler::Abandon(ReadRequest& request) {
 }
 
 bool ReadScheduler::CanTakeJob(const Drive& drive) {
-  const size_t reads = drive.live_reads();
-  return drive.jobs < kMaxJobs &&
-         (reads < kMinReads ||
-          (reads < kMaxReads && drive.throughput.seconds_under_way() < kWakeSeconds));
+  const bool fast = drive.throughput.seconds_under_way() < kWakeSeconds;
+  return drive.jobs - drive.small_reads < kMaxJobs &&
+         (drive.live_reads() < kMinReads ||
+          (fast && drive.large_reads() < kMaxReads && drive.small_reads < kMaxSmallReads));
+}
+
+void ReadScheduler::EndSmallRead(ActiveJob& active) {
+  if (std::exchange(active.small, false)) --drives_[active.job.drive].small_reads;
 }
 
 // Fills `candidates_` with what each copy can give of the waiting chunks of `read`. `backlogs` has
@@ -204,6 +216,8 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
   const uint64_t bytes = StripeOf(read).BytesOf(chunks);
   drive.throughput.Begin(bytes, now);
   ++drive.jobs;
+  const bool small = bytes <= kSmallReadBytes;
+  drive.small_reads += small ? 1 : 0;
   ++request.jobs;
   request.bytes_begun += bytes;
   constexpr double kHangFactor = 8;
@@ -215,18 +229,23 @@ ReadJob ReadScheduler::Begin(const Choice& choice, double now) {
       .copy = choice.copy,
       .bytes = bytes,
       .allowed_seconds =
-          std::max(timeouts_.hang_seconds, kHangFactor * drive.throughput.Backlog(now))};
+          std::max(timeouts_.hang_seconds, kHangFactor * drive.throughput.Backlog(now)),
+      .small = small};
   return active_jobs_.emplace(active.job.id, active).first->second.job;
 }
 
 std::optional<ReadJob> ReadScheduler::NextJob(double now) {
   // The drives with the fewest reads under way choose first.
-  for (size_t reads = 0; reads < kMaxReads; ++reads) {
+  for (size_t reads = 0; reads < kMaxReads + kMaxSmallReads; ++reads) {
     for (size_t drive = 0; drive < drives_.size(); ++drive) {
       if (drives_[drive].live_reads() != reads || !CanTakeJob(drives_[drive])) continue;
       const std::optional<Choice> choice = Choose(drive, now);
       if (!choice) continue;
-      if (choice->entry.request->urgency == Urgency::kPrefetch && reads >= kMinReads) continue;
+      const ReadRequest& request = *choice->entry.request;
+      const size_t prefetches =
+          request.memory->size() <= kSmallExpertBytes ? kSmallExpertPrefetches : kMinReads;
+      if (request.urgency == Urgency::kPrefetch && drives_[drive].large_reads() >= prefetches)
+        continue;
       return Begin(*choice, now);
     }
   }
@@ -234,7 +253,8 @@ std::optional<ReadJob> ReadScheduler::NextJob(double now) {
 }
 
 void ReadScheduler::ReadReturned(const ReadJob& job, bool succeeded, double now) {
-  const ActiveJob& active = active_jobs_.at(job.id);
+  ActiveJob& active = active_jobs_.at(job.id);
+  EndSmallRead(active);
   Drive& drive = drives_[active.job.drive];
   drive.throughput.End(active.bytes, succeeded, now);
   if (succeeded) drive.bytes += active.bytes;

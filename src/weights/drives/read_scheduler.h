@@ -82,8 +82,9 @@ class ReadScheduler {
   std::vector<std::string> TakeWarnings() { return std::exchange(warnings_, {}); }
 
  private:
-  // The limit on one drive's jobs, counting those that are being checked or hang.
-  static constexpr size_t kMaxJobs = 6;
+  // The limit on one drive's jobs, counting those that are being checked or hang, but not the
+  // small reads under way.
+  static constexpr size_t kMaxJobs = 10;
 
   struct Drive {
     std::shared_ptr<const Share> share;  // Null for the originals on one device.
@@ -92,6 +93,7 @@ class ReadScheduler {
     ThroughputEstimate throughput;
     uint64_t bytes = 0;
     size_t jobs = 0;
+    size_t small_reads = 0;    // The reads under way that are small and do not hang.
     size_t hung_jobs = 0;      // The jobs that have taken longer than they were allowed.
     size_t given_up_jobs = 0;  // The hung jobs that have also passed `give_up_seconds`.
     bool warned = false;
@@ -99,6 +101,7 @@ class ReadScheduler {
     size_t live_reads() const {
       return throughput.reads() - std::min(throughput.reads(), hung_jobs);
     }
+    size_t large_reads() const { return live_reads() - std::min(live_reads(), small_reads); }
   };
   struct Queued {
     std::shared_ptr<ReadRequest> request;
@@ -112,6 +115,7 @@ class ReadScheduler {
     uint64_t bytes = 0;
     double allowed_seconds = 0;
     double watched_seconds = 0;
+    bool small = false;  // It counts among its drive's `small_reads`.
     bool hung = false;
     bool given_up = false;
   };
@@ -127,6 +131,7 @@ class ReadScheduler {
   std::deque<Queued>& QueueOf(const ReadRequest& request);
   void Enqueue(const std::shared_ptr<ReadRequest>& request);
   void Dequeue(const ReadRequest& request);
+  void EndSmallRead(ActiveJob& active);
   static bool CanTakeJob(const Drive& drive);
   void FindCandidates(const ReadRequest::StripeRead& read, std::span<const double> backlogs);
   std::optional<Choice> Choose(size_t drive, double now);

@@ -81,6 +81,7 @@ void ReadScheduler::WatchJob(ActiveJob& active, double seconds) {
   active.watched_seconds += seconds;
   if (active.watched_seconds < std::min(active.allowed_seconds, timeouts_.give_up_seconds)) return;
   Drive& drive = drives_[active.job.drive];
+  EndSmallRead(active);
   if (!std::exchange(active.hung, true)) ++drive.hung_jobs;
   if (active.watched_seconds >= timeouts_.give_up_seconds &&
       !std::exchange(active.given_up, true)) {
@@ -102,7 +103,7 @@ void ReadScheduler::WatchJob(ActiveJob& active, double seconds) {
 
 // One stuck read says nothing of the others. A drive is given up when no further one can begin.
 void ReadScheduler::RejectDeadDrives() {
-  const auto is_dead = [](const Drive& drive) { return drive.given_up_jobs == kMaxJobs; };
+  const auto is_dead = [](const Drive& drive) { return drive.given_up_jobs >= kMaxJobs; };
   if (std::ranges::none_of(drives_, is_dead)) return;
   for (const std::deque<Queued>& queue : queues_) {
     // The loop goes over a copy, since a request that fails leaves the queue.

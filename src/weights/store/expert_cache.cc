@@ -26,13 +26,13 @@ ExpertCache::ExpertCache(Reader& reader, const Sources& shards, ExpertTable tabl
       policy_(table_.size(), experts_per_layer_),
       kept_(table_.size() * experts_per_layer_),
       activity_(kept_.size()) {
-  if (memory.slab_bytes() != 0) slabs_.emplace(memory);
   for (const auto& layer : table_) {
     for (const MlpWeights& expert : layer) {
       buffer_bytes_ = std::max(buffer_bytes_, BlockOf(expert).memory_bytes());
       ++expert_count_;
     }
   }
+  if (ExpertSlabs::SlabBytes(memory, buffer_bytes_) != 0) slabs_.emplace(memory);
 }
 
 void ExpertCache::Fit(size_t capacity, size_t read_buffers) {

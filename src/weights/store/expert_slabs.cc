@@ -58,8 +58,17 @@ class ExpertSlabs::Slab final : public PageSource {
   std::set<std::byte*> hung_ SLUICE_GUARDED_BY(mutex_);
 };
 
+// A buffer of a few megabytes by itself lies largely outside whole huge pages. A direct read into
+// small pages has an entry for each, which can halve a drive's speed.
+size_t ExpertSlabs::SlabBytes(const BackendMemory& memory, size_t buffer_bytes) {
+  constexpr size_t kSmallest = 1 << 20, kLargest = 16 << 20, kSlabBytes = 128 << 20;
+  if (memory.slab_bytes() != 0) return memory.slab_bytes();
+  return buffer_bytes >= kSmallest && buffer_bytes <= kLargest ? kSlabBytes : 0;
+}
+
 std::vector<Pages> ExpertSlabs::Add(size_t buffer_bytes, size_t room) {
-  const size_t count = std::max<size_t>(std::min(room / 2, memory_.slab_bytes() / buffer_bytes), 1);
+  const size_t count =
+      std::max<size_t>(std::min(room / 2, SlabBytes(memory_, buffer_bytes) / buffer_bytes), 1);
   const auto slab = std::make_shared<Slab>(memory_.AllocatePages(count * buffer_bytes), count);
   slabs_.push_back(slab);
   buffer_count_ += count;

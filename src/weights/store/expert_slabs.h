@@ -1,6 +1,6 @@
-// Cuts the expert cache's buffers from a few large allocations, for a back end that wants those. A
-// slab's memory comes back only when all its buffers have, so the cache shrinks by whole slabs, the
-// newest first. Only the cache's thread may call it.
+// Cuts the expert cache's buffers from a few large allocations, for a back end that wants those,
+// and for small experts. A slab's memory comes back only when all its buffers have, so the cache
+// shrinks by whole slabs, the newest first. Only the cache's thread may call it.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +13,9 @@ namespace sluice {
 
 class ExpertSlabs {
  public:
+  // Returns the size of a slab for buffers of `buffer_bytes`, or 0 if they need no slabs.
+  static size_t SlabBytes(const BackendMemory& memory, size_t buffer_bytes);
+
   explicit ExpertSlabs(BackendMemory& memory) : memory_(memory) {}
 
   // The buffers of all slabs that have not been given up.

@@ -32,6 +32,21 @@ TEST(ReadScheduler, DrawsNearlyTheSumOfUnequalDrives) {
   }
 }
 
+TEST(ReadScheduler, SmallReadsLeaveTheQueueToLargeOnes) {
+  const auto reads_at_once = [](size_t pages) {
+    DriveSimulation drives({40e9});
+    drives.Decode(0.5);
+    for (size_t i = 0; i < pages; ++i) drives.AskForPage();
+    for (size_t i = 0; i < 20; ++i) drives.Ask();
+    size_t reads = 0;
+    while (drives.scheduler.NextJob(drives.now)) ++reads;
+    return reads;
+  };
+  EXPECT_EQ(reads_at_once(0), 8);
+  EXPECT_EQ(reads_at_once(12), 12 + 8);
+  EXPECT_EQ(reads_at_once(100), 16);
+}
+
 TEST(ReadScheduler, ASlowHomeGainsFromHalfACopy) {
   DriveSimulation drives({100e6, 3e9},
                          DriveSimulation::kExperts * DriveSimulation::kExpertBytes / 2.0);

@@ -57,6 +57,15 @@ class DriveSimulation {
     return scheduler.Add({&read, 1}, Pages(kExpertBytes), urgency);
   }
 
+  // Asks for one page of a file whose chunks are single pages, as an expert's scales are.
+  std::shared_ptr<ReadRequest> AskForPage() {
+    const ByteRange page = {0, kPageBytes};
+    const auto source = std::make_shared<Source>(
+        Source{"", source_->file, ChunkMap(std::vector<Region>{{page, Use::kExpert}})});
+    const PageRead read = {source, page};
+    return scheduler.Add({&read, 1}, Pages(kPageBytes), Urgency::kNeeded);
+  }
+
   // Up to the next end of a read, or a twentieth of a second.
   void Step() {
     while (const std::optional<ReadJob> job = scheduler.NextJob(now)) {

@@ -208,7 +208,8 @@ struct Fp8Chains {
   }
 
   template <uint32_t kInputs>
-  __device__ static void Store(const Task<kInputs, kLineThreads>& task, const float2 (&chains)[kInputs]) {
+  __device__ static void Store(const Task<kInputs, kLineThreads>& task,
+                               const float2 (&chains)[kInputs]) {
 #pragma unroll
     for (uint32_t input = 0; input < kInputs; ++input) {
       float sum = chains[input].x + chains[input].y;
@@ -219,8 +220,8 @@ struct Fp8Chains {
   }
 };
 
-// For FP8 rows of whole steps, each within one scale. A line's threads load four blocks as they lie,
-// several steps ahead, and take their own words from shared memory.
+// For FP8 rows of whole steps, each within one scale. A line's threads load four blocks as they
+// lie, several steps ahead, and take their own words from shared memory.
 struct FromWideFp8 : Fp8Chains {
   static constexpr uint32_t kStepBlocks = 4, kStepCols = kStepBlocks * kBlockCols, kAhead = 6;
 
@@ -235,7 +236,8 @@ struct FromWideFp8 : Fp8Chains {
     __shared__ uint4 staged[kThreads / kLineThreads][kLineThreads + 2];
     uint4* const own = staged[threadIdx.x / kLineThreads];
     const uint32_t steps = weights.cols / kStepCols, part = threadIdx.x % kLineThreads;
-    const auto* all_codes = reinterpret_cast<const uint4*>(weights.data + task.line * weights.cols) + part;
+    const auto* all_codes =
+        reinterpret_cast<const uint4*>(weights.data + task.line * weights.cols) + part;
     const std::byte* scales = weights.scales + weights.blocks.ScalesOffset(task.line, weights.cols);
     uint4 codes[kAhead];
     uint32_t scale_bits[kAhead];
@@ -264,7 +266,8 @@ struct FromWideFp8 : Fp8Chains {
         load(step + kAhead, slot);
 #pragma unroll
         for (uint32_t block = 0; block < kStepBlocks; ++block) {
-          const float4 w = Fp8Weights(reinterpret_cast<const uint32_t*>(own)[block * kLineThreads + part], factor);
+          const float4 w = Fp8Weights(
+              reinterpret_cast<const uint32_t*>(own)[block * kLineThreads + part], factor);
 #pragma unroll
           for (uint32_t input = 0; input < kInputs; ++input) {
             const float* from = task.in[input] + step * kStepCols + block * kBlockCols;
@@ -286,8 +289,9 @@ struct FromFp8 : Fp8Chains {
     float2 chains[kInputs] = {};
 #pragma unroll 4
     for (uint32_t col = 4 * (threadIdx.x % kLineThreads); col < weights.cols; col += kBlockCols) {
-      const float4 w = Fp8Weights(LoadOnce(reinterpret_cast<const uint32_t*>(codes + col)),
-          fp8::Factor(Fp8ScaleBits(weights.blocks, scales, col), weights.blocks.type));
+      const float4 w =
+          Fp8Weights(LoadOnce(reinterpret_cast<const uint32_t*>(codes + col)),
+                     fp8::Factor(Fp8ScaleBits(weights.blocks, scales, col), weights.blocks.type));
 #pragma unroll
       for (uint32_t input = 0; input < kInputs; ++input) {
         const float* x = task.in[input] + col;

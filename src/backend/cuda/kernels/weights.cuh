@@ -53,11 +53,15 @@ __device__ inline float Int8Scale(const Matrix& matrix, size_t place) {
       __ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + place / int8::kGroupWeights));
 }
 
-// Returns the scale of the block that has column `col`, from those of its row, as fp8::Factor takes it.
-__device__ inline uint32_t Fp8ScaleBits(const fp8::Blocks& blocks, const std::byte* scales, uint32_t col) {
+// Returns the scale of the block that has column `col`, from those of its row, as fp8::Factor takes
+// it.
+__device__ inline uint32_t Fp8ScaleBits(const fp8::Blocks& blocks, const std::byte* scales,
+                                        uint32_t col) {
   const uint32_t index = col >> blocks.log_cols;
-  if (blocks.type == fp8::ScaleType::kE8m0) return __ldg(reinterpret_cast<const uint8_t*>(scales) + index);
-  if (blocks.type == fp8::ScaleType::kBf16) return __ldg(reinterpret_cast<const uint16_t*>(scales) + index);
+  if (blocks.type == fp8::ScaleType::kE8m0)
+    return __ldg(reinterpret_cast<const uint8_t*>(scales) + index);
+  if (blocks.type == fp8::ScaleType::kBf16)
+    return __ldg(reinterpret_cast<const uint16_t*>(scales) + index);
   return __ldg(reinterpret_cast<const uint32_t*>(scales) + index);
 }
 
