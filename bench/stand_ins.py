@@ -4,6 +4,8 @@
 import argparse
 import json
 import os
+import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,10 @@ from typing import Any
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 EXPERT_BYTES = 17_547_264
+HOLLOW_TOKENS = 4
+ROUTED_EXPERT = re.compile(r"layers\.(?P<layer>\d+)\..*\.experts\.(?P<expert>\d*)")
+# These are tables that are read by rows, vision towers, drafters and the headers' own entry.
+NOT_READ_WHOLE = re.compile(r"embed|vision|visual|mm_projector|^mtp|__metadata__")
 # Every token is computed, in a pass of its own.
 PLAIN = ["--draft", "off", "--no-prefixes"]
 
@@ -72,41 +78,87 @@ def length(args: argparse.Namespace) -> bool:
     return exact
 
 
-def spine_bytes(model: Path) -> int:
-    """The matrices that every token uses, from the shards' own headers."""
-    total = 0
+@dataclass
+class Sizes:
+    """What a token reads, from the shards' own headers."""
+
+    spine: int = 0
+    expert: int = 0
+    layers: int = 0
+    experts: int = 0
+
+
+def read_sizes(model: Path) -> Sizes:
+    sizes = Sizes()
+    expert_bytes = 0
+    layers = set()
     for shard in model.glob("*.safetensors"):
         with shard.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         for name, tensor in header.items():
-            is_matrix = tensor["dtype"] == "BF16" and min(tensor["shape"]) > 1
-            if is_matrix and len(tensor["shape"]) == 2 and name.startswith("language_model."):
-                begin, end = tensor["data_offsets"]
-                total += 0 if "embed_tokens" in name else end - begin
-    return total
+            if NOT_READ_WHOLE.search(name):
+                continue
+            shape, (begin, end) = tensor["shape"], tensor["data_offsets"]
+            if routed := ROUTED_EXPERT.search(name):
+                layers.add(routed["layer"])
+                count = int(routed["expert"]) + 1 if routed["expert"] else shape[0]
+                sizes.experts = max(sizes.experts, count)
+                expert_bytes += end - begin
+            elif len(shape) == 2 and tensor["dtype"] not in ("F32", "I64"):
+                # K3's residuals have projections of one row, which are loaded as vectors.
+                sizes.spine += 0 if "_res_proj" in name else end - begin
+    sizes.layers = len(layers)
+    sizes.expert = expert_bytes // (sizes.layers * sizes.experts)
+    return sizes
+
+
+def write_routes(path: Path, model: Path, sizes: Sizes, prompt_tokens: int) -> None:
+    """Each generated token gets experts that no other token uses, so that none is in the cache."""
+    config = json.loads((model / "config.json").read_text())
+    config = config.get("text_config", config)
+    top_k = config.get("num_experts_per_tok") or config["num_experts_per_token"]
+    fresh = (HOLLOW_TOKENS - 1) * top_k
+    rng = random.Random(0)
+    tokens = [
+        [rng.sample(range(fresh, sizes.experts), top_k) for _ in range(sizes.layers)]
+        for _ in range(prompt_tokens)
+    ]
+    tokens += [[list(range(e, e + top_k))] * sizes.layers for e in range(0, fresh, top_k)]
+    lines = [
+        {"layers": sizes.layers, "experts": sizes.experts, "top_k": top_k},
+        *({"experts": token} for token in tokens),
+    ]
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
 def hollow(args: argparse.Namespace) -> bool:
-    """A chat prompt at K3's full size in 16 GB, with forced routes, against predicted reads."""
-    flags = ["--memory", "16G", "-n", 4, "--force-routes", args.routes, "--json"]
-    # Packed, resident blocks have other sizes than streamed ones, and a new plan may swap one.
-    flags += ["--pack", "off", *PLAIN]
-    question = "What is the capital of France?"
-    result = run(args.build / "sluice", "run", args.model, question, "--seed", 0, *flags)
+    """A prompt at a model's full size in 16 GB, with forced routes, against predicted reads."""
+    sizes = read_sizes(args.model)
+    with tempfile.TemporaryDirectory() as folder:
+        path = args.routes or Path(folder) / "routes.jsonl"
+        prompt = ["What is the capital of France?"]
+        if not args.routes:
+            ids = range(11, 400, 17)
+            prompt = ["--ids", ",".join(map(str, ids))]
+            write_routes(path, args.model, sizes, len(ids))
+        flags = ["--memory", "16G", "-n", HOLLOW_TOKENS, "--force-routes", path, "--json"]
+        # Packed, resident blocks have other sizes than streamed ones, and a new plan may swap one.
+        flags += ["--pack", "off", "--no-prefetch", *PLAIN]
+        result = run(args.build / "sluice", "run", args.model, *prompt, "--seed", 0, *flags)
+        routes = read_routes(path)
     stats = result.output["stats"]
-    routes = read_routes(args.routes)
     in_prompt = len(set().union(*routes[: stats["prompt_tokens"]]))
     passes = stats["decode_passes"]
-    spine = spine_bytes(args.model)
     streamed = stats["spine_streamed_bytes"]
+    to_first_token = stats["load_spine_bytes"] + stats["prefill_spine_bytes"]
     # The prompt's memory goes to the spine afterwards, which reads those blocks once more.
-    gained = spine - streamed - stats["load_spine_bytes"]
+    gained = sizes.spine - streamed - stats["load_spine_bytes"]
     print(f"{stats['prompt_tokens']} prompt tokens; opened in {stats['open_seconds']:.2f} s")
     print(f"peak memory {result.peak_bytes:,} bytes; the kernel counted {result.read_bytes:,} read")
     checks = [
-        ("prompt's experts", stats["prefill_expert_bytes"], in_prompt * EXPERT_BYTES),
-        ("decode's experts", stats["decode_expert_bytes"], passes * len(routes[0]) * EXPERT_BYTES),
-        ("spine to first token", stats["load_spine_bytes"] + stats["prefill_spine_bytes"], spine),
+        ("prompt's experts", stats["prefill_expert_bytes"], in_prompt * sizes.expert),
+        ("decode's experts", stats["decode_expert_bytes"], passes * len(routes[0]) * sizes.expert),
+        ("spine to first token", to_first_token, sizes.spine),
         ("decode's spine", stats["decode_spine_bytes"], passes * streamed + gained),
     ]
     equal = [compare(*check) for check in checks]
@@ -123,7 +175,9 @@ def main() -> int:
         parsers[benchmark].add_argument("model", type=Path)
         parsers[benchmark].set_defaults(benchmark=benchmark)
     parsers[length].add_argument("--tokens", type=int, default=1000)
-    parsers[hollow].add_argument("routes", type=Path, help="K3's routes, as --force-routes takes")
+    parsers[hollow].add_argument(
+        "routes", type=Path, nargs="?", help="real routes for a chat prompt (default: random ones)"
+    )
     args = parser.parse_args()
     return 0 if args.benchmark(args) else 1
 
