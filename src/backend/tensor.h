@@ -91,7 +91,8 @@ struct Matrix {
   }
   // Whether BF16 holds each weight exactly.
   constexpr bool fits_bf16() const {
-    return format == WeightFormat::kFp8 ? blocks.fit_bf16() : format != WeightFormat::kInt8;
+    return format == WeightFormat::kFp8 ? blocks.scales_are_powers_of_two()
+                                        : format != WeightFormat::kInt8;
   }
 
   Matrix Rows(size_t first, size_t count) const {

@@ -18,7 +18,7 @@ namespace sluice::cli {
 namespace {
 
 int Main(int argc, char** argv) {
-  CLI::App app("Runs Kimi K3 exactly, streamed from disk.", "sluice");
+  CLI::App app("Runs Kimi K3 and other large models exactly, streamed from disk.", "sluice");
   app.set_version_flag("--version", std::string("sluice ") + kVersion);
   app.require_subcommand(0, 1);
   RunArgs run;

@@ -1,8 +1,10 @@
 #include "model/decoder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
+#include "base/error.h"
 #include "model/layers/moe.h"
 
 namespace sluice {
@@ -229,8 +231,17 @@ Catalog MakeCatalog(const Checkpoint& checkpoint, SpineForm form) {
 }
 
 Model MakeModel(const Checkpoint& checkpoint, Store& store, Backend& backend, const Taps& taps) {
-  return MakeModel(checkpoint, std::bind_front(&Store::ReadFloats, &store),
-                   std::bind_front(&Store::ReadIntegers, &store), backend, taps);
+  // A NaN in an indexer's or a router's vector would change a choice, and never reach the logits.
+  const auto read = [&](std::span<const TensorRef> tensors) {
+    std::vector<float> values = store.ReadFloats(tensors);
+    if (std::ranges::any_of(values, [](float value) { return std::isnan(value); })) {
+      Fail(ErrorKind::kCheckpoint,
+           "{} is damaged: a vector near byte {} holds a NaN. Download it again.",
+           checkpoint.shards[tensors.front().shard]->path().string(), tensors.front().offset);
+    }
+    return values;
+  };
+  return MakeModel(checkpoint, read, std::bind_front(&Store::ReadIntegers, &store), backend, taps);
 }
 
 Model MakeModel(const Checkpoint& checkpoint, const FloatReader& read,

@@ -32,7 +32,7 @@ struct Blocks {
     return ((first_row + row) >> log_rows) * ScalesAcross(cols) * scale_bytes();
   }
   // Whether each weight has so few bits that BF16 holds it.
-  constexpr bool fit_bf16() const { return type == ScaleType::kE8m0; }
+  constexpr bool scales_are_powers_of_two() const { return type == ScaleType::kE8m0; }
 };
 
 // Returns the half-precision bits of two codes, which lie in the high bytes of the halves of

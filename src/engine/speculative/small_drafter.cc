@@ -19,9 +19,8 @@ std::unique_ptr<CheckedModel> OpenSmallModel(const std::filesystem::path& folder
   std::string text;
   if (ReadModelConfig(*options.storage, folder, text).recurrent) {
     Fail(ErrorKind::kUsage,
-         "{} cannot draft, since its recurrent state, such as KDA's, cannot take a token back. "
-         "Give --draft a DSpark model, or a "
-         "small one such as Qwen3-0.6B.",
+         "{} cannot draft, since its recurrent state or sliding window cannot take a token back. "
+         "Give --draft a DSpark model, or a small one such as Qwen3-0.6B.",
          folder.string());
   }
   OpenOptions open = OpenOptionsOf(options);

@@ -9,13 +9,13 @@
 namespace sluice {
 namespace {
 
-// Since version 5, transformers writes all rotary settings under `rope_parameters`.
-void ReadRope(const ConfigObject& root, size_t max_positions, std::optional<double> rotated_part,
-              GqaConfig& gqa) {
+// Reads the rotary settings at the top level, and then those in the objects that `keys` name.
+void ReadRopeFrom(const ConfigObject& root, std::initializer_list<const char*> keys,
+                  size_t max_positions, std::optional<double> rotated_part, GqaConfig& gqa) {
   RopeConfig& rope = gqa.rope = {.theta = root.PositiveOr("rope_theta", 10000),
                                  .stretch = RopeConfig::Stretch::kNone};
   std::vector objects = {root};
-  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+  for (const char* key : keys) {
     if (!root.Has(key)) continue;
     const ConfigObject& object = objects.emplace_back(root.Object(key));
     rope.theta = object.PositiveOr("rope_theta", static_cast<float>(rope.theta));
@@ -33,7 +33,23 @@ void ReadRope(const ConfigObject& root, size_t max_positions, std::optional<doub
   gqa.unrotated = gqa.head_dim - rotated;
 }
 
+// Since version 5, transformers writes all rotary settings under `rope_parameters`. But it ignores
+// them beside a `rope_scaling`, which the file's author can hardly have meant if they differ.
+void ReadRope(const ConfigObject& root, size_t max_positions, std::optional<double> rotated_part,
+              GqaConfig& gqa) {
+  ReadRopeFrom(root, {"rope_scaling", "rope_parameters"}, max_positions, rotated_part, gqa);
+  if (!root.Has("rope_scaling")) return;
+  GqaConfig alone = gqa;
+  ReadRopeFrom(root, {"rope_scaling"}, max_positions, rotated_part, alone);
+  if (alone.rope != gqa.rope || alone.unrotated != gqa.unrotated) RefuseBothRopeKeys(root);
+}
+
 }  // namespace
+
+void RefuseBothRopeKeys(const ConfigObject& root) {
+  root.Invalid("rope_scaling",
+               "beside rope_parameters that is ambiguous; move its keys into rope_parameters");
+}
 
 void ReadStretch(const ConfigObject& scaling, size_t max_positions, RopeConfig& rope,
                  bool unit_amplitude) {

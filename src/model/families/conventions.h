@@ -21,6 +21,8 @@ GqaConfig ReadGqa(const ConfigObject& root, const ModelConfig& config,
 // raises their amplitude, unless `unit_amplitude` says that the family does without that.
 void ReadStretch(const ConfigObject& scaling, size_t max_positions, RopeConfig& rope,
                  bool unit_amplitude = false);
+// Throws for a config.json whose `rope_scaling` and `rope_parameters` are ambiguous together.
+[[noreturn]] void RefuseBothRopeKeys(const ConfigObject& root);
 // Reads an indexer's sizes from the keys with these names. `keep_key` may count keys or positions.
 IndexerConfig ReadIndexer(const ConfigObject& object, const ModelConfig& config,
                           const char* heads_key, const char* dim_key, const char* keep_key);

@@ -37,7 +37,9 @@ struct DeepseekConfig : ModelConfig {
 template <typename T>
 std::vector<T> ForEachLayer(const ConfigObject& root, const char* key, std::vector<T> list,
                             size_t layers) {
-  if (list.size() < layers) root.Invalid(key, "it must have an entry for each layer");
+  if (list.size() < layers) {
+    root.Invalid(key, fmt::format("it has {} entries for {} layers", list.size(), layers));
+  }
   list.resize(layers);
   return list;
 }
@@ -58,14 +60,18 @@ std::vector<DeepseekLayerKind> ReadAttentionKinds(const ConfigObject& root, size
   const auto add = [&](const char* key, const auto& entries, const auto& known) {
     for (const auto& entry : ForEachLayer(root, key, entries, layers)) {
       const size_t index = std::find(known, known + 3, entry) - known;
-      if (index == 3)
-        root.Unsupported(key, fmt::format("a list of {}, {} and {}", known[0], known[1], known[2]));
+      if (index == 3) {
+        root.Unsupported(key, fmt::format("the entries {}, {} and {}, and not {}", known[0],
+                                          known[1], known[2], Quoted(fmt::to_string(entry))));
+      }
       kinds.push_back(kind(index));
     }
   };
-  root.Has("layer_types")
-      ? add("layer_types", root.Texts("layer_types"), kTypes)
-      : add("compress_ratios", root.Integers("compress_ratios", 0, kMaxConfigSize), kRatios);
+  if (root.Has("layer_types")) {
+    add("layer_types", root.Texts("layer_types"), kTypes);
+  } else {
+    add("compress_ratios", root.Integers("compress_ratios", 0, kMaxConfigSize), kRatios);
+  }
   return kinds;
 }
 
@@ -90,9 +96,17 @@ void ReadDeepseekRopes(const ConfigObject& root, DeepseekConfig& config) {
                            .stretch = RopeConfig::Stretch::kNone};
   config.compressed_rope = {.theta = root.PositiveOr("compress_rope_theta", 160000),
                             .stretch = RopeConfig::Stretch::kNone};
+  if (root.Has("rope_scaling") && root.Has("rope_parameters")) RefuseBothRopeKeys(root);
+  const auto check_part = [&](const ConfigObject& object) {
+    const auto part = object.OptionalNumber("partial_rotary_factor", 0, 1);
+    const auto channels = static_cast<double>(config.attention.head_dim);
+    if (part && static_cast<size_t>(*part * channels) != config.attention.rope_dim)
+      object.Unsupported("partial_rotary_factor", "the value that the top level of the file gives");
+  };
   for (const char* key : {"rope_scaling", "rope_parameters"}) {
     if (!root.Has(key)) continue;
     const ConfigObject both = root.Object(key);
+    check_part(both);
     if (!both.Has("main")) {
       ReadStretch(both, config.max_positions, config.compressed_rope, /*unit_amplitude=*/true);
       continue;
@@ -100,6 +114,7 @@ void ReadDeepseekRopes(const ConfigObject& root, DeepseekConfig& config) {
     for (const auto& [name, rope] : {std::pair("main", &config.attention.rope),
                                      std::pair("compress", &config.compressed_rope)}) {
       const ConfigObject own = both.Object(name);
+      check_part(own);
       rope->theta = own.Positive("rope_theta");
       ReadStretch(own, config.max_positions, *rope, own.Has("attention_factor"));
     }

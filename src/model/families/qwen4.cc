@@ -31,8 +31,11 @@ struct Qwen4Config : QwenHybridConfig {
 };
 
 uint64_t FirstPrimeFrom(uint64_t number) {
-  for (uint64_t divisor = 2; divisor * divisor <= number;)
-    number % divisor == 0 ? (++number, divisor = 2) : ++divisor;
+  for (uint64_t divisor = 2; divisor * divisor <= number; ++divisor) {
+    if (number % divisor != 0) continue;
+    ++number;
+    divisor = 1;
+  }
   return number;
 }
 
@@ -42,7 +45,7 @@ NgramConfig ReadNgrams(const ConfigObject& text, const ModelConfig& config) {
   NgramConfig ngrams;
   // config.json counts these layers from 1.
   for (const size_t number : text.Integers("ple_layer_ids", 1, config.layers))
-    ngrams.head_sizes[number - 1];
+    ngrams.head_sizes.try_emplace(number - 1);
   if (ngrams.head_sizes.empty()) return ngrams;
   if (ngrams.head_sizes.size() > kMaxTables) text.Unsupported("ple_layer_ids", "up to 16 layers");
   const std::vector<size_t> ends = text.Integers("eos_token_id", 0, INT32_MAX);

@@ -60,8 +60,11 @@ void Moe::Weigh(std::span<float> scores, std::span<const uint32_t> experts,
                 std::span<float> weights) const {
   const MoeConfig& moe = config_.moe;
   // A softmax that is renormalised over the chosen experts needs only their exponentials.
-  if (moe.score == RouterScore::kSoftmax)
-    moe.renormalize ? Exponentiate(scores, experts) : Softmax(scores);
+  if (moe.score == RouterScore::kSoftmax && moe.renormalize) {
+    Exponentiate(scores, experts);
+  } else if (moe.score == RouterScore::kSoftmax) {
+    Softmax(scores);
+  }
   WeighExperts(scores, experts, moe.renormalize, moe.scale, weights);
 }
 
@@ -135,7 +138,11 @@ void Moe::Combine(const Tile& tile, const Residual& residual) const {
   const Tensor sums = tile.Of(tile.activations.experts.sums());
   if (t_.latent_norm) tile.ops.RmsNorm(sums, latent_gain_, config_.norm_epsilon, sums);
   const Tensor output = t_.latent_up ? tile.Project(t_.latent_up, sums) : sums;
-  t_.shared.gate ? residual.WriteMore(tile, output) : residual.Write(tile, output);
+  if (t_.shared.gate) {
+    residual.WriteMore(tile, output);
+  } else {
+    residual.Write(tile, output);
+  }
 }
 
 RowCost Moe::route_cost() const { return RowCost::OfMatMuls({t_.router}); }

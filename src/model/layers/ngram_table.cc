@@ -17,8 +17,7 @@ NgramTable::NgramTable(const NgramTableTensors& t, VectorLoader& load)
     if (sizes_[head] > 0 && offsets_[head] >= 0 && sizes_[head] <= rows - offsets_[head]) continue;
     Refuse(
         "the checkpoint is damaged: head {} of its n-gram table has {} rows from row {} on, but "
-        "the "
-        "table has {}. Download it again.",
+        "the table has {}. Download it again.",
         head, sizes_[head], offsets_[head], rows);
   }
 }

@@ -20,6 +20,8 @@ struct RopeConfig {
   double beta_fast = 0, beta_slow = 0;
   double mscale = 0, mscale_all_dim = 0;
   Stretch stretch = Stretch::kYarn;
+
+  bool operator==(const RopeConfig&) const = default;
 };
 
 class RopeTable {

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SIZES = {"float": 4, "uint": 4, "float4": 16}
+SIZES = {"float": 4, "uint": 4, "uint2": 8, "float4": 16}
 
 
 class Metal(unittest.TestCase):

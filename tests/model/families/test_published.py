@@ -90,6 +90,7 @@ class Published(FamilyCase):
 
     def test_what_would_change_the_arithmetic_is_refused_by_name(self):
         fp8 = {"quant_method": "fp8"}
+        yarn = {"rope_type": "yarn", "factor": 4}
         for kind, key, value, named in [
             ("deepseek_v4", "compress_ratios", [0, 4, 8, 4], None),
             ("deepseek_v4", "compress_ratios", [0, 4], None),
@@ -107,6 +108,9 @@ class Published(FamilyCase):
                 "block_size",
             ),
             ("deepseek_v4", "quantization_config", fp8, ".scale"),
+            ("deepseek_v4", "rope_scaling", yarn | {"partial_rotary_factor": 0.5}, "rotary_factor"),
+            ("deepseek_v4", "rope_parameters", yarn, "ambiguous"),
+            ("qwen3_5_moe", "rope_scaling", yarn, "ambiguous"),
             ("qwen3_5_moe", "attn_output_gate", False, None),
             ("qwen3_5_moe", "layer_types", ["sliding_attention"] * 4, None),
             ("qwen3_5_moe", "linear_num_key_heads", 3, None),
@@ -117,10 +121,11 @@ class Published(FamilyCase):
         ]:
             self.assert_fails(["run", self.copy(kind, **{key: value}), "--ids", 1], 1, named or key)
 
-    def test_integers_that_point_outside_their_table_are_refused(self):
+    def test_nans_and_integers_that_point_outside_their_table_are_refused(self):
         for kind, ending, value, named in [
             ("deepseek_v4", "tid2eid", 6, "expert 6"),
             ("deepseek_v4", "tid2eid", -1, "expert -1"),
+            ("deepseek_v4", "layers.1.attn.indexer.compressor.norm.weight", 0x7FC0, "NaN"),
             ("qwen4_exp", "vocab_sizes", 0, "n-gram table"),
             ("qwen4_exp", "offsets", 2**63 - 1, "n-gram table"),
         ]:

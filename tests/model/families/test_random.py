@@ -110,5 +110,5 @@ class SmallDrafter(FamilyCase):
         self.assertEqual(drafted["ids"], self.run_json(*arguments, "--draft", "off")["ids"])
 
     def test_one_that_cannot_serve_is_refused(self):
-        self.assert_fails(["run", DEMO, "Hi", "--draft", DATA / "kimi_linear"], 2, "KDA")
+        self.assert_fails(["run", DEMO, "Hi", "--draft", DATA / "kimi_linear"], 2, "recurrent")
         self.assert_fails(["run", DEMO, "Hi", "--draft", DATA / "llama"], 1, "tokenizer.json")

@@ -93,7 +93,11 @@ class XmlCallReader final : public CallReader {
     if (on_own_line) last.pop_back();
     writer_.AddToValue(last);
     const std::string tag = TakeHeld(kXmlValueEnd.size());
-    !on_own_line&& EndsWithinJsonString() ? writer_.AddToValue(tag) : writer_.EndValue();
+    if (!on_own_line && EndsWithinJsonString()) {
+      writer_.AddToValue(tag);
+    } else {
+      writer_.EndValue();
+    }
     return true;
   }
 
