@@ -46,13 +46,22 @@ class Plan(Case):
         self.assertFalse(self.plan(*HOST, "--disk", "1T")["fits"])
 
     def test_a_long_text_is_slower_and_one_past_the_limit_has_no_price(self):
-        model = TINY.parent / "families" / "qwen3"
+        # The KV cache is wide, so that reading it outweighs a card's fixed costs.
+        config = json.loads((TINY.parent / "families/qwen3/config.json").read_text())
+        config |= {"num_attention_heads": 64, "num_key_value_heads": 64, "head_dim": 256}
+        model = self.folder
+        (model / "config.json").write_text(json.dumps(config))
         for gpu in [], ["--gpu-memory", "24G"]:
             short, long = (
                 self.plan(model, *HOST, *gpu, "--context", n)["decode"] for n in (64, 30000)
             )
             self.assertGreater(short["tokens_per_second"], 10 * long["tokens_per_second"])
         self.assertIsNone(self.plan(model, *HOST, "--request", "30000,5000")["costs"])
+
+    def test_a_faster_card_does_not_shorten_its_launches(self):
+        model = [TINY.parent / "families/qwen4_exp", *HOST, "--gpu-memory", "24G", "--context", 1]
+        slow, fast = (self.plan(*model, "--gpu-speed", rate)["decode"] for rate in ("1T", "3T"))
+        self.assertLess(fast["tokens_per_second"], 1.01 * slow["tokens_per_second"])
 
     def test_its_layout_is_the_engines(self):
         caps = ["--spine-cache", "2M", "--expert-cache", 0, "--pack", "off"]

@@ -37,8 +37,12 @@ constexpr uint64_t kProgramBytes = 60'000'000, kDriverHostBytes = 600'000'000,
 constexpr uint64_t kUnifiedDriverBytes = 250'000'000;
 
 // In decode under Vulkan, the host waits twice for each layer with routed experts. The barriers are
-// the mean over K3's layers.
-constexpr double kWaitsForEachMoeLayer = 2, kBarriersForEachLayer = 21;
+// the mean over K3's layers, and over those of the models with several residual streams.
+constexpr double kWaitsForEachMoeLayer = 2, kBarriersForEachLayer = 21, kBarriersWithStreams = 40;
+// However small its weights, a layer takes a card this long for launching kernels. Routed experts
+// add the waits for the router and for the CPU, and several residual streams add their mixing.
+constexpr double kCardLayerSeconds = 0.2e-3, kCardExpertsSeconds = 0.35e-3,
+                 kCardStreamsSeconds = 0.3e-3;
 // A unified GPU takes a prompt in steps of at most kStepRows. Its matmuls cut those into tiles of
 // 16, 32, 64 and 128 rows, so the rows are padded to a multiple of the smallest.
 constexpr size_t kStepRows = 512, kSmallestTileRows = 16;
@@ -73,9 +77,20 @@ double PromptFlops(const Gpu& gpu) {
 double OverheadSeconds(const ModelSkeleton& skeleton, const UnifiedGpu& gpu) {
   const auto layers = static_cast<double>(skeleton.checkpoint().config.layers),
              moe_layers = static_cast<double>(skeleton.model().moe_layers);
+  const double barriers =
+      skeleton.checkpoint().architecture.streams > 1 ? kBarriersWithStreams : kBarriersForEachLayer;
   // One more wait is for the logits.
   return (kWaitsForEachMoeLayer * moe_layers + 1) * gpu.overheads.wait_seconds +
-         kBarriersForEachLayer * layers * gpu.overheads.barrier_seconds;
+         barriers * layers * gpu.overheads.barrier_seconds;
+}
+
+// The shortest time in which a card takes one row through all the layers.
+double LaunchSeconds(const ModelSkeleton& skeleton) {
+  const Checkpoint& checkpoint = skeleton.checkpoint();
+  const double layer =
+      kCardLayerSeconds + (checkpoint.architecture.streams > 1 ? kCardStreamsSeconds : 0);
+  return layer * static_cast<double>(checkpoint.config.layers) +
+         kCardExpertsSeconds * static_cast<double>(skeleton.model().moe_layers);
 }
 
 // What a unified back end takes of the budget: its driver, its workspace and one slab of experts.
@@ -230,8 +245,9 @@ std::optional<DecodeForecast> Forecaster::Decode(const Machine& machine,
   double gpu = 0, arithmetic = 0, state = 0;
   if (machine.gpu) {
     const DeviceLimits& limits = machine.gpu->limits;
-    gpu = (static_cast<double>(layout->gpu_spine_bytes) + on_gpu + state_bytes) /
-              (kGpuMemoryEfficiency * limits.memory_bytes_per_second) +
+    const double rate = kGpuMemoryEfficiency * limits.memory_bytes_per_second;
+    const double weights = (static_cast<double>(layout->gpu_spine_bytes) + on_gpu) / rate;
+    gpu = std::max(weights, LaunchSeconds(skeleton_)) + state_bytes / rate +
           attention_flops /
               (PromptFlops(*machine.gpu) * (machine.gpu->float32 ? 1 : kGpuFloat32Fraction));
   } else if (machine.unified) {

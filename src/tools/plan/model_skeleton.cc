@@ -33,6 +33,8 @@ ModelSkeleton::ModelSkeleton(Storage& storage, const std::optional<std::filesyst
     return tensor;
   }};
   checkpoint_.architecture = checkpoint_.config.bind({source, checkpoint_.config.tensor_prefix});
+  // The tensors that Sluice does not run lie in the same files, and take room on the disk too.
+  if (checkpoint_.config.bind_skipped) checkpoint_.config.bind_skipped({source, ""});
   const auto zeros = [this](std::span<const TensorRef> tensors) {
     vector_bytes_ += tensors.front().elements() * sizeof(float);
     return std::vector<float>(tensors.front().elements());

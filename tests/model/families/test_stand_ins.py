@@ -10,6 +10,7 @@ from family_case import DATA, FamilyCase
 from harness import ROOT
 
 FAMILIES = Path(os.environ.get("SLUICE_REFERENCE_DIR", ROOT.parent / "shared")) / "families"
+MACHINE = ["--memory-speed", "80G", "--gflops", 500, "--memory", "16G", "--drives", "7G"]
 FP8 = {"quant_method": "fp8", "fmt": "e4m3", "activation_scheme": "dynamic"}
 # Each has its folder, its table, what its config lacks, and its published size.
 EDITIONS = [
@@ -67,6 +68,8 @@ class StandIns(FamilyCase):
                 )
                 spans = (each["data_offsets"] for each in entries.values())
                 self.assertEqual(sum(end - begin for begin, end in spans), total)
+                plan = json.loads(self.sluice("plan", source, *MACHINE, "--json").stdout)
+                self.assertGreaterEqual(plan["file_bytes"], total)
 
     def test_a_slab_a_hollow_checkpoint_a_rig_and_a_plan_come_from_any_config(self):
         others = [DATA / kind for kind in ("deepseek_v4", "qwen3_5_moe", "qwen4_exp")]
@@ -78,19 +81,7 @@ class StandIns(FamilyCase):
                     _, rows = self.logits(folder, list(range(3, 60)), 2)
                     self.assertTrue(all(math.isfinite(value) for value in rows[-1]))
                     self.assertEqual(len(set(rows[-1])) > 1, kind == "slab")
-                machine = [
-                    "--memory-speed",
-                    "80G",
-                    "--gflops",
-                    500,
-                    "--memory",
-                    "16G",
-                    "--drives",
-                    "7G",
-                    "--device",
-                    "cpu",
-                ]
-                self.assertIn(b"tokens/s", self.sluice("plan", source, *machine).stdout)
+                self.assertIn(b"tokens/s", self.sluice("plan", source, *MACHINE).stdout)
         # The rig's checksums would fail, with a warning, if its experts were not all alike.
         flags = ["--only", "decode", "-n", 3, "--expert-cache", 0, "--memory", "500M", "--json"]
         result = self.sluice("bench", "--rig", "1G,1G", "--from", others[-1], "--layers", 3, *flags)
