@@ -151,7 +151,7 @@ def as_published(kind, text, block, tensors):
 
 
 def save(folder, config, tensors):
-    """An expert's down projection lies in another file than the rest, and the drafter in a third."""
+    """An expert's down projection lies in a second file, and the drafter in a third."""
     folder.mkdir(parents=True, exist_ok=True)
     tensors["mtp.norm.weight"] = torch.ones(3).bfloat16()
     numbers = {n: 3 if n.startswith("mtp") else 2 if "down_proj" in n else 1 for n in tensors}

@@ -34,7 +34,7 @@ TEST(ReadScheduler, DrawsNearlyTheSumOfUnequalDrives) {
 
 TEST(ReadScheduler, SmallReadsLeaveTheQueueToLargeOnes) {
   const auto reads_at_once = [](size_t pages) {
-    DriveSimulation drives({40e9});
+    DriveSimulation drives({100e9});
     drives.Decode(0.5);
     for (size_t i = 0; i < pages; ++i) drives.AskForPage();
     for (size_t i = 0; i < 20; ++i) drives.Ask();

@@ -251,12 +251,19 @@ TEST_F(StoreTest, PrefetchesOnlyWhilePredictionsComeTrue) {
 }
 
 TEST_F(StoreTest, CancellingWaitsForNoDrive) {
+  // A drive takes eight reads of this size at once, so half of the abandoned ones never begin.
+  for (MlpWeights& e : experts_)
+    e = {WeightRef::Bf16(Cut(80, 100)), WeightRef::Bf16(Cut(80, 100)),
+         WeightRef::Bf16(Cut(100, 80))};
+  WriteFile(dir_.path() / "shard", bytes_);
+  std::vector<uint32_t> sixteen(16);
+  std::iota(sixteen.begin(), sixteen.end(), 0);
   ExpertCache& cache = Open({.expert_cache_bytes = 0}).experts();
   storage_.stalled = true;
-  { const ExpertRequest abandoned(cache, 0, std::vector<uint32_t>{1, 2, 3, 4, 5, 6, 7, 8}); }
+  { const ExpertRequest abandoned(cache, 0, sixteen); }
   storage_.stalled = false;
-  UseToken({9, 10});
-  EXPECT_LE(storage_.reads, 4 + 2 * kLayers);
+  UseToken({19, 20});
+  EXPECT_LE(storage_.reads, 8 + 2 * kLayers);
 }
 
 TEST(SpinePlan, K3InSixteenGigabytesKeepsMostOfThemAndSpreadsThem) {
