@@ -69,6 +69,7 @@ Tensor Recurrence::State(const Sequence& sequence, size_t position) const {
 
 std::vector<Tensor> Recurrence::ReplayLog(const Sequence& sequence) const {
   std::vector<Tensor> inputs;
+  inputs.reserve(shape_.input_cols.size());
   size_t offset = replay_log_offset_;
   for (const size_t cols : shape_.input_cols)
     inputs.push_back(sequence.ReplayLog(std::exchange(offset, offset + LogCols(cols)), cols));
