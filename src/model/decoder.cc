@@ -118,7 +118,7 @@ class Builder {
     const auto [residual, cost] = Load(residual_spec);
     Add("prefetch", StageKind::kPrefetch, l, FeedForwardBlock(l),
         {.scratch_floats = (moe->route_cost() + cost).scratch_floats},
-        [moe, residual = residual](const Tile& tile) { moe->Prefetch(tile, *residual); });
+        [moe, stream = residual](const Tile& tile) { moe->Prefetch(tile, *stream); });
     MoveLastBefore(
         [&](const Stage& each) { return each.kind == StageKind::kExperts && each.layer + 1 == l; });
   }
@@ -128,8 +128,8 @@ class Builder {
     const auto [sublayer, cost] = Load(spec);
     const auto [residual, residual_cost] = Load(residual_spec);
     Add(name, StageKind::kRows, l, block, cost + residual_cost,
-        [sublayer = sublayer, residual = residual](const Tile& tile) {
-          residual->Write(tile, sublayer->Forward(tile, residual->Read(tile)));
+        [part = sublayer, stream = residual](const Tile& tile) {
+          stream->Write(tile, part->Forward(tile, stream->Read(tile)));
         });
   }
 
@@ -168,9 +168,9 @@ class Builder {
     const auto [residual, cost] = Load(architecture_.head_residual);
     Add("head", StageKind::kLogits, config_.layers, HeadBlock(config_.layers),
         RowCost::OfMatMuls({architecture_.head}) + cost,
-        [residual = residual, head = architecture_.head,
+        [stream = residual, head = architecture_.head,
          divisor = architecture_.logit_divisor](const Tile& tile) {
-          const Tensor logits = tile.Project(head, residual->Read(tile));
+          const Tensor logits = tile.Project(head, stream->Read(tile));
           std::vector<float> row(logits.cols);
           for (const Run& run : tile.runs) {
             for (size_t i = 0; i < run.rows; ++i) {
