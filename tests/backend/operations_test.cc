@@ -62,7 +62,7 @@ TEST(Operations, SigmoidSaturatesAndKeepsNan) {
 TEST(Operations, AClampCutsTheGateAboveAndTheUpBranchOnBothSides) {
   const Table gate = Sweep();
   Table up = Sweep();
-  std::ranges::rotate(up.values, up.values.begin() + std::ssize(up.values) / 3);
+  std::rotate(up.values.begin(), up.values.begin() + std::ssize(up.values) / 3, up.values.end());
   const Table out = OnEveryBackend([&](Machine& device) {
     const Tensor tensor = device.Put(gate);
     device->Glu(tensor, device.Put(up), {.clamp = 2});
