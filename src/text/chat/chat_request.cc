@@ -39,7 +39,8 @@ std::vector<ContentPart> ParseContent(const Field& field) {
   if (field.Is(Type::kString)) return {field.String()};
   if (field.given() && !field.Is(Type::kArray)) field.Reject("a string or an array of parts");
   std::vector<ContentPart> parts;
-  for (const Field& part : field.Items()) parts.push_back(ParsePart(part));
+  for (const Field& part : field.Items())
+    parts.emplace_back(ParsePart(part)).ends_shared_prefix = part["cache_control"].given();
   return parts;
 }
 
@@ -219,6 +220,7 @@ ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {
   request.parallel_tool_calls = !root["parallel_tool_calls"].IsFalse();
   std::tie(request.response_format, request.response_schema) =
       ParseResponseFormat(root["response_format"]);
+  request.response_schema_strict = root["response_format"]["json_schema"]["strict"].IsTrue();
   return request;
 }
 

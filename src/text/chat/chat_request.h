@@ -42,6 +42,8 @@ struct ContentPart {
 
   std::string text;
   ImagePtr image;
+  // Whether the client says, with `cache_control`, that later prompts will share all up to here.
+  bool ends_shared_prefix = false;
 };
 
 struct ChatMessage {
@@ -81,7 +83,9 @@ struct ChatRequest {
   bool parallel_tool_calls = true;
 
   ResponseFormat response_format = ResponseFormat::kText;
-  Json response_schema;                                   // The schema that kJsonSchema asks for.
+  Json response_schema;  // The schema that kJsonSchema asks for.
+  // Whether a schema that cannot be enforced in full is refused. Otherwise the rest is enforced.
+  bool response_schema_strict = true;
   std::string response_schema_path = kDefaultSchemaPath;  // What errors call the schema.
 
   // Whether the prompt leaves the model inside its reasoning. ChatFormat::NewParser needs this.
