@@ -16,6 +16,7 @@ class Sluice < Formula
   depends_on "vulkan-headers" => :build
   depends_on "vulkan-volk" => :build
   depends_on "fmt"
+  depends_on "giflib"
   depends_on "highway"
   depends_on "jpeg-turbo"
   depends_on "libexif"

@@ -1,6 +1,6 @@
-// The interface of the JPEG, PNG and WebP decoders, each of which wraps its format's library. Only
-// ImageFile calls them. It puts the image's name in front of their errors, whose messages therefore
-// begin with a verb.
+// The interface of the GIF, JPEG, PNG and WebP decoders, each of which wraps its format's library.
+// Only ImageFile calls them. It puts the image's name in front of their errors, whose messages
+// therefore begin with a verb.
 #pragma once
 
 #include <csetjmp>
@@ -24,7 +24,7 @@ struct Codec {
   void (*decode)(std::string_view file, const Pixels& out);  // `out` has the header's size.
 };
 
-extern const Codec kJpeg, kPng, kWebp;
+extern const Codec kGif, kJpeg, kPng, kWebp;
 
 [[noreturn]] inline void FailTruncated() {
   Fail(ErrorKind::kInput, "is cut off before its end. Save or send it again.");

@@ -1,5 +1,5 @@
-// Reads images that requests carry as base64. The bytes decide the format, whatever the label says.
-// Both functions throw kInput, and `name` is what their errors call the image.
+// Reads files that requests carry as base64. The bytes decide the format, whatever the label says.
+// All functions throw kInput, and `name` is what their errors call the file.
 #pragma once
 
 #include <string>
@@ -9,9 +9,11 @@
 
 namespace sluice {
 
-// Reads a URL like "data:image/png;base64,...". No other URL is followed.
-ImagePtr ImageFromDataUrl(const std::string& name, std::string_view url);
+// Returns the base64 in a URL like "data:image/png;base64,...". No other URL is followed.
+std::string_view Base64OfDataUrl(const std::string& name, std::string_view url);
 // Reads base64 in the standard or the URL-safe alphabet, with or without padding and line ends.
-ImagePtr ImageFromBase64(const std::string& name, std::string_view text);
+std::string FileFromBase64(const std::string& name, std::string_view text);
+
+ImagePtr ImageFromDataUrl(const std::string& name, std::string_view url);
 
 }  // namespace sluice

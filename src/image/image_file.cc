@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/refusal.h"
 #include "image/codec.h"
 
 namespace sluice {
@@ -14,12 +15,11 @@ const image::Codec& CodecOf(std::string_view file) {
   if (has(0, "\x89PNG")) return image::kPng;
   if (has(0, "\xff\xd8\xff")) return image::kJpeg;
   if (has(0, "RIFF") && has(8, "WEBP")) return image::kWebp;
+  if (has(0, "GIF8")) return image::kGif;
   if (file.empty()) Fail(ErrorKind::kInput, "is empty. Save or send it again.");
-  const char* kind = has(0, "GIF8")   ? "a GIF, "
-                     : has(0, "%PDF") ? "a PDF, "
-                     : has(4, "ftyp") ? "HEIC, AVIF or a video, "
-                                      : "";
-  Fail(ErrorKind::kInput, "is {}not a PNG, JPEG or WebP image. Convert it to one of those.", kind);
+  const char* kind = has(0, "%PDF") ? "a PDF, " : has(4, "ftyp") ? "HEIC, AVIF or a video, " : "";
+  Fail(ErrorKind::kInput, "is {}not a PNG, JPEG, WebP or GIF image. Convert it to one of those.",
+       kind);
 }
 
 // Runs `work`, and puts `name` in front of the message of any kInput error.
@@ -29,7 +29,7 @@ void WithNameInErrors(const std::string& name, const Work& work) {
     work();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInput) throw;
-    Fail(ErrorKind::kInput, "{} {}", name, error.what());
+    RefuseInput("{} {}", name, error.what());
   }
 }
 

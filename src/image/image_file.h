@@ -1,4 +1,4 @@
-// A PNG, JPEG or WebP file in memory. Its header is checked at once, and so is that it is not
+// A PNG, JPEG, WebP or GIF file in memory. Its header is checked at once, and so is that it is not
 // truncated, but its pixels are decoded only on demand.
 #pragma once
 

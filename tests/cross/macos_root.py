@@ -25,8 +25,8 @@ ZIG = Path(sysconfig.get_path("purelib")) / "ziglang"
 OLDEST_MACOS = "13.3"
 
 FROM_CONDA = (
-    "fmt libboost-headers libcurl libcxx libedit libiconv libjpeg-turbo libpng libwebp-base "
-    "openssl simdjson zlib"
+    "fmt giflib libboost-headers libcurl libcxx libedit libiconv libjpeg-turbo libpng "
+    "libwebp-base openssl simdjson zlib"
 )
 FROM_THIS_MACHINE = (
     "include/CLI include/nlohmann include/toml++ include/vk_video include/volk.c include/volk.h "

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "base/error.h"
 #include "base/numbers.h"
+#include "base/refusal.h"
 
 namespace sluice {
 
@@ -36,8 +36,9 @@ int64_t Field::Integer(int64_t min, int64_t max) const {
 }
 
 void Field::Reject(std::string_view expected) const {
-  Fail(ErrorKind::kInput, "{} must be {}, but {}.", path_.empty() ? "The request" : path_, expected,
-       Found());
+  const std::string rule =
+      fmt::format("{} must be {}", path_.empty() ? "The request" : path_, expected);
+  throw Refusal(fmt::format("{}, but {}.", rule, Found()), rule + '.');
 }
 
 std::string Field::Found() const {

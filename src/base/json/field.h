@@ -34,7 +34,8 @@ class Field {
   // Accepts a whole number from `min` to `max` in any spelling, such as 3.0.
   int64_t Integer(int64_t min, int64_t max) const;
 
-  // Throws "PATH must be `expected`, but is ...".
+  // Throws "PATH must be `expected`, but is ...". A log may show the path and `expected`, so
+  // neither may hold a user's text.
   [[noreturn]] void Reject(std::string_view expected) const;
 
  private:

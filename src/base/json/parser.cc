@@ -1,8 +1,8 @@
 #include <cstdint>
 
-#include "base/error.h"
 #include "base/json/json.h"
 #include "base/numbers.h"
+#include "base/refusal.h"
 #include "base/utf8.h"
 
 namespace sluice {
@@ -171,7 +171,7 @@ class Parser {
   }
 
   [[noreturn]] void Expected(std::string_view what) const {
-    Fail(ErrorKind::kInput, "Invalid JSON at offset {}: expected {}.", at_, what);
+    RefuseInput("Invalid JSON at offset {}: expected {}.", at_, what);
   }
 
   std::string_view text_;

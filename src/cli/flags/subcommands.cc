@@ -38,7 +38,7 @@ CLI::Option* AddSystem(CLI::App& app, GenerationArgs& args) {
 }
 
 void AddImage(CLI::App& app, GenerationArgs& args) {
-  AddEach(app, "--image", "FILE", "A PNG, JPEG or WebP, before the text; may repeat",
+  AddEach(app, "--image", "FILE", "A PNG, JPEG, WebP or GIF, before the text; may repeat",
           [&args](const std::string& path) { args.images.push_back(path); });
 }
 

@@ -9,7 +9,6 @@
 #include "serve/batch/footprint.h"
 #include "serve/batch/result.h"
 #include "serve/batch/resume.h"
-#include "serve/protocols/openai_response.h"
 
 namespace sluice::batch {
 namespace {
@@ -29,6 +28,7 @@ Batch::Batch(Engine& engine, const api::TextProcessor& processor, const LineSour
       spool_(file.path().parent_path()),
       file_(file),
       options_(std::move(options)),
+      served_{processor, options_.defaults, options_.model_name, processor.max_positions()},
       provenance_(engine.runner(), processor, engine.identity(), engine_options_.spine,
                   options_.model_name),
       unfinished_(options_.unfinished_file),
@@ -60,9 +60,8 @@ bool Batch::Check(const std::function<bool(double)>& go_on) {
     stopped = stopped || !go_on(static_cast<double>(checked) / all);
     return !stopped;
   };
-  counts_.answered_before =
-      FindAnswers(file_, spool_, {provenance_, processor_, options_.defaults, engine_options_.warn},
-                  room_bytes_, go_on_after);
+  counts_.answered_before = FindAnswers(file_, spool_, {provenance_, served_, engine_options_.warn},
+                                        room_bytes_, go_on_after);
   uint64_t max_reading_bytes = 0, max_held_bytes = 0;
   for (size_t index = 0; index < spool_.size() && go_on_after(counts_.ended() + waiting_);
        ++index) {
@@ -88,9 +87,10 @@ void Batch::Admit(size_t index) {
   Spool::State state = spool_.StateAt(index);
   try {
     const ReserveMemory limit = SchemaLimit(entry, room_bytes_, state.reading_bytes);
-    api::ReplyGroup group(processor_, RequestOf(entry, processor_, options_.defaults, limit).query);
+    api::Call call = CallOf(entry, served_, limit);
+    api::ReplyGroup group(processor_, std::move(call.query));
     group.Check(scheduler_);
-    state.held_bytes = api::WaitingBytes(group.query());
+    state.held_bytes = api::WaitingBytes(group.query()) + call.responder_bytes;
     state.answer_bytes = api::ExpectedAnswerBytes(group.query());
     if (state.held_bytes > kUnclaimedBytes)
       memory_.CheckRoom(pool_, {state.held_bytes}, "the prompts of this line");
@@ -168,9 +168,8 @@ void Batch::ResizePool(uint64_t bytes) {
 }
 
 void Batch::Submit(size_t index, bool alone) {
-  Running& running =
-      running_.emplace_back(index, spool_.HeadAt(index),
-                            RequestOf(spool_.At(index), processor_, options_.defaults), processor_);
+  Running& running = running_.emplace_back(index, spool_.HeadAt(index),
+                                           CallOf(spool_.At(index), served_), processor_);
   running.alone = alone;
   const Spool::State state = spool_.StateAt(index);
   used_pool_bytes_ += state.held_bytes;
@@ -224,7 +223,7 @@ void Batch::Record(const Running& running, const std::optional<Error>& error) {
     CountFault(running.entry, error->what());
     file_.Append(FaultLine(running.entry, options_.input_tag, error->what()));
   } else {
-    api::OpenAiBody body(running.form, group, processor_, running.entry.key, options_.model_name);
+    const std::function<std::string()> body = [&] { return running.responder->NextOfWhole(group); };
     file_.Append(AnswerLine(running.entry, provenance_.SettingsTag(group.query()),
                             provenance_.fingerprint(), body));
     ++counts_.answered;

@@ -69,16 +69,15 @@ class Batch {
 
  private:
   struct Running {
-    Running(size_t spool_index, Entry head, api::OpenAiRequest request,
-            const api::TextProcessor& processor)
+    Running(size_t spool_index, Entry head, api::Call call, const api::TextProcessor& processor)
         : index(spool_index),
           entry(std::move(head)),
-          form(std::move(request.form)),
-          group(processor, std::move(request.query)) {}
+          responder(std::move(call.responder)),
+          group(processor, std::move(call.query)) {}
 
     size_t index;
     Entry entry;  // The entry without its line's text.
-    api::OpenAiForm form;
+    std::unique_ptr<api::Responder> responder;
     api::ReplyGroup group;
     double prompt_fraction = 0;
     bool alone = false;  // No other entry is submitted until it is done.
@@ -105,6 +104,7 @@ class Batch {
   Spool spool_;
   AnswerFile& file_;
   Options options_;
+  api::ServedModel served_;
   Provenance provenance_;
   Unfinished unfinished_;
   Stopwatch since_saving_;

@@ -12,17 +12,22 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "serve/batch/footprint.h"
+#include "serve/protocols/anthropic.h"
+#include "serve/protocols/openai.h"
+#include "serve/protocols/responses.h"
 
 namespace sluice::batch {
 namespace {
 
-api::Endpoint EndpointOf(const Field& line) {
+api::CallReader ReaderOf(const Field& line) {
   if (line["method"].given() && line["method"].String() != "POST")
     line["method"].Reject(R"("POST")");
   const Field url = line["url"];
-  if (url.String() == "/v1/chat/completions") return api::Endpoint::kChat;
-  if (url.String() == "/v1/completions") return api::Endpoint::kCompletions;
-  url.Reject("/v1/chat/completions or /v1/completions");
+  if (url.String() == "/v1/chat/completions") return api::ReadChatCall;
+  if (url.String() == "/v1/completions") return api::ReadCompletionCall;
+  if (url.String() == "/v1/responses") return api::ReadResponsesCall;
+  if (url.String() == "/v1/messages") return api::ReadMessagesCall;
+  url.Reject("/v1/chat/completions, /v1/completions, /v1/responses or /v1/messages");
 }
 
 // Returns the custom_id of a line that is too large to parse, if it stands before the body.
@@ -64,7 +69,7 @@ Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes) {
     entry.custom_id = line["custom_id"].Required(Json::Type::kString).text();
     if (!IsValidUtf8(entry.text))
       Fail(ErrorKind::kInput, "this is not valid UTF-8. Convert the file, for example with iconv.");
-    EndpointOf(line);
+    ReaderOf(line);
     entry.reading_bytes += TokenizingBytes(line["body"].Required(Json::Type::kObject));
     CheckRoomFor(entry, room_bytes);
   } catch (const Error& error) {
@@ -86,11 +91,20 @@ ReserveMemory SchemaLimit(const Entry& entry, uint64_t room_bytes, uint64_t& rea
   };
 }
 
-api::OpenAiRequest RequestOf(const Entry& entry, const api::TextProcessor& processor,
-                             const api::Defaults& defaults, const ReserveMemory& reserve) {
+api::Call CallOf(const Entry& entry, const api::ServedModel& served, const ReserveMemory& reserve) {
   const Json json = ParseJson(entry.text);
-  return api::ReadOpenAiRequest(EndpointOf({json, ""}), json["body"], processor,
-                                api::SeededBy(entry.custom_id.value_or(""), defaults), reserve);
+  api::ServedModel seeded = served;
+  seeded.defaults = api::SeededBy(entry.custom_id.value_or(""), served.defaults);
+  seeded.defaults.seeded = true;
+  api::Call call = ReaderOf({json, ""})(json["body"], seeded, entry.key, reserve);
+  // Only the model's own context lowers a limit, so that the answer does not depend on --memory.
+  std::optional<size_t>& max_tokens = call.query.settings.max_tokens;
+  if (max_tokens >= served.context) max_tokens.reset();
+  for (const api::Opening& opening : call.query.openings) {
+    if (max_tokens && opening.ids.size() <= served.context)
+      max_tokens = std::min(*max_tokens, served.context - opening.ids.size() + 1);
+  }
+  return call;
 }
 
 }  // namespace sluice::batch

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "serve/protocols/openai_request.h"
+#include "serve/protocols/call.h"
 
 namespace sluice::batch {
 
@@ -16,7 +16,7 @@ struct Entry {
   std::optional<std::string> custom_id;  // Absent if the line has none, or repeats another's.
   std::string key;                       // A hash of the request. Outputs store it.
   std::optional<std::string> fault;      // Why the entry cannot be answered.
-  uint64_t reading_bytes = 0;            // The memory that RequestOf takes.
+  uint64_t reading_bytes = 0;            // The memory that CallOf takes.
   bool too_large = false;  // `reading_bytes` exceeds the budget, so the line was not read.
 };
 
@@ -28,14 +28,14 @@ size_t LongestLine(uint64_t room_bytes);
 // need only be that long and one byte more.
 Entry ReadEntry(size_t number, std::string text, uint64_t room_bytes);
 
-// Returns a `reserve` callback for RequestOf. It throws kMemory if compiling the entry's schemas
+// Returns a `reserve` callback for CallOf. It throws kMemory if compiling the entry's schemas
 // does not fit `room_bytes` beside the rest of reading it, and keeps the peak of both together in
 // `reading_bytes`.
 ReserveMemory SchemaLimit(const Entry& entry, uint64_t room_bytes, uint64_t& reading_bytes);
 
 // Tokenizes the entry, or throws Error. Unless the user chose a seed, the default seed comes from
 // the custom_id.
-api::OpenAiRequest RequestOf(const Entry& entry, const api::TextProcessor& processor,
-                             const api::Defaults& defaults, const ReserveMemory& reserve = nullptr);
+api::Call CallOf(const Entry& entry, const api::ServedModel& served,
+                 const ReserveMemory& reserve = nullptr);
 
 }  // namespace sluice::batch

@@ -32,7 +32,9 @@ uint64_t ParsingBytes(std::string_view json) {
 
 uint64_t TokenizingBytes(const Json& body) {
   uint64_t bytes = 0;
-  for (const char* key : {"prompt", "messages", "tools", "response_format"})
+  for (const char* key : {"prompt", "messages", "system", "input", "instructions", "tools",
+                          "functions", "response_format", "text", "output_config", "output_format",
+                          "json_schema", "guided_json", "structured_outputs"})
     bytes += TextBytesIn(body[key]);
   return kTokenizingBytesPerByte * bytes;
 }

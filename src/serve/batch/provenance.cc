@@ -128,17 +128,18 @@ std::optional<std::string> Provenance::SystemMismatch(const Result& answer) cons
                      QuoteJson(theirs), QuoteJson(fingerprint_));
 }
 
-std::optional<std::string> Provenance::SettingsMismatch(const Result& answer,
-                                                        const api::OpenAiRequest& request) const {
+std::optional<std::string> Provenance::SettingsMismatch(const Result& answer, const Entry& entry,
+                                                        const api::Query& query) const {
   if (!answer.tag.empty()) {
-    if (answer.tag == SettingsTag(request.query)) return std::nullopt;
+    if (answer.tag == SettingsTag(query)) return std::nullopt;
     return "with other settings, such as -n, --effort, --seed, a sampling flag or the tokenizer";
   }
-  if (request.form.model.empty() && answer.model != model_name_) {
+  const bool names_model = !ParseJson(entry.text)["body"]["model"].text().empty();
+  if (!names_model && answer.model != model_name_) {
     return fmt::format("by a model in a folder called {}, and this run's is called {}",
                        QuoteJson(answer.model), QuoteJson(model_name_));
   }
-  return CountsMismatch(answer, request.query, processor_);
+  return CountsMismatch(answer, query, processor_);
 }
 
 }  // namespace sluice::batch

@@ -30,8 +30,8 @@ class Provenance {
   std::optional<std::string> SystemMismatch(const Result& answer) const;
   // Says in the same form how the settings of `answer` differ from those of `request`. For an
   // answer without a tag, this compares the model's name and the counts of tokens and choices.
-  std::optional<std::string> SettingsMismatch(const Result& answer,
-                                              const api::OpenAiRequest& request) const;
+  std::optional<std::string> SettingsMismatch(const Result& answer, const Entry& entry,
+                                              const api::Query& query) const;
 
  private:
   ModelRunner& runner_;

@@ -144,14 +144,15 @@ class ResultReader final : public nlohmann::json_sax<nlohmann::json> {
 }  // namespace
 
 LineLog::Pieces AnswerLine(const Entry& entry, std::string_view tag,
-                           std::string_view system_fingerprint, api::OpenAiBody& body) {
+                           std::string_view system_fingerprint,
+                           const std::function<std::string()>& next_of_body) {
   // The fingerprint goes in after the body's opening brace.
   std::string start = fmt::format(R"({}{{"system_fingerprint":"{}",{})", LineStart(entry, tag, 200),
-                                  system_fingerprint, body.Next().substr(1));
-  return [&body, start = std::move(start), piece = std::string(), ended = false]() mutable {
+                                  system_fingerprint, next_of_body().substr(1));
+  return [&next_of_body, start = std::move(start), piece = std::string(), ended = false]() mutable {
     piece = std::exchange(start, "");
     while (!ended && piece.size() < api::kOutputBytes) {
-      const std::string next = body.Next();
+      const std::string next = next_of_body();
       ended = next.empty();
       piece += ended ? "},\"error\":null}\n" : next;
     }

@@ -17,10 +17,11 @@ namespace sluice::batch {
 // How each line that Sluice writes begins.
 inline constexpr std::string_view kResultStart = R"({"id":"batch_req_)";
 
-// AnswerLine and FaultLine both end with a newline. An answer's line is made a piece at a time, so
-// `body` must outlive it.
+// AnswerLine and FaultLine both end with a newline. An answer's line is made a piece at a time,
+// from `next_of_body`, which returns an empty string at the end and must outlive the line.
 LineLog::Pieces AnswerLine(const Entry& entry, std::string_view tag,
-                           std::string_view system_fingerprint, api::OpenAiBody& body);
+                           std::string_view system_fingerprint,
+                           const std::function<std::string()>& next_of_body);
 std::string FaultLine(const Entry& entry, std::string_view tag, std::string_view fault);
 // Returns the `error.message` that FaultLine writes.
 std::string FaultMessage(const Entry& entry, std::string_view fault);

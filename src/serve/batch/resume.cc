@@ -22,16 +22,15 @@ std::optional<std::string> MismatchOf(const Result& answer, const Entry& entry,
   if (answer.key != entry.key)
     return fmt::format("for another request than the one in line {} of the input", entry.number);
   if (entry.fault) return fmt::format("for a request that is now refused ({})", *entry.fault);
-  std::optional<api::OpenAiRequest> request;
+  api::Query query;
   try {
     uint64_t reading_bytes = 0;
-    request = RequestOf(entry, run.processor, run.defaults,
-                        SchemaLimit(entry, room_bytes, reading_bytes));
+    query = CallOf(entry, run.served, SchemaLimit(entry, room_bytes, reading_bytes)).query;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInput && error.kind() != ErrorKind::kUsage) throw;
     return fmt::format("for a request that is now refused ({})", error.what());
   }
-  return run.provenance.SettingsMismatch(answer, *request);
+  return run.provenance.SettingsMismatch(answer, entry, query);
 }
 
 // Returns the index of the entry that one of Sluice's error lines is about, if this input has it.

@@ -14,8 +14,7 @@ namespace sluice::batch {
 // How this run answers an entry.
 struct RunConfig {
   const Provenance& provenance;
-  const api::TextProcessor& processor;
-  const api::Defaults& defaults;
+  const api::ServedModel& served;
   const std::function<void(const std::string&)>& warn;
 };
 

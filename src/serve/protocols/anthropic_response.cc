@@ -18,17 +18,13 @@ Values MessageUsage(const Usage& usage) {
           {"output_tokens_details", {{"thinking_tokens", usage.reasoning_tokens}}}};
 }
 
-// A tool's input must be a JSON object, whatever the model wrote.
-Values ToolInput(const std::string& arguments, bool complete) {
-  Values input = IsJson(arguments) ? Values::parse(arguments, nullptr, false) : Values();
-  if (input.is_object()) return input;
-  return complete && !arguments.empty() ? Values{{"INVALID_JSON", arguments}} : Values::object();
-}
-
 class MessageResponder final : public BlockResponder {
  public:
-  MessageResponder(std::string id, std::string model, size_t max_tokens)
-      : id_(std::move(id)), model_(std::move(model)), max_tokens_(max_tokens) {}
+  MessageResponder(std::string id, std::string model, size_t max_tokens, Warnings warnings)
+      : id_(std::move(id)),
+        model_(std::move(model)),
+        max_tokens_(max_tokens),
+        warnings_(std::move(warnings)) {}
 
   std::string Begin(const ReplyGroup& group) override {
     const Usage usage = {.prompt_tokens = group.query().openings.front().ids.size()};
@@ -52,7 +48,7 @@ class MessageResponder final : public BlockResponder {
     return {{"type", "tool_use"},
             {"id", block.call_id},
             {"name", block.tool},
-            {"input", ToolInput(block.text, block.complete)}};
+            {"input", block.ArgumentObject()}};
   }
 
   Values BlockEvent(const char* type) const {
@@ -99,14 +95,16 @@ class MessageResponder final : public BlockResponder {
   }
 
   Values EmptyMessage(const Usage& usage) const {
-    return {{"id", id_},
-            {"type", "message"},
-            {"role", "assistant"},
-            {"model", model_},
-            {"content", Values::array()},
-            {"stop_reason", nullptr},
-            {"stop_sequence", nullptr},
-            {"usage", MessageUsage(usage)}};
+    Values message = {{"id", id_},
+                      {"type", "message"},
+                      {"role", "assistant"},
+                      {"model", model_},
+                      {"content", Values::array()},
+                      {"stop_reason", nullptr},
+                      {"stop_sequence", nullptr},
+                      {"usage", MessageUsage(usage)}};
+    warnings_.AddTo(message);
+    return message;
   }
 
   Values Ending(const ReplyGroup& group) const {
@@ -128,13 +126,15 @@ class MessageResponder final : public BlockResponder {
   std::string id_;
   std::string model_;
   size_t max_tokens_;
+  Warnings warnings_;
 };
 
 }  // namespace
 
 std::unique_ptr<Responder> MakeMessageResponder(const std::string& key, std::string model,
-                                                size_t max_tokens) {
-  return std::make_unique<MessageResponder>("msg_" + key, std::move(model), max_tokens);
+                                                size_t max_tokens, Warnings warnings) {
+  return std::make_unique<MessageResponder>("msg_" + key, std::move(model), max_tokens,
+                                            std::move(warnings));
 }
 
 }  // namespace sluice::api

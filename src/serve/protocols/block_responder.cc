@@ -6,6 +6,12 @@
 
 namespace sluice::api {
 
+Values BlockResponder::Block::ArgumentObject() const {
+  Values arguments = IsJson(text) ? Values::parse(text, nullptr, false) : Values();
+  if (arguments.is_object()) return arguments;
+  return complete && !text.empty() ? Values{{"INVALID_JSON", text}} : Values::object();
+}
+
 std::string BlockResponder::NextOfWhole(const ReplyGroup& group) {
   if (std::exchange(gave_whole_, true)) return "";
   using Kind = OutputDelta::Kind;

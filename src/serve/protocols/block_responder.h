@@ -24,6 +24,9 @@ class BlockResponder : public Responder {
     std::string call_id;
     std::string tool;
     bool complete = true;  // False if the answer was cut off within this block.
+
+    // Returns a call's arguments as a JSON object, whatever the model wrote.
+    Values ArgumentObject() const;
   };
 
   const std::vector<Block>& blocks() const { return blocks_; }

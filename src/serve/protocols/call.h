@@ -73,18 +73,18 @@ struct Call {
   std::unique_ptr<Responder> responder;
   bool streams = false;
   bool reports_progress = false;  // The client wants frequent keep-alives with progress.
-  // If false, a `max_tokens` that exceeds the context is lowered instead of refused.
-  bool insists_on_max_tokens = false;
+  // Whether the client chose `max_tokens` as a length that it may really want.
+  bool names_max_tokens = false;
   uint64_t responder_bytes = 0;  // Memory for the parts of the request that the response repeats.
 };
 
 // A reader ignores unknown fields, and throws an Error that names a field which is wrong or cannot
 // be honoured. `key` is unique to the request, and the response's ids are made from it. `reserve`
-// is told how much memory compiling a grammar takes. `served` must outlive the call.
+// is told how much memory compiling a grammar takes. `served.processor` must outlive the call.
 using CallReader = Call (*)(const Json& body, const ServedModel& served, const std::string& key,
                             const ReserveMemory& reserve);
 
-// Sets the call's max_tokens within the context, or says why it does not fit.
+// Lowers the call's max_tokens to what the context leaves, or says that the prompt does not fit.
 std::optional<Fault> FitContext(Call& call, Vendor vendor, size_t context);
 
 // Formats `data` as a server-sent event, which is named after its "type" if it has one.

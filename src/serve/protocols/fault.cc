@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/refusal.h"
+
 namespace sluice::api {
 namespace {
 
@@ -40,19 +42,25 @@ std::string Dump(const Values& values) {
 }
 
 Fault FaultOf(const Error& error) {
-  const bool clients = error.kind() == ErrorKind::kUsage || error.kind() == ErrorKind::kInput;
-  return {clients ? Status::kInvalid : Status::kFailed, error.what()};
+  if (const auto* refusal = dynamic_cast<const Refusal*>(&error))
+    return {Status::kInvalid, error.what(), refusal->reason()};
+  // An input error may quote the request. The other kinds name only settings, sizes and files.
+  if (error.kind() == ErrorKind::kInput)
+    return {Status::kInvalid, error.what(), "its prompt, an image or a schema cannot be used."};
+  return {error.kind() == ErrorKind::kUsage ? Status::kInvalid : Status::kFailed, error.what()};
 }
 
-Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t answer_tokens, size_t context) {
-  return {Status::kInvalid,
+Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t context) {
+  return {
+      .status = Status::kInvalid,
+      .message =
           vendor == Vendor::kAnthropic
               ? fmt::format("prompt is too long: {} tokens > {} maximum", prompt_tokens, context)
-              : fmt::format("This model's maximum context length is {} tokens. However, you "
-                            "requested {} tokens ({} in the messages, {} in the completion). "
-                            "Shorten the prompt, or ask for fewer tokens.",
-                            context, prompt_tokens + answer_tokens, prompt_tokens, answer_tokens),
-          /*exceeds_context=*/true};
+              : fmt::format("This model's maximum context length is {0} tokens. However, you "
+                            "requested {1} tokens ({1} in the messages, 0 in the completion). "
+                            "Shorten the prompt.",
+                            context, prompt_tokens),
+      .exceeds_context = true};
 }
 
 Values FaultJson(Vendor vendor, const Fault& fault) {

@@ -35,14 +35,17 @@ enum class Status {
 struct Fault {
   Status status;
   std::string message;
+  // What the log says instead. It must be given if `message` may quote the request.
+  std::string reason;
   bool exceeds_context = false;
+
+  const std::string& logged() const { return reason.empty() ? message : reason; }
 };
 
 // Usage and input errors are the client's fault (400), and all others the server's (500).
 Fault FaultOf(const Error& error);
-// Says that the context is exceeded, in the words that the vendor's clients match. `answer_tokens`
-// is 0 if the prompt alone is too long.
-Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t answer_tokens, size_t context);
+// Says that the context is exceeded, in the words that the vendor's clients match.
+Fault ContextFault(Vendor vendor, size_t prompt_tokens, size_t context);
 
 Values FaultJson(Vendor vendor, const Fault& fault);
 

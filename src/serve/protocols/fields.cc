@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.h"
+#include "base/refusal.h"
 
 namespace sluice::api {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 bool SaysNothing(const Field& field) {
   const Json& value = field.value();
   if (field.Is(Json::Type::kBoolean)) return field.IsFalse();
-  if (field.Is(Json::Type::kNumber)) return field.path() == "min_tokens" && field.Number() == 0;
+  if (field.Is(Json::Type::kNumber)) return field.path() == "min_tokens" && field.Number() <= 0;
   return value.items().empty() && value.members().empty() && value.text().empty();
 }
 
@@ -34,8 +34,8 @@ void ReadBias(const Field& field, const TextProcessor& processor, Sampling& samp
   for (const auto& [key, value] : field.Required(Json::Type::kObject).members()) {
     const bool digits = !key.empty() && key.find_first_not_of("0123456789") == std::string::npos;
     const Json id = digits ? Json::Number(key) : Json::String(key);
-    sampling.logit_bias[ReadId({id, "each key of logit_bias"}, processor)] =
-        Field(value, "logit_bias." + key).Number();
+    const TokenId token = ReadId({id, "each key of logit_bias"}, processor);
+    sampling.logit_bias[token] = Field(value, "each value of logit_bias").Number();
   }
 }
 
@@ -45,7 +45,7 @@ void RefuseFields(const Field& body,
                   std::initializer_list<std::pair<std::string_view, std::string_view>> remedies) {
   body.Required(Json::Type::kObject);
   for (const auto& [name, remedy] : remedies) {
-    if (!SaysNothing(body[name])) Fail(ErrorKind::kInput, "{} is not supported. {}.", name, remedy);
+    if (!SaysNothing(body[name])) RefuseInput("{} is not supported. {}.", name, remedy);
   }
 }
 
@@ -70,7 +70,7 @@ void ReadSampling(const Field& body, const TextProcessor& processor, Sampling& s
   if (body["top_k"].given())
     sampling.top_k = std::max<int64_t>(body["top_k"].Integer(-1, INT64_MAX), 0);
   if (body["seed"].given()) sampling.seed = ReadSeed(body["seed"]);
-  if (body["logit_bias"].given()) ReadBias(body["logit_bias"], processor, sampling);
+  if (!SaysNothing(body["logit_bias"])) ReadBias(body["logit_bias"], processor, sampling);
 }
 
 void ReadStopStrings(const Field& field, Settings& settings) {
@@ -82,8 +82,10 @@ void ReadStopStrings(const Field& field, Settings& settings) {
   }
 }
 
-Effort ReadEffort(const Field& field, Effort fallback) {
-  return field.given() ? ParseEffort(field) : fallback;
+void ReadMaxTokens(const Field& field, bool zero_is_none, Settings& settings) {
+  if (!field.given()) return;
+  const size_t limit = ParseTokenLimit(field);
+  settings.max_tokens = limit == 0 && zero_is_none ? kNoTokenLimit : limit;
 }
 
 CacheScope ReadCacheSalt(const Field& body) {
@@ -94,56 +96,16 @@ CacheScope ReadCacheSalt(const Field& body) {
   return CacheScope().Within(salt.String());
 }
 
+void ReadFlatSchema(const Field& format, ChatRequest& chat) {
+  chat.response_format = ResponseFormat::kJsonSchema;
+  chat.response_schema = format["schema"].Required(Json::Type::kObject);
+  chat.response_schema_strict = format["strict"].IsTrue();
+  chat.response_schema_path = format["schema"].path();
+}
+
 void RequireContent(const Field& content) {
   if (!content.Is(Json::Type::kString) && content.value().items().empty())
     content.Reject("a string, or an array of at least one part");
-}
-
-std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types) {
-  const Field type = part["type"];
-  if (std::ranges::count(types, type.String()) == 0)
-    type.Reject(fmt::format(R"("{}", or in a user's or a tool's turn an image)", *types.begin()));
-  return part["text"].Required(Json::Type::kString).text();
-}
-
-std::vector<std::string> ReadTexts(const Field& field,
-                                   std::initializer_list<std::string_view> types) {
-  if (field.Is(Json::Type::kString)) return {field.String()};
-  std::vector<std::string> texts;
-  for (const Field& part : field.Items()) texts.push_back(ReadTextPart(part, types));
-  return texts;
-}
-
-void CheckFunction(const Field& name, const Field& parameters, std::set<std::string>& names) {
-  constexpr size_t kMaxNameBytes = 256;
-  if (name.String().empty() || name.String().size() > kMaxNameBytes) {
-    name.Reject(fmt::format("a name of 1 to {} bytes", kMaxNameBytes));
-  }
-  if (!names.insert(name.String()).second) name.Reject("a name that no other tool has");
-  if (parameters.given()) parameters.Required(Json::Type::kObject);
-}
-
-Json ReadFlatTool(const Field& tool, std::string_view parameters_key,
-                  std::set<std::string>& names) {
-  const Field parameters = tool[parameters_key], description = tool["description"];
-  CheckFunction(tool["name"], parameters, names);
-  std::vector<Json::Member> function = {{"name", tool["name"].value()}};
-  if (description.given()) function.push_back({"description", Json::String(description.String())});
-  if (parameters.given()) function.push_back({"parameters", parameters.value()});
-  if (tool["strict"].IsTrue()) function.push_back({"strict", Json::Boolean(true)});
-  return Json::Object(
-      {{"type", Json::String("function")}, {"function", Json::Object(std::move(function))}});
-}
-
-ChatMessage& TurnOf(Role role, ChatRequest& chat) {
-  if (chat.messages.empty() || chat.messages.back().role != role) chat.messages.push_back({role});
-  return chat.messages.back();
-}
-
-Opening OpenWithDefaults(const TextProcessor& processor, ChatRequest chat, const Defaults& defaults,
-                         const ReserveMemory& reserve) {
-  if (!chat.thinking_budget && !chat.prefill) chat.thinking_budget = defaults.thinking_budget;
-  return OpenChat(processor, std::move(chat), {}, reserve);
 }
 
 }  // namespace sluice::api

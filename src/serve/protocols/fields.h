@@ -2,7 +2,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,31 +25,16 @@ std::vector<TokenId> ReadIds(const Field& field, const TextProcessor& processor)
 void ReadSampling(const Field& body, const TextProcessor& processor, Sampling& sampling);
 // `field` is a string or an array of strings.
 void ReadStopStrings(const Field& field, Settings& settings);
-Effort ReadEffort(const Field& field, Effort fallback);
+// Reads a limit on an answer's tokens, if the field is given. With `zero_is_none`, 0 is no limit.
+void ReadMaxTokens(const Field& field, bool zero_is_none, Settings& settings);
 // Returns the scope of vLLM's `cache_salt`, or the default scope if the body has none.
 CacheScope ReadCacheSalt(const Field& body);
+
+// Reads an answer's format that has the members `schema` and `strict`.
+void ReadFlatSchema(const Field& format, ChatRequest& chat);
 
 // Throws unless the field is a string, or an array that has a part. Text under a misspelt key must
 // not be answered as if the user had said nothing.
 void RequireContent(const Field& content);
-// Returns the text of one part of a message's content, whose type must be one of `types`.
-std::string ReadTextPart(const Field& part, std::initializer_list<std::string_view> types);
-// Returns the texts of `field`, which is a string or an array of parts that ReadTextPart accepts.
-std::vector<std::string> ReadTexts(const Field& field,
-                                   std::initializer_list<std::string_view> types);
-
-// Checks a tool's name and parameters, and adds the name to `names`, which must not have it yet.
-void CheckFunction(const Field& name, const Field& parameters, std::set<std::string>& names);
-// Converts a tool whose name and schema are top-level members into the nested form that the chat
-// format takes.
-Json ReadFlatTool(const Field& tool, std::string_view parameters_key, std::set<std::string>& names);
-
-// Returns the chat's last message if it has that role, or else a new one. Consecutive blocks or
-// items of one role make one turn.
-ChatMessage& TurnOf(Role role, ChatRequest& chat);
-
-// Calls OpenChat, with the default thinking budget if `chat` has none.
-Opening OpenWithDefaults(const TextProcessor& processor, ChatRequest chat, const Defaults& defaults,
-                         const ReserveMemory& reserve);
 
 }  // namespace sluice::api

@@ -35,14 +35,15 @@ Values ModelsJson(const ServedModel& served, Vendor vendor) {
       {"data", data}, {"has_more", false}, {"first_id", served.model}, {"last_id", served.model}};
 }
 
-Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory&) {
+Values Tokenize(const Json& json, const ServedModel& served, const ReserveMemory& reserve) {
   const Field body(json, "");
   const Tokenizer& tokenizer = served.processor.tokenizer();
   std::vector<TokenId> ids;
   if (body["messages"].given()) {
-    const ChatRequest chat = ParseChatRequest(json, served.defaults.effort);
-    CheckChatBody(body);
-    ids = TokenizePrompt(served.processor, chat).ids;
+    Conversation conversation(Vendor::kOpenAi);
+    ReadChatBody(body, served.defaults.effort, conversation);
+    conversation.FitTo(served.processor, reserve);
+    ids = TokenizePrompt(served.processor, conversation.chat).ids;
   } else {
     // llama.cpp calls this field "content", and vLLM "prompt".
     const Field text = body[body["content"].given() ? "content" : "prompt"];

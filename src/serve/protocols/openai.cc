@@ -12,31 +12,26 @@
 namespace sluice::api {
 namespace {
 
+void AppendText(const std::string& more, Values& text) {
+  text = (text.is_null() ? "" : text.get<std::string>()) + more;
+}
+
 // Clients merge a chunk's tool calls by index, so each call gets at most one item.
-Values DeltaJson(const Reply& reply, std::span<const OutputDelta> deltas) {
-  using Kind = OutputDelta::Kind;
-  const auto append = [](Values& text, const std::string& more) {
-    text = (text.is_null() ? "" : text.get<std::string>()) + more;
-  };
-  Values json = Values::object();
-  for (const OutputDelta& delta : deltas) {
-    if (delta.kind == Kind::kReasoning || delta.kind == Kind::kContent) {
-      append(json[delta.kind == Kind::kContent ? "content" : "reasoning_content"], delta.text);
-      continue;
-    }
-    Values& calls = json["tool_calls"];
-    if (calls.empty() || calls.back()["index"] != delta.call)
-      calls.push_back(Values{{"index", delta.call}});
-    Values& call = calls.back();
-    if (delta.kind == Kind::kCallStart) {
-      call["id"] = reply.message().tool_calls[delta.call].id;
-      call["type"] = "function";
-      call["function"] = {{"name", delta.text}, {"arguments", ""}};
-    } else {
-      append(call["function"]["arguments"], delta.text);
-    }
+Values& CallAt(size_t index, Values& delta) {
+  Values& calls = delta["tool_calls"];
+  for (Values& call : calls) {
+    if (call["index"] == index) return call;
   }
-  return json;
+  return calls.emplace_back(Values{{"index", index}});
+}
+
+// A custom tool's input is known only once its arguments are whole, so it comes with the last step.
+void AddCustomInputs(const OpenAiForm& form, const Reply& reply, Values& delta) {
+  for (size_t index = 0; const ToolCall& call : reply.message().tool_calls) {
+    if (Values item = ToolCallJson(form, call); item.contains("custom"))
+      CallAt(index, delta)["custom"]["input"] = std::move(item["custom"]["input"]);
+    ++index;
+  }
 }
 
 class ChoicesResponder final : public Responder {
@@ -44,7 +39,8 @@ class ChoicesResponder final : public Responder {
   ChoicesResponder(OpenAiForm form, const ServedModel& served, std::string key, bool usage,
                    bool progress)
       : form_(std::move(form)),
-        served_(served),
+        processor_(served.processor),
+        model_(served.model),
         key_(std::move(key)),
         head_(OpenAiHead(form_, key_, served.model)),
         with_usage_(usage),
@@ -54,7 +50,7 @@ class ChoicesResponder final : public Responder {
   }
 
   std::string NextOfWhole(const ReplyGroup& group) override {
-    if (!body_) body_.emplace(form_, group, served_.processor, key_, served_.model);
+    if (!body_) body_.emplace(form_, group, processor_, key_, model_);
     return body_->Next();
   }
 
@@ -81,7 +77,7 @@ class ChoicesResponder final : public Responder {
            : FillText(reply, step, scored, sent, choice);
     const std::span fresh = std::span(reply.tokens()).first(step.tokens).subspan(sent.tokens);
     if (form_.token_ids) choice["token_ids"] = std::vector(fresh.begin(), fresh.end());
-    if (step.last) choice["finish_reason"] = reply.finish_reason();
+    if (step.last) choice["finish_reason"] = OpenAiFinishReason(form_, reply);
     sent.tokens = step.tokens;
     sent.begun = true;
     sent.finished = step.last;
@@ -113,6 +109,7 @@ class ChoicesResponder final : public Responder {
   struct Sent {
     bool begun = false;
     bool finished = false;
+    bool in_custom_call = false;  // Whether the last call that began is a custom tool's.
     size_t tokens = 0;
     ScoreColumns columns;
   };
@@ -126,35 +123,62 @@ class ChoicesResponder final : public Responder {
             {"finish_reason", nullptr}};
   }
 
-  Values Chunk(Values choice) const {
+  // The first chunk carries the warnings.
+  Values Chunk(Values choice) {
     Values chunk = head_;
+    std::exchange(form_.warnings, {}).AddTo(chunk);
     chunk["choices"].push_back(std::move(choice));
     return chunk;
   }
 
-  void FillChat(const Reply& reply, const ReplyStep& step, bool scored, const Sent& sent,
+  Values DeltaJson(const Reply& reply, const ReplyStep& step, Sent& sent) const {
+    using Kind = OutputDelta::Kind;
+    Values json = Values::object();
+    for (const OutputDelta& delta : step.deltas) {
+      if (delta.kind == Kind::kCallStart) {
+        const Values call =
+            ToolCallJson(form_, {reply.message().tool_calls[delta.call].id, delta.text});
+        sent.in_custom_call = call.contains("custom");
+        CallAt(delta.call, json).update(call);
+      } else if (delta.kind != Kind::kCallArguments) {
+        AppendText(delta.text,
+                   json[delta.kind == Kind::kContent ? "content" : "reasoning_content"]);
+      } else if (!sent.in_custom_call) {
+        AppendText(delta.text, CallAt(delta.call, json)["function"]["arguments"]);
+      }
+    }
+    if (step.last) AddCustomInputs(form_, reply, json);
+    if (form_.function_call && json.contains("tool_calls")) {
+      Values function = std::move(json["tool_calls"].front()["function"]);
+      json.erase("tool_calls");
+      json["function_call"] = std::move(function);
+    }
+    return json;
+  }
+
+  void FillChat(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,
                 Values& choice) const {
-    choice["delta"] = DeltaJson(reply, step.deltas);
+    choice["delta"] = DeltaJson(reply, step, sent);
     if (!scored) return;
     Values& content = choice["logprobs"]["content"] = Values::array();
     for (size_t i = sent.tokens; i < step.tokens; ++i)
-      content.push_back(ScoreJson(reply.scores()[i], served_.processor));
+      content.push_back(ScoreJson(reply.scores()[i], processor_));
   }
 
   void FillText(const Reply& reply, const ReplyStep& step, bool scored, Sent& sent,
                 Values& choice) const {
     const bool echoes = form_.echo && !sent.begun;
-    std::string text = echoes ? served_.processor.TextOf(reply.opening().ids) : "";
+    std::string text = echoes ? processor_.TextOf(reply.opening().ids) : "";
     for (const OutputDelta& delta : step.deltas) text += delta.text;
     choice["text"] = std::move(text);
     if (scored)
-      choice["logprobs"] =
-          sent.columns.Next(reply, echoes, sent.tokens, step.tokens, served_.processor);
+      choice["logprobs"] = sent.columns.Next(reply, echoes, sent.tokens, step.tokens, processor_);
     if (form_.token_ids && !sent.begun) choice["prompt_token_ids"] = reply.opening().ids;
   }
 
   OpenAiForm form_;
-  const ServedModel& served_;
+  const TextProcessor& processor_;
+  std::string model_;
   std::string key_;
   Values head_;
   bool with_usage_;
@@ -186,7 +210,7 @@ Call ReadChoicesCall(Endpoint endpoint, const Json& json, const ServedModel& ser
   const bool progress = streams && body["return_progress"].IsTrue();
   // A stream begins with an event for each choice, and each event has the model's name.
   const uint64_t repeated_bytes =
-      RepeatedPromptBytes(form, query, streams) +
+      RepeatedPromptBytes(form, query, streams) + form.tools.bytes() +
       kRepeatedTextCopies * form.model.size() * (streams ? query.replies_each : 1);
   return {
       .query = std::move(query),
@@ -194,7 +218,7 @@ Call ReadChoicesCall(Endpoint endpoint, const Json& json, const ServedModel& ser
           std::move(form), served, key, body["stream_options"]["include_usage"].IsTrue(), progress),
       .streams = streams,
       .reports_progress = progress,
-      .insists_on_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given(),
+      .names_max_tokens = body["max_tokens"].given() || body["max_completion_tokens"].given(),
       .responder_bytes = repeated_bytes};
 }
 

@@ -1,6 +1,5 @@
-// OpenAI's Chat Completions and Completions APIs, as the server offers them. openai.cc writes their
-// streams. Reading a request (openai_request.h) and writing a whole response (openai_response.h)
-// are shared with batches.
+// OpenAI's Chat Completions and Completions APIs. openai_request.h reads their requests,
+// openai_response.h writes their whole responses, and openai.cc their streams.
 #pragma once
 
 #include "serve/protocols/call.h"

@@ -1,6 +1,6 @@
 #include "serve/protocols/openai_request.h"
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "serve/protocols/fields.h"
 #include "text/grammar/turn_grammar.h"
 
@@ -10,63 +10,54 @@ namespace {
 constexpr size_t kDefaultCompletionTokens = 16;
 
 void RefuseUnsupported(const Field& body) {
-  RefuseFields(body, {{"functions", "Use tools"},
-                      {"audio", "The model writes only text"},
-                      {"web_search_options", "Offer a tool that searches"},
+  RefuseFields(body, {{"web_search_options", "Offer a tool that searches"},
                       {"moderation", "Moderate in the client"},
                       {"suffix", "The model only continues a text"},
                       {"min_tokens", "Use ignore_eos"},
                       {"use_beam_search", "Use n"},
                       {"prompt_logprobs", "Use echo with logprobs"},
-                      {"truncate_prompt_tokens", "Shorten the prompt"},
                       {"allowed_token_ids", "Use logit_bias"},
                       {"bad_words", "Use logit_bias"},
-                      {"structured_outputs", "Use response_format"},
                       {"grammar", "Use response_format"},
-                      {"json_schema", "Use response_format"},
-                      {"guided_json", "Use response_format"},
                       {"guided_choice", "Use response_format"},
                       {"guided_regex", "Use response_format"},
                       {"guided_grammar", "Use response_format"}});
   for (const Field& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Reject(R"("text")");
   }
-}
-
-void CheckTools(const Field& tools, std::set<std::string>& names) {
-  for (const Field& tool : tools.Items()) {
-    if (tool["type"].String() != "function") tool["type"].Reject(R"("function")");
-    CheckFunction(tool["function"]["name"], tool["function"]["parameters"], names);
+  for (const char* key : {"choice", "regex", "grammar", "structural_tag", "json_object"}) {
+    if (const Field other = body["structured_outputs"][key]; other.given())
+      other.Reject("absent, since Sluice enforces only JSON schemas");
   }
 }
 
-void CheckToolChoice(const Field& choice) {
-  if (choice.Is(Json::Type::kObject)) {
-    if (choice["type"].String() != "function") choice["type"].Reject(R"("function")");
-    if (const Field name = choice["function"]["name"]; name.String().empty())
-      name.Reject("a tool's name");
-  } else if (const std::string& name = choice.String();
-             choice.given() && name != "auto" && name != "none" && name != "required") {
-    choice.Reject("auto, none, required or a function");
+// Sluice never cuts a prompt, so a request may ask for that only where it would change nothing.
+void RefuseTruncation(const Field& limit, const Query& query) {
+  for (const Opening& opening : query.openings) {
+    if (limit.given() && opening.ids.size() > ParseTokenLimit(limit)) {
+      limit.Reject(fmt::format("at least the prompt's {} tokens, since a prompt is never cut",
+                               opening.ids.size()));
+    }
   }
 }
 
 void CheckResponseFormat(const Field& format) {
   const std::string type = format["type"].String();
-  if (format["schema"].given()) format["schema"].Reject("within a json_schema, of that type");
   if (type == "json_schema") {
-    format["json_schema"]["schema"].Required(Json::Type::kObject);
+    if (!format["schema"].given()) format["json_schema"]["schema"].Required(Json::Type::kObject);
   } else if (format.given() && type != "text" && type != "json_object") {
     format["type"].Reject("text, json_object or json_schema");
   }
 }
 
+bool HasFunctions(const Field& body) {
+  return body["tools"].Items().empty() && !body["functions"].Items().empty();
+}
+
 void ReadEnding(const Field& body, Endpoint endpoint, const TextProcessor& processor,
                 Settings& settings) {
-  for (const Field& field : {body["max_tokens"], body["max_completion_tokens"]}) {
-    if (field.given())
-      settings.max_tokens = field.Integer(endpoint == Endpoint::kChat ? 1 : 0, INT64_MAX);
-  }
+  for (const Field& field : {body["n_predict"], body["max_tokens"], body["max_completion_tokens"]})
+    ReadMaxTokens(field, /*zero_is_none=*/endpoint == Endpoint::kChat, settings);
   ReadStopStrings(body["stop"], settings);
   if (body["stop_token_ids"].given())
     settings.stop_tokens = ReadIds(body["stop_token_ids"], processor);
@@ -78,10 +69,13 @@ size_t ReadAlternatives(const Field& field) {
 }
 
 void ReadChat(const Field& body, const TextProcessor& processor, const Defaults& defaults,
-              const ReserveMemory& reserve, Query& query) {
-  ChatRequest chat = ParseChatRequest(body.value(), defaults.effort);
-  CheckChatBody(body);
-  query.openings = {OpenWithDefaults(processor, std::move(chat), defaults, reserve)};
+              const ReserveMemory& reserve, Query& query, OpenAiForm& form) {
+  Conversation conversation(Vendor::kOpenAi);
+  ReadChatBody(body, defaults.effort, conversation);
+  query.openings = {conversation.Open(processor, defaults, reserve)};
+  form.function_call = HasFunctions(body);
+  form.tools = conversation.tools.names();
+  form.warnings = std::move(conversation.warnings);
   const size_t alternatives = ReadAlternatives(body["top_logprobs"]);
   if (body["logprobs"].IsTrue() || alternatives > 0) query.settings.alternatives = alternatives;
 }
@@ -97,15 +91,16 @@ std::vector<Field> PromptsIn(const Field& prompt) {
 
 void ReadCompletions(const Field& body, const TextProcessor& processor,
                      const ReserveMemory& reserve, Query& query) {
-  const Field format = body["response_format"];
-  CheckResponseFormat(format);
-  const auto [kind, schema] = ParseResponseFormat(format);
+  CheckResponseFormat(body["response_format"]);
+  ChatRequest format;
+  ParseResponseFormat(body, format);
   const std::vector<Field> prompts = PromptsIn(body["prompt"]);
   if (prompts.size() * query.replies_each > kMaxReplies) {
-    Fail(ErrorKind::kInput, "{} prompts times n = {} is past the limit of {} choices.",
-         prompts.size(), query.replies_each, kMaxReplies);
+    RefuseInput("{} prompts times n = {} is past the limit of {} choices.", prompts.size(),
+                query.replies_each, kMaxReplies);
   }
-  const std::shared_ptr<const Grammar> grammar = TextGrammar(kind, schema, reserve);
+  const std::shared_ptr<const Grammar> grammar =
+      TextGrammar(format.response_format, format.response_schema, reserve);
   for (const Field& prompt : prompts) {
     std::vector<TokenId> ids = prompt.Is(Json::Type::kString)
                                    ? processor.tokenizer().EncodePrompt(prompt.String())
@@ -126,11 +121,15 @@ void ReadCompletions(const Field& body, const TextProcessor& processor,
 
 }  // namespace
 
-void CheckChatBody(const Field& body) {
-  RefuseFields(body, {{"continue_final_message", R"(Give that message "partial": true)"}});
-  if (const Field opens = body["add_generation_prompt"]; opens.IsFalse()) opens.Reject("true");
-  std::set<std::string> names;
-  CheckTools(body["tools"], names);
+void ReadChatBody(const Field& body, Effort default_effort, Conversation& conversation) {
+  ChatRequest& chat = conversation.chat = ParseChatRequest(body.value(), default_effort);
+  if (const Field opens = body["add_generation_prompt"]; opens.IsFalse() && !chat.prefill)
+    opens.Reject("true");
+  if (const Field goes_on = body["continue_final_message"]; goes_on.IsTrue() && !chat.prefill)
+    goes_on.Reject("false unless the last message is the assistant's");
+  const bool functions = HasFunctions(body);
+  if (!functions) RefuseFields(body, {{"functions", "Beside tools, put them there too"}});
+  conversation.tools.Offer(body[functions ? "functions" : "tools"]);
   for (const Field& message : body["messages"].Items()) {
     const Field tools = message["tools"];
     if (tools.Items().empty()) continue;
@@ -138,12 +137,14 @@ void CheckChatBody(const Field& body) {
     const Json& content = message["content"].value();
     if ((role != "system" && role != "developer") || !content.text().empty() ||
         !content.items().empty()) {
-      Fail(ErrorKind::kInput, "{} needs a system message without content. Give it one of its own.",
-           tools.path());
+      RefuseInput("{} needs a system message without content. Give it one of its own.",
+                  tools.path());
     }
-    CheckTools(tools, names);
+    conversation.tools.NoteDeclared(tools);
   }
-  CheckToolChoice(body["tool_choice"]);
+  conversation.tools.Choose(body[functions ? "function_call" : "tool_choice"]);
+  // A message has room for only one `function_call`.
+  if (functions) chat.parallel_tool_calls = false;
   CheckResponseFormat(body["response_format"]);
 }
 
@@ -157,14 +158,21 @@ OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const TextP
   CheckSettings(query.settings);
   if (body["n"].given()) query.replies_each = body["n"].Integer(1, kMaxReplies);
   if (const Field best_of = body["best_of"];
-      best_of.given() && best_of.Number() != static_cast<double>(query.replies_each)) {
-    best_of.Reject("the same as n");
+      best_of.given() && best_of.Number() > static_cast<double>(query.replies_each)) {
+    best_of.Reject("at most n");
   }
-  endpoint == Endpoint::kChat ? ReadChat(body, processor, defaults, reserve, query)
-                              : ReadCompletions(body, processor, reserve, query);
-  return {{endpoint, body["model"].String(), query.settings.score_prompt,
-           body["return_token_ids"].IsTrue()},
-          std::move(query)};
+  OpenAiForm form = {.endpoint = endpoint,
+                     .model = body["model"].String(),
+                     .token_ids = body["return_token_ids"].IsTrue()};
+  if (endpoint == Endpoint::kChat) {
+    ReadChat(body, processor, defaults, reserve, query, form);
+  } else {
+    ReadCompletions(body, processor, reserve, query);
+    WarnOfUnenforced(query.openings.front(), form.warnings);
+  }
+  RefuseTruncation(body["truncate_prompt_tokens"], query);
+  form.echo = query.settings.score_prompt;
+  return {std::move(form), std::move(query)};
 }
 
 }  // namespace sluice::api

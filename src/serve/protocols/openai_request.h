@@ -1,11 +1,12 @@
 // Reads requests of OpenAI's Chat Completions and Completions APIs, with vLLM's further sampling
-// fields. The server and batches both use it.
+// fields.
 #pragma once
 
 #include <string>
 
 #include "base/json/field.h"
 #include "engine/generation/query.h"
+#include "serve/protocols/conversation.h"
 
 namespace sluice::api {
 
@@ -17,6 +18,10 @@ struct OpenAiForm {
   std::string model;       // Empty if the request names no model.
   bool echo = false;       // The response begins with the prompt.
   bool token_ids = false;  // vLLM's `return_token_ids`.
+  // The request had the older `functions`, so a call comes back as `function_call`.
+  bool function_call = false;
+  ToolNames tools;
+  Warnings warnings;
 };
 
 struct OpenAiRequest {
@@ -24,9 +29,8 @@ struct OpenAiRequest {
   Query query;
 };
 
-// Refuses a chat body that the chat format could encode but a client cannot have meant, as
-// Moonshot's service does. Throws kInput, naming the field.
-void CheckChatBody(const Field& body);
+// Reads a chat body into `conversation`, which must be empty. Throws kInput, naming the field.
+void ReadChatBody(const Field& body, Effort default_effort, Conversation& conversation);
 
 // Ignores unknown fields. Throws an Error that names a field which is wrong or cannot be honoured.
 OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const TextProcessor& processor,

@@ -10,16 +10,18 @@
 namespace sluice::api {
 namespace {
 
-Values MessageJson(const Reply& reply) {
+Values MessageJson(const OpenAiForm& form, const Reply& reply) {
   const OutputMessage message = reply.message();
   Values json = {{"role", "assistant"}, {"content", message.content}, {"refusal", nullptr}};
   if (reply.opening().form == Opening::Form::kReasoning || !message.reasoning.empty())
     json["reasoning_content"] = message.reasoning;
   for (const ToolCall& call : message.tool_calls) {
-    json["tool_calls"].push_back(
-        {{"id", call.id},
-         {"type", "function"},
-         {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
+    Values item = ToolCallJson(form, call);
+    if (form.function_call) {
+      json["function_call"] = std::move(item["function"]);
+    } else {
+      json["tool_calls"].push_back(std::move(item));
+    }
   }
   return json;
 }
@@ -41,6 +43,22 @@ Values OpenAiHead(const OpenAiForm& form, std::string_view key, std::string_view
           {"choices", Values::array()}};
 }
 
+Values ToolCallJson(const OpenAiForm& form, const ToolCall& call) {
+  if (form.tools.Find(call.name).kind == ClientTool::Kind::kCustom) {
+    return {{"id", call.id},
+            {"type", "custom"},
+            {"custom", {{"name", call.name}, {"input", CustomToolInput(call.arguments)}}}};
+  }
+  return {{"id", call.id},
+          {"type", "function"},
+          {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
+std::string_view OpenAiFinishReason(const OpenAiForm& form, const Reply& reply) {
+  const std::string_view reason = reply.finish_reason();
+  return form.function_call && reason == "tool_calls" ? "function_call" : reason;
+}
+
 Values OpenAiUsage(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.answer_tokens},
@@ -54,6 +72,7 @@ OpenAiBody::OpenAiBody(OpenAiForm form, const ReplyGroup& group, const TextProce
     : form_(std::move(form)), group_(group), processor_(processor) {
   Values head = OpenAiHead(form_, key, model);
   head.erase("choices");
+  form_.warnings.AddTo(head);
   QueueText('{' + Members(head) + R"(,"choices":[)");
 }
 
@@ -85,13 +104,13 @@ void OpenAiBody::QueueChoice(size_t index) {
   const Reply& reply = group_.replies()[index];
   Values before = {{"index", index}}, after;
   if (form_.endpoint == Endpoint::kChat) {
-    before["message"] = MessageJson(reply);
+    before["message"] = MessageJson(form_, reply);
   } else {
     before["text"] =
         (form_.echo ? processor_.TextOf(reply.opening().ids) : "") + reply.message().content;
     if (form_.token_ids) after["prompt_token_ids"] = reply.opening().ids;
   }
-  after["finish_reason"] = reply.finish_reason();
+  after["finish_reason"] = OpenAiFinishReason(form_, reply);
   if (form_.token_ids) after["token_ids"] = reply.tokens();
   QueueText((index == 0 ? "{" : ",{") + Members(before) + R"(,"logprobs":)");
   QueueScores(reply);

@@ -1,5 +1,4 @@
-// Writes the whole, unstreamed response of OpenAI's Chat Completions and Completions APIs. The
-// server and batches both use it.
+// Writes the whole, unstreamed response of OpenAI's Chat Completions and Completions APIs.
 #pragma once
 
 #include <cstddef>
@@ -51,6 +50,8 @@ class OpenAiBody {
 
 // Returns the members that a response and each chunk of a stream begin with. `choices` is empty.
 Values OpenAiHead(const OpenAiForm& form, std::string_view key, std::string_view model);
+Values ToolCallJson(const OpenAiForm& form, const ToolCall& call);
+std::string_view OpenAiFinishReason(const OpenAiForm& form, const Reply& reply);
 Values OpenAiUsage(const Usage& usage);
 
 }  // namespace sluice::api

@@ -17,7 +17,8 @@ Values ResponseUsage(const Usage& usage) {
 
 class ItemResponder final : public BlockResponder {
  public:
-  ItemResponder(std::string key, Values echo) : key_(std::move(key)), echo_(std::move(echo)) {}
+  ItemResponder(std::string key, Values echo, ToolNames tools)
+      : key_(std::move(key)), echo_(std::move(echo)), tools_(std::move(tools)) {}
 
   std::string Begin(const ReplyGroup& /*group*/) override {
     const std::string created = Announce("created", Response("in_progress"));
@@ -45,11 +46,16 @@ class ItemResponder final : public BlockResponder {
   std::string Open() override {
     const Block& block = blocks().back();
     std::string added = AboutItem("added", ItemJson(blocks().size() - 1, /*open=*/true));
-    if (block.kind == Kind::kCall) return added;
+    if (block.kind == Kind::kCall) {
+      open_tool_ = tools_.Find(block.tool).kind;
+      return added;
+    }
     return added + AboutText("content_part.added", {{"part", PartJson(block)}});
   }
 
   std::string Extend(const std::string& text) override {
+    // Only a function's arguments are sent as the model writes them.
+    if (blocks().back().kind == Kind::kCall && open_tool_ != ClientTool::Kind::kFunction) return "";
     return AboutText(TextName() + ".delta", {{"delta", text}});
   }
 
@@ -57,12 +63,22 @@ class ItemResponder final : public BlockResponder {
     const Block& block = blocks().back();
     std::string events;
     if (block.kind == Kind::kCall) {
-      events = AboutText(TextName() + ".done", {{"name", block.tool}, {"arguments", block.text}});
+      events = CloseCall(block);
     } else {
       events = AboutText(TextName() + ".done", {{"text", block.text}});
       events += AboutText("content_part.done", {{"part", PartJson(block)}});
     }
     return events + AboutItem("done", ItemJson(blocks().size() - 1, /*open=*/false));
+  }
+
+  std::string CloseCall(const Block& block) {
+    const ClientTool tool = tools_.Find(block.tool);
+    if (tool.kind == ClientTool::Kind::kSearch) return "";
+    if (tool.kind == ClientTool::Kind::kFunction)
+      return AboutText(TextName() + ".done", {{"name", tool.name}, {"arguments", block.text}});
+    const std::string input = CustomToolInput(block.text);
+    const std::string delta = AboutText("custom_tool_call_input.delta", {{"delta", input}});
+    return delta + AboutText("custom_tool_call_input.done", {{"input", input}});
   }
 
   std::string Conclude(const ReplyGroup& group) override {
@@ -104,15 +120,30 @@ class ItemResponder final : public BlockResponder {
     return {{"type", "output_text"}, {"text", block.text}, {"annotations", Values::array()}};
   }
 
+  Values CallJson(const Block& block) const {
+    const ClientTool tool = tools_.Find(block.tool);
+    if (tool.kind == ClientTool::Kind::kSearch) {
+      return {{"type", "tool_search_call"},
+              {"call_id", block.call_id},
+              {"execution", "client"},
+              {"arguments", block.ArgumentObject()}};
+    }
+    const bool custom = tool.kind == ClientTool::Kind::kCustom;
+    Values call = {
+        {"type", custom ? "custom_tool_call" : "function_call"},
+        {"call_id", block.call_id},
+        {"name", tool.name},
+        {custom ? "input" : "arguments", custom ? CustomToolInput(block.text) : block.text}};
+    if (!tool.space.empty()) call["namespace"] = tool.space;
+    return call;
+  }
+
   Values ItemJson(size_t index, bool open) const {
     const Block& block = blocks()[index];
     const char* ended = block.complete ? "completed" : "incomplete";
     Values item = {{"id", ItemId(index)}, {"status", open ? "in_progress" : ended}};
     if (block.kind == Kind::kCall) {
-      item.update({{"type", "function_call"},
-                   {"call_id", block.call_id},
-                   {"name", block.tool},
-                   {"arguments", block.text}});
+      item.update(CallJson(block));
       return item;
     }
     item.update(block.kind == Kind::kReasoning
@@ -147,14 +178,16 @@ class ItemResponder final : public BlockResponder {
 
   std::string key_;
   Values echo_;
+  ToolNames tools_;
+  ClientTool::Kind open_tool_ = ClientTool::Kind::kFunction;  // That of the last call.
   std::time_t created_ = std::time(nullptr);
   size_t events_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Responder> MakeItemResponder(const std::string& key, Values echo) {
-  return std::make_unique<ItemResponder>(key, std::move(echo));
+std::unique_ptr<Responder> MakeItemResponder(const std::string& key, Values echo, ToolNames tools) {
+  return std::make_unique<ItemResponder>(key, std::move(echo), std::move(tools));
 }
 
 }  // namespace sluice::api

@@ -69,17 +69,21 @@ bool Access::Allows(const std::string& host) const {
 std::optional<api::Fault> Access::CheckSource(const HttpHead& head) const {
   const std::string host = Lowered(head.Header("host")), origin = Lowered(head.Header("origin"));
   if (!Allows(WithoutPort(host))) {
-    return api::Fault{api::Status::kForbidden,
-                      fmt::format("the Host {} is not this server's. To use that name, start it "
-                                  "with --allow-host.",
-                                  host)};
+    return api::Fault{
+        api::Status::kForbidden,
+        fmt::format("the Host {} is not this server's. To use that name, start it "
+                    "with --allow-host.",
+                    host),
+        "its Host is not this server's. To use that name, start it with --allow-host."};
   }
   const bool own = origin == "http://" + host || origin == "https://" + host;
   if (origin.empty() || own || Lists(options_.origins, origin)) return std::nullopt;
-  return api::Fault{api::Status::kForbidden,
-                    fmt::format("pages of the Origin {} may not use this server. To let them, "
-                                "start it with --allow-origin.",
-                                origin)};
+  return api::Fault{
+      api::Status::kForbidden,
+      fmt::format("pages of the Origin {} may not use this server. To let them, "
+                  "start it with --allow-origin.",
+                  origin),
+      "pages of its Origin may not use this server. To let them, start it with --allow-origin."};
 }
 
 const std::string* Access::KeyOf(const HttpHead& head) const {

@@ -63,7 +63,7 @@ void Dispatcher::Run(const Callbacks& callbacks) {
 }
 
 void Dispatcher::Poll(const Callbacks& callbacks) {
-  ChangeState(fatal_ ? RunState::kStop : callbacks.wanted_state(), callbacks);
+  ChangeState(fatal_ ? RunState::kStop : callbacks.wanted_state());
   StartArrivals();
   const api::Progress queue = {fraction_loaded_ ? "loading" : "queued",
                                fraction_loaded_.value_or(0)};
@@ -88,13 +88,13 @@ void Dispatcher::Poll(const Callbacks& callbacks) {
   since_stats_ = Stopwatch();
 }
 
-void Dispatcher::ChangeState(RunState state, const Callbacks& callbacks) {
+void Dispatcher::ChangeState(RunState state) {
   if (state <= state_) return;
   state_ = state;
   stats_.phase = Phase::kDraining;
   if (state == RunState::kDrain && queue_.used() > 0) {
-    callbacks.log(fmt::format("Finishing the requests under way: {}. A further signal ends them.",
-                              queue_.used()));
+    stats_.Log(fmt::format("Finishing the requests under way: {}. A further signal ends them.",
+                           queue_.used()));
   }
 }
 

@@ -57,7 +57,7 @@ class Dispatcher {
   // Does all the work between steps. It never steps the scheduler, so it may also be called from
   // within a step, while weights load.
   void Poll(const Callbacks& callbacks);
-  void ChangeState(RunState state, const Callbacks& callbacks);
+  void ChangeState(RunState state);
   void StartArrivals();
   void AwaitArrival();
   EngineStats CollectStats();

@@ -1,11 +1,13 @@
 #include "serve/server/in_flight_request.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
+#include "base/units.h"
 #include "engine/generation/query_memory.h"
 
 namespace sluice::server {
@@ -32,6 +34,7 @@ InFlightRequest::InFlightRequest(api::Call call, const api::TextProcessor& proce
       group_(processor, std::move(call_.query)),
       client_(std::move(client)),
       stats_(stats),
+      number_(stats.TakeRequestNumber()),
       prompt_fractions_(group_.replies().size()) {
   group_.on_progress = std::bind_front(&InFlightRequest::OnTokens, this);
 }
@@ -84,6 +87,7 @@ std::string InFlightRequest::TakeStep() {
 void InFlightRequest::Poll(double keep_alive_seconds, const api::Progress& queue) {
   if (done_) return;
   if (client_.channel->hung_up()) return group_.Cancel();
+  LogProgress(queue);
   WriteSteps();
   // A client that has something left to read needs no sign of life.
   if (!steps_.empty() || client_.channel->backlog_bytes() > 0) return;
@@ -93,6 +97,23 @@ void InFlightRequest::Poll(double keep_alive_seconds, const api::Progress& queue
   } else if (client_.channel->can_break_off()) {
     Write("\n");  // JSON may begin with blanks. Interim statuses would break common clients.
   }
+}
+
+void InFlightRequest::LogProgress(const api::Progress& queue) {
+  constexpr double kLongestGapSeconds = 60;
+  const double seconds = client_.since.seconds();
+  if (first_token_seconds_ || seconds < next_log_seconds_) return;
+  next_log_seconds_ = seconds + std::min(seconds, kLongestGapSeconds);
+  size_t tokens = 0;
+  for (const api::Opening& opening : group_.query().openings) tokens += opening.ids.size();
+  const api::Progress progress = ProgressOr(queue);
+  std::string state = progress.stage == "prompt"
+                          ? fmt::format("{:.0f}% done", std::floor(100 * progress.fraction_done))
+                          : "waiting";
+  if (progress.seconds_left)
+    state += fmt::format(", {} left", FormatDuration(*progress.seconds_left));
+  stats_.Log(
+      fmt::format("#{} {}: a prompt of {} tokens, {}.", number_, client_.route, tokens, state));
 }
 
 api::Progress InFlightRequest::ProgressOr(const api::Progress& queue) const {
@@ -120,12 +141,14 @@ void InFlightRequest::Abort(api::Fault fault) {
 }
 
 Outcome InFlightRequest::MakeOutcome() const {
-  Outcome outcome = {.usage = group_.usage(),
+  Outcome outcome = {.number = number_,
+                     .usage = group_.usage(),
                      .first_token_seconds = first_token_seconds_,
                      .seconds = client_.since.seconds()};
   if (fault_) {
     outcome.status = static_cast<int>(fault_->status);
-    outcome.ending = fault_->status == api::Status::kInvalid ? "refused." : fault_->message;
+    outcome.ending =
+        fault_->status == api::Status::kInvalid ? "refused: " + fault_->logged() : fault_->logged();
   } else {
     outcome.ending = fmt::format("{}.", group_.replies().front().finish_reason());
   }

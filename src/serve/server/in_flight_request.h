@@ -64,6 +64,8 @@ class InFlightRequest {
   };
 
   void OnTokens(size_t reply, std::span<const OutputDelta> deltas);
+  // Logs how far the prompt has come, ever more rarely, until the first token.
+  void LogProgress(const api::Progress& queue);
   api::Progress ProgressOr(const api::Progress& queue) const;
   void Write(std::string piece);
   void WriteSteps();
@@ -76,6 +78,8 @@ class InFlightRequest {
   api::ReplyGroup group_;
   Client client_;
   ServerStats& stats_;
+  const uint64_t number_;  // What the log calls this request.
+  double next_log_seconds_ = 5;
   bool begun_ = false;  // The status has been sent.
   bool done_ = false;
   std::optional<api::Fault> fault_;

@@ -62,10 +62,12 @@ std::optional<HttpResponse> Routes::HandleHead(const HttpHead& head) {
     return Refuse(head, {Status::kNotFound,
                          fmt::format("there is nothing at {}. The base URL ends with /v1 for "
                                      "OpenAI's clients, and without it for Anthropic's.",
-                                     head.path)});
+                                     head.path),
+                         "there is nothing at its path."});
   }
   if (const char* method = response ? "GET" : "POST"; head.method != method) {
-    response = Refuse(head, {Status::kWrongMethod, fmt::format("{} takes {}.", head.path, method)});
+    response = Refuse(head, {Status::kWrongMethod, fmt::format("{} takes {}.", head.path, method),
+                             fmt::format("its path takes {}.", method)});
     response->headers.emplace_back("Allow", method);
   }
   if (const std::string coding = Lowered(head.Header("content-encoding"));
@@ -122,7 +124,7 @@ void Routes::HandleBody(const HttpHead& head, HttpBody body, std::shared_ptr<Cha
     // The client may ask again at once, and must not find this request's memory still taken.
     std::string().swap(task->first);
     client.memory.Resize(0);
-    stats_.NoteResponse(client.route, static_cast<int>(fault->status));
+    stats_.NoteRefusal(client.route, *fault);
     client.channel->Send(FaultResponse(client.vendor, *fault));
   });
 }
@@ -147,9 +149,12 @@ std::optional<Fault> Routes::Decode(const std::string& body, Client& client) {
         route.read(ParseJson(body, api::kMaxBodyValues), served_, UniqueKey(), reserve);
     return Admit(std::move(call), client);
   } catch (const Error& error) {
-    return refusal.value_or(Fault{Status::kInvalid, error.what()});
+    if (refusal && error.kind() == ErrorKind::kMemory) return refusal;
+    Fault fault = api::FaultOf(error);
+    fault.status = Status::kInvalid;
+    return fault;
   } catch (const std::exception& error) {
-    return Fault{Status::kFailed, error.what()};
+    return Fault{Status::kFailed, error.what(), "reading it failed unexpectedly."};
   }
 }
 
@@ -157,7 +162,7 @@ std::optional<Fault> Routes::SendLookUp(std::string json, Client& client) {
   if (std::optional<Fault> fault = Reserve(client.memory, json.size())) return fault;
   client.channel->WhenOver([&stats = stats_, route = client.route,
                             memory = std::make_shared<Quota::Lease>(std::move(client.memory))](
-                               ResponseEnd end) { stats.NoteResponse(route, 200, end); });
+                               ResponseEnd end) { stats.NoteLookUp(route, end); });
   client.channel->Send({.body = std::move(json)});
   return std::nullopt;
 }
@@ -182,8 +187,7 @@ std::optional<Fault> Routes::Admit(api::Call call, Client& client) {
 
 // An unknown path may hold private text, so it is recorded as "other".
 HttpResponse Routes::Refuse(const HttpHead& head, const Fault& fault) {
-  stats_.NoteResponse(PostRouteAt(head.path) != nullptr ? head.path : "other",
-                      static_cast<int>(fault.status));
+  stats_.NoteRefusal(PostRouteAt(head.path) != nullptr ? head.path : "other", fault);
   return FaultResponse(VendorOf(head), fault);
 }
 

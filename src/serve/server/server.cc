@@ -40,7 +40,7 @@ void AwaitSlowReaders(const HttpServer& http, ServerStats& stats, const Callback
     if (responses == 0) return;
     // Most responses have left by the second turn, and need no mention.
     if (turn == 1)
-      callbacks.log(
+      stats.Log(
           fmt::format("Sending the last responses: {}. A further signal ends them.", responses));
     WriteLog(stats, callbacks);
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
@@ -76,8 +76,9 @@ void Server::Run(Engine& engine, const api::TextProcessor& processor, const std:
       WriteLog(stats, callbacks);
     }
   } const stopper{http_, stats, callbacks};
-  callbacks.log(fmt::format("Listening on {}, for sequences of up to {} tokens.", http_.url(),
-                            served.context));
+  stats.Log(fmt::format("Listening on {}, for sequences of up to {} tokens.", http_.url(),
+                        served.context));
+  WriteLog(stats, callbacks);
   dispatcher->Run(callbacks);
   AwaitSlowReaders(http_, stats, callbacks);
 }

@@ -1,5 +1,9 @@
 #include "serve/server/server_stats.h"
 
+#include <ctime>
+
+#include <fmt/chrono.h>
+
 #include "base/units.h"
 
 namespace sluice::server {
@@ -28,14 +32,18 @@ void Histogram::Add(double value) {
   sum += value;
 }
 
-// A refusal's message may quote the request, so it is not logged.
-void ServerStats::NoteResponse(std::string_view route, int status, ResponseEnd end) {
-  const bool cut_off = end != ResponseEnd::kSent;
-  if (cut_off) status = kCutOffStatus;
+void ServerStats::NoteRefusal(std::string_view route, const api::Fault& fault) {
+  const int status = static_cast<int>(fault.status);
+  Log(fmt::format("{} {}: refused: {}", route, status, fault.logged()));
   const MutexLock lock(mutex_);
   ++requests_.counts[{std::string(route), status}];
-  if (status >= 400)
-    Log(fmt::format("{} {}: {}", route, status, cut_off ? CutOffText(end) : "refused."));
+}
+
+void ServerStats::NoteLookUp(std::string_view route, ResponseEnd end) {
+  const bool cut_off = end != ResponseEnd::kSent;
+  if (cut_off) Log(fmt::format("{} {}: {}", route, kCutOffStatus, CutOffText(end)));
+  const MutexLock lock(mutex_);
+  ++requests_.counts[{std::string(route), cut_off ? kCutOffStatus : 200}];
 }
 
 void ServerStats::NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end) {
@@ -43,20 +51,24 @@ void ServerStats::NoteOutcome(std::string_view route, Outcome outcome, ResponseE
     outcome.status = kCutOffStatus;
     outcome.ending = CutOffText(end);
   }
+  const api::Usage& usage = outcome.usage;
+  Log(fmt::format("#{} {} {}: a prompt of {} tokens, {} of them cached; {} generated in {}; {}",
+                  outcome.number, route, outcome.status, usage.prompt_tokens, usage.cached_tokens,
+                  usage.answer_tokens, FormatDuration(outcome.seconds), outcome.ending));
   const MutexLock lock(mutex_);
   ++requests_.counts[{std::string(route), outcome.status}];
-  requests_.usage += outcome.usage;
+  requests_.usage += usage;
   requests_.request_seconds.Add(outcome.seconds);
   if (outcome.first_token_seconds) requests_.first_token_seconds.Add(*outcome.first_token_seconds);
-  const api::Usage& usage = outcome.usage;
-  Log(fmt::format("{} {}: a prompt of {} tokens, {} of them cached; {} generated in {}; {}", route,
-                  outcome.status, usage.prompt_tokens, usage.cached_tokens, usage.answer_tokens,
-                  FormatDuration(outcome.seconds), outcome.ending));
 }
 
-void ServerStats::Log(std::string line) {
+void ServerStats::Log(std::string_view line) {
   constexpr size_t kMaxUntakenLines = 10000;
-  if (log_.size() < kMaxUntakenLines) log_.push_back(std::move(line));
+  const std::time_t now = std::time(nullptr);
+  std::tm local = {};
+  localtime_r(&now, &local);
+  const MutexLock lock(mutex_);
+  if (log_.size() < kMaxUntakenLines) log_.push_back(fmt::format("{:%F %T} {}", local, line));
 }
 
 void ServerStats::Publish(EngineStats state) {

@@ -54,6 +54,7 @@ struct RequestStats {
 
 // How a request that reached the engine ended.
 struct Outcome {
+  uint64_t number = 0;
   int status = 200;
   std::string ending;  // For the log. It never holds any of the request's text.
   api::Usage usage;
@@ -66,19 +67,23 @@ class ServerStats {
  public:
   std::atomic<Phase> phase = Phase::kLoading;
 
-  // NoteResponse counts a request that never reached the engine, and NoteOutcome one that did. A
+  // The first two count a request that never reached the engine, and NoteOutcome one that did. A
   // response that was cut off counts with the status 499, as in nginx, instead of 200.
-  void NoteResponse(std::string_view route, int status, ResponseEnd end = ResponseEnd::kSent);
+  void NoteRefusal(std::string_view route, const api::Fault& fault);
+  void NoteLookUp(std::string_view route, ResponseEnd end);
   void NoteOutcome(std::string_view route, Outcome outcome, ResponseEnd end);
   void Publish(EngineStats state);
+  // Adds a line to the log, after the local time. It must hold none of a request's text.
+  void Log(std::string_view line);
+  // Returns the number by which the log calls the next request that reaches the engine.
+  uint64_t TakeRequestNumber() { return ++request_count_; }
 
   EngineStats engine() const;
   RequestStats requests() const;
   std::vector<std::string> TakeLog();
 
  private:
-  void Log(std::string line) SLUICE_REQUIRES(mutex_);
-
+  std::atomic<uint64_t> request_count_ = 0;
   mutable Mutex mutex_;
   EngineStats engine_ SLUICE_GUARDED_BY(mutex_);
   RequestStats requests_ SLUICE_GUARDED_BY(mutex_);

@@ -2,7 +2,7 @@
 
 import { byId, element } from "./dom.js";
 
-const TYPES = ["image/png", "image/jpeg", "image/webp"];
+const TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
 let waiting = [];
 
@@ -33,7 +33,7 @@ async function attach(files) {
     if (url) {
       putBackImages([...takeImages(), url]);
     } else {
-      byId("attached").append(element("span", { className: "error" }, `${file.name} is not a PNG, JPEG or WebP image.`));
+      byId("attached").append(element("span", { className: "error" }, `${file.name} is not a PNG, JPEG, WebP or GIF image.`));
     }
   }
 }

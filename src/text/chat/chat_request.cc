@@ -1,12 +1,11 @@
 #include "text/chat/chat_request.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "base/ascii.h"
-#include "base/error.h"
-#include "image/data_url.h"
+#include "base/refusal.h"
+#include "text/chat/content_parts.h"
 
 namespace sluice {
 namespace {
@@ -23,16 +22,16 @@ Role ParseRole(const Field& field) {
   if (name == "system" || name == "developer") return Role::kSystem;
   if (name == "user") return Role::kUser;
   if (name == "assistant") return Role::kAssistant;
-  if (name == "tool") return Role::kTool;
+  if (name == "tool" || name == "function") return Role::kTool;
   field.Reject("system, developer, user, assistant or tool");
 }
 
 ContentPart ParsePart(const Field& part) {
-  const Field type = part["type"];
-  if (type.String() == "image_url" || type.String() == "image")
-    return ParseImageUrl(part[part["image"].given() ? "image" : "image_url"]);
-  if (type.given() && type.String() != "text") type.Reject(R"("text" or "image_url")");
-  return part["text"].Required(Type::kString).text();
+  const std::string& type = part["type"].String();
+  if (type == "image_url" || type == "image")
+    return ImageAt(part[part["image"].given() ? "image" : "image_url"]);
+  if (type == "file") return FileAt(part["file"]);
+  return TextOrUnreadable(part);
 }
 
 std::vector<ContentPart> ParseContent(const Field& field) {
@@ -40,7 +39,7 @@ std::vector<ContentPart> ParseContent(const Field& field) {
   if (field.given() && !field.Is(Type::kArray)) field.Reject("a string or an array of parts");
   std::vector<ContentPart> parts;
   for (const Field& part : field.Items())
-    parts.emplace_back(ParsePart(part)).ends_shared_prefix = part["cache_control"].given();
+    parts.emplace_back(ParsePart(part)).ends_shared_prefix = HasCacheMark(part);
   return parts;
 }
 
@@ -50,14 +49,19 @@ std::vector<Json> ParseTools(const Field& field) {
   return tools;
 }
 
-ToolCall ParseToolCall(const Field& field) {
-  ToolCall call{.id = field["id"].String(),
-                .name = field["function"]["name"].Required(Type::kString).text()};
-  const Field arguments = field["function"]["arguments"];
+ToolCall ParseFunctionCall(const Field& function, std::string id) {
+  const Field arguments = function["arguments"];
   // A chat format copies values from this text, so an object is printed as Python would print it.
-  call.arguments = arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
-                                               : arguments.String();
-  return call;
+  return {std::move(id), function["name"].Required(Type::kString).text(),
+          arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
+                                      : arguments.String()};
+}
+
+ToolCall ParseToolCall(const Field& field) {
+  const Field custom = field["custom"];
+  if (!custom.given()) return ParseFunctionCall(field["function"], field["id"].String());
+  return {field["id"].String(), custom["name"].Required(Type::kString).text(),
+          CustomToolArguments(custom["input"].String())};
 }
 
 // A message whose text is under a wrong key must not pass for an empty one. Some clients leave out
@@ -68,8 +72,8 @@ void CheckContentIsGiven(const Field& message, Role role) {
   for (const auto& [key, value] : message.value().members()) {
     constexpr std::string_view kMistaken[] = {"content", "contents", "text", "message", "parts"};
     if (value.is_null() || std::ranges::count(kMistaken, Lowered(key)) == 0) continue;
-    Fail(ErrorKind::kInput, R"({} is missing. The message has the key {}; name it "content".)",
-         content.path(), QuoteJson(key));
+    RefuseInput(R"({} is missing. The message has the key {}; name it "content".)", content.path(),
+                QuoteJson(key));
   }
   if (role == Role::kUser) content.Reject("a string or an array of parts");
 }
@@ -87,6 +91,8 @@ ChatMessage ParseMessage(const Field& field) {
     for (const Field& call : field["tool_calls"].Items()) {
       message.tool_calls.push_back(ParseToolCall(call));
     }
+    if (const Field call = field["function_call"]; call.given())
+      message.tool_calls.push_back(ParseFunctionCall(call, ""));
   } else if (message.role == Role::kTool) {
     message.name = EitherString(field["tool"], field["name"]);
     message.tool_call_id = field["tool_call_id"].String();
@@ -94,21 +100,40 @@ ChatMessage ParseMessage(const Field& field) {
   return message;
 }
 
-// Moonshot, vLLM and OpenAI each spell the effort their own way, and win in that order.
-Effort ParseThinking(const Field& body, Effort default_effort) {
-  const Field thinking = body["thinking"];
+// Returns the member `key` of a field that is either a switch or an object of settings.
+Field Setting(const Field& field, std::string_view key) {
+  return field.Is(Type::kObject) ? field[key] : Field(field.value()[key], field.path());
+}
+
+// Returns whether `body` turns reasoning on or off, if it does. Off wins.
+std::optional<bool> ParseThinkingSwitch(const Field& body) {
   const Field options = body["chat_template_kwargs"];
-  if (thinking["type"].String() == "disabled" || options["thinking"].IsFalse() ||
-      options["enable_thinking"].IsFalse()) {
-    return Effort::kNone;
+  const std::string& type = Setting(body["thinking"], "type").String();
+  std::optional<bool> on;
+  if (!type.empty()) on = type != "disabled";
+  const auto note = [&](const Field& field) { on = on.value_or(true) && field.IsTrue(); };
+  for (const Field& field : {options["thinking"], options["enable_thinking"],
+                             body["enable_thinking"], Setting(body["reasoning"], "enabled")}) {
+    if (field.given()) note(field);
   }
-  for (const Field& field : {thinking["effort"], options["thinking_effort"],
-                             options["reasoning_effort"], body["reasoning_effort"]}) {
-    if (field.given()) return ParseEffort(field);
+  for (const Field& field : {body["thinking"], body["reasoning"], body["think"]}) {
+    if (field.Is(Type::kBoolean)) note(field);
   }
-  const bool asked_for = thinking["type"].String() == "enabled" || options["thinking"].IsTrue() ||
-                         options["enable_thinking"].IsTrue();
-  return asked_for && default_effort == Effort::kNone ? Effort::kDefault : default_effort;
+  return on;
+}
+
+// Moonshot, vLLM, OpenAI and OpenRouter each spell the effort their own way, and win in that order.
+Effort ParseThinking(const Field& body, Effort default_effort) {
+  const Field options = body["chat_template_kwargs"];
+  const std::optional<bool> on = ParseThinkingSwitch(body);
+  if (!on.value_or(true)) return Effort::kNone;
+  if (on && default_effort == Effort::kNone) default_effort = Effort::kDefault;
+  for (const Field& field : {Setting(body["thinking"], "effort"), options["thinking_effort"],
+                             options["reasoning_effort"], body["reasoning_effort"],
+                             Setting(body["reasoning"], "effort")}) {
+    if (field.given()) return ParseEffort(field, default_effort);
+  }
+  return default_effort;
 }
 
 // Qwen's templates and DeepSeek's encoder have this option under opposite names.
@@ -119,9 +144,10 @@ std::optional<bool> ParseKeepOldReasoning(const Field& options) {
 }
 
 std::optional<size_t> ParseThinkingBudget(const Field& body) {
-  for (const Field& field : {body["thinking"]["budget_tokens"], body["thinking_token_budget"],
-                             body["thinking_budget"]}) {
-    if (field.given()) return field.Integer(0, INT64_MAX);
+  for (const Field& field :
+       {Setting(body["thinking"], "budget_tokens"), body["thinking_token_budget"],
+        body["thinking_budget"], Setting(body["reasoning"], "max_tokens")}) {
+    if (field.given()) return ParseTokenLimit(field);
   }
   return std::nullopt;
 }
@@ -139,11 +165,40 @@ void ParseToolChoice(const Field& field, ChatRequest& request) {
 
 }  // namespace
 
-std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field) {
-  const std::string type = field["type"].String();
-  if (type == "json_schema")
-    return {ResponseFormat::kJsonSchema, field["json_schema"]["schema"].value()};
-  return {type == "json_object" ? ResponseFormat::kJsonObject : ResponseFormat::kText, {}};
+void ParseResponseFormat(const Field& body, ChatRequest& request) {
+  const Field format = body["response_format"];
+  const std::string& type = format["type"].String();
+  if (type == "json_object") request.response_format = ResponseFormat::kJsonObject;
+  if (type == "json_schema") {
+    request.response_format = ResponseFormat::kJsonSchema;
+    request.response_schema = format["json_schema"]["schema"].value();
+  }
+  request.response_schema_strict =
+      format["json_schema"]["strict"].IsTrue() || format["strict"].IsTrue();
+  for (const Field& schema : {format["schema"], body["json_schema"], body["guided_json"],
+                              body["structured_outputs"]["json"]}) {
+    if (!schema.given()) continue;
+    if (!request.response_schema.is_null()) schema.Reject("absent beside another schema");
+    // vLLM also takes a schema as text.
+    const bool is_text = schema.Is(Type::kString) && IsJson(schema.String());
+    request.response_format = ResponseFormat::kJsonSchema;
+    request.response_schema = is_text ? ParseJson(schema.String()) : schema.Required(Type::kObject);
+    request.response_schema_path = schema.path();
+  }
+}
+
+std::string CustomToolArguments(std::string_view input) {
+  return fmt::format("{{{}: {}}}", QuoteJson(kCustomToolArgument), QuoteJson(input));
+}
+
+size_t ParseTokenLimit(const Field& field) {
+  constexpr std::string_view kWords[] = {"inf", "infinity", "unlimited", "none"};
+  if (field.Is(Type::kString) && std::ranges::count(kWords, Lowered(field.String())) != 0)
+    return kNoTokenLimit;
+  const double number = field.Number();
+  if (number == -1 || number >= kNoTokenLimit) return kNoTokenLimit;
+  if (number < 0) field.Reject("a number of tokens, or -1 for no limit");
+  return field.Integer(0, INT64_MAX);
 }
 
 std::optional<Effort> ParseEffort(std::string_view name) {
@@ -154,19 +209,16 @@ std::optional<Effort> ParseEffort(std::string_view name) {
   return std::nullopt;
 }
 
-Effort ParseEffort(const Field& field) {
-  if (const std::optional<Effort> effort = ParseEffort(field.String())) return *effort;
+Effort ParseEffort(const Field& field, Effort fallback) {
+  const std::string name = Lowered(field.String());
+  if (name.empty() || name == "auto" || name == "default") return fallback;
+  if (const std::optional<Effort> effort = ParseEffort(name)) return *effort;
   field.Reject("none, minimal, low, medium, high, xhigh or max");
 }
 
 std::string_view EffortName(Effort effort) {
   constexpr std::string_view kNames[] = {"none", "low", "high", "max", "default"};
   return kNames[static_cast<int>(effort)];
-}
-
-ImagePtr ParseImageUrl(const Field& field) {
-  const Field url = field.Is(Type::kObject) ? field["url"] : field;
-  return ImageFromDataUrl(url.path(), url.Required(Type::kString).text());
 }
 
 bool ChatMessage::HasContent() const {
@@ -184,6 +236,11 @@ bool ChatRequest::StartsInReasoning() const {
   return !prefill || !messages.back().HasContent();
 }
 
+bool ChatRequest::MayCall(const std::string& tool) const {
+  if (tool_choice == ToolChoice::kNamed) return tool == named_tool;
+  return allowed_tools.empty() || allowed_tools.contains(tool);
+}
+
 std::vector<const Json*> ChatRequest::AllTools() const {
   std::vector<const Json*> all;
   all.reserve(tools.size());
@@ -197,8 +254,8 @@ std::vector<const Json*> ChatRequest::AllTools() const {
 bool ChatRequest::LimitsResponse() const {
   const std::vector<const Json*> all = AllTools();
   const auto strict = [](const Json* tool) { return (*tool)["function"]["strict"].is_true(); };
-  const bool limits_calls =
-      tool_choice != ToolChoice::kAuto || !parallel_tool_calls || std::ranges::any_of(all, strict);
+  const bool limits_calls = tool_choice != ToolChoice::kAuto || !allowed_tools.empty() ||
+                            !parallel_tool_calls || std::ranges::any_of(all, strict);
   return response_format != ResponseFormat::kText || (!all.empty() && limits_calls);
 }
 
@@ -214,13 +271,12 @@ ChatRequest ParseChatRequest(const Json& body, Effort default_effort) {
   request.thinking_budget = ParseThinkingBudget(root);
   request.keep_old_reasoning = ParseKeepOldReasoning(root["chat_template_kwargs"]);
   request.prefill =
-      request.messages.back().role == Role::kAssistant && messages.back()["partial"].IsTrue();
+      request.messages.back().role == Role::kAssistant &&
+      (messages.back()["partial"].IsTrue() || root["continue_final_message"].IsTrue());
   request.tools = ParseTools(root["tools"]);
   ParseToolChoice(root["tool_choice"], request);
   request.parallel_tool_calls = !root["parallel_tool_calls"].IsFalse();
-  std::tie(request.response_format, request.response_schema) =
-      ParseResponseFormat(root["response_format"]);
-  request.response_schema_strict = root["response_format"]["json_schema"]["strict"].IsTrue();
+  ParseResponseFormat(root, request);
   return request;
 }
 

@@ -2,12 +2,15 @@
 // the model's chat format, and the parser for OpenAI's form of it.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/json/field.h"
+#include "base/refusal.h"
 #include "image/image_file.h"
 
 namespace sluice {
@@ -19,8 +22,16 @@ enum class Effort { kNone, kLow, kHigh, kMax, kDefault };
 // Accepts none, low, high and max, and the names that other services use: minimal is low, medium is
 // high, and xhigh is max.
 std::optional<Effort> ParseEffort(std::string_view name);
-Effort ParseEffort(const Field& field);  // Throws kInput for an unknown name.
+// Returns `fallback` if the field is absent, "auto" or "default". Throws kInput for an unknown
+// name.
+Effort ParseEffort(const Field& field, Effort fallback);
 std::string_view EffortName(Effort effort);
+
+// A limit of this many tokens is beyond any context, and stands for none.
+inline constexpr size_t kNoTokenLimit = INT32_MAX;
+// Reads a number of tokens. It returns kNoTokenLimit for -1, "inf" and any larger number, which are
+// how clients say "no limit". Throws kInput.
+size_t ParseTokenLimit(const Field& field);
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
 
@@ -31,6 +42,11 @@ struct ToolCall {
 
   bool operator==(const ToolCall&) const = default;
 };
+
+// A custom tool takes free text. The model sees it as a function with this one string argument.
+inline constexpr std::string_view kCustomToolArgument = "input";
+// Returns the arguments of a call that gives `input` to a custom tool.
+std::string CustomToolArguments(std::string_view input);
 
 // A text, which is tokenized by itself, or an image.
 struct ContentPart {
@@ -44,6 +60,8 @@ struct ContentPart {
   ImagePtr image;
   // Whether the client says, with `cache_control`, that later prompts will share all up to here.
   bool ends_shared_prefix = false;
+  // Why the model cannot read what the client sent here, if so. `text` is then a note that says so.
+  std::shared_ptr<const Refusal> unreadable;
 };
 
 struct ChatMessage {
@@ -80,6 +98,8 @@ struct ChatRequest {
   std::vector<Json> tools;
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string named_tool;  // The tool that kNamed asks for.
+  // If there are any, the model may call only these tools, though the prompt declares all.
+  std::set<std::string> allowed_tools;
   bool parallel_tool_calls = true;
 
   ResponseFormat response_format = ResponseFormat::kText;
@@ -93,19 +113,20 @@ struct ChatRequest {
   bool ForcesCall() const {
     return tool_choice == ToolChoice::kRequired || tool_choice == ToolChoice::kNamed;
   }
+  // Whether `tool_choice` leaves the model free to call the tool of that name.
+  bool MayCall(const std::string& tool) const;
   // Returns `tools`, and then the tools that system messages declare.
   std::vector<const Json*> AllTools() const;
   // Whether a schema or a rule for calls limits what may follow the reasoning.
   bool LimitsResponse() const;
 };
 
-// Reads a chat-completions body, and ignores the fields that ChatRequest lacks. This and the next
-// two functions throw kInput, naming the field.
+// Reads a chat-completions body, and ignores the fields that ChatRequest lacks. Throws kInput,
+// naming the field.
 ChatRequest ParseChatRequest(const Json& body, Effort default_effort = Effort::kDefault);
-// Reads an image from a data URL, given alone or as an object's "url".
-ImagePtr ParseImageUrl(const Field& field);
 
-// Reads a response_format, and returns its kind and its schema.
-std::pair<ResponseFormat, Json> ParseResponseFormat(const Field& field);
+// Reads the members of `body` that give the answer a format, in the spellings of OpenAI, llama.cpp
+// and vLLM. Throws kInput, naming the field.
+void ParseResponseFormat(const Field& body, ChatRequest& request);
 
 }  // namespace sluice

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 
 namespace sluice {
 
@@ -30,8 +30,8 @@ void PromptWriter::Flush() {
 
 std::string TextOf(const ChatMessage& message, std::string_view separator) {
   if (message.HasImages())
-    Fail(ErrorKind::kInput,
-         "images cannot be read: this model has no vision tower that Sluice runs. Send text only.");
+    RefuseInput(
+        "images cannot be read: this model has no vision tower that Sluice runs. Send text only.");
   std::string text;
   for (const ContentPart& part : message.content) {
     if (&part != &message.content.front()) text += separator;

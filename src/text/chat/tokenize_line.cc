@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/json/json.h"
 #include "text/chat/chat_format.h"
+#include "text/chat/content_parts.h"
 
 namespace sluice {
 
@@ -10,7 +11,9 @@ std::vector<TokenId> TokenizeLine(const Tokenizer& tokenizer, std::string_view l
                                   Tokenizer::Mode mode, std::string_view chat_format) {
   const Json input = ParseJson(line);
   if (const Json& request = input["request"]; !request.is_null()) {
-    return ChatFormat::Require(tokenizer, chat_format)->Encode(ParseChatRequest(request));
+    const ChatRequest chat = ParseChatRequest(request);
+    RefuseUnreadableQuestion(chat);
+    return ChatFormat::Require(tokenizer, chat_format)->Encode(chat);
   }
   if (const Json& text = input["text"]; text.type() == Json::Type::kString) {
     return tokenizer.Encode(text.text(), mode);

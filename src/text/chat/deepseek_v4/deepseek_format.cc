@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "text/chat/calls/dsml_calls.h"
 #include "text/chat/deepseek_v4/deepseek_prompt.h"
 #include "text/chat/marker_parser.h"
@@ -43,9 +43,9 @@ ChatPrompt DeepSeekFormat::Compose(const ChatRequest& request) const {
 void DeepSeekFormat::CheckAnswerable(const ChatRequest& request) const {
   if (request.prefill || request.messages.empty()) return;
   if (request.messages.back().role != Role::kAssistant) return;
-  Fail(ErrorKind::kInput,
-       "in this model's chat format, no answer can follow the assistant's own message. Add a "
-       R"(user's message, or set "partial": true on the last message to continue it.)");
+  RefuseInput(
+      "in this model's chat format, no answer can follow the assistant's own message. Add a "
+      R"(user's message, or set "partial": true on the last message to continue it.)");
 }
 
 ChatPrompt DeepSeekFormat::ComposeNextTurn(std::span<const TokenId> generated,

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "base/error.h"
 #include "base/json/json.h"
+#include "base/refusal.h"
 #include "text/chat/kimi_k3/turn_closer.h"
 
 namespace sluice {
@@ -135,10 +135,10 @@ class ToolResults {
   const std::string& InferTool(const ChatMessage& result, size_t message_index) const {
     if (!result.name.empty()) return result.name;
     if (written_ < calls_.size()) return calls_[written_].name;
-    Fail(ErrorKind::kInput,
-         "messages[{}] is a tool result that answers no call. Give it the tool_call_id of a call "
-         "in the assistant message before it, or the tool's name.",
-         message_index);
+    RefuseInput(
+        "messages[{}] is a tool result that answers no call. Give it the tool_call_id of a call "
+        "in the assistant message before it, or the tool's name.",
+        message_index);
   }
 
   void WriteResult(const ChatMessage& result, const std::string& tool, MarkupWriter& out) {

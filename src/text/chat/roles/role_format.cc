@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "text/chat/calls/json_calls.h"
 #include "text/chat/calls/xml_calls.h"
 #include "text/chat/marker_parser.h"
@@ -13,17 +13,33 @@
 namespace sluice {
 namespace {
 
+bool DeclaresTools(const ChatMessage& message) { return !message.tools.empty(); }
+
+// These templates have no form for tools that are declared within the conversation, so each such
+// message lists them as text. That keeps the prompt's beginning, and with it the prefix cache.
+ChatRequest WithDeclarationsAsText(ChatRequest request) {
+  if (request.tools.empty()) {
+    // Only the request's own tools bring the instructions for writing a call.
+    const auto first = std::ranges::find_if(request.messages, DeclaresTools);
+    request.tools = std::move(first->tools);
+    request.messages.erase(first);
+  }
+  for (ChatMessage& message : request.messages) {
+    if (!DeclaresTools(message)) continue;
+    std::string text = "You can now also call these tools:";
+    for (const Json& tool : message.tools) text += '\n' + PrintJson(tool, JsonStyle::kSpaced);
+    message.content = {std::move(text)};
+  }
+  return request;
+}
+
 void CheckTools(const ChatRequest& request, const RoleStyle& style) {
-  if (std::ranges::any_of(request.messages,
-                          [](const ChatMessage& each) { return !each.tools.empty(); }))
-    Fail(ErrorKind::kInput,
-         "this model takes no tools within a message. Put them in the request's tools.");
   const auto has_calls = [](const ChatMessage& each) {
     return each.role == Role::kTool || !each.tool_calls.empty();
   };
   if (style.call_opening.empty() &&
       (!request.tools.empty() || std::ranges::any_of(request.messages, has_calls)))
-    Fail(ErrorKind::kInput, "tools are not supported in this model's chat format.");
+    RefuseInput("tools are not supported in this model's chat format.");
 }
 
 void WriteInLayout(const RoleHistory& history, RoleWriter& out) {
@@ -99,7 +115,10 @@ Effort RoleFormat::EffortFor(Effort asked) const {
   return must && asked == Effort::kNone ? Effort::kLow : ChatFormat::EffortFor(asked);
 }
 
-ChatPrompt RoleFormat::Compose(const ChatRequest& request) const {
+ChatPrompt RoleFormat::Compose(const ChatRequest& given) const {
+  std::optional<ChatRequest> rewritten;
+  if (std::ranges::any_of(given.messages, DeclaresTools)) rewritten = WithDeclarationsAsText(given);
+  const ChatRequest& request = rewritten ? *rewritten : given;
   CheckTools(request, style_);
   const Effort effort = EffortFor(request.effort);
   RoleWriter out(tokenizer_, style_);

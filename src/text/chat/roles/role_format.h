@@ -20,7 +20,7 @@ class RoleFormat final : public ChatFormat {
   Syntax syntax() const override;
   const ControlTokens& control() const override { return control_; }
   Effort EffortFor(Effort asked) const override;
-  ChatPrompt Compose(const ChatRequest& request) const override;
+  ChatPrompt Compose(const ChatRequest& given) const override;
   ChatPrompt ComposeNextTurn(std::span<const TokenId> generated, const ChatMessage& user,
                              Effort effort) const override;
   void DropOldReasoning(std::vector<TokenId>& prompt) const override;

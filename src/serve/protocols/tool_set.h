@@ -1,0 +1,68 @@
+// Reads the tools of a request, in any protocol's spelling, into the one form that chat formats
+// take. A deferred tool stays out of the prompt until the conversation loads it, and is then
+// declared at that place, so that the prompt's beginning stays in the prefix cache.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "serve/protocols/tool_names.h"
+#include "serve/protocols/warnings.h"
+#include "text/chat/chat_request.h"
+
+namespace sluice::api {
+
+// Every method throws kInput, naming the field. `chat` and `warnings` must outlive the set.
+class ToolSet {
+ public:
+  // `vendor` decides how tools are spelled.
+  ToolSet(Vendor vendor, ChatRequest& chat, Warnings& warnings)
+      : vendor_(vendor), chat_(chat), warnings_(warnings) {}
+
+  // Reads the request's own array of tools into the chat, in place of any that it has.
+  void Offer(const Field& tools);
+  // Notes tools that the chat has as the client sent them, within a message.
+  void NoteDeclared(const Field& tools);
+  // Reads `tool_choice`. Call it once the whole conversation has been read.
+  void Choose(const Field& choice);
+
+  // Load makes a deferred tool available. Define does so for a tool or a namespace that is given
+  // here, and returns the qualified names. Both take effect with the next DeclareLoaded.
+  void Load(const std::string& name);
+  std::vector<std::string> Define(const Field& tool);
+  // Adds a message to the chat that declares the tools loaded since the last call, if any.
+  void DeclareLoaded();
+
+  const ToolNames& names() const { return names_; }
+
+ private:
+  struct Tool {
+    ClientTool client;
+    Json declaration;  // {"type": "function", "function": {...}}
+    bool deferred = false;
+
+    const std::string& name() const { return declaration["function"]["name"].text(); }
+  };
+
+  // Returns nothing for a tool that the vendor's own service would run, and several for a
+  // namespace.
+  std::vector<Tool> Read(const Field& tool);
+  Tool ReadOne(const Field& tool, const std::string& space, std::string_view preface) const;
+  void Register(const Tool& tool, const Field& field);
+  void ChooseMode(const Field& mode);
+  void ChooseAllowed(const Field& allowed);
+  // Returns the qualified name of the tool that a choice refers to, or nothing for a hosted one.
+  std::string ChosenName(const Field& reference);
+
+  Vendor vendor_;
+  ChatRequest& chat_;
+  Warnings& warnings_;
+  ToolNames names_;
+  std::map<std::string, Json> deferred_;  // The declarations that are not yet in the prompt.
+  std::vector<Json> loaded_;
+  std::shared_ptr<const Refusal> hosted_;  // The refusal for the first tool that was left out.
+};
+
+}  // namespace sluice::api
