@@ -32,6 +32,27 @@ class Batch(BatchCase):
             time.sleep(0.002)
         return process
 
+    def test_every_route_that_generates(self):
+        messages = [{"role": "user", "content": "Hi"}]
+        bodies = {
+            "/v1/chat/completions": {"messages": messages, "max_tokens": 8},
+            "/v1/responses": {"input": "Hi", "max_output_tokens": 8, "stream": True},
+            "/v1/messages": {"messages": messages, "max_tokens": 8},
+            "/v1/completions": {"prompt": "Hi", "max_tokens": 10**9, "logit_bias": {"258": 100}},
+        }
+        lines = [json.dumps({"custom_id": u, "url": u, "body": b}) for u, b in bodies.items()]
+        requests, answers = self.folder / "routes.jsonl", self.folder / "answers.jsonl"
+        requests.write_text("\n".join(lines))
+        flags = ["--effort", "none", "--temperature", 0, "--json"]
+        for before in 0, 4:
+            summary = json.loads(self.sluice("batch", self.model, requests, answers, *flags).stdout)
+            self.assertEqual((summary["answered_before"], summary["failed"]), (before, 0))
+        results = map(json.loads, answers.read_text().splitlines())
+        by_url = {each["custom_id"]: each["response"]["body"] for each in results}
+        text = by_url["/v1/chat/completions"]["choices"][0]["message"]["content"]
+        self.assertEqual(by_url["/v1/responses"]["output"][0]["content"][0]["text"], text)
+        self.assertEqual(by_url["/v1/messages"]["content"][0]["text"], text)
+
     def test_token_ids_need_no_tokenizer_and_give_the_reference_tokens(self):
         self.args[1] = TINY
         requests = [

@@ -66,6 +66,10 @@ def files():
         "lossy webp": saved(rgb, "WEBP"),
         "lossy webp with alpha": saved(rgba, "WEBP"),
         "lossless webp": saved(rgba, "WEBP", lossless=True),
+        "interlaced gif": saved(rgb, "GIF"),
+        "plain gif": saved(rgb.quantize(7), "GIF", interlace=False),
+        "gif with a transparent colour": saved(rgb.quantize(7), "GIF", transparency=3),
+        "animated gif": saved(rgb, "GIF", save_all=True, append_images=[rgb.rotate(90)], loop=0),
     }
 
 
@@ -146,6 +150,15 @@ class AgainstPillow(unittest.TestCase):
             self.assertEqual(damaged.returncode, 0, damaged.stderr)
             self.assertEqual(damaged.stdout, run(saved(image, "JPEG")).stdout)
 
+    def test_a_gif_frame_that_is_smaller_than_the_screen(self):
+        frame = scene(20, 17).convert("RGB").quantize(4)
+        gif = bytearray(saved(frame, "GIF"))
+        struct.pack_into("<HH", gif, 6, 40, 30)
+        struct.pack_into("<HH", gif, gif.index(b",\0\0\0\0") + 1, 5, 9)
+        screen = Image.new("RGBA", (40, 30))
+        screen.paste(frame.convert("RGBA"), (5, 9))
+        self.assertEqual(run(gif).stdout, run(saved(screen, "PNG")).stdout)
+
     def test_odd_shapes(self):
         for size in (1, 1), (28, 28), (29, 27), (7500, 3), (2, 20000):
             with self.subTest(size):
@@ -159,7 +172,14 @@ class Refusals(unittest.TestCase):
         self.assertIn(cause, result.stderr.decode())
 
     def test_a_file_that_is_cut_off_anywhere(self):
-        for name in "RGBA png", "RGB jpeg", "progressive", "lossy webp", "lossless webp":
+        for name in (
+            "RGBA png",
+            "RGB jpeg",
+            "progressive",
+            "lossy webp",
+            "lossless webp",
+            "plain gif",
+        ):
             data = files()[name]
             for size in 14, 40, 200, len(data) // 2, len(data) - 5:
                 with self.subTest(name, size=size):
@@ -172,6 +192,9 @@ class Refusals(unittest.TestCase):
         jpeg = bytearray(files()["RGB jpeg"])
         struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 65000, 65000)
         self.check(jpeg, "claims 65000 x 65000")
+        gif = bytearray(files()["plain gif"])
+        struct.pack_into("<HH", gif, 6, 65000, 65000)
+        self.check(gif, "claims 65000 x 65000")
 
     def test_no_pixel_is_made_up(self):
         self.check(png_of(50, 50, [bytes(150)] * 10), "cannot be decoded")
@@ -180,8 +203,8 @@ class Refusals(unittest.TestCase):
 
     def test_other_files_are_named(self):
         self.check(b"", "is empty")
-        self.check(b"words", "not a PNG, JPEG or WebP")
-        self.check(saved(scene(), "GIF"), "a GIF")
+        self.check(b"words", "not a PNG, JPEG, WebP or GIF")
+        self.check(b"%PDF-1.4", "a PDF")
         frames = {"save_all": True, "append_images": [scene().rotate(90)]}
         self.check(saved(scene(), "WEBP", **frames), "an animation")
 

@@ -31,6 +31,17 @@ class ChatMl : public testing::Test {
   size_t deltas_ = 0;
 };
 
+TEST_F(ChatMl, ListsToolsThatAreDeclaredLaterInAMessageOfTheirOwn) {
+  const std::string messages = R"("messages": [{"role": "user", "content": "Hi"},
+      {"role": "system", "tools": [{"function": {"name": "late"}}]}])";
+  const std::string prompt =
+      Prompt(R"({"tools": [{"function": {"name": "f"}}], )" + messages + "}");
+  EXPECT_THAT(prompt, testing::HasSubstr("Hi<|im_end|>\n<|im_start|>system\nYou can now also call "
+                                         "these tools:\n{\"function\": {\"name\": \"late\"}}"));
+  EXPECT_EQ(Prompt("{" + messages + "}"), Prompt(R"({"tools": [{"function": {"name": "late"}}],
+                                                "messages": [{"role": "user", "content": "Hi"}]})"));
+}
+
 TEST_F(ChatMl, KeepsReasoningOnlySinceTheUserLastSpoke) {
   const std::string prompt =
       Prompt(R"({"tools": [{"type": "function", "function": {"name": "f"}}], "messages": [

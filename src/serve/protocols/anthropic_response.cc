@@ -27,10 +27,19 @@ class MessageResponder final : public BlockResponder {
         warnings_(std::move(warnings)) {}
 
   std::string Begin(const ReplyGroup& group) override {
-    const Usage usage = {.prompt_tokens = group.query().openings.front().ids.size()};
+    const Opening& opening = group.query().openings.front();
+    first_kind_ = opening.form == Opening::Form::kReasoning ? Kind::kReasoning : Kind::kContent;
+    const Usage usage = {.prompt_tokens = opening.ids.size()};
     return Event({{"type", "message_start"}, {"message", EmptyMessage(usage)}});
   }
-  std::string KeepAlive(const Progress& /*progress*/) override { return Event({{"type", "ping"}}); }
+
+  // Claude Code gives up on a stream that has only pings for ten minutes, but takes an empty delta
+  // for progress. So the block that the answer will probably begin with is opened early.
+  std::string KeepAlive(const Progress& /*progress*/) override {
+    const std::string opening = blocks().empty() ? OpenBlock({first_kind_}) : "";
+    return Event({{"type", "ping"}}) + opening + Extend("");
+  }
+
   std::string Fail(const Fault& fault) override {
     return Event(FaultJson(Vendor::kAnthropic, fault));
   }
@@ -127,6 +136,7 @@ class MessageResponder final : public BlockResponder {
   std::string model_;
   size_t max_tokens_;
   Warnings warnings_;
+  Kind first_kind_ = Kind::kContent;
 };
 
 }  // namespace

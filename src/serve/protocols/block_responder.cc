@@ -28,6 +28,12 @@ std::string BlockResponder::NextOfWhole(const ReplyGroup& group) {
   return Dump(Result(group));
 }
 
+std::string BlockResponder::OpenBlock(Block block) {
+  const std::string closing = blocks_.empty() ? "" : Close();
+  blocks_.push_back(std::move(block));
+  return closing + Open();
+}
+
 std::string BlockResponder::Add(const ReplyGroup& group, const ReplyStep& step) {
   using Kind = OutputDelta::Kind;
   std::string events;
@@ -38,13 +44,12 @@ std::string BlockResponder::Add(const ReplyGroup& group, const ReplyStep& step) 
                                                             : Block::Kind::kCall;
     if (blocks_.empty() || starts_call || blocks_.back().kind != kind) {
       SLUICE_CHECK(delta.kind != Kind::kCallArguments);
-      if (!blocks_.empty()) events += Close();
-      Block& block = blocks_.emplace_back(Block{kind});
+      Block block = {kind};
       if (starts_call) {
         block.call_id = group.replies()[step.reply].message().tool_calls[delta.call].id;
         block.tool = delta.text;
       }
-      events += Open();
+      events += OpenBlock(std::move(block));
     }
     if (starts_call) continue;
     blocks_.back().text += delta.text;

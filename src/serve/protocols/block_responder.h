@@ -30,6 +30,8 @@ class BlockResponder : public Responder {
   };
 
   const std::vector<Block>& blocks() const { return blocks_; }
+  // Closes the last block, if there is one, and opens `block`. Returns the events for both.
+  std::string OpenBlock(Block block);
 
  private:
   // Open, Extend and Close return the events that start, continue and end the last block.

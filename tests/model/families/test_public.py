@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
 import unittest
 
 from family_case import DATA, FamilyCase
-from harness import ROOT, command, read_npy
-from public_models import GRANITE, MODELS, SMOL
+from harness import read_npy
+from public_models import GRANITE, SMOL
+from pulling import pulled
 from serving import ServerCase, user
 
 
@@ -18,19 +18,8 @@ def tool(name, description, key):
 
 
 class Public(FamilyCase, ServerCase):
-    def pulled(self, name):
-        model = ROOT / "build" / "models" / name.split("/")[1]
-        model.parent.mkdir(parents=True, exist_ok=True)
-        if not (model / "model.safetensors").exists():
-            pull = command("pull", name, model, "--revision", MODELS[name], "--retries", 4)
-            result = subprocess.run(pull, capture_output=True, text=True)
-            if result.returncode != 0 and not os.environ.get("SLUICE_REQUIRE_REFERENCE"):
-                self.skipTest(result.stderr)
-            self.assertEqual(result.returncode, 0, result.stderr)
-        return model
-
     def check(self, name, *flags):
-        model = self.pulled(name)
+        model = pulled(name)
         stem = DATA / name.split("/")[1]
         expected = json.loads(stem.with_name(stem.name + ".json").read_text())
         lines = [{"request": {"messages": expected["messages"]}}]
@@ -61,7 +50,7 @@ class Public(FamilyCase, ServerCase):
 
     @unittest.skipUnless(os.environ.get("SLUICE_LARGE_MODELS"), "set SLUICE_LARGE_MODELS")
     def test_granite_chooses_a_tool_calls_it_and_uses_the_result(self):
-        self.model = self.pulled(GRANITE)
+        self.model = pulled(GRANITE)
         server = self.serve()
         tools = [
             tool("get_stock_price", "Get the price of a stock", "ticker"),

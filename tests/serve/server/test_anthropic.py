@@ -2,7 +2,7 @@ from typing import Literal
 
 import anthropic
 import pydantic
-from serving import ASKING, CITIES, TOOL_SCRIPT, WEATHER, ServerCase, user
+from serving import ASKING, CITIES, TOOL_SCRIPT, WEATHER, ServerCase, turn, user
 
 TOOLS = [{"name": "weather", "input_schema": WEATHER, "cache_control": {"type": "ephemeral"}}]
 
@@ -62,6 +62,14 @@ class Anthropic(ServerCase):
         kept = prompt_tokens(first) + first.usage.output_tokens - 1
         self.assertEqual(second.usage.cache_read_input_tokens, kept)
 
+    def test_a_long_wait_is_filled_with_deltas_that_add_nothing(self):
+        self.serve(*self.slow(), "--keep-alive", 0.01, script={"": turn("Hi", "Hm")})
+        fields = {"model": "m", "max_tokens": 2, "messages": user("a")}
+        with self.client().messages.stream(thinking={"type": "between_tools"}, **fields) as stream:
+            texts = [event.thinking for event in stream if event.type == "thinking"]
+            self.assertEqual(summary(stream.get_final_message()), (["Hm"], "max_tokens"))
+        self.assertEqual(texts[0], "")
+
     def test_the_ways_that_an_answer_ends(self):
         self.serve("--context", 100, script=TOOL_SCRIPT)
         stopped = self.both_ways(messages=user("Plain"), stop_sequences=["four", ", t"])
@@ -116,8 +124,10 @@ class Anthropic(ServerCase):
         for name, wrong in {
             r"prompt is too long: \d+ tokens > 200 maximum": {"messages": user("x" * 200)},
             "messages.0..content.0..source.data is empty": {"messages": user(image)},
-            "tools.0..type": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
-            "max_tokens": {"max_tokens": -1},
+            "tools.0. is a tool that the server would have to run": {
+                "tools": [{"type": "web_search_20250305", "name": "web_search"}]
+            },
+            "max_tokens": {"max_tokens": -2},
         }.items():
             with self.assertRaisesRegex(anthropic.BadRequestError, name) as caught:
                 client.messages.create(

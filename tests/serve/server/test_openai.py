@@ -131,19 +131,18 @@ class OpenAi(ServerCase):
         self.serve("--context", 120, "--api-key", "secret", script={"": "x" * 200})
         create = self.client(key="secret").chat.completions.create
         fields = {"model": "m", "messages": user("Hi"), "reasoning_effort": "none"}
-        for wrong in {"messages": user("x" * 120), "stream": True}, {"max_tokens": 100}:
-            with self.assertRaises(openai.BadRequestError) as caught:
-                create(**fields | wrong)
-            self.assertEqual(caught.exception.code, "context_length_exceeded")
-            self.assertIn("maximum context length is 120 tokens", caught.exception.message)
-        full = create(**fields, user="u", store=False, extra_body={"novel": 1})
+        with self.assertRaises(openai.BadRequestError) as caught:
+            create(**fields | {"messages": user("x" * 120), "stream": True})
+        self.assertEqual(caught.exception.code, "context_length_exceeded")
+        self.assertIn("maximum context length is 120 tokens", caught.exception.message)
+        full = create(**fields, max_tokens=100, user="u", store=False, extra_body={"novel": 1})
         self.assertEqual((full.choices[0].finish_reason, full.usage.total_tokens), ("length", 121))
         for name, value in {
             "web_search_options": {"search_context_size": "low"},
             "continue_final_message": True,
             "add_generation_prompt": False,
             "grammar": "root ::= 'a'",
-            "response_format": {"type": "json_object", "schema": {"type": "object"}},
+            "response_format": {"type": "yaml"},
         }.items():
             with self.assertRaisesRegex(openai.BadRequestError, name):
                 create(**fields, extra_body={name: value})

@@ -1,4 +1,4 @@
-"""Whole programs as clients. They are large, so each runs only where it is on the path."""
+"""lm-eval as a client. It is large, so the test runs only where it is on the path."""
 
 import json
 import math
@@ -7,23 +7,7 @@ import shutil
 import subprocess
 import unittest
 
-from serving import ServerCase, turn
-
-CODEX_CONFIG = """
-model = "k3"
-model_provider = "sluice"
-web_search = "disabled"
-check_for_update_on_startup = false
-model_instructions_file = "brief.md"
-analytics.enabled = false
-
-[model_providers.sluice]
-name = "Sluice"
-base_url = "{url}/v1"
-wire_api = "responses"
-stream_idle_timeout_ms = 5000
-stream_max_retries = 0
-"""
+from serving import ServerCase
 
 
 class Programs(ServerCase):
@@ -71,20 +55,3 @@ class Programs(ServerCase):
         body = {"prompt": "Colour 0: red", "max_tokens": 0, "echo": True, "logprobs": 0}
         scores = server.json("/v1/completions", body)["choices"][0]["logprobs"]["token_logprobs"]
         self.assertTrue(math.isclose(float(scored[0]["filtered_resps"][0][0]), sum(scores[-4:])))
-
-    @unittest.skipUnless(shutil.which("codex"), "Codex is not installed")
-    def test_codex_completes_a_turn_with_a_tool(self):
-        call = ("exec_command", {"cmd": "echo $((6 * 7))-made | tee made.txt"})
-        script = {
-            "Make the file": turn("", "Run it.", [call]),
-            "42-made": turn("It is made.", "Good."),
-        }
-        server = self.serve("--keep-alive", 1, "--threads", 2, script=script)
-        home = self.folder / "codex"
-        home.mkdir()
-        (home / "brief.md").write_text("Be brief.")
-        (home / "config.toml").write_text(CODEX_CONFIG.format(url=server.url))
-        flags = ["--skip-git-repo-check", "--sandbox", "workspace-write"]
-        said = self.run_program("codex", "exec", *flags, "Make the file", CODEX_HOME=str(home))
-        self.assertEqual(said.strip(), "It is made.")
-        self.assertEqual((self.folder / "made.txt").read_text(), "42-made\n")

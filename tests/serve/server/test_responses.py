@@ -85,15 +85,17 @@ class Responses(ServerCase):
     def test_what_cannot_be_honoured_is_refused_by_name(self):
         self.serve("--context", 400)
         image = [{"type": "input_image", "image_url": "data:,"}]
-        pattern = {"format": {"type": "json_schema", "name": "s", "schema": {"pattern": "a"}}}
+        schema = {"type": "string", "pattern": r"(a+)\1"}
+        pattern = {"format": {"type": "json_schema", "name": "s", "schema": schema, "strict": True}}
         for name, wrong in {
             "previous_response_id": {"previous_response_id": "resp_1"},
             "background": {"background": True},
-            "truncation": {"truncation": "auto"},
-            "tools.0..type.*web_search": {"tools": [{"type": "web_search"}]},
+            "store: false": {"input": [{"type": "item_reference", "id": "msg_1"}]},
+            "tools.0. is a tool that the server": {"tools": [{"type": "web_search"}]},
+            "tools.0..type.*file_search": {"tools": [{"type": "file_search"}, *TOOLS]},
             "input.0..content.0..image_url": {"input": user(image)},
             "text.format.schema.*pattern": {"text": pattern},
-            "maximum context length is 400": {"input": "x" * 400},
+            "maximum context length is 400": {"input": "x" * 400, "truncation": "auto"},
         }.items():
             with self.subTest(name), self.assertRaisesRegex(openai.BadRequestError, name):
                 self.api().create(**{"model": "m", "input": "Hi"} | wrong)

@@ -30,7 +30,7 @@ struct RunnerOptions {
 struct Turn {
   std::string role;  // "system", "user" or "assistant".
   std::string content;
-  // The bytes of PNG, JPEG or WebP files. The images come before the content.
+  // The bytes of PNG, JPEG, WebP or GIF files. The images come before the content.
   std::vector<std::string> images = {};
 };
 
