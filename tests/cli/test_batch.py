@@ -86,7 +86,7 @@ class Batch(BatchCase):
             (completion("b", [9]), None, "line 2"),
             (completion("url", [1]) | {"url": "/v1/embeddings"}, "url", "/v1/embeddings"),
             (completion("id", [1, 512]), "id", "prompt[1]"),
-            (completion("long", [1], max_tokens=10**9), "long", "positions"),
+            (completion("limit", [1], max_tokens=-2), "limit", "max_tokens"),
             (completion("latin", "LATIN"), "latin", "UTF-8"),
         ]
         text = jsonl(REQUESTS + [line for line, _, _ in faults])

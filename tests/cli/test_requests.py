@@ -129,7 +129,10 @@ class Fields(BatchCase):
 
     def test_what_cannot_be_honoured_is_refused_by_name(self):
         tool = {"type": "function", "function": {"name": "f"}}
-        schema = {"type": "json_schema", "json_schema": {"schema": {"pattern": "a"}}}
+        schema = {
+            "type": "json_schema",
+            "json_schema": {"schema": {"type": "string", "pattern": r"(a)\1"}, "strict": True},
+        }
         cases = [
             ("temperature", {"temperature": -1}),
             ("max_tokens", {"max_tokens": 1.5}),
@@ -137,7 +140,7 @@ class Fields(BatchCase):
             ("top_logprobs", {"logprobs": True, "top_logprobs": 21}),
             ("stop[0]", {"stop": [1]}),
             ("n must", {"n": 0}),
-            ("functions", {"functions": [{"name": "f"}]}),
+            ("functions", {"functions": [{"name": "g"}], "tools": [tool]}),
             ("prompt_logprobs", {"prompt_logprobs": 0}),
             ("tool_choice", {"tool_choice": "sometimes"}),
             ("no tools", {"tool_choice": "required"}),

@@ -4,6 +4,7 @@
 
 #include "parse_output.h"
 #include "support/errors.h"
+#include "text/chat/content_parts.h"
 #include "text/chat/kimi_k3/chat_encoder.h"
 #include "vocabulary.h"
 
@@ -51,7 +52,9 @@ ChatRequest Request(std::string_view messages, std::string_view more = "") {
 }
 
 std::string Prompt(std::string_view messages, std::string_view more = "") {
-  return Shorthand(ChatEncoder(Bytes()).Encode(Request(messages, more)));
+  const ChatRequest request = Request(messages, more);
+  RefuseUnreadableQuestion(request);
+  return Shorthand(ChatEncoder(Bytes()).Encode(request));
 }
 
 test::ParsedOutput Parse(std::string_view shorthand, bool thinking = true) {
@@ -98,7 +101,8 @@ TEST(ChatRequest, ErrorsNameTheField) {
       {R"({"role": "user", "content": 1})", "", "messages[0].content must be a string or"},
       {R"({"role": "user", "content": [{"type": "image_url"}]})", "",
        "content[0].image_url must be"},
-      {R"({"role": "user", "content": [{"type": "audio"}]})", "", "content[0].type must be"},
+      {R"({"role": "user", "content": [{"type": "audio"}]})", "",
+       R"(content[0] has the type "audio")"},
       {R"({"role": "assistant", "tool_calls": [{}]})", "", "tool_calls[0].function.name must"},
       {R"({"role": "tool", "tool_call_id": "x"})", "", "messages[0] is a tool result that"},
       {kHi, R"("reasoning_effort": "huge")", "reasoning_effort must be none, minimal"},

@@ -87,6 +87,13 @@ TEST(Layouts, DeepSeekSortsResultsIntoTheUsersTurn) {
               StartsWith("<｜begin▁of▁sentence｜>Reasoning Effort: Beyond"));
 }
 
+TEST(Layouts, DeepSeekOpensAnAnswerAfterAnAgentsSystemMessage) {
+  EXPECT_THAT(NamedFormat("deepseek-v4").Prompt(R"({"reasoning_effort": "none", "messages": [
+      {"role": "user", "content": "a"}, {"role": "system", "content": "s"},
+      {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}]})"),
+              HasSubstr("<｜User｜>a\n\ns<｜Assistant｜></think>b<｜end▁of▁sentence｜>"));
+}
+
 TEST(Layouts, DeepSeekContinuesAPartialAnswer) {
   EXPECT_THAT(NamedFormat("deepseek-v4").Prompt(R"({"messages": [{"role": "user", "content": "a"},
       {"role": "assistant", "reasoning": "r", "content": "b", "partial": true}]})"),

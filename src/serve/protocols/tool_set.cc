@@ -28,6 +28,7 @@ bool IsHostedSearch(const Field& tool) {
 
 // Chat Completions puts the members of a tool or a choice into an object, and Responses does not.
 Field MembersOf(const Field& tool) {
+  if (tool["name"].given() && !tool["function"].given()) return tool;
   for (const Field& nested : {tool["function"], tool["custom"], tool["allowed_tools"]}) {
     if (nested.given()) return nested;
   }

@@ -71,9 +71,9 @@ class Session(ServerCase):
     def start(self, script):
         flags = ["--effort", "low"]
         if FIRST_TOKEN_SECONDS:
-            # A pass reads most of the 3 x 32 experts of 9,792 bytes, which takes over 0.5 s, and
+            # A pass reads most of the 3 x 32 experts of 9,792 bytes, which takes over 1.4 s, and
             # the first prompt has about 40,000 tokens.
-            flags += [*self.slow("1M"), "--pass-rows", int(40_000 * 0.5 / FIRST_TOKEN_SECONDS)]
+            flags += [*self.slow("1M"), "--pass-rows", int(40_000 * 1.4 / FIRST_TOKEN_SECONDS)]
         self.serve(*flags, script=script)
 
     def settings(self, heading):

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -132,23 +133,27 @@ CallPlaces PlacesOf(const std::vector<ToolCall>& calls) {
 }
 
 // Answers from message `first_reasoned` on have their reasoning. As in the encoder, an answer has
-// its opening only if it follows the user's turn directly.
+// its opening only if it answers the user's turn. Agents put system messages between the two, which
+// the encoder does not expect: they are set apart here, and the answer keeps its opening.
 void WriteDeepSeekHistory(std::span<const ChatMessage> messages, size_t first_reasoned,
                           PromptWriter& out) {
   CallPlaces places;
+  bool awaits_answer = false;
   for (size_t i = 0, count = 1; i < messages.size(); i += count) {
     const ChatMessage& message = messages[i];
     count = 1;
     if (message.role == Role::kSystem) {
+      if (awaits_answer && message.HasContent()) out.Text("\n\n");
       out.Text(TextOf(message));
       WriteDsmlTools(message.tools, out);
     } else if (message.role == Role::kAssistant) {
-      if (i > 0 && IsUserPart(messages[i - 1])) OpenDeepSeekAnswer(i >= first_reasoned, out);
+      if (std::exchange(awaits_answer, false)) OpenDeepSeekAnswer(i >= first_reasoned, out);
       WriteDeepSeekAnswer(message, i >= first_reasoned, out);
       if (!message.tool_calls.empty()) places = PlacesOf(message.tool_calls);
     } else {
       while (i + count < messages.size() && IsUserPart(messages[i + count])) ++count;
       WriteUserTurn(messages.subspan(i, count), places, out);
+      awaits_answer = true;
     }
   }
 }
