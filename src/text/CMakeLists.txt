@@ -10,4 +10,5 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 sluice_library(text FUZZED FOLDERS tokenizer chat chat/calls chat/deepseek_v4 chat/kimi_k3 chat/roles
   PUBLIC sluice_image sluice_json PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 target_include_directories(sluice_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-sluice_library(grammar FUZZED COLD FOLDERS grammar PUBLIC sluice_text)
+sluice_library(grammar FUZZED COLD FOLDERS grammar grammar/regex grammar/schema
+  PUBLIC sluice_text PRIVATE PkgConfig::UTF8PROC)

@@ -1,10 +1,7 @@
 // The grammars of the formats that write each argument of a call as an element, with strings
 // unquoted. text/chat/calls/xml_calls.h and dsml_calls.h describe their markup.
-#include <algorithm>
-
 #include "text/chat/calls/dsml_calls.h"
 #include "text/chat/calls/xml_calls.h"
-#include "text/grammar/bare_string.h"
 #include "text/grammar/parameter_types.h"
 #include "text/grammar/turn_builder.h"
 
@@ -18,9 +15,9 @@ class ElementBuilder : public TurnBuilder {
       : TurnBuilder(reserve), name_ends_(name_ends) {}
 
  protected:
-  // Matches an argument's element. `key` is the rule for its key, and the parser will read its
-  // value as one of `types`.
-  virtual Id Argument(Id key, const Schema& schema, Types types, Id next) = 0;
+  // Returns a rule for an argument's element. `key` is the rule for its key, and the parser will
+  // read its value as one of `types`.
+  virtual Id Argument(SchemaCompiler& compiler, Id key, ValueSet* values, Types types) = 0;
 
   void CheckToolName(const std::string& name) const {
     if (name.find_first_of(name_ends_) == name.npos) return;
@@ -30,82 +27,52 @@ class ElementBuilder : public TurnBuilder {
          QuoteJson(name), QuoteJson(name_ends_));
   }
 
-  // Matches all of a call's arguments. A tool that is not strict is never refused for its schema:
-  // at worst it takes any arguments.
-  Id Arguments(const Schema& parameters, Id next) {
-    if (parameters.value().members().empty()) return next;
-    const ParameterTypes types = ParameterTypesOf(parameters.value());
-    try {
-      CheckSchema(parameters);
-      const std::vector<Schema> alternatives = ObjectAlternatives(parameters);
+  // Matches all of a call's arguments. `types` are those that the parser will go by.
+  Id Arguments(const SchemaSource& parameters, const ParameterTypes& types, Id next) {
+    if (parameters.json.members().empty()) return next;
+    const auto build = [&](SchemaCompiler& compiler) {
+      const std::vector<const ValueShape*> objects = ObjectShapes(compiler.normalizer());
+      if (TakesUnnamedArguments(objects)) return UnnamedArguments(compiler, *objects[0], types.others);
+      const auto argument = [&](const ValueShape::Property& property) {
+        if (property.key.find_first_of(name_ends_) != property.key.npos) {
+          parameters.Refuse(fmt::format("in this model's chat format, the key {} cannot be written",
+                                        QuoteJson(property.key)));
+        }
+        return Argument(compiler, g_.Literal(property.key, Grammar::kReturn), property.values,
+                        types.Of(property.key));
+      };
       std::vector<Id> options;
-      options.reserve(alternatives.size());
-      for (const Schema& object : alternatives) {
-        const bool names_none = alternatives.size() == 1 && object.Properties().empty();
-        options.push_back(names_none && object.open_ended()
-                              ? AnyArguments(object["additionalProperties"], types.others)
-                              : NamedArguments(object, types));
+      for (const ValueShape* object : objects) {
+        if (object->literals) {
+          parameters.Refuse(
+              "in this model's chat format, const or enum is supported for an argument but not for "
+              "all of them");
+        }
+        options.push_back(NamedArguments(compiler, *object, argument));
       }
-      return g_.Call(g_.Choice(std::move(options)), next);
-    } catch (const Error& error) {
-      if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
-      schemas_.ForgetRules();
-      return g_.Call(AnyArguments(Schema(anything_, "", false), kAllTypes), next);
-    }
+      return g_.Choice(std::move(options));
+    };
+    return Compile(parameters, build, next);
   }
 
  private:
-  // Compiles `parameters` as JSON, only to refuse what the other formats refuse.
-  void CheckSchema(const Schema& parameters) const {
-    Grammar scratch([this](size_t bytes) {
-      if (reserve_) reserve_(g_.compiling_bytes() + bytes);
-    });
-    Id object = Grammar::kReturn;
-    try {
-      object = SchemaCompiler(scratch).Value(parameters, {kObjectType}, Grammar::kReturn);
-    } catch (const Error& error) {
-      // Unless the tool is strict, a fault in one argument's schema frees only that argument.
-      if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
+  // Returns a rule for arguments whose keys the model chooses.
+  Id UnnamedArguments(SchemaCompiler& compiler, const ValueShape& object, Types types) {
+    SchemaDocument& document = compiler.document();
+    ListRules::List list = {.count = object.property_count};
+    if (list.count.min > 1) {
+      document.CannotEnforce(document.root(), "minProperties",
+                             "in this model's chat format, a key may repeat");
     }
-    if (!scratch.Finish(object)) parameters.Refuse("no value fits it");
-  }
-
-  // Returns a rule for any number of arguments with any keys.
-  Id AnyArguments(const Schema& schema, Types types) {
-    const Id character = CharacterExcept(g_, schemas_.syntax(), name_ends_, Grammar::kReturn);
-    const Id key = g_.Repeat(character, 1, Grammar::kUnbounded, Grammar::kReturn);
-    return g_.Repeat(Argument(key, schema, types, Grammar::kReturn), 0, Grammar::kUnbounded,
-                     Grammar::kReturn);
-  }
-
-  // Returns a rule for the arguments that `object` names. The required ones come in order. So do
-  // the optional ones of a strict tool; those of any other tool may come anywhere.
-  Id NamedArguments(const Schema& object, const ParameterTypes& types) {
-    const std::vector<Schema::Property> properties = object.Properties();
-    const auto argument = [&](const Schema::Property& property, Id next) {
-      if (property.key.find_first_of(name_ends_) != property.key.npos) {
-        object.Refuse(fmt::format("in this model's chat format, the key {} cannot be written",
-                                  QuoteJson(property.key)));
-      }
-      return Argument(g_.Literal(property.key, Grammar::kReturn), property.schema,
-                      types.Of(property.key), next);
-    };
-    const Id optional = g_.Choice({});
-    const auto optionals = std::ranges::count(properties, false, &Schema::Property::required);
-    const auto some_optional = [&](Id after) {
-      return optionals == 0 ? after : g_.Repeat(optional, 0, optionals, after);
-    };
-    Id next = some_optional(Grammar::kReturn);
-    for (auto each = properties.rbegin(); each != properties.rend(); ++each) {
-      if (each->required) {
-        next = some_optional(argument(*each, next));
-      } else if (object.strict()) {
-        next = g_.Choice({argument(*each, next), next});
-      } else {
-        g_.Extend(optional, argument(*each, Grammar::kReturn));
-      }
+    const Automaton writable = CompilePattern(fmt::format("^[^{}]+$", name_ends_), Reading::kNarrow,
+                                              document.budget());
+    for (const KeyClass& each : KeyClassesOf(object, compiler.normalizer())) {
+      const Automaton keys =
+          each.keys == nullptr ? writable : each.keys->Intersection(writable, document.budget());
+      const Id key = compiler.texts().Text(keys, each.max_length, /*escaped=*/false, Grammar::kReturn);
+      list.further.push_back({Argument(compiler, key, each.values, types)});
     }
-    return next;
+    return compiler.lists().Members({}, list);
   }
 
   std::string_view name_ends_;
@@ -119,22 +86,24 @@ class XmlBuilder final : public ElementBuilder {
   Id Reasoning(Id next) override { return PaddedReasoning(next); }
 
   Id Response(const ChatRequest& request, std::span<const Json* const> tools) override {
+    types_ = ToolTypesOf(request);
     return ContentOrCalls(request, CallsOnLines(request, tools));
   }
 
-  Id Call(const std::string& name, const Schema& parameters) override {
+  Id Call(const std::string& name, const SchemaSource& parameters) override {
     CheckToolName(name);
     const Id end = g_.Literal("</function>\n", g_.One(kSeparatorSymbol, Grammar::kReturn));
-    return g_.Literal(fmt::format("\n<function={}>\n", name), Arguments(parameters, end));
+    return g_.Literal(fmt::format("\n<function={}>\n", name), Arguments(parameters, types_.tools.at(name), end));
   }
 
-  Id Argument(Id key, const Schema& schema, Types types, Id next) override {
-    const Id end = g_.Literal(fmt::format("\n{}\n", kXmlValueEnd), next);
-    const SchemaCompiler::Form form = {.bare_strings = IsBareString(types),
-                                       .closing_tag = kXmlValueEnd};
+  Id Argument(SchemaCompiler& compiler, Id key, ValueSet* values, Types types) override {
+    const Id end = g_.Literal(fmt::format("\n{}\n", kXmlValueEnd), Grammar::kReturn);
+    const ValueForm form = {.bare_strings = IsBareString(types), .closing_tag = kXmlValueEnd};
     return g_.Literal("<parameter=",
-                      g_.Call(key, g_.Literal(">\n", ArgumentValue(schema, form, end))));
+                      g_.Call(key, g_.Literal(">\n", compiler.Value(values, form, end))));
   }
+
+  ToolTypes types_;
 };
 
 class DsmlBuilder final : public ElementBuilder {
@@ -158,18 +127,18 @@ class DsmlBuilder final : public ElementBuilder {
     return g_.Literal(before, g_.One(kOpenSymbol, g_.Literal(after, next)));
   }
 
-  Id Call(const std::string& name, const Schema& parameters) override {
+  Id Call(const std::string& name, const SchemaSource& parameters) override {
     CheckToolName(name);
     // The encoder leaves an empty line in a call without arguments, so the model may do so too.
     const Id close = Tag("</", "invoke>\n", Grammar::kReturn);
     const Id end = g_.Choice({close, g_.One('\n', close)});
-    return g_.Literal(fmt::format("invoke name=\"{}\">\n", name), Arguments(parameters, end));
+    return g_.Literal(fmt::format("invoke name=\"{}\">\n", name), Arguments(parameters, {}, end));
   }
 
-  Id Argument(Id key, const Schema& schema, Types /*types*/, Id next) override {
-    const Id end = Tag("</", "parameter>\n", next);
-    const Id string = ArgumentValue(schema, {kStringType, /*bare_strings=*/true}, end);
-    const Id other = ArgumentValue(schema, {kAllTypes - kStringType}, end);
+  Id Argument(SchemaCompiler& compiler, Id key, ValueSet* values, Types /*types*/) override {
+    const Id end = Tag("</", "parameter>\n", Grammar::kReturn);
+    const Id string = compiler.Value(values, {kStringType, /*bare_strings=*/true}, end);
+    const Id other = compiler.Value(values, {kAllTypes - kStringType}, end);
     const Id value = g_.Choice({g_.Literal("true\">", string), g_.Literal("false\">", other)});
     return Tag("<", "parameter name=\"", g_.Call(key, g_.Literal("\" string=\"", value)));
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace sluice {
 
@@ -75,7 +76,11 @@ Grammar::Grammar(ReserveMemory reserve)
     : reserve_(std::move(reserve)), nodes_{{Node::Kind::kReturn}, {Node::Kind::kChoice}} {}
 
 // The two bytes are for the deque's own table and the flags of viability.
-size_t Grammar::bytes() const { return nodes_.size() * (sizeof(Node) + 2); }
+size_t Grammar::bytes() const {
+  size_t sum = nodes_.size() * (sizeof(Node) + 2);
+  for (const std::string& place : unenforced_) sum += sizeof(std::string) + place.size();
+  return sum;
+}
 
 // Finish keeps three ids for each node, and a stack of at most two more.
 size_t Grammar::compiling_bytes() const {
@@ -139,32 +144,63 @@ Grammar::Id Grammar::Repeat(Id rule, uint32_t min, uint32_t max, Id next) {
   return Add({Node::Kind::kRepeat, min, max, next, rule});
 }
 
+Grammar::Id Grammar::Count(uint32_t max, Id next) {
+  return max == kUnbounded ? next : Add({Node::Kind::kCount, 0, max, next});
+}
+
+Grammar::Id Grammar::Distinct(Id rule, Id next) {
+  return Add({Node::Kind::kDistinct, 1, 1, next, rule});
+}
+
+void Grammar::Truncate(size_t size) {
+  nodes_.resize(size);
+  viable_.resize(std::min(size, viable_.size()));
+}
+
+void Grammar::AddUnenforced(std::string_view place) {
+  constexpr size_t kMaxBytes = 200;
+  std::string entry(place.substr(0, ValidUtf8Prefix(place.substr(0, kMaxBytes))));
+  if (entry.size() < place.size()) entry += "...";
+  if (unenforced_.size() > kMaxUnenforced || std::ranges::count(unenforced_, entry) != 0) return;
+  unenforced_.push_back(unenforced_.size() < kMaxUnenforced ? entry : "...");
+}
+
 bool Grammar::LeadsOn(const Node& node) const {
   if (node.kind == Node::Kind::kReturn) return true;
-  // Finish asks about a choice only once one of its options is viable.
-  if (node.kind == Node::Kind::kChoice) return true;
+  if (node.kind == Node::Kind::kChoice) return viable_[node.next] || viable_[node.rule];
   const bool passable = node.kind == Node::Kind::kSymbols || node.min == 0 || viable_[node.rule];
   return passable && node.min <= node.max && viable_[node.next];
 }
 
-bool Grammar::Finish(Id start) {
-  // Link 2 * id is that node's `next`, and the one after it its `rule`. The links that lead to a
-  // node form a list.
+void Grammar::FindViable(size_t first) {
+  first = std::min(first, viable_.size());
+  viable_.resize(first);
+  viable_.resize(nodes_.size());
+  // Link 2 * i is the `next` of node first + i, and the one after it its `rule`. The links that
+  // lead to a node form a list.
   constexpr Id kNoLink = UINT32_MAX;
-  std::vector<Id> first_links(nodes_.size(), kNoLink), further_links(2 * nodes_.size());
+  const size_t count = nodes_.size() - first;
+  std::vector<Id> first_links(count, kNoLink), further_links(2 * count);
   for (Id link = 0; link < further_links.size(); ++link) {
-    const Node& node = nodes_[link / 2];
-    further_links[link] = std::exchange(first_links[link % 2 == 0 ? node.next : node.rule], link);
+    const Node& node = nodes_[first + link / 2];
+    const Id target = link % 2 == 0 ? node.next : node.rule;
+    if (target >= first) further_links[link] = std::exchange(first_links[target - first], link);
   }
-  viable_.assign(nodes_.size(), false);
-  for (std::vector<Id> open = {kReturn}; !open.empty();) {
-    const Id id = open.back();
-    open.pop_back();
-    if (viable_[id] || !LeadsOn(nodes_[id])) continue;
-    viable_[id] = true;
-    for (Id link = first_links[id]; link != kNoLink; link = further_links[link])
-      open.push_back(link / 2);
+  std::vector<Id> open;
+  for (Id seed = 0; seed < count; ++seed) {
+    for (open.push_back(seed); !open.empty();) {
+      const Id i = open.back();
+      open.pop_back();
+      if (viable_[first + i] || !LeadsOn(nodes_[first + i])) continue;
+      viable_[first + i] = true;
+      for (Id link = first_links[i]; link != kNoLink; link = further_links[link])
+        open.push_back(link / 2);
+    }
   }
+}
+
+bool Grammar::Finish(Id start) {
+  FindViable(0);
   return viable_[start_ = start];
 }
 

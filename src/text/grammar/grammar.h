@@ -30,9 +30,10 @@ class Grammar {
   static constexpr Id kNever = 1;
   static constexpr uint32_t kUnbounded = UINT32_MAX;
   static constexpr size_t kMaxNodes = 1'000'000;
+  static constexpr size_t kMaxUnenforced = 32;
 
   struct Node {
-    enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat } kind;
+    enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat, kCount, kDistinct } kind;
     uint32_t min = 0, max = 0;  // The range of symbols, or of repetitions.
     // A choice is between `next` and `rule`, so that no node needs memory of its own.
     Id next = kNever;
@@ -56,11 +57,33 @@ class Grammar {
   // empty text if it repeats.
   Id Repeat(Id rule, uint32_t min, uint32_t max, Id next);
   Id Call(Id rule, Id next) { return Repeat(rule, 1, 1, next); }
+  // Matches no text, and can be passed only while this call of the rule has passed fewer than `max`
+  // such nodes. The rule must be entered by Call, and the caller must see to it that the count
+  // leaves no dead ends.
+  Id Count(uint32_t max, Id next);
+  // Matches `rule`, which is a JSON value after an optional separator, if that value differs from
+  // all that such nodes have matched in this call of the enclosing rule. That rule must be entered
+  // by Call. distinct_values.h says how the values must be spelled.
+  Id Distinct(Id rule, Id next);
+  // Makes node `id` match nothing.
+  void Forbid(Id id) { nodes_[id] = {Node::Kind::kChoice}; }
   // Adds `option` to an existing `choice`, which is how a cycle is made.
   void Extend(Id choice, Id option);
 
+  size_t size() const { return nodes_.size(); }
+  // Removes the nodes that were added since the grammar had `size` of them.
+  void Truncate(size_t size);
+  // Finds the viable nodes among those from `first` on, and any others that are new to it.
+  void FindViable(size_t first);
   // Sets the start, and finds the viable nodes. Call it last. Returns false if no text matches.
   bool Finish(Id start);
+
+  // Records that a part of a schema is not enforced. `place` is its path.
+  void AddUnenforced(std::string_view place);
+  // The parts of schemas that were not strict and are not enforced, such as "properties.x.not". A
+  // long entry is cut short, and after kMaxUnenforced entries a last one, "...", stands for the
+  // rest.
+  const std::vector<std::string>& unenforced() const { return unenforced_; }
 
   // The memory that the finished grammar takes, and the most that compiling it has taken.
   size_t bytes() const;
@@ -80,6 +103,7 @@ class Grammar {
   ReserveMemory reserve_;
   std::deque<Node> nodes_;
   std::vector<bool> viable_;
+  std::vector<std::string> unenforced_;
   Id start_ = kNever;
 };
 

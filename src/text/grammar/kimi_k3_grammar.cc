@@ -1,7 +1,6 @@
 // The grammar of a turn in K3's chat format, whose markup text/chat/kimi_k3/markup.h describes.
-#include <algorithm>
-
 #include "text/chat/kimi_k3/markup.h"
+#include "text/grammar/parameter_types.h"
 #include "text/grammar/turn_builder.h"
 
 namespace sluice {
@@ -23,8 +22,7 @@ class TagBuilder final : public TurnBuilder {
     const Id only_calls = Close("response", calls);
     if (request.ForcesCall()) return only_calls;
     const Id after = Close("response", g_.Choice({end, calls}));
-    return g_.Choice({only_calls, Content(request.response_format, request.response_schema,
-                                          request.response_schema_path, after)});
+    return g_.Choice({only_calls, Content(request, after)});
   }
 
   Id Open(std::string_view header, Id next) {
@@ -34,67 +32,41 @@ class TagBuilder final : public TurnBuilder {
     return g_.One(kCloseSymbol, g_.Literal(name, g_.One(kSeparatorSymbol, next)));
   }
 
-  Id Call(const std::string& name, const Schema& parameters) override {
+  Id Call(const std::string& name, const SchemaSource& parameters) override {
     const Id digit = g_.Range('0', '9', Grammar::kReturn), end = Close("call", Grammar::kReturn);
     const Id body = g_.One('"', g_.One(kSeparatorSymbol, CallArguments(parameters, end)));
     return g_.Literal(fmt::format(R"(call tool="{}" index=")", EscapeAttribute(name)),
                       g_.Repeat(digit, 1, 3, body));
   }
 
-  // A tool that is not strict is never refused for its schema: at worst it takes any object.
-  Id CallArguments(const Schema& parameters, Id next) {
-    try {
-      TagBuilder scratch([this](size_t bytes) {
-        if (reserve_) reserve_(g_.compiling_bytes() + bytes);
+  Id CallArguments(const SchemaSource& parameters, Id next) {
+    if (parameters.json.members().empty()) return next;
+    return Compile(parameters, [&](SchemaCompiler& compiler) { return Arguments(compiler); }, next);
+  }
+
+  // Returns a rule for a tag for each argument or, if the keys are not known ahead, for one tag
+  // with all of them as JSON.
+  Id Arguments(SchemaCompiler& compiler) {
+    const std::vector<const ValueShape*> objects = ObjectShapes(compiler.normalizer());
+    if (objects.size() == 1 && !objects[0]->literals && !objects[0]->has_other_keys()) {
+      return NamedArguments(compiler, *objects[0], [&](const ValueShape::Property& property) {
+        return Argument(compiler, property);
       });
-      if (!scratch.g_.Finish(scratch.Arguments(parameters, Grammar::kReturn)))
-        parameters.Refuse("no value fits it");
-    } catch (const Error& error) {
-      if (parameters.strict() || error.kind() == ErrorKind::kMemory) throw;
-      return ArgumentsAsJson(Schema(anything_, "", false), next);
     }
-    return Arguments(parameters, next);
+    return Open(R"(json type="object")", compiler.Value(compiler.normalizer().root(), {kObjectType},
+                                                        Close("json", Grammar::kReturn)));
   }
 
-  Id ArgumentsAsJson(const Schema& parameters, Id next) {
-    return Open(R"(json type="object")",
-                ArgumentValue(parameters, {kObjectType}, Close("json", next)));
-  }
-
-  // Matches a call's argument tags. The required ones come in order. So do the optional ones of a
-  // strict tool; those of any other tool may come anywhere.
-  Id Arguments(const Schema& parameters, Id next) {
-    parameters.Check();
-    if (parameters.value().members().empty()) return next;
-    if (!parameters.leading_keyword().empty() || parameters.open_ended())
-      return ArgumentsAsJson(parameters, next);
-    const std::vector<Schema::Property> properties = parameters.Properties();
-    const Id optional = g_.Choice({});
-    const auto optionals = std::ranges::count(properties, false, &Schema::Property::required);
-    const auto some_optional = [&](Id after) {
-      return optionals == 0 ? after : g_.Repeat(optional, 0, optionals, after);
-    };
-    next = some_optional(next);
-    for (auto each = properties.rbegin(); each != properties.rend(); ++each) {
-      if (each->required) {
-        next = some_optional(Argument(*each, next));
-      } else if (parameters.strict()) {
-        next = g_.Choice({Argument(*each, next), next});
-      } else {
-        g_.Extend(optional, Argument(*each, Grammar::kReturn));
-      }
-    }
-    return next;
-  }
-
-  Id Argument(const Schema::Property& property, Id next) {
+  Id Argument(SchemaCompiler& compiler, const ValueShape::Property& property) {
     static constexpr std::pair<std::string_view, Types> kNames[] = {
         {"string", kStringType}, {"number", kNumberTypes}, {"boolean", kBooleanType},
         {"null", kNullType},     {"array", kArrayType},    {"object", kObjectType}};
-    const Id end = Close("argument", next);
+    const Id end = Close("argument", Grammar::kReturn);
+    const Types possible = compiler.normalizer().TypesOf(property.values);
     std::vector<Id> types;
     for (const auto& [name, type] : kNames) {
-      const Id value = ArgumentValue(property.schema, {type, /*bare_strings=*/true}, end);
+      if ((type & possible) == 0) continue;
+      const Id value = compiler.Value(property.values, {type, /*bare_strings=*/true}, end);
       types.push_back(g_.Literal(name, g_.One('"', g_.One(kSeparatorSymbol, value))));
     }
     const std::string header =

@@ -7,19 +7,19 @@
 
 #include "text/chat/calls/tool_types.h"
 #include "text/chat/chat_request.h"
-#include "text/grammar/schema.h"
+#include "text/grammar/schema/key_classes.h"
 
 namespace sluice {
 
-// Returns the schemas of objects that `parameters` comes to, through references and alternatives.
-// Throws kInput if the schema is faulty, or lists whole objects with const or enum.
-std::vector<Schema> ObjectAlternatives(const Schema& parameters);
+// Returns those shapes of the document's top schema that allow objects.
+std::vector<const ValueShape*> ObjectShapes(Normalizer& normalizer);
 
-// Returns the types that any of the alternatives allows for each key. Where the schema is faulty,
-// any type is allowed.
-ParameterTypes ParameterTypesOf(const Json& parameters);
+// Whether such a format lets the model write keys of its own. It does only for a tool that names
+// none, and has no alternatives.
+bool TakesUnnamedArguments(const std::vector<const ValueShape*>& objects);
 
-// Returns the types for the tools of `request`. Of tools with one name, the first counts.
+// Returns the types that any alternative of each tool allows for each key. Where a schema is
+// faulty, any type is allowed. Of tools with one name, the first counts.
 ToolTypes ToolTypesOf(const ChatRequest& request);
 
 }  // namespace sluice

@@ -2,212 +2,229 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "text/grammar/bare_string.h"
-#include "text/grammar/number_range.h"
+#include "text/grammar/schema/key_classes.h"
+#include "text/grammar/schema/number_automata.h"
 
 namespace sluice {
 namespace {
 
-constexpr size_t kMaxSchemaDepth = 200;
-constexpr size_t kMaxExclusiveOptions = 100;
+constexpr size_t kRuleEntryBytes = 160;
+// A number with a fraction has so many digits at most, so that no reader rounds it onto a bound.
+constexpr uint32_t kExactDigits = 15;
+// The limit on the digits of a whole number, where no bound asks for more.
+constexpr size_t kDefaultWholeDigits = 30;
 
-// Returns the tighter bound of the two keywords. `sign` is 1 for a lower bound, and -1 for an upper
-// one.
-std::optional<Bound> BoundOf(const Schema& schema, std::string_view inclusive,
-                             std::string_view exclusive, int sign) {
-  std::optional<Bound> tightest;
-  for (const std::string_view keyword : {inclusive, exclusive}) {
-    if (!schema.Has(keyword)) continue;
-    const std::optional<Bound> bound =
-        Bound::Of(schema.Expect(keyword, Json::Type::kNumber).text(), keyword == exclusive);
-    if (!bound) schema.Refuse(fmt::format("{} is outside the range of a double", keyword));
-    if (!tightest || sign * bound->Compare(*tightest) >= 0) tightest = bound;
+void AddLiterals(const ValueShape& shape, const ValueForm& form, std::vector<std::string>& texts) {
+  for (const Json* literal : *shape.literals) {
+    const Types type = TypeOf(*literal);
+    if ((type & form.types) == 0) continue;
+    if (type != kStringType || !form.bare_strings) {
+      // A zero with a sign would not compare equal to one without.
+      const bool is_zero = form.compared && literal->number() == 0.0;
+      texts.push_back(is_zero ? "0" : PrintJson(*literal, JsonStyle::kSpaced));
+    } else if (form.closing_tag.empty() ||
+               literal->text().find(form.closing_tag) == std::string::npos) {
+      texts.push_back(literal->text());
+    }
   }
-  return tightest;
 }
 
 }  // namespace
 
-SchemaCompiler::Id SchemaCompiler::Value(const Schema& schema, Form form, Id next) {
-  schema.Check();
-  if (depth_ == kMaxSchemaDepth)
-    schema.Refuse(fmt::format("schemas nest at most {} deep", kMaxSchemaDepth));
-  const std::string_view keyword = schema.leading_keyword();
-  if (keyword.empty() || schema.Has("type")) form.types &= schema.types();
-  if (schema.allows_nothing() || form.types == 0) return Grammar::kNever;
-  struct Level {
-    size_t& depth;
-    ~Level() { --depth; }
-  } const level{++depth_};
-  if (keyword.empty()) return Typed(schema, form, next);
-  if (keyword == "$ref") return Reference(schema, form, next);
-  return keyword.ends_with("Of") ? Alternatives(schema, keyword, form, next)
-                                 : Literals(schema, form, next);
+SchemaCompiler::SchemaCompiler(Grammar& grammar, const JsonSyntax& syntax,
+                               const SchemaSource& source, Budget& budget)
+    : grammar_(grammar),
+      syntax_(syntax),
+      budget_(budget),
+      first_node_(grammar.size()),
+      document_(source, budget) {}
+
+SchemaCompiler::Id SchemaCompiler::Value(ValueSet* values, const ValueForm& form, Id next) {
+  return grammar_.Call(Rule(values, form), next);
 }
 
-SchemaCompiler::Id SchemaCompiler::Inner(const Schema& schema, Id next) {
-  if (schema.value().is_null() || schema.value().is_true())
-    return grammar_.Call(syntax_.value(), next);
-  return Value(schema, {}, next);
-}
-
-SchemaCompiler::Id SchemaCompiler::Reference(const Schema& schema, Form form, Id next) {
-  std::vector<const Json*> path;
-  CheckNoLoop(schema, path);
-  const Schema target = schema.Referred();
-  const auto [entry, added] = rules_.try_emplace({&target.value(), form.types, form.bare_strings});
+SchemaCompiler::Id SchemaCompiler::Rule(ValueSet* values, const ValueForm& form) {
+  if (values == normalizer_.nothing()) return Grammar::kNever;
+  if (values == normalizer_.anything() && form.types == kAllTypes && !form.bare_strings &&
+      !form.compared)
+    return syntax_.value();
+  const auto [entry, added] =
+      rules_.try_emplace({values, form.types, form.bare_strings, form.compared});
   if (added) {
-    entry->second = grammar_.Choice({});
-    grammar_.Extend(entry->second, Value(target, form, Grammar::kReturn));
+    budget_.Take(kRuleEntryBytes);
+    promises_.push_back({values, form, entry->second = grammar_.Choice({})});
   }
-  return grammar_.Call(entry->second, next);
+  return entry->second;
 }
 
-// A schema may contain itself only within an array or an object.
-void SchemaCompiler::CheckNoLoop(const Schema& schema, std::vector<const Json*>& path) {
-  if (loop_checked_.contains(&schema.value())) return;
-  if (path.size() == kMaxSchemaDepth || std::ranges::count(path, &schema.value()) != 0) {
-    schema.Refuse("its $ref leads back to itself, or through too many others");
+bool SchemaCompiler::Finish(Id rule) {
+  while (!promises_.empty()) {
+    const Promise promise = promises_.back();
+    promises_.pop_back();
+    grammar_.Extend(promise.rule, Shapes(normalizer_.Shapes(promise.values), promise.form));
   }
-  path.push_back(&schema.value());
-  const std::string_view keyword = schema.leading_keyword();
-  if (keyword == "$ref") CheckNoLoop(schema.Referred(), path);
-  if (keyword.ends_with("Of")) {
-    for (const Schema& option : schema.Items(keyword)) CheckNoLoop(option, path);
-  }
-  path.pop_back();
-  loop_checked_.insert(&schema.value());
+  lists_.FindViable(first_node_);
+  return grammar_.viable(rule);
 }
 
-SchemaCompiler::Id SchemaCompiler::Alternatives(const Schema& schema, std::string_view keyword,
-                                                Form form, Id next) {
-  const std::vector<Schema> options = schema.Items(keyword);
-  if (keyword == "allOf" && options.size() != 1)
-    schema.Refuse("allOf is supported with one schema only");
-  if (keyword == "oneOf" && schema.strict()) {
-    if (options.size() > kMaxExclusiveOptions) {
-      schema.Refuse(
-          fmt::format("oneOf is supported with up to {} schemas. Use anyOf", kMaxExclusiveOptions));
-    }
-    for (size_t i = 0; i < options.size(); ++i) {
-      for (size_t j = 0; j < i; ++j) {
-        if (options[i].Excludes(options[j]) || options[j].Excludes(options[i])) continue;
-        schema.Refuse(
-            "oneOf is supported only where its schemas differ in type, in value, or in the value "
-            "of a required property. Use anyOf");
-      }
-    }
-  }
-  std::vector<Id> starts;
-  starts.reserve(options.size());
-  for (const Schema& option : options) starts.push_back(Value(option, form, next));
-  return grammar_.Choice(std::move(starts));
-}
-
-SchemaCompiler::Id SchemaCompiler::Literals(const Schema& schema, Form form, Id next) {
-  std::vector<std::string> texts;
-  for (const Json* literal : schema.Literals()) {
-    const Types type = TypeOf(*literal);
-    const std::string text = PrintJson(*literal, JsonStyle::kSpaced);
-    if (!IsJson(text)) schema.Refuse("a number in it is outside the range of a double");
-    if ((type & form.types) == 0) continue;
-    const bool bare = type == kStringType && form.bare_strings;
-    if (bare && !form.closing_tag.empty() && literal->text().find(form.closing_tag) != text.npos)
+SchemaCompiler::Id SchemaCompiler::Shapes(const std::vector<ValueShape>& shapes,
+                                          const ValueForm& form) {
+  std::vector<std::string> literals;
+  std::vector<Id> options;
+  for (const ValueShape& shape : shapes) {
+    budget_.Spend(1);
+    if (shape.literals) {
+      AddLiterals(shape, form, literals);
       continue;
-    texts.push_back(bare ? literal->text() : text);
+    }
+    const Types types = shape.types & form.types;
+    if ((types & kNullType) != 0) literals.emplace_back("null");
+    if ((types & kBooleanType) != 0) literals.insert(literals.end(), {"true", "false"});
+    if ((types & kNumberTypes) != 0)
+      options.push_back(Number(shape, types & kNumberTypes, form.compared));
+    if ((types & kStringType) != 0) options.push_back(String(shape, form));
+    if ((types & kArrayType) != 0) options.push_back(Array(shape, form.compared));
+    if ((types & kObjectType) != 0) options.push_back(Object(shape, form.compared));
   }
-  return grammar_.Literals(std::move(texts), next);
+  if (!literals.empty()) options.push_back(grammar_.Literals(std::move(literals), Grammar::kReturn));
+  return options.size() == 1 ? options[0] : grammar_.Choice(std::move(options));
 }
 
-SchemaCompiler::Id SchemaCompiler::Typed(const Schema& schema, Form form, Id next) {
-  const Types types = form.types;
-  std::vector<Id> starts;
-  if (types & kNullType) starts.push_back(grammar_.Literal("null", next));
-  if (types & kBooleanType)
-    starts.insert(starts.end(), {grammar_.Literal("true", next), grammar_.Literal("false", next)});
-  if (types & kNumberTypes) starts.push_back(Number(schema, (types & kFractionType) == 0, next));
-  if (types & kStringType) starts.push_back(String(schema, form, next));
-  if (types & kArrayType) starts.push_back(Array(schema, next));
-  if (types & kObjectType) starts.push_back(Object(schema, next));
-  return grammar_.Choice(std::move(starts));
+const Schema& SchemaCompiler::OwnerOf(const ValueShape& shape) const {
+  return shape.schemas.empty() ? document_.root() : *shape.schemas.back();
 }
 
-SchemaCompiler::Id SchemaCompiler::Number(const Schema& schema, bool whole_only, Id next) {
-  const std::optional<Bound> min = BoundOf(schema, "minimum", "exclusiveMinimum", 1);
-  const std::optional<Bound> max = BoundOf(schema, "maximum", "exclusiveMaximum", -1);
-  if (min || max) return NumberRange(grammar_, min, max, whole_only, next);
-  return grammar_.Call(whole_only ? syntax_.integer() : syntax_.number(), next);
+SchemaCompiler::Id SchemaCompiler::Number(const ValueShape& shape, Types types, bool compared) {
+  const std::optional<Bound>&min = shape.range.min, &max = shape.range.max;
+  std::string key;
+  for (const Schema* schema : shape.schemas) {
+    if (schema->divisor)
+      key += fmt::format("{}e{} ", schema->divisor->digits, schema->divisor->exponent);
+  }
+  if (key.empty() && !min && !max && !compared && types != kFractionType)
+    return types == kIntegerType ? syntax_.integer() : syntax_.number();
+  for (const std::optional<Bound>& bound : {min, max})
+    key += bound ? fmt::format("{} {} ", bound->Text(), bound->exclusive) : "none ";
+  const auto [entry, added] = numbers_.try_emplace(key + std::to_string(types));
+  if (!added) return entry->second;
+  budget_.Take(kRuleEntryBytes + key.size());
+
+  std::vector<Id> signs;
+  if (!max || !max->negative)
+    signs.push_back(Magnitudes(shape, {min && !min->negative ? min : std::nullopt, max}, types));
+  if (!min || min->negative) {
+    const Bound smallest = max && max->negative ? *max : Bound{.whole = "0", .exclusive = true};
+    signs.push_back(grammar_.One('-', Magnitudes(shape, {smallest, min}, types)));
+  }
+  return entry->second = grammar_.Choice(std::move(signs));
 }
 
-SchemaCompiler::Id SchemaCompiler::String(const Schema& schema, Form form, Id next) {
-  const bool bare = form.bare_strings;
-  const std::string_view quote = bare ? "" : "\"";
-  const Id end = grammar_.Literal(quote, next);
-  const std::optional<uint32_t> min = schema.Count("minLength"), max = schema.Count("maxLength");
-  if (schema.Has("format")) {
-    const std::string& name = schema.Expect("format", Json::Type::kString).text();
-    const std::optional<Id> format = syntax_.Format(name, end);
-    if (format && !min && !max) return grammar_.Literal(quote, *format);
-    if (schema.strict()) {
-      schema.Refuse(
-          format
-              ? "format is not supported beside minLength or maxLength"
-              : fmt::format("the format {} is not supported, only date, time, date-time and uuid",
-                            QuoteJson(name)));
+SchemaCompiler::Id SchemaCompiler::Magnitudes(const ValueShape& shape, const NumberRange& range,
+                                              Types types) {
+  const auto of_form = [&](Digits digits, uint32_t max_length) {
+    const Automaton* numbers =
+        document_.TryAutomaton(OwnerOf(shape), shape.range.min ? "minimum" : "maximum",
+                               [&] { return MagnitudesIn(range, digits, budget_); });
+    if (numbers == nullptr) {
+      Budget small;
+      return texts_.Text(MagnitudesIn({}, digits, small), max_length, false, Grammar::kReturn);
+    }
+    for (const Schema* schema : shape.schemas) {
+      if (!schema->divisor) continue;
+      const Automaton* multiples = document_.TryAutomaton(*schema, "multipleOf", [&] {
+        return numbers->Intersection(MultiplesOf(*schema->divisor, budget_), budget_);
+      });
+      if (multiples != nullptr) numbers = multiples;
+    }
+    return texts_.Text(*numbers, max_length, /*escaped=*/false, Grammar::kReturn);
+  };
+  const size_t whole_digits =
+      std::max(kDefaultWholeDigits, range.min ? range.min->whole.size() + 1 : 0);
+  const Id whole =
+      (types & kIntegerType) != 0 ? of_form(Digits::kWhole, whole_digits) : Grammar::kNever;
+  if (types == kIntegerType) return whole;
+  const Digits fraction = types == kFractionType ? Digits::kNonzeroFraction : Digits::kFraction;
+  return grammar_.Choice({whole, of_form(fraction, kExactDigits + 1)});
+}
+
+SchemaCompiler::Id SchemaCompiler::Characters(const Automaton* strings, CountRange length,
+                                              const ValueForm& form, Id next) {
+  if (strings != nullptr) return texts_.Text(*strings, length.max, !form.bare_strings, next);
+  const Id character = form.bare_strings ? syntax_.character()
+                       : form.compared   ? texts_.Character({{0, kMaxCodePoint}}, /*escaped=*/true)
+                                         : syntax_.escaped_character();
+  return grammar_.Repeat(character, length.min, length.max, next);
+}
+
+SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueForm& form) {
+  const Automaton* strings = normalizer_.Strings(shape);
+  CountRange length = shape.length;
+  const auto [entry, added] =
+      strings_.try_emplace({strings, length.min, length.max, form.bare_strings, form.compared});
+  if (!added) return entry->second;
+  budget_.Take(kRuleEntryBytes);
+  const auto narrow = [&](std::string_view keyword, const auto& make) {
+    const Automaton* both = document_.TryAutomaton(OwnerOf(shape), keyword, make);
+    if (both != nullptr) strings = both;
+    return both != nullptr;
+  };
+  if (form.bare_strings && !form.closing_tag.empty()) {
+    // The call must parse whatever else is enforced, so this has a budget of its own.
+    Budget small;
+    const Automaton without_tag =
+        CompilePattern(fmt::format("^(?![^]*{})", form.closing_tag), Reading::kNarrow, small);
+    const auto intersect = [&] { return strings->Intersection(without_tag, budget_); };
+    if (strings == nullptr || !narrow("pattern", intersect)) {
+      strings = nullptr;
+      narrow("type", [&] { return Automaton(without_tag); });
     }
   }
-  if (bare && !form.closing_tag.empty()) {
-    return StringWithoutTag(grammar_, syntax_, form.closing_tag, min.value_or(0),
-                            max.value_or(Grammar::kUnbounded), end);
+  if (strings != nullptr && !strings->empty() && strings->states()[0].distance < length.min) {
+    narrow("minLength", [&] {
+      return strings->Intersection(Automaton::AtLeast(length.min, budget_), budget_);
+    });
   }
-  const Id character = bare ? syntax_.character() : syntax_.escaped_character();
-  return grammar_.Literal(
-      quote, grammar_.Repeat(character, min.value_or(0), max.value_or(Grammar::kUnbounded), end));
+  const std::string_view quote = form.bare_strings ? "" : "\"";
+  return entry->second = grammar_.Literal(
+             quote, Characters(strings, length, form, grammar_.Literal(quote, Grammar::kReturn)));
 }
 
-SchemaCompiler::Id SchemaCompiler::Array(const Schema& schema, Id next) {
-  const uint32_t min = schema.Count("minItems").value_or(0);
-  const uint32_t max = schema.Count("maxItems").value_or(Grammar::kUnbounded);
-  const Id further = Inner(schema["items"], Grammar::kReturn);
-  std::vector<Id> first;  // The rules of the items that are not counted by a repetition.
-  for (const Schema& item : schema.Items("prefixItems"))
-    first.push_back(Inner(item, Grammar::kReturn));
-  if (first.empty()) first.push_back(further);
-  first.resize(std::min<size_t>(first.size(), max));
-
-  const Id end = grammar_.One(']', next);
-  const auto count = static_cast<uint32_t>(first.size());
-  Id rest = grammar_.Repeat(grammar_.Literal(", ", further), min - std::min(min, count),
-                            max == Grammar::kUnbounded ? max : max - count, end);
-  for (size_t i = count; i-- > 0;) {
-    rest = grammar_.Choice({i >= min ? end : Grammar::kNever,
-                            grammar_.Literal(i > 0 ? ", " : "", grammar_.Call(first[i], rest))});
-  }
-  return grammar_.One('[', rest);
+SchemaCompiler::Id SchemaCompiler::Array(const ValueShape& shape, bool compared) {
+  const bool distinct = shape.unique_items && shape.item_count.max > 1;
+  const ValueForm form = {.compared = compared || distinct};
+  std::vector<Id> prefix;
+  prefix.reserve(shape.prefix_items.size());
+  for (ValueSet* item : shape.prefix_items) prefix.push_back(Rule(item, form));
+  const Id items = lists_.Items(prefix, {.count = shape.item_count,
+                                         .further = {{Rule(shape.items, form)}},
+                                         .distinct = distinct,
+                                         .separator = ", ",
+                                         .end = grammar_.One(']', Grammar::kReturn)});
+  return grammar_.One('[', distinct ? grammar_.Call(items, Grammar::kReturn) : items);
 }
 
-SchemaCompiler::Id SchemaCompiler::Object(const Schema& schema, Id next) {
-  const std::vector<Schema::Property> properties = schema.Properties();
-  // What may follow at each place: with no member before it, and with one.
-  Id alone = grammar_.One('}', next), after = alone;
-  const auto prepend = [&](Id members, bool required) {
-    const Id with_comma = grammar_.Literal(", ", members);
-    alone = required ? members : grammar_.Choice({members, alone});
-    after = required ? with_comma : grammar_.Choice({with_comma, after});
-  };
-  if (schema.open_ended()) {
-    std::vector<std::string_view> keys(properties.size());
-    std::ranges::transform(properties, keys.begin(), &Schema::Property::key);
-    const Id value =
-        grammar_.Literal(": ", Inner(schema["additionalProperties"], Grammar::kReturn));
-    prepend(syntax_.List(syntax_.OtherKey(keys, value), after), false);
+SchemaCompiler::Id SchemaCompiler::Object(const ValueShape& shape, bool compared) {
+  const ValueForm form = {.compared = compared};
+  std::vector<ListRules::Member> members;
+  members.reserve(shape.properties.size());
+  for (const ValueShape::Property& each : shape.properties) {
+    budget_.Spend(1);
+    members.push_back(
+        {grammar_.Literal(QuoteJson(each.key) + ": ", Rule(each.values, form)), each.required});
   }
-  for (auto each = properties.rbegin(); each != properties.rend(); ++each) {
-    prepend(grammar_.Literal(QuoteJson(each->key) + ": ", Inner(each->schema, after)),
-            each->required);
+  // A key that repeats is harmless, unless it would make up a minimum or hide an equal object.
+  ListRules::List list = {
+      .count = shape.property_count,
+      .distinct = compared || shape.property_count.min > shape.RequiredCount() + 1,
+      .separator = ", ",
+      .end = grammar_.One('}', Grammar::kReturn)};
+  for (const KeyClass& each : KeyClassesOf(shape, normalizer_)) {
+    const Id key = Characters(each.keys, {.max = each.max_length}, {.compared = list.distinct},
+                              grammar_.One('"', Grammar::kReturn));
+    list.further.push_back({grammar_.One('"', key), grammar_.Literal(": ", Rule(each.values, form))});
   }
-  return grammar_.One('{', alone);
+  const Id rule = lists_.Members(members, list);
+  return grammar_.One('{', list.distinct ? grammar_.Call(rule, Grammar::kReturn) : rule);
 }
 
 }  // namespace sluice

@@ -1,56 +1,85 @@
-// Adds to a grammar the texts that a JSON Schema allows. Where the schema leaves much open, the
-// grammar allows less, but never a text that would not validate. Faults throw kInput.
+// Adds to a grammar the texts that one JSON Schema allows. Where the schema leaves much open, the
+// grammar allows less, but never a text that would not validate. Faults throw kInput, after which
+// the compiler and the nodes that it added must be discarded.
 #pragma once
 
 #include <map>
-#include <set>
+#include <string>
 #include <tuple>
 #include <vector>
 
 #include "text/grammar/json_syntax.h"
-#include "text/grammar/schema.h"
+#include "text/grammar/list_rules.h"
+#include "text/grammar/schema/normalizer.h"
+#include "text/grammar/text_rules.h"
 
 namespace sluice {
+
+// How a value is written.
+struct ValueForm {
+  Types types = kAllTypes;
+  // Whether a string has no quotes and no escapes, as in a tool's argument tag.
+  bool bare_strings = false;
+  // The text that ends such a string and so cannot be in it, if no special token does that. All
+  // bare strings of one grammar have the same. It has no characters that are special in a pattern.
+  std::string_view closing_tag;
+  // Whether the value is compared with others, and so is spelled as distinct_values.h asks.
+  bool compared = false;
+};
 
 class SchemaCompiler {
  public:
   using Id = Grammar::Id;
 
-  struct Form {
-    Types types = kAllTypes;
-    // Whether a string has no quotes and no escapes, as in a tool's argument tag.
-    bool bare_strings = false;
-    // The text that ends such a string and so cannot be in it, if no special token does that. All
-    // bare strings of one grammar have the same.
-    std::string_view closing_tag;
-  };
+  // All arguments must outlive the compiler.
+  SchemaCompiler(Grammar& grammar, const JsonSyntax& syntax, const SchemaSource& source,
+                 Budget& budget);
 
-  explicit SchemaCompiler(Grammar& grammar) : grammar_(grammar), syntax_(grammar) {}
+  SchemaDocument& document() { return document_; }
+  Normalizer& normalizer() { return normalizer_; }
+  TextRules& texts() { return texts_; }
+  ListRules& lists() { return lists_; }
 
-  JsonSyntax& syntax() { return syntax_; }
-  // Matches the values of `schema` that have one of the types of `form`.
-  Id Value(const Schema& schema, Form form, Id next);
-  // Call this to go on after an error, which may have left some rules half made.
-  void ForgetRules() { rules_.clear(); }
+  // Matches those of `values` that have one of the types of `form`.
+  Id Value(ValueSet* values, const ValueForm& form, Id next);
+  // Completes the rules that Value has promised. Returns whether any text matches `rule`.
+  bool Finish(Id rule);
 
  private:
-  Id Inner(const Schema& schema, Id next);
-  Id Reference(const Schema& schema, Form form, Id next);
-  Id Alternatives(const Schema& schema, std::string_view keyword, Form form, Id next);
-  Id Literals(const Schema& schema, Form form, Id next);
-  Id Typed(const Schema& schema, Form form, Id next);
-  Id Number(const Schema& schema, bool whole_only, Id next);
-  Id String(const Schema& schema, Form form, Id next);
-  Id Array(const Schema& schema, Id next);
-  Id Object(const Schema& schema, Id next);
-  void CheckNoLoop(const Schema& schema, std::vector<const Json*>& path);
+  struct Promise {
+    ValueSet* values;
+    ValueForm form;
+    Id rule;
+  };
+
+  // Each of these returns a rule.
+  Id Rule(ValueSet* values, const ValueForm& form);
+  Id Shapes(const std::vector<ValueShape>& shapes, const ValueForm& form);
+  Id Number(const ValueShape& shape, Types types, bool compared);
+  Id Magnitudes(const ValueShape& shape, const NumberRange& range, Types types);
+  Id String(const ValueShape& shape, const ValueForm& form);
+  Id Array(const ValueShape& shape, bool compared);
+  Id Object(const ValueShape& shape, bool compared);
+  // Matches the characters of a string. A null `strings` stands for all, and only then may
+  // `length` have a minimum.
+  Id Characters(const Automaton* strings, CountRange length, const ValueForm& form, Id next);
+  // Returns the schema of `shape` to blame for one of its keywords.
+  const Schema& OwnerOf(const ValueShape& shape) const;
 
   Grammar& grammar_;
-  JsonSyntax syntax_;
-  // The rule for each target of a $ref, and each form.
-  std::map<std::tuple<const Json*, Types, bool>, Id> rules_;
-  std::set<const Json*> loop_checked_;
-  size_t depth_ = 0;
+  const JsonSyntax& syntax_;
+  Budget& budget_;
+  size_t first_node_;
+  SchemaDocument document_;
+  Normalizer normalizer_{document_};
+  TextRules texts_{grammar_, budget_};
+  ListRules lists_{grammar_, budget_};
+  // Rules are made one after another from this list, so that deep schemas need no deep stack.
+  std::vector<Promise> promises_;
+  std::map<std::tuple<const ValueSet*, Types, bool, bool>, Id> rules_;
+  // Many schemas repeat a few ranges and patterns, which share their rules.
+  std::map<std::string, Id> numbers_;
+  std::map<std::tuple<const Automaton*, uint32_t, uint32_t, bool, bool>, Id> strings_;
 };
 
 }  // namespace sluice

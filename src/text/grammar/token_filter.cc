@@ -50,28 +50,35 @@ std::optional<Symbol> TokenFilter::SymbolOf(TokenId id) const {
   return tokens_.control().IsStop(id) ? std::optional(kEndSymbol) : std::nullopt;
 }
 
+void TokenFilter::AllowOrdinaryTokens(std::vector<bool>& allowed) {
+  // After these first two come the approximate states after each byte of the previous token.
+  std::vector<Matcher::State> path = {state_, matcher_.Approximate(state_)};
+  constexpr size_t kFirst = 2;
+  for (const auto [id, shared_bytes] : tokens_.entries()) {
+    if (kFirst + shared_bytes > path.size()) continue;
+    path.resize(kFirst + shared_bytes);
+    const std::string_view bytes = tokens_.tokenizer().Bytes(id);
+    while (path.size() < kFirst + bytes.size()) {
+      const Matcher::State next =
+          matcher_.Next(path.back(), static_cast<uint8_t>(bytes[path.size() - kFirst]));
+      if (next == Matcher::kDead) break;
+      path.push_back(next);
+    }
+    allowed[id] = path.back() == Matcher::kUndecided
+                      ? matcher_.Next(path.front(), bytes) != Matcher::kDead
+                      : path.size() == kFirst + bytes.size();
+    matcher_.Trim(path);
+  }
+  state_ = path.front();
+}
+
 void TokenFilter::Restrict(std::span<float> logits) {
   if (state_ == Matcher::kDead) return;
   std::vector<bool> allowed(logits.size());
   if (!forced_.empty()) {
     allowed[forced_.front()] = true;
   } else {
-    // The state after each byte of the previous token.
-    std::vector<Matcher::State> path = {state_};
-    for (const auto [id, shared_bytes] : tokens_.entries()) {
-      if (shared_bytes >= path.size()) continue;
-      path.resize(shared_bytes + 1);
-      const std::string_view bytes = tokens_.tokenizer().Bytes(id);
-      while (path.size() <= bytes.size()) {
-        const Matcher::State next =
-            matcher_.Next(path.back(), static_cast<uint8_t>(bytes[path.size() - 1]));
-        if (next == Matcher::kDead) break;
-        path.push_back(next);
-      }
-      allowed[id] = path.size() > bytes.size();
-      matcher_.Trim(path);
-    }
-    state_ = path.front();
+    AllowOrdinaryTokens(allowed);
     const auto goes = [&](Symbol symbol) {
       return matcher_.Next(state_, symbol) != Matcher::kDead;
     };
@@ -90,8 +97,7 @@ void TokenFilter::Push(TokenId id) {
     state_ = *symbol == kEndSymbol ? Matcher::kDead : matcher_.Next(state_, *symbol);
     thinking_left_.reset();
   } else {
-    for (const char byte : tokens_.tokenizer().Bytes(id))
-      state_ = matcher_.Next(state_, static_cast<uint8_t>(byte));
+    state_ = matcher_.Next(state_, tokens_.tokenizer().Bytes(id));
     if (thinking_left_ > size_t{0}) --*thinking_left_;
   }
   matcher_.Trim({&state_, 1});

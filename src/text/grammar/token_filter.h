@@ -54,6 +54,7 @@ class TokenFilter {
   size_t max_bytes() const { return matcher_.max_bytes(); }
 
  private:
+  void AllowOrdinaryTokens(std::vector<bool>& allowed);
   void FindForced();
   std::optional<Symbol> SymbolOf(TokenId id) const;
   TokenId TokenOf(Symbol symbol) const;

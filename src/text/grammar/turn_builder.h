@@ -2,6 +2,11 @@
 // reasoning, its response and a tool call are written. One object builds one grammar.
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
 #include "base/error.h"
 #include "text/chat/chat_request.h"
 #include "text/grammar/schema_compiler.h"
@@ -9,10 +14,15 @@
 namespace sluice {
 
 class TurnBuilder {
+  // The grammar asks this for its size from the first node on, so it is declared first.
+  Budget budget_;
+
  public:
   using Id = Grammar::Id;
 
-  explicit TurnBuilder(const ReserveMemory& reserve) : reserve_(reserve), g_(reserve) {}
+  explicit TurnBuilder(const ReserveMemory& reserve);
+  TurnBuilder(const TurnBuilder&) = delete;
+  TurnBuilder& operator=(const TurnBuilder&) = delete;
   virtual ~TurnBuilder() = default;
 
   virtual Id Reasoning(Id next) = 0;
@@ -29,18 +39,17 @@ class TurnBuilder {
     return g_.Repeat(g_.Range(0, kEndSymbol, Grammar::kReturn), 0, Grammar::kUnbounded, End());
   }
 
-  Id Content(ResponseFormat format, const Json& schema, const std::string& path, Id next) {
-    if (format == ResponseFormat::kText) return Text(next);
-    const Types types = format == ResponseFormat::kJsonObject ? kObjectType : kAllTypes;
-    const Schema root(schema, path, /*strict=*/true);
-    const Id rule = schemas_.Value(root, {types}, Grammar::kReturn);
-    if (!g_.Finish(rule)) root.Refuse("no value fits it");
-    return g_.Call(rule, next);
+  Id Content(ResponseFormat format, const SchemaSource& schema, Id next);
+  Id Content(const ChatRequest& request, Id next) {
+    return Content(
+        request.response_format,
+        {request.response_schema, request.response_schema_path, request.response_schema_strict},
+        next);
   }
 
  protected:
   // Matches a call after its opening symbol, to the end of its rule.
-  virtual Id Call(const std::string& name, const Schema& parameters) = 0;
+  virtual Id Call(const std::string& name, const SchemaSource& parameters) = 0;
 
   static bool AllowsCalls(const ChatRequest& request, std::span<const Json* const> tools) {
     return !tools.empty() && request.tool_choice != ToolChoice::kNone;
@@ -55,24 +64,7 @@ class TurnBuilder {
 
   // Returns a rule that matches one call of any tool that the request allows, after its opening
   // symbol.
-  Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools) {
-    std::vector<Id> calls;
-    for (const Json* tool : tools) {
-      const Json& function = (*tool)["function"];
-      const std::string& name = function["name"].text();
-      if (name.empty() || (request.tool_choice == ToolChoice::kNamed && name != request.named_tool))
-        continue;
-      const Schema parameters(function["parameters"],
-                              fmt::format("tool {}: parameters", QuoteJson(name)),
-                              function["strict"].is_true());
-      calls.push_back(Call(name, parameters));
-    }
-    if (calls.empty() && request.ForcesCall()) {
-      Fail(ErrorKind::kInput, "tool_choice asks for {}, but tools has no such function.",
-           request.named_tool.empty() ? "a call" : QuoteJson(request.named_tool));
-    }
-    return g_.Choice(std::move(calls));
-  }
+  Id AnyCall(const ChatRequest& request, std::span<const Json* const> tools);
 
   // Matches reasoning as ChatML has it, with an empty line after its closing marker.
   Id PaddedReasoning(Id next) { return Text(g_.One(kCloseSymbol, g_.Literal("\n\n", next))); }
@@ -89,25 +81,27 @@ class TurnBuilder {
   // Matches the response of a format that has no markup around its content. `calls` ends the turn.
   Id ContentOrCalls(const ChatRequest& request, Id calls) {
     if (request.ForcesCall()) return calls;
-    return g_.Choice({calls, Content(request.response_format, request.response_schema,
-                                     request.response_schema_path, g_.Choice({End(), calls}))});
+    return g_.Choice({calls, Content(request, g_.Choice({End(), calls}))});
   }
 
-  // Unless it is strict, a schema that cannot be enforced takes any value.
-  Id ArgumentValue(const Schema& schema, SchemaCompiler::Form form, Id next) {
-    try {
-      return schemas_.Value(schema, form, next);
-    } catch (const Error& error) {
-      if (schema.strict() || error.kind() == ErrorKind::kMemory) throw;
-      schemas_.ForgetRules();
-      return schemas_.Value(Schema(anything_, "", false), form, next);
-    }
-  }
+  // Matches the rule that `build` makes with a compiler for `schema`. If that fails and the schema
+  // is not strict, it is listed as unenforced, and `build` gets a schema that allows anything.
+  Id Compile(const SchemaSource& schema, const std::function<Id(SchemaCompiler&)>& build, Id next);
+  // Matches the JSON values of `schema` that have one of `types`.
+  Id JsonValue(const SchemaSource& schema, Types types, Id next);
 
-  ReserveMemory reserve_;
+  // Returns a rule for the arguments that `object` names, each as `argument` makes its rule. The
+  // required ones come in order. So do the optional ones if the tool is strict or counts them;
+  // otherwise they may come anywhere.
+  Id NamedArguments(SchemaCompiler& compiler, const ValueShape& object,
+                    const std::function<Id(const ValueShape::Property&)>& argument);
+
   Grammar g_;
-  SchemaCompiler schemas_{g_};
-  Json anything_;
+  JsonSyntax syntax_{g_};
+
+ private:
+  Id CompileWithin(Budget& budget, const SchemaSource& schema,
+                   const std::function<Id(SchemaCompiler&)>& build);
 };
 
 // Returns the builder for K3's nested tags, from kimi_k3_grammar.cc.

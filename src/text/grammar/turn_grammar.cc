@@ -12,12 +12,12 @@ class RoleBuilder : public TurnBuilder {
   using TurnBuilder::TurnBuilder;
 
  protected:
-  Id CallObject(const std::string& name, const Schema& parameters, Id next) {
+  Id CallObject(const std::string& name, const SchemaSource& parameters, Id next) {
     const Id end = g_.One('}', next);
     return g_.Literal(fmt::format("{{\"name\": {}, \"arguments\": ", QuoteJson(name)),
-                      parameters.value().members().empty()
+                      parameters.json.members().empty()
                           ? g_.Literal("{}", end)
-                          : ArgumentValue(parameters, {kObjectType}, end));
+                          : JsonValue(parameters, kObjectType, end));
   }
 
  private:
@@ -27,7 +27,7 @@ class RoleBuilder : public TurnBuilder {
     return ContentOrCalls(request, CallsOnLines(request, tools));
   }
 
-  Id Call(const std::string& name, const Schema& parameters) override {
+  Id Call(const std::string& name, const SchemaSource& parameters) override {
     const Id end = g_.One('\n', g_.One(kSeparatorSymbol, Grammar::kReturn));
     return g_.One('\n', CallObject(name, parameters, end));
   }
@@ -44,7 +44,7 @@ class CallListBuilder final : public RoleBuilder {
     if (AllowsCalls(request, tools)) {
       const Id call = AnyCall(request, tools), end = g_.One(']', End());
       list = g_.One(
-          '[', AllowsSeveral(request) ? schemas_.syntax().List(call, end) : g_.Call(call, end));
+          '[', AllowsSeveral(request) ? syntax_.List(call, end) : g_.Call(call, end));
     }
     const Id marked = g_.One(kOpenSymbol, list), spelled = g_.Literal(kSpelledListOpening, list);
     if (request.ForcesCall() || request.response_format != ResponseFormat::kText)
@@ -53,7 +53,7 @@ class CallListBuilder final : public RoleBuilder {
         {spelled, TextNotStartingWith(kSpelledListOpening, g_.Choice({End(), marked}))});
   }
 
-  Id Call(const std::string& name, const Schema& parameters) override {
+  Id Call(const std::string& name, const SchemaSource& parameters) override {
     return CallObject(name, parameters, Grammar::kReturn);
   }
 
@@ -107,10 +107,10 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
 }
 
 std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,
-                                           const ReserveMemory& reserve) {
+                                           const ReserveMemory& reserve, bool strict) {
   if (format == ResponseFormat::kText) return nullptr;
   RoleBuilder builder(reserve);
-  return builder.Finish(builder.Content(format, schema, kDefaultSchemaPath, builder.End()));
+  return builder.Finish(builder.Content(format, {schema, kDefaultSchemaPath, strict}, builder.End()));
 }
 
 }  // namespace sluice
