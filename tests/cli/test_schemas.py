@@ -9,6 +9,8 @@ from jsonschema import Draft202012Validator, FormatChecker
 
 COUNT = 20 if os.environ.get("SLUICE_SANITIZED") else 200
 NAMES = ["a", "id", "größe", 'q"\\', "", "a b", "名"]
+FORMATS = ["date", "uuid", "ipv4", "ipv6"]
+PATTERNS = [r"^\d{5}$", r"^(?!a)[a-c]+\W$", r'"\\', r"^\S\b.$"]
 END, CLOSE = "258", "260"
 # Random weights would otherwise seldom end a string, a number or a list.
 BRIEF = favouring('"]}', 9) | favouring(",\\", 6) | {END: 6, CLOSE: 9}
@@ -32,7 +34,15 @@ def scalar(rng):
             number(rng),
             {"type": "string", "description": "anything"},
             {"type": "string", "minLength": least, "maxLength": least + rng.randrange(4)},
-            {"type": "string", "format": rng.choice(["date", "uuid"])},
+            {"type": "string", "format": rng.choice(FORMATS)},
+            {"type": "string", "pattern": rng.choice(PATTERNS), "maxLength": 6},
+            {
+                "type": "number",
+                "multipleOf": rng.choice([3, 20, 0.25]),
+                "maximum": 99,
+                "minimum": 0,
+            },
+            {"allOf": [{"enum": [*NAMES, 4]}, {"minLength": least}], "not": {"const": "id"}},
             {"type": rng.sample(["boolean", "null", "string", "integer"], 2)},
             {"enum": rng.sample([*NAMES, 1, -2.5, None, True, [1], {"k": "\n"}], 3)},
             {"const": rng.choice(NAMES)},
@@ -50,7 +60,7 @@ def record(rng, depth):
 
 
 def value(rng, depth):
-    kind = rng.randrange(8) if depth > 0 else None
+    kind = rng.randrange(11) if depth > 0 else None
     least = rng.randrange(3)
     if kind in (0, 1):
         return record(rng, depth)
@@ -72,6 +82,17 @@ def value(rng, depth):
         return {"anyOf": [value(rng, depth - 1), scalar(rng)]}
     if kind == 5:
         return {"oneOf": [record(rng, depth), number(rng)]}
+    if kind == 8:
+        items = {"anyOf": [value(rng, depth - 1), {"enum": [1, 10, "a"]}]}
+        return {"items": items, "uniqueItems": True, "minItems": least + 1}
+    if kind == 9:
+        return {
+            "patternProperties": {"^a": scalar(rng)},
+            "additionalProperties": scalar(rng),
+            "propertyNames": {"pattern": "^[ab]{1,2}$"},
+            "minProperties": least + 1,
+            "maxProperties": 3,
+        }
     return {"$ref": "#/$defs/list"} if kind == 6 else scalar(rng)
 
 
@@ -88,14 +109,14 @@ def refuse(constant):
 
 class Schemas(BatchCase):
     def validate(self, text, schema):
-        validator = Draft202012Validator(schema, format_checker=FormatChecker(["date", "uuid"]))
+        validator = Draft202012Validator(schema, format_checker=FormatChecker(FORMATS))
         validator.validate(json.loads(text, parse_constant=refuse))
 
     def test_every_finished_answer_validates(self):
-        schemas = [schema_of(seed) for seed in range(COUNT + COUNT // 10)]
+        schemas = [schema_of(seed) for seed in range(COUNT + COUNT // 4)]
         requests = []
         for seed, schema in enumerate(schemas):
-            form = {"type": "json_schema", "json_schema": {"name": "s", "schema": schema}}
+            form = {"type": "json_schema", "json_schema": {"strict": True, "schema": schema}}
             fields = {"max_tokens": 150, "ignore_eos": False, "logit_bias": BRIEF, "top_p": 1}
             requests.append(completion(str(seed), [seed], response_format=form, **fields))
         choices = self.choices(*requests, flags=["--no-prefixes"])

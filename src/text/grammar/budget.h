@@ -12,7 +12,7 @@ namespace sluice {
 
 class Budget {
  public:
-  static constexpr size_t kMaxSchemaSteps = 10'000'000;
+  static constexpr size_t kMaxSchemaSteps = 4'000'000;
   static constexpr size_t kMaxAutomatonSteps = 20'000'000;
   static constexpr size_t kMaxBytes = 128'000'000;
 

@@ -32,7 +32,8 @@ class ElementBuilder : public TurnBuilder {
     if (parameters.json.members().empty()) return next;
     const auto build = [&](SchemaCompiler& compiler) {
       const std::vector<const ValueShape*> objects = ObjectShapes(compiler.normalizer());
-      if (TakesUnnamedArguments(objects)) return UnnamedArguments(compiler, *objects[0], types.others);
+      if (TakesUnnamedArguments(objects))
+        return UnnamedArguments(compiler, *objects[0], types.others);
       const auto argument = [&](const ValueShape::Property& property) {
         if (property.key.find_first_of(name_ends_) != property.key.npos) {
           parameters.Refuse(fmt::format("in this model's chat format, the key {} cannot be written",
@@ -64,12 +65,13 @@ class ElementBuilder : public TurnBuilder {
       document.CannotEnforce(document.root(), "minProperties",
                              "in this model's chat format, a key may repeat");
     }
-    const Automaton writable = CompilePattern(fmt::format("^[^{}]+$", name_ends_), Reading::kNarrow,
-                                              document.budget());
+    const Automaton writable =
+        CompilePattern(fmt::format("^[^{}]+$", name_ends_), Reading::kNarrow, document.budget());
     for (const KeyClass& each : KeyClassesOf(object, compiler.normalizer())) {
       const Automaton keys =
           each.keys == nullptr ? writable : each.keys->Intersection(writable, document.budget());
-      const Id key = compiler.texts().Text(keys, each.max_length, /*escaped=*/false, Grammar::kReturn);
+      const Id key =
+          compiler.texts().Text(keys, each.max_length, /*escaped=*/false, Grammar::kReturn);
       list.further.push_back({Argument(compiler, key, each.values, types)});
     }
     return compiler.lists().Members({}, list);
@@ -93,7 +95,8 @@ class XmlBuilder final : public ElementBuilder {
   Id Call(const std::string& name, const SchemaSource& parameters) override {
     CheckToolName(name);
     const Id end = g_.Literal("</function>\n", g_.One(kSeparatorSymbol, Grammar::kReturn));
-    return g_.Literal(fmt::format("\n<function={}>\n", name), Arguments(parameters, types_.tools.at(name), end));
+    return g_.Literal(fmt::format("\n<function={}>\n", name),
+                      Arguments(parameters, types_.tools.at(name), end));
   }
 
   Id Argument(SchemaCompiler& compiler, Id key, ValueSet* values, Types types) override {

@@ -13,9 +13,9 @@ constexpr Grammar::Id kDone = Grammar::kReturn;
 JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
   // The well-formed sequences of the Unicode Standard's table 3-7.
   const Id wide = Patterns({"[\xC2-\xDF]", "\xE0[\xA0-\xBF]", "[\xE1-\xEC\xEE\xEF][\x80-\xBF]",
-                              "\xED[\x80-\x9F]", "\xF0[\x90-\xBF][\x80-\xBF]",
-                              "[\xF1-\xF3][\x80-\xBF][\x80-\xBF]", "\xF4[\x80-\x8F][\x80-\xBF]"},
-                             grammar.Range(0x80, 0xBF, kDone));
+                            "\xED[\x80-\x9F]", "\xF0[\x90-\xBF][\x80-\xBF]",
+                            "[\xF1-\xF3][\x80-\xBF][\x80-\xBF]", "\xF4[\x80-\x8F][\x80-\xBF]"},
+                           grammar.Range(0x80, 0xBF, kDone));
   character_ = grammar.Choice({grammar.Range(0, 0x7F, kDone), wide});
   // Escapes exclude surrogates: a reader may refuse a lone one, and a pair counts as one character.
   const Id code = Patterns({"[0-9a-ce-fA-CE-F][0-9a-fA-F]", "[dD][0-7]"},
@@ -35,8 +35,7 @@ JsonSyntax::JsonSyntax(Grammar& grammar) : grammar_(grammar) {
   integer_ = grammar.Choice({magnitude, grammar.One('-', magnitude)});
   number_ = grammar.Call(integer_, fraction);
 
-  value_ =
-      grammar.Choice({number_, Patterns({"null", "true", "false"}, kDone), String(kDone)});
+  value_ = grammar.Choice({number_, Patterns({"null", "true", "false"}, kDone), String(kDone)});
   const Id member = String(grammar.Literal(": ", value_));
   for (const auto& [open, item, close] :
        {std::tuple('[', value_, ']'), std::tuple('{', member, '}')}) {

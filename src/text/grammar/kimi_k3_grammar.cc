@@ -41,7 +41,8 @@ class TagBuilder final : public TurnBuilder {
 
   Id CallArguments(const SchemaSource& parameters, Id next) {
     if (parameters.json.members().empty()) return next;
-    return Compile(parameters, [&](SchemaCompiler& compiler) { return Arguments(compiler); }, next);
+    return Compile(
+        parameters, [&](SchemaCompiler& compiler) { return Arguments(compiler); }, next);
   }
 
   // Returns a rule for a tag for each argument or, if the keys are not known ahead, for one tag

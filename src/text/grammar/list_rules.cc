@@ -12,8 +12,8 @@ namespace sluice {
 ListRules::Id ListRules::DistinctEntry(const Entry& entry, std::string_view separator,
                                        uint32_t demanded, Id next) {
   // The separator belongs to the distinct rule, so that it cannot come when no value is left.
-  const Id node = grammar_.Distinct(grammar_.Literal(separator, entry.head),
-                                    grammar_.Call(entry.tail, next));
+  const Id node =
+      grammar_.Distinct(grammar_.Literal(separator, entry.head), grammar_.Call(entry.tail, next));
   if (demanded > 0) {
     budget_.Take(2 * sizeof(Demand));
     demands_.push_back({node, entry.head, demanded});
@@ -78,8 +78,8 @@ ListRules::Id ListRules::Members(const std::vector<Member>& members, const List&
   // all counts from the minimum on are alike.
   const bool limited =
       list.count.max < (list.further.empty() ? members.size() : Grammar::kUnbounded);
-  const size_t top = std::min<size_t>(members.size(),
-                                      limited ? list.count.max : std::max(list.count.min, 1U));
+  const size_t top =
+      std::min<size_t>(members.size(), limited ? list.count.max : std::max(list.count.min, 1U));
   std::vector<Id> rest(top + 1);
   for (uint32_t n = 0; n <= top; ++n) rest[n] = Further(list, n, 0);
   for (size_t i = members.size(); i-- > 0;) {

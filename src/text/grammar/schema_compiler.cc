@@ -86,7 +86,8 @@ SchemaCompiler::Id SchemaCompiler::Shapes(const std::vector<ValueShape>& shapes,
     if ((types & kArrayType) != 0) options.push_back(Array(shape, form.compared));
     if ((types & kObjectType) != 0) options.push_back(Object(shape, form.compared));
   }
-  if (!literals.empty()) options.push_back(grammar_.Literals(std::move(literals), Grammar::kReturn));
+  if (!literals.empty())
+    options.push_back(grammar_.Literals(std::move(literals), Grammar::kReturn));
   return options.size() == 1 ? options[0] : grammar_.Choice(std::move(options));
 }
 
@@ -180,9 +181,8 @@ SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueFo
     }
   }
   if (strings != nullptr && !strings->empty() && strings->states()[0].distance < length.min) {
-    narrow("minLength", [&] {
-      return strings->Intersection(Automaton::AtLeast(length.min, budget_), budget_);
-    });
+    narrow("minLength",
+           [&] { return strings->Intersection(Automaton::AtLeast(length.min, budget_), budget_); });
   }
   const std::string_view quote = form.bare_strings ? "" : "\"";
   return entry->second = grammar_.Literal(
@@ -221,7 +221,8 @@ SchemaCompiler::Id SchemaCompiler::Object(const ValueShape& shape, bool compared
   for (const KeyClass& each : KeyClassesOf(shape, normalizer_)) {
     const Id key = Characters(each.keys, {.max = each.max_length}, {.compared = list.distinct},
                               grammar_.One('"', Grammar::kReturn));
-    list.further.push_back({grammar_.One('"', key), grammar_.Literal(": ", Rule(each.values, form))});
+    list.further.push_back(
+        {grammar_.One('"', key), grammar_.Literal(": ", Rule(each.values, form))});
   }
   const Id rule = lists_.Members(members, list);
   return grammar_.One('{', list.distinct ? grammar_.Call(rule, Grammar::kReturn) : rule);

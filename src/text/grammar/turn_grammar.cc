@@ -15,9 +15,8 @@ class RoleBuilder : public TurnBuilder {
   Id CallObject(const std::string& name, const SchemaSource& parameters, Id next) {
     const Id end = g_.One('}', next);
     return g_.Literal(fmt::format("{{\"name\": {}, \"arguments\": ", QuoteJson(name)),
-                      parameters.json.members().empty()
-                          ? g_.Literal("{}", end)
-                          : JsonValue(parameters, kObjectType, end));
+                      parameters.json.members().empty() ? g_.Literal("{}", end)
+                                                        : JsonValue(parameters, kObjectType, end));
   }
 
  private:
@@ -43,8 +42,7 @@ class CallListBuilder final : public RoleBuilder {
     Id list = Grammar::kNever;
     if (AllowsCalls(request, tools)) {
       const Id call = AnyCall(request, tools), end = g_.One(']', End());
-      list = g_.One(
-          '[', AllowsSeveral(request) ? syntax_.List(call, end) : g_.Call(call, end));
+      list = g_.One('[', AllowsSeveral(request) ? syntax_.List(call, end) : g_.Call(call, end));
     }
     const Id marked = g_.One(kOpenSymbol, list), spelled = g_.Literal(kSpelledListOpening, list);
     if (request.ForcesCall() || request.response_format != ResponseFormat::kText)
@@ -110,7 +108,8 @@ std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& sc
                                            const ReserveMemory& reserve, bool strict) {
   if (format == ResponseFormat::kText) return nullptr;
   RoleBuilder builder(reserve);
-  return builder.Finish(builder.Content(format, {schema, kDefaultSchemaPath, strict}, builder.End()));
+  return builder.Finish(
+      builder.Content(format, {schema, kDefaultSchemaPath, strict}, builder.End()));
 }
 
 }  // namespace sluice

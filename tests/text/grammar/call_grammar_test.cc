@@ -25,6 +25,8 @@ class Turn {
         grammar_(TurnGrammar(request_, format_->syntax())),
         matcher_(*grammar_) {}
 
+  const std::vector<std::string>& unenforced() const { return grammar_->unenforced(); }
+
   bool Allows(std::string_view text) {
     return After(matcher_.start(), format_.Ids(text)) != Matcher::kDead;
   }
@@ -93,6 +95,10 @@ TEST(CallGrammar, WhatItAllowsParsesToArgumentsThatFitTheSchema) {
           "e": {"type": ["string", "integer"], "minimum": 5}}, "required": ["a", "c", "d", "e"]})",
       R"({"anyOf": [{"$ref": "#/$defs/x"}, {"properties": {"a": {"const": "7"}}, "required": ["a"]}],
           "$defs": {"x": {"properties": {"a": {"const": 1}}, "required": ["a"]}}})",
+      R"({"allOf": [{"properties": {"a": {"pattern": "^[</a-z>]{2,14}$"}}}], "minProperties": 2,
+          "properties": {"b": {"type": "integer", "multipleOf": 7, "maximum": 99, "minimum": 0},
+          "c": {"items": {"enum": [1, 2]}, "uniqueItems": true}}, "maxProperties": 2})",
+      R"({"patternProperties": {"^n1?$": {"const": 1}, "^s$": {"const": "1"}}, "maxProperties": 1})",
       R"({"type": "object", "additionalProperties": {"enum": ["1", "2"]}})"};
   std::mt19937 random(1);
   for (const std::string_view schema : kSchemas) {
@@ -148,7 +154,8 @@ TEST(CallGrammar, OnlyAStrictToolIsRefusedForWhatElementsCannotExpress) {
   const std::pair<const char*, const char*> cases[] = {
       {R"({"properties": {"a>b": {}}})", R"(the key "a>b")"},
       {R"({"enum": [{"a": 1}]})", "enum is supported for an argument"},
-      {R"({"properties": {"a": {"pattern": "x"}}})", "pattern"},
+      {R"({"properties": {"a": {"pattern": "(x"}}})", "pattern"},
+      {R"({"minProperties": 2})", "minProperties"},
       {R"({"properties": {"a": {"type": "text"}}})", "not a type"},
       {R"({"properties": {"a": false}, "required": ["a"]})", "no value fits"}};
   std::mt19937 random(1);
@@ -157,7 +164,9 @@ TEST(CallGrammar, OnlyAStrictToolIsRefusedForWhatElementsCannotExpress) {
       const std::string parameters = fmt::format(R"("parameters": {})", each.first);
       EXPECT_THAT([&] { Turn(format, parameters + R"(, "strict": true)", kOneCall); },
                   FailsWith(ErrorKind::kInput, each.second));
-      EXPECT_TRUE(IsJson(Turn(format, parameters, kOneCall).RandomCalls(random).at(0).arguments));
+      Turn lenient(format, parameters, kOneCall);
+      EXPECT_THAT(lenient.unenforced(), testing::ElementsAre(testing::StartsWith("tools.f")));
+      EXPECT_TRUE(IsJson(lenient.RandomCalls(random).at(0).arguments));
     }
   }
 }

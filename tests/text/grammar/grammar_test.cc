@@ -6,33 +6,13 @@
 
 #include "support/errors.h"
 #include "text/chat/kimi_k3/markup.h"
+#include "text/grammar/languages.h"
 #include "text/grammar/token_filter.h"
 #include "text/grammar/turn_grammar.h"
 #include "text/vocabulary.h"
 
 namespace sluice::test {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-std::shared_ptr<const Grammar> Under(const std::string& schema) {
-  return TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema));
-}
-
-bool Takes(const Grammar& grammar, std::string_view text) {
-  Matcher matcher(grammar);
-  Matcher::State state = matcher.start();
-  for (const char byte : text) state = matcher.Next(state, static_cast<uint8_t>(byte));
-  return matcher.Next(state, kEndSymbol) != Matcher::kDead;
-}
-
-void ExpectLanguage(const std::string& schema, const Texts& taken, const Texts& refused) {
-  const auto grammar = Under(schema);
-  for (const std::string& text : taken)
-    EXPECT_TRUE(Takes(*grammar, text)) << schema << ": " << text;
-  for (const std::string& text : refused)
-    EXPECT_FALSE(Takes(*grammar, text)) << schema << ": " << text;
-}
 
 TEST(Schema, OffersWhatValidatesAndNothingElse) {
   ExpectLanguage("{}", {"null", "-1.5e3", R"([1, {"a": "\né😀"}])"},
@@ -71,12 +51,17 @@ TEST(Schema, NumbersKeepTheirBounds) {
 
 TEST(Schema, WhatIsOutsideTheSubsetIsRefusedByName) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"({"properties": {"a": {"pattern": "x"}}})", R"(properties.a: the keyword "pattern")"},
-      {R"({"multipleOf": 2})", "multipleOf"},
-      {R"({"uniqueItems": true})", "uniqueItems"},
-      {R"({"format": "email"})", "email"},
-      {R"({"oneOf": [{}, {"type": "null"}]})", "oneOf"},
-      {R"({"enum": [1], "minimum": 2})", "beside enum"},
+      {R"({"properties": {"a": {"pattern": "(x)\\1"}}})", R"(properties.a: the keyword "pattern")"},
+      {R"({"multipleOf": 0})", "multipleOf"},
+      {R"({"contains": {"const": 1}})", "contains"},
+      {R"({"format": "regex"})", "regex"},
+      {R"({"type": "integer", "not": {"multipleOf": 2}})", R"(the keyword "not")"},
+      {R"({"oneOf": [{"items": {"type": "null"}}, {"uniqueItems": true}]})", "oneOf"},
+      {R"({"pattern": "a.{30}$"})", "it needs over"},
+      {R"({"pattern": "((a{999}){999}){999}"})", "over 100000 parts"},
+      {R"({"enum": [1], "minimum": 2})", "no value fits"},
+      {R"({"type": "array", "items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3})",
+       "no value fits"},
       {R"({"$ref": "other.json"})", "$ref"},
       {R"({"anyOf": [{"$ref": "#"}]})", "leads back"},
       {R"({"type": "text"})", "not a type"},
@@ -156,6 +141,34 @@ TEST(Matcher, KeepsItsCountsWhileItFreesStates) {
     ASSERT_LT(matcher.max_bytes(), Matcher::kCacheBytes + 10'000);
   }
   EXPECT_NE(matcher.Next(state, kEndSymbol), Matcher::kDead);
+}
+
+TEST(TokenFilter, ATokenThatSpansItemsCannotRepeatOne) {
+  const Tokenizer tokenizer = MakeTokenizer({"12", "123", "11", "\",", "\"]"});
+  const SortedTokens sorted(tokenizer, MarkupControlTokens(tokenizer));
+  std::mt19937 random(1);
+  for (const char* items : {R"({"pattern": "^[123]{1,3}$"})", R"({"enum": [1, 11, 12, 123]})"}) {
+    const auto grammar =
+        Under(fmt::format(R"({{"items": {}, "uniqueItems": true, "minItems": 4}})", items));
+    for (int round = 0; round < 5; ++round) {
+      TokenFilter filter(sorted, grammar);
+      Matcher exact(*grammar);
+      for (Matcher::State state = exact.start(); exact.Next(state, kEndSymbol) == Matcher::kDead;) {
+        std::vector<float> logits(tokenizer.size());
+        filter.Restrict(logits);
+        std::vector<TokenId> allowed;
+        for (const SortedTokens::Entry& entry : sorted.entries()) {
+          const bool fits = exact.Next(state, tokenizer.Bytes(entry.id)) != Matcher::kDead;
+          if (!std::isinf(logits[entry.id])) allowed.push_back(entry.id);
+          ASSERT_TRUE(fits != std::isinf(logits[entry.id]) || (fits && !filter.forced().empty()));
+        }
+        ASSERT_FALSE(allowed.empty());
+        const TokenId id = allowed[random() % allowed.size()];
+        filter.Push(id);
+        state = exact.Next(state, tokenizer.Bytes(id));
+      }
+    }
+  }
 }
 
 class TurnTest : public testing::Test {

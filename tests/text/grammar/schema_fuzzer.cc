@@ -48,7 +48,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       const auto syntax = size % 2 == 0 ? ChatFormat::Syntax::kXmlCalls : ChatFormat::Syntax::kDsml;
       Walk(*TurnGrammar(request, syntax), /*is_json=*/false, random);
     }
-    Walk(*TextGrammar(ResponseFormat::kJsonSchema, schema), /*is_json=*/true, random);
+    Walk(*TextGrammar(ResponseFormat::kJsonSchema, schema, nullptr, /*strict=*/size % 5 < 3),
+         /*is_json=*/true, random);
   } catch (const Error& error) {
     SLUICE_CHECK(error.kind() == ErrorKind::kInput);
   }

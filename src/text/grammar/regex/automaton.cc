@@ -45,15 +45,18 @@ Automaton Automaton::OfTexts(std::vector<std::string_view> texts, Budget& budget
 }
 
 Automaton Automaton::Intersection(const Automaton& other, Budget& budget) const {
-  return Product(other, [](bool a, bool b) { return a && b; }, budget);
+  return Product(
+      other, [](bool a, bool b) { return a && b; }, budget);
 }
 
 Automaton Automaton::Union(const Automaton& other, Budget& budget) const {
-  return Product(other, [](bool a, bool b) { return a || b; }, budget);
+  return Product(
+      other, [](bool a, bool b) { return a || b; }, budget);
 }
 
 Automaton Automaton::Without(const Automaton& other, Budget& budget) const {
-  return Product(other, [](bool a, bool b) { return a && !b; }, budget);
+  return Product(
+      other, [](bool a, bool b) { return a && !b; }, budget);
 }
 
 Automaton Automaton::Product(const Automaton& other, bool (*accepts)(bool, bool),
@@ -169,7 +172,8 @@ std::vector<CharSet::Range> RangesBetween(std::vector<char32_t> boundaries) {
   std::ranges::sort(boundaries);
   std::vector<CharSet::Range> ranges;
   for (size_t i = 1; i < boundaries.size(); ++i) {
-    if (boundaries[i - 1] < boundaries[i]) ranges.emplace_back(boundaries[i - 1], boundaries[i] - 1);
+    if (boundaries[i - 1] < boundaries[i])
+      ranges.emplace_back(boundaries[i - 1], boundaries[i] - 1);
   }
   return ranges;
 }

@@ -39,7 +39,7 @@ std::string Ipv6Pattern() {
   for (int before = 0; before <= 7; ++before) {
     const std::string head =
         before == 0 ? "" : fmt::format("(({0}:){{0,{1}}}{0})?", group, before - 1);
-    const std::string tail = before <= 5   ? fmt::format("({}:){{{}}}{}", group, 5 - before, last_two)
+    const std::string tail = before <= 5 ? fmt::format("({}:){{{}}}{}", group, 5 - before, last_two)
                              : before == 6 ? group
                                            : "";
     pattern += fmt::format("|{}::{}", head, tail);
@@ -55,8 +55,8 @@ std::string UriPattern(bool relative, std::string_view more) {
   const std::string authority = fmt::format(R"(//({}*@)?(\[{}\]|{}*)(:[0-9]*)?(/{}*)?)", chars(":"),
                                             Ipv6Pattern(), chars(""), chars(":@/"));
   const std::string scheme = "[A-Za-z][A-Za-z0-9+.-]*:";
-  std::string start =
-      fmt::format("({}){}{}|{}(?!//){}*", scheme, relative ? "?" : "", authority, scheme, chars(":@/"));
+  std::string start = fmt::format("({}){}{}|{}(?!//){}*", scheme, relative ? "?" : "", authority,
+                                  scheme, chars(":@/"));
   if (relative) start += fmt::format("|(?!//){}*(/{}*)?", chars("@"), chars(":@/"));
   return fmt::format(R"(({0})(\?{1}*)?(#{1}*)?)", start, chars(":@/?"));
 }
@@ -102,7 +102,8 @@ std::map<std::string, StringFormat, std::less<>> AllStringFormats() {
   add("iri-reference", UriPattern(true, kInternational));
   add("uri-template", UriTemplatePattern());
   add("json-pointer", kPointerPattern, "^(/|$)");
-  add("relative-json-pointer", fmt::format("(0|[1-9][0-9]*)(#|{})", kPointerPattern), R"(^\d)");
+  // The jsonschema package refuses a digit after any zero in the count.
+  add("relative-json-pointer", fmt::format("(0|[1-9]+0?)(#|{})", kPointerPattern), R"(^\d)");
   add("uuid", UuidPattern(""), "^[^]{8}-[^]{4}-");
   // Draft 3 has the first two names, and pydantic the others.
   formats["host-name"] = formats["hostname"];

@@ -70,8 +70,7 @@ class KeySplitter {
       }
     }
     // A limit that holds for all keys is counted, and needs no states.
-    if (listed.empty() && described.size() == 1)
-      std::swap(max_length_, described[0].second.max);
+    if (listed.empty() && described.size() == 1) std::swap(max_length_, described[0].second.max);
     return document_.TryAutomaton(owner, "propertyNames", [&] {
       Automaton all = Automaton::OfTexts(listed, budget_);
       for (const auto& [strings, length] : described) {

@@ -244,8 +244,15 @@ void Normalizer::Exclude(const Exclusion& exclusion, std::vector<ValueShape>& sh
   };
   if (among == nullptr)
     return subtract(*exclusion.owner->negated, exclusion.owner->negating_keyword);
+  // A long oneOf is usually a list of constants, which a look-up tells apart.
+  std::optional<std::string> constant;
+  if (shapes.size() == 1 && shapes[0].literals && shapes[0].literals->size() == 1)
+    constant = ValueKey(*shapes[0].literals->front());
+  budget_.Spend(among->options.size() / 8);
   for (size_t i = 0; i < among->options.size() && !shapes.empty(); ++i) {
-    if (i != exclusion.chosen) subtract(*among->options[i], among->keyword);
+    const Schema& option = *among->options[i];
+    const bool differs = constant && option.literals && !option.literal_keys.contains(*constant);
+    if (i != exclusion.chosen && !differs) subtract(option, among->keyword);
   }
 }
 

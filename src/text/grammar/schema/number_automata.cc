@@ -22,7 +22,8 @@ Automaton OneSideOf(const Bound& bound, DigitOrder side, Budget& budget) {
     // This is the order if the current part ends here.
     const uint32_t ended = part == kSettled || exhausted ? order : kBelow;
     if (part != kInFraction)
-      builder.AddEdge('.', '.', builder.StateOf({ended == kEqual ? kInFraction : kSettled, 0, ended}));
+      builder.AddEdge('.', '.',
+                      builder.StateOf({ended == kEqual ? kInFraction : kSettled, 0, ended}));
     for (char digit = '0'; digit <= '9'; ++digit) {
       const char own = part == kSettled || exhausted ? '0' : digits[count];
       const uint32_t compared = digit < own ? kBelow : digit > own ? kAbove : kEqual;

@@ -120,7 +120,8 @@ class SchemaReader {
       if (value == nullptr) return absent;
       const double number = *value->number();
       if (number >= 0 && number == std::floor(number))
-        return number < INT32_MAX ? static_cast<uint32_t>(number) : std::max<uint32_t>(absent, INT32_MAX);
+        return number < INT32_MAX ? static_cast<uint32_t>(number)
+                                  : std::max<uint32_t>(absent, INT32_MAX);
       Skip(keyword, "it must be a whole number from 0");
       return absent;
     };
@@ -287,7 +288,8 @@ class SchemaReader {
     } else if (!(*json_)["prefixItems"].is_null()) {
       Holder(draft_ == 2020).prefix_items = Children("prefixItems");
     }
-    if (schema_->items == nullptr && draft_ >= 2019) schema_->items = Unevaluated("unevaluatedItems");
+    if (schema_->items == nullptr && draft_ >= 2019)
+      schema_->items = Unevaluated("unevaluatedItems");
     const bool idle = (*json_)["minContains"].number() == 0.0 && (*json_)["maxContains"].is_null();
     if (!idle && Get("contains") != nullptr) Skip("contains", "it is not supported");
   }
@@ -311,7 +313,8 @@ class SchemaReader {
     }
     if (!(*json_)["propertyNames"].is_null())
       Holder(draft_ >= 6).property_names = Child("propertyNames");
-    for (const std::string_view keyword : {"dependencies", "dependentRequired", "dependentSchemas"}) {
+    for (const std::string_view keyword :
+         {"dependencies", "dependentRequired", "dependentSchemas"}) {
       for (const Json::Member& member : Members(keyword)) ReadDependency(keyword, member);
     }
     schema_->additional_properties = Child("additionalProperties");
@@ -351,7 +354,8 @@ class SchemaReader {
         longest = std::max(longest, length);
         return;
       }
-      document_.CannotEnforce(schema, "$ref", "it leads back to itself, or through too many others");
+      document_.CannotEnforce(schema, "$ref",
+                              "it leads back to itself, or through too many others");
       Schema& anything = document_.Add(&schema, "");
       anything.incomplete = true;
       inner = &anything;

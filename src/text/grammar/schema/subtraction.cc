@@ -98,7 +98,8 @@ Subtraction::InnerRest Subtraction::FromSet(ValueSet* set, const Schema* schema)
   normalizer_.document().budget().Take(96);
   Rest rest = FromAll(normalizer_.Shapes(set), *schema);
   if (rest.whole) return entry->second = {.values = set, .whole = true};
-  ValueSet* values = rest.shapes.empty() ? nullptr : normalizer_.SetOfShapes(std::move(rest.shapes));
+  ValueSet* values =
+      rest.shapes.empty() ? nullptr : normalizer_.SetOfShapes(std::move(rest.shapes));
   return entry->second = {.values = values, .inexact = rest.inexact};
 }
 
@@ -158,7 +159,7 @@ void Subtraction::AddCombinations(const ValueShape& shape, const Schema& schema,
   rest.inexact |= !outside.whole;
 }
 
-void Subtraction::AddCounts(const ValueShape& shape, CountRange ValueShape::* counts,
+void Subtraction::AddCounts(const ValueShape& shape, CountRange ValueShape::*counts,
                             CountRange possible, CountRange allowed, Rest& rest) {
   rest.whole |= possible.max < allowed.min || possible.min > allowed.max;
   if (rest.whole) return;
@@ -201,8 +202,9 @@ void Subtraction::AddStrings(const ValueShape& shape, const Schema& schema, Rest
     for (const Json* literal : *schema.literals) {
       if (literal->type() == Json::Type::kString) texts.emplace_back(literal->text());
     }
-    without("enum", document.TryAutomaton(
-                        schema, "enum", [&] { return Automaton::OfTexts(texts, document.budget()); }));
+    without("enum", document.TryAutomaton(schema, "enum", [&] {
+      return Automaton::OfTexts(texts, document.budget());
+    }));
   }
   if (schema.pattern)
     without("pattern", document.Pattern(schema, "pattern", *schema.pattern, Reading::kWide));
@@ -292,9 +294,9 @@ void Subtraction::AddObjects(const ValueShape& shape, const Schema& schema, Rest
   }
   AddByKeys(shape, schema, rest);
   CountRange possible = shape.property_count;
-  possible.Intersect({static_cast<uint32_t>(shape.RequiredCount()),
-                      shape.has_other_keys() ? UINT32_MAX
-                                             : static_cast<uint32_t>(shape.properties.size())});
+  possible.Intersect(
+      {static_cast<uint32_t>(shape.RequiredCount()),
+       shape.has_other_keys() ? UINT32_MAX : static_cast<uint32_t>(shape.properties.size())});
   AddCounts(shape, &ValueShape::property_count, possible, schema.property_count, rest);
   for (const bool required : {true, false}) {
     for (const ValueShape::Property& property : shape.properties) {

@@ -49,7 +49,7 @@ class Subtraction {
                   const Schema& schema, Rest& rest);
   void AddObjects(const ValueShape& shape, const Schema& schema, Rest& rest);
   // `possible` is the part of the shape's `counts` that its values can have.
-  void AddCounts(const ValueShape& shape, CountRange ValueShape::* counts, CountRange possible,
+  void AddCounts(const ValueShape& shape, CountRange ValueShape::*counts, CountRange possible,
                  CountRange allowed, Rest& rest);
   ValueShape& AddCopy(const ValueShape& shape, Rest& rest);
   ValueShape::Property PropertyOf(const ValueShape& shape, std::string_view key);

@@ -12,8 +12,8 @@ namespace sluice {
 
 struct ValueSet;
 
-// The values that satisfy all of a list of constraints. They all validate, but where a schema leaves
-// much open they are fewer than it allows.
+// The values that satisfy all of a list of constraints. They all validate, but where a schema
+// leaves much open they are fewer than it allows.
 struct ValueShape {
   struct Property {
     std::string_view key;
@@ -54,7 +54,8 @@ struct ValueShape {
   size_t RequiredCount() const { return std::ranges::count(properties, true, &Property::required); }
   size_t bytes() const {
     return sizeof(ValueShape) + properties.size() * sizeof(Property) +
-           (schemas.size() + prefix_items.size() + (literals ? literals->size() : 0)) * sizeof(void*);
+           (schemas.size() + prefix_items.size() + (literals ? literals->size() : 0)) *
+               sizeof(void*);
   }
 };
 

@@ -1,0 +1,143 @@
+// What each keyword of JSON Schema takes and refuses, alone and beside others.
+
+#include <array>
+
+#include <gmock/gmock.h>
+
+#include "support/errors.h"
+#include "text/grammar/languages.h"
+
+namespace sluice::test {
+namespace {
+
+std::shared_ptr<const Grammar> Leniently(const std::string& schema) {
+  return TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema), nullptr, /*strict=*/false);
+}
+
+bool CanBegin(const std::string& schema, std::string_view text) {
+  const auto grammar = Under(schema);
+  Matcher matcher(*grammar);
+  return matcher.Next(matcher.start(), text) != Matcher::kDead;
+}
+
+TEST(Keywords, PatternsFormatsAndLengthsHoldTogether) {
+  ExpectLanguage(R"({"pattern": "^(\"é\\n)+$", "minLength": 4, "maxLength": 7})",
+                 {R"("\"é\n\"é\n")"}, {R"("\"é\n")", R"("\"é\n\"é\n\"é\n")"});
+  EXPECT_FALSE(CanBegin(R"({"pattern": "^(abc)+$", "maxLength": 5})", R"("abca)"));
+  ExpectLanguage(R"({"format": "email", "pattern": "\\.org$"})", {R"("a.b+c@d-e.org")"},
+                 {R"("a@d.com")", R"("a..b@d.org")", R"("d.org")"});
+  const std::array<const char*, 3> formats[] = {
+      {"uri", "https://u@[::1]:80/a%20b?c=d#e", "a/b"},
+      {"uri-reference", "../a?b", "a b"},
+      {"ipv4", "10.0.255.1", "10.0.256.1"},
+      {"ipv6", "1:2::ffff:1.2.3.4", "1::2::3"},
+      {"hostname", "a-1.example", "a-.example"},
+      {"duration", "P1DT30M", "P1DT"},
+      {"date-time", "2000-02-29T23:59:59.5+01:00", "1900-02-29T00:00:00Z"},
+      {"uuid4", "123e4567-e89b-42d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"}};
+  for (const auto& each : formats)
+    ExpectLanguage(fmt::format(R"({{"format": "{}"}})", each[0]), {QuoteJson(each[1])},
+                   {QuoteJson(each[2])});
+}
+
+TEST(Keywords, MultiplesAreExactInDecimal) {
+  for (const int hundredths : {1, 25, 30, 700, 2000}) {
+    const auto grammar = Under(fmt::format(
+        R"({{"multipleOf": {}, "exclusiveMinimum": -20, "maximum": 40}})", hundredths / 100.0));
+    for (int i = -2500; i < 4500; i += 5) {
+      ASSERT_EQ(Takes(*grammar, fmt::format("{:.2f}", i / 100.0)),
+                i % hundredths == 0 && i > -2000 && i <= 4000)
+          << i << " by " << hundredths;
+    }
+  }
+}
+
+TEST(Keywords, UniqueItemsAreComparedByValue) {
+  ExpectLanguage(
+      R"({"uniqueItems": true})",
+      {R"(["a", "ab", "", 1, 10, 1.5, true, "1", [1, 2], [2, 1]])",
+       R"([{"a": 1, "b": 2}, {"b": 1, "a": 2}])"},
+      {R"(["a", "b", "a"])", R"(["a", "\u0061"])", "[1, 1.0]", "[0, -0]", "[10, 1e1]",
+       R"([[{"a": 1, "b": 2}], [{"b": 2.0, "a": 1}]])", R"([{"a": 1}, {"a": 2, "a": 1}])"});
+  ExpectLanguage(R"({"items": {"type": "array", "uniqueItems": true}, "uniqueItems": true,
+                     "minItems": 2, "maxItems": 3})",
+                 {"[[1], [1, 2], []]"},
+                 {"[[1]]", "[[1], [1]]", "[[1], [2, 2]]", "[[], [1], [2], [3]]"});
+}
+
+TEST(Keywords, UniqueItemsLeaveNoDeadEnds) {
+  const std::string schema = R"({"items": {"enum": ["red", "rose"]}, "uniqueItems": true})";
+  EXPECT_TRUE(CanBegin(schema, R"(["red", "ro)"));
+  EXPECT_FALSE(CanBegin(schema, R"(["red", "re)"));
+  EXPECT_FALSE(CanBegin(schema, R"(["red", "rose",)"));
+}
+
+TEST(Keywords, KeysFollowTheirPatternsNamesAndCounts) {
+  ExpectLanguage(
+      R"({"properties": {"ab": {"maximum": 5}}, "additionalProperties": {"const": "x"},
+                     "patternProperties": {"^a": {"type": "integer"}, "b$": {"minimum": 2}},
+                     "propertyNames": {"maxLength": 3}})",
+      {R"({"ab": 2, "a": 0, "b": 2.5, "c": "x", "acb": 9})"},
+      {R"({"ab": 1})", R"({"ab": 6})", R"({"acb": 2.5})", R"({"c": 1})", R"({"aaaa": 1})"});
+  ExpectLanguage(R"({"minProperties": 2, "maxProperties": 3})", {R"({"a": 1, "b": 1, "c": 1})"},
+                 {R"({"a": 1})", R"({"a": 1, "a": 2})", R"({"a": 1, "b": 1, "c": 1, "d": 1})"});
+  ExpectLanguage(R"({"properties": {"a": {}, "b": {}, "c": {}}, "required": ["c"],
+                     "minProperties": 2, "maxProperties": 2})",
+                 {R"({"a": 1, "c": 1})", R"({"b": 1, "c": 1})"},
+                 {R"({"c": 1})", R"({"a": 1, "b": 1, "c": 1})"});
+}
+
+TEST(Keywords, CombinedSchemasAllHold) {
+  ExpectLanguage(
+      R"({"$ref": "#/$defs/n", "maximum": 6, "anyOf": [{"multipleOf": 3}, {"enum": [1, 7]}],
+                     "$defs": {"n": {"allOf": [{"type": "integer"}, {"minimum": 1}]}}})",
+      {"1", "3", "6"}, {"0", "2", "7", "9"});
+  ExpectLanguage(R"({"oneOf": [{"type": "integer"}, {"minimum": 2}]})", {"1", "2.5"}, {"2", "3.0"});
+  ExpectLanguage(R"({"properties": {"a": {}, "b": {}},
+                     "oneOf": [{"required": ["a"]}, {"required": ["b"]}]})",
+                 {R"({"a": 1})", R"({"b": 1})"}, {"{}", R"({"a": 1, "b": 1})"});
+  ExpectLanguage(R"({"type": "string", "not": {"enum": ["a"]}})", {R"("ab")"}, {R"("a")"});
+  ExpectLanguage(R"({"properties": {"a": {"type": "boolean"}, "b": {}}, "required": ["a"],
+                     "if": {"properties": {"a": {"const": true}}}, "then": {"required": ["b"]}})",
+                 {R"({"a": false})", R"({"a": true, "b": 1})"}, {R"({"a": true})"});
+}
+
+TEST(Keywords, OldDraftsKeepTheirMeaning) {
+  ExpectLanguage(R"({"$schema": "http://json-schema.org/draft-04/schema#", "id": "http://a/b.json",
+                     "items": [{"$ref": "b.json#/definitions/n", "type": "null"}, {"$ref": "#d"}],
+                     "additionalItems": false, "example": 1, "format": "int32", "definitions": {
+                       "n": {"minimum": 1, "exclusiveMinimum": true},
+                       "d": {"id": "#d", "properties": {"a": {}, "b": {}}, "dependencies": {"a": ["b"]}}}})",
+                 {R"([2, {"b": 1}])", R"([2, {"a": 1, "b": 1}])"},
+                 {"[1]", R"([2, {"a": 1}])", "[2, {}, 3]"});
+}
+
+TEST(Keywords, WithoutStrictTheRestIsEnforcedAndListed) {
+  const auto grammar =
+      Leniently(R"({"properties": {"x": {"type": "integer", "not": {"multipleOf": 2}},
+      "y": {"pattern": "(", "maxLength": 1}, "z": {"$ref": "other.json"}}, "required": ["x"]})");
+  EXPECT_THAT(grammar->unenforced(),
+              testing::UnorderedElementsAre("properties.x.not", "properties.y.pattern",
+                                            "properties.z.$ref"));
+  EXPECT_TRUE(Takes(*grammar, R"({"x": 2, "y": "a", "z": []})"));
+  EXPECT_FALSE(Takes(*grammar, R"({"x": 2, "y": "ab"})"));
+  EXPECT_THAT(Leniently(R"({"pattern": "a", "unknown": 1})")->unenforced(), testing::IsEmpty());
+
+  std::string items = "{}";
+  for (int i = 0; i < 100; ++i) items += R"(, {"contains": {}})";
+  EXPECT_EQ(Leniently(R"({"prefixItems": [)" + items + "]}")->unenforced().size(),
+            Grammar::kMaxUnenforced + 1);
+}
+
+TEST(Keywords, WithoutStrictTheWorstCaseIsAnyJson) {
+  for (const char* schema : {"false", R"({"uniqueItems": true, "minItems": 2000000})"}) {
+    EXPECT_THAT([&] { Under(schema); }, FailsWith(ErrorKind::kInput, ""));
+    const auto grammar = Leniently(schema);
+    EXPECT_THAT(grammar->unenforced(), testing::ElementsAre("schema"));
+    EXPECT_TRUE(Takes(*grammar, "[1, 1]"));
+    EXPECT_LT(grammar->bytes(), 10'000);
+  }
+}
+
+}  // namespace
+}  // namespace sluice::test
