@@ -159,7 +159,7 @@ SchemaCompiler::Id SchemaCompiler::Characters(const Automaton* strings, CountRan
 
 SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueForm& form) {
   const Automaton* strings = normalizer_.Strings(shape);
-  CountRange length = shape.length;
+  const CountRange length = shape.length;
   const auto [entry, added] =
       strings_.try_emplace({strings, length.min, length.max, form.bare_strings, form.compared});
   if (!added) return entry->second;
@@ -170,15 +170,14 @@ SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueFo
     return both != nullptr;
   };
   if (form.bare_strings && !form.closing_tag.empty()) {
-    // The call must parse whatever else is enforced, so this has a budget of its own.
-    Budget small;
-    const Automaton without_tag =
-        CompilePattern(fmt::format("^(?![^]*{})", form.closing_tag), Reading::kNarrow, small);
-    const auto intersect = [&] { return strings->Intersection(without_tag, budget_); };
-    if (strings == nullptr || !narrow("pattern", intersect)) {
-      strings = nullptr;
-      narrow("type", [&] { return Automaton(without_tag); });
+    if (!without_tag_) {
+      // The call must parse whatever else is enforced, so this has a budget of its own.
+      Budget small;
+      without_tag_ =
+          CompilePattern(fmt::format("^(?![^]*{})", form.closing_tag), Reading::kNarrow, small);
     }
+    const auto intersect = [&] { return strings->Intersection(*without_tag_, budget_); };
+    if (strings == nullptr || !narrow("pattern", intersect)) strings = &*without_tag_;
   }
   if (strings != nullptr && !strings->empty() && strings->states()[0].distance < length.min) {
     narrow("minLength",

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -63,7 +64,7 @@ class SchemaCompiler {
   // Matches the characters of a string. A null `strings` stands for all, and only then may
   // `length` have a minimum.
   Id Characters(const Automaton* strings, CountRange length, const ValueForm& form, Id next);
-  // Returns the schema of `shape` to blame for one of its keywords.
+  // Returns the schema whose path stands for `shape` in a message.
   const Schema& OwnerOf(const ValueShape& shape) const;
 
   Grammar& grammar_;
@@ -80,6 +81,7 @@ class SchemaCompiler {
   // Many schemas repeat a few ranges and patterns, which share their rules.
   std::map<std::string, Id> numbers_;
   std::map<std::tuple<const Automaton*, uint32_t, uint32_t, bool, bool>, Id> strings_;
+  std::optional<Automaton> without_tag_;  // The strings that lack the closing tag.
 };
 
 }  // namespace sluice
