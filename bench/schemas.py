@@ -2,8 +2,10 @@
 """Measures how many real JSON Schemas Sluice accepts under `strict`, and checks its answers.
 
 It draws a seeded sample from the .json files under a folder, such as the `data` folder of
-guidance-ai/jsonschemabench, and has a model with a byte tokenizer, such as the demo model, answer
-each in one batch job. Each finished answer is validated under its schema's own draft, formats
+guidance-ai/jsonschemabench, and has the demo model answer each in one batch job. Any other
+model must also have the bytes as its first 256 tokens.
+
+Each finished answer is validated under its schema's own draft, formats
 included. Needs `pip install 'jsonschema[format]'`. The exit status is 1 if an answer is invalid.
 """
 
@@ -22,8 +24,10 @@ from typing import Any
 
 from jsonschema import ValidationError, validators  # type: ignore
 
-# A model with random weights would otherwise seldom end a string, a number or a list.
-BRIEF = {str(byte): 7 for byte in b'"]}@:'} | {str(byte): 6 for byte in b",."}
+# A small model would otherwise seldom end a string, a number or a list.
+BRIEF = {
+    str(byte): bias for text, bias in [(b'"]}', 20), (b",", 17), (b"@:.", 12)] for byte in text
+}
 
 
 def exact_multiple(_: Any, divisor: float, value: Any, _schema: Any) -> Iterator[ValidationError]:

@@ -35,17 +35,20 @@ class Budget {
   // These three throw kInput past their limits. Automata have a limit of their own, so that a
   // schema's structure can still be enforced when its patterns cannot.
   void Spend(size_t steps) {
-    if ((schema_steps_ += steps) <= kMaxSchemaSteps) return;
+    schema_steps_ += steps;
+    if (schema_steps_ <= kMaxSchemaSteps) return;
     Fail(ErrorKind::kInput, "the schemas are too large: they need over {} steps. Simplify them.",
          kMaxSchemaSteps);
   }
   void SpendOnAutomata(size_t steps) {
-    if ((automaton_steps_ += steps) <= kMaxAutomatonSteps) return;
+    automaton_steps_ += steps;
+    if (automaton_steps_ <= kMaxAutomatonSteps) return;
     Fail(ErrorKind::kInput, "the patterns together need over {} steps", kMaxAutomatonSteps);
   }
   void Take(size_t bytes) {
     const size_t before = this->bytes();
-    if ((bytes_ += bytes) > kMaxBytes) {
+    bytes_ += bytes;
+    if (bytes_ > kMaxBytes) {
       Fail(ErrorKind::kInput, "the schemas are too large: they need over {} MB. Simplify them.",
            kMaxBytes / 1'000'000);
     }

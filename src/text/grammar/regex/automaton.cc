@@ -106,7 +106,8 @@ size_t Automaton::bytes() const {
 }
 
 void AutomatonBuilder::Spend(size_t steps) {
-  if ((steps_ += steps) > kMaxSteps) Fail(ErrorKind::kInput, "it needs over {} steps", kMaxSteps);
+  steps_ += steps;
+  if (steps_ > kMaxSteps) Fail(ErrorKind::kInput, "it needs over {} steps", kMaxSteps);
   budget_.SpendOnAutomata(steps);
 }
 

@@ -147,10 +147,14 @@ class SchemaReader {
     ReadCombinations();
     ReadCondition();
     // The keywords of a type that the schema does not allow have no effect.
-    if ((reading_for_ = schema_->types & kNumberTypes) != 0) ReadNumber();
-    if ((reading_for_ = schema_->types & kStringType) != 0) ReadString();
-    if ((reading_for_ = schema_->types & kArrayType) != 0) ReadArray();
-    if ((reading_for_ = schema_->types & kObjectType) != 0) ReadObject();
+    const auto allows = [&](Types types) {
+      reading_for_ = schema_->types & types;
+      return reading_for_ != 0;
+    };
+    if (allows(kNumberTypes)) ReadNumber();
+    if (allows(kStringType)) ReadString();
+    if (allows(kArrayType)) ReadArray();
+    if (allows(kObjectType)) ReadObject();
   }
 
   bool ReadReference() {
@@ -252,7 +256,8 @@ class SchemaReader {
                       BoundOf("maximum", (*json_)["exclusiveMaximum"].is_true())};
     schema_->range.Intersect({exclusive("exclusiveMinimum"), exclusive("exclusiveMaximum")});
     const std::optional<Bound> multiple = BoundOf("multipleOf", false);
-    if (multiple && !(schema_->divisor = Divisor::Of(*multiple)))
+    if (multiple) schema_->divisor = Divisor::Of(*multiple);
+    if (multiple && !schema_->divisor)
       Skip("multipleOf", "it must be positive, with at most 9 significant digits");
   }
 

@@ -170,7 +170,8 @@ void Subtraction::AddCounts(const ValueShape& shape, CountRange ValueShape::*cou
 void Subtraction::AddNumbers(const ValueShape& shape, const Schema& schema, Rest& rest) {
   NumberRange common = shape.range;
   common.Intersect(schema.range);
-  if ((rest.whole = common.empty())) return;
+  rest.whole = common.empty();
+  if (rest.whole) return;
   if ((shape.types & ~schema.types) != 0) AddCopy(shape, rest).types &= ~schema.types;
   std::vector<NumberRange> outside;
   if (schema.literals) outside = RangesAround(*schema.literals);
@@ -187,7 +188,8 @@ void Subtraction::AddStrings(const ValueShape& shape, const Schema& schema, Rest
   AddCounts(shape, &ValueShape::length, shape.length, schema.length, rest);
   SchemaDocument& document = normalizer_.document();
   const auto without = [&](std::string_view keyword, const Automaton* matching) {
-    if (rest.whole || (rest.whole = matching == nullptr)) return;
+    rest.whole |= matching == nullptr;
+    if (rest.whole) return;
     const Automaton* own = normalizer_.Strings(shape);
     if (own == nullptr) own = &Automaton::AnyText();
     const Automaton* others = document.TryAutomaton(schema, keyword, [&] {
@@ -278,7 +280,8 @@ void Subtraction::AddByValue(const ValueShape& shape, const ValueShape::Property
   for (const Schema* part :
        normalizer_.validator().SchemasOfKey(schema, property.key, Reading::kWide)) {
     const InnerRest value = FromSet(property.values, part);
-    if ((rest.whole = value.whole && property.required)) return;
+    rest.whole = value.whole && property.required;
+    if (rest.whole) return;
     rest.inexact |= !value.whole && value.inexact;
     if (value.values != nullptr) AddWith(shape, {property.key, value.values, true}, rest);
   }
@@ -288,9 +291,9 @@ void Subtraction::AddObjects(const ValueShape& shape, const Schema& schema, Rest
   // Most unions have a required property with a constant, which settles the matter at little cost.
   for (const ValueShape::Property& property : shape.properties) {
     const auto tag = schema.properties_by_key.find(property.key);
-    if (property.required && tag != schema.properties_by_key.end() && tag->second->literals &&
-        (rest.whole = FromSet(property.values, tag->second).whole))
-      return;
+    rest.whole = property.required && tag != schema.properties_by_key.end() &&
+                 tag->second->literals && FromSet(property.values, tag->second).whole;
+    if (rest.whole) return;
   }
   AddByKeys(shape, schema, rest);
   CountRange possible = shape.property_count;
