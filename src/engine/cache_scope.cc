@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include <cstring>
 #include <string>
 
 #include "base/check.h"
@@ -31,6 +32,12 @@ CacheScope CacheScope::Derive(char kind, std::string_view more) const {
 
 std::string_view CacheScope::bytes() const {
   return {reinterpret_cast<const char*>(digest_.data()), digest_.size()};
+}
+
+uint64_t CacheScope::QuickTag() const {
+  uint64_t tag = 0;
+  std::memcpy(&tag, digest_.data(), sizeof(tag));
+  return tag;
 }
 
 uint64_t CacheScope::StoredTag(std::string_view salt) const {

@@ -23,6 +23,8 @@ class CacheScope {
   // Whoever reads a file can test guesses at the secrets against that number, so computing it takes
   // tens of milliseconds on purpose, and `salt` keeps that work from serving for other folders.
   uint64_t StoredTag(std::string_view salt) const;
+  // Returns a number that stands for this scope in memory. It is quick, and must not be stored.
+  uint64_t QuickTag() const;
 
   auto operator<=>(const CacheScope&) const = default;
 

@@ -7,7 +7,15 @@ namespace {
 
 // A step is long enough for matmuls at full speed, and short enough to stop within a second.
 constexpr double kStepSeconds = 0.4;
+// A brief step has the work of so many rows in all layers, but is not shorter than this.
+constexpr double kBriefStepRows = 32, kMinStepSeconds = 0.015;
 constexpr double kPollSeconds = 0.05;
+
+double RowFlops(const Model& model) {
+  double flops = 0;
+  for (const Stage& stage : model.stages) flops += stage.cost.flops;
+  return flops;
+}
 
 }  // namespace
 
@@ -89,9 +97,12 @@ bool ModelRunner::LoadExperts(std::span<const std::vector<uint32_t>> experts,
   return true;
 }
 
-bool ModelRunner::Step(Pass& pass) {
+bool ModelRunner::Step(Pass& pass, bool brief) {
   bool worked = false;
   Pace([&](double flops) {
+    if (brief)
+      flops = std::clamp(kBriefStepRows * RowFlops(model_), flops * kMinStepSeconds / kStepSeconds,
+                         flops);
     const double before = pass.flops_done();
     worked = pass.Step(flops);
     return pass.flops_done() - before;

@@ -43,8 +43,9 @@ class ModelRunner {
   bool LoadExperts(std::span<const std::vector<uint32_t>> experts, const Watcher& watcher);
 
   // Works on the pass, or waits for its weights, for a fraction of a second. Returns false if it
-  // waited.
-  bool Step(Pass& pass);
+  // waited. With `brief`, a small model's step is no longer than the prefill of a short prompt,
+  // which may be waiting for it.
+  bool Step(Pass& pass, bool brief = false);
   // Calls `work` with the number of operations that fit into one step. `work` returns how many it
   // has done, and Pace returns the same.
   double Pace(const std::function<double(double flops)>& work);

@@ -6,15 +6,13 @@ namespace sluice {
 
 std::vector<TokenId> MarkedPrompt(std::vector<TokenId> prompt, std::span<const PlacedImage> images,
                                   size_t vocabulary, uint64_t tower_identity) {
-  // This many tokens before an image are marked. With K3's vocabulary each holds 13 bits.
-  constexpr size_t kLeadTokens = 8;
   for (const PlacedImage& placed : images) {
     const std::string_view digest = placed.preprocessed.digest;
     const size_t half = digest.size() / 2;
     const uint64_t seeds[] = {TextChecksum(digest.substr(0, half)),
                               TextChecksum(digest.substr(half))};
-    for (size_t at = placed.position - std::min(placed.position, kLeadTokens); at < placed.end();
-         ++at) {
+    for (size_t at = placed.position - std::min(placed.position, kImageLeadTokens);
+         at < placed.end(); ++at) {
       const uint64_t earlier = Scramble(tower_identity + at) ^ static_cast<uint32_t>(prompt[at]);
       prompt[at] =
           Marked(Unmarked(prompt[at], vocabulary), Scramble(seeds[at % 2] ^ earlier), vocabulary);

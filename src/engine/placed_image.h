@@ -10,6 +10,9 @@
 
 namespace sluice {
 
+// MarkedPrompt marks this many tokens before an image. With K3's vocabulary each holds 13 bits.
+inline constexpr size_t kImageLeadTokens = 8;
+
 // The image's embeddings take the place of a prompt's tokens from `position` on.
 struct PlacedImage {
   size_t position = 0;

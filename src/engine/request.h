@@ -34,12 +34,23 @@ struct Request {
   std::shared_ptr<LogitsProcessor> logits_processor;
   // The lengths at which the prefix cache saves the prompt, since later ones may diverge there.
   std::vector<size_t> breakpoints;
+  // More breakpoints, which end what other conversations are expected to share.
+  std::vector<size_t> declared_breakpoints;
+  // The breakpoint from which the next turn is sure to go on. 0 stands for the end of the prompt.
+  size_t turn_end = 0;
+  // Returns the position after `from`, and at most `to`, where a paragraph, a line or a sentence of
+  // the prompt ends, or 0 if there is none.
+  std::function<size_t(size_t from, size_t to)> find_boundary;
   // Returns the caller's own draft tokens for the answer so far. Drafts never change the answer.
   std::function<std::vector<TokenId>(std::span<const TokenId> answer)> draft_source;
   CacheScope scope;
   bool use_prefixes = true;  // Whether it starts from the prefix cache, and saves prefixes there.
   bool keep_ends = true;     // Whether it also saves the whole prompt and the whole answer.
+  bool keep_prompt = true;   // False exempts the whole prompt from `keep_ends`.
   bool use_drafts = true;
+  // Requests that one client awaits together have the same number, from Scheduler::NewGroup. The
+  // scheduler is fair among groups. Group 0 is served in the order of arrival, for throughput.
+  uint64_t group = 0;
   // Whether the client may send it again after cancelling. A half-done prefill is then kept.
   bool may_return = false;
   const RouteTrace* forced_routes = nullptr;

@@ -14,8 +14,13 @@ Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedProm
   format.CheckAnswerable(chat);
   chat.effort = format.EffortFor(chat.effort);
   const bool reasons = chat.StartsInReasoning();
-  Opening opening = OpenText(
-      processor, tokenized.ids.empty() ? TokenizePrompt(processor, chat) : std::move(tokenized));
+  std::vector<CacheMark> cache_marks;
+  if (tokenized.ids.empty()) {
+    tokenized = TokenizePrompt(processor, chat);
+    cache_marks = FindCacheMarks(format, chat, tokenized);
+  }
+  Opening opening = OpenText(processor, std::move(tokenized));
+  opening.cache_marks = std::move(cache_marks);
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
   if (!chat.AllTools().empty() && chat.tool_choice != ToolChoice::kNone)

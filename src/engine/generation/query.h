@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/cache_scope.h"
+#include "engine/generation/cache_marks.h"
 #include "engine/generation/text_processor.h"
 #include "engine/generation/tokenized_prompt.h"
 #include "engine/sampling/sampler.h"
@@ -32,6 +33,7 @@ struct Opening {
   std::vector<PlacedImage> images;
   Form form = Form::kPlain;
   TurnMarks marks;  // The turn boundaries, which become breakpoints of the prefix cache.
+  std::vector<CacheMark> cache_marks;      // The breakpoints that the client has asked for.
   std::shared_ptr<const Grammar> grammar;  // Null if the output is not constrained.
   std::shared_ptr<const ToolTypes> tools;  // Null if the model may call no tool.
   bool is_structured = false;              // A complete answer must be JSON, or a tool call.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "engine/generation/prompt_breakpoints.h"
 #include "engine/generation/query_memory.h"
 
 namespace sluice::api {
@@ -49,15 +50,12 @@ Reply::Reply(const TextProcessor& processor, const Opening& opening, Settings se
 }
 
 Request Reply::MakeRequest() {
-  const auto [system_end, last_message, history_end] = opening_.marks;
   Request request = {.prompt = opening_.ids,
                      .images = opening_.images,
                      .max_tokens = settings_.max_tokens,
                      .stop_tokens = settings_.stop_tokens,
-                     .sampling = settings_.sampling,
-                     .breakpoints = {system_end, last_message, history_end}};
-  // A breakpoint after the last image serves another question about the same images.
-  if (!request.images.empty()) request.breakpoints.push_back(request.images.back().end());
+                     .sampling = settings_.sampling};
+  SetBreakpoints(processor_, opening_, request);
   if (opening_.grammar)
     request.logits_processor = std::make_shared<GrammarProcessor>(processor_, opening_);
   if (settings_.max_tokens == size_t{0}) {

@@ -39,10 +39,12 @@ void ReplyGroup::Submit(Scheduler& scheduler, const std::function<void(size_t, R
   Check(scheduler);
   on_done_ = std::move(on_done);
   answer_memory_.emplace(scheduler.held());
+  const uint64_t group = scheduler.NewGroup();
   for (Reply& reply : replies_) {
     reply.on_progress = std::bind_front(&ReplyGroup::NoteProgress, this, tickets_.size());
     Request request = reply.MakeRequest();
     request.scope = query_.scope;
+    request.group = group;
     adjust(tickets_.size(), request);
     tickets_.push_back(scheduler.Submit(
         std::move(request), [this, &reply](Answer answer) { Take(reply, std::move(answer)); }));

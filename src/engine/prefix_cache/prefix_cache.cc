@@ -20,6 +20,11 @@ uint64_t DefaultMemoryCap(const StateShape& shape, size_t vocabulary, uint64_t b
   return std::max(budget_bytes / 16, 4 * StateMemory::HostBytes(floats));
 }
 
+// The history takes a five-hundredth of the budget, and at most 16 MB.
+size_t MaxHistoryTokens(uint64_t budget_bytes) {
+  return std::min<uint64_t>(budget_bytes / 500, 16'000'000) / sizeof(TokenId);
+}
+
 }  // namespace
 
 bool CachedPrefix::loading() const { return Pending(read); }
@@ -31,12 +36,20 @@ PrefixCache::PrefixCache(const EngineOptions& options, const std::optional<State
       memory_(memory),
       vocabulary_(vocabulary),
       memory_cap_bytes_(options.prefixes.memory_bytes.value_or(
-          DefaultMemoryCap(memory.shape(), vocabulary, budget_bytes))) {
+          DefaultMemoryCap(memory.shape(), vocabulary, budget_bytes))),
+      history_(MaxHistoryTokens(budget_bytes)) {
   if (!state || options.prefixes.disk_bytes == 0) return;
   const std::filesystem::path folder = state->folder() / "prefixes";
   std::error_code ignored;
   tag_salt_ = std::filesystem::weakly_canonical(folder, ignored).string();
   folder_.emplace(*options.storage, folder, origin, options.prefixes.disk_bytes);
+  for (const auto& [header, tokens, used] :
+       folder_->ListRecent(PromptHistory::kMaxPrompts, history_.max_tokens())) {
+    history_.Add(header.scope_tag, tokens, used);
+    // Only the end of a prompt is saved with logits.
+    retention_.NoteSaved(header.scope_tag, tokens,
+                         header.has_logits ? PrefixRole::kTurn : PrefixRole::kFound, used);
+  }
   reader_.emplace();
   writer_.emplace();
   RemoveExpired();
@@ -46,6 +59,7 @@ PrefixCache::PrefixCache(const EngineOptions& options, const std::optional<State
 bool PrefixCache::busy() const { return Pending(last_read_) || Pending(last_write_); }
 
 uint64_t PrefixCache::TagOf(const CacheScope& scope) const {
+  if (!folder_) return scope.QuickTag();
   if (const auto known = tags_.find(scope); known != tags_.end()) return known->second;
   if (tags_.size() == kMaxKnownTags) tags_.erase(tags_.begin());
   return tags_[scope] = scope.StoredTag(tag_salt_);
@@ -84,6 +98,7 @@ std::optional<CachedPrefix> PrefixCache::Get(std::span<const TokenId> tokens,
   const std::optional<PrefixHeader> header =
       folder_ ? folder_->Find(tokens, TagOf(scope)) : std::nullopt;
   if (header) reader_->Add([this, header] { folder_->Touch(*header); });
+  if (in_memory || header) retention_.NoteUsed(TagOf(scope), tokens);
   if (in_memory) {
     entries_.splice(entries_.begin(), entries_, Find(tokens, scope));
     entries_.front().used = PrefixTime::clock::now();
@@ -100,15 +115,26 @@ std::optional<CachedPrefix> PrefixCache::Get(std::span<const TokenId> tokens,
   if (header->has_logits) prefix.snapshot.logits = memory_.New(vocabulary_, Place::kHost);
   prefix.read = last_read_ = reader_->Add(
       [this, header, prefix] { *prefix.failed = !folder_->Read(*header, prefix.snapshot); });
-  Insert({prefix, scope});
+  Insert({prefix, scope, {header->scope_tag, header->tokens_key}});
   return prefix;
 }
 
-void PrefixCache::Add(Snapshot snapshot, const CacheScope& scope) {
-  Entry entry = {{std::move(snapshot)}, scope};
+size_t PrefixCache::NotePrompt(std::span<const TokenId> prompt, const CacheScope& scope) {
+  const size_t divergence = history_.Divergence(TagOf(scope), prompt);
+  history_.Add(TagOf(scope), prompt);
+  return divergence;
+}
+
+void PrefixCache::Add(Snapshot snapshot, const CacheScope& scope, PrefixRole role) {
+  ++additions_;
+  const PrefixId id = {TagOf(scope), TokensKey(snapshot.tokens)};
+  retention_.NoteSaved(id.scope_tag, snapshot.tokens, role);
+  Entry entry = {{std::move(snapshot)}, scope, id};
   if (folder_) {
-    entry.write = last_write_ = writer_->Add(
-        [this, tag = TagOf(scope), copy = entry.snapshot] { folder_->Write(copy, tag); });
+    entry.write = last_write_ =
+        writer_->Add([this, id, copy = entry.snapshot, ranks = retention_.Ranks()] {
+          folder_->Write(copy, id.scope_tag, ranks);
+        });
   }
   Insert(std::move(entry));
 }
@@ -120,14 +146,35 @@ void PrefixCache::Insert(Entry entry) {
   TrimToCap();
 }
 
+std::list<PrefixCache::Entry>::const_iterator PrefixCache::LeastNeeded(
+    const std::function<bool(const Entry&)>& may_go) const {
+  const PrefixRanks ranks = retention_.Ranks();
+  auto least = entries_.end();
+  PrefixRanks::Rank least_rank = PrefixRanks::kNeeded;
+  for (auto each = entries_.end(); each != entries_.begin();) {
+    if (!may_go(*--each)) continue;
+    const PrefixRanks::Rank rank = ranks.Of(each->id);
+    // A prefix that is on disk is not lost, so its rank does not matter here.
+    if (rank == PrefixRanks::kSpare || (folder_ && folder_->Has(each->id))) return each;
+    if (least != entries_.end() && rank >= least_rank) continue;
+    least = each;
+    least_rank = rank;
+  }
+  return least;
+}
+
 void PrefixCache::TrimToCap() {
   // Unless the user has set the cap, the latest prefix stays whatever its size, for the next turn.
   const size_t min_entries = options_.prefixes.memory_bytes ? 0 : 1;
-  for (;; entries_.pop_back()) {
+  while (true) {
     over_cap_ = entries_.size() > min_entries &&
                 (entries_.size() > kMaxPrefixesInMemory || BytesInMemory() > memory_cap_bytes_ ||
                  memory_cap_bytes_ == 0);
-    if (!over_cap_ || Pending(entries_.back().write)) return;
+    if (!over_cap_) return;
+    const auto least = LeastNeeded(
+        [&](const Entry& entry) { return min_entries == 0 || &entry != &entries_.front(); });
+    if (Pending(least->write)) return;
+    entries_.erase(least);
   }
 }
 
@@ -148,11 +195,10 @@ uint64_t PrefixCache::BytesInMemory() const {
 }
 
 bool PrefixCache::Evict() {
-  const auto oldest = std::find_if(entries_.rbegin(), entries_.rend(), [](const Entry& entry) {
-    return !entry.loading() && !Pending(entry.write);
-  });
-  if (oldest == entries_.rend()) return false;
-  entries_.erase(std::prev(oldest.base()));
+  const auto least =
+      LeastNeeded([](const Entry& entry) { return !entry.loading() && !Pending(entry.write); });
+  if (least == entries_.end()) return false;
+  entries_.erase(least);
   return true;
 }
 
@@ -162,6 +208,7 @@ void PrefixCache::RemoveExpired(PrefixTime now) {
   if (last_expiry_ && std::chrono::abs(now - *last_expiry_) < std::chrono::hours(1)) return;
   last_expiry_ = now;
   entries_.remove_if([&](const Entry& entry) { return HasExpired(entry.used, now); });
+  history_.RemoveExpired(now);
   if (folder_) writer_->Add([this, now] { folder_->RemoveExpired(now); });
 }
 

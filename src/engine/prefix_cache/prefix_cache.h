@@ -1,6 +1,6 @@
 // The prefix cache: the KV cache and recurrent state of sequences that were computed before. The
-// most recently used prefixes are in memory, and all are on disk. A prefix serves only the scope
-// that it was computed for, and expires 30 days after its last use.
+// most recently used prefixes are in memory, and all are on disk, as far as the caps allow. A
+// prefix serves only the scope that it was computed for, and expires 30 days after its last use.
 #pragma once
 
 #include <future>
@@ -10,6 +10,7 @@
 #include "engine/cache_scope.h"
 #include "engine/options.h"
 #include "engine/prefix_cache/prefix_folder.h"
+#include "engine/prefix_cache/prompt_history.h"
 
 namespace sluice {
 
@@ -55,10 +56,16 @@ class PrefixCache {
   std::optional<CachedPrefix> Get(std::span<const TokenId> tokens, const CacheScope& scope,
                                   bool with_logits);
 
+  // Remembers `prompt`, and returns the last position at which it diverges from a recent prompt of
+  // its scope, or 0. The prefixes that an earlier process left on disk count as recent prompts.
+  size_t NotePrompt(std::span<const TokenId> prompt, const CacheScope& scope);
+
   // Keeps `snapshot` in memory, and queues it for the writer thread.
-  void Add(Snapshot snapshot, const CacheScope& scope);
-  // Drops from memory the least recently used prefix that is neither being read nor waiting to be
-  // written. Returns false if there is none.
+  void Add(Snapshot snapshot, const CacheScope& scope, PrefixRole role);
+  // Counts the calls of Add. Until it changes, Longest finds nothing longer than it has found.
+  uint64_t additions() const { return additions_; }
+  // Drops from memory the least needed prefix that is neither being read nor waiting to be written.
+  // Returns false if there is none.
   bool Evict();
   // Drops the prefixes that were in memory only for a read or a write that has ended. At most once
   // an hour it also removes those that have expired by `now`, so a program that runs for long must
@@ -74,6 +81,7 @@ class PrefixCache {
     bool usable() const { return !*failed && !HasExpired(used); }
 
     CacheScope scope;
+    PrefixId id;
     PrefixTime used = PrefixTime::clock::now();
     std::shared_future<void> write;  // The writer thread holds the blocks until this is ready.
   };
@@ -82,6 +90,9 @@ class PrefixCache {
   std::list<Entry>::const_iterator Find(std::span<const TokenId> tokens,
                                         const CacheScope& scope) const;
   void Insert(Entry entry);
+  // Returns the entry that memory can best do without, among those for which `may_go` is true.
+  std::list<Entry>::const_iterator LeastNeeded(
+      const std::function<bool(const Entry&)>& may_go) const;
   void TrimToCap();
   uint64_t BytesInMemory() const;
 
@@ -90,6 +101,9 @@ class PrefixCache {
   const size_t vocabulary_;
   const uint64_t memory_cap_bytes_;
   bool over_cap_ = false;
+  uint64_t additions_ = 0;
+  Retention retention_;
+  PromptHistory history_;
   std::string tag_salt_;
   mutable std::map<CacheScope, uint64_t> tags_;  // Remembered, since each is slow to compute.
   std::optional<PrefixTime> last_expiry_;

@@ -69,6 +69,15 @@ std::optional<PrefixHeader> ReadPrefixHeader(const File& file) {
   return header;
 }
 
+std::vector<TokenId> ReadPrefixTokens(const File& file, const PrefixHeader& header) {
+  const uint64_t offset = Encode(header).size();
+  if (file.size() < offset + header.positions * sizeof(TokenId)) return {};
+  std::vector<TokenId> tokens(header.positions);
+  file.Read(offset, std::as_writable_bytes(std::span(tokens)));
+  if (TokensKey(tokens) != header.tokens_key) tokens.clear();
+  return tokens;
+}
+
 bool IsPrefixOfOtherVersion(const File& file) {
   std::string tag(kPrefixTag.size(), '\0');
   if (file.size() < tag.size()) return false;

@@ -6,6 +6,8 @@
 
 namespace sluice {
 
+using PrefixTime = std::filesystem::file_time_type;
+
 // What a sequence's state depends on besides its tokens.
 struct PrefixOrigin {
   uint64_t model = 0;
@@ -32,6 +34,8 @@ struct PrefixHeader {
 PrefixHeader HeaderOf(const Snapshot& snapshot, const PrefixOrigin& origin, uint64_t scope_tag);
 // Returns nothing if the header is damaged, or of another version. Throws kIo.
 std::optional<PrefixHeader> ReadPrefixHeader(const File& file);
+// Returns the tokens that follow `header` in the file, or none if they are damaged. Throws kIo.
+std::vector<TokenId> ReadPrefixTokens(const File& file, const PrefixHeader& header);
 // Whether the file is a prefix in another version of the format. Throws kIo.
 bool IsPrefixOfOtherVersion(const File& file);
 

@@ -14,8 +14,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefixSuffix = ".prefix";
 constexpr std::string_view kBlockSuffix = ".block";
-// The number of prefixes is bounded, since every look-up and every write goes through them all.
-constexpr size_t kMaxPrefixFiles = 1024;
 constexpr double kRetrySeconds = 600;
 constexpr double kLockWaitSeconds = 10;
 // A cache must not be what fills a drive.
@@ -137,6 +135,36 @@ std::optional<PrefixHeader> PrefixFolder::Find(std::span<const TokenId> tokens,
   return entry.header;
 }
 
+bool PrefixFolder::Has(const PrefixId& id) const {
+  const MutexLock lock(mutex_);
+  return entries_.contains(PathOf(id.scope_tag, id.tokens_key));
+}
+
+std::vector<PrefixFolder::Listed> PrefixFolder::ListRecent(size_t max_prefixes,
+                                                           size_t max_tokens) const {
+  std::vector<Listed> listed;
+  {
+    const MutexLock lock(mutex_);
+    for (const auto& [path, entry] : entries_) {
+      if (entry.header.origin == origin_) listed.push_back({entry.header, {}, entry.used});
+    }
+  }
+  std::ranges::sort(listed, std::greater(), &Listed::used);
+  listed.resize(std::min(listed.size(), max_prefixes));
+  for (size_t total = 0; Listed & each : listed) {
+    if (total > 0 && total + each.header.positions > max_tokens) continue;
+    try {
+      if (const auto file = storage_.Open(PathOf(each.header.scope_tag, each.header.tokens_key)))
+        each.tokens = ReadPrefixTokens(*file, each.header);
+    } catch (const Error&) {  // Read reports the damage, if a request ever needs the file.
+    }
+    total += each.tokens.size();
+  }
+  std::erase_if(listed, [](const Listed& each) { return each.tokens.empty(); });
+  std::reverse(listed.begin(), listed.end());
+  return listed;
+}
+
 bool PrefixFolder::Touch(const PrefixHeader& header) {
   // The file's time counts and not the index's, since another process may have removed it by now.
   const fs::path path = PathOf(header.scope_tag, header.tokens_key);
@@ -193,13 +221,13 @@ std::vector<fs::path> PrefixFolder::UsersOf(const fs::path& block) const {
   return users;
 }
 
-void PrefixFolder::Write(const Snapshot& snapshot, uint64_t scope_tag) {
+void PrefixFolder::Write(const Snapshot& snapshot, uint64_t scope_tag, const PrefixRanks& ranks) {
   const std::optional<PrefixHeader> saved = Find(snapshot.tokens, scope_tag);
   if (saved && Touch(*saved) && (saved->has_logits || !snapshot.logits)) return;
   if (since_failure_ && since_failure_->seconds() < kRetrySeconds) return;
   try {
     const std::unique_ptr<FileLock> lock = LockForWriting(folder_);
-    WriteLocked(snapshot, scope_tag);
+    WriteLocked(snapshot, scope_tag, ranks);
     since_failure_.reset();
   } catch (const Error& error) {
     if (!since_failure_)
@@ -219,21 +247,28 @@ void PrefixFolder::RemoveExpired(PrefixTime now) {
   }
 }
 
-void PrefixFolder::WriteLocked(const Snapshot& snapshot, uint64_t scope_tag) {
+void PrefixFolder::WriteLocked(const Snapshot& snapshot, uint64_t scope_tag,
+                               const PrefixRanks& ranks) {
   const PrefixHeader header = HeaderOf(snapshot, origin_, scope_tag);
   const Blocks present = Scan();
   const uint64_t own_bytes = PrefixFileBytes(header, snapshot);
-  uint64_t all_bytes = own_bytes, new_bytes = own_bytes;
+  StoredPrefix fresh = {.path = PathOf(scope_tag, header.tokens_key),
+                        .rank = ranks.Of({scope_tag, header.tokens_key}),
+                        .own_bytes = own_bytes,
+                        .scope_tag = scope_tag};
+  uint64_t new_bytes = own_bytes;
   std::map<fs::path, const StateBlock*> missing;
   for (size_t i = 0; i < header.blocks.size(); ++i) {
     const StateBlock& block = *snapshot.blocks[i];
     const fs::path path = BlockPath(scope_tag, header.blocks[i]);
-    all_bytes += block.pages().size();
+    fresh.blocks.emplace_back(header.blocks[i], block.pages().size());
     if (!present.contains(path) && missing.emplace(path, &block).second)
       new_bytes += block.pages().size();
   }
-  if (all_bytes > cap_bytes_) return MakeRoom({}, 0, present);
-  MakeRoom(header, new_bytes, present);
+  const DiskPlan plan = PlanWrite(fresh, Stored(present, ranks), cap_bytes_);
+  for (const fs::path& path : plan.evicted) Discard(path);
+  RemoveUnusedBlocks(plan.write ? header : PrefixHeader(), present);
+  if (!plan.write) return;
   const Space space = storage_.SpaceAt(folder_);
   if (space.free_bytes < new_bytes + std::min(kSpareDriveBytes, space.capacity_bytes / 20)) {
     Fail(ErrorKind::kIo, "the drive of {} is nearly full, with {} free.", folder_.string(),
@@ -246,41 +281,38 @@ void PrefixFolder::WriteLocked(const Snapshot& snapshot, uint64_t scope_tag) {
     file->Commit();
     bytes_written_ += block->pages().size();
   }
-  const fs::path path = PathOf(scope_tag, header.tokens_key);
-  const std::unique_ptr<StagedFile> file = StagePrivately(storage_, path);
+  const std::unique_ptr<StagedFile> file = StagePrivately(storage_, fresh.path);
   WritePrefix(*file, header, snapshot);
   file->Commit();
   bytes_written_ += own_bytes;
   MarkUsed(header);
   const MutexLock lock(mutex_);
-  entries_[path] = {header, own_bytes, PrefixTime::clock::now()};
+  entries_[fresh.path] = {header, own_bytes, PrefixTime::clock::now()};
 }
 
-void PrefixFolder::MakeRoom(const PrefixHeader& header, uint64_t bytes, const Blocks& blocks) {
-  std::vector<std::pair<fs::path, Entry>> newest_first;
+std::vector<StoredPrefix> PrefixFolder::Stored(const Blocks& blocks,
+                                               const PrefixRanks& ranks) const {
+  Entries entries;
   {
     const MutexLock lock(mutex_);
-    newest_first.assign(entries_.begin(), entries_.end());
+    entries = entries_;
   }
-  std::ranges::sort(newest_first, std::greater(),
-                    [](const auto& each) { return each.second.used; });
-
-  // Each block counts for the newest prefix that has it.
-  std::set<std::pair<uint64_t, uint64_t>> counted;
-  const auto count_blocks = [&](const PrefixHeader& of) {
-    for (const uint64_t block : of.blocks) {
-      if (!counted.emplace(of.scope_tag, block).second) continue;
-      const auto file = blocks.find(BlockPath(of.scope_tag, block));
-      if (file != blocks.end()) bytes += file->second;
+  std::vector<StoredPrefix> stored;
+  std::map<std::pair<uint64_t, uint64_t>, uint64_t> sizes;  // Many prefixes have the same blocks.
+  for (const auto& [path, entry] : entries) {
+    const PrefixHeader& header = entry.header;
+    const PrefixRanks::Rank rank = header.origin == origin_
+                                       ? ranks.Of({header.scope_tag, header.tokens_key})
+                                       : PrefixRanks::kSpare;
+    stored.push_back({path, rank, entry.used, entry.bytes, header.scope_tag});
+    for (const uint64_t block : header.blocks) {
+      const auto [size, is_new] = sizes.try_emplace({header.scope_tag, block}, 0);
+      const auto file = is_new ? blocks.find(BlockPath(header.scope_tag, block)) : blocks.end();
+      if (file != blocks.end()) size->second = file->second;
+      stored.back().blocks.emplace_back(block, size->second);
     }
-  };
-  count_blocks(header);
-  for (size_t files = 1; const auto& [path, entry] : newest_first) {
-    bytes += entry.bytes;
-    count_blocks(entry.header);
-    if (bytes > cap_bytes_ || ++files > kMaxPrefixFiles) Discard(path);
   }
-  RemoveUnusedBlocks(header, blocks);
+  return stored;
 }
 
 void PrefixFolder::RemoveUnusedBlocks(const PrefixHeader& header, Blocks blocks) {

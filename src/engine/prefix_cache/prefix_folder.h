@@ -8,16 +8,14 @@
 
 #include "base/mutex.h"
 #include "base/stopwatch.h"
-#include "engine/prefix_cache/prefix_file.h"
+#include "engine/prefix_cache/disk_cap.h"
 #include "weights/integrity/saved_prefixes.h"
 
 namespace sluice {
 
-using PrefixTime = std::filesystem::file_time_type;
-
 // Trouble with a file becomes a warning, never an exception. Only one thread may call Write and
-// RemoveExpired, and any thread may call the rest. Longest, Find and TakeWarnings use an index in
-// memory, and never wait for the disk.
+// RemoveExpired, and any thread may call the rest. Longest, Find, Has and TakeWarnings use an index
+// in memory, and never wait for the disk.
 class PrefixFolder {
  public:
   // Reads the header of every prefix in `folder`.
@@ -29,15 +27,24 @@ class PrefixFolder {
   size_t Longest(std::span<const TokenId> tokens, uint64_t scope_tag, size_t max_length) const;
   // Returns the header of the prefix that has exactly `tokens`, if there is one.
   std::optional<PrefixHeader> Find(std::span<const TokenId> tokens, uint64_t scope_tag) const;
+  bool Has(const PrefixId& id) const;
+  struct Listed {
+    PrefixHeader header;
+    std::vector<TokenId> tokens;
+    PrefixTime used;
+  };
+  // Reads the tokens of the most recently used prefixes, up to both limits, and returns the oldest
+  // first. The latest is read whatever its length.
+  std::vector<Listed> ListRecent(size_t max_prefixes, size_t max_tokens) const;
   // Marks the prefix as used, so that it expires later and the cap removes others first. Returns
   // false, and forgets the prefix, if its file is gone or has expired.
   bool Touch(const PrefixHeader& header);
   // Fills the blocks of `snapshot`. If that fails, it removes the prefix and returns false.
   bool Read(const PrefixHeader& header, const Snapshot& snapshot);
 
-  // Saves `snapshot`, or only touches its prefix if that is saved already. It removes the least
-  // recently used prefixes as the cap requires.
-  void Write(const Snapshot& snapshot, uint64_t scope_tag);
+  // Saves `snapshot`, or only touches its prefix if that is saved already. It removes prefixes as
+  // the cap requires, by their `ranks`. It writes nothing that would be the next to be removed.
+  void Write(const Snapshot& snapshot, uint64_t scope_tag, const PrefixRanks& ranks);
   // Removes the prefixes that have expired by `now`, and the blocks that no other prefix has.
   void RemoveExpired(PrefixTime now);
 
@@ -65,9 +72,9 @@ class PrefixFolder {
              std::vector<std::filesystem::path>& damaged);
   void MarkUsed(const PrefixHeader& header);
   // The caller must hold the folder's file lock. Throws kIo.
-  void WriteLocked(const Snapshot& snapshot, uint64_t scope_tag);
-  // Removes prefixes until `bytes` more fit under the cap. The blocks of `header` stay.
-  void MakeRoom(const PrefixHeader& header, uint64_t bytes, const Blocks& blocks);
+  void WriteLocked(const Snapshot& snapshot, uint64_t scope_tag, const PrefixRanks& ranks);
+  // Returns what the cap counts of each prefix in the index.
+  std::vector<StoredPrefix> Stored(const Blocks& blocks, const PrefixRanks& ranks) const;
   // Removes those of `blocks` that belong neither to `header` nor to a known prefix.
   void RemoveUnusedBlocks(const PrefixHeader& header, Blocks blocks);
   void Discard(const std::filesystem::path& path);

@@ -30,6 +30,13 @@ std::vector<JobPtr> BatchPlan::jobs() const {
 
 size_t BatchPlan::WantedRows() const { return RowsOf(PlanPrompts(PromptsOf(prefill_jobs, true))); }
 
+void BatchPlan::KeepShortPrompts(size_t max_rows) {
+  std::erase_if(prefill_jobs, [&](const JobPtr& job) {
+    return job->tokens().size() - job->computed() > max_rows;
+  });
+  while (WantedRows() > max_rows) prefill_jobs.pop_back();
+}
+
 void BatchPlan::FailAll(const Error& error) const {
   for (const JobPtr& job : jobs()) job->Fail(error);
 }

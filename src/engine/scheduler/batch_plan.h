@@ -18,6 +18,9 @@ struct BatchPlan {
   size_t rows() const;
   // The rows that it would take to prefill all of the prompts in one pass.
   size_t WantedRows() const;
+  // Drops the latest prefill jobs, and any that is too long by itself, until WantedRows() is at
+  // most `max_rows`.
+  void KeepShortPrompts(size_t max_rows);
   // All that the pass will allocate.
   MemorySize Size(SequenceMemory& memory, size_t vocabulary) const;
 

@@ -20,11 +20,11 @@ void HandoverQueue::Flush() {
 }
 
 bool HandoverQueue::Try(Handover& handover) {
-  auto& [sequence, scope, save, logits, jobs, copy] = handover;
+  auto& [sequence, scope, role, save, logits, jobs, copy] = handover;
   const bool busy = prefixes_.busy();
   std::erase_if(jobs, std::mem_fn(&Job::over));
   try {
-    if (jobs.empty()) return !save || memory_.Insert(*sequence, scope, logits) || !busy;
+    if (jobs.empty()) return !save || memory_.Insert(*sequence, scope, role, logits) || !busy;
     if (!copy && (save || jobs.size() > 1)) {
       copy = memory_.Copy(*sequence);
       if (!copy && busy) return false;
@@ -38,7 +38,7 @@ bool HandoverQueue::Try(Handover& handover) {
     jobs.front()->LeaveBatch(std::move(sequence));
     if (!copy || !save) return true;
     copy->logits = logits;
-    prefixes_.Add(std::move(*copy), scope);
+    prefixes_.Add(std::move(*copy), scope, role);
   } catch (const Error& error) {
     for (const JobPtr& job : jobs) job->Fail(error);
   }

@@ -11,6 +11,7 @@ namespace sluice {
 struct Handover {
   std::unique_ptr<Sequence> sequence;
   CacheScope scope;
+  PrefixRole role = PrefixRole::kEnd;
   bool save = true;          // Whether the sequence goes into the prefix cache.
   StateBlockPtr logits;      // The logits after its last token, to be saved with it. May be null.
   std::vector<JobPtr> jobs;  // The jobs in kInBatch that continue it, the oldest first.

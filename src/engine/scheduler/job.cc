@@ -54,6 +54,24 @@ size_t Job::max_prefix() const {
   return std::min(max_prefix_, tokens_.size() - (answering() ? 1 : 0));
 }
 
+size_t Job::UncachedTokens(const PrefixCache& prefixes) {
+  if (max_prefix() == 0) return tokens_.size();
+  if (std::exchange(estimated_at_, prefixes.additions()) != prefixes.additions())
+    cached_estimate_ = prefixes.Longest(tokens_, scope(), max_prefix());
+  return tokens_.size() - cached_estimate_;
+}
+
+PrefixRole Job::RoleAt(size_t length) const {
+  const auto among = [&](const std::vector<size_t>& lengths) {
+    return std::ranges::count(lengths, length) > 0;
+  };
+  const size_t prompt_end = request_.prompt.size();
+  if (length == (request_.turn_end != 0 ? request_.turn_end : prompt_end)) return PrefixRole::kTurn;
+  if (among(breakpoints_.shared)) return PrefixRole::kShared;
+  if (among(request_.declared_breakpoints)) return PrefixRole::kDeclared;
+  return length < prompt_end && among(breakpoints_.all) ? PrefixRole::kBranch : PrefixRole::kEnd;
+}
+
 // The row after the last draft gives a token too.
 size_t Job::max_drafts() const {
   if (!request_.use_drafts) return 0;

@@ -4,6 +4,7 @@
 
 #include "engine/prefix_cache/prefix_cache.h"
 #include "engine/request.h"
+#include "engine/scheduler/breakpoints.h"
 #include "engine/scheduler/held_memory.h"
 #include "engine/scheduler/prompt_tree.h"
 #include "engine/speculative/proposals.h"
@@ -30,6 +31,7 @@ class Job {
   State state() const { return state_; }
   const Request& request() const { return request_; }
   const CacheScope& scope() const { return request_.scope; }
+  uint64_t group() const { return request_.group; }
   // The prompt, as MarkedPrompt gives it, and the answer so far.
   const std::vector<TokenId>& tokens() const { return tokens_; }
   // Not null in kReady. A job that ends in that state keeps its sequence for the prefix cache.
@@ -54,22 +56,32 @@ class Job {
     return state_ == State::kReady && answering() && computed() + 1 == tokens_.size();
   }
   bool prefilling() const { return state_ == State::kReady && !decoding(); }
-  // Whether no pass has ended for it yet.
-  bool fresh() const { return prefill_passes_ + decode_passes_ == 0; }
+  size_t passes() const { return prefill_passes_ + decode_passes_; }  // Those that have ended.
+  bool fresh() const { return passes() == 0; }
 
   // Whether its sequence may be saved in the prefix cache at its breakpoints.
   bool saves_prefixes() const { return request_.use_prefixes && request_.forced_routes == nullptr; }
   // Whether its sequence is also saved at the end of the prompt and at the end of the answer.
   bool saves_ends() const { return saves_prefixes() && request_.keep_ends; }
+  // Whether a sequence of its first `length` tokens is saved, if the job goes no further in a pass.
+  bool saves_end_at(size_t length) const {
+    return saves_ends() && (request_.keep_prompt || length != request_.prompt.size());
+  }
   // Whether a row that is computed for another job may serve this one too.
   bool shares() const { return saves_prefixes() && !request_.on_logits && !request_.on_routes; }
   // Returns the length of the longest cached prefix that it may start from, which may be 0.
   size_t max_prefix() const;
   // Rules out prefixes of more than `length` tokens, until it next starts.
   void LimitPrefix(size_t length) { max_prefix_ = length; }
-  // `breakpoints` are the lengths at which its prompt is saved in the prefix cache.
-  void set_breakpoints(std::vector<size_t> breakpoints) { breakpoints_ = std::move(breakpoints); }
-  Prompt AsPrompt(size_t from) const { return {tokens_, from, breakpoints_, shares(), scope()}; }
+  // Returns how many of its tokens the cache seems to lack. It searches the cache again only if
+  // that has gained a prefix, so the scheduler can ask at every step.
+  size_t UncachedTokens(const PrefixCache& prefixes);
+  void set_breakpoints(Breakpoints breakpoints) { breakpoints_ = std::move(breakpoints); }
+  // Returns why its first `length` tokens would be saved in the prefix cache.
+  PrefixRole RoleAt(size_t length) const;
+  Prompt AsPrompt(size_t from) const {
+    return {tokens_, from, breakpoints_.all, shares(), scope()};
+  }
   // The first position whose logits it needs.
   size_t wanted_logits() const { return request_.on_logits ? heard_logits_ : tokens_.size() - 1; }
 
@@ -128,7 +140,10 @@ class Job {
   std::unique_ptr<Sequence> sequence_;
   std::optional<CachedPrefix> prefix_;
   size_t max_prefix_ = SIZE_MAX;
-  std::vector<size_t> breakpoints_;
+  Breakpoints breakpoints_;
+  // What UncachedTokens last found, and PrefixCache::additions at that time.
+  size_t cached_estimate_ = 0;
+  std::optional<uint64_t> estimated_at_;
   std::optional<PhaseStats> phase_start_;  // The runner's totals when prefill or decode began.
   size_t prefill_passes_ = 0, decode_passes_ = 0;
   // The positions reported so far. A preempted job may compute one twice, but reports it once.

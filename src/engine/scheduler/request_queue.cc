@@ -5,11 +5,19 @@ namespace {
 
 // A sweep of so many rows is bound by arithmetic on any machine, so more only delay first tokens.
 constexpr size_t kEnoughRows = 16384;
-constexpr size_t kMaxIntervalBreakpoints = 8;
 // How many waiting prompts an admitted one is compared with, to find the prefixes that they share.
 constexpr size_t kComparedWaiters = 64;
 // An SSD reads the longest prefixes in less than this. A drive that hangs delays prefill no longer.
 constexpr double kMaxPrefillDelaySeconds = 5;
+
+// So many jobs may take room that an older one is waiting for. Then it is that one's turn.
+constexpr size_t kMaxOvertakes = 32;
+
+// Returns how many rows of its prompt an admitted job has yet to get, outside the passes under way.
+size_t RowsToPrefill(const Job& job) {
+  const bool has_rows = job.prefilling() || job.state() == Job::State::kLoadingPrefix;
+  return has_rows ? job.tokens().size() - job.computed() : 0;
+}
 
 // Removes from `jobs` those that are in `state`, and returns them in order.
 std::vector<JobPtr> TakeJobs(auto& jobs, Job::State state) {
@@ -39,84 +47,146 @@ MemorySize RequestQueue::LoadingSize() const {
   return size;
 }
 
+size_t RequestQueue::LongestPromptRows() const {
+  size_t longest = 0;
+  for (const JobPtr& job : running_) longest = std::max(longest, RowsToPrefill(*job));
+  std::set<uint64_t> groups;
+  for (const JobPtr& job : waiting_) {
+    if (groups.insert(job->group()).second)
+      longest = std::max(longest, job->UncachedTokens(prefixes_));
+  }
+  return longest;
+}
+
 void RequestQueue::Promote(const JobPtr& job) {
   running_.push_back(job);
   std::erase(waiting_, running_.back());
 }
 
-void RequestQueue::Admit(const std::function<MemorySize()>& held, std::optional<size_t> max_rows) {
+void RequestQueue::Admit(const std::function<MemorySize()>& held,
+                         const std::optional<SideLimit>& limit) {
   for (const JobPtr& job : running_) StartIfLoaded(*job);
   Requeue();
-  const bool stalled = AdmitWaiting(held, max_rows) ||
-                       std::ranges::count(running_, Job::State::kLoadingPrefix, &Job::state) > 0;
+  // A side pass does not look at every waiting job, so it cannot tell that none is stalled.
+  const bool stalled = AdmitWaiting(held, limit) ||
+                       std::ranges::count(running_, Job::State::kLoadingPrefix, &Job::state) > 0 ||
+                       (limit && stalled_ && !waiting_.empty() && prefixes_.busy());
   stalled_ = stalled ? std::optional(stalled_.value_or(Stopwatch())) : std::nullopt;
 }
 
 bool RequestQueue::AdmitWaiting(const std::function<MemorySize()>& held,
-                                std::optional<size_t> max_rows) {
-  if (!waiting_.empty() && running_when_full_ && 4 * running_.size() > 3 * *running_when_full_)
-    return false;
-  running_when_full_.reset();
+                                const std::optional<SideLimit>& limit) {
+  if (std::ranges::count(waiting_, refused_.lock()) == 0) refused_.reset();
+  if (waiting_.empty() || 4 * running_.size() <= 3 * running_when_full_.value_or(0))
+    running_when_full_.reset();
+  if (waiting_.empty()) return false;
 
-  std::vector<Prompt> prompts;
-  const auto add_prompt = [&](const Job& job) {
-    const bool loading = job.state() == Job::State::kLoadingPrefix;
-    if (job.prefilling() || (loading && job.computed() < job.tokens().size()))
-      prompts.push_back(job.AsPrompt(job.computed()));
-  };
-  for (const JobPtr& job : running_) add_prompt(*job);
+  Admission admission = {held, limit, Shares()};
+  for (const JobPtr& job : running_) {
+    const size_t rows = RowsToPrefill(*job);
+    if (rows > 0 && (!limit || rows <= limit->max_rows))
+      admission.prompts.push_back(job->AsPrompt(job->computed()));
+  }
+  admission.rows = RowsOf(PlanPrompts(admission.prompts));
   const size_t enough_rows = options_.pass_rows != 0 ? options_.pass_rows : kEnoughRows;
-  for (size_t rows = RowsOf(PlanPrompts(prompts)); !waiting_.empty() && rows < enough_rows;) {
-    // A waiting handover may be the very prefix that the next job would start from.
-    if (prefixes_.over_cap() || !handovers_.empty()) return true;
-    const JobPtr job = waiting_.front();
-    const size_t cached = LongestPrefix(*job), others = prompts.size();
-    if (cached < job->tokens().size()) prompts.push_back(job->AsPrompt(cached));
-    rows = RowsOf(PlanPrompts(prompts));
-    prompts.resize(others);
-    if (rows > max_rows.value_or(SIZE_MAX)) return false;
-
-    const MemorySize size = held() + memory_.SequenceSize(cached) +
-                            memory_.BlocksSize(memory_.states().shape().Blocks(rows)) +
-                            memory_.PassSize(rows + running_.size() + 1) +
-                            MemorySize{WorkingBytes(job->request())};
-    const bool fits =
-        running_.empty() || (running_.size() < options_.max_sequences && memory_.FitsEasily(size));
-    const bool busy = prefixes_.busy();
-    if (!fits || !Start(*job, busy)) {
-      const bool stalled = fits && busy;
-      if (!stalled && !max_rows && !job->over()) running_when_full_ = running_.size();
-      return stalled;
+  std::set<uint64_t> skipped;
+  // Each group first gets its share, and then the places that are left go by the order of arrival.
+  for (const bool within_share : {true, false}) {
+    for (const JobPtr& job : std::vector(waiting_.begin(), waiting_.end())) {
+      if (admission.rows >= enough_rows) return false;
+      if (skipped.contains(job->group())) continue;
+      if (within_share && !admission.shares.IsBelowShare(job->group())) continue;
+      const Verdict verdict = TryToAdmit(job, admission);
+      if (verdict == Verdict::kSkipped) skipped.insert(job->group());
+      if (verdict >= Verdict::kStopped) return verdict == Verdict::kStalled;
     }
-    Promote(job);
-    if (!job->over()) job->set_breakpoints(Breakpoints(*job));
-    add_prompt(*job);
   }
   return false;
 }
 
-std::vector<size_t> RequestQueue::Breakpoints(const Job& job) const {
-  if (!prefixes_.enabled() || !job.saves_prefixes() || job.answering()) return {};
-  std::vector<size_t> breakpoints = job.request().breakpoints;
-  const size_t length = job.tokens().size();
-  size_t interval = options_.prefixes.interval;
-  // Doubling keeps a growing conversation's breakpoints in the same places.
-  while (length / interval > kMaxIntervalBreakpoints) interval *= 2;
-  for (size_t at = interval; at < length; at += interval) breakpoints.push_back(at);
+bool RequestQueue::MayOvertake(Job& job, const GroupShares& shares) const {
+  const JobPtr refused = refused_.lock();
+  if (refused && refused->group() == job.group()) return !running_when_full_;
+  if (refused && overtakes_ >= kMaxOvertakes) return false;
+  if (!running_when_full_ || shares.IsOwedPlace(job.group())) return true;
+  return refused && !job.answering() &&
+         4 * job.UncachedTokens(prefixes_) <= refused->UncachedTokens(prefixes_);
+}
 
-  // Waiting prompts that join this job's pass share its rows anyway, but not all of them may join.
-  std::set<size_t> shared;
-  for (size_t i = 0; i < std::min(waiting_.size(), kComparedWaiters); ++i) {
-    if (waiting_[i]->scope() != job.scope()) continue;
-    const size_t common = CommonLength(job.tokens(), waiting_[i]->tokens());
-    const auto near = [&](size_t at) { return at <= common && common < at + kMinSharedTokens; };
-    if (common >= job.computed() + kMinSharedTokens && std::ranges::none_of(breakpoints, near))
-      shared.insert(common);
+RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& admission) {
+  auto& [held, limit, shares, prompts, admitted_rows] = admission;
+  const uint64_t group = job->group();
+  if (!MayOvertake(*job, shares)) return Verdict::kSkipped;
+  if (limit && ((!limit->takes_wide && shares.IsWide(group)) ||
+                job->UncachedTokens(prefixes_) > limit->max_rows))
+    return Verdict::kSkipped;
+  // A waiting handover may be the very prefix that the job would start from.
+  if (prefixes_.over_cap() || !handovers_.empty()) return Verdict::kStalled;
+  const size_t cached = LongestPrefix(*job), others = prompts.size();
+  if (cached < job->tokens().size()) prompts.push_back(job->AsPrompt(cached));
+  const size_t rows = RowsOf(PlanPrompts(prompts));
+  prompts.resize(others);
+  if (limit && rows > limit->max_rows) return Verdict::kSkipped;
+
+  const MemorySize own_size =
+      memory_.SequenceSize(cached) + memory_.BlocksSize(memory_.states().shape().Blocks(rows)) +
+      memory_.PassSize(rows + running_.size() + 1) + MemorySize{WorkingBytes(job->request())};
+  // A short request's first job may use the room that is otherwise left for growth.
+  const bool is_urgent = group != 0 && shares.running(group) == 0 &&
+                         (limit ? !limit->takes_wide : shares.IsOwedPlace(group));
+  const bool has_place = running_.size() < options_.max_sequences || shares.IsOwedPlace(group);
+  const bool fits =
+      running_.empty() || (has_place && (is_urgent ? memory_.Fits(held() + own_size)
+                                                   : memory_.FitsEasily(held() + own_size)));
+  const bool busy = prefixes_.busy();
+  if (!fits || !Start(*job, busy)) {
+    if (job->over()) return Verdict::kStopped;
+    return fits && busy ? Verdict::kStalled : Refuse(job, admission, own_size);
   }
-  if (shared.empty()) return breakpoints;
-  const size_t shortest = *shared.begin(), longest = *shared.rbegin();
-  breakpoints.push_back(shortest);
-  if (longest >= shortest + kMinSharedTokens) breakpoints.push_back(longest);
+  if (const JobPtr refused = refused_.lock(); refused == job) {
+    refused_.reset();
+  } else if (refused && shares.running(refused->group()) == 0) {
+    ++overtakes_;
+  }
+  Promote(job);
+  shares.NoteAdmitted(group);
+  admitted_rows = rows;
+  if (!job->over()) job->set_breakpoints(ChooseBreakpoints(*job));
+  if (RowsToPrefill(*job) > 0) prompts.push_back(job->AsPrompt(job->computed()));
+  return Verdict::kAdmitted;
+}
+
+RequestQueue::Verdict RequestQueue::Refuse(const JobPtr& job, const Admission& admission,
+                                           const MemorySize& own_size) {
+  if (admission.limit) return Verdict::kSkipped;
+  // A group that has all the memory gives up a sequence, unless the job would need most of them.
+  const GroupShares& shares = admission.shares;
+  if (shares.running(job->group()) == 0 && shares.IsOwedPlace(job->group()) &&
+      (own_size * 2).Within(admission.held()) && PreemptYoungest())
+    return Verdict::kStopped;
+  NoteRefused(job);
+  return Verdict::kSkipped;
+}
+
+void RequestQueue::NoteRefused(const JobPtr& job) {
+  running_when_full_ = running_.size();
+  if (!refused_.expired()) return;
+  refused_ = job;
+  overtakes_ = 0;
+}
+
+Breakpoints RequestQueue::ChooseBreakpoints(const Job& job) {
+  if (!prefixes_.enabled() || !job.saves_prefixes() || job.answering()) return {};
+  Breakpoints breakpoints = FixedBreakpoints(job.request(), options_.prefixes.interval);
+  AddForDivergence(breakpoints, job.request(), prefixes_.NotePrompt(job.tokens(), job.scope()),
+                   job.computed());
+  // Waiting prompts that join this job's pass share its rows anyway, but not all of them may join.
+  std::vector<size_t> common_lengths;
+  for (size_t i = 0; i < std::min(waiting_.size(), kComparedWaiters); ++i) {
+    if (waiting_[i]->scope() == job.scope())
+      common_lengths.push_back(CommonLength(job.tokens(), waiting_[i]->tokens()));
+  }
+  AddForWaiting(breakpoints, common_lengths, job.computed());
   return breakpoints;
 }
 
@@ -180,16 +250,25 @@ void RequestQueue::StartIfLoaded(Job& job) {
 
 bool RequestQueue::PreemptYoungest() {
   if (running_.size() < 2) return false;
-  running_when_full_ = running_.size();
-  waiting_.push_front(running_.back());
-  running_.pop_back();
-  Release(*waiting_.front(), waiting_.front()->saves_prefixes());
+  const GroupShares shares = Shares();
+  const JobPtr job = *std::find_if(running_.rbegin(), running_.rend(), [&](const JobPtr& each) {
+    return shares.running(each->group()) == shares.MostRunning();
+  });
+  // A job that has just ended frees its memory anyway.
+  if (job->over()) return true;
+  NoteRefused(job);
+  waiting_.push_front(job);
+  std::erase(running_, job);
+  Release(*job, job->saves_prefixes());
   return true;
 }
 
 void RequestQueue::Release(Job& job, bool save) {
   std::unique_ptr<Sequence> sequence = job.Preempt();
-  if (sequence && save) handovers_.Add({std::move(sequence), job.scope()});
+  if (!sequence || !save) return;
+  const PrefixRole role =
+      job.over() ? job.RoleAt(sequence->tokens().size()) : PrefixRole::kPreempted;
+  handovers_.Add({std::move(sequence), job.scope(), role});
 }
 
 void RequestQueue::Requeue() {

@@ -9,7 +9,9 @@ RunningBatch::RunningBatch(ModelRunner& runner, SequenceMemory& memory, const Pr
       prefixes_(prefixes),
       rows_(plan.rows()),
       has_prompts_(!plan.nodes.empty()),
-      start_(runner.Totals()) {
+      start_(runner.Totals()),
+      is_awaited_(
+          std::ranges::any_of(plan.jobs(), [](const JobPtr& job) { return job->group() != 0; })) {
   // Jobs that share a root node need only one sequence. BatchPlan::Size counts on the others being
   // freed before any child's sequence is made.
   for (const PrefixNode& planned : plan.nodes) {
@@ -30,7 +32,7 @@ RunningBatch::RunningBatch(ModelRunner& runner, SequenceMemory& memory, const Pr
     const Job& first = *node.through.front();
     const bool only_ends = node.ending.size() == node.through.size();
     node.saved &= prefixes.enabled() && !first.answering() &&
-                  (only_ends ? first.saves_ends() : first.saves_prefixes());
+                  (only_ends ? first.saves_end_at(node.to) : first.saves_prefixes());
     segments.push_back(
         MakeSegment(node, std::span(first.tokens()).subspan(node.from, node.to - node.from), 0));
   }
@@ -123,11 +125,22 @@ double RunningBatch::fraction_done() const {
          (pass_->flops_total() + images_.flops_total());
 }
 
+void RunningBatch::StepModel() {
+  const ExpertCache& experts = runner_.store().experts();
+  const bool had_experts = pass_->reading_experts();
+  const uint64_t misses = experts.traffic().misses;
+  worked_ = runner_.Step(*pass_, /*brief=*/is_awaited_);
+  if (had_experts) return;
+  has_all_experts_ = experts.traffic().misses == misses &&
+                     experts.capacity() >= experts.expert_count() &&
+                     runner_.model().peers == nullptr && memory_.states().backend_is_host();
+}
+
 void RunningBatch::Step() {
   if (pass_->embedded() && !images_.done()) {
     StepImages();
   } else {
-    worked_ = runner_.Step(*pass_);
+    StepModel();
   }
   for (const Node& node : nodes_) {
     const Node* first = &node;
@@ -191,12 +204,21 @@ RunningBatch::Summary RunningBatch::Finish(HandoverQueue& handovers) {
     // Jobs that are over stay in `ending`, and the destructor lets them leave the batch.
     std::vector<JobPtr> jobs;
     std::ranges::copy_if(node.ending, std::back_inserter(jobs), std::not_fn(&Job::over));
-    const bool last = jobs.empty() && !node.ending.empty() && node.through.front()->saves_ends();
+    const size_t length = node.sequence->tokens().size();
+    const bool last =
+        jobs.empty() && !node.ending.empty() && node.through.front()->saves_end_at(length);
     std::erase_if(node.ending, std::not_fn(&Job::over));
-    handovers.Add({std::move(node.sequence), node.scope(), node.saved || last,
+    handovers.Add({std::move(node.sequence), node.scope(), RoleOf(node, length), node.saved || last,
                    std::move(node.logits), std::move(jobs)});
   }
   return summary;
+}
+
+PrefixRole RunningBatch::RoleOf(const Node& node, size_t length) const {
+  const bool forks = !node.decodes && std::ranges::count(nodes_, &node, &Node::parent) > 1;
+  PrefixRole role = forks ? PrefixRole::kShared : PrefixRole::kBranch;
+  for (const JobPtr& job : node.through) role = std::max(role, job->RoleAt(length));
+  return role;
 }
 
 // The job's last token has no row yet, so it is not committed even if a draft matches it.

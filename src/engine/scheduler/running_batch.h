@@ -18,8 +18,10 @@ class RunningBatch {
   // Works for a fraction of a second. After it has thrown, only FailAll may be called.
   void Step();
   bool done() const { return pass_->done(); }
-  // Whether another pass may run before this one's next step.
+  // Whether it can be paused for any time before its next step.
   bool can_yield() const { return worked_ && !pass_->reading_experts(); }
+  // Whether a side pass may run before its next step.
+  bool can_be_interrupted() const { return can_yield() || (worked_ && has_all_experts_); }
 
   size_t rows() const { return rows_; }
   double rows_left() const { return static_cast<double>(rows_) * (1 - fraction_done()); }
@@ -79,9 +81,12 @@ class RunningBatch {
   Segment MakeSegment(Node& node, std::span<const TokenId> tokens, size_t drafts);
   void QueueImages(const Node& node);
   void StepImages();
+  void StepModel();
   void Drop(Node& node);
   double fraction_done() const;
   MemorySize size() const { return memory_.PassSize(rows_) + images_.size(); }
+  // Returns why the sequence of `node`, which has `length` tokens, would be saved.
+  PrefixRole RoleOf(const Node& node, size_t length) const;
   // Commits the drafts that turned out to be the job's own tokens, and returns their number.
   size_t CommitDrafts(Node& node);
   void ReportRoutes(const Node& node);
@@ -94,6 +99,10 @@ class RunningBatch {
   bool has_prompts_;
   PhaseStats start_;
   bool worked_ = false;
+  bool is_awaited_;  // Whether it has a job of a group, beside which other clients may arrive.
+  // Whether the experts that it is working on were all in a cache that has room to spare. It then
+  // holds no read buffer.
+  bool has_all_experts_ = false;
   std::deque<Node> nodes_;  // A parent comes before its children.
   std::optional<Pass> pass_;
   ImageQueue images_{runner_};

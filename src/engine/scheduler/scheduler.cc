@@ -7,14 +7,34 @@
 namespace sluice {
 namespace {
 
-// For each second of a long prefill, side passes may run for this long.
-constexpr double kSideShare = 1.0 / 3;
+// A request counts as new, and may borrow time for side passes, until it has had so many passes.
+constexpr size_t kNewPasses = 16;
+// Shorter prompts go ahead of one that has more rows than this, if they have an eighth of its rows.
+constexpr size_t kMaxSharedRows = 256;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
 constexpr uint64_t kArithmeticVersion = 3;
 
 // Returns the most prefill rows that may share a pass with the rows of `decoders` sequences. A pass
 // with more takes several times as long as a decode pass.
 size_t MaxMixedPrefillRows(size_t decoders) { return 16 + 4 * decoders; }
+
+bool IsNew(const JobPtr& job) { return job->group() != 0 && job->passes() < kNewPasses; }
+
+// Leaves in `plan` the jobs that belong in a side pass of class `side`.
+void KeepSideJobs(BatchPlan& plan, SideClass side, size_t max_rows, const GroupShares& shares) {
+  const auto is_wide = [&](const JobPtr& job) { return shares.IsWide(job->group()); };
+  std::erase_if(plan.decode_jobs, [&](const JobPtr& job) {
+    return side != (is_wide(job) ? SideClass::kMedium : SideClass::kShort);
+  });
+  if (side == SideClass::kShort) std::erase_if(plan.prefill_jobs, is_wide);
+  plan.KeepShortPrompts(max_rows);
+  // Rows that fit a smaller class wait for its credit, or they would take the time of both.
+  if (side == SideClass::kShort) return;
+  const bool medium = side == SideClass::kMedium;
+  if (plan.WantedRows() <= MaxPromptRows(medium ? SideClass::kShort : SideClass::kMedium) &&
+      !(medium && std::ranges::any_of(plan.jobs(), is_wide)))
+    plan = {};
+}
 
 // Returns a number for all that decides the bits of a state, apart from the model and the tokens.
 uint64_t ArithmeticOf(const ModelRunner& runner, SpineForm spine, const Dspark* drafter) {
@@ -52,6 +72,7 @@ Scheduler::Ticket Scheduler::Submit(Request request, std::function<void(Answer)>
   Check(request);
   const auto job = std::make_shared<Job>(std::move(request), std::move(on_answer), runner_,
                                          drafting_.acceptance(), memory_.held());
+  if (idle()) credit_ = {};
   queue_.Add(job);
   return job;
 }
@@ -63,25 +84,18 @@ void Scheduler::Cancel(const Ticket& ticket) {
 void Scheduler::Step(const Watcher& watcher) {
   Deliver();
   if (idle()) return;
-  if (!main_ && !side_) {
+  if (active_.empty()) {
     ResumePaused();
-    if (!main_ && !paused_.Settle([this](PassPtr& pass) { Advance(pass); })) {
+    if (active_.empty() && !paused_.Settle([this](PassPtr& pass) { Advance(pass, true); })) {
       TrimPaused();
-      main_ = StartMain(watcher);
+      StartAhead(watcher);
+      if (active_.empty()) StartMain(watcher);
     }
-    side_credit_seconds_ = 0;
-  } else if (main_ && !side_ && main_->has_prompts() && main_->can_yield() &&
-             side_credit_seconds_ > 0) {
-    side_ = StartSide();
-    if (!side_) side_credit_seconds_ = 0;
+  } else if (active_.back().pass->can_be_interrupted()) {
+    Interrupt();
   }
-  const Stopwatch watch;
-  if (side_) {
-    Advance(side_);
-    side_credit_seconds_ -= watch.seconds();
-  } else if (main_) {
-    Advance(main_);
-    side_credit_seconds_ += kSideShare * watch.seconds();
+  if (!active_.empty()) {
+    AdvanceActive();
   } else if (prefixes_.busy()) {
     // Every request is waiting for a prefix file, and the caller would otherwise spin.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -90,13 +104,15 @@ void Scheduler::Step(const Watcher& watcher) {
 }
 
 void Scheduler::Deliver() {
-  if (side_) side_->DropUnwanted();
-  if (main_ && main_->has_prompts() && !main_->wanted()) {
-    // Nobody waits for this prefill, so it is paused or dropped as soon as no side pass runs.
-    if (!side_ && prefixes_.enabled()) paused_.Add(std::move(main_));
-    if (!side_) main_.reset();
-  } else if (main_) {
-    main_->DropUnwanted();
+  for (size_t i = active_.size(); i-- > 0;) {
+    PassPtr& pass = active_[i].pass;
+    if (i > 0 || !pass->has_prompts() || pass->wanted()) {
+      pass->DropUnwanted();
+    } else if (active_.size() == 1) {
+      // Nobody waits for this prefill, so it is paused or dropped as soon as no side pass runs.
+      if (prefixes_.enabled()) paused_.Add(std::move(pass));
+      active_.clear();
+    }
   }
   handovers_.Retry();
   for (const JobPtr& job : queue_.TakeEnded()) job->Deliver();
@@ -105,14 +121,16 @@ void Scheduler::Deliver() {
 }
 
 void Scheduler::ResumePaused() {
-  main_ = paused_.Resume([this](RunningBatch& pass) {
+  PassPtr resumed = paused_.Resume([this](RunningBatch& pass) {
     const size_t before = running();
     for (const JobPtr& job : std::vector(queue_.waiting().begin(), queue_.waiting().end())) {
       if (running() < options_.max_sequences && pass.Adopt(job)) queue_.Promote(job);
     }
     return running() > before;
   });
-  if (main_) main_->DropUnwanted();
+  if (!resumed) return;
+  resumed->DropUnwanted();
+  active_.push_back({std::move(resumed)});
 }
 
 void Scheduler::TrimPaused() {
@@ -130,47 +148,103 @@ void Scheduler::TrimPaused() {
 BatchPlan Scheduler::ReadyJobs() const {
   BatchPlan plan;
   const bool prefill = !queue_.delays_prefill();
-  for (const JobPtr& job : queue_.running()) {
+  for (const JobPtr& job : JobsWithPlaces(queue_.running(), options_.max_sequences)) {
     if (job->decoding()) plan.decode_jobs.push_back(job);
     if (job->prefilling() && prefill) plan.prefill_jobs.push_back(job);
   }
   return plan;
 }
 
-PassPtr Scheduler::StartMain(const Watcher& watcher) {
+void Scheduler::StartMain(const Watcher& watcher) {
   queue_.Admit([this] { return Held(); }, std::nullopt);
   BatchPlan plan = ReadyJobs();
-  if (plan.empty()) return nullptr;
+  if (plan.empty()) return;
   const size_t decoders = plan.decode_jobs.size();
   MemorySize reserve;
   if (std::min(plan.WantedRows(), max_pass_rows()) > MaxMixedPrefillRows(decoders)) {
     // The decoding jobs get side passes instead, for which this pass must leave room.
     plan.decode_jobs.clear();
-    reserve = memory_.PassSize(decoders) + memory_.BlocksSize(decoders);
+    reserve = SideReserve(decoders, std::ranges::any_of(plan.prefill_jobs, [](const JobPtr& job) {
+                            return job->group() != 0;
+                          }));
   }
   try {
-    if (Fit(plan, reserve)) return Launch(plan, watcher);
+    if (Fit(plan, reserve)) {
+      Launch(plan, std::nullopt, watcher);
+      return;
+    }
     // A waiting handover will free memory, so nothing is preempted until it is done.
-    if (!handovers_.empty() || paused_.DropOldest() || queue_.PreemptYoungest()) return nullptr;
+    if (!handovers_.empty() || paused_.DropOldest() || queue_.PreemptYoungest()) return;
     memory_.Require(queue_.running().front()->tokens().size(), {}, *memory_.held());
     Fail(ErrorKind::kMemory, "the memory budget has no room for this sequence. Raise --memory.");
   } catch (const Error& error) {
     plan.FailAll(error);
   }
-  return nullptr;
 }
 
-PassPtr Scheduler::StartSide() {
-  const auto short_rows = static_cast<size_t>(main_->rows_left() / 4);
-  queue_.Admit([this] { return Held(); }, short_rows);
+MemorySize Scheduler::SideReserve(size_t decoders, bool for_arrivals) const {
+  const MemorySize reserve = memory_.PassSize(decoders) + memory_.BlocksSize(decoders);
+  const size_t rows = MaxPromptRows(SideClass::kShort);
+  const MemorySize arrival = memory_.PassSize(rows) + memory_.SequenceSize(rows);
+  // Where that is much of the memory, it would cost the long prompt further sweeps.
+  return for_arrivals && memory_.Fits(Held() + arrival * 8) ? reserve + arrival : reserve;
+}
+
+void Scheduler::StartAhead(const Watcher& watcher) {
+  const GroupShares shares = queue_.Shares();
+  const size_t longest = shares.groups() > 1 ? queue_.LongestPromptRows() : 0;
+  const size_t max_rows = longest > kMaxSharedRows ? longest / 8 : 0;
+  for (const SideClass side : kSideClasses) {
+    const bool beside_wide =
+        side == SideClass::kShort && shares.groups() > 1 && shares.HasWideGroup();
+    if (!beside_wide && max_rows == 0) {
+      credit_.DropCredit(side);
+    } else if (StartSide(side, beside_wide ? SIZE_MAX : max_rows, /*may_borrow=*/true,
+                         /*needs_prompt=*/!beside_wide, watcher)) {
+      return;
+    }
+  }
+}
+
+void Scheduler::Interrupt() {
+  const RunningBatch& pass = *active_.back().pass;
+  const std::optional<SideClass> own = active_.back().side;
+  const bool is_wide = active_.back().is_wide;
+  if (!pass.has_prompts() && !is_wide) return;
+  // Near the end of a pass, a prompt does better to wait and to share the next one.
+  const size_t max_rows = std::max(static_cast<size_t>(pass.rows_left() / 4), pass.rows() / 16);
+  const bool may_borrow = is_wide || pass.rows() > MaxPromptRows(SideClass::kShort);
+  for (const SideClass side : kSideClasses) {
+    const bool is_short = side == SideClass::kShort;
+    if (side == own || (!is_short && !pass.has_prompts())) return;
+    if (StartSide(side, is_short && is_wide ? SIZE_MAX : max_rows, may_borrow,
+                  /*needs_prompt=*/false, {}))
+      return;
+  }
+}
+
+bool Scheduler::StartSide(SideClass side, size_t max_rows, bool may_borrow, bool needs_prompt,
+                          const Watcher& watcher) {
+  const bool borrows = !credit_.HasCredit(side);
+  if (borrows && !(may_borrow && credit_.MayBorrow(side))) return false;
+  if (borrows && std::ranges::none_of(queue_.running(), IsNew) &&
+      std::ranges::none_of(queue_.waiting(), IsNew))
+    return false;
+  const SideLimit limit = {std::min(max_rows, MaxPromptRows(side)), side != SideClass::kShort};
+  queue_.Admit([this] { return Held(); }, limit);
   BatchPlan plan = ReadyJobs();
-  if (plan.WantedRows() > short_rows) plan.prefill_jobs.clear();
+  if (!plan.empty()) KeepSideJobs(plan, side, limit.max_rows, queue_.Shares());
+  const bool wanted = needs_prompt ? !plan.prefill_jobs.empty() : !plan.empty();
   try {
-    if (!plan.empty() && Fit(plan, {})) return Launch(plan, {});
+    if (wanted && (!borrows || std::ranges::any_of(plan.jobs(), IsNew)) && Fit(plan, {}) &&
+        Launch(plan, side, watcher))
+      return true;
   } catch (const Error& error) {
     plan.FailAll(error);
   }
-  return nullptr;
+  // The jobs that share a decode pass can use their credit only when it has ended.
+  if (active_.empty() || active_.back().pass->has_prompts()) credit_.DropCredit(side);
+  return false;
 }
 
 bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
@@ -208,7 +282,7 @@ bool Scheduler::Fit(BatchPlan& plan, const MemorySize& reserve) {
 }
 
 bool Scheduler::Swap(const BatchPlan& plan) {
-  if (!main_ && plan.jobs().size() == 1 && !options_.always_share &&
+  if (active_.empty() && plan.jobs().size() == 1 && !options_.always_share &&
       decode_policy_.PassesAlone() >= options_.min_swapped_passes) {
     for (const JobPtr& job : queue_.running()) {
       if (job->decoding() && job != plan.decode_jobs.front())
@@ -219,21 +293,29 @@ bool Scheduler::Swap(const BatchPlan& plan) {
                              [&](const JobPtr& job) { return memory_.SwapIn(*job->sequence()); });
 }
 
-PassPtr Scheduler::Launch(const BatchPlan& plan, const Watcher& watcher) {
-  const size_t rows = std::max({plan.rows(), main_ ? main_->rows() : 0, paused_.max_rows()});
+bool Scheduler::Launch(const BatchPlan& plan, std::optional<SideClass> side,
+                       const Watcher& watcher) {
+  size_t rows = std::max(plan.rows(), paused_.max_rows());
+  for (const ActivePass& each : active_) rows = std::max(rows, each.pass->rows());
   const auto prepare = [&] {
     return !plan.empty() && memory_.Prepare(plan.Size(memory_, runner_.model().vocabulary), rows,
-                                            /*decoding=*/main_ || plan.nodes.empty());
+                                            /*decoding=*/!active_.empty() || plan.nodes.empty());
   };
   const std::vector<JobPtr> jobs = plan.jobs();
-  if (!main_ && paused_.empty() && std::ranges::any_of(jobs, &Job::fresh)) {
+  if (active_.empty() && paused_.empty() && std::ranges::any_of(jobs, &Job::fresh)) {
     const PhaseStats before = runner_.Totals();
-    if (!LoadWeights(prepare, watcher)) return nullptr;
+    if (!LoadWeights(prepare, watcher)) return false;
     for (const JobPtr& job : jobs) job->NoteLoad(runner_.Totals() - before);
   } else if (!prepare()) {
-    return nullptr;
+    return false;
   }
-  return std::make_unique<RunningBatch>(runner_, memory_, prefixes_, plan);
+  const GroupShares shares = queue_.Shares();
+  const bool is_wide =
+      std::ranges::any_of(jobs, [&](const JobPtr& job) { return shares.IsWide(job->group()); });
+  PassPtr pass = std::make_unique<RunningBatch>(runner_, memory_, prefixes_, plan);
+  if (!active_.empty()) active_.back().interrupted = true;
+  active_.push_back({std::move(pass), side, is_wide});
+  return true;
 }
 
 // The second round is due because loading finds the blocks' true sizes, and then frees its buffers.
@@ -241,13 +323,30 @@ bool Scheduler::LoadWeights(const std::function<bool()>& prepare, const Watcher&
   return prepare() && runner_.Load(watcher) && prepare() && runner_.Load(watcher);
 }
 
-void Scheduler::Advance(PassPtr& pass) {
+void Scheduler::AdvanceActive() {
+  ActivePass& active = active_.back();
+  const bool decodes = !active.pass->has_prompts();
+  const bool is_long = active.pass->rows() > kMaxSharedRows && !decodes;
+  const Stopwatch watch;
+  Advance(active.pass, active.interrupted);
+  const double seconds = watch.seconds();
+  active.seconds += seconds;
+  credit_.NoteStep(active.side, seconds);
+  if (active.pass) return;
+  if (decodes && active.side == SideClass::kShort) credit_.NoteNarrowPass(active.seconds);
+  if (decodes && !active.side && active.is_wide) credit_.NoteWidePass(active.seconds);
+  // A short prompt that is still waiting must be able to go ahead of the next long one.
+  if (is_long && !active.side) credit_.DropDebts();
+  active_.pop_back();
+}
+
+void Scheduler::Advance(PassPtr& pass, bool interrupted) {
   try {
     if (!pass->done()) pass->Step();
     if (!pass->done()) return;
     const auto [sequences, tokens, stats] = pass->Finish(handovers_);
     ++passes_;
-    if (!pass->has_prompts() && pass->wanted()) {
+    if (!pass->has_prompts() && pass->wanted() && !interrupted) {
       drafting_.Note(pass->rows(), stats);
       decode_policy_.Note(sequences, tokens, stats);
     }
@@ -260,7 +359,7 @@ void Scheduler::Advance(PassPtr& pass) {
 MemorySize Scheduler::Held() const {
   std::vector<const Sequence*> sequences;
   for (const JobPtr& job : queue_.running()) sequences.push_back(job->sequence());
-  if (main_) main_->ListSequences(sequences);
+  for (const ActivePass& each : active_) each.pass->ListSequences(sequences);
   paused_.ListSequences(sequences);
   handovers_.ListSequences(sequences);
   return memory_.SizeOf(sequences) + queue_.LoadingSize();
@@ -274,7 +373,7 @@ size_t Scheduler::MaxPositions(uint64_t fixed_bytes, uint64_t position_bytes) co
 }
 
 void Scheduler::Plan(size_t prompt_tokens) {
-  if (!idle() || main_ || side_ || !paused_.empty()) return;
+  if (!idle() || !active_.empty() || !paused_.empty()) return;
   memory_.Require(prompt_tokens);
   handovers_.Flush();
   const auto size = [&](size_t rows) {

@@ -7,6 +7,7 @@
 #include "engine/scheduler/decode_batch_policy.h"
 #include "engine/scheduler/paused_passes.h"
 #include "engine/scheduler/request_queue.h"
+#include "engine/scheduler/side_credit.h"
 #include "engine/speculative/drafting.h"
 
 namespace sluice {
@@ -25,11 +26,13 @@ class Scheduler {
   void Check(const Request& request, uint64_t answer_bytes = 0) const;
   // Throws what Check throws. Otherwise Step calls `on_answer` once, however the request ends.
   Ticket Submit(Request request, std::function<void(Answer)> on_answer);
+  // Returns a number for Request::group that no earlier call has returned.
+  uint64_t NewGroup() { return ++groups_; }
   // The next Step answers the request with the tokens so far.
   static void Cancel(const Ticket& ticket);
 
-  size_t running() const { return queue_.running().size(); }
-  size_t waiting() const { return queue_.waiting().size(); }
+  size_t running() const { return std::min(queue_.running().size(), options_.max_sequences); }
+  size_t waiting() const { return queue_.running().size() - running() + queue_.waiting().size(); }
   size_t passes() const { return passes_; }  // The passes that have ended.
   bool idle() const { return running() + waiting() == 0; }
 
@@ -53,15 +56,32 @@ class Scheduler {
   PrefixCache& prefixes() { return prefixes_; }
 
  private:
+  struct ActivePass {
+    PassPtr pass;
+    std::optional<SideClass> side;  // Absent for a main pass.
+    bool is_wide = false;           // Whether it has a job of a wide group.
+    bool interrupted = false;       // Whether a side pass has run between its steps.
+    double seconds = 0;             // The time of its own steps.
+  };
+
   // Answers the requests that have ended, and does the maintenance that is due between steps.
   void Deliver();
   // Makes a paused pass the main pass again, if a waiting request can use its rows.
   void ResumePaused();
   // Drops the paused passes whose memory the waiting requests need.
   void TrimPaused();
-  // StartMain and StartSide return null if there is nothing to do, or no room to do it.
-  PassPtr StartMain(const Watcher& watcher);
-  PassPtr StartSide();
+  // The next four methods start no pass if there is nothing to do, or no room to do it.
+  void StartMain(const Watcher& watcher);
+  // Starts a side pass before the next main pass, if that would be far longer.
+  void StartAhead(const Watcher& watcher);
+  // Starts a side pass between two steps of the latest active pass.
+  void Interrupt();
+  // Returns whether it started a pass. With `needs_prompt` it starts none for decode rows alone.
+  bool StartSide(SideClass side, size_t max_rows, bool may_borrow, bool needs_prompt,
+                 const Watcher& watcher);
+  // Returns the memory that a long prefill leaves for the side passes of `decoders` sequences, and
+  // with `for_arrivals` also for a short request.
+  MemorySize SideReserve(size_t decoders, bool for_arrivals) const;
   // Returns a plan that has all jobs that are ready for a pass, and no rows yet.
   BatchPlan ReadyJobs() const;
   // Gives `plan` the prompt rows and drafts that fit beside `reserve`. Returns false if no row
@@ -70,11 +90,15 @@ class Scheduler {
   // Brings the decoding sequences of `plan` to the GPU, and takes off it those that have a long
   // wait ahead. Returns false if there is no room.
   bool Swap(const BatchPlan& plan);
-  PassPtr Launch(const BatchPlan& plan, const Watcher& watcher);
+  // Makes `plan` the latest active pass. Returns false if it must wait, or `watcher` stopped it.
+  bool Launch(const BatchPlan& plan, std::optional<SideClass> side, const Watcher& watcher);
   bool LoadWeights(const std::function<bool()>& prepare, const Watcher& watcher);
   // Takes one step of `pass`, and resets the pointer if the pass has ended or failed.
-  void Advance(PassPtr& pass);
-  // The size of all sequences, apart from those of a side pass.
+  // `interrupted` says that other passes have run between its steps.
+  void Advance(PassPtr& pass, bool interrupted);
+  // Advances the latest active pass, and accounts for its time.
+  void AdvanceActive();
+  // The size of all sequences.
   MemorySize Held() const;
   size_t max_pass_rows() const;
 
@@ -87,12 +111,12 @@ class Scheduler {
   RequestQueue queue_{options_, memory_, prefixes_, handovers_};
   Drafting drafting_;
   DecodeBatchPolicy decode_policy_;
-  PassPtr main_;
-  // A pass that runs between the steps of a long prefill, for decode rows and short prompts.
-  PassPtr side_;
+  // The passes under way. Each has interrupted the one before it, and only the last is advanced.
+  std::vector<ActivePass> active_;
+  SideCredit credit_;
   PausedPasses paused_;
   size_t passes_ = 0;
-  double side_credit_seconds_ = 0;  // A side pass may start while this is positive.
+  uint64_t groups_ = 0;
 };
 
 }  // namespace sluice

@@ -145,7 +145,7 @@ bool SequenceMemory::SwapIn(Sequence& sequence) {
   return true;
 }
 
-bool SequenceMemory::Insert(Sequence& sequence, const CacheScope& scope,
+bool SequenceMemory::Insert(Sequence& sequence, const CacheScope& scope, PrefixRole role,
                             const StateBlockPtr& logits) {
   if (!prefixes_.enabled() || sequence.tokens().empty() ||
       prefixes_.InMemory(sequence.tokens(), scope, logits != nullptr)) {
@@ -155,7 +155,7 @@ bool SequenceMemory::Insert(Sequence& sequence, const CacheScope& scope,
     return false;
   Snapshot snapshot = std::move(sequence).Save();
   snapshot.logits = logits;
-  prefixes_.Add(std::move(snapshot), scope);
+  prefixes_.Add(std::move(snapshot), scope, role);
   return true;
 }
 

@@ -74,7 +74,8 @@ class SequenceMemory {
   void SwapOut(Sequence& sequence, const MemorySize& held);
   bool SwapIn(Sequence& sequence);
   // Moves `sequence` into the prefix cache, unless that has it already or is switched off.
-  bool Insert(Sequence& sequence, const CacheScope& scope, const StateBlockPtr& logits);
+  bool Insert(Sequence& sequence, const CacheScope& scope, PrefixRole role,
+              const StateBlockPtr& logits);
 
  private:
   MemorySize Unavailable() const { return reserved_ + MemorySize{held_->load()}; }

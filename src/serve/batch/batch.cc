@@ -184,8 +184,8 @@ void Batch::Submit(size_t index, bool alone) {
   const bool among_last = waiting_ < engine_options_.max_sequences;
   const auto adjust = [&](size_t reply, Request& request) {
     request.keep_ends = among_last;
-    if (!among_last)
-      request.breakpoints = {running.group.replies()[reply].opening().marks.system_end};
+    if (!among_last) request.breakpoints.clear();
+    request.group = 0;
     request.draft_source =
         [this, key = Unfinished::Key(running.entry.key, reply)](std::span<const TokenId> answer) {
           return unfinished_.Continuation(key, answer);

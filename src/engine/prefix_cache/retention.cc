@@ -1,0 +1,79 @@
+#include "engine/prefix_cache/retention.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+namespace sluice {
+namespace {
+
+constexpr size_t kMaxRecords = 512;
+// How many prefixes may have each rank. The default cap on disk holds about 40 of K3's.
+constexpr std::array<size_t, 4> kMaxOfRank = {0, 4, 8, 32};
+// A conversation counts as live for this long after its last turn.
+constexpr std::chrono::hours kLiveTime(1);
+
+PrefixRanks::Rank RankOf(PrefixRole role) {
+  if (role >= PrefixRole::kPreempted) return PrefixRanks::kNeeded;
+  if (role >= PrefixRole::kFound) return PrefixRanks::kExpected;
+  return role == PrefixRole::kEnd ? PrefixRanks::kUseful : PrefixRanks::kSpare;
+}
+
+bool ServesOneTurn(PrefixRole role) {
+  return role == PrefixRole::kTurn || role == PrefixRole::kEnd || role == PrefixRole::kFound;
+}
+
+}  // namespace
+
+PrefixRanks::Rank PrefixRanks::Of(const PrefixId& id) const {
+  const auto found = above_spare.find(id);
+  return found == above_spare.end() ? kSpare : found->second;
+}
+
+Retention::Record& Retention::Touch(uint64_t scope_tag, std::span<const TokenId> tokens,
+                                    PrefixRole role, PrefixTime now) {
+  const PrefixId id = {scope_tag, TokensKey(tokens)};
+  if (const auto known = std::ranges::find(records_, id, &Record::id); known != records_.end()) {
+    records_.splice(records_.begin(), records_, known);
+  } else {
+    if (records_.size() == kMaxRecords) records_.pop_back();
+    records_.push_front({id, tokens.size(), role});
+  }
+  records_.front().used = now;
+  return records_.front();
+}
+
+void Retention::NoteSaved(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
+                          PrefixTime now) {
+  Record& saved = Touch(scope_tag, tokens, role, now);
+  saved.role = std::max(saved.role, role);
+  if (role != PrefixRole::kTurn) return;
+  for (Record& each : records_) {
+    if (each.id.scope_tag == scope_tag && each.positions < tokens.size() &&
+        ServesOneTurn(each.role) && each.id.tokens_key == TokensKey(tokens.first(each.positions)))
+      each.role = PrefixRole::kBranch;
+  }
+}
+
+void Retention::NoteUsed(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixTime now) {
+  PrefixRole& role = Touch(scope_tag, tokens, PrefixRole::kFound, now).role;
+  if (role == PrefixRole::kPreempted) {
+    role = PrefixRole::kBranch;
+  } else {
+    // A turn that fails is sent again, so its start is needed until it has saved a longer prefix.
+    role = ServesOneTurn(role) ? PrefixRole::kTurn : PrefixRole::kShared;
+  }
+}
+
+PrefixRanks Retention::Ranks(PrefixTime now) const {
+  PrefixRanks ranks;
+  std::array<size_t, kMaxOfRank.size()> counts = {};
+  for (const Record& each : records_) {
+    const PrefixRanks::Rank rank = RankOf(each.role);
+    if (each.used > now - kLiveTime && counts[rank]++ < kMaxOfRank[rank])
+      ranks.above_spare[each.id] = rank;
+  }
+  return ranks;
+}
+
+}  // namespace sluice
