@@ -95,6 +95,8 @@ CrowdTally RunCrowd(Engine& engine, uint64_t seed, size_t requests) {
                                       : 0;
          count > 0 && arrived < requests; --count) {
       Member& member = crowd[arrived++];
+      // Half of the requests are in two wide groups, and the others are each alone.
+      if (seed != 0) member.request.group = arrived % 2 == 0 ? 1 + arrived / 17 : 10 + arrived;
       member.ticket =
           scheduler.Submit(Recording(member.request, member.seen), [&member](Answer answer) {
             EXPECT_FALSE(member.answer);

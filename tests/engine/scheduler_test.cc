@@ -3,17 +3,11 @@
 #include "engine/crowd.h"
 #include "engine/requests.h"
 #include "engine/scheduler/decode_batch_policy.h"
+#include "engine/scheduler_fixture.h"
 #include "support/errors.h"
 
 namespace sluice::test {
 namespace {
-
-constexpr PrefixOptions kNoPrefixes = {.memory_bytes = 0, .disk_bytes = 0};
-
-// Leaves the engine's sequences only so many bytes.
-void LeaveRoom(MemoryBudget::Claim& claim, uint64_t bytes) {
-  claim.Resize({claim.room().host - bytes});
-}
 
 class Crowds : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Seed, Crowds, testing::Range(1, 7));
@@ -25,6 +19,7 @@ TEST_P(Crowds, ChangeNoBitColdOrAfterARestart) {
   for (int run = 0; run < 2; ++run) {
     Engine engine(Tiny(), {.threads = 2,
                            .pass_rows = seed % 3 == 0 ? size_t{37} : 0,
+                           .max_sequences = seed > 3 ? size_t{6} : 32,
                            .drafter = seed % 2 == 0 ? TinyDrafter() : "",
                            .prefixes = {.interval = 32},
                            .state_dir = state.path(),
@@ -43,36 +38,6 @@ TEST(Crowd, OfThirtyTwoAtOnceChangesNoBit) {
   EXPECT_EQ(tally.max_running, 32);
   EXPECT_EQ(tally.finished, 32);
 }
-
-class SchedulerTest : public testing::Test {
- protected:
-  void Open(EngineOptions options) {
-    options.threads = 2;
-    scheduler_.emplace(engine_.emplace(Tiny(), std::move(options)));
-  }
-
-  Scheduler::Ticket Submit(Request request) {
-    const size_t index = answers_.size();
-    answers_.emplace_back();
-    drawn_.push_back(0);
-    request.on_token = [this, index](TokenId) { ++drawn_[index]; };
-    return scheduler_->Submit(
-        std::move(request), [this, index](Answer answer) { answers_[index] = std::move(answer); });
-  }
-
-  void RunUntil(const std::function<bool()>& done) {
-    while (!done() && !scheduler_->idle()) scheduler_->Step();
-  }
-  void Run() {
-    RunUntil([] { return false; });
-  }
-
-  Engine reference_{Tiny(), {.threads = 1}};
-  std::optional<Engine> engine_;
-  std::optional<Scheduler> scheduler_;
-  std::vector<Answer> answers_;
-  std::vector<size_t> drawn_;
-};
 
 TEST_F(SchedulerTest, WaitingPromptsShareOneSweep) {
   Open({.store = {.expert_cache_bytes = 0, .prefetch = false}});

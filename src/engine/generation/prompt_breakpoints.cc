@@ -9,7 +9,7 @@ namespace sluice::api {
 namespace {
 
 // No format takes more tokens than this to close a message and open the answer.
-constexpr size_t kMaxMarkupTokens = 32;
+constexpr size_t kMaxMarkupTokens = 64;
 
 enum class Boundary { kNone, kSentence, kLine, kParagraph };
 

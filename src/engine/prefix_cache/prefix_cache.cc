@@ -86,6 +86,10 @@ std::list<PrefixCache::Entry>::const_iterator PrefixCache::Find(std::span<const 
   });
 }
 
+bool PrefixCache::IsStored(const PrefixId& id) const {
+  return std::ranges::count(entries_, id, &Entry::id) > 0 || (folder_ && folder_->Has(id));
+}
+
 bool PrefixCache::InMemory(std::span<const TokenId> tokens, const CacheScope& scope,
                            bool with_logits) const {
   const auto entry = Find(tokens, scope);

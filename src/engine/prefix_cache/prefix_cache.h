@@ -89,6 +89,7 @@ class PrefixCache {
   uint64_t TagOf(const CacheScope& scope) const;
   std::list<Entry>::const_iterator Find(std::span<const TokenId> tokens,
                                         const CacheScope& scope) const;
+  bool IsStored(const PrefixId& id) const;
   void Insert(Entry entry);
   // Returns the entry that memory can best do without, among those for which `may_go` is true.
   std::list<Entry>::const_iterator LeastNeeded(
@@ -102,7 +103,7 @@ class PrefixCache {
   const uint64_t memory_cap_bytes_;
   bool over_cap_ = false;
   uint64_t additions_ = 0;
-  Retention retention_;
+  Retention retention_{[this](const PrefixId& id) { return IsStored(id); }};
   PromptHistory history_;
   std::string tag_salt_;
   mutable std::map<CacheScope, uint64_t> tags_;  // Remembered, since each is slow to compute.

@@ -20,7 +20,8 @@ PrefixRanks::Rank RankOf(PrefixRole role) {
 }
 
 bool ServesOneTurn(PrefixRole role) {
-  return role == PrefixRole::kTurn || role == PrefixRole::kEnd || role == PrefixRole::kFound;
+  return role == PrefixRole::kTurn || role == PrefixRole::kEnd || role == PrefixRole::kFound ||
+         role == PrefixRole::kCrowdedOut;
 }
 
 }  // namespace
@@ -43,16 +44,29 @@ Retention::Record& Retention::Touch(uint64_t scope_tag, std::span<const TokenId>
   return records_.front();
 }
 
+// If more conversations take turns than the cache holds, each would evict the one that comes next,
+// and none would resume. So one that has lost its place does not take another's.
 void Retention::NoteSaved(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
                           PrefixTime now) {
+  if (role == PrefixRole::kTurn && !EndEarlierTurns(scope_tag, tokens))
+    role = PrefixRole::kCrowdedOut;
   Record& saved = Touch(scope_tag, tokens, role, now);
   saved.role = std::max(saved.role, role);
-  if (role != PrefixRole::kTurn) return;
+}
+
+bool Retention::EndEarlierTurns(uint64_t scope_tag, std::span<const TokenId> tokens) {
+  bool has_earlier = false, is_stored = false, others_came_since = false;
   for (Record& each : records_) {
     if (each.id.scope_tag == scope_tag && each.positions < tokens.size() &&
-        ServesOneTurn(each.role) && each.id.tokens_key == TokensKey(tokens.first(each.positions)))
+        ServesOneTurn(each.role) && each.id.tokens_key == TokensKey(tokens.first(each.positions))) {
       each.role = PrefixRole::kBranch;
+      has_earlier = true;
+      is_stored = is_stored || is_stored_(each.id);
+    } else if (!has_earlier && each.role == PrefixRole::kTurn) {
+      others_came_since = true;
+    }
   }
+  return !has_earlier || is_stored || !others_came_since;
 }
 
 void Retention::NoteUsed(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixTime now) {

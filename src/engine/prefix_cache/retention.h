@@ -3,6 +3,7 @@
 // evict another's. The caps evict the lowest rank first, and within a rank the least recently used.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 
@@ -12,13 +13,14 @@ namespace sluice {
 
 // Why a prefix is saved. Where several reasons apply, the last in this list counts.
 enum class PrefixRole {
-  kBranch,     // A later prompt might diverge here, for example by an edit of the last message.
-  kEnd,        // It ends an answer or a prompt, which the next turn may or may not repeat exactly.
-  kFound,      // An earlier process saved it, for a reason that its file does not tell.
-  kDeclared,   // It ends the system prompt, or the client has marked it.
-  kPreempted,  // A request that was preempted will go on from it.
-  kShared,     // Prompts have been seen to diverge here.
-  kTurn,       // It is the longest prefix that the conversation's next turn is sure to begin with.
+  kBranch,      // A later prompt might diverge here, for example by an edit of the last message.
+  kEnd,         // It ends an answer or a prompt, which the next turn may or may not repeat exactly.
+  kFound,       // An earlier process saved it, for a reason that its file does not tell.
+  kCrowdedOut,  // It would be kTurn, but the cache could not keep the last turn's until this one.
+  kDeclared,    // It ends the system prompt, or the client has marked it.
+  kPreempted,   // A request that was preempted will go on from it.
+  kShared,      // Prompts have been seen to diverge here.
+  kTurn,        // It is the longest prefix that the conversation's next turn is sure to begin with.
 };
 
 struct PrefixId {
@@ -40,6 +42,10 @@ struct PrefixRanks {
 // Only the engine's thread may use it.
 class Retention {
  public:
+  // `is_stored` tells whether the cache still has a prefix.
+  explicit Retention(std::function<bool(const PrefixId&)> is_stored)
+      : is_stored_(std::move(is_stored)) {}
+
   // A prefix in the role kTurn makes those of its conversation's earlier turns spare.
   void NoteSaved(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
                  PrefixTime now = PrefixTime::clock::now());
@@ -62,6 +68,11 @@ class Retention {
   Record& Touch(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
                 PrefixTime now);
 
+  // Makes the prefixes of the turns before `tokens` spare. Returns false if the cache has evicted
+  // them all for prefixes that are still needed.
+  bool EndEarlierTurns(uint64_t scope_tag, std::span<const TokenId> tokens);
+
+  std::function<bool(const PrefixId&)> is_stored_;
   std::list<Record> records_;  // The most recently used comes first.
 };
 

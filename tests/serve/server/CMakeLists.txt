@@ -1,7 +1,7 @@
 sluice_fuzzer(calls calls_fuzzer.cc sluice_protocols sluice_test_support)
 
 # End-to-end tests of the real binary, through the clients in requirements.txt.
-set(names anthropic crowd guards images openai privacy responses waiting)
+set(names anthropic crowd guards images openai prefixes privacy responses waiting)
 if(NOT SLUICE_SANITIZE)
   list(APPEND names memory page programs)
 endif()

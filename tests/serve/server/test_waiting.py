@@ -106,6 +106,14 @@ class Waiting(ServerCase):
         alone = server.json("/v1/completions", short)
         self.assertEqual(json.load(staying.getresponse())["choices"], alone["choices"])
 
+    def test_a_chat_is_answered_while_one_request_would_take_every_place(self):
+        server = self.serve("--max-sequences", 6, "--no-prefixes")
+        with contextlib.closing(server.send("/v1/completions", ENDLESS | {"n": 6})):
+            server.await_running(6)
+            answer = server.json("/v1/chat/completions", CHAT)
+            self.assertEqual(answer["usage"]["completion_tokens"], 2)
+            self.assertEqual(server.json("/status")["running"], 6)
+
     def test_a_half_done_prompt_is_taken_up_by_the_retry(self):
         server = self.serve(*self.slow("1500K"))
         body = {"prompt": list(range(200)), "max_tokens": 1}
