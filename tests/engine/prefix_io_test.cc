@@ -281,6 +281,19 @@ TEST_F(PrefixIoTest, AHeldWriteOverTheCapDelaysOnlyNewRequests) {
   EXPECT_EQ(Await(waiting), 3);
 }
 
+TEST_F(PrefixIoTest, ButNotAShortOneBesideAnotherClientsLongOne) {
+  Open({.memory_bytes = 0});
+  storage_.writes.Close();
+  Await(Submit(Ask({1, 2, 3}, 1)));
+  Request longer = Ask(RandomTokens(300, 2), 1), shorter = Ask({4, 5, 6}, 1);
+  longer.group = scheduler_->NewGroup();
+  shorter.group = scheduler_->NewGroup();
+  const Call& waiting = Submit(longer);
+  scheduler_->Step();
+  Await(Submit(shorter));
+  EXPECT_EQ(waiting.state(), Job::State::kWaiting);
+}
+
 // The budget holds only a few states, so the held writes soon have all that is left.
 TEST_F(PrefixIoTest, RequestsWaitForMemoryThatOnlyAWriteCanFree) {
   Open();

@@ -42,7 +42,7 @@ class PrefixCache {
   // Whether a read or a write is under way. Its memory cannot be freed until it ends.
   bool busy() const;
   // Whether the prefixes in memory exceed their cap, because the next to be evicted is not on disk
-  // yet. The caller should admit no request meanwhile, which bounds the writer's queue.
+  // yet. The caller should admit few requests meanwhile, which bounds the writer's queue.
   bool over_cap() const { return over_cap_; }
 
   // Returns the length of the longest prefix that `tokens` begin with, up to `max_length`. A prefix

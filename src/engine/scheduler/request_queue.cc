@@ -12,6 +12,8 @@ constexpr double kMaxPrefillDelaySeconds = 5;
 
 // So many jobs may take room that an older one is waiting for. Then it is that one's turn.
 constexpr size_t kMaxOvertakes = 32;
+// So many short requests need not wait while the prefixes of long ones are being written.
+constexpr size_t kMaxAdmittedOverCap = 4;
 
 // Returns how many rows of its prompt an admitted job has yet to get, outside the passes under way.
 size_t RowsToPrefill(const Job& job) {
@@ -79,6 +81,7 @@ bool RequestQueue::AdmitWaiting(const std::function<MemorySize()>& held,
   if (std::ranges::count(waiting_, refused_.lock()) == 0) refused_.reset();
   if (waiting_.empty() || 4 * running_.size() <= 3 * running_when_full_.value_or(0))
     running_when_full_.reset();
+  if (!prefixes_.over_cap()) admitted_over_cap_ = 0;
   if (waiting_.empty()) return false;
 
   Admission admission = {held, limit, Shares()};
@@ -120,8 +123,11 @@ RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& adm
   if (limit && ((!limit->takes_wide && shares.IsWide(group)) ||
                 job->UncachedTokens(prefixes_) > limit->max_rows))
     return Verdict::kSkipped;
+  const bool is_short = group != 0 && limit && !limit->takes_wide;
+  if (prefixes_.over_cap() && !(is_short && admitted_over_cap_ < kMaxAdmittedOverCap))
+    return Verdict::kStalled;
   // A waiting handover may be the very prefix that the job would start from.
-  if (prefixes_.over_cap() || !handovers_.empty()) return Verdict::kStalled;
+  if (!handovers_.empty()) return Verdict::kStalled;
   const size_t cached = LongestPrefix(*job), others = prompts.size();
   if (cached < job->tokens().size()) prompts.push_back(job->AsPrompt(cached));
   const size_t rows = RowsOf(PlanPrompts(prompts));
@@ -132,8 +138,8 @@ RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& adm
       memory_.SequenceSize(cached) + memory_.BlocksSize(memory_.states().shape().Blocks(rows)) +
       memory_.PassSize(rows + running_.size() + 1) + MemorySize{WorkingBytes(job->request())};
   // A short request's first job may use the room that is otherwise left for growth.
-  const bool is_urgent = group != 0 && shares.running(group) == 0 &&
-                         (limit ? !limit->takes_wide : shares.IsOwedPlace(group));
+  const bool is_urgent =
+      shares.running(group) == 0 && (limit ? is_short : shares.IsOwedPlace(group));
   const bool has_place = running_.size() < options_.max_sequences || shares.IsOwedPlace(group);
   const bool fits =
       running_.empty() || (has_place && (is_urgent ? memory_.Fits(held() + own_size)
@@ -148,6 +154,7 @@ RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& adm
   } else if (refused && shares.running(refused->group()) == 0) {
     ++overtakes_;
   }
+  admitted_over_cap_ += prefixes_.over_cap() ? 1 : 0;
   Promote(job);
   shares.NoteAdmitted(group);
   admitted_rows = rows;

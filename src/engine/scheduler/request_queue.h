@@ -94,6 +94,7 @@ class RequestQueue {
   // The oldest waiting job that found no room, and how many jobs have been admitted since.
   std::weak_ptr<Job> refused_;
   size_t overtakes_ = 0;
+  size_t admitted_over_cap_ = 0;      // Since the prefix cache last was within its cap.
   std::optional<Stopwatch> stalled_;  // The time for which jobs have waited for prefix files.
 };
 

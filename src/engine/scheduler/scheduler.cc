@@ -9,6 +9,8 @@ namespace {
 
 // A request counts as new, and may borrow time for side passes, until it has had so many passes.
 constexpr size_t kNewPasses = 16;
+// It counts as young, and pays less for them, until it has had so many.
+constexpr size_t kYoungPasses = 128;
 // Shorter prompts go ahead of one that has more rows than this, if they have an eighth of its rows.
 constexpr size_t kMaxSharedRows = 256;
 // Raise this with any change to the bits of a sequence's state, or to their layout.
@@ -19,6 +21,7 @@ constexpr uint64_t kArithmeticVersion = 3;
 size_t MaxMixedPrefillRows(size_t decoders) { return 16 + 4 * decoders; }
 
 bool IsNew(const JobPtr& job) { return job->group() != 0 && job->passes() < kNewPasses; }
+bool IsYoung(const JobPtr& job) { return job->group() != 0 && job->passes() < kYoungPasses; }
 
 // Leaves in `plan` the jobs that belong in a side pass of class `side`.
 void KeepSideJobs(BatchPlan& plan, SideClass side, size_t max_rows, const GroupShares& shares) {
@@ -145,12 +148,13 @@ void Scheduler::TrimPaused() {
   }
 }
 
-BatchPlan Scheduler::ReadyJobs() const {
+BatchPlan Scheduler::ReadyJobs(bool at_once) const {
   BatchPlan plan;
   const bool prefill = !queue_.delays_prefill();
   for (const JobPtr& job : JobsWithPlaces(queue_.running(), options_.max_sequences)) {
     if (job->decoding()) plan.decode_jobs.push_back(job);
-    if (job->prefilling() && prefill) plan.prefill_jobs.push_back(job);
+    if (job->prefilling() && (prefill || (at_once && job->group() != 0)))
+      plan.prefill_jobs.push_back(job);
   }
   return plan;
 }
@@ -232,7 +236,7 @@ bool Scheduler::StartSide(SideClass side, size_t max_rows, bool may_borrow, bool
     return false;
   const SideLimit limit = {std::min(max_rows, MaxPromptRows(side)), side != SideClass::kShort};
   queue_.Admit([this] { return Held(); }, limit);
-  BatchPlan plan = ReadyJobs();
+  BatchPlan plan = ReadyJobs(/*at_once=*/side == SideClass::kShort);
   if (!plan.empty()) KeepSideJobs(plan, side, limit.max_rows, queue_.Shares());
   const bool wanted = needs_prompt ? !plan.prefill_jobs.empty() : !plan.empty();
   try {
@@ -314,7 +318,7 @@ bool Scheduler::Launch(const BatchPlan& plan, std::optional<SideClass> side,
       std::ranges::any_of(jobs, [&](const JobPtr& job) { return shares.IsWide(job->group()); });
   PassPtr pass = std::make_unique<RunningBatch>(runner_, memory_, prefixes_, plan);
   if (!active_.empty()) active_.back().interrupted = true;
-  active_.push_back({std::move(pass), side, is_wide});
+  active_.push_back({std::move(pass), side, is_wide, std::ranges::any_of(jobs, IsYoung)});
   return true;
 }
 
@@ -331,7 +335,7 @@ void Scheduler::AdvanceActive() {
   Advance(active.pass, active.interrupted);
   const double seconds = watch.seconds();
   active.seconds += seconds;
-  credit_.NoteStep(active.side, seconds);
+  credit_.NoteStep(active.side, seconds, active.serves_young);
   if (active.pass) return;
   if (decodes && active.side == SideClass::kShort) credit_.NoteNarrowPass(active.seconds);
   if (decodes && !active.side && active.is_wide) credit_.NoteWidePass(active.seconds);

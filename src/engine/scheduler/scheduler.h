@@ -60,6 +60,7 @@ class Scheduler {
     PassPtr pass;
     std::optional<SideClass> side;  // Absent for a main pass.
     bool is_wide = false;           // Whether it has a job of a wide group.
+    bool serves_young = false;      // Whether it has a job that has had few passes.
     bool interrupted = false;       // Whether a side pass has run between its steps.
     double seconds = 0;             // The time of its own steps.
   };
@@ -83,7 +84,8 @@ class Scheduler {
   // with `for_arrivals` also for a short request.
   MemorySize SideReserve(size_t decoders, bool for_arrivals) const;
   // Returns a plan that has all jobs that are ready for a pass, and no rows yet.
-  BatchPlan ReadyJobs() const;
+  // With `at_once`, the prompts of groups do not wait for others that are about to be ready.
+  BatchPlan ReadyJobs(bool at_once = false) const;
   // Gives `plan` the prompt rows and drafts that fit beside `reserve`. Returns false if no row
   // fits. It leaves the plan empty if all its rows must wait for the prefix cache to free memory.
   bool Fit(BatchPlan& plan, const MemorySize& reserve);

@@ -8,7 +8,7 @@ namespace {
 // For each second of a longer pass, the side passes of one class may run for this long.
 constexpr double kSideShare = 1.0 / 3;
 // This is about one step of a pass, which a new request might otherwise have to wait for.
-constexpr double kMaxBorrowedSeconds = 0.5;
+constexpr double kMaxBorrowedSeconds = 0.25;
 
 }  // namespace
 
@@ -21,10 +21,10 @@ bool SideCredit::MayBorrow(SideClass side) const {
   return seconds_[Index(side)] > -kMaxBorrowedSeconds;
 }
 
-void SideCredit::NoteStep(std::optional<SideClass> side, double seconds) {
+void SideCredit::NoteStep(std::optional<SideClass> side, double seconds, bool serves_young) {
   const size_t own = side ? Index(*side) : seconds_.size();
   for (size_t i = 0; i < own; ++i) seconds_[i] += kSideShare * seconds;
-  if (side) seconds_[own] -= seconds;
+  if (side) seconds_[own] -= side == SideClass::kShort && serves_young ? seconds / 2 : seconds;
 }
 
 void SideCredit::NoteWidePass(double seconds) {

@@ -26,7 +26,8 @@ class SideCredit {
   bool MayBorrow(SideClass side) const;
 
   // Notes a step of a side pass of class `side`, or of a main pass. All smaller classes earn by it.
-  void NoteStep(std::optional<SideClass> side, double seconds);
+  // A short pass that `serves_young` requests pays half, since a short answer is soon over.
+  void NoteStep(std::optional<SideClass> side, double seconds, bool serves_young = false);
   // Notes a decode pass of kShort.
   void NoteNarrowPass(double seconds) { narrow_pass_seconds_ = seconds; }
   // Notes a decode pass with a wide group, which narrow groups may share. They earn only by the
