@@ -125,7 +125,9 @@ void AppendBlock(ContentPart block, ChatMessage& message) {
 }
 
 void WarnOfUnenforced(const Opening& opening, Warnings& warnings) {
-  (void)opening, (void)warnings;  // MERGE
+  if (!opening.grammar) return;
+  for (const std::string& place : opening.grammar->unenforced())
+    warnings.Add(fmt::format("This part of a schema is not enforced: {}", place));
 }
 
 }  // namespace sluice::api
