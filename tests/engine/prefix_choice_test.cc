@@ -37,8 +37,8 @@ class PrefixChoice : public SchedulerTest {
   // but the first. A first turn has 20 tokens, and each later one 12 more.
   std::vector<size_t> TakeTurns(
       size_t chats, const std::function<void()>& after_turn = [] {}) {
-    std::vector<Tokens> prompts;
-    for (size_t i = 0; i < chats; ++i) prompts.push_back(RandomTokens(20, i));
+    std::vector<Tokens> prompts(chats);
+    for (size_t i = 0; i < chats; ++i) prompts[i] = RandomTokens(20, i);
     std::vector<size_t> cached;
     for (size_t turn = 0; turn < 3 * chats; ++turn) {
       Tokens& prompt = prompts[turn % chats];

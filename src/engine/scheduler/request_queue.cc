@@ -107,10 +107,10 @@ bool RequestQueue::AdmitWaiting(const std::function<MemorySize()>& held,
   return false;
 }
 
-bool RequestQueue::MayOvertake(Job& job, const GroupShares& shares) const {
+bool RequestQueue::MayOvertake(Job& job, const GroupShares& shares, bool interrupts) const {
   const JobPtr refused = refused_.lock();
   if (refused && refused->group() == job.group()) return !running_when_full_;
-  if (refused && overtakes_ >= kMaxOvertakes) return false;
+  if (refused && !interrupts && overtakes_ >= kMaxOvertakes) return false;
   if (!running_when_full_ || shares.IsOwedPlace(job.group())) return true;
   return refused && !job.answering() &&
          4 * job.UncachedTokens(prefixes_) <= refused->UncachedTokens(prefixes_);
@@ -119,7 +119,8 @@ bool RequestQueue::MayOvertake(Job& job, const GroupShares& shares) const {
 RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& admission) {
   auto& [held, limit, shares, prompts, admitted_rows] = admission;
   const uint64_t group = job->group();
-  if (!MayOvertake(*job, shares)) return Verdict::kSkipped;
+  const bool interrupts = limit && limit->interrupts;
+  if (!MayOvertake(*job, shares, interrupts)) return Verdict::kSkipped;
   if (limit && ((!limit->takes_wide && shares.IsWide(group)) ||
                 job->UncachedTokens(prefixes_) > limit->max_rows))
     return Verdict::kSkipped;
@@ -151,7 +152,7 @@ RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& adm
   }
   if (const JobPtr refused = refused_.lock(); refused == job) {
     refused_.reset();
-  } else if (refused && shares.running(refused->group()) == 0) {
+  } else if (refused && !interrupts && shares.running(refused->group()) == 0) {
     ++overtakes_;
   }
   admitted_over_cap_ += prefixes_.over_cap() ? 1 : 0;

@@ -12,6 +12,8 @@ namespace sluice {
 struct SideLimit {
   size_t max_rows = 0;      // The limit on the rows of all its prompts together.
   bool takes_wide = false;  // Whether the jobs of wide groups may join.
+  // Whether a longer pass is under way, during which a long prompt could not be admitted anyway.
+  bool interrupts = false;
 };
 
 class RequestQueue {
@@ -64,7 +66,7 @@ class RequestQueue {
   // Returns true if it stopped early because of the prefix cache's reads or writes.
   bool AdmitWaiting(const std::function<MemorySize()>& held, const std::optional<SideLimit>& limit);
   // Whether `job` may be admitted although refused_ has not been.
-  bool MayOvertake(Job& job, const GroupShares& shares) const;
+  bool MayOvertake(Job& job, const GroupShares& shares, bool interrupts) const;
   Verdict TryToAdmit(const JobPtr& job, Admission& admission);
   // Deals with a job that has no room. It would add `own_size` to the memory in use.
   Verdict Refuse(const JobPtr& job, const Admission& admission, const MemorySize& own_size);

@@ -234,7 +234,8 @@ bool Scheduler::StartSide(SideClass side, size_t max_rows, bool may_borrow, bool
   if (borrows && std::ranges::none_of(queue_.running(), IsNew) &&
       std::ranges::none_of(queue_.waiting(), IsNew))
     return false;
-  const SideLimit limit = {std::min(max_rows, MaxPromptRows(side)), side != SideClass::kShort};
+  const SideLimit limit = {std::min(max_rows, MaxPromptRows(side)), side != SideClass::kShort,
+                           !active_.empty()};
   queue_.Admit([this] { return Held(); }, limit);
   BatchPlan plan = ReadyJobs(/*at_once=*/side == SideClass::kShort);
   if (!plan.empty()) KeepSideJobs(plan, side, limit.max_rows, queue_.Shares());
