@@ -1,5 +1,7 @@
 #include "engine/request.h"
 
+#include "base/refusal.h"
+
 namespace sluice {
 namespace {
 
@@ -25,7 +27,7 @@ void CheckRequest(const Request& request, const Checkpoint& checkpoint) {
   const size_t vocabulary = checkpoint.config.vocabulary;
   CheckSampling(request.sampling);
   if (request.max_tokens == size_t{0}) Fail(ErrorKind::kUsage, "ask for at least one token.");
-  if (request.prompt.empty()) Fail(ErrorKind::kInput, "the prompt is empty. Give it some text.");
+  if (request.prompt.empty()) RefuseInput("the prompt is empty. Give it some text.");
   for (const TokenId id : request.prompt) CheckId(id, vocabulary);
   for (size_t end = 0; const PlacedImage& each : request.images) {
     SLUICE_CHECK(std::exchange(end, each.end()) <= each.position && end <= request.prompt.size());
@@ -35,10 +37,10 @@ void CheckRequest(const Request& request, const Checkpoint& checkpoint) {
   const size_t further = request.max_tokens.value_or(1) - 1;
   if (request.prompt.size() + std::min(further, checkpoint.max_positions) >
       checkpoint.max_positions) {
-    Fail(ErrorKind::kInput,
-         "a prompt of {} tokens and {} more do not fit. This model takes at most {} positions. "
-         "Shorten the prompt, or ask for fewer tokens.",
-         request.prompt.size(), further + 1, checkpoint.max_positions);
+    RefuseInput(
+        "a prompt of {} tokens and {} more do not fit. This model takes at most {} positions. "
+        "Shorten the prompt, or ask for fewer tokens.",
+        request.prompt.size(), further + 1, checkpoint.max_positions);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "base/refusal.h"
 
 namespace sluice::api {
 
@@ -17,10 +17,10 @@ void TokenizedPrompt::Append(const TextProcessor& processor, const ChatPrompt& m
     // The length is checked before the ids are added, since a file of a hundred bytes may stand for
     // thousands of them.
     if (end > processor.max_positions()) {
-      Fail(ErrorKind::kInput,
-           "{} ends at token {}, and this model takes at most {}. Send fewer or smaller images, or "
-           "set --image-tokens.",
-           image->name(), end, processor.max_positions());
+      RefuseInput(
+          "{} ends at token {}, and this model takes at most {}. Send fewer or smaller images, or "
+          "set --image-tokens.",
+          image->name(), end, processor.max_positions());
     }
     ids.resize(end, config.placeholder);
   }
@@ -43,9 +43,8 @@ TokenizedPrompt TokenizePrompt(const TextProcessor& processor, std::vector<Token
   if (images.empty()) return {std::move(ids)};
   const TokenId placeholder = processor.vision_support().config().placeholder;
   if (const auto count = std::ranges::count(ids, placeholder); count != std::ssize(images)) {
-    Fail(ErrorKind::kInput,
-         "a raw prompt needs one <|media_pad|> (id {}) for each image: it has {} for {}.",
-         placeholder, count, images.size());
+    RefuseInput("a raw prompt needs one <|media_pad|> (id {}) for each image: it has {} for {}.",
+                placeholder, count, images.size());
   }
   ChatPrompt prompt = {std::move(ids)};
   for (size_t at = 0; at < prompt.ids.size(); ++at) {

@@ -10,6 +10,9 @@
 
 namespace sluice {
 
+// Shorter prompts go ahead of one that has more rows than this, if they have an eighth of its rows.
+inline constexpr size_t kMaxSharedRows = 256;
+
 // kShort has decode rows and short prompts. The rows of wide groups are at least kMedium.
 enum class SideClass { kShort, kMedium, kLong };
 

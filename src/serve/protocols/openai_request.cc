@@ -99,8 +99,8 @@ void ReadCompletions(const Field& body, const TextProcessor& processor,
     RefuseInput("{} prompts times n = {} is past the limit of {} choices.", prompts.size(),
                 query.replies_each, kMaxReplies);
   }
-  const std::shared_ptr<const Grammar> grammar =
-      TextGrammar(format.response_format, format.response_schema, reserve, format.response_schema_strict);
+  const std::shared_ptr<const Grammar> grammar = TextGrammar(
+      format.response_format, format.response_schema, reserve, format.response_schema_strict);
   for (const Field& prompt : prompts) {
     std::vector<TokenId> ids = prompt.Is(Json::Type::kString)
                                    ? processor.tokenizer().EncodePrompt(prompt.String())

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "text/grammar/grammar.h"
 
 namespace sluice {
@@ -37,20 +37,20 @@ class Budget {
   void Spend(size_t steps) {
     schema_steps_ += steps;
     if (schema_steps_ <= kMaxSchemaSteps) return;
-    Fail(ErrorKind::kInput, "the schemas are too large: they need over {} steps. Simplify them.",
-         kMaxSchemaSteps);
+    RefuseInput("the schemas are too large: they need over {} steps. Simplify them.",
+                kMaxSchemaSteps);
   }
   void SpendOnAutomata(size_t steps) {
     automaton_steps_ += steps;
     if (automaton_steps_ <= kMaxAutomatonSteps) return;
-    Fail(ErrorKind::kInput, "the patterns together need over {} steps", kMaxAutomatonSteps);
+    RefuseInput("the patterns together need over {} steps", kMaxAutomatonSteps);
   }
   void Take(size_t bytes) {
     const size_t before = this->bytes();
     bytes_ += bytes;
     if (bytes_ > kMaxBytes) {
-      Fail(ErrorKind::kInput, "the schemas are too large: they need over {} MB. Simplify them.",
-           kMaxBytes / 1'000'000);
+      RefuseInput("the schemas are too large: they need over {} MB. Simplify them.",
+                  kMaxBytes / 1'000'000);
     }
     if (reserve_ && this->bytes() != before) reserve_(this->bytes());
   }

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "base/utf8.h"
 
 namespace sluice {
@@ -89,8 +89,7 @@ size_t Grammar::compiling_bytes() const {
 
 Grammar::Id Grammar::Add(Node node) {
   if (nodes_.size() == kMaxNodes) {
-    Fail(ErrorKind::kInput, "the schemas are too large: they need over {} states. Simplify them.",
-         kMaxNodes);
+    RefuseInput("the schemas are too large: they need over {} states. Simplify them.", kMaxNodes);
   }
   if (reserve_ && nodes_.size() % kNodesPerReservation == 0) reserve_(compiling_bytes());
   nodes_.push_back(node);

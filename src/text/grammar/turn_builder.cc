@@ -23,16 +23,17 @@ TurnBuilder::Id TurnBuilder::AnyCall(const ChatRequest& request,
   for (const Json* tool : tools) {
     const Json& function = (*tool)["function"];
     const std::string& name = function["name"].text();
-    if (name.empty() || (request.tool_choice == ToolChoice::kNamed && name != request.named_tool))
-      continue;
+    if (name.empty() || !request.MayCall(name)) continue;
     calls.push_back(Call(name, {.json = function["parameters"],
                                 .name = fmt::format("tool {}: parameters", QuoteJson(name)),
                                 .strict = function["strict"].is_true(),
                                 .list_prefix = "tools." + name}));
   }
   if (calls.empty() && request.ForcesCall()) {
-    Fail(ErrorKind::kInput, "tool_choice asks for {}, but tools has no such function.",
-         request.named_tool.empty() ? "a call" : QuoteJson(request.named_tool));
+    throw Refusal(
+        fmt::format("tool_choice asks for {}, but tools has no such function.",
+                    request.named_tool.empty() ? "a call" : QuoteJson(request.named_tool)),
+        "tool_choice asks for a function that tools lacks.");
   }
   return g_.Choice(std::move(calls));
 }

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "text/chat/chat_request.h"
 #include "text/grammar/schema_compiler.h"
 
@@ -29,7 +29,7 @@ class TurnBuilder {
   virtual Id Response(const ChatRequest& request, std::span<const Json* const> tools) = 0;
 
   std::shared_ptr<const Grammar> Finish(Id start) {
-    if (!g_.Finish(start)) Fail(ErrorKind::kInput, "no answer fits the request's constraints.");
+    if (!g_.Finish(start)) RefuseInput("no answer fits the request's constraints.");
     return std::make_shared<const Grammar>(std::move(g_));
   }
 

@@ -1,5 +1,6 @@
 #include "text/grammar/turn_grammar.h"
 
+#include "base/refusal.h"
 #include "text/chat/calls/json_calls.h"
 #include "text/grammar/turn_builder.h"
 
@@ -89,14 +90,14 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
                                            const ReserveMemory& reserve) {
   const std::vector<const Json*> tools = request.AllTools();
   if (tools.empty() && request.ForcesCall())
-    Fail(ErrorKind::kInput, "tool_choice asks for a call, but there are no tools.");
+    RefuseInput("tool_choice asks for a call, but there are no tools.");
   const bool limits_response = request.LimitsResponse();
   const bool thinking = request.StartsInReasoning();
   if (!limits_response && !(thinking && request.thinking_budget)) return nullptr;
   if (request.prefill) {
-    Fail(ErrorKind::kInput,
-         "a partial message cannot be continued under response_format, tool_choice, strict tools "
-         "or a thinking budget.");
+    RefuseInput(
+        "a partial message cannot be continued under response_format, tool_choice, strict tools "
+        "or a thinking budget.");
   }
   const std::unique_ptr<TurnBuilder> builder = MakeBuilder(syntax, reserve);
   const Grammar::Id response =

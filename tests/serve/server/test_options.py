@@ -108,7 +108,7 @@ class Options(PromptCase):
             r"messages.0..role must be system": {"messages": [{"role": "secret"}]},
             r"content.0. has a type that the model": {"messages": user([{"type": "secret"}])},
             r"each key of logit_bias": ASKING | {"logit_bias": {"secret": "secret"}},
-            r"a schema.*pattern": ASKING | {"response_format": strict},
+            r"a schema's pattern cannot": ASKING | {"response_format": strict},
             r"tool_choice asks for": ASKING | named,
             r"maximum context length is 200": {"messages": user("secret " * 200)},
             r"Invalid JSON at offset 1": b"{secret",

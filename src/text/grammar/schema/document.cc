@@ -26,9 +26,13 @@ void SchemaDocument::CannotEnforce(const Schema& schema, std::string_view keywor
     path.insert(0, each->step);
   if (source_.strict) {
     if (reason.ends_with('.')) reason.remove_suffix(1);
-    if (keyword.empty()) Fail(ErrorKind::kInput, "{}{}: {}.", source_.name, path, reason);
-    Fail(ErrorKind::kInput, "{}{}: the keyword {} cannot be enforced: {}.", source_.name, path,
-         QuoteJson(keyword), reason);
+    const std::string fault =
+        keyword.empty() ? ""
+                        : fmt::format("the keyword {} cannot be enforced: ", QuoteJson(keyword));
+    // The path and the reason may quote the schema, while the keyword is one of the standard's.
+    throw Refusal(
+        fmt::format("{}{}: {}{}.", source_.name, path, fault, reason),
+        fmt::format("a schema's {} cannot be enforced.", keyword.empty() ? "part" : keyword));
   }
   budget_.Spend(1 + path.size() / 16);
   path = fmt::format("{}{}{}{}", source_.list_prefix, path, keyword.empty() ? "" : ".", keyword);

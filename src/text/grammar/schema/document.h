@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/refusal.h"
 #include "text/grammar/budget.h"
 #include "text/grammar/regex/pattern.h"
 #include "text/grammar/schema/schema.h"
@@ -24,7 +25,8 @@ struct SchemaSource {
   std::string list_prefix;
 
   [[noreturn]] void Refuse(std::string_view reason) const {
-    Fail(ErrorKind::kInput, "{}: {}.", name, reason);
+    throw Refusal(fmt::format("{}: {}.", name, reason),
+                  "a schema allows no value, or none that the chat format can write.");
   }
 };
 

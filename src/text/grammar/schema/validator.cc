@@ -5,6 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "base/refusal.h"
+
 namespace sluice {
 namespace {
 
@@ -34,8 +36,8 @@ bool SchemaValidator::Fits(const Json& value, const Schema* schema, Reading read
   if (schema == nullptr) return true;
   if (schema->incomplete && reading == Reading::kWide) return false;
   if (++depth_ > kMaxValidationDepth) {
-    Fail(ErrorKind::kInput, "a value of enum or const passes through over {} nested schemas.",
-         kMaxValidationDepth);
+    RefuseInput("a value of enum or const passes through over {} nested schemas.",
+                kMaxValidationDepth);
   }
   const auto fits = [&](const Schema* part) { return Fits(value, part, reading); };
   const auto fits_one = [&](const auto& each) { return FitsAlternatives(value, each, reading); };
