@@ -26,7 +26,7 @@ from jsonschema import ValidationError, validators  # type: ignore
 
 # A small model would otherwise seldom end a string, a number or a list.
 BRIEF = {
-    str(byte): bias for text, bias in [(b'"]}', 20), (b",", 17), (b"@:.", 12)] for byte in text
+    str(byte): bias for text, bias in [(b'"]}', 20), (b",", 9), (b"@:.", 14)] for byte in text
 }
 
 
