@@ -25,9 +25,7 @@ from typing import Any
 from jsonschema import ValidationError, validators  # type: ignore
 
 # A small model would otherwise seldom end a string, a number or a list.
-BRIEF = {
-    str(byte): bias for text, bias in [(b'"]}', 20), (b",", 9), (b"@:.", 14)] for byte in text
-}
+BRIEF = {str(byte): bias for text, bias in [(b'"]}', 20), (b",", 9), (b"@:.", 14)] for byte in text}
 
 
 def exact_multiple(_: Any, divisor: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
