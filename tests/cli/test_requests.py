@@ -102,7 +102,7 @@ class Fields(BatchCase):
             return chat(f"{parameters} {strict}", "Hi", tools=tools, tool_choice="required")
 
         never = {"properties": {"a": {"type": "integer", "enum": ["1"]}}, "required": ["a"]}
-        odd = [never, {"properties": {}, "required": None}, {"properties": []}]
+        odd = [never, {"properties": {}, "required": 1}, {"properties": []}]
         self.choices(*(ask(each, False) for each in odd))
         for body in self.ask(*(ask(each, True) for each in odd)):
             self.assertIn('tool "f": parameters', body["error"]["message"])
