@@ -105,10 +105,11 @@ function(sluice_simd_source source)
   endif()
 endfunction()
 
-# sluice_test(NAME [THREADED] [GPU] SOURCES ... LIBRARIES ...) makes NAME_test.
-# ThreadSanitizer runs the THREADED ones. Only the GPU ones are shown a GPU.
+# sluice_test(NAME [THREADED] [GPU] [LONG] SOURCES ... LIBRARIES ...) makes NAME_test.
+# ThreadSanitizer runs the THREADED ones. Only the GPU ones are shown a GPU. The LONG ones start
+# first, or they would leave the other cores idle at the end.
 function(sluice_test name)
-  cmake_parse_arguments(ARG "THREADED;GPU" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(ARG "THREADED;GPU;LONG" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${ARG_LIBRARIES} sluice_test_support GTest::gmock_main)
   sluice_unoptimised(${name}_test test)
@@ -118,6 +119,9 @@ function(sluice_test name)
     add_dependencies(threaded_tests ${name}_test)
   endif()
   set(properties TIMEOUT 600 LABELS ${label})
+  if(ARG_LONG)
+    list(APPEND properties COST 150)
+  endif()
   if(NOT ARG_GPU)
     # A list cannot pass through here, so each of the two properties sets one variable.
     list(APPEND properties ENVIRONMENT CUDA_VISIBLE_DEVICES=

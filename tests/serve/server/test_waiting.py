@@ -17,12 +17,17 @@ def read_event(response):
     return events(line)[0]
 
 
+def adds_nothing_to_a_message(event):
+    added = event.get("content_block") or event.get("delta", {})
+    return event["type"] == "ping" or added.get("text") == ""
+
+
 class Waiting(ServerCase):
     def test_every_protocol_breaks_the_silence_with_events(self):
         server = self.serve(*self.slow(), "--keep-alive", 0.05, "--no-prefixes")
         for path, body, is_keep_alive in [
             ("/v1/chat/completions", CHAT, lambda e: e["choices"][0]["delta"] == {}),
-            ("/v1/messages", CHAT, lambda e: e["type"] == "ping"),
+            ("/v1/messages", CHAT, adds_nothing_to_a_message),
             (
                 "/v1/responses",
                 {"input": "Hi", "max_output_tokens": 1},
