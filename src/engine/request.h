@@ -34,8 +34,10 @@ struct Request {
   std::shared_ptr<LogitsProcessor> logits_processor;
   // The lengths at which the prefix cache saves the prompt, since later ones may diverge there.
   std::vector<size_t> breakpoints;
-  // More breakpoints, which end what other conversations are expected to share.
-  std::vector<size_t> declared_breakpoints;
+  // More breakpoints: the end of the system prompt, which other conversations may share, and the
+  // ends of what the client says that they will share.
+  size_t system_end = 0;
+  std::vector<size_t> marked_breakpoints;
   // The breakpoint from which the next turn is sure to go on. 0 stands for the end of the prompt.
   size_t turn_end = 0;
   // Returns the position after `from`, and at most `to`, where a paragraph, a line or a sentence of

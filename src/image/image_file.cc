@@ -1,7 +1,12 @@
 #include "image/image_file.h"
 
 #include <algorithm>
+#include <deque>
+#include <span>
+#include <utility>
 
+#include "base/digest.h"
+#include "base/mutex.h"
 #include "base/refusal.h"
 #include "image/codec.h"
 
@@ -20,6 +25,42 @@ const image::Codec& CodecOf(std::string_view file) {
   const char* kind = has(0, "%PDF") ? "a PDF, " : has(4, "ftyp") ? "HEIC, AVIF or a video, " : "";
   Fail(ErrorKind::kInput, "is {}not a PNG, JPEG, WebP or GIF image. Convert it to one of those.",
        kind);
+}
+
+// The files whose pixels have turned out to be damaged. Only decoding shows that, and a client
+// sends an image again with every turn, so the next time such a file is refused when it is opened.
+class DamagedFiles {
+ public:
+  void Add(std::string_view file) {
+    constexpr size_t kMaxFiles = 1024;
+    const MutexLock lock(mutex_);
+    if (files_.size() == kMaxFiles) files_.pop_front();
+    files_.emplace_back(file.size(), DigestOf(file));
+  }
+
+  bool Has(std::string_view file) const {
+    const MutexLock lock(mutex_);
+    // The sizes spare nearly every other file the hashing.
+    return std::ranges::count(files_, file.size(), &Key::first) > 0 &&
+           std::ranges::count(files_, Key(file.size(), DigestOf(file))) > 0;
+  }
+
+ private:
+  using Key = std::pair<size_t, std::string>;
+
+  static std::string DigestOf(std::string_view file) {
+    Digest digest;
+    digest.Add(std::as_bytes(std::span(file)));
+    return digest.Finish();
+  }
+
+  mutable Mutex mutex_;
+  std::deque<Key> files_ SLUICE_GUARDED_BY(mutex_);
+};
+
+DamagedFiles& KnownDamaged() {
+  static DamagedFiles files;
+  return files;
 }
 
 // Runs `work`, and puts `name` in front of the message of any kInput error.
@@ -48,6 +89,7 @@ ImageFile::ImageFile(std::string name, std::string bytes)
            size_.width, size_.height, kMaxImageSide, kMaxImagePixels / 1'000'000);
     }
     if (!header.has_end) image::FailTruncated();
+    if (KnownDamaged().Has(bytes_)) image::FailDamaged("its data is damaged");
     orientation_ = header.orientation;
     // The upright copy is made after the library has freed its own memory.
     const size_t copy_bytes_per_pixel = orientation_.upright() ? 0 : Pixels::kChannels;
@@ -58,7 +100,12 @@ ImageFile::ImageFile(std::string name, std::string bytes)
 
 Pixels ImageFile::Decode() const {
   Pixels pixels(size_);
-  WithNameInErrors(name_, [&] { codec_->decode(bytes_, pixels); });
+  try {
+    WithNameInErrors(name_, [&] { codec_->decode(bytes_, pixels); });
+  } catch (const Refusal&) {
+    KnownDamaged().Add(bytes_);
+    throw;
+  }
   if (orientation_.upright()) return pixels;
   return image::TurnUpright(pixels, orientation_);
 }

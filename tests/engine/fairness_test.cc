@@ -93,6 +93,15 @@ TEST_F(Fairness, AShortPromptOvertakesQueuedLongOnes) {
   EXPECT_EQ(scheduler_->passes(), 3) << "the queued ones still share a pass";
 }
 
+TEST_F(Fairness, AlsoIfLongPromptsHaveEveryPlace) {
+  Open({.max_sequences = 2});
+  for (int i = 0; i < 3; ++i) Client(Ask(RandomTokens(200, i), 1));
+  RunUntilUnderWay();
+  RunUntilAnswered(Client(Ask({1, 2, 3}, 1)));
+  EXPECT_EQ(drawn_[0] + drawn_[1] + drawn_[2], 0);
+  ExpectAnswersAsAlone();
+}
+
 TEST_F(Fairness, AndOneThatArrivesWithItOrTakesSeveralPasses) {
   Open({.pass_rows = 150});
   Client(Ask(RandomTokens(300, 1), 1));

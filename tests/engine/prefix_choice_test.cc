@@ -125,6 +125,29 @@ TEST_F(PrefixChoice, ASharedDocumentOutlastsTheQuestionsAboutIt) {
   EXPECT_THAT(cached, ElementsAre(0, 0, 70, 70, 70, 70));
 }
 
+TEST_F(PrefixChoice, ASharedSystemPromptDoesNotCostAConversationItsState) {
+  OpenWith({.memory_bytes = 0, .disk_bytes = RoomFor(2)});
+  std::vector<Tokens> prompts = {RandomTokens(8, 1) + RandomTokens(12, 2),
+                                 RandomTokens(8, 1) + RandomTokens(12, 3)};
+  std::vector<size_t> cached;
+  for (size_t turn = 0; turn < 6; ++turn) {
+    Request request = Ask(prompts[turn % 2], 1);
+    request.system_end = 8;
+    cached.push_back(Cached(request));
+    prompts[turn % 2] = prompts[turn % 2] + RandomTokens(10, 100 + turn);
+  }
+  EXPECT_THAT(cached, ElementsAre(0, 8, 20, 20, 30, 30));
+}
+
+TEST_F(PrefixChoice, AMarkedDocumentEvictsSingleQuestionsFromBefore) {
+  OpenWith({.memory_bytes = 0, .disk_bytes = RoomFor(3)});
+  for (size_t i = 0; i < 4; ++i) Cached(Ask(RandomTokens(10, 10 + i), 1));
+  Request marked = Ask(document_ + Tokens{300}, 1);
+  marked.marked_breakpoints = {document_.size()};
+  Cached(marked);
+  EXPECT_EQ(Cached(Ask(document_ + Tokens{301}, 1)), document_.size());
+}
+
 TEST(Retention, ForgetsConversationsThatHaveEnded) {
   Retention retention([](const PrefixId&) { return true; });
   const PrefixTime now = PrefixTime::clock::now();

@@ -38,6 +38,17 @@ size_t EndOfPart(const ChatFormat& format, ChatRequest& chat, ChatMessage& messa
   return end;
 }
 
+// A chat with the same tools and another system prompt diverges from `prompt` after the tools, if
+// the format puts them first.
+size_t EndOfTools(const ChatFormat& format, const ChatRequest& chat,
+                  const TokenizedPrompt& prompt) {
+  const ChatRequest probe = {
+      .messages = {{Role::kSystem, {kProbeText}}, {Role::kUser, {kProbeText}}},
+      .effort = chat.effort,
+      .tools = chat.tools};
+  return std::max<size_t>(CommonTokens(prompt, format.Compose(probe)), 1) - 1;
+}
+
 }  // namespace
 
 std::vector<CacheMark> FindCacheMarks(const ChatFormat& format, ChatRequest& chat,
@@ -52,6 +63,7 @@ std::vector<CacheMark> FindCacheMarks(const ChatFormat& format, ChatRequest& cha
         marks.push_back({end, part + 1 == message->content.size()});
     }
   }
+  if (chat.tools_end_shared_prefix) marks.push_back({EndOfTools(format, chat, prompt)});
   std::ranges::sort(marks, {}, &CacheMark::position);
   return marks;
 }

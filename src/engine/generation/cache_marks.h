@@ -15,8 +15,9 @@ struct CacheMark {
   bool ends_message = false;  // Whether the part is the last of its message.
 };
 
-// Returns the last kMaxCacheMarks marks of `chat`, in the order of their positions. `prompt` must
-// be what TokenizePrompt makes of `chat`, which is changed only for the duration of the call.
+// Returns the last kMaxCacheMarks marks of `chat`'s messages, and any of its tools, in the order of
+// their positions. `prompt` must be what TokenizePrompt makes of `chat`, which is changed only for
+// the duration of the call.
 std::vector<CacheMark> FindCacheMarks(const ChatFormat& format, ChatRequest& chat,
                                       const TokenizedPrompt& prompt);
 

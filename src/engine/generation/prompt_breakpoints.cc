@@ -63,10 +63,10 @@ void SetBreakpoints(const TextProcessor& processor, const Opening& opening, Requ
       request.keep_prompt = turn.history_end != 0;
       turn.history_end = mark.position;
     } else {
-      request.declared_breakpoints.push_back(mark.position);
+      request.marked_breakpoints.push_back(mark.position);
     }
   }
-  request.declared_breakpoints.push_back(turn.system_end);
+  request.system_end = turn.system_end;
   request.breakpoints = {turn.last_message, turn.history_end};
   request.turn_end = turn.history_end;
   // A breakpoint after the last image serves another question about the same images.

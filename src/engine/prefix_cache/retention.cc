@@ -44,29 +44,58 @@ Retention::Record& Retention::Touch(uint64_t scope_tag, std::span<const TokenId>
   return records_.front();
 }
 
-// If more conversations take turns than the cache holds, each would evict the one that comes next,
-// and none would resume. So one that has lost its place does not take another's.
 void Retention::NoteSaved(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
                           PrefixTime now) {
-  if (role == PrefixRole::kTurn && !EndEarlierTurns(scope_tag, tokens))
-    role = PrefixRole::kCrowdedOut;
+  if (role == PrefixRole::kTurn) {
+    const std::vector<Record*> prefixes = PrefixesOf(scope_tag, tokens);
+    if (WasCrowdedOut(prefixes)) role = PrefixRole::kCrowdedOut;
+    DemoteForTurn(prefixes, tokens.size());
+  }
   Record& saved = Touch(scope_tag, tokens, role, now);
   saved.role = std::max(saved.role, role);
 }
 
-bool Retention::EndEarlierTurns(uint64_t scope_tag, std::span<const TokenId> tokens) {
-  bool has_earlier = false, is_stored = false, others_came_since = false;
+std::vector<Retention::Record*> Retention::PrefixesOf(uint64_t scope_tag,
+                                                      std::span<const TokenId> tokens) {
+  std::vector<Record*> prefixes;
   for (Record& each : records_) {
     if (each.id.scope_tag == scope_tag && each.positions < tokens.size() &&
-        ServesOneTurn(each.role) && each.id.tokens_key == TokensKey(tokens.first(each.positions))) {
-      each.role = PrefixRole::kBranch;
-      has_earlier = true;
-      is_stored = is_stored || is_stored_(each.id);
-    } else if (!has_earlier && each.role == PrefixRole::kTurn) {
-      others_came_since = true;
+        (ServesOneTurn(each.role) || each.role == PrefixRole::kShared) &&
+        each.id.tokens_key == TokensKey(tokens.first(each.positions)))
+      prefixes.push_back(&each);
+  }
+  return prefixes;
+}
+
+// If more conversations take turns than the cache holds, each would evict the one that comes next,
+// and none would resume. So one that has lost its place does not take another's.
+bool Retention::WasCrowdedOut(std::span<Record* const> prefixes) const {
+  const Record* last_turn = nullptr;
+  for (const Record* each : prefixes) {
+    if (!ServesOneTurn(each->role)) continue;
+    if (is_stored_(each->id)) return false;
+    if (last_turn == nullptr) last_turn = each;
+  }
+  if (last_turn == nullptr) return false;
+  for (const Record& each : records_) {
+    if (&each == last_turn) break;
+    if (each.role == PrefixRole::kTurn) return true;
+  }
+  return false;
+}
+
+// A shared prefix stays as needed as a turn only while the prompts are single short questions
+// about it.
+void Retention::DemoteForTurn(std::span<Record* const> prefixes, size_t turn_positions) {
+  const bool goes_on =
+      std::ranges::any_of(prefixes, [](const Record* each) { return ServesOneTurn(each->role); });
+  for (Record* each : prefixes) {
+    if (ServesOneTurn(each->role)) {
+      each->role = PrefixRole::kBranch;
+    } else if (goes_on || turn_positions >= 2 * each->positions) {
+      each->role = PrefixRole::kDeclared;
     }
   }
-  return !has_earlier || is_stored || !others_came_since;
 }
 
 void Retention::NoteUsed(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixTime now) {

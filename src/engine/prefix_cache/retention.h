@@ -6,6 +6,8 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <span>
+#include <vector>
 
 #include "engine/prefix_cache/prefix_file.h"
 
@@ -17,9 +19,9 @@ enum class PrefixRole {
   kEnd,         // It ends an answer or a prompt, which the next turn may or may not repeat exactly.
   kFound,       // An earlier process saved it, for a reason that its file does not tell.
   kCrowdedOut,  // It would be kTurn, but the cache could not keep the last turn's until this one.
-  kDeclared,    // It ends the system prompt, or the client has marked it.
+  kDeclared,    // It ends the system prompt, or is shared by conversations that go on.
   kPreempted,   // A request that was preempted will go on from it.
-  kShared,      // Prompts have been seen to diverge here.
+  kShared,      // Prompts have been seen to diverge here, or the client says that they will.
   kTurn,        // It is the longest prefix that the conversation's next turn is sure to begin with.
 };
 
@@ -68,9 +70,13 @@ class Retention {
   Record& Touch(uint64_t scope_tag, std::span<const TokenId> tokens, PrefixRole role,
                 PrefixTime now);
 
-  // Makes the prefixes of the turns before `tokens` spare. Returns false if the cache has evicted
-  // them all for prefixes that are still needed.
-  bool EndEarlierTurns(uint64_t scope_tag, std::span<const TokenId> tokens);
+  // Returns the records of the earlier turns and the shared prefixes that `tokens` begin with, in
+  // the order of `records_`.
+  std::vector<Record*> PrefixesOf(uint64_t scope_tag, std::span<const TokenId> tokens);
+  // Whether the cache has evicted all of a conversation's earlier turns for those of others.
+  bool WasCrowdedOut(std::span<Record* const> prefixes) const;
+  // Makes a conversation's earlier turns spare, and lets its new one outrank what it shares.
+  static void DemoteForTurn(std::span<Record* const> prefixes, size_t turn_positions);
 
   std::function<bool(const PrefixId&)> is_stored_;
   std::list<Record> records_;  // The most recently used comes first.

@@ -34,12 +34,13 @@ void SaveNear(Breakpoints& breakpoints, size_t position, size_t computed, size_t
 
 Breakpoints FixedBreakpoints(const Request& request, size_t interval) {
   std::vector<size_t> all = request.breakpoints;
-  all.insert(all.end(), request.declared_breakpoints.begin(), request.declared_breakpoints.end());
+  all.push_back(request.system_end);
+  all.insert(all.end(), request.marked_breakpoints.begin(), request.marked_breakpoints.end());
   const size_t length = request.prompt.size();
   // Doubling keeps a growing conversation's breakpoints in the same places.
   while (length / interval > kMaxIntervalBreakpoints) interval *= 2;
   for (size_t at = interval; at < length; at += interval) all.push_back(at);
-  return {std::move(all)};
+  return {std::move(all), request.marked_breakpoints};
 }
 
 void AddForWaiting(Breakpoints& breakpoints, std::span<const size_t> common_lengths,
@@ -68,6 +69,11 @@ void AddForDivergence(Breakpoints& breakpoints, const Request& request, size_t d
   SaveNear(breakpoints, end, computed, kMinSparedTokens);
   const bool added = breakpoints.all.size() > before;
   SaveNear(breakpoints, divergence, computed, added ? kMinSharedTokens : kMinSparedTokens);
+  // The questions may have whole sentences in common, so a spare state covers a wrong guess.
+  const size_t early = divergence - searched;
+  if (early + kMinSharedTokens <= end &&
+      early >= SavedBefore(breakpoints, early, computed) + 2 * searched)
+    breakpoints.all.push_back(early);
 }
 
 }  // namespace sluice

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "engine/scheduler/side_credit.h"
+
 namespace sluice {
 namespace {
 
@@ -48,6 +50,15 @@ size_t GroupShares::MostRunning() const {
   size_t most = 0;
   for (const auto& [group, count] : counts_) most = std::max(most, count.running);
   return most;
+}
+
+std::vector<JobPtr> WithoutLongPrompts(std::vector<JobPtr> running) {
+  std::erase_if(running, [](const JobPtr& job) {
+    if (job->state() == Job::State::kInBatch) return !job->answering();
+    return job->prefilling() &&
+           job->tokens().size() > job->computed() + MaxPromptRows(SideClass::kShort);
+  });
+  return running;
 }
 
 std::vector<JobPtr> JobsWithPlaces(const std::vector<JobPtr>& running, size_t max_sequences) {

@@ -40,6 +40,10 @@ class GroupShares {
   std::map<uint64_t, Count> counts_;
 };
 
+// Returns the `running` jobs that may be in a short side pass, now or soon. Those whose prompt
+// is long, or is in another pass, cannot, so they take none of its places.
+std::vector<JobPtr> WithoutLongPrompts(std::vector<JobPtr> running);
+
 // Returns, in order, the `max_sequences` of the `running` jobs that have places. The groups choose
 // in turn, each its oldest job. The other jobs keep their sequences, but stay out of passes.
 std::vector<JobPtr> JobsWithPlaces(const std::vector<JobPtr>& running, size_t max_sequences);

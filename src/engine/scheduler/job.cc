@@ -68,7 +68,7 @@ PrefixRole Job::RoleAt(size_t length) const {
   const size_t prompt_end = request_.prompt.size();
   if (length == (request_.turn_end != 0 ? request_.turn_end : prompt_end)) return PrefixRole::kTurn;
   if (among(breakpoints_.shared)) return PrefixRole::kShared;
-  if (among(request_.declared_breakpoints)) return PrefixRole::kDeclared;
+  if (length == request_.system_end) return PrefixRole::kDeclared;
   return length < prompt_end && among(breakpoints_.all) ? PrefixRole::kBranch : PrefixRole::kEnd;
 }
 

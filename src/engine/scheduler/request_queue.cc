@@ -107,6 +107,8 @@ bool RequestQueue::AdmitWaiting(const std::function<MemorySize()>& held,
   return false;
 }
 
+// Once a job has found no room, others pass it only if they are owed a place or are much shorter,
+// and only so often.
 bool RequestQueue::MayOvertake(Job& job, const GroupShares& shares, bool interrupts) const {
   const JobPtr refused = refused_.lock();
   if (refused && refused->group() == job.group()) return !running_when_full_;
@@ -141,7 +143,8 @@ RequestQueue::Verdict RequestQueue::TryToAdmit(const JobPtr& job, Admission& adm
   // A short request's first job may use the room that is otherwise left for growth.
   const bool is_urgent =
       shares.running(group) == 0 && (limit ? is_short : shares.IsOwedPlace(group));
-  const bool has_place = running_.size() < options_.max_sequences || shares.IsOwedPlace(group);
+  const size_t rivals = is_short ? WithoutLongPrompts(running_).size() : running_.size();
+  const bool has_place = rivals < options_.max_sequences || shares.IsOwedPlace(group);
   const bool fits =
       running_.empty() || (has_place && (is_urgent ? memory_.Fits(held() + own_size)
                                                    : memory_.FitsEasily(held() + own_size)));

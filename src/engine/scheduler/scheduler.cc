@@ -127,12 +127,14 @@ void Scheduler::TrimPaused() {
   }
 }
 
-BatchPlan Scheduler::ReadyJobs(bool at_once) const {
+BatchPlan Scheduler::ReadyJobs(bool short_side) const {
   BatchPlan plan;
   const bool prefill = !queue_.delays_prefill();
-  for (const JobPtr& job : JobsWithPlaces(queue_.running(), options_.max_sequences)) {
+  const std::vector<JobPtr> rivals =
+      short_side ? WithoutLongPrompts(queue_.running()) : queue_.running();
+  for (const JobPtr& job : JobsWithPlaces(rivals, options_.max_sequences)) {
     if (job->decoding()) plan.decode_jobs.push_back(job);
-    if (job->prefilling() && (prefill || (at_once && job->group() != 0)))
+    if (job->prefilling() && (prefill || (short_side && job->group() != 0)))
       plan.prefill_jobs.push_back(job);
   }
   return plan;

@@ -84,8 +84,9 @@ class Scheduler {
   // with `for_arrivals` also for a short request.
   MemorySize SideReserve(size_t decoders, bool for_arrivals) const;
   // Returns a plan that has all jobs that are ready for a pass, and no rows yet.
-  // With `at_once`, the prompts of groups do not wait for others that are about to be ready.
-  BatchPlan ReadyJobs(bool at_once = false) const;
+  // With `short_side`, the prompts of groups do not wait for others that are about to be ready,
+  // and long prompts are left out.
+  BatchPlan ReadyJobs(bool short_side = false) const;
   // Gives `plan` the prompt rows and drafts that fit beside `reserve`. Returns false if no row
   // fits. It leaves the plan empty if all its rows must wait for the prefix cache to free memory.
   bool Fit(BatchPlan& plan, const MemorySize& reserve);

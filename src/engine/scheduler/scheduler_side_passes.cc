@@ -82,7 +82,7 @@ bool Scheduler::StartSide(SideClass side, size_t max_rows, bool may_borrow, bool
   const SideLimit limit = {std::min(max_rows, MaxPromptRows(side)), side != SideClass::kShort,
                            !active_.empty()};
   queue_.Admit([this] { return Held(); }, limit);
-  BatchPlan plan = ReadyJobs(/*at_once=*/side == SideClass::kShort);
+  BatchPlan plan = ReadyJobs(/*short_side=*/side == SideClass::kShort);
   if (!plan.empty()) KeepSideJobs(plan, side, limit.max_rows, queue_.Shares());
   const bool wanted = needs_prompt ? !plan.prefill_jobs.empty() : !plan.empty();
   try {

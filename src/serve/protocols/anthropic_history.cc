@@ -20,15 +20,23 @@ class HistoryReader {
     conversation_.tools.DeclareLoaded();
   }
 
-  void ReadTurn(const Field& message) {
+  // `precedes_user` says whether a user's message comes later.
+  void ReadTurn(const Field& message, bool precedes_user) {
     const Field content = message["content"];
     const std::string& role = message["role"].String();
     if (role != "user" && role != "assistant" && role != "system")
       message["role"].Reject("user, assistant or system");
-    if (!content.given()) content.Reject("a string or an array of blocks");
+    if (!content.given() && !message["output_config"].given())
+      content.Reject("a string or an array of blocks");
+    if (precedes_user && message["clear_at"].String() == "next_user_message") return;
     if (role == "system") return ReadSystem(content);
     if (role == "assistant") return ReadAssistant(content);
     RequireContent(content);
+    const std::vector<ChatMessage>& earlier = conversation_.chat.messages;
+    if (conversation_.question_start) {
+      const bool joins = !earlier.empty() && earlier.back().role == Role::kUser;
+      conversation_.question_start = joins ? earlier.back().content.size() : 0;
+    }
     if (content.Is(Type::kString)) return ReadContent(content, conversation_.TurnOf(Role::kUser));
     for (const Field& block : content.Items()) {
       block["type"].String() == "tool_result" ? ReadResult(block)
@@ -110,8 +118,7 @@ class HistoryReader {
   void ReadToolChange(const Field& block, ChatMessage& message) {
     const Field tool = block["tool"];
     if (block["type"].String() == "tool_removal") {
-      AppendBlock(fmt::format("The tool {} is no longer available.", tool["name"].String()),
-                  message);
+      AppendBlock(conversation_.tools.Remove(tool), message);
     } else if (tool["definition"].given()) {
       conversation_.tools.Define(tool["definition"]);
     } else {
@@ -145,7 +152,10 @@ class HistoryReader {
              PrintJson(block["input"].Required(Type::kObject), JsonStyle::kSpaced)});
       } else if (type == "compaction") {
         AppendBlock(block["content"].String(), turn);
-      } else if (type != "redacted_thinking") {
+        for (const Field& change : block["tool_changes"].Items()) ReadToolChange(change, turn);
+      } else if (type == "mcp_tool_result") {
+        ReadContent(block["content"], turn);
+      } else if (type != "redacted_thinking" && type != "fallback") {
         turn.content.push_back(TextOrUnreadable(block));
         Mark(block, turn);
       }
@@ -162,7 +172,11 @@ void ReadMessagesHistory(const Field& body, Conversation& conversation) {
   reader.ReadSystem(body["system"]);
   const std::vector<Field> messages = body["messages"].Items();
   if (messages.empty()) body["messages"].Reject("an array of at least one message");
-  for (const Field& message : messages) reader.ReadTurn(message);
+  size_t last_user = 0;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    if (messages[i]["role"].String() == "user") last_user = i;
+  }
+  for (size_t i = 0; i < messages.size(); ++i) reader.ReadTurn(messages[i], i < last_user);
 }
 
 }  // namespace sluice::api

@@ -25,7 +25,10 @@ void ReadThinking(const Field& body, Effort fallback, ChatRequest& chat) {
 Opening OpenMessages(const Field& body, const ServedModel& served, const ReserveMemory& reserve,
                      Conversation& conversation) {
   RefuseFields(body, {{"container", "Run the tools in the client"},
-                      {"mcp_servers", "Connect the client to them"}});
+                      {"mcp_servers", "Connect the client to them"},
+                      {"compaction", "Shorten the history in the client"}});
+  if (const Field thread = body["thread"]["type"]; thread.String() == "continue")
+    thread.Reject("something else, since nothing is stored; send the whole history as messages");
   ChatRequest& chat = conversation.chat;
   conversation.tools.Offer(body["tools"]);
   ReadMessagesHistory(body, conversation);
@@ -68,6 +71,7 @@ Call ReadMessagesCall(const Json& json, const ServedModel& served, const std::st
 Values CountMessageTokens(const Json& json, const ServedModel& served,
                           const ReserveMemory& reserve) {
   Conversation conversation(Vendor::kAnthropic);
+  conversation.question_start.reset();
   return {{"input_tokens", OpenMessages({json, ""}, served, reserve, conversation).ids.size()}};
 }
 

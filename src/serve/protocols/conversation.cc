@@ -1,6 +1,7 @@
 #include "serve/protocols/conversation.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "text/chat/content_parts.h"
@@ -8,8 +9,8 @@
 namespace sluice::api {
 namespace {
 
-// Damaged pixels are found only by decoding them. In the engine that would fail this turn and all
-// later ones, so images of the size that agents send are decoded here first, for about a second.
+// Damaged pixels are found only by decoding them. In the engine that would fail this turn, though
+// no later one, so the newest images of the size that agents send are decoded here first.
 class TrialDecoder {
  public:
   explicit TrialDecoder(const ReserveMemory& reserve) : reserve_(reserve) {}
@@ -33,7 +34,7 @@ class TrialDecoder {
 
  private:
   const ReserveMemory& reserve_;
-  size_t pixels_left_ = 100'000'000;
+  size_t pixels_left_ = 16'000'000;
 };
 
 // Returns why the model reads no images, if it does not.
@@ -54,8 +55,8 @@ void ReplaceUnreadableImages(const TextProcessor& processor, const ReserveMemory
   if (std::ranges::none_of(chat.messages, &ChatMessage::HasImages)) return;
   const std::optional<std::string> blind = WhyBlind(processor);
   TrialDecoder decoder(reserve);
-  for (ChatMessage& message : chat.messages) {
-    for (ContentPart& part : message.content) {
+  for (size_t i = chat.messages.size(); i-- > 0;) {
+    for (ContentPart& part : chat.messages[i].content) {
       if (!part.image) continue;
       std::optional<Refusal> why = blind
                                        ? Refusal(fmt::format("{}: {}", part.image->name(), *blind))
@@ -71,19 +72,23 @@ void ReplaceUnreadableImages(const TextProcessor& processor, const ReserveMemory
 // A client that shortens its history may cut a tool's result off from its call. Some chat formats
 // need the tool's name all the same.
 void NameOrphanResults(ChatRequest& chat) {
+  std::map<std::string_view, std::string_view> names_by_id;
   size_t open_calls = 0;
   for (ChatMessage& message : chat.messages) {
     if (message.role == Role::kAssistant) open_calls = message.tool_calls.size();
-    if (message.role != Role::kTool) continue;
-    if (open_calls > 0) {
-      --open_calls;
-    } else if (message.name.empty()) {
-      message.name = "unknown";
+    for (const ToolCall& call : message.tool_calls) {
+      if (!call.id.empty()) names_by_id[call.id] = call.name;
     }
+    if (message.role != Role::kTool) continue;
+    // Without ids, results answer the calls in their order.
+    const bool has_id = !message.tool_call_id.empty() && !names_by_id.empty();
+    if (message.name.empty() && (has_id || open_calls == 0)) {
+      const auto call = names_by_id.find(message.tool_call_id);
+      message.name = call != names_by_id.end() ? call->second : "unknown";
+    }
+    open_calls -= std::min<size_t>(open_calls, 1);
   }
 }
-
-bool IsBlank(char c) { return c == ' ' || c == '\n'; }
 
 }  // namespace
 
@@ -94,7 +99,7 @@ ChatMessage& Conversation::TurnOf(Role role) {
 
 void Conversation::FitTo(const TextProcessor& processor, const ReserveMemory& reserve) {
   ReplaceUnreadableImages(processor, reserve, chat);
-  RefuseUnreadableQuestion(chat);
+  if (question_start) RefuseUnreadableQuestion(chat, *question_start);
   NameOrphanResults(chat);
   for (const ChatMessage& message : chat.messages) {
     for (const ContentPart& part : message.content) {
@@ -112,16 +117,6 @@ Opening Conversation::Open(const TextProcessor& processor, const Defaults& defau
   Opening opening = OpenChat(processor, std::exchange(chat, {}), {}, reserve);
   WarnOfUnenforced(opening, warnings);
   return opening;
-}
-
-void AppendBlock(ContentPart block, ChatMessage& message) {
-  // A blank between two blocks shows that the client has chosen how to separate them.
-  const std::string_view before =
-      message.content.empty() ? std::string_view() : message.content.back().text;
-  if (!before.empty() && !block.text.empty() && !IsBlank(before.back()) &&
-      !IsBlank(block.text.front()))
-    block.text.insert(0, "\n\n");
-  message.content.push_back(std::move(block));
 }
 
 void WarnOfUnenforced(const Opening& opening, Warnings& warnings) {

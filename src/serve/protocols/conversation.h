@@ -2,6 +2,7 @@
 // the model can read, and tokenizing it.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "engine/generation/query.h"
@@ -30,10 +31,10 @@ struct Conversation {
   ChatRequest chat;
   Warnings warnings;
   ToolSet tools;
+  // The part of the last message at which the client's own last message begins, if TurnOf has
+  // joined several. It is absent if no answer is asked for.
+  std::optional<size_t> question_start = 0;
 };
-
-// Appends `block` to `message` as a paragraph of its own.
-void AppendBlock(ContentPart block, ChatMessage& message);
 
 // Adds a warning for each keyword of a schema that the opening's grammar does not enforce.
 void WarnOfUnenforced(const Opening& opening, Warnings& warnings);

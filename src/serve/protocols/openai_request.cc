@@ -25,7 +25,7 @@ void RefuseUnsupported(const Field& body) {
   for (const Field& modality : body["modalities"].Items()) {
     if (modality.String() != "text") modality.Reject(R"("text")");
   }
-  for (const char* key : {"choice", "regex", "grammar", "structural_tag", "json_object"}) {
+  for (const char* key : {"choice", "regex", "grammar", "structural_tag"}) {
     if (const Field other = body["structured_outputs"][key]; other.given())
       other.Reject("absent, since Sluice enforces only JSON schemas");
   }
@@ -146,6 +146,8 @@ void ReadChatBody(const Field& body, Effort default_effort, Conversation& conver
   // A message has room for only one `function_call`.
   if (functions) chat.parallel_tool_calls = false;
   CheckResponseFormat(body["response_format"]);
+  if (body["web_search_options"].given())
+    conversation.warnings.Add("web_search_options is ignored, since Sluice searches nothing.");
 }
 
 OpenAiRequest ReadOpenAiRequest(Endpoint endpoint, const Json& json, const TextProcessor& processor,

@@ -99,9 +99,10 @@ void ReadUpdateItem(const Field& item, Conversation& conversation) {
   ChatRequest& chat = conversation.chat;
   chat.effort = ParseEffort(item["reasoning"]["effort"], chat.effort);
   if (item["text"].given()) ReadTextFormat(item["text"]["format"], chat);
-  for (const Field& change : {item["tools"]["remove"], item["tools"]["replace"]}) {
-    if (change.given()) change.Reject("absent; change the request's own tools instead");
-  }
+  if (const Field all = item["tools"]["replace"]; all.given())
+    all.Reject("absent; change the request's own tools instead");
+  for (const Field& tool : item["tools"]["remove"].Items())
+    AppendBlock(conversation.tools.Remove(tool), conversation.TurnOf(Role::kSystem));
   DefineTools(item["tools"]["add"], conversation);
 }
 
@@ -132,7 +133,10 @@ void ReadItem(const Field& item, Conversation& conversation) {
   } else if (type == "compaction_trigger") {
     item["type"].Reject("something else, since only the client can shorten the history");
   } else {
-    AppendBlock(UnknownBlock(item), conversation.TurnOf(Role::kAssistant));
+    // This is the call or the result of a tool that another server has run.
+    const Field output = item["output"];
+    AppendBlock(output.Is(Type::kString) ? output.String() : UnknownBlock(item),
+                conversation.TurnOf(Role::kSystem));
   }
 }
 

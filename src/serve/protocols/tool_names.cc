@@ -22,9 +22,8 @@ std::string CustomToolInput(const std::string& arguments) {
   return arguments;
 }
 
-bool ToolNames::Add(ClientTool tool) {
-  std::string qualified = QualifiedName(tool.space, tool.name);
-  return by_qualified_name_.try_emplace(std::move(qualified), std::move(tool)).second;
+bool ToolNames::Add(const ClientTool& tool) {
+  return by_qualified_name_.try_emplace(QualifiedName(tool.space, tool.name), tool).second;
 }
 
 ClientTool ToolNames::Find(const std::string& name) const {
@@ -37,6 +36,14 @@ ClientTool ToolNames::Find(const std::string& name) const {
     only = &tool;
   }
   return only != nullptr ? *only : ClientTool{name};
+}
+
+std::vector<std::string> ToolNames::Within(std::string_view space) const {
+  std::vector<std::string> names;
+  for (const auto& [qualified, tool] : by_qualified_name_) {
+    if (tool.space == space) names.push_back(qualified);
+  }
+  return names;
 }
 
 size_t ToolNames::bytes() const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sluice::api {
 
@@ -27,10 +28,12 @@ std::string CustomToolInput(const std::string& arguments);
 class ToolNames {
  public:
   // Returns false if a tool with that qualified name is known already.
-  bool Add(ClientTool tool);
+  bool Add(const ClientTool& tool);
   // Returns the tool that the model means by `name`. The model may leave out a namespace where only
   // one tool has that name. Any other name is taken for a plain function.
   ClientTool Find(const std::string& name) const;
+  // Returns the qualified names of the tools in a namespace.
+  std::vector<std::string> Within(std::string_view space) const;
   size_t bytes() const;
 
  private:

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/ranges.h>
+
+#include "base/hash.h"
+#include "text/chat/content_parts.h"
+
 namespace sluice::api {
 namespace {
 
@@ -18,6 +23,15 @@ bool IsHostedTool(std::string_view type) {
 
 bool IsClientSearch(const Field& tool) {
   return tool["type"].String() == "tool_search" && tool["execution"].String() == "client";
+}
+
+bool IsClientTool(const Field& tool) {
+  const std::string& type = tool["type"].String();
+  return type.empty() || type == "function" || type == "custom" || IsClientSearch(tool);
+}
+
+[[noreturn]] void RejectToolType(const Field& tool) {
+  tool["type"].Reject("a tool that the client defines and runs, such as a function");
 }
 
 // Whether the tool asks the vendor's service to search the deferred tools. Offering all of them
@@ -79,8 +93,7 @@ ToolSet::Tool ToolSet::ReadOne(const Field& tool, const std::string& space,
                                std::string_view preface) const {
   using Kind = ClientTool::Kind;
   const std::string& type = tool["type"].String();
-  if (!type.empty() && type != "function" && type != "custom" && !IsClientSearch(tool))
-    tool["type"].Reject("a tool that the client defines and runs, such as a function");
+  if (!IsClientTool(tool)) RejectToolType(tool);
   // Anthropic calls every tool that the client defines "custom".
   const bool anthropic = vendor_ == Vendor::kAnthropic;
   const Kind kind = type == "tool_search"            ? Kind::kSearch
@@ -120,10 +133,15 @@ std::vector<ToolSet::Tool> ToolSet::Read(const Field& tool) {
     const std::string sentence = fmt::format(
         "{} is a tool that the server would have to run, and Sluice runs none.", tool.path());
     warnings_.Add(sentence + " The model was not offered it.");
+    hosted_names_.insert(tool["name"].String());
     if (!hosted_) hosted_ = std::make_shared<Refusal>(sentence + " Offer a function instead.");
     return {};
   }
-  if (type != "namespace") return {ReadOne(tool, "", "")};
+  if (IsClientTool(tool)) return {ReadOne(tool, "", "")};
+  if (type != "namespace") {
+    if (!unknown_) unknown_.emplace(tool);
+    return {};
+  }
   const std::string& space = CheckedName(tool["name"]);
   // The namespace's description is given once, with its first tool.
   std::string preface = tool["description"].String();
@@ -137,6 +155,7 @@ std::vector<ToolSet::Tool> ToolSet::Read(const Field& tool) {
 
 void ToolSet::Register(const Tool& tool, const Field& field) {
   if (!names_.Add(tool.client)) MembersOf(field)["name"].Reject("a name that no other tool has");
+  checksums_[tool.name()] = TextChecksum(PrintJson(tool.declaration["function"]));
 }
 
 void ToolSet::Offer(const Field& tools) {
@@ -146,6 +165,7 @@ void ToolSet::Offer(const Field& tools) {
                                                     : std::ranges::any_of(fields, IsClientSearch);
   chat_.tools.clear();
   for (const Field& field : fields) {
+    chat_.tools_end_shared_prefix = chat_.tools_end_shared_prefix || HasCacheMark(field);
     for (Tool& tool : Read(field)) {
       Register(tool, field);
       if (defers && tool.deferred) {
@@ -170,6 +190,7 @@ void ToolSet::NoteDeclared(const Field& tools) {
 }
 
 void ToolSet::Load(const std::string& name) {
+  removed_.erase(name);
   if (auto node = deferred_.extract(name)) loaded_.push_back(std::move(node.mapped()));
 }
 
@@ -177,9 +198,19 @@ std::vector<std::string> ToolSet::Define(const Field& tool) {
   std::vector<std::string> names;
   for (Tool& each : Read(tool)) {
     Load(names.emplace_back(each.name()));
-    if (names_.Add(each.client)) loaded_.push_back(std::move(each.declaration));
+    names_.Add(each.client);
+    // A search finds the same tools again and again, but a new definition has to be declared.
+    const uint64_t checksum = TextChecksum(PrintJson(each.declaration["function"]));
+    if (std::exchange(checksums_[names.back()], checksum) != checksum)
+      loaded_.push_back(std::move(each.declaration));
   }
   return names;
+}
+
+std::string ToolSet::Remove(const Field& reference) {
+  const std::vector<std::string> names = NamesIn(reference);
+  removed_.insert(names.begin(), names.end());
+  return fmt::format("These tools are no longer available: {}.", fmt::join(names, ", "));
 }
 
 void ToolSet::DeclareLoaded() {
@@ -198,44 +229,66 @@ void ToolSet::ChooseMode(const Field& mode) {
   }
 }
 
-std::string ToolSet::ChosenName(const Field& reference) {
-  if (IsHostedTool(reference["type"].String())) return "";
+std::vector<std::string> ToolSet::NamesIn(const Field& reference) const {
+  const std::string& type = reference["type"].String();
+  if (IsHostedTool(type)) return {};
+  if (type == "tool_search") return {type};
   const Field members = MembersOf(reference);
-  const ClientTool tool =
-      names_.Find(QualifiedName(members["namespace"].String(), CheckedName(members["name"])));
-  std::string name = QualifiedName(tool.space, tool.name);
+  const std::string& name = CheckedName(members["name"]);
+  if (type == "namespace") return names_.Within(name);
+  const ClientTool tool = names_.Find(QualifiedName(members["namespace"].String(), name));
+  return {QualifiedName(tool.space, tool.name)};
+}
+
+void ToolSet::OfferNow(const std::string& name) {
   if (auto node = deferred_.extract(name)) chat_.tools.push_back(std::move(node.mapped()));
-  return name;
 }
 
 void ToolSet::ChooseAllowed(const Field& allowed) {
   ChooseMode(allowed["mode"]);
+  std::set<std::string> names;
   for (const Field& each : allowed["tools"].Items()) {
-    if (std::string name = ChosenName(each); !name.empty())
-      chat_.allowed_tools.insert(std::move(name));
+    for (const std::string& name : NamesIn(each)) {
+      if (!checksums_.contains(name)) each.Reject("one of the request's tools");
+      OfferNow(name);
+      names.insert(name);
+    }
   }
+  AllowOnly(std::move(names));
+}
+
+void ToolSet::AllowOnly(std::set<std::string> names) {
+  for (const std::string& name : removed_) names.erase(name);
+  chat_.allowed_tools = std::move(names);
   if (!chat_.allowed_tools.empty()) return;
-  if (chat_.ForcesCall()) allowed["tools"].Reject("an array with at least one function");
+  if (chat_.ForcesCall()) RefuseInput("tool_choice asks for a call, but no function is allowed.");
   chat_.tool_choice = ToolChoice::kNone;
 }
 
 void ToolSet::Choose(const Field& choice) {
+  bool wants_hosted = false;
   if (!choice.Is(Type::kObject)) {
     ChooseMode(choice);
   } else if (const std::string& type = choice["type"].String(); type == "allowed_tools") {
     ChooseAllowed(MembersOf(choice));
   } else if (type.empty() || type == "function" || type == "custom" || type == "tool") {
     chat_.tool_choice = ToolChoice::kNamed;
-    chat_.named_tool = ChosenName(choice);
+    OfferNow(chat_.named_tool = NamesIn(choice).front());
+    wants_hosted = hosted_names_.contains(chat_.named_tool);
   } else if (IsHostedTool(type) && hosted_) {
-    throw Refusal(*hosted_);
+    wants_hosted = true;
   } else {
     ChooseMode(choice["type"]);
   }
+  if (chat_.tool_choice == ToolChoice::kNone) return;
+  if (unknown_) RejectToolType(*unknown_);
   // A request whose only tools are hosted ones is there to use them. The model would make up their
   // results.
-  if (hosted_ && chat_.AllTools().empty() && chat_.tool_choice != ToolChoice::kNone)
-    throw Refusal(*hosted_);
+  if (hosted_ && (wants_hosted || chat_.AllTools().empty())) throw Refusal(*hosted_);
+  if (removed_.empty() || !chat_.allowed_tools.empty()) return;
+  std::set<std::string> all;
+  for (const Json* tool : chat_.AllTools()) all.insert((*tool)["function"]["name"].text());
+  AllowOnly(std::move(all));
 }
 
 }  // namespace sluice::api

@@ -5,6 +5,8 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,7 +16,8 @@
 
 namespace sluice::api {
 
-// Every method throws kInput, naming the field. `chat` and `warnings` must outlive the set.
+// Every method throws kInput, naming the field. `chat`, `warnings` and the body must outlive the
+// set.
 class ToolSet {
  public:
   // `vendor` decides how tools are spelled.
@@ -32,6 +35,8 @@ class ToolSet {
   // here, and returns the qualified names. Both take effect with the next DeclareLoaded.
   void Load(const std::string& name);
   std::vector<std::string> Define(const Field& tool);
+  // Forbids further calls of a tool or a namespace. Returns a sentence that tells the model so.
+  std::string Remove(const Field& reference);
   // Adds a message to the chat that declares the tools loaded since the last call, if any.
   void DeclareLoaded();
 
@@ -46,15 +51,18 @@ class ToolSet {
     const std::string& name() const { return declaration["function"]["name"].text(); }
   };
 
-  // Returns nothing for a tool that the vendor's own service would run, and several for a
+  // Returns nothing for a tool that the client does not define, and several for a
   // namespace.
   std::vector<Tool> Read(const Field& tool);
   Tool ReadOne(const Field& tool, const std::string& space, std::string_view preface) const;
   void Register(const Tool& tool, const Field& field);
   void ChooseMode(const Field& mode);
   void ChooseAllowed(const Field& allowed);
-  // Returns the qualified name of the tool that a choice refers to, or nothing for a hosted one.
-  std::string ChosenName(const Field& reference);
+  void AllowOnly(std::set<std::string> names);
+  // Puts a deferred tool at the beginning of the prompt, with the others.
+  void OfferNow(const std::string& name);
+  // Returns the qualified names of the tools that a choice or a removal refers to.
+  std::vector<std::string> NamesIn(const Field& reference) const;
 
   Vendor vendor_;
   ChatRequest& chat_;
@@ -62,6 +70,10 @@ class ToolSet {
   ToolNames names_;
   std::map<std::string, Json> deferred_;  // The declarations that are not yet in the prompt.
   std::vector<Json> loaded_;
+  std::map<std::string, uint64_t> checksums_;  // Of each tool's latest declaration.
+  std::set<std::string> removed_;
+  std::optional<Field> unknown_;  // The first tool of a type that can be neither run nor left out.
+  std::set<std::string> hosted_names_;
   std::shared_ptr<const Refusal> hosted_;  // The refusal for the first tool that was left out.
 };
 

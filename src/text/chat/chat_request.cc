@@ -34,13 +34,23 @@ ContentPart ParsePart(const Field& part) {
   return TextOrUnreadable(part);
 }
 
-std::vector<ContentPart> ParseContent(const Field& field) {
-  if (field.Is(Type::kString)) return {field.String()};
+// Parts of text are joined as they are, as the models' templates do. A file or a note stands apart.
+void ParseContent(const Field& field, ChatMessage& message) {
+  if (field.Is(Type::kString)) return message.content.push_back(field.String());
   if (field.given() && !field.Is(Type::kArray)) field.Reject("a string or an array of parts");
-  std::vector<ContentPart> parts;
-  for (const Field& part : field.Items())
-    parts.emplace_back(ParsePart(part)).ends_shared_prefix = HasCacheMark(part);
-  return parts;
+  bool apart = false;
+  for (const Field& each : field.Items()) {
+    const std::string& type = each["type"].String();
+    if (message.role == Role::kAssistant && (type == "thinking" || type == "reasoning")) {
+      message.reasoning += each.value()[type].text() + each.value()["text"].text();
+      continue;
+    }
+    ContentPart part = ParsePart(each);
+    part.ends_shared_prefix = HasCacheMark(each);
+    const bool follows = std::exchange(apart, type == "file" || part.unreadable);
+    follows || apart ? AppendBlock(std::move(part), message)
+                     : message.content.push_back(std::move(part));
+  }
 }
 
 std::vector<Json> ParseTools(const Field& field) {
@@ -79,14 +89,15 @@ void CheckContentIsGiven(const Field& message, Role role) {
 }
 
 ChatMessage ParseMessage(const Field& field) {
-  ChatMessage message{.role = ParseRole(field["role"]),
-                      .content = ParseContent(field["content"]),
-                      .name = field["name"].String()};
+  ChatMessage message{.role = ParseRole(field["role"]), .name = field["name"].String()};
+  ParseContent(field["content"], message);
   CheckContentIsGiven(field, message.role);
   if (message.role == Role::kSystem) {
     message.tools = ParseTools(field["tools"]);
   } else if (message.role == Role::kAssistant) {
-    message.reasoning = EitherString(field["reasoning_content"], field["reasoning"]);
+    if (std::string own = EitherString(field["reasoning_content"], field["reasoning"]);
+        !own.empty())
+      message.reasoning = std::move(own);
     message.reasoning_given = field["reasoning_content"].given() || field["reasoning"].given();
     for (const Field& call : field["tool_calls"].Items()) {
       message.tool_calls.push_back(ParseToolCall(call));
@@ -133,7 +144,9 @@ Effort ParseThinking(const Field& body, Effort default_effort) {
                              Setting(body["reasoning"], "effort")}) {
     if (field.given()) return ParseEffort(field, default_effort);
   }
-  return default_effort;
+  // Ollama's switch may also name an effort.
+  return body["think"].Is(Type::kString) ? ParseEffort(body["think"], default_effort)
+                                         : default_effort;
 }
 
 // Qwen's templates and DeepSeek's encoder have this option under opposite names.
@@ -168,7 +181,8 @@ void ParseToolChoice(const Field& field, ChatRequest& request) {
 void ParseResponseFormat(const Field& body, ChatRequest& request) {
   const Field format = body["response_format"];
   const std::string& type = format["type"].String();
-  if (type == "json_object") request.response_format = ResponseFormat::kJsonObject;
+  if (type == "json_object" || body["structured_outputs"]["json_object"].IsTrue())
+    request.response_format = ResponseFormat::kJsonObject;
   if (type == "json_schema") {
     request.response_format = ResponseFormat::kJsonSchema;
     request.response_schema = format["json_schema"]["schema"].value();
@@ -237,7 +251,7 @@ bool ChatRequest::StartsInReasoning() const {
 }
 
 bool ChatRequest::MayCall(const std::string& tool) const {
-  if (tool_choice == ToolChoice::kNamed) return tool == named_tool;
+  if (tool_choice == ToolChoice::kNamed && tool != named_tool) return false;
   return allowed_tools.empty() || allowed_tools.contains(tool);
 }
 

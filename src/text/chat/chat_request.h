@@ -96,6 +96,7 @@ struct ChatRequest {
 
   // The tools as the client sent them: {"type": "function", "function": {...}}.
   std::vector<Json> tools;
+  bool tools_end_shared_prefix = false;  // Whether one of them has `cache_control`.
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string named_tool;  // The tool that kNamed asks for.
   // If there are any, the model may call only these tools, though the prompt declares all.

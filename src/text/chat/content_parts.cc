@@ -1,5 +1,7 @@
 #include "text/chat/content_parts.h"
 
+#include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/utf8.h"
@@ -60,8 +62,11 @@ ContentPart FileIn(const Field& data) {
           "{} is a PDF, which the model cannot read. Send its text, or its pages as images.",
           data.path());
     }
-    if (IsValidUtf8(bytes) && bytes.find('\0') == std::string::npos)
+    // Every image has a zero byte, and no text that the model could read has one.
+    if (bytes.find('\0') == std::string::npos) {
+      if (!IsValidUtf8(bytes)) RefuseInput("{} is text, but not UTF-8. Convert it.", data.path());
       return std::string(WithoutByteOrderMark(bytes));
+    }
     return ImagePtr(std::make_shared<ImageFile>(data.path(), std::move(bytes)));
   } catch (const Refusal& why) {
     return Unreadable(what, why);
@@ -82,14 +87,26 @@ ContentPart FileAt(const Field& file) {
   return part;
 }
 
+void AppendBlock(ContentPart block, ChatMessage& message) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\n'; };
+  // A blank between two blocks shows that the client has chosen how to separate them.
+  const std::string_view before =
+      message.content.empty() ? std::string_view() : message.content.back().text;
+  if (!before.empty() && !block.text.empty() && !is_blank(before.back()) &&
+      !is_blank(block.text.front()))
+    block.text.insert(0, "\n\n");
+  message.content.push_back(std::move(block));
+}
+
 bool HasCacheMark(const Field& part) {
   return part["cache_control"].given() || part["prompt_cache_breakpoint"].given();
 }
 
-void RefuseUnreadableQuestion(const ChatRequest& chat) {
+void RefuseUnreadableQuestion(const ChatRequest& chat, size_t first_part) {
   if (chat.messages.empty() || chat.messages.back().role != Role::kUser || !chat.AllTools().empty())
     return;
-  for (const ContentPart& part : chat.messages.back().content) {
+  const std::span parts(chat.messages.back().content);
+  for (const ContentPart& part : parts.subspan(std::min(first_part, parts.size()))) {
     if (part.unreadable) throw Refusal(*part.unreadable);
   }
 }

@@ -27,11 +27,15 @@ ContentPart FileIn(const Field& data);
 // Reads OpenAI's object for a file, which has `file_data` and perhaps a `filename`.
 ContentPart FileAt(const Field& file);
 
+// Appends `block` to `message` as a paragraph of its own.
+void AppendBlock(ContentPart block, ChatMessage& message);
+
 // Whether the client marks `part` as the end of a prefix that is worth caching.
 bool HasCacheMark(const Field& part);
 
-// Throws the cause if the user's last message has an unreadable part, since the answer would be
-// worthless. A chat with tools passes, since agents put their tools' files into such a message.
-void RefuseUnreadableQuestion(const ChatRequest& chat);
+// Throws the cause if the user's last message has an unreadable part from `first_part` on, since
+// the answer would be worthless. A chat with tools passes, since agents put their tools' files into
+// such a message.
+void RefuseUnreadableQuestion(const ChatRequest& chat, size_t first_part = 0);
 
 }  // namespace sluice

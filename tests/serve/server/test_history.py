@@ -69,6 +69,49 @@ class History(PromptCase):
             self.assertEqual(self.text(route, {key: later}), "0")
             self.assertEqual(self.text(route, {key: question, "tools": [{"name": "f"}]}), "0")
 
+    def test_a_refused_message_that_the_client_keeps_does_no_harm(self):
+        self.serve_cues(note("A PDF"))
+        question = user([file_part(MESSAGES, PDF)])
+        self.assertEqual(self.text(MESSAGES, {"messages": question + user("Never mind.")}), "0")
+        self.post(f"{MESSAGES}/count_tokens", {"messages": question})
+
+    def test_a_large_damaged_image_fails_only_one_request(self):
+        self.serve_cues(note("An image"))
+        body = with_result(CHAT, [file_part(CHAT, png_of(60000, 300, [bytes(150)]), "image")])
+        self.assertIn("cannot be decoded", self.post(CHAT, body, 400)["error"]["message"])
+        self.assertEqual(self.text(CHAT, body), "0")
+
+    def test_a_history_that_only_another_server_has_is_refused(self):
+        self.serve()
+        for name, value in ("thread", {"type": "continue"}), ("compaction", {"type": "summarize"}):
+            refusal = self.post(MESSAGES, {"messages": user("a"), name: value}, 400)
+            self.assertIn(name, refusal["error"]["message"])
+
+    def test_files_stand_apart_and_results_keep_their_tools_names(self):
+        self.serve()
+        parts = [{"text": "one"}, {"text": "two"}, file_part(CHAT, b"body"), {"text": "why"}]
+        self.assertIn("onetwo\n\nbody\n\nwhy", self.prompt_of({"messages": user(parts)}))
+        *start, result = with_result(CHAT, "own")["messages"]
+        orphan = {"role": "tool", "tool_call_id": "0", "content": "late"}
+        prompt = self.prompt_of({"messages": [*start, orphan, result]})
+        self.assertRegex(prompt, 'tool="unknown"[^<]*<.sep.>late.*tool="f"[^<]*<.sep.>own')
+
+    def test_a_system_message_may_be_for_one_turn_or_only_set_the_effort(self):
+        self.serve_cues("Just now")
+        once = {"role": "system", "content": "Just now", "clear_at": "next_user_message"}
+        messages = [*user("a"), once, {"role": "system", "output_config": {"effort": "low"}}]
+        self.assertEqual(self.text(MESSAGES, {"messages": messages}), "0")
+        messages += [{"role": "assistant", "content": "b"}, *user("c")]
+        self.assertEqual(self.text(MESSAGES, {"messages": messages}), "none")
+
+    def test_marked_tools_are_computed_once(self):
+        self.serve()
+        tool = {"name": "f", "description": "Long. " * 50, "cache_control": {"type": "ephemeral"}}
+        for system in "One", "Two":
+            body = {"tools": [tool], "system": system, "messages": user("a"), "max_tokens": 1}
+            cached = self.post(MESSAGES, body)["usage"]["cache_read_input_tokens"]
+        self.assertGreater(cached, len(tool["description"]))
+
     def test_a_stream_has_the_warnings_too(self):
         self.serve_cues()
         for route, holder in (CHAT, None), (RESPONSES, "response"), (MESSAGES, "message"):

@@ -49,6 +49,12 @@ class Prefixes(ServerCase):
         self.assertEqual(cached[:2], [0, 0])
         self.assertGreaterEqual(min(cached[2:]), length)
 
+    def test_also_if_the_first_questions_have_a_paragraph_in_common(self):
+        self.serve("--effort", "none", "--prefix-disk", 0)
+        questions = ["Be brief.\n\nHow many?", "Be brief.\n\nWhich?", "And 1?"]
+        cached, length = [self.usage(user(f"{DOCUMENT * 4}\n\n{each}")) for each in questions][-1]
+        self.assertGreater(cached, 0.8 * length)
+
     def test_a_mark_counts_the_images_before_it_and_ignores_one_after_it(self):
         self.serve("--effort", "none", "--prefix-disk", 0)
         a, b = (

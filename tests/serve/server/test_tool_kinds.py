@@ -154,10 +154,32 @@ class ToolKinds(PromptCase):
             [call] = api.create(model="m", input=[*user("Go"), search, found], tools=offered).output
             self.assertEqual((call.namespace, call.name), ("mcp__notes", "find"))
 
+    def test_the_conversation_redefines_and_removes_tools(self):
+        self.serve("--effort", "none", script={"Newer.": turn("seen")})
+        tools = [{"name": name, "input_schema": NO_ARGUMENTS, "strict": True} for name in "abc"]
+
+        def body(*changes, **more):
+            messages = [*user("Go"), {"role": "system", "content": list(changes)}]
+            return {"messages": messages, "tools": tools, **more}
+
+        newer = {
+            "type": "tool_addition",
+            "tool": {"definition": {"name": "a", "description": "Newer."}},
+        }
+        self.assertEqual(self.text(MESSAGES, body(newer)), "seen")
+        for kept in "abc":
+            gone = [{"type": "tool_removal", "tool": {"name": n}} for n in "abc" if n != kept]
+            choice = {"type": "any", "disable_parallel_tool_use": True}
+            [call] = self.post(MESSAGES, body(*gone, tool_choice=choice))["content"]
+            self.assertEqual(call["name"], kept)
+        self.post(MESSAGES, body(*gone, tool_choice={"type": "tool", "name": "a"}), 400)
+
     def test_a_hosted_tool_is_refused_where_the_answer_depends_on_it(self):
         self.serve_cues()
         search = {"type": "web_search"}
         self.post(RESPONSES, {"input": "a", "tools": [search]}, 400)
         self.post(RESPONSES, {"input": "a", "tools": [search, FIND], "tool_choice": search}, 400)
-        self.post(RESPONSES, {"input": "a", "tools": [search], "tool_choice": "none"})
+        self.post(
+            RESPONSES, {"input": "a", "tools": [search, {"type": "mcp"}], "tool_choice": "none"}
+        )
         self.assertIn("warnings", self.post(CHAT, {"messages": user("a"), "tools": [search, FIND]}))
