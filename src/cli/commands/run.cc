@@ -52,7 +52,7 @@ api::Opening OpeningOf(const RunArgs& args, Engine& engine, const api::TextProce
   const auto open = [&](std::vector<TokenId> ids) {
     api::Opening opening =
         api::OpenText(processor, api::TokenizePrompt(processor, std::move(ids), images));
-    opening.grammar = TextGrammar(form.first, form.second, reserve);
+    opening.grammar = TextGrammar(form.first, form.second, reserve, /*strict=*/true);
     opening.is_structured = opening.grammar != nullptr;
     return opening;
   };

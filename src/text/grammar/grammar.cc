@@ -160,8 +160,8 @@ void Grammar::AddUnenforced(std::string_view place) {
   constexpr size_t kMaxBytes = 200;
   std::string entry(place.substr(0, ValidUtf8Prefix(place.substr(0, kMaxBytes))));
   if (entry.size() < place.size()) entry += "...";
-  if (unenforced_.size() > kMaxUnenforced || std::ranges::count(unenforced_, entry) != 0) return;
-  unenforced_.push_back(unenforced_.size() < kMaxUnenforced ? entry : "...");
+  if (unenforced_.size() < kMaxUnenforced && std::ranges::count(unenforced_, entry) == 0)
+    unenforced_.push_back(std::move(entry));
 }
 
 bool Grammar::LeadsOn(const Node& node) const {

@@ -30,7 +30,7 @@ class Grammar {
   static constexpr Id kNever = 1;
   static constexpr uint32_t kUnbounded = UINT32_MAX;
   static constexpr size_t kMaxNodes = 1'000'000;
-  static constexpr size_t kMaxUnenforced = 32;
+  static constexpr size_t kMaxUnenforced = 1000;
 
   struct Node {
     enum class Kind : uint8_t { kReturn, kChoice, kSymbols, kRepeat, kCount, kDistinct } kind;
@@ -81,8 +81,7 @@ class Grammar {
   // Records that a part of a schema is not enforced. `place` is its path.
   void AddUnenforced(std::string_view place);
   // The parts of schemas that were not strict and are not enforced, such as "properties.x.not". A
-  // long entry is cut short, and after kMaxUnenforced entries a last one, "...", stands for the
-  // rest.
+  // long entry is cut short, and only the first kMaxUnenforced are kept.
   const std::vector<std::string>& unenforced() const { return unenforced_; }
 
   // The memory that the finished grammar takes, and the most that compiling it has taken.

@@ -94,7 +94,8 @@ ListRules::Id ListRules::Members(const std::vector<Member>& members, const List&
 }
 
 size_t ListRules::CountValues(Id rule, size_t enough) {
-  // Several texts can spell one value, so it takes many more texts to show that there are enough.
+  // Several texts can spell one value, so it is only a guess that this many texts have enough
+  // values. Where the guess is wrong, an answer meets a dead end, and TokenFilter fails it.
   const size_t plenty = 16 * enough + 256;
   const Budget::Scope scope(budget_);
   budget_.Take(Matcher::kCacheBytes);

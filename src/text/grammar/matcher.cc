@@ -4,7 +4,7 @@
 #include <bitset>
 #include <utility>
 
-#include "base/error.h"
+#include "base/refusal.h"
 #include "text/grammar/distinct_values.h"
 
 namespace sluice {
@@ -15,8 +15,7 @@ constexpr size_t kEntryBytes = 160;
 constexpr size_t kMaxPlaces = 200'000;
 
 [[noreturn]] void FailOnOverlap() {
-  Fail(ErrorKind::kInput,
-       "the schema's alternatives overlap too much to follow. Make them distinct.");
+  RefuseInput("the schema's alternatives overlap too much to follow. Make them distinct.");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Follows a finished grammar as a deterministic automaton, whose states it makes as they are
-// needed. From every state but kDead some text leads to the end. One thread at a time may use it.
+// needed. From every state but kDead some text leads to the end, unless a list needs more distinct
+// values than are left and ListRules could not tell. One thread at a time may use it.
 #pragma once
 
 #include <array>

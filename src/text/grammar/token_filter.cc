@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string>
 
+#include "base/refusal.h"
 #include "base/utf8.h"
 
 namespace sluice {
@@ -73,7 +74,7 @@ void TokenFilter::AllowOrdinaryTokens(std::vector<bool>& allowed) {
 }
 
 void TokenFilter::Restrict(std::span<float> logits) {
-  if (state_ == Matcher::kDead) return;
+  if (finished_) return;
   std::vector<bool> allowed(logits.size());
   if (!forced_.empty()) {
     allowed[forced_.front()] = true;
@@ -87,14 +88,22 @@ void TokenFilter::Restrict(std::span<float> logits) {
     }
     allowed[tokens_.control().end_of_sequence] = goes(kEndSymbol);
   }
+  if (std::find(allowed.begin(), allowed.end(), true) == allowed.end()) {
+    RefuseInput(
+        "no token can continue the answer within its schema. If the schema asks for more distinct "
+        "items or keys than there are, lower minItems or minProperties.");
+  }
   for (size_t id = 0; id < logits.size(); ++id) {
     if (!allowed[id]) logits[id] = -INFINITY;
   }
 }
 
 void TokenFilter::Push(TokenId id) {
-  if (const std::optional<Symbol> symbol = SymbolOf(id)) {
-    state_ = *symbol == kEndSymbol ? Matcher::kDead : matcher_.Next(state_, *symbol);
+  const std::optional<Symbol> symbol = SymbolOf(id);
+  finished_ |= symbol == kEndSymbol;
+  if (finished_) return forced_.clear();
+  if (symbol) {
+    state_ = matcher_.Next(state_, *symbol);
     thinking_left_.reset();
   } else {
     state_ = matcher_.Next(state_, tokens_.tokenizer().Bytes(id));

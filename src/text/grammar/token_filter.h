@@ -44,8 +44,8 @@ class TokenFilter {
   TokenFilter(const SortedTokens& tokens, std::shared_ptr<const Grammar> grammar,
               std::optional<size_t> thinking_budget = std::nullopt);
 
-  // Sets the logits of tokens that may not come next to minus infinity. This and Push throw as
-  // Matcher::Next does.
+  // Sets the logits of tokens that may not come next to minus infinity, and throws kInput if none
+  // may. This and Push also throw as Matcher::Next does.
   void Restrict(std::span<float> logits);
   // Advances by `id`, which must be a token that Restrict allowed.
   void Push(TokenId id);
@@ -63,6 +63,7 @@ class TokenFilter {
   std::shared_ptr<const Grammar> grammar_;
   Matcher matcher_;
   Matcher::State state_;
+  bool finished_ = false;  // Whether the end token has come.
   std::optional<size_t> thinking_left_;
   std::deque<TokenId> forced_;
 };

@@ -16,7 +16,6 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request,
                                            const ReserveMemory& reserve = nullptr);
 // Returns the grammar of a raw completion, which has no chat format around its text.
 std::shared_ptr<const Grammar> TextGrammar(ResponseFormat format, const Json& schema,
-                                           const ReserveMemory& reserve = nullptr,
-                                           bool strict = true);
+                                           const ReserveMemory& reserve, bool strict);
 
 }  // namespace sluice

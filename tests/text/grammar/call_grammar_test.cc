@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "support/errors.h"
-#include "text/grammar/matcher.h"
+#include "text/grammar/languages.h"
 #include "text/grammar/parameter_types.h"
 #include "text/grammar/turn_grammar.h"
 #include "text/marker_formats.h"
@@ -79,13 +79,6 @@ class Turn {
 
 constexpr std::string_view kOneCall = R"("tool_choice": "required", "parallel_tool_calls": false)";
 
-bool FitsSchema(const Grammar& json, std::string_view arguments) {
-  Matcher matcher(json);
-  Matcher::State state = matcher.start();
-  for (const char byte : arguments) state = matcher.Next(state, static_cast<uint8_t>(byte));
-  return matcher.Next(state, kEndSymbol) != Matcher::kDead;
-}
-
 TEST(CallGrammar, WhatItAllowsParsesToArgumentsThatFitTheSchema) {
   constexpr std::string_view kSchemas[] = {
       R"({"properties": {"a": {"type": "string"}, "b": {"minLength": 14},
@@ -102,13 +95,13 @@ TEST(CallGrammar, WhatItAllowsParsesToArgumentsThatFitTheSchema) {
       R"({"type": "object", "additionalProperties": {"enum": ["1", "2"]}})"};
   std::mt19937 random(1);
   for (const std::string_view schema : kSchemas) {
-    const auto json = TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema));
+    const auto json = Under(std::string(schema));
     for (const char* format : {"qwen3.6", "qwen3-coder", "deepseek-v4", "granite-3.1"}) {
       Turn turn(format, fmt::format(R"("strict": true, "parameters": {})", schema), kOneCall);
       for (int round = 0; round < 8; ++round) {
         const std::vector<ToolCall> calls = turn.RandomCalls(random);
         ASSERT_EQ(calls.size(), 1);
-        EXPECT_TRUE(FitsSchema(*json, calls[0].arguments)) << format << ": " << calls[0].arguments;
+        EXPECT_TRUE(Takes(*json, calls[0].arguments)) << format << ": " << calls[0].arguments;
       }
     }
   }

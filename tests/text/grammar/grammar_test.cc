@@ -221,5 +221,24 @@ TEST_F(TurnTest, WithToolChoiceNoneTheTurnEndsAfterTheResponse) {
             "x<|close|>response<|sep|><|close|>message<|sep|><|end_of_msg|>");
 }
 
+TEST(TokenFilter, ADeadEndFailsTheAnswerAndOnlyTheEndTokenLiftsTheGrammar) {
+  const Tokenizer tokenizer = MakeTokenizer({});
+  const SortedTokens sorted(tokenizer, MarkupControlTokens(tokenizer));
+  const auto allowed_after = [&](const std::string& schema, const std::string& text) {
+    TokenFilter filter(sorted, Under(schema));
+    for (const TokenId id : tokenizer.Encode(text, Tokenizer::Mode::kSpecial)) filter.Push(id);
+    std::vector<float> logits(tokenizer.size());
+    filter.Restrict(logits);
+    return std::ranges::count(logits, 0.0F);
+  };
+  EXPECT_EQ(allowed_after(R"({"const": 1})", "1<|end_of_msg|>x"), tokenizer.size());
+  // There is one such object, but its 720 spellings hide that from the compiler.
+  const std::string schema = R"({"uniqueItems": true, "minItems": 2, "items": {"minProperties": 6,
+      "propertyNames": {"pattern": "^[a-f]$"}, "additionalProperties": {"const": 1}}})";
+  const std::string item = R"({"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1})";
+  EXPECT_THAT([&] { allowed_after(schema, fmt::format("[{0}, {0}", item)); },
+              FailsWith(ErrorKind::kInput, "no token can continue"));
+}
+
 }  // namespace
 }  // namespace sluice::test

@@ -124,9 +124,9 @@ TEST(Keywords, WithoutStrictTheRestIsEnforcedAndListed) {
   EXPECT_THAT(Leniently(R"({"pattern": "a", "unknown": 1})")->unenforced(), testing::IsEmpty());
 
   std::string items = "{}";
-  for (int i = 0; i < 100; ++i) items += R"(, {"contains": {}})";
+  for (int i = 0; i < 1010; ++i) items += R"(, {"contains": {}})";
   EXPECT_EQ(Leniently(R"({"prefixItems": [)" + items + "]}")->unenforced().size(),
-            Grammar::kMaxUnenforced + 1);
+            Grammar::kMaxUnenforced);
 }
 
 TEST(Keywords, WithoutStrictTheWorstCaseIsAnyJson) {

@@ -15,7 +15,7 @@ namespace sluice::test {
 using Texts = std::vector<std::string>;
 
 inline std::shared_ptr<const Grammar> Under(const std::string& schema) {
-  return TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema));
+  return TextGrammar(ResponseFormat::kJsonSchema, ParseJson(schema), nullptr, /*strict=*/true);
 }
 
 inline bool Takes(const Grammar& grammar, std::string_view text) {

@@ -20,7 +20,7 @@ Schema& SchemaDocument::Add(const Schema* parent, std::string step) {
 
 void SchemaDocument::CannotEnforce(const Schema& schema, std::string_view keyword,
                                    std::string_view reason) {
-  if (unenforced_.size() > Grammar::kMaxUnenforced) return;
+  if (unenforced_.size() == Grammar::kMaxUnenforced) return;
   std::string path;
   for (const Schema* each = &schema; each != nullptr; each = each->parent)
     path.insert(0, each->step);
