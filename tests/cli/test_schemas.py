@@ -1,8 +1,10 @@
 """What the model writes under a grammar, judged by the jsonschema package."""
 
+import itertools
 import json
 import os
 import random
+import re
 
 from batches import BatchCase, chat, completion, favouring
 from jsonschema import Draft202012Validator, FormatChecker
@@ -103,6 +105,22 @@ def schema_of(seed, top=value):
     return top(rng, 2) | {"$defs": {"list": linked}}
 
 
+def pattern_of(rng, depth):
+    """The lone surrogates match no text, in either engine."""
+    atoms = ["a", "b", "-", "😀", "[ab]", "[a😀-]", r"[\uD800-\uDBFF]", r"[a\uD83D]"]
+    kind = rng.randrange(7) if depth > 0 else 0
+    if kind == 0:
+        return rng.choice(atoms)
+    first, second = pattern_of(rng, depth - 1), pattern_of(rng, depth - 1)
+    if kind == 1:
+        return f"(?:{first}|{second})"
+    if kind == 2:
+        return f"(?{rng.choice(['=', '!', '<=', '<!'])}{rng.choice(atoms)}){first}"
+    if kind == 3:
+        return f"(?:{first}){rng.choice(['*', '+', '?', '{2}', '{0,2}'])}"
+    return first + second
+
+
 def refuse(constant):
     raise ValueError(constant)
 
@@ -128,6 +146,23 @@ class Schemas(BatchCase):
         self.assertGreaterEqual(len(finished), COUNT)
         for choice, schema in finished:
             self.validate(choice["text"], schema)
+
+    def test_patterns_agree_with_python(self):
+        patterns = [f"^{pattern_of(random.Random(seed), 3)}$" for seed in range(COUNT)]
+        requests = []
+        for seed, pattern in enumerate(patterns):
+            schema = {"type": "string", "pattern": pattern, "maxLength": 4}
+            form = {"type": "json_schema", "json_schema": {"strict": True, "schema": schema}}
+            fields = {"max_tokens": 30, "ignore_eos": False, "top_p": 1, "seed": seed}
+            requests.append(completion(str(seed), [seed], response_format=form, **fields))
+        texts = ["".join(each) for n in range(5) for each in itertools.product("ab-😀", repeat=n)]
+        bodies = self.ask(*requests, flags=["--no-prefixes"])
+        for pattern, body in zip(patterns, bodies, strict=True):
+            with self.subTest(pattern=pattern):
+                if matching := [text for text in texts if re.search(pattern, text)]:
+                    self.assertIn(json.loads(body["choices"][0]["text"]), matching)
+                else:
+                    self.assertIn("no value fits", body["error"]["message"])
 
     def test_forced_calls_have_arguments_that_validate(self):
         schemas = [schema_of(seed, record) for seed in range(COUNT // 20)]

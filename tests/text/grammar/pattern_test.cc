@@ -55,6 +55,9 @@ TEST(Pattern, KnowsLookbehindsBoundariesAndUnicode) {
                                               {R"(^(?!^[-+.]*$)[+-]?\d*\.?\d*$)", "-.5", "-."},
                                               {R"(^\p{Lu}\P{L}$)", "É1", "é1"},
                                               {R"(^\uD83D\uDE00\u{e9}\x41$)", "😀éA", "😀eA"},
+                                              {R"(^\uD83D[\uDE00-\uDE4F]$)", "😀", ""},
+                                              {R"(^[\uD83C-\uD83E][\uDE00]$)", "😀", "😁"},
+                                              {R"(^(x[\uD800-\uDBFF]y|z)$)", "z", "y"},
                                               {R"(^[\w-.]{x}$)", "-{x}", ",{x}"}};
   for (const auto& each : cases) {
     EXPECT_TRUE(PatternMatches(each[0], each[1])) << each[0];
@@ -81,10 +84,16 @@ TEST(Pattern, AFaultIsNamed) {
                                                        {"a{2,1}", "valid count"},
                                                        {"[b-a]", "out of order"},
                                                        {"(?i)a", "flags"},
+                                                       {"[_[:alpha:]]", "[:alpha:]"},
                                                        {"\\q", "\\q"},
                                                        {std::string(200, '('), "nest over"}};
   for (const auto& each : cases)
     EXPECT_THAT([&] { PatternMatches(each.first, ""); }, FailsWith(ErrorKind::kInput, each.second));
+}
+
+TEST(Pattern, ALoneSurrogateMatchesNothing) {
+  Budget budget;
+  EXPECT_TRUE(CompilePattern(R"(^x[\uD800-\uDBFF]y$)", Reading::kNarrow, budget).empty());
 }
 
 }  // namespace

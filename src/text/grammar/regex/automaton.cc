@@ -138,8 +138,24 @@ void AutomatonBuilder::AddEdge(char32_t min, char32_t max, uint32_t target) {
   }
 }
 
+// A state whose only edge was dropped must not outlive the start, whose place it would take.
+void AutomatonBuilder::ClearUnreachable() {
+  std::vector<bool> reached(states_.size());
+  for (std::vector<uint32_t> open = {0}; !open.empty();) {
+    const uint32_t state = open.back();
+    open.pop_back();
+    if (reached[state]) continue;
+    reached[state] = true;
+    for (const Automaton::Edge& edge : states_[state].edges) open.push_back(edge.target);
+  }
+  for (size_t i = 0; i < states_.size(); ++i) {
+    if (!reached[i]) states_[i] = {};
+  }
+}
+
 Automaton AutomatonBuilder::Trimmed() {
   numbers_.clear();
+  ClearUnreachable();
   std::vector<std::vector<uint32_t>> sources(states_.size());
   std::vector<uint32_t> queue;
   for (uint32_t i = 0; i < states_.size(); ++i) {

@@ -85,6 +85,7 @@ class AutomatonBuilder {
   void Spend(size_t steps);
 
  private:
+  void ClearUnreachable();
   Automaton Trimmed();
 
   Budget& budget_;

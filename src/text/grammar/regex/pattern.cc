@@ -249,7 +249,34 @@ class RegexCompiler {
   std::vector<const std::vector<Condition>*> conditions_;
 };
 
+const Regex& WithoutGroups(const Regex& regex) {
+  const bool is_group = regex.kind == Regex::Kind::kChoice || regex.kind == Regex::Kind::kSequence;
+  return is_group && regex.parts.size() == 1 ? WithoutGroups(regex.parts[0]) : regex;
+}
+
 }  // namespace
+
+std::optional<CountedPattern> SplitOffCount(std::string_view pattern, Budget& budget) {
+  constexpr uint32_t kLargeCount = 32;
+  if (!pattern.starts_with('^') || !pattern.ends_with("}$")) return std::nullopt;
+  const Budget::Scope parsing(budget);
+  Regex parsed;
+  try {
+    parsed = ParseRegex(pattern, budget);
+  } catch (const Error& error) {
+    // The fault is reported when the pattern is compiled.
+    if (error.kind() != ErrorKind::kInput) throw;
+    return std::nullopt;
+  }
+  const Regex& whole = WithoutGroups(parsed);
+  if (whole.kind != Regex::Kind::kSequence || whole.parts.size() != 3) return std::nullopt;
+  const Regex& repeat = whole.parts[1];
+  if (repeat.kind != Regex::Kind::kRepeat || repeat.max < kLargeCount ||
+      repeat.max == Regex::kUnbounded || WithoutGroups(repeat.parts[0]).kind != Regex::Kind::kChars)
+    return std::nullopt;
+  return CountedPattern{fmt::format("{}*$", pattern.substr(0, pattern.rfind('{'))), repeat.min,
+                        repeat.max};
+}
 
 Automaton CompilePattern(std::string_view pattern, Reading reading, Budget& budget) {
   Automaton automaton;

@@ -1,6 +1,8 @@
 // Compiles the `pattern` of a JSON Schema to an automaton.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "text/grammar/regex/automaton.h"
@@ -19,5 +21,15 @@ constexpr Reading Opposite(Reading reading) {
 // Returns the automaton of the texts that contain a match of `pattern`. Throws kInput with the
 // reason if the pattern is malformed, unsupported or too complex.
 Automaton CompilePattern(std::string_view pattern, Reading reading, Budget& budget);
+
+// A pattern without its count, and the limits on a text's length that take the count's place.
+struct CountedPattern {
+  std::string pattern;
+  uint32_t min, max;
+};
+
+// Turns ^X{m,n}$ into ^X*$ and a length, which needs no states, if X is one character and n is
+// large. The two are the same only in the narrow reading.
+std::optional<CountedPattern> SplitOffCount(std::string_view pattern, Budget& budget);
 
 }  // namespace sluice

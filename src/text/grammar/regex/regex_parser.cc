@@ -38,6 +38,24 @@ Regex NamedClass(char32_t letter) {
   return CharsOf(space | CharSet{{0xFEFF, 0xFEFF}}, space | CharSet{{0x1C, 0x1F}, {0x85, 0x85}});
 }
 
+bool HasOnly(const Regex& regex, bool (*is_of_kind)(char32_t)) {
+  const std::vector<CharSet::Range>& ranges = regex.ecma.ranges();
+  return !ranges.empty() && is_of_kind(ranges.front().first) && is_of_kind(ranges.back().second);
+}
+
+// Returns the characters that UTF-16 writes as one of `highs` and then one of `lows`.
+Regex SurrogatePairs(const CharSet& highs, const CharSet& lows) {
+  std::vector<CharSet::Range> ranges;
+  for (const CharSet::Range& range : highs.ranges()) {
+    for (char32_t high = range.first; high <= range.second; ++high) {
+      for (const CharSet::Range& low : lows.ranges())
+        ranges.emplace_back(JoinSurrogates(high, low.first), JoinSurrogates(high, low.second));
+    }
+  }
+  const CharSet chars(std::move(ranges));
+  return CharsOf(chars, chars);
+}
+
 class RegexParser {
  public:
   RegexParser(std::string_view pattern, Budget& budget) : rest_(pattern), budget_(budget) {}
@@ -78,9 +96,27 @@ class RegexParser {
     do {
       Regex& sequence = choice.parts.emplace_back(Charged({}));
       while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')')
-        sequence.parts.push_back(Quantified(Charged(Atom())));
+        Append(Quantified(Charged(Atom())), sequence.parts);
     } while (Skip("|"));
     return choice;
+  }
+
+  void Append(Regex part, std::vector<Regex>& parts) {
+    if (!parts.empty() && HasOnly(parts.back(), IsHighSurrogate) && HasOnly(part, IsLowSurrogate)) {
+      // The pairs are paid for before they are made, since there may be half a million ranges.
+      budget_.SpendOnAutomata(1024 * part.ecma.ranges().size());
+      parts.back() = Charged(SurrogatePairs(parts.back().ecma, part.ecma));
+    } else {
+      parts.push_back(std::move(part));
+    }
+  }
+
+  // JavaScript and Python read [:alpha:] as its letters, which is never what is meant.
+  void RejectPosixClass() const {
+    if (!rest_.starts_with("[:")) return;
+    const size_t end = rest_.find_first_not_of("abcdefghijklmnopqrstuvwxyz^", 2);
+    if (end > 2 && end != rest_.npos && rest_.substr(end).starts_with(":]"))
+      Reject(fmt::format("the POSIX class {:.30} is not supported", rest_.substr(0, end + 2)));
   }
 
   // Reads a quantifier into the counts of `repeat`. A brace that begins none is an ordinary
@@ -161,6 +197,7 @@ class RegexParser {
       python.insert(python.end(), chars.python.ranges().begin(), chars.python.ranges().end());
     };
     while (!Skip("]")) {
+      RejectPosixClass();
       const Regex first = member();
       add(first);
       if (rest_.starts_with("-]") || !Skip("-")) continue;
