@@ -32,8 +32,10 @@ class ElementBuilder : public TurnBuilder {
     if (parameters.json.members().empty()) return next;
     const auto build = [&](SchemaCompiler& compiler) {
       const std::vector<const ValueShape*> objects = ObjectShapes(compiler.normalizer());
+      // If the parser knows keys that the grammar has given up, only bare text suits them all.
       if (TakesUnnamedArguments(objects))
-        return UnnamedArguments(compiler, *objects[0], types.others);
+        return UnnamedArguments(compiler, *objects[0],
+                                types.named.empty() ? types.others : kStringType);
       const auto argument = [&](const ValueShape::Property& property) {
         if (property.key.find_first_of(name_ends_) != property.key.npos) {
           parameters.Refuse(fmt::format("in this model's chat format, the key {} cannot be written",
@@ -101,7 +103,8 @@ class XmlBuilder final : public ElementBuilder {
 
   Id Argument(SchemaCompiler& compiler, Id key, ValueSet* values, Types types) override {
     const Id end = g_.Literal(fmt::format("\n{}\n", kXmlValueEnd), Grammar::kReturn);
-    const ValueForm form = {.bare_strings = IsBareString(types), .closing_tag = kXmlValueEnd};
+    const ValueForm form = {
+        .types = types, .bare_strings = IsBareString(types), .closing_tag = kXmlValueEnd};
     return g_.Literal("<parameter=",
                       g_.Call(key, g_.Literal(">\n", compiler.Value(values, form, end))));
   }

@@ -10,13 +10,13 @@
 namespace sluice {
 
 ListRules::Id ListRules::DistinctEntry(const Entry& entry, std::string_view separator,
-                                       uint32_t demanded, Id next) {
+                                       uint32_t demanded, size_t place, Id next) {
   // The separator belongs to the distinct rule, so that it cannot come when no value is left.
   const Id node =
       grammar_.Distinct(grammar_.Literal(separator, entry.head), grammar_.Call(entry.tail, next));
   if (demanded > 0) {
     budget_.Take(2 * sizeof(Demand));
-    demands_.push_back({node, entry.head, demanded});
+    demands_.push_back({node, entry.head, demanded, place});
   }
   return node;
 }
@@ -32,12 +32,13 @@ ListRules::Id ListRules::Further(const List& list, uint32_t written, uint32_t ea
 
   const auto any_entry = [&](uint32_t index, Id next) {
     const std::string_view separator = written + index > 0 ? list.separator : "";
+    const size_t place = grammar_.size();
     std::vector<Id> options;
     options.reserve(list.further.size());
     for (const Entry& entry : list.further) {
       options.push_back(
           list.distinct
-              ? DistinctEntry(entry, separator, index < min ? earlier + index : 0, next)
+              ? DistinctEntry(entry, separator, index < min ? earlier + index : 0, place, next)
               : grammar_.Literal(separator,
                                  grammar_.Call(entry.head, grammar_.Call(entry.tail, next))));
     }
@@ -58,15 +59,17 @@ ListRules::Id ListRules::Further(const List& list, uint32_t written, uint32_t ea
   return grammar_.Choice({stop, rest});
 }
 
-ListRules::Id ListRules::Items(const std::vector<Id>& prefix, const List& list) {
+ListRules::Id ListRules::Items(const std::vector<Item>& prefix, uint32_t rivals, const List& list) {
   if (list.count.empty()) return Grammar::kNever;
   const auto count = static_cast<uint32_t>(std::min<size_t>(prefix.size(), list.count.max));
-  Id rest = Further(list, count, count);
+  Id rest = Further(list, count, rivals);
   for (uint32_t i = count; i-- > 0;) {
     const std::string_view separator = i > 0 ? list.separator : "";
     const bool required = i < list.count.min;
-    const Id item = list.distinct ? DistinctEntry({prefix[i]}, separator, required ? i : 0, rest)
-                                  : grammar_.Literal(separator, grammar_.Call(prefix[i], rest));
+    const uint32_t demanded = required ? prefix[i].rivals : 0;
+    const Id item =
+        list.distinct ? DistinctEntry({prefix[i].rule}, separator, demanded, grammar_.size(), rest)
+                      : grammar_.Literal(separator, grammar_.Call(prefix[i].rule, rest));
     rest = required ? item : grammar_.Choice({list.end, item});
   }
   return rest;
@@ -134,19 +137,24 @@ size_t ListRules::CountValues(Id rule, size_t enough) {
 
 void ListRules::FindViable(size_t first) {
   // Ruling out an inner list may leave an outer one with too few values.
-  for (size_t before = 0; before != demands_.size() + 1;) {
-    before = demands_.size() + 1;
+  while (true) {
     budget_.Spend((grammar_.size() - first) / 16);
     grammar_.FindViable(first);
     std::map<Id, size_t> counts;
     for (const Demand& demand : demands_)
       counts[demand.rule] = std::max<size_t>(counts[demand.rule], demand.earlier + 1);
     for (auto& entry : counts) entry.second = CountValues(entry.first, entry.second);
-    const auto is_unmet = [&](const Demand& each) { return counts[each.rule] <= each.earlier; };
+    std::map<size_t, size_t> supplies;
+    for (const Demand& demand : demands_)
+      supplies[demand.place] += grammar_.viable(demand.node) ? counts[demand.rule] : 0;
+    const auto is_unmet = [&](const Demand& each) {
+      return grammar_.viable(each.node) && supplies[each.place] <= each.earlier;
+    };
     for (const Demand& demand : demands_) {
       if (is_unmet(demand)) grammar_.Forbid(demand.node);
     }
-    std::erase_if(demands_, is_unmet);
+    if (std::erase_if(demands_, is_unmet) == 0) return;
+    lacks_values_ = true;
   }
 }
 

@@ -22,6 +22,9 @@ ParameterTypes ParameterTypesOf(const Json& parameters, Budget& budget) {
       for (const KeyClass& each : KeyClassesOf(*objects[0], normalizer))
         types.others |= normalizer.TypesOf(each.values);
     }
+    // Without strict, an argument that no value fits may still be written.
+    for (auto& entry : types.named) entry.second = entry.second != 0 ? entry.second : kAllTypes;
+    if (types.others == 0) types.others = kAllTypes;
     return types;
   } catch (const Error&) {
     return {};

@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-constexpr size_t kRuleEntryBytes = 160;
+constexpr size_t kRuleEntryBytes = 224;
 // A number with a fraction has so many digits at most, so that no reader rounds it onto a bound.
 constexpr uint32_t kExactDigits = 15;
 // The limit on the digits of a whole number, where no bound asks for more.
@@ -57,13 +57,37 @@ SchemaCompiler::Id SchemaCompiler::Rule(ValueSet* values, const ValueForm& form)
   return entry->second;
 }
 
-bool SchemaCompiler::Finish(Id rule) {
-  while (!promises_.empty()) {
-    const Promise promise = promises_.back();
-    promises_.pop_back();
+void SchemaCompiler::KeepPromises() {
+  while (kept_promises_ < promises_.size()) {
+    const Promise promise = promises_[kept_promises_++];
     grammar_.Extend(promise.rule, Shapes(normalizer_.Shapes(promise.values), promise.form));
   }
   lists_.FindViable(first_node_);
+}
+
+void SchemaCompiler::RelaxEmptyLeaves() {
+  // Rule adds to the promises, so this goes through a copy.
+  for (Promise& promise : std::vector(promises_)) {
+    const std::vector<const Schema*>& schemas = promise.values->schemas;
+    const Types own = normalizer_.TypesOf(promise.values);
+    if (grammar_.viable(promise.rule) || schemas.empty() || (own & (kArrayType | kObjectType)) != 0)
+      continue;
+    // The outline keeps more of the whole schema than its type.
+    if (promise.values == normalizer_.root()) continue;
+    // A rule may be empty only because its form has none of the types of its values.
+    promise.form.types &= own != 0 ? own : schemas.front()->types;
+    if (promise.form.types == 0) continue;
+    document_.CannotEnforce(*schemas.front(), "", "no value fits it");
+    grammar_.Extend(promise.rule, Rule(normalizer_.anything(), promise.form));
+  }
+}
+
+bool SchemaCompiler::Finish(Id rule) {
+  KeepPromises();
+  if (!grammar_.viable(rule) && !document_.source().strict) {
+    RelaxEmptyLeaves();
+    KeepPromises();
+  }
   return grammar_.viable(rule);
 }
 
@@ -89,10 +113,6 @@ SchemaCompiler::Id SchemaCompiler::Shapes(const std::vector<ValueShape>& shapes,
   if (!literals.empty())
     options.push_back(grammar_.Literals(std::move(literals), Grammar::kReturn));
   return options.size() == 1 ? options[0] : grammar_.Choice(std::move(options));
-}
-
-const Schema& SchemaCompiler::OwnerOf(const ValueShape& shape) const {
-  return shape.schemas.empty() ? document_.root() : *shape.schemas.back();
 }
 
 SchemaCompiler::Id SchemaCompiler::Number(const ValueShape& shape, Types types, bool compared) {
@@ -123,9 +143,12 @@ SchemaCompiler::Id SchemaCompiler::Number(const ValueShape& shape, Types types, 
 SchemaCompiler::Id SchemaCompiler::Magnitudes(const ValueShape& shape, const NumberRange& range,
                                               Types types) {
   const auto of_form = [&](Digits digits, uint32_t max_length) {
+    // A maximum with more digits than the number may have would only cost states.
+    NumberRange within = range;
+    if (within.max && within.max->whole.size() > max_length) within.max.reset();
     const Automaton* numbers =
-        document_.TryAutomaton(OwnerOf(shape), shape.range.min ? "minimum" : "maximum",
-                               [&] { return MagnitudesIn(range, digits, budget_); });
+        document_.TryAutomaton(normalizer_.OwnerOf(shape), shape.range.min ? "minimum" : "maximum",
+                               [&] { return MagnitudesIn(within, digits, budget_); });
     if (numbers == nullptr) {
       Budget small;
       return texts_.Text(MagnitudesIn({}, digits, small), max_length, false, Grammar::kReturn);
@@ -165,7 +188,7 @@ SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueFo
   if (!added) return entry->second;
   budget_.Take(kRuleEntryBytes);
   const auto narrow = [&](std::string_view keyword, const auto& make) {
-    const Automaton* both = document_.TryAutomaton(OwnerOf(shape), keyword, make);
+    const Automaton* both = document_.TryAutomaton(normalizer_.OwnerOf(shape), keyword, make);
     if (both != nullptr) strings = both;
     return both != nullptr;
   };
@@ -191,14 +214,22 @@ SchemaCompiler::Id SchemaCompiler::String(const ValueShape& shape, const ValueFo
 SchemaCompiler::Id SchemaCompiler::Array(const ValueShape& shape, bool compared) {
   const bool distinct = shape.unique_items && shape.item_count.max > 1;
   const ValueForm form = {.compared = compared || distinct};
-  std::vector<Id> prefix;
+  const auto rivals = [&](size_t index) {
+    uint32_t count = 0;
+    for (size_t i = 0; distinct && index < shape.item_count.min && i < index; ++i)
+      count += normalizer_.MayOverlap(shape.Item(i), shape.Item(index)) ? 1 : 0;
+    return count;
+  };
+  std::vector<ListRules::Item> prefix;
   prefix.reserve(shape.prefix_items.size());
-  for (ValueSet* item : shape.prefix_items) prefix.push_back(Rule(item, form));
-  const Id items = lists_.Items(prefix, {.count = shape.item_count,
-                                         .further = {{Rule(shape.items, form)}},
-                                         .distinct = distinct,
-                                         .separator = ", ",
-                                         .end = grammar_.One(']', Grammar::kReturn)});
+  for (ValueSet* item : shape.prefix_items)
+    prefix.push_back({Rule(item, form), rivals(prefix.size())});
+  const Id items = lists_.Items(prefix, rivals(prefix.size()),
+                                {.count = shape.item_count,
+                                 .further = {{Rule(shape.items, form)}},
+                                 .distinct = distinct,
+                                 .separator = ", ",
+                                 .end = grammar_.One(']', Grammar::kReturn)});
   return grammar_.One('[', distinct ? grammar_.Call(items, Grammar::kReturn) : items);
 }
 

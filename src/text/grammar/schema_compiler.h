@@ -64,8 +64,9 @@ class SchemaCompiler {
   // Matches the characters of a string. A null `strings` stands for all, and only then may
   // `length` have a minimum.
   Id Characters(const Automaton* strings, CountRange length, const ValueForm& form, Id next);
-  // Returns the schema whose path stands for `shape` in a message.
-  const Schema& OwnerOf(const ValueShape& shape) const;
+  void KeepPromises();
+  // Lets each rule for scalars that no text matches take any value of its type, and lists it.
+  void RelaxEmptyLeaves();
 
   Grammar& grammar_;
   const JsonSyntax& syntax_;
@@ -77,6 +78,7 @@ class SchemaCompiler {
   ListRules lists_{grammar_, budget_};
   // Rules are made one after another from this list, so that deep schemas need no deep stack.
   std::vector<Promise> promises_;
+  size_t kept_promises_ = 0;
   std::map<std::tuple<const ValueSet*, Types, bool, bool>, Id> rules_;
   // Many schemas repeat a few ranges and patterns, which share their rules.
   std::map<std::string, Id> numbers_;

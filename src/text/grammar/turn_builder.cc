@@ -1,5 +1,6 @@
 #include "text/grammar/turn_builder.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace sluice {
@@ -8,8 +9,9 @@ TurnBuilder::TurnBuilder(const ReserveMemory& reserve)
     : budget_([this, reserve](size_t bytes) {
         if (reserve) reserve(g_.compiling_bytes() + bytes);
       }),
+      outline_budget_(budget_),
       g_([this, reserve](size_t bytes) {
-        if (reserve) reserve(bytes + budget_.bytes());
+        if (reserve) reserve(bytes + budget_.bytes() + outline_budget_.bytes());
       }) {}
 
 TurnBuilder::Id TurnBuilder::Content(ResponseFormat format, const SchemaSource& schema, Id next) {
@@ -20,7 +22,11 @@ TurnBuilder::Id TurnBuilder::Content(ResponseFormat format, const SchemaSource& 
 TurnBuilder::Id TurnBuilder::AnyCall(const ChatRequest& request,
                                      std::span<const Json* const> tools) {
   std::vector<Id> calls;
-  for (const Json* tool : tools) {
+  // Strict tools come first, so that the others cannot get them refused by spending the budget.
+  std::vector<const Json*> ordered(tools.begin(), tools.end());
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const Json* tool) { return (*tool)["function"]["strict"].is_true(); });
+  for (const Json* tool : ordered) {
     const Json& function = (*tool)["function"];
     const std::string& name = function["name"].text();
     if (name.empty() || !request.MayCall(name)) continue;
@@ -43,7 +49,12 @@ TurnBuilder::Id TurnBuilder::CompileWithin(Budget& budget, const SchemaSource& s
   const Budget::Scope scope(budget);
   SchemaCompiler compiler(g_, syntax_, schema, budget);
   const Id rule = build(compiler);
-  if (!compiler.Finish(rule)) schema.Refuse("no value fits it");
+  if (!compiler.Finish(rule)) {
+    schema.Refuse(compiler.lists().lacks_values()
+                      ? "no value fits it that is sure to have enough distinct entries for "
+                        "uniqueItems or minProperties"
+                      : "no value fits it");
+  }
   for (const std::string& place : compiler.document().unenforced()) g_.AddUnenforced(place);
   return rule;
 }
@@ -58,7 +69,15 @@ TurnBuilder::Id TurnBuilder::Compile(const SchemaSource& schema,
   }
   g_.Truncate(size);
   g_.AddUnenforced(schema.list_prefix.empty() ? "schema" : schema.list_prefix);
-  // The request's budget may be spent, and a schema that allows anything needs very little.
+  SchemaSource outline = schema;
+  outline.outline = true;
+  try {
+    return g_.Call(CompileWithin(outline_budget_, outline, build), next);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInput) throw;
+  }
+  g_.Truncate(size);
+  // Both budgets may be spent, and a schema that allows anything needs very little.
   Budget small;
   const Json anything;
   return g_.Call(CompileWithin(small, {anything, schema.name, /*strict=*/false}, build), next);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,8 +15,9 @@
 namespace sluice {
 
 class TurnBuilder {
-  // The grammar asks this for its size from the first node on, so it is declared first.
-  Budget budget_;
+  // The grammar asks these for their size from the first node on, so they are declared first. The
+  // outlines of schemas have their own, since a schema may have failed by spending the other.
+  Budget budget_, outline_budget_;
 
  public:
   using Id = Grammar::Id;
@@ -40,7 +42,14 @@ class TurnBuilder {
   }
 
   Id Content(ResponseFormat format, const SchemaSource& schema, Id next);
+  // Compiles a strict response schema ahead of the tools, which might otherwise spend its budget.
+  void CompileStrictContent(const ChatRequest& request) {
+    if (request.response_schema_strict && !request.ForcesCall() &&
+        request.response_format != ResponseFormat::kText)
+      content_ = Content(request, Grammar::kReturn);
+  }
   Id Content(const ChatRequest& request, Id next) {
+    if (content_) return g_.Call(*content_, next);
     return Content(
         request.response_format,
         {request.response_schema, request.response_schema_path, request.response_schema_strict},
@@ -85,7 +94,8 @@ class TurnBuilder {
   }
 
   // Matches the rule that `build` makes with a compiler for `schema`. If that fails and the schema
-  // is not strict, it is listed as unenforced, and `build` gets a schema that allows anything.
+  // is not strict, it is listed as unenforced, and `build` gets its outline or, failing that too, a
+  // schema that allows anything.
   Id Compile(const SchemaSource& schema, const std::function<Id(SchemaCompiler&)>& build, Id next);
   // Matches the JSON values of `schema` that have one of `types`.
   Id JsonValue(const SchemaSource& schema, Types types, Id next);
@@ -102,6 +112,8 @@ class TurnBuilder {
  private:
   Id CompileWithin(Budget& budget, const SchemaSource& schema,
                    const std::function<Id(SchemaCompiler&)>& build);
+
+  std::optional<Id> content_;
 };
 
 // Returns the builder for K3's nested tags, from kimi_k3_grammar.cc.

@@ -100,6 +100,7 @@ std::shared_ptr<const Grammar> TurnGrammar(const ChatRequest& request, ChatForma
         "or a thinking budget.");
   }
   const std::unique_ptr<TurnBuilder> builder = MakeBuilder(syntax, reserve);
+  builder->CompileStrictContent(request);
   const Grammar::Id response =
       limits_response ? builder->Response(request, tools) : builder->Anything();
   return builder->Finish(thinking ? builder->Reasoning(response) : response);

@@ -164,5 +164,35 @@ TEST(CallGrammar, OnlyAStrictToolIsRefusedForWhatElementsCannotExpress) {
   }
 }
 
+TEST(CallGrammar, AStringStaysBareWhenItsSchemaIsGivenUp) {
+  // The first schema leaves its outline, and the second, whose key cannot be written, nothing.
+  for (const char* other : {R"("b": {"uniqueItems": true, "minItems": 3, "items": {"const": 1}})",
+                            R"("b": {}, "c>": {})"}) {
+    Turn turn("qwen3-coder",
+              fmt::format(R"("parameters": {{"properties": {{"a": {{"type": "string"}}, {}}},
+                                             "required": ["a", "b"]}})",
+                          other),
+              kOneCall);
+    EXPECT_THAT(turn.unenforced(), testing::ElementsAre("tools.f"));
+    EXPECT_TRUE(
+        turn.Allows("<tool_call>\n<function=f>\n<parameter=a>\nword\n</parameter>\n"
+                    "<parameter=b>\n[1]\n</parameter>\n</function>"));
+  }
+}
+
+TEST(CallGrammar, OtherToolsCannotSpendTheBudgetOfAStrictSchema) {
+  // Counting the distinct values of these items takes all the steps that a request has.
+  const std::string costly = R"({"properties": {"a": {"uniqueItems": true, "minItems": 30000,
+                                                      "items": {"pattern": "^a*$"}}}})";
+  const ChatRequest request = ParseChatRequest(ParseJson(
+      R"({"messages": [{"role": "user", "content": ""}], "tools": [
+          {"function": {"name": "a", "parameters": )" +
+      costly + R"(}},
+          {"function": {"name": "b", "strict": true, "parameters": {"required": ["x"]}}}],
+          "response_format": {"type": "json_schema",
+                              "json_schema": {"strict": true, "schema": {"type": "null"}}}})"));
+  EXPECT_THAT(TurnGrammar(request)->unenforced(), testing::ElementsAre("tools.a"));
+}
+
 }  // namespace
 }  // namespace sluice::test

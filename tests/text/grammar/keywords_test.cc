@@ -139,5 +139,101 @@ TEST(Keywords, WithoutStrictTheWorstCaseIsAnyJson) {
   }
 }
 
+TEST(Keywords, WhatOnlyAWiderReadingAllowsIsReported) {
+  const std::array<const char*, 3> cases[] = {
+      {R"({"format": "time", "pattern": "^\\d\\d:\\d\\d$"})", "format", R"("12:30")"},
+      {R"({"type": ["string", "null"], "format": "time", "maxLength": 8})", "format", R"("12:30")"},
+      {R"({"format": "email", "const": "root@localhost"})", "format", R"("root@localhost")"},
+      {R"({"pattern": "^\\w+$", "enum": ["é", null]})", "pattern", R"("é")"}};
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { Under(each[0]); }, FailsWith(ErrorKind::kInput, QuoteJson(each[1])));
+    const auto grammar = Leniently(each[0]);
+    EXPECT_THAT(grammar->unenforced(), testing::ElementsAre(each[1]));
+    EXPECT_TRUE(Takes(*grammar, each[2])) << each[0];
+    EXPECT_FALSE(Takes(*grammar, R"("no such text")")) << each[0];
+  }
+  ExpectLanguage(R"({"format": "date", "enum": ["2026-02-30", "2026-02-28"]})", {R"("2026-02-28")"},
+                 {R"("2026-02-30")"});
+}
+
+TEST(Keywords, WithoutStrictABadPartLeavesTheRest) {
+  const auto with = [](std::string_view part) {
+    return Leniently(fmt::format(
+        R"({{"properties": {{"a": {{"type": "string", "maxLength": 1}}, "b": {}}},
+             "required": ["a", "b"]}})",
+        part));
+  };
+  const auto leaf = with(R"({"type": "integer", "minimum": 2, "maximum": 1})");
+  EXPECT_THAT(leaf->unenforced(), testing::ElementsAre("properties.b"));
+  EXPECT_TRUE(Takes(*leaf, R"({"a": "x", "b": 7})"));
+  for (const char* text : {R"({"a": "xy", "b": 7})", R"({"a": "x", "b": ""})"})
+    EXPECT_FALSE(Takes(*leaf, text)) << text;
+  for (const char* part : {"false", R"({"uniqueItems": true, "minItems": 2000000})"}) {
+    const auto outline = with(part);
+    EXPECT_THAT(outline->unenforced(), testing::ElementsAre("schema"));
+    EXPECT_TRUE(Takes(*outline, R"({"a": "x", "b": []})"));
+    for (const char* text : {"6", R"({"a": "x"})", R"({"a": 1, "b": []})"})
+      EXPECT_FALSE(Takes(*outline, text)) << text;
+  }
+}
+
+TEST(Keywords, ConstAndPrefixItemsHoldInEveryDraft) {
+  ExpectLanguage(R"({"$schema": "http://json-schema.org/draft-04/schema#",
+                     "oneOf": [{"const": 1}, {"const": 2}]})",
+                 {"1", "2"}, {"3"});
+  ExpectLanguage(R"({"$schema": "http://json-schema.org/draft-07/schema#",
+                     "prefixItems": [{"const": 1}], "items": false})",
+                 {"[1]"}, {"[2]", "[1, 1]"});
+}
+
+TEST(Keywords, DistinctEntriesMayComeFromDifferentSchemas) {
+  ExpectLanguage(R"({"prefixItems": [{"const": 1}, {"const": 2}], "items": {"const": "a"},
+                     "uniqueItems": true, "minItems": 3})",
+                 {R"([1, 2, "a"])"}, {"[1, 2]"});
+  const std::string keys = R"({"patternProperties": {"^a$": {"const": 1}, "^b$": {"const": 2}},
+                               "additionalProperties": false, "minProperties": )";
+  ExpectLanguage(keys + "2}", {R"({"b": 2, "a": 1})"}, {R"({"a": 1})", R"({"a": 1, "a": 1})"});
+  EXPECT_THAT([&] { Under(keys + "3}"); }, FailsWith(ErrorKind::kInput, "minProperties"));
+}
+
+// Returns `count` copies of `entry` as a list, each with its number in place of every #.
+std::string Numbered(int count, std::string_view entry) {
+  std::string list;
+  for (int i = 0; i < count; ++i) {
+    if (i > 0) list += ", ";
+    for (const char c : entry) list += c == '#' ? std::to_string(i) : std::string(1, c);
+  }
+  return list;
+}
+
+TEST(Keywords, LargeButPlainSchemasStayWithinTheLimits) {
+  ExpectLanguage(R"({"minimum": 0, "maximum": 1.7976931348623157e308, "multipleOf": 0.25})",
+                 {"1000.75"}, {"0.3", "-1"});
+  ExpectLanguage(R"({"pattern": "^[\\p{L}\\p{N} ]{1,255}$"})",
+                 {R"("é 1")", QuoteJson(std::string(255, 'a'))},
+                 {R"("")", R"("-")", QuoteJson(std::string(256, 'a'))});
+  ExpectLanguage(fmt::format(R"({{"properties": {{{}}}, "additionalProperties": true}})",
+                             Numbered(1500, R"("#_is_a_rather_long_key": {"const": #})")),
+                 {R"({"7_is_a_rather_long_key": 7})"}, {R"({"7_is_a_rather_long_key": 8})"});
+  ExpectLanguage(
+      fmt::format(
+          R"({{"properties": {{"t": {{"enum": [{}]}}}}, "required": ["t"], "allOf": [{}]}})",
+          Numbered(20, "#"), Numbered(20, R"({"if": {"properties": {"t": {"const": #}}},
+                                   "then": {"properties": {"k#": {}}, "required": ["k#"]}})")),
+      {R"({"t": 0, "k0": 1})", R"({"t": 19, "k19": 1})"}, {R"({"t": 3})", R"({"t": 3, "k2": 1})"});
+}
+
+TEST(Keywords, OverlappingPatternsCountOnlyIfTheirSchemasDiffer) {
+  const auto patterns = [](std::string_view entry) {
+    return fmt::format(R"({{"patternProperties": {{{}}}}})", Numbered(10, entry));
+  };
+  const auto grammar = Under(patterns(R"("#": {"type": "null"})"));
+  EXPECT_TRUE(Takes(*grammar, R"({"a190": null, "5": null})"));
+  EXPECT_FALSE(Takes(*grammar, R"({"a190": 1})"));
+  EXPECT_LT(grammar->size(), 2000);
+  EXPECT_THAT([&] { Under(patterns(R"("#": {"minimum": #})")); },
+              FailsWith(ErrorKind::kInput, "overlap in over 32 ways"));
+}
+
 }  // namespace
 }  // namespace sluice::test

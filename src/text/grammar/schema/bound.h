@@ -18,6 +18,10 @@ struct Bound {
   // Reads the JSON number `literal` as a reader that uses doubles would. Returns nothing beyond a
   // double's range.
   static std::optional<Bound> Of(std::string_view literal, bool exclusive = false);
+  // The same for a literal that is not too large. One that is too small for a double is zero.
+  static Bound OfValue(std::string_view literal, bool exclusive = false) {
+    return Of(literal, exclusive).value_or(Bound{.whole = "0", .exclusive = exclusive});
+  }
   // Compares the values alone, and returns a negative number, zero or a positive one.
   int Compare(const Bound& other) const;
   std::string Text() const;

@@ -23,6 +23,8 @@ struct SchemaSource {
   bool strict;       // Whether what cannot be enforced is refused, or else listed.
   // What the paths in that list begin with.
   std::string list_prefix;
+  // Whether to read only the value's type, its keys, their types, and which of them are required.
+  bool outline = false;
 
   [[noreturn]] void Refuse(std::string_view reason) const {
     throw Refusal(fmt::format("{}: {}.", name, reason),
@@ -47,18 +49,22 @@ class SchemaDocument {
   void CannotEnforce(const Schema& schema, std::string_view keyword, std::string_view reason);
   const std::vector<std::string>& unenforced() const { return unenforced_; }
 
-  // Returns the result of `make`. If that fails for its input, it calls CannotEnforce, and returns
-  // null. The document owns the automaton.
+  // Returns the result of `make`, which the document then owns.
+  template <typename Make>
+  const Automaton* Keep(const Make& make) {
+    Automaton made;
+    {
+      const Budget::Scope intermediates(budget_);
+      made = make();
+    }
+    budget_.Take(sizeof(made) + made.bytes());
+    return &automata_.emplace_back(std::move(made));
+  }
+  // The same, but if `make` fails for its input, it calls CannotEnforce and returns null.
   template <typename Make>
   const Automaton* TryAutomaton(const Schema& schema, std::string_view keyword, const Make& make) {
     try {
-      Automaton made;
-      {
-        const Budget::Scope intermediates(budget_);
-        made = make();
-      }
-      budget_.Take(sizeof(made) + made.bytes());
-      return &automata_.emplace_back(std::move(made));
+      return Keep(make);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInput) throw;
       CannotEnforce(schema, keyword, error.what());

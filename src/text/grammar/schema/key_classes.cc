@@ -5,6 +5,9 @@
 namespace sluice {
 namespace {
 
+// Each class that overlapping patterns add is followed beside the others, which slows every token.
+constexpr size_t kMaxOverlaps = 32;
+
 class KeySplitter {
  public:
   KeySplitter(const ValueShape& object, Normalizer& normalizer)
@@ -43,7 +46,7 @@ class KeySplitter {
   // Returns the keys that propertyNames allows and that no property has, or null if they are too
   // complex.
   const Automaton* UnnamedKeys() {
-    const Schema* owner = object_.schemas.empty() ? &document_.root() : object_.schemas.back();
+    const Schema* owner = &normalizer_.OwnerOf(object_);
     std::vector<const Schema*> names;
     for (const Schema* schema : object_.schemas) {
       if (schema->property_names != nullptr) names.push_back((owner = schema)->property_names);
@@ -53,9 +56,14 @@ class KeySplitter {
     if (object_.properties.empty()) return keys;
     std::vector<std::string_view> named(object_.properties.size());
     std::ranges::transform(object_.properties, named.begin(), &ValueShape::Property::key);
-    return document_.TryAutomaton(*owner, "additionalProperties", [&] {
-      return keys->Without(Automaton::OfTexts(named, budget_), budget_);
-    });
+    try {
+      return document_.Keep(
+          [&] { return keys->Without(Automaton::OfTexts(named, budget_), budget_); });
+    } catch (const Error& error) {
+      // An object without further keys still fits its schema.
+      if (error.kind() != ErrorKind::kInput) throw;
+      return nullptr;
+    }
   }
 
   const Automaton* AllowedKeys(const Schema& owner, const std::vector<const Schema*>& names) {
@@ -84,19 +92,35 @@ class KeySplitter {
     });
   }
 
+  // Adds `part` to `parts`, as more keys of one with the same values if there is one.
+  void Add(const Schema& owner, Part part, std::vector<Part>& parts) {
+    budget_.Spend(parts.size() / 8);
+    const auto same = std::ranges::find_if(parts, [&](const Part& each) {
+      return each.matched_by == part.matched_by && each.schemas == part.schemas;
+    });
+    if (same == parts.end()) return parts.push_back(std::move(part));
+    const Automaton* both = document_.TryAutomaton(
+        owner, "patternProperties", [&] { return same->keys->Union(*part.keys, budget_); });
+    if (both != nullptr) same->keys = both;
+  }
+
   void Split(const Schema& owner, const Schema::Named& pattern) {
     constexpr std::string_view kKeyword = "patternProperties";
     const Automaton* narrow = document_.Pattern(owner, kKeyword, pattern.first, Reading::kNarrow);
     const Automaton* wide = document_.Pattern(owner, kKeyword, pattern.first, Reading::kWide);
-    const bool too_many = parts_.size() > Normalizer::kMaxShapes;
+    const bool too_many = parts_.size() > kMaxOverlaps + patterns_++;
     if (too_many) {
-      document_.CannotEnforce(
-          owner, kKeyword,
-          fmt::format("its patterns overlap in over {} ways", Normalizer::kMaxShapes));
+      document_.CannotEnforce(owner, kKeyword,
+                              fmt::format("its patterns overlap in over {} ways", kMaxOverlaps));
     }
     std::vector<Part> parts;
     for (Part& part : parts_) {
       budget_.Spend(1 + part.schemas.size());
+      const bool has_schema = std::ranges::count(part.schemas, pattern.second) != 0;
+      if (has_schema && part.matched_by == &owner) {
+        Add(owner, part, parts);
+        continue;
+      }
       const Automaton *inside = nullptr, *outside = nullptr;
       if (narrow != nullptr && wide != nullptr && !too_many) {
         inside = document_.TryAutomaton(owner, kKeyword,
@@ -109,9 +133,9 @@ class KeySplitter {
         parts.push_back({part.keys, part.schemas, &owner});
         continue;
       }
-      if (!outside->empty()) parts.push_back({outside, part.schemas, part.matched_by});
+      if (!outside->empty()) Add(owner, {outside, part.schemas, part.matched_by}, parts);
       part.schemas.push_back(pattern.second);
-      if (!inside->empty()) parts.push_back({inside, part.schemas, &owner});
+      if (!inside->empty()) Add(owner, {inside, part.schemas, &owner}, parts);
     }
     parts_ = std::move(parts);
   }
@@ -121,6 +145,7 @@ class KeySplitter {
   SchemaDocument& document_;
   Budget& budget_;
   std::vector<Part> parts_;
+  size_t patterns_ = 0;  // How many have split the parts so far.
   uint32_t max_length_ = UINT32_MAX;
 };
 

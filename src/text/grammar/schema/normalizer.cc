@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 namespace sluice {
 namespace {
@@ -14,6 +15,27 @@ const Schema* WithoutReferences(const Schema* schema) {
   while (schema != nullptr && schema->keyword_count == 1 && schema->all_of.size() == 1)
     schema = schema->all_of[0];
   return schema == nullptr || schema->keyword_count == 0 ? nullptr : schema;
+}
+
+// Whether the enum and const that `schemas` have for `key` leave it no value.
+bool ConstantsClash(const std::vector<const Schema*>& schemas, std::string_view key,
+                    Budget& budget) {
+  budget.Spend(1 + schemas.size() / 8);
+  std::vector<const Schema*> tags;
+  for (const Schema* schema : schemas) {
+    const auto found = schema->properties_by_key.find(key);
+    if (found == schema->properties_by_key.end()) continue;
+    const Schema* tag = WithoutReferences(found->second);
+    if (tag != nullptr && tag->literals) tags.push_back(tag);
+  }
+  if (tags.size() < 2) return false;
+  const Schema* fewest = *std::ranges::min_element(
+      tags, {}, [](const Schema* tag) { return tag->literal_keys.size(); });
+  budget.Spend(fewest->literal_keys.size() * tags.size() / 8);
+  return std::ranges::none_of(fewest->literal_keys, [&](const std::string& value) {
+    return std::ranges::all_of(
+        tags, [&](const Schema* tag) { return tag->literal_keys.contains(value); });
+  });
 }
 
 }  // namespace
@@ -74,6 +96,24 @@ Types Normalizer::TypesOf(ValueSet* set) {
   return types;
 }
 
+bool Normalizer::MayOverlap(ValueSet* first, ValueSet* second) {
+  const auto overlap = [&](const ValueShape& a, const ValueShape& b) {
+    budget_.Spend(1);
+    if ((a.types & b.types) == 0) return false;
+    if (!a.literals || !b.literals) return true;
+    budget_.Spend(a.literals->size() + b.literals->size());
+    std::set<std::string> keys;
+    for (const Json* literal : *a.literals) keys.insert(ValueKey(*literal));
+    return std::ranges::any_of(*b.literals,
+                               [&](const Json* each) { return keys.contains(ValueKey(*each)); });
+  };
+  budget_.Spend(1);
+  return first == second || std::ranges::any_of(Shapes(first), [&](const ValueShape& a) {
+           return std::ranges::any_of(Shapes(second),
+                                      [&](const ValueShape& b) { return overlap(a, b); });
+         });
+}
+
 void Normalizer::Expand(const Schema& schema, std::vector<Branch>& branches) {
   for (Branch& branch : branches) {
     budget_.Spend(1 + branch.schemas.size() / 16);
@@ -85,7 +125,9 @@ void Normalizer::Expand(const Schema& schema, std::vector<Branch>& branches) {
   };
   if (std::ranges::all_of(branches, has_it)) return;
   // The properties of a base come before those of the schema that extends it.
+  enclosing_.push_back(&schema);
   for (const Schema* part : schema.all_of) Expand(*part, branches);
+  enclosing_.pop_back();
   for (Branch& branch : branches) {
     if (has_it(branch)) continue;
     budget_.Take(2 * sizeof(Exclusion));
@@ -99,6 +141,9 @@ void Normalizer::Expand(const Schema& schema, std::vector<Branch>& branches) {
 void Normalizer::Choose(const Schema& owner, const Schema::Alternatives& each,
                         std::vector<Branch>& branches) {
   std::vector<Branch> all;
+  const auto too_many = [&] {
+    return branches.size() > 1 && all.size() > std::max(kMaxShapes, branches.size());
+  };
   for (size_t i = 0; i < each.options.size(); ++i) {
     for (const Branch& branch : branches) {
       budget_.Take(sizeof(Branch) + branch.schemas.size() * sizeof(void*) +
@@ -110,13 +155,55 @@ void Normalizer::Choose(const Schema& owner, const Schema::Alternatives& each,
       if (each.exclusive()) branch.exclusions.push_back({&owner, &each, i});
       all.push_back(std::move(branch));
     }
-    if (branches.size() > 1 && all.size() > std::max(kMaxShapes, branches.size())) {
+    if (too_many()) std::erase_if(all, [&](const Branch& one) { return HasClashingTags(one); });
+    if (too_many()) {
       return document_.CannotEnforce(
           owner, each.keyword,
           fmt::format("together with other alternatives it makes over {} cases", kMaxShapes));
     }
   }
   branches = std::move(all);
+}
+
+bool Normalizer::HasClashingTags(const Branch& branch) {
+  // A schema that requires keys and has no type is evidently meant for objects too.
+  if (branch.types != kObjectType && branch.types != kAllTypes) return false;
+  std::vector<const Schema*> schemas = branch.schemas;
+  schemas.insert(schemas.end(), enclosing_.begin(), enclosing_.end());
+  budget_.Spend(1 + schemas.size() / 16);
+  return std::ranges::any_of(schemas, [&](const Schema* schema) {
+    return std::ranges::any_of(schema->required, [&](std::string_view key) {
+      return ConstantsClash(schemas, key, budget_);
+    });
+  });
+}
+
+void Normalizer::FilterLiterals(ValueShape& shape) {
+  const auto objector = [&](const Json* literal, Reading reading) -> const Schema* {
+    for (const Schema* schema : shape.schemas) {
+      if (!validator_.FitsOwnKeywords(*literal, *schema, reading)) return schema;
+    }
+    return nullptr;
+  };
+  std::vector<const Json*> kept, others;
+  Types sure = 0;
+  for (const Json* literal : *shape.literals) {
+    const bool fits = objector(literal, Reading::kNarrow) == nullptr;
+    (fits ? kept : others).push_back(literal);
+    if (fits) sure |= TypeOf(*literal);
+  }
+  shape.types = sure;
+  // A value that only some validators accept is left out, unless its whole type would go with it.
+  for (const Json* literal : others) {
+    if ((TypeOf(*literal) & sure) != 0 || objector(literal, Reading::kWide) != nullptr) continue;
+    const Schema& schema = *objector(literal, Reading::kNarrow);
+    const std::string_view keyword = schema.format != nullptr ? "format" : "enum";
+    document_.CannotEnforce(schema, schema.pattern ? "pattern" : keyword,
+                            "validators disagree on whether the values of enum or const fit");
+    kept.push_back(literal);
+    shape.types |= TypeOf(*literal);
+  }
+  shape.literals = std::move(kept);
 }
 
 ValueShape Normalizer::Merge(const Branch& branch) {
@@ -130,19 +217,15 @@ ValueShape Normalizer::Merge(const Branch& branch) {
     has_type |= schema->has_type;
     shape.range.Intersect(schema->range);
     shape.length.Intersect(schema->length);
+    if (const auto& counted = schema->counted_pattern)
+      shape.length.Intersect({counted->min, counted->max});
     if (schema->format != nullptr) shape.length.Intersect({.max = schema->format->max_length});
     shape.item_count.Intersect(schema->item_count);
     shape.property_count.Intersect(schema->property_count);
     shape.unique_items |= schema->unique_items;
   }
   if (shape.literals) {
-    std::erase_if(*shape.literals, [&](const Json* literal) {
-      return !std::ranges::all_of(shape.schemas, [&](const Schema* schema) {
-        return validator_.FitsOwnKeywords(*literal, *schema, Reading::kNarrow);
-      });
-    });
-    shape.types = 0;
-    for (const Json* literal : *shape.literals) shape.types |= TypeOf(*literal);
+    FilterLiterals(shape);
     return shape;
   }
   // A schema that has `properties` and no `type` is evidently meant for objects.
@@ -210,21 +293,48 @@ ValueSet* Normalizer::ValuesOfKey(const ValueShape& shape, std::string_view key)
   return SetOf(schemas);
 }
 
+const Automaton* Normalizer::WithPattern(const Automaton* strings, const Schema& schema,
+                                         std::string_view keyword, std::string_view pattern,
+                                         Reading reading) {
+  const Automaton* own = document_.Pattern(schema, keyword, pattern, reading);
+  if (own == nullptr) return strings;
+  if (strings == nullptr || own == strings) return own;
+  const Automaton*& both = intersections_[{strings, own}];
+  const auto intersect = [&] { return strings->Intersection(*own, budget_); };
+  if (both == nullptr) both = document_.TryAutomaton(schema, keyword, intersect);
+  return both != nullptr ? both : strings;
+}
+
+const Automaton* Normalizer::WithFormat(const Automaton* strings, const Schema& schema) {
+  const auto has_text = [&](const Automaton* each) {
+    return each == nullptr || (!each->empty() && each->states()[0].distance <= schema.length.max);
+  };
+  const Automaton* narrow =
+      WithPattern(strings, schema, "format", schema.format->narrow, Reading::kNarrow);
+  if (has_text(narrow) ||
+      !has_text(WithPattern(strings, schema, "format", schema.format->wide, Reading::kWide)))
+    return narrow;
+  // The author reads the format more widely than its RFC does, as with a time that has no zone.
+  document_.CannotEnforce(schema, "format", "none of its texts fits the pattern or the length");
+  return strings;
+}
+
 const Automaton* Normalizer::Strings(const ValueShape& shape) {
   if (shape.strings != nullptr) return shape.strings;
   const Automaton* all = nullptr;
-  const auto add = [&](const Schema& schema, std::string_view keyword, std::string_view pattern) {
-    const Automaton* own = document_.Pattern(schema, keyword, pattern, Reading::kNarrow);
-    if (own != nullptr && all != nullptr && own != all) {
-      const Automaton*& both = intersections_[{all, own}];
-      const auto intersect = [&] { return all->Intersection(*own, budget_); };
-      own = both != nullptr ? both : both = document_.TryAutomaton(schema, keyword, intersect);
-    }
-    if (own != nullptr) all = own;
-  };
   for (const Schema* schema : shape.schemas) {
-    if (schema->format != nullptr) add(*schema, "format", schema->format->narrow);
-    if (schema->pattern) add(*schema, "pattern", *schema->pattern);
+    if (!schema->pattern) continue;
+    std::string_view pattern = *schema->pattern;
+    if (schema->counted_pattern) pattern = schema->counted_pattern->pattern;
+    all = WithPattern(all, *schema, "pattern", pattern, Reading::kNarrow);
+  }
+  // Two formats without a common text are a true contradiction, so only the first may give way.
+  bool first = true;
+  for (const Schema* schema : shape.schemas) {
+    if (schema->format == nullptr) continue;
+    all = first ? WithFormat(all, *schema)
+                : WithPattern(all, *schema, "format", schema->format->narrow, Reading::kNarrow);
+    first = false;
   }
   return all;
 }

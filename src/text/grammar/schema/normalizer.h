@@ -37,6 +37,12 @@ class Normalizer {
   // Whether Shapes may be called for `set` from within another call of it.
   bool CanNormalize(const ValueSet* set) const;
   Types TypesOf(ValueSet* set);
+  // Returns false only if no value is in both sets.
+  bool MayOverlap(ValueSet* first, ValueSet* second);
+  // Returns the schema whose path stands for `shape` in a message.
+  const Schema& OwnerOf(const ValueShape& shape) const {
+    return shape.schemas.empty() ? document_.root() : *shape.schemas.back();
+  }
 
   // Returns what the patterns and formats of `shape` allow, or null if it has none.
   const Automaton* Strings(const ValueShape& shape);
@@ -59,7 +65,14 @@ class Normalizer {
 
   void Expand(const Schema& schema, std::vector<Branch>& branches);
   void Choose(const Schema& owner, const Schema::Alternatives& each, std::vector<Branch>& branches);
+  // Whether `branch` is for objects, and requires a key for which its constants leave no value.
+  bool HasClashingTags(const Branch& branch);
   ValueShape Merge(const Branch& branch);
+  void FilterLiterals(ValueShape& shape);
+  // These two narrow `strings`, for which null stands for all.
+  const Automaton* WithPattern(const Automaton* strings, const Schema& schema,
+                               std::string_view keyword, std::string_view pattern, Reading reading);
+  const Automaton* WithFormat(const Automaton* strings, const Schema& schema);
   void MergeItems(ValueShape& shape);
   void MergeProperties(ValueShape& shape);
   void Exclude(const Exclusion& exclusion, std::vector<ValueShape>& shapes);
@@ -73,6 +86,8 @@ class Normalizer {
   ValueSet *anything_, *nothing_;
   Subtraction subtraction_{*this};
   size_t depth_ = 0;
+  // The schemas whose allOf is being expanded, which will join every branch afterwards.
+  std::vector<const Schema*> enclosing_;
 };
 
 }  // namespace sluice

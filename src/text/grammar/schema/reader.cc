@@ -130,8 +130,10 @@ class SchemaReader {
 
   void Read() {
     reading_for_ = 0;
+    if (document_.source().outline && json_->type() == Type::kObject) return ReadOutline();
     if (json_->type() != Type::kObject) {
       if (json_->type() == Type::kBoolean && !json_->is_true()) {
+        if (document_.source().outline && IsProperty()) return;
         schema_->types = 0;
         schema_->keyword_count = 1;
       } else if (!json_->is_null() && !json_->is_true()) {
@@ -155,6 +157,20 @@ class SchemaReader {
     if (allows(kStringType)) ReadString();
     if (allows(kArrayType)) ReadArray();
     if (allows(kObjectType)) ReadObject();
+  }
+
+  bool IsProperty() const {
+    return schema_->parent != nullptr && schema_->step.starts_with(".properties.");
+  }
+
+  void ReadOutline() {
+    budget_.Spend(json_->members().size());
+    ReadType();
+    if (IsProperty()) return;
+    ReadReference();
+    for (const Schema* part : Children("allOf")) schema_->all_of.push_back(part);
+    reading_for_ = schema_->types & kObjectType;
+    if (reading_for_ != 0) ReadProperties();
   }
 
   bool ReadReference() {
@@ -212,7 +228,7 @@ class SchemaReader {
     // Unlike other keywords, const may be null.
     if (std::ranges::count(json_->members(), "const", &Json::Member::key) == 0) return;
     ++schema_->keyword_count;
-    SetLiterals(Holder(draft_ >= 6), "const", {&(*json_)["const"], 1});
+    SetLiterals(*schema_, "const", {&(*json_)["const"], 1});
   }
 
   void ReadCombinations() {
@@ -264,6 +280,7 @@ class SchemaReader {
   void ReadString() {
     schema_->length = Counts("minLength", "maxLength");
     if (const Json* pattern = Get("pattern", Type::kString)) schema_->pattern = pattern->text();
+    if (schema_->pattern) schema_->counted_pattern = SplitOffCount(*schema_->pattern, budget_);
     const StringFormat* format = FindStringFormat((*json_)["format"].text());
     if (format == nullptr) return;
     const std::string& name = Get("format")->text();
@@ -288,19 +305,15 @@ class SchemaReader {
     schema_->unique_items = unique != nullptr && unique->is_true();
     const bool is_tuple = (*json_)["items"].type() == Type::kArray;
     schema_->items = Child(is_tuple ? "additionalItems" : "items");
-    if (is_tuple) {
-      schema_->prefix_items = Children("items");
-    } else if (!(*json_)["prefixItems"].is_null()) {
-      Holder(draft_ == 2020).prefix_items = Children("prefixItems");
-    }
+    // Whoever writes prefixItems means `items` for the rest, whatever draft the schema names.
+    schema_->prefix_items = Children(is_tuple ? "items" : "prefixItems");
     if (schema_->items == nullptr && draft_ >= 2019)
       schema_->items = Unevaluated("unevaluatedItems");
     const bool idle = (*json_)["minContains"].number() == 0.0 && (*json_)["maxContains"].is_null();
     if (!idle && Get("contains") != nullptr) Skip("contains", "it is not supported");
   }
 
-  void ReadObject() {
-    schema_->property_count = Counts("minProperties", "maxProperties");
+  void ReadProperties() {
     // In draft 3, a property says itself whether it is required.
     if ((*json_)["required"].type() != Type::kBoolean) {
       if (const Json* list = Get("required", Type::kArray))
@@ -312,10 +325,23 @@ class SchemaReader {
       schema_->properties_by_key.insert(schema_->properties.back());
       if (member.value["required"].is_true()) schema_->required.emplace_back(member.key);
     }
+  }
+
+  // Patterns with equal schemas share one, so that their keys need not be told apart.
+  void ReadPatternProperties() {
+    std::map<std::string, const Schema*> by_text;
     for (const Json::Member& member : Members("patternProperties")) {
-      schema_->pattern_properties.emplace_back(member.key,
-                                               MemberSchema("patternProperties", member));
+      const auto [entry, added] = by_text.try_emplace(PrintJson(member.value));
+      budget_.Spend(1 + entry->first.size() / 64);
+      if (added) entry->second = MemberSchema("patternProperties", member);
+      schema_->pattern_properties.emplace_back(member.key, entry->second);
     }
+  }
+
+  void ReadObject() {
+    schema_->property_count = Counts("minProperties", "maxProperties");
+    ReadProperties();
+    ReadPatternProperties();
     if (!(*json_)["propertyNames"].is_null())
       Holder(draft_ >= 6).property_names = Child("propertyNames");
     for (const std::string_view keyword :

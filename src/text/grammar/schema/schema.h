@@ -14,6 +14,7 @@
 
 #include "base/json/json.h"
 #include "text/chat/calls/tool_types.h"
+#include "text/grammar/regex/pattern.h"
 #include "text/grammar/schema/bound.h"
 #include "text/grammar/schema/formats.h"
 
@@ -61,6 +62,7 @@ struct Schema {
 
   CountRange length;
   std::optional<std::string_view> pattern;
+  std::optional<CountedPattern> counted_pattern;  // A cheaper form of `pattern`, if it has one.
   const StringFormat* format = nullptr;
 
   CountRange item_count;

@@ -27,7 +27,7 @@ std::vector<NumberRange> RangesAround(const std::vector<const Json*>& literals) 
   std::vector<Bound> numbers;
   for (const Json* literal : literals) {
     if (literal->type() == Json::Type::kNumber)
-      numbers.push_back(Bound::Of(literal->text(), true).value_or(Bound{false, "0", "", true}));
+      numbers.push_back(Bound::OfValue(literal->text(), /*exclusive=*/true));
   }
   std::ranges::sort(numbers, [](const Bound& a, const Bound& b) { return a.Compare(b) < 0; });
   std::vector<NumberRange> ranges(1);

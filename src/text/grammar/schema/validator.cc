@@ -13,16 +13,14 @@ namespace {
 constexpr size_t kMaxValidationDepth = 400;
 
 bool FitsNumber(const Json& value, const Schema& schema) {
-  // A number that is too small for a double is read as zero.
-  const Bound number = Bound::Of(value.text()).value_or(Bound{.whole = "0"});
+  const Bound number = Bound::OfValue(value.text());
   return schema.range.Contains(number) && (!schema.divisor || schema.divisor->Divides(number));
 }
 
 }  // namespace
 
 std::string ValueKey(const Json& value) {
-  if (value.type() == Json::Type::kNumber)
-    return Bound::Of(value.text()).value_or(Bound{.whole = "0"}).Text();
+  if (value.type() == Json::Type::kNumber) return Bound::OfValue(value.text()).Text();
   if ((TypeOf(value) & (kArrayType | kObjectType)) == 0) return PrintJson(value);
   std::vector<std::string> parts;
   for (const Json::Member& member : value.members())
