@@ -249,9 +249,10 @@ class RegexCompiler {
   std::vector<const std::vector<Condition>*> conditions_;
 };
 
-const Regex& WithoutGroups(const Regex& regex) {
-  const bool is_group = regex.kind == Regex::Kind::kChoice || regex.kind == Regex::Kind::kSequence;
-  return is_group && regex.parts.size() == 1 ? WithoutGroups(regex.parts[0]) : regex;
+const Regex* WithoutGroups(const Regex* regex) {
+  const bool is_group =
+      regex->kind == Regex::Kind::kChoice || regex->kind == Regex::Kind::kSequence;
+  return is_group && regex->parts.size() == 1 ? WithoutGroups(&regex->parts[0]) : regex;
 }
 
 }  // namespace
@@ -268,11 +269,12 @@ std::optional<CountedPattern> SplitOffCount(std::string_view pattern, Budget& bu
     if (error.kind() != ErrorKind::kInput) throw;
     return std::nullopt;
   }
-  const Regex& whole = WithoutGroups(parsed);
+  const Regex& whole = *WithoutGroups(&parsed);
   if (whole.kind != Regex::Kind::kSequence || whole.parts.size() != 3) return std::nullopt;
   const Regex& repeat = whole.parts[1];
   if (repeat.kind != Regex::Kind::kRepeat || repeat.max < kLargeCount ||
-      repeat.max == Regex::kUnbounded || WithoutGroups(repeat.parts[0]).kind != Regex::Kind::kChars)
+      repeat.max == Regex::kUnbounded ||
+      WithoutGroups(&repeat.parts[0])->kind != Regex::Kind::kChars)
     return std::nullopt;
   return CountedPattern{fmt::format("{}*$", pattern.substr(0, pattern.rfind('{'))), repeat.min,
                         repeat.max};
