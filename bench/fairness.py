@@ -105,7 +105,7 @@ def main() -> int:
     parser.add_argument("model", type=Path, help="a small one, with a chat format")
     parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--flags", default="--threads 1 --memory 500M", help="for the server")
-    parser.add_argument("--chats", type=int, default=20, help="for each line")
+    parser.add_argument("--chats", type=int, default=10, help="for each line")
     parser.add_argument("--tokens", type=int, default=4, help="in the answer to each chat")
     args = parser.parse_args()
     random.seed(1)
