@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "text/chat/content_parts.h"
 
@@ -71,23 +73,31 @@ void ReplaceUnreadableImages(const TextProcessor& processor, const ReserveMemory
 
 // A client that shortens its history may cut a tool's result off from its call. Some chat formats
 // need the tool's name all the same.
-void NameOrphanResults(ChatRequest& chat) {
+void NameResults(std::span<const ToolCall> calls, std::span<ChatMessage* const> results) {
   std::map<std::string_view, std::string_view> names_by_id;
-  size_t open_calls = 0;
-  for (ChatMessage& message : chat.messages) {
-    if (message.role == Role::kAssistant) open_calls = message.tool_calls.size();
-    for (const ToolCall& call : message.tool_calls) {
-      if (!call.id.empty()) names_by_id[call.id] = call.name;
-    }
-    if (message.role != Role::kTool) continue;
-    // Without ids, results answer the calls in their order.
-    const bool has_id = !message.tool_call_id.empty() && !names_by_id.empty();
-    if (message.name.empty() && (has_id || open_calls == 0)) {
-      const auto call = names_by_id.find(message.tool_call_id);
-      message.name = call != names_by_id.end() ? call->second : "unknown";
-    }
-    open_calls -= std::min<size_t>(open_calls, 1);
+  for (const ToolCall& call : calls) {
+    if (!call.id.empty()) names_by_id.emplace(call.id, call.name);
   }
+  // If no result has the id of a call, they answer the calls in their order.
+  const bool by_id = std::ranges::any_of(
+      results, [&](const ChatMessage* each) { return names_by_id.contains(each->tool_call_id); });
+  for (size_t i = by_id ? 0 : calls.size(); i < results.size(); ++i) {
+    const auto call = names_by_id.find(results[i]->tool_call_id);
+    if (results[i]->name.empty())
+      results[i]->name = call != names_by_id.end() ? call->second : "unknown";
+  }
+}
+
+void NameOrphanResults(ChatRequest& chat) {
+  std::span<const ToolCall> calls;
+  std::vector<ChatMessage*> results;
+  for (ChatMessage& message : chat.messages) {
+    if (message.role == Role::kTool) results.push_back(&message);
+    if (message.role != Role::kAssistant) continue;
+    NameResults(calls, std::exchange(results, {}));
+    calls = message.tool_calls;
+  }
+  NameResults(calls, results);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-// Reads the tools of a request, in any protocol's spelling, into the one form that chat formats
-// take. A deferred tool stays out of the prompt until the conversation loads it, and is then
-// declared at that place, so that the prompt's beginning stays in the prefix cache.
+// The tools that a request offers, loads and removes, and its choice among them. A deferred tool
+// stays out of the prompt until the conversation loads it, and is then declared at that place, so
+// that the prompt's beginning stays in the prefix cache.
 #pragma once
 
 #include <map>
@@ -10,8 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "serve/protocols/tool_names.h"
-#include "serve/protocols/warnings.h"
+#include "serve/protocols/tool_definition.h"
 #include "text/chat/chat_request.h"
 
 namespace sluice::api {
@@ -43,19 +42,10 @@ class ToolSet {
   const ToolNames& names() const { return names_; }
 
  private:
-  struct Tool {
-    ClientTool client;
-    Json declaration;  // {"type": "function", "function": {...}}
-    bool deferred = false;
-
-    const std::string& name() const { return declaration["function"]["name"].text(); }
-  };
-
   // Returns nothing for a tool that the client does not define, and several for a
   // namespace.
-  std::vector<Tool> Read(const Field& tool);
-  Tool ReadOne(const Field& tool, const std::string& space, std::string_view preface) const;
-  void Register(const Tool& tool, const Field& field);
+  std::vector<ToolDefinition> Read(const Field& tool);
+  void Register(const ToolDefinition& tool, const Field& field);
   void ChooseMode(const Field& mode);
   void ChooseAllowed(const Field& allowed);
   void AllowOnly(std::set<std::string> names);

@@ -95,6 +95,7 @@ class History(PromptCase):
         orphan = {"role": "tool", "tool_call_id": "0", "content": "late"}
         prompt = self.prompt_of({"messages": [*start, orphan, result]})
         self.assertRegex(prompt, 'tool="unknown"[^<]*<.sep.>late.*tool="f"[^<]*<.sep.>own')
+        self.assertIn('role="tool" tool="f"', self.prompt_of({"messages": [*start, orphan]}))
 
     def test_a_system_message_may_be_for_one_turn_or_only_set_the_effort(self):
         self.serve_cues("Just now")
