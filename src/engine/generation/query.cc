@@ -23,8 +23,12 @@ Opening OpenChat(const TextProcessor& processor, ChatRequest chat, TokenizedProm
   opening.cache_marks = std::move(cache_marks);
   opening.form = reasons ? Opening::Form::kReasoning : Opening::Form::kResponse;
   opening.grammar = TurnGrammar(chat, format.syntax(), reserve);
-  if (!chat.AllTools().empty() && chat.tool_choice != ToolChoice::kNone)
-    opening.tools = std::make_shared<const ToolTypes>(ToolTypesOf(chat));
+  if (!chat.AllTools().empty() && chat.tool_choice != ToolChoice::kNone) {
+    // Finding the types reads every schema, and only XML calls need them to parse an argument.
+    const bool needs_types = format.syntax() == ChatFormat::Syntax::kXmlCalls;
+    opening.tools =
+        std::make_shared<const ToolTypes>(needs_types ? ToolTypesOf(chat) : ToolTypes());
+  }
   opening.is_structured = chat.response_format != ResponseFormat::kText || chat.ForcesCall();
   if (reasons) opening.thinking_budget = chat.thinking_budget;
   return opening;

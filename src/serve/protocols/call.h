@@ -73,7 +73,8 @@ struct Call {
   std::unique_ptr<Responder> responder;
   bool streams = false;
   bool reports_progress = false;  // The client wants frequent keep-alives with progress.
-  // Whether the client chose `max_tokens` as a length that it may really want.
+  // Whether the request gave `max_tokens` itself. If that fits the context, memory is reserved for
+  // it, and it is not lowered to save memory.
   bool names_max_tokens = false;
   uint64_t responder_bytes = 0;  // Memory for the parts of the request that the response repeats.
 };

@@ -54,14 +54,12 @@ void ReadReasoningItem(const Field& item, Conversation& conversation) {
 
 ToolCall ReadCallItem(const Field& item) {
   const std::string& type = item["type"].String();
-  const Field arguments = item["arguments"];
   return {item["call_id"].String(),
           type == "tool_search_call" ? "tool_search"
                                      : QualifiedName(item["namespace"].String(),
                                                      item["name"].Required(Type::kString).text()),
-          type == "custom_tool_call"    ? CustomToolArguments(item["input"].String())
-          : arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
-                                        : arguments.String()};
+          type == "custom_tool_call" ? CustomToolArguments(item["input"].String())
+                                     : ParseCallArguments(item["arguments"])};
 }
 
 // Loads the tools in `tools`, and returns their names.

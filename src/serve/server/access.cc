@@ -11,6 +11,13 @@
 namespace sluice::server {
 namespace {
 
+// `sentence` has one place for the header. The client is told its value, and the log only its name.
+api::Fault Forbidden(fmt::format_string<std::string> sentence, std::string_view header,
+                     std::string_view value) {
+  return {api::Status::kForbidden, fmt::format(sentence, fmt::format("the {} {}", header, value)),
+          fmt::format(sentence, fmt::format("its {}", header))};
+}
+
 bool Lists(const std::vector<std::string>& allowed, const std::string& name) {
   return std::ranges::count(allowed, name) + std::ranges::count(allowed, "*") != 0;
 }
@@ -69,21 +76,14 @@ bool Access::Allows(const std::string& host) const {
 std::optional<api::Fault> Access::CheckSource(const HttpHead& head) const {
   const std::string host = Lowered(head.Header("host")), origin = Lowered(head.Header("origin"));
   if (!Allows(WithoutPort(host))) {
-    return api::Fault{
-        api::Status::kForbidden,
-        fmt::format("the Host {} is not this server's. To use that name, start it "
-                    "with --allow-host.",
-                    host),
-        "its Host is not this server's. To use that name, start it with --allow-host."};
+    return Forbidden("{} is not this server's. To use that name, start it with --allow-host.",
+                     "Host", host);
   }
   const bool own = origin == "http://" + host || origin == "https://" + host;
   if (origin.empty() || own || Lists(options_.origins, origin)) return std::nullopt;
-  return api::Fault{
-      api::Status::kForbidden,
-      fmt::format("pages of the Origin {} may not use this server. To let them, "
-                  "start it with --allow-origin.",
-                  origin),
-      "pages of its Origin may not use this server. To let them, start it with --allow-origin."};
+  return Forbidden(
+      "pages of {} may not use this server. To let them, start it with --allow-origin.", "Origin",
+      origin);
 }
 
 const std::string* Access::KeyOf(const HttpHead& head) const {

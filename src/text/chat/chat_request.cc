@@ -60,11 +60,8 @@ std::vector<Json> ParseTools(const Field& field) {
 }
 
 ToolCall ParseFunctionCall(const Field& function, std::string id) {
-  const Field arguments = function["arguments"];
-  // A chat format copies values from this text, so an object is printed as Python would print it.
   return {std::move(id), function["name"].Required(Type::kString).text(),
-          arguments.Is(Type::kObject) ? PrintJson(arguments.value(), JsonStyle::kSpaced)
-                                      : arguments.String()};
+          ParseCallArguments(function["arguments"])};
 }
 
 ToolCall ParseToolCall(const Field& field) {
@@ -199,6 +196,11 @@ void ParseResponseFormat(const Field& body, ChatRequest& request) {
     request.response_schema = is_text ? ParseJson(schema.String()) : schema.Required(Type::kObject);
     request.response_schema_path = schema.path();
   }
+}
+
+std::string ParseCallArguments(const Field& field) {
+  // A chat format copies values from this text, so an object is printed as Python would print it.
+  return field.Is(Type::kObject) ? PrintJson(field.value(), JsonStyle::kSpaced) : field.String();
 }
 
 std::string CustomToolArguments(std::string_view input) {

@@ -43,6 +43,9 @@ struct ToolCall {
   bool operator==(const ToolCall&) const = default;
 };
 
+// Returns the text of a call's arguments, which a client sends as a string or as an object.
+std::string ParseCallArguments(const Field& field);
+
 // A custom tool takes free text. The model sees it as a function with this one string argument.
 inline constexpr std::string_view kCustomToolArgument = "input";
 // Returns the arguments of a call that gives `input` to a custom tool.
