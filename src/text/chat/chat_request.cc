@@ -173,6 +173,18 @@ void ParseToolChoice(const Field& field, ChatRequest& request) {
   }
 }
 
+// vLLM also takes a schema as text. Its values are not counted with the body's, so they have a
+// limit of their own.
+Json ParseSchemaField(const Field& field) {
+  constexpr size_t kMaxValues = 100'000;
+  if (!field.Is(Type::kString)) return field.Required(Type::kObject);
+  try {
+    return ParseJson(field.String(), kMaxValues);
+  } catch (const Error&) {
+    field.Reject(fmt::format("an object, or JSON text of at most {} values", kMaxValues));
+  }
+}
+
 }  // namespace
 
 void ParseResponseFormat(const Field& body, ChatRequest& request) {
@@ -190,10 +202,8 @@ void ParseResponseFormat(const Field& body, ChatRequest& request) {
                               body["structured_outputs"]["json"]}) {
     if (!schema.given()) continue;
     if (!request.response_schema.is_null()) schema.Reject("absent beside another schema");
-    // vLLM also takes a schema as text.
-    const bool is_text = schema.Is(Type::kString) && IsJson(schema.String());
     request.response_format = ResponseFormat::kJsonSchema;
-    request.response_schema = is_text ? ParseJson(schema.String()) : schema.Required(Type::kObject);
+    request.response_schema = ParseSchemaField(schema);
     request.response_schema_path = schema.path();
   }
 }

@@ -73,6 +73,9 @@ class Options(PromptCase):
             {"structured_outputs": {"json": schema}},
         ]:
             self.assertEqual(self.text(CHAT, ASKING | option), '"x"', option)
+        for text in "{", '{"enum": [' + "0," * 100_000 + "0]}":
+            refusal = self.post(CHAT, ASKING | {"guided_json": text}, 400)
+            self.assertRegex(refusal["error"]["message"], "guided_json .* at most 100000 values")
         body = {"messages": [*user("Hi"), {"role": "assistant", "content": "Well,"}]}
         body |= {"continue_final_message": True, "add_generation_prompt": False}
         self.assertTrue(self.prompt_of(body).endswith("Well,"))
